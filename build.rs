@@ -1,0 +1,27 @@
+//! Generates the OpenGL bindings and, for the `cuda` feature, compiles the kernels.
+
+#[path = "build/nvcc.rs"]
+mod nvcc;
+
+use std::{env, fs::File, path::PathBuf};
+
+use gl_generator::{Api, Fallbacks, Profile, Registry, StructGenerator};
+
+fn main() -> std::io::Result<()> {
+    println!("cargo::rerun-if-changed=build.rs");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+
+    let extensions = [
+        "GL_EXT_memory_object",
+        "GL_EXT_memory_object_fd",
+        "GL_EXT_texture_compression_s3tc",
+        "GL_NV_memory_attachment",
+    ];
+    Registry::new(Api::Gl, (4, 5), Profile::Core, Fallbacks::None, extensions)
+        .write_bindings(StructGenerator, &mut File::create(out.join("gl.rs"))?)?;
+
+    if env::var_os("CARGO_FEATURE_CUDA").is_some() {
+        nvcc::compile_all("kernels".as_ref(), &out)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! GL objects known only by name, which glow, egui or the user's own code owns.
+
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+
+use crate::api::{Adapter, Backend, Shareable, Shared, Texels};
+use crate::error::{Error, Result};
+use crate::gl::{Context, Namespace};
+use crate::memory::assert_element;
+use crate::object::Object;
+
+/// Names a GL buffer of `T`s that cugl does not own and never deletes.
+///
+/// ```no_run
+/// use cugl::{Backend, Cpu, RawBuffer, RawContext, WriteDiscard};
+/// # fn get_proc_address(_: &std::ffi::CStr) -> *const std::ffi::c_void { std::ptr::null() }
+/// # let name = 1;
+///
+/// // SAFETY: the loader is the current context's, which outlives everything here.
+/// let device = Cpu::new(&unsafe { RawContext::new(get_proc_address) }?)?;
+/// // SAFETY: nothing else uses the buffer while it is mapped.
+/// let mut buffer = device.share(unsafe { RawBuffer::<f32>::new(name) })?;
+/// buffer.map(WriteDiscard)?.view().fill(1.0)?;
+///
+/// // The owner calls glBufferData.
+/// buffer.reshare()?;
+///
+/// buffer.unregister()?;
+/// // The owner calls glDeleteBuffers.
+/// # Ok::<(), cugl::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct RawBuffer<T> {
+    name: u32,
+    element: PhantomData<*const T>,
+}
+
+impl<T: Pod> RawBuffer<T> {
+    /// Names a buffer in the context of the backend that will share it.
+    ///
+    /// # Safety
+    /// While the buffer is mapped, OpenGL and other backends do not use, change or delete it. After the owner gives it
+    /// new storage, [`reshare`](Shared::reshare) is called before the next map: cugl notices a new size or format, but
+    /// not new storage that looks the same.
+    pub unsafe fn new(name: u32) -> Self {
+        Self { name, element: PhantomData }
+    }
+
+    /// The GL name.
+    pub fn name(&self) -> u32 {
+        self.name
+    }
+}
+
+impl<T: Pod> Adapter for RawBuffer<T> {
+    const FOREIGN: bool = true;
+
+    fn describe(&self, gl: &Context) -> Result<Object> {
+        assert_element::<T>();
+        let object = gl.enter()?.describe(Namespace::Buffer, self.name)?;
+        let (bytes, size, align) = (object.storage.bytes(), size_of::<T>(), align_of::<T>());
+        if !bytes.is_multiple_of(size) {
+            return Err(Error::Reinterpret {
+                resource: format!("buffer {}", self.name),
+                bytes,
+                offset: 0,
+                size,
+                align,
+            });
+        }
+        Ok(object)
+    }
+}
+
+impl<T: Pod> Shareable for RawBuffer<T> {
+    type Content = [T];
+}
+
+/// Names a GL texture or renderbuffer that cugl does not own and never deletes. OpenGL is asked for its target, format,
+/// size and levels.
+#[derive(Debug)]
+pub struct RawImage {
+    name: u32,
+    namespace: Namespace,
+    not_send: PhantomData<*const ()>,
+}
+
+impl RawImage {
+    /// Names a 2D, 2D array, 3D, cube map or rectangle texture.
+    ///
+    /// # Safety
+    /// As for [`RawBuffer::new`]. Any `glTexImage*` call gives a texture new storage.
+    pub unsafe fn texture(name: u32) -> Self {
+        Self { name, namespace: Namespace::Texture, not_send: PhantomData }
+    }
+
+    /// Names a colour renderbuffer.
+    ///
+    /// # Safety
+    /// As for [`RawBuffer::new`].
+    pub unsafe fn renderbuffer(name: u32) -> Self {
+        Self { name, namespace: Namespace::Renderbuffer, not_send: PhantomData }
+    }
+
+    /// The GL name.
+    pub fn name(&self) -> u32 {
+        self.name
+    }
+}
+
+impl Adapter for RawImage {
+    const FOREIGN: bool = true;
+
+    fn describe(&self, gl: &Context) -> Result<Object> {
+        gl.enter()?.describe(self.namespace, self.name)
+    }
+}
+
+impl Shareable for RawImage {
+    type Content = Texels;
+}
+
+/// [`RawBuffer`] or [`RawImage`].
+trait Raw: Shareable {}
+
+impl<T: Pod> Raw for RawBuffer<T> {}
+
+impl Raw for RawImage {}
+
+impl<G: Raw, B: Backend> Shared<G, B> {
+    /// Registers a raw name again after its owner gave it new storage. The resource keeps its identity and settings,
+    /// and a host mirror is resized. After an error, maps fail until a `reshare` succeeds.
+    pub fn reshare(&mut self) -> Result<()> {
+        self.relink()
+    }
+
+    /// Lets go of a raw name, as dropping does, but with the result. Do this before the owner deletes the object.
+    pub fn unregister(self) -> Result<()> {
+        self.resource.release()
+    }
+}

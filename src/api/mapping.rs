@@ -1,0 +1,208 @@
+//! The guard of a hand-over, and the batches that it holds.
+
+use std::fmt;
+
+use super::state::Resource;
+use super::{Backend, Content, Lent, Shareable, Shared, Source};
+use crate::access::{Access, MapFlags};
+use crate::driver::Driver;
+use crate::error::{Error, Result};
+
+/// A resource and the access to map it with, from [`Shared::with`].
+#[must_use = "nothing is mapped until this is passed to `Backend::map`"]
+pub struct Loan<'a, G, A, B: Backend> {
+    pub(super) shared: &'a mut Shared<G, B>,
+    pub(super) access: A,
+}
+
+pub(crate) struct Member<'a, B: Backend> {
+    resource: &'a Resource<B::Driver>,
+    flags: MapFlags,
+    element_bytes: usize,
+}
+
+pub(crate) trait Members<B: Backend> {
+    fn members(&self) -> impl Iterator<Item = Member<'_, B>> + Clone;
+}
+
+/// Shows that a batch is mapped. Dependents can neither name nor make one.
+#[derive(Clone, Copy, Debug)]
+pub struct IsMapped(());
+
+/// What [`Backend::map`] takes: a [`Loan`], or a tuple (of up to 12), array or `Vec` of batches.
+///
+/// Batches nest, so `(Vec<buffer loans>, Vec<texture loans>)` is one. Loans made with [`MapFlags`] have one type and
+/// each its own access.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a batch of `{B}` resources",
+    note = "pass `resource.with(access)`, or a tuple, array or `Vec` of those"
+)]
+pub trait Batch<B: Backend>: Members<B> {
+    /// The batch's views, in the batch's own shape.
+    type Views<'m>
+    where
+        Self: 'm;
+
+    #[doc(hidden)]
+    fn views(&mut self, proof: IsMapped) -> Self::Views<'_>;
+}
+
+impl<G: Shareable, A: Access, B: Backend> Members<B> for Loan<'_, G, A, B> {
+    fn members(&self) -> impl Iterator<Item = Member<'_, B>> + Clone {
+        let (resource, element_bytes) = (&*self.shared.resource, G::Content::ELEMENT_BYTES);
+        std::iter::once(Member { resource, flags: self.access.into(), element_bytes })
+    }
+}
+
+impl<G: Shareable, A: Access, B: Backend> Batch<B> for Loan<'_, G, A, B> {
+    type Views<'m>
+        = <G::Content as Content>::View<'m, A, B>
+    where
+        Self: 'm;
+
+    fn views(&mut self, _: IsMapped) -> Self::Views<'_> {
+        let resource = &*self.shared.resource;
+        // SAFETY: the resource is mapped on this queue, and only the guard, which the view borrows, can end that.
+        G::Content::view(unsafe { Lent::new(resource.hub.driver.queue(), resource, self.access) })
+    }
+}
+
+impl<B: Backend> Clone for Member<'_, B> {
+    fn clone(&self) -> Self {
+        Self { ..*self }
+    }
+}
+
+impl<L: Batch<B>, B: Backend> Members<B> for Vec<L> {
+    fn members(&self) -> impl Iterator<Item = Member<'_, B>> + Clone {
+        self.iter().flat_map(L::members)
+    }
+}
+
+impl<L: Batch<B>, B: Backend> Batch<B> for Vec<L> {
+    type Views<'m>
+        = Vec<L::Views<'m>>
+    where
+        Self: 'm;
+
+    fn views(&mut self, proof: IsMapped) -> Self::Views<'_> {
+        self.iter_mut().map(|batch| batch.views(proof)).collect()
+    }
+}
+
+impl<L: Batch<B>, B: Backend, const N: usize> Members<B> for [L; N] {
+    fn members(&self) -> impl Iterator<Item = Member<'_, B>> + Clone {
+        self.iter().flat_map(L::members)
+    }
+}
+
+impl<L: Batch<B>, B: Backend, const N: usize> Batch<B> for [L; N] {
+    type Views<'m>
+        = [L::Views<'m>; N]
+    where
+        Self: 'm;
+
+    fn views(&mut self, proof: IsMapped) -> Self::Views<'_> {
+        self.each_mut().map(|batch| batch.views(proof))
+    }
+}
+
+/// Implements the traits for the tuple of all the names given, and then for each shorter one.
+macro_rules! tuples {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        #[allow(non_snake_case)]
+        impl<B: Backend, $first: Batch<B>, $($rest: Batch<B>),*> Members<B> for ($first, $($rest),*) {
+            fn members(&self) -> impl Iterator<Item = Member<'_, B>> + Clone {
+                let ($first, $($rest),*) = self;
+                $first.members()$(.chain($rest.members()))*
+            }
+        }
+
+        #[allow(non_snake_case)]
+        impl<B: Backend, $first: Batch<B>, $($rest: Batch<B>),*> Batch<B> for ($first, $($rest),*) {
+            type Views<'m> = ($first::Views<'m>, $($rest::Views<'m>),*) where Self: 'm;
+
+            fn views(&mut self, proof: IsMapped) -> Self::Views<'_> {
+                let ($first, $($rest),*) = self;
+                ($first.views(proof), $($rest.views(proof)),*)
+            }
+        }
+
+        tuples!($($rest)*);
+    };
+}
+
+tuples!(L1 L2 L3 L4 L5 L6 L7 L8 L9 L10 L11 L12);
+
+/// Keeps the resources of batch `L` with backend `B`. While it lives, OpenGL cannot be given them.
+///
+/// [`unmap`](Self::unmap) hands them back; dropping the guard does the same and logs any error. If the guard is
+/// forgotten, the next use of each resource unmaps it.
+#[must_use = "dropping the guard unmaps at once"]
+pub struct Mapped<L: Batch<B>, B: Backend> {
+    batch: L,
+    pub(super) backend: B,
+}
+
+impl<L: Batch<B>, B: Backend> Mapped<L, B> {
+    pub(super) fn new(backend: &B, batch: L) -> Result<Self> {
+        backend.hub().map(batch.members().map(|member| (member.resource, member.flags)))?;
+        Ok(Self { batch, backend: backend.clone() })
+    }
+
+    /// The view of one resource, or the views of a batch in its shape.
+    pub fn view(&mut self) -> L::Views<'_> {
+        self.batch.views(IsMapped(()))
+    }
+
+    /// Says that only the first `len` elements of a buffer were written, so that a staged or CPU unmap copies no more.
+    /// `position` counts the batch's resources from 0, left to right.
+    ///
+    /// OpenGL may or may not see writes beyond the prefix. Under `ReadWrite` the rest keeps its values.
+    pub fn wrote_prefix(&mut self, position: usize, len: usize) -> Result<()> {
+        let member = self.batch.members().nth(position).filter(|member| member.element_bytes > 0).ok_or_else(|| {
+            Error::invalid(format!("the batch has no buffer at position {position}"), "count its resources from 0")
+        })?;
+        let whole = member.resource.storage().bytes() / member.element_bytes;
+        if len > whole {
+            let resource = member.resource.to_string();
+            return Err(Error::OutOfBounds { resource, what: "elements", start: 0, end: len, len: whole });
+        }
+        member.resource.set_written(len * member.element_bytes);
+        Ok(())
+    }
+
+    /// Hands the resources back. Later OpenGL commands come after all work queued on the views.
+    ///
+    /// On the direct transport this does not wait for that work, so a kernel's fault is reported here only if it has
+    /// already happened, and otherwise by a later call.
+    pub fn unmap(self) -> Result<()> {
+        self.hand_back()
+    }
+
+    pub(super) fn hand_back(&self) -> Result<()> {
+        self.backend.hub().unmap(self.batch.members().map(|member| member.resource))
+    }
+}
+
+impl<L: Batch<B>, B: Backend> Drop for Mapped<L, B> {
+    fn drop(&mut self) {
+        if let Err(error) = self.hand_back() {
+            error.log("unmapping");
+        }
+    }
+}
+
+impl<L: Batch<B>, B: Backend> fmt::Debug for Mapped<L, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Mapped ")?;
+        f.debug_map().entries(self.batch.members().map(|member| (member.resource.to_string(), member.flags))).finish()
+    }
+}
+
+impl<G, A: Access, B: Backend> fmt::Debug for Loan<'_, G, A, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Loan").field(&self.shared).field(&self.access.into()).finish()
+    }
+}

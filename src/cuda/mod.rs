@@ -1,0 +1,197 @@
+//! The driver of the `Cuda` backend. All calls into NVIDIA's driver are made in this module.
+
+mod copy;
+mod device;
+mod direct;
+mod ffi;
+mod memory;
+mod module;
+mod objects;
+mod staged;
+mod stream;
+
+use std::{cell::RefCell, fmt};
+
+use device::Primary;
+pub(crate) use device::{devices, driver_version};
+use direct::Registration;
+use ffi::Handle;
+pub(crate) use module::Program;
+pub use objects::{Addressing, Filter, Sampling};
+use staged::Staging;
+pub use stream::Stream;
+
+use crate::driver::{Contents, Driver, Links, Pieces, Queue};
+use crate::error::{Error, Result};
+use crate::gl::Current;
+use crate::memory::HostMemory;
+use crate::object::{Object, Storage};
+use crate::transport::{DeviceInfo, Reason, Transport, TransportInfo, choice};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub device: Option<usize>,
+    pub transport: Option<Transport>,
+    /// The size from which buffers get storage from CUDA.
+    pub storage_threshold: usize,
+}
+
+pub(crate) struct CudaDriver {
+    stream: Stream,
+    pub device: DeviceInfo,
+    pub transport: TransportInfo,
+    storage_threshold: usize,
+    /// The registrations of the hand-over in progress. It is kept so that a frame allocates nothing.
+    batch: RefCell<Vec<Handle>>,
+}
+
+pub(crate) enum Link {
+    Direct(Registration),
+    Staged(Staging),
+}
+
+impl Pieces for Link {
+    fn handles(&self) -> &[u64] {
+        match self {
+            Self::Direct(registration) => &registration.handles,
+            Self::Staged(staging) => staging.store.handles(),
+        }
+    }
+}
+
+impl CudaDriver {
+    pub fn new(gl: Current<'_>, options: &Options) -> Result<Self> {
+        let devices = devices(gl)?;
+        let device = choice::device(&devices, options.device)?;
+        let stream = Stream::new(Primary::retain(device.ordinal)?)?;
+        let transport = choice::transport(options.transport, || {
+            choice::obstacle(&devices, device, gl.vendor.contains("NVIDIA"), &gl.renderer).or_else(|| {
+                let cause = direct::trial(gl).err()?.to_string();
+                Some(Reason::Refused { renderer: gl.renderer.clone(), cause })
+            })
+        })?;
+        if transport.kind == Transport::Staged && options.transport.is_none() {
+            log::warn!("copying through host memory at each hand-over, because {}", transport.reason);
+        }
+        let storage_threshold = options.storage_threshold;
+        Ok(Self { stream, device: device.clone(), transport, storage_threshold, batch: RefCell::default() })
+    }
+
+    pub fn load_ptx(&self, ptx: &str) -> Result<cust::module::Module> {
+        module::load(self.stream.context, ptx)
+    }
+
+    fn register(&self, gl: Current<'_>, object: &Object, contents: Contents) -> Result<Registration> {
+        if let Storage::Buffer { bytes } = object.storage
+            && bytes >= self.storage_threshold
+        {
+            let keep = if contents == Contents::Keep { bytes } else { 0 };
+            match direct::rehouse(gl, self.stream.context, object.name, keep).map_err(ffi::sized("GPU", bytes)) {
+                // OpenGL would put a new buffer in host memory and say nothing.
+                Err(error @ Error::OutOfMemory { .. }) if contents == Contents::Blank => return Err(error),
+                Err(error) => log::debug!("buffer {} keeps OpenGL's storage: {error}", object.name),
+                Ok(()) => {}
+            }
+        }
+        Registration::new(gl, object)
+    }
+
+    /// Passes the registrations among `links` to the driver's map or unmap, in one call.
+    fn hand_over<'a>(
+        &self,
+        links: impl Links<'a, Link>,
+        call: unsafe fn(u32, *const Handle, Handle) -> Result<()>,
+    ) -> Result<()> {
+        let mut batch = self.batch.borrow_mut();
+        batch.clear();
+        batch.extend(links.filter_map(|(link, _)| match &*link {
+            Link::Direct(registration) => Some(registration.resource),
+            Link::Staged(_) => None,
+        }));
+        if batch.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the resources are registered, and the stream is live.
+        unsafe { call(batch.len() as u32, batch.as_ptr(), self.stream.bound()?) }
+    }
+}
+
+impl Driver for CudaDriver {
+    type Queue = Stream;
+    type Link = Link;
+
+    fn queue(&self) -> &Stream {
+        &self.stream
+    }
+
+    fn host_memory(&self, bytes: usize) -> Result<HostMemory> {
+        memory::page_locked(self.stream.context, bytes)
+    }
+
+    fn link(&self, gl: Current<'_>, object: &Object, contents: Contents) -> Result<Link> {
+        self.stream.bind()?;
+        match self.transport.kind {
+            Transport::Direct => self.register(gl, object, contents).map(Link::Direct),
+            Transport::Staged => Staging::new(gl, &self.stream, object).map(Link::Staged),
+        }
+    }
+
+    fn unlink(&self, gl: Current<'_>, link: Link) -> Result<()> {
+        // No queued work, and no surface or texture object, may outlast the memory.
+        let idle = self.stream.finish().and_then(|()| self.stream.retire_objects(&[]));
+        idle.and(match link {
+            Link::Direct(registration) => registration.release(gl),
+            Link::Staged(staging) => staging.release(gl),
+        })
+    }
+
+    fn map<'a>(&self, gl: Current<'_>, links: impl Links<'a, Link>) -> Result<()> {
+        self.stream.bind()?;
+        links.clone().try_for_each(|(mut link, terms)| match &mut *link {
+            Link::Direct(registration) => registration.set_flags(terms.flags),
+            Link::Staged(staging) if terms.fetch => staging.begin_fetch(gl, &self.stream),
+            Link::Staged(_) => Ok(()),
+        })?;
+        self.hand_over(links.clone(), ffi::cuGraphicsMapResources)?;
+        let located = links.clone().try_for_each(|(mut link, terms)| match &mut *link {
+            Link::Direct(registration) => registration.locate(),
+            Link::Staged(staging) if terms.fetch => staging.end_fetch(gl, &self.stream),
+            Link::Staged(_) => Ok(()),
+        });
+        if located.is_err()
+            && let Err(error) = self.hand_over(links, ffi::cuGraphicsUnmapResources)
+        {
+            error.log("undoing a map");
+        }
+        located
+    }
+
+    fn unmap<'a>(&self, gl: Current<'_>, links: impl Links<'a, Link>) -> Result<()> {
+        let mut retired = Ok(());
+        for (link, _) in links.clone() {
+            retired = retired.and(self.stream.retire_objects(link.handles()));
+        }
+        if self.transport.kind == Transport::Direct {
+            return self.hand_over(links, ffi::cuGraphicsUnmapResources).and(retired);
+        }
+
+        let written = links.filter(|(_, terms)| terms.written > 0);
+        written.clone().try_for_each(|(mut link, terms)| match &mut *link {
+            Link::Staged(staging) => staging.begin_send(gl, &self.stream, terms.written),
+            Link::Direct(_) => Ok(()),
+        })?;
+        self.stream.finish()?;
+        for (mut link, terms) in written {
+            if let Link::Staged(staging) = &mut *link {
+                staging.end_send(gl, terms.written);
+            }
+        }
+        retired
+    }
+}
+
+impl fmt::Display for CudaDriver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "CUDA on {}, {}", self.device.name, self.transport.kind)
+    }
+}

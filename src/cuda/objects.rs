@@ -1,0 +1,151 @@
+//! Surface and texture objects: made on demand while an image is mapped, and destroyed once the GPU is past them.
+
+use std::collections::VecDeque;
+
+use cust::event::Event;
+
+use super::Stream;
+use super::ffi::{self, Handle, ResourceDescriptor, TextureDescriptor, out};
+use crate::driver::Queue;
+use crate::error::{Error, Result};
+use crate::format::Format;
+
+/// How a texture object blends texels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Filter {
+    /// The nearest texel.
+    #[default]
+    Nearest = 0,
+    /// Linear interpolation, for formats that are not integers.
+    Linear = 1,
+}
+
+/// What a texture object reads outside the image.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Addressing {
+    /// The image repeats. Needs normalised coordinates.
+    Wrap = 0,
+    /// The nearest edge.
+    #[default]
+    Clamp = 1,
+    /// The image repeats, mirrored. Needs normalised coordinates.
+    Mirror = 2,
+    /// Zero.
+    Border = 3,
+}
+
+/// How a texture object samples. The default is the nearest texel, clamped, with coordinates in texels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sampling {
+    /// How texels are blended.
+    pub filter: Filter,
+    /// What lies outside the image, on every axis.
+    pub addressing: Addressing,
+    /// Whether coordinates run from 0 to 1 rather than count texels.
+    pub normalized: bool,
+}
+
+impl Sampling {
+    fn descriptor(self, format: Format) -> Result<TextureDescriptor> {
+        if self.filter == Filter::Linear && format.is_integer() {
+            return Err(Error::invalid(format!("{format} cannot be filtered"), "use Filter::Nearest"));
+        }
+        if matches!(self.addressing, Addressing::Wrap | Addressing::Mirror) && !self.normalized {
+            let problem = format!("CUDA would ignore {:?} addressing for coordinates in texels", self.addressing);
+            return Err(Error::invalid(problem, "set `normalized`"));
+        }
+        let flags = [(format.is_integer(), 0x01), (self.normalized, 0x02), (format == Format::Srgb8Alpha8, 0x10)];
+        Ok(TextureDescriptor {
+            address_modes: [self.addressing as u32; 3],
+            filter_mode: self.filter as u32,
+            flags: flags.into_iter().filter(|&(set, _)| set).map(|(_, bit)| bit).sum(),
+            ..TextureDescriptor::default()
+        })
+    }
+}
+
+/// A texture object if it has a sampling, else a surface object.
+#[derive(Clone, Copy)]
+struct Object {
+    array: u64,
+    sampling: Option<Sampling>,
+    handle: u64,
+}
+
+impl Object {
+    /// # Safety
+    /// No kernel will use it again.
+    unsafe fn destroy(self) -> Result<()> {
+        // SAFETY: the handle is of this kind, and the caller vouches that it is idle.
+        unsafe {
+            if self.sampling.is_some() {
+                ffi::cuTexObjectDestroy(self.handle)
+            } else {
+                ffi::cuSurfObjectDestroy(self.handle)
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Objects {
+    live: Vec<Object>,
+    /// Objects of unmapped images, oldest first, each with the event after its last possible use.
+    retired: VecDeque<(Event, Object)>,
+    spare_events: Vec<Event>,
+}
+
+impl Objects {
+    /// Called once the stream is idle for good.
+    pub fn destroy_all(&mut self) -> Result<()> {
+        let mut all = self.live.drain(..).chain(self.retired.drain(..).map(|(_, object)| object));
+        // SAFETY: nothing is queued, and nothing will be.
+        all.try_for_each(|object| unsafe { object.destroy() })
+    }
+}
+
+impl Stream {
+    /// The object over `array`, which lasts until [`retire_objects`](Self::retire_objects) names the array.
+    ///
+    /// # Safety
+    /// `array` is a live array of this format.
+    pub(crate) unsafe fn object(&self, array: u64, format: Format, sampling: Option<Sampling>) -> Result<u64> {
+        let mut objects = self.objects();
+        if let Some(known) = objects.live.iter().find(|known| (known.array, known.sampling) == (array, sampling)) {
+            return Ok(known.handle);
+        }
+        self.bind()?;
+        let resource = ResourceDescriptor { array: array as Handle, ..ResourceDescriptor::default() };
+        // SAFETY: the descriptors are complete, and the caller vouches for the array.
+        let handle = out(|handle| unsafe {
+            match sampling {
+                Some(sampling) => ffi::cuTexObjectCreate(handle, &resource, &sampling.descriptor(format)?, 0),
+                None => ffi::cuSurfObjectCreate(handle, &resource),
+            }
+        })?;
+        objects.live.push(Object { array, sampling, handle });
+        Ok(handle)
+    }
+
+    /// Schedules the objects over `arrays` for destruction after the work queued so far, and destroys those now due.
+    pub(super) fn retire_objects(&self, arrays: &[u64]) -> Result<()> {
+        let objects = &mut *self.objects();
+        let mut outcome = Ok(());
+        // An object leaves the live list even if it cannot be retired, as its array may be another at the next map.
+        for object in objects.live.extract_if(.., |object| arrays.contains(&object.array)) {
+            let event = objects.spare_events.pop().map_or_else(|| self.new_mark(), Ok);
+            match event.and_then(|event| self.set_mark(&event).map(|()| event)) {
+                Ok(event) => objects.retired.push_back((event, object)),
+                Err(error) => outcome = Err(error),
+            }
+        }
+        while objects.retired.front().map_or(Ok(false), |(event, _)| self.is_reached(event))?
+            && let Some((event, object)) = objects.retired.pop_front()
+        {
+            objects.spare_events.push(event);
+            // SAFETY: the stream is past every launch that could have the object.
+            unsafe { object.destroy() }?;
+        }
+        outcome
+    }
+}

@@ -1,0 +1,198 @@
+//! The stream that orders work on views, and its ordering against other CUDA code.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{fmt, ops::Deref};
+
+use cust::event::Event;
+use cust::sys::{CUcontext, CUevent, CUstream};
+
+use super::device::Primary;
+use super::ffi::{self, Handle, Wrapper, out};
+use super::memory::DeviceStore;
+use super::objects::Objects;
+use crate::driver::{Place, Queue};
+use crate::error::Result;
+use crate::object::Storage;
+
+/// The CUDA stream that work on a view must be queued on, since mapping and unmapping order no other.
+///
+/// It derefs to cust's stream, so [`cust::launch!`] takes it, and `as_inner()` gives the `CUstream` for Thrust, cuFFT
+/// and the like. It is a blocking stream in the device's primary context, so it is also ordered with cust's plain copies.
+///
+/// ```no_run
+/// # use cugl::{Backend, Cuda, Headless, ReadWrite, cust};
+/// # let cuda = Cuda::new(&Headless::new()?)?;
+/// # let mut buffer = cuda.buffer_zeroed::<f32>(4)?;
+/// let theirs = cust::stream::Stream::new(cust::stream::StreamFlags::DEFAULT, None)?;
+///
+/// let mapped = buffer.map(ReadWrite)?;
+/// mapped.stream().wait_for_stream(&theirs)?;
+/// // Launch kernels on what `theirs` produced.
+/// let done = mapped.unmap_with_event()?;
+/// theirs.wait_event(done, cust::stream::StreamWaitEventFlags::DEFAULT)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Stream {
+    pub(super) context: Primary,
+    inner: cust::stream::Stream,
+    objects: Mutex<Objects>,
+}
+
+impl Stream {
+    pub(super) fn new(context: Primary) -> Result<Self> {
+        context.bind()?;
+        // SAFETY: the stream is new, so cust can own it.
+        let inner = unsafe { Wrapper::adopt(out(|stream| ffi::cuStreamCreate(stream, 0))?) };
+        Ok(Self { context, inner, objects: Mutex::default() })
+    }
+
+    /// Binds the context, and gives the handle for a call that follows.
+    pub(super) fn bound(&self) -> Result<Handle> {
+        self.context.bind().map(|()| self.inner.handle())
+    }
+
+    pub(super) fn objects(&self) -> MutexGuard<'_, Objects> {
+        self.objects.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The device's primary context. cugl makes it current on any thread that uses the stream, and never releases it.
+    pub fn raw_context(&self) -> CUcontext {
+        self.context.handle as CUcontext
+    }
+
+    /// Blocks until everything queued has run, and reports a kernel's fault if there was one.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is live.
+        unsafe { ffi::cuStreamSynchronize(self.bound()?) }
+    }
+
+    /// An event that completes when everything queued so far has run.
+    pub fn record_event(&self) -> Result<Event> {
+        let event = self.new_mark()?;
+        self.set_mark(&event).map(|()| event)
+    }
+
+    /// Makes later work wait for `event`, without blocking the thread.
+    pub fn wait_for_event(&self, event: &Event) -> Result<()> {
+        // SAFETY: the event is live while it is borrowed.
+        unsafe { self.wait_for_raw_event(event.handle() as CUevent) }
+    }
+
+    /// Makes later work wait for what `other` has queued so far, without blocking the thread.
+    pub fn wait_for_stream(&self, other: &cust::stream::Stream) -> Result<()> {
+        // SAFETY: the stream is live while it is borrowed.
+        unsafe { self.wait_for_raw_stream(other.as_inner()) }
+    }
+
+    /// [`wait_for_event`](Self::wait_for_event) for an event from C or another crate.
+    ///
+    /// # Safety
+    /// `event` is a live event.
+    pub unsafe fn wait_for_raw_event(&self, event: CUevent) -> Result<()> {
+        // SAFETY: our stream is live, and the caller vouches for the event.
+        unsafe { ffi::cuStreamWaitEvent(self.bound()?, event as Handle, 0) }
+    }
+
+    /// [`wait_for_stream`](Self::wait_for_stream) for a stream from C or another crate.
+    ///
+    /// # Safety
+    /// `other` is a live stream, or one of the default streams.
+    pub unsafe fn wait_for_raw_stream(&self, other: CUstream) -> Result<()> {
+        // SAFETY: our stream is live, and the caller vouches for the other.
+        unsafe { self.order(other as Handle, self.inner.handle()) }
+    }
+
+    /// Makes later work on `second` wait for what `first` has queued.
+    ///
+    /// # Safety
+    /// Both are live streams.
+    pub(crate) unsafe fn order(&self, first: Handle, second: Handle) -> Result<()> {
+        let event = self.new_mark()?;
+        // SAFETY: the caller vouches for the streams, and an event may be destroyed while it is waited for.
+        unsafe {
+            ffi::cuEventRecord(event.handle(), first)?;
+            ffi::cuStreamWaitEvent(second, event.handle(), 0)
+        }
+    }
+}
+
+impl Queue for Stream {
+    type Store = DeviceStore;
+    type Mark = Event;
+
+    fn fork(&self) -> Result<Self> {
+        Self::new(self.context)
+    }
+
+    fn bind(&self) -> Result<()> {
+        self.context.bind()
+    }
+
+    fn allocate(&self, storage: &Storage) -> Result<DeviceStore> {
+        DeviceStore::new(self.context, storage)
+    }
+
+    unsafe fn copy(&self, to: Place, from: Place, extent: [usize; 3]) -> Result<()> {
+        // SAFETY: the stream is live, and the caller vouches for the rest.
+        unsafe { super::copy::copy(self.bound()?, to, from, extent) }
+    }
+
+    unsafe fn fill(&self, address: u64, element: &[u8], count: usize) -> Result<()> {
+        // SAFETY: as above.
+        unsafe { super::copy::fill(self.bound()?, address, element, count) }
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.synchronize()
+    }
+
+    fn new_mark(&self) -> Result<Event> {
+        const DISABLE_TIMING: u32 = 2;
+        self.context.bind()?;
+        // SAFETY: the event is new, so cust can own it.
+        Ok(unsafe { Event::adopt(out(|event| ffi::cuEventCreate(event, DISABLE_TIMING))?) })
+    }
+
+    fn set_mark(&self, mark: &Event) -> Result<()> {
+        // SAFETY: both are live.
+        unsafe { ffi::cuEventRecord(mark.handle(), self.bound()?) }
+    }
+
+    fn follow(&self, mark: &Event) -> Result<()> {
+        self.wait_for_event(mark)
+    }
+
+    fn is_reached(&self, mark: &Event) -> Result<bool> {
+        self.context.bind()?;
+        // SAFETY: the event is live.
+        unsafe { ffi::cuEventQuery(mark.handle()) }
+    }
+
+    fn block_until(&self, mark: &Event) -> Result<()> {
+        self.context.bind()?;
+        // SAFETY: the event is live.
+        unsafe { ffi::cuEventSynchronize(mark.handle()) }
+    }
+}
+
+impl Deref for Stream {
+    type Target = cust::stream::Stream;
+
+    fn deref(&self) -> &Self::Target {
+        &self.inner
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if let Err(error) = self.synchronize().and_then(|()| self.objects().destroy_all()) {
+            error.log("closing a stream");
+        }
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Stream").field(&self.inner.as_inner()).finish()
+    }
+}

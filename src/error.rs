@@ -1,0 +1,415 @@
+//! The crate's one error type.
+
+use crate::{access::MapFlags, format::Format, object::Kind, region::Region, transport::Reason};
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, with the values involved and what to do about it.
+///
+/// A `resource` field describes the resource for people: its kind, GL name and label.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A CUDA driver call failed.
+    #[error("{call} failed with {name} ({code}): {}", driver_advice(*code))]
+    #[non_exhaustive]
+    Driver {
+        /// The driver function.
+        call: &'static str,
+        /// Its `CUresult`.
+        code: u32,
+        /// The driver's name for the code.
+        name: String,
+    },
+
+    /// A kernel launched earlier faulted. CUDA stays unusable until the process ends; OpenGL carries on.
+    #[error(
+        "an earlier kernel launch faulted with {name} ({code}), which {call} reported; CUDA is unusable until the \
+         process restarts. Run the program under compute-sanitizer to find the kernel"
+    )]
+    #[non_exhaustive]
+    KernelFault {
+        /// The driver function that noticed.
+        call: &'static str,
+        /// Its `CUresult`.
+        code: u32,
+        /// The driver's name for the code.
+        name: String,
+    },
+
+    /// An allocation failed.
+    #[error("out of {memory} memory for {bytes} bytes; free other resources or ask for less")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// Which memory ran out.
+        memory: &'static str,
+        /// The size asked for.
+        bytes: usize,
+    },
+
+    /// The PTX comes from a toolkit that is newer than the driver.
+    #[error(
+        "the driver refused PTX {ptx} with CUDA_ERROR_UNSUPPORTED_PTX_VERSION (222): it supports CUDA {driver}. \
+         Update the driver, or compile the kernel with the nvcc of CUDA {driver} or older"
+    )]
+    #[non_exhaustive]
+    PtxTooNew {
+        /// The PTX's `.version`.
+        ptx: String,
+        /// The newest CUDA version that the driver supports.
+        driver: String,
+    },
+
+    /// The driver could not compile the PTX.
+    #[error("the driver could not compile the PTX (code {code}); its log says what to correct:\n{log}")]
+    #[non_exhaustive]
+    InvalidPtx {
+        /// The `CUresult`.
+        code: u32,
+        /// The JIT compiler's messages.
+        log: String,
+    },
+
+    /// No device has the index asked for.
+    #[error("there is no {api} device {index}: {count} are visible, numbered from 0")]
+    #[non_exhaustive]
+    NoSuchDevice {
+        /// `"CUDA"` or `"EGL"`, which number their devices independently.
+        api: &'static str,
+        /// The index asked for.
+        index: usize,
+        /// How many devices there are.
+        count: usize,
+    },
+
+    /// [`Transport::Direct`](crate::Transport::Direct) was required and cannot work.
+    #[error("the direct transport is unavailable: {reason}")]
+    #[non_exhaustive]
+    DirectUnavailable {
+        /// Why not.
+        reason: Reason,
+    },
+
+    /// No context without a window could be made.
+    #[error("no headless OpenGL context: {cause}. Install EGL (libegl1, with NVIDIA's driver or libegl-mesa0)")]
+    #[non_exhaustive]
+    Headless {
+        /// What EGL said.
+        cause: String,
+    },
+
+    /// The OpenGL context lacks something that cugl needs.
+    #[error("OpenGL {version} lacks {missing}; update the driver and ask for a desktop OpenGL context, 3.3 or later")]
+    #[non_exhaustive]
+    UnsupportedGl {
+        /// The context's version string.
+        version: String,
+        /// The missing version or extension.
+        missing: &'static str,
+    },
+
+    /// An OpenGL call failed.
+    #[error("OpenGL could not {action} (error {code:#06x}); a debug context will say more")]
+    #[non_exhaustive]
+    Gl {
+        /// What was being done.
+        action: &'static str,
+        /// What `glGetError` returned.
+        code: u32,
+    },
+
+    /// No OpenGL context is current on this thread.
+    #[error("no EGL, GLX or WGL context is current on this thread; make one current first")]
+    NoContext,
+
+    /// The [`RawContext`](crate::RawContext) that a backend was made from is not current.
+    #[error("this needs OpenGL context {needed:#x}, but {current:#x} is current (0x0 is none); make it current first")]
+    #[non_exhaustive]
+    WrongContext {
+        /// The backend's context handle.
+        needed: usize,
+        /// The current one.
+        current: usize,
+    },
+
+    /// A glium object belongs to another context than the backend's.
+    #[error("GL object {name} belongs to another OpenGL context; share it with a backend made from its own")]
+    #[non_exhaustive]
+    ForeignObject {
+        /// Its GL name.
+        name: u32,
+    },
+
+    /// A backend made from a [`RawContext`](crate::RawContext) was asked for a glium object.
+    #[error("this backend has no glium context; create the object yourself and share a RawBuffer or RawImage")]
+    NeedsGlium,
+
+    /// One batch or copy involves two backends.
+    #[error("{resource} belongs to another backend or ring; use one backend, or copy through host memory")]
+    #[non_exhaustive]
+    DifferentBackends {
+        /// The odd one out.
+        resource: String,
+    },
+
+    /// The GL name is 0.
+    #[error("GL name 0 is not an object; share a name from glCreate* or glGen*")]
+    ZeroName,
+
+    /// The GL name was deleted, or never became an object.
+    #[error("this context has no {what} {name}: it was deleted or never bound. Unregister before the owner deletes")]
+    #[non_exhaustive]
+    NoSuchObject {
+        /// Buffer, texture or renderbuffer.
+        what: &'static str,
+        /// The GL name.
+        name: u32,
+    },
+
+    /// The GL object has no storage.
+    #[error("{kind} {name} has no storage; give it some before sharing it")]
+    #[non_exhaustive]
+    NoStorage {
+        /// The kind of object.
+        kind: Kind,
+        /// The GL name.
+        name: u32,
+    },
+
+    /// The backend already shares an object of this name.
+    #[error("{resource} is already shared; use that resource, or drop it first")]
+    #[non_exhaustive]
+    AlreadyShared {
+        /// The resource that holds the name.
+        resource: String,
+    },
+
+    /// The owner of a raw name gave it new storage.
+    #[error("{resource} was shared as {was} and is now {now}; call `reshare`")]
+    #[non_exhaustive]
+    StorageChanged {
+        /// The resource.
+        resource: String,
+        /// Its storage when it was shared.
+        was: String,
+        /// Its storage now.
+        now: String,
+    },
+
+    /// OpenGL has the buffer mapped into host memory.
+    #[error("buffer {name} is persistent or mapped by OpenGL; share an unmapped buffer that is not persistent")]
+    #[non_exhaustive]
+    MappedByGl {
+        /// The GL name.
+        name: u32,
+    },
+
+    /// CUDA cannot use the image's format.
+    #[error("CUDA cannot share an image that is {found}; the nearest that works is {nearest}")]
+    #[non_exhaustive]
+    UnsupportedFormat {
+        /// The image's format.
+        found: String,
+        /// What to use instead.
+        nearest: Format,
+    },
+
+    /// A size is beyond a limit of OpenGL or glium.
+    #[error("{what} of {asked} is over the limit of {limit}; split the data over several resources")]
+    #[non_exhaustive]
+    TooLarge {
+        /// The quantity.
+        what: &'static str,
+        /// The value asked for.
+        asked: usize,
+        /// The largest value allowed.
+        limit: usize,
+    },
+
+    /// Size arithmetic overflowed.
+    #[error("the size of {what} overflows; check the numbers")]
+    #[non_exhaustive]
+    Overflow {
+        /// The operands.
+        what: String,
+    },
+
+    /// Run-time [`MapFlags`] forbid the access.
+    #[error("{resource} is mapped with {flags} and cannot be {verb}; map it with cudaGLMapFlagsNone")]
+    #[non_exhaustive]
+    Access {
+        /// The resource.
+        resource: String,
+        /// The flags it is mapped with.
+        flags: MapFlags,
+        /// `"read"` or `"written"`.
+        verb: &'static str,
+    },
+
+    /// Two lengths that must be equal are not.
+    #[error("{resource} has {expected} elements here, but was given {found}; make the two equal")]
+    #[non_exhaustive]
+    LengthMismatch {
+        /// The resource.
+        resource: String,
+        /// Its length.
+        expected: usize,
+        /// The length of the other side, or of the shape.
+        found: usize,
+    },
+
+    /// Two extents that must be equal are not.
+    #[error("the extents {expected:?} and {found:?} differ; make the two equal")]
+    #[non_exhaustive]
+    ExtentMismatch {
+        /// The extent of the receiver.
+        expected: [usize; 3],
+        /// The extent of the other side.
+        found: [usize; 3],
+    },
+
+    /// A range of elements, texels, levels or layers reaches outside the resource.
+    #[error("{what} {start}..{end} are outside {resource}; stay within 0..{len}")]
+    #[non_exhaustive]
+    OutOfBounds {
+        /// The resource.
+        resource: String,
+        /// What is counted.
+        what: &'static str,
+        /// The first one asked for.
+        start: usize,
+        /// One past the last.
+        end: usize,
+        /// How many there are.
+        len: usize,
+    },
+
+    /// A [`Region`]'s pitch is too small for its extent.
+    #[error("a {which} pitch of {pitch} is too small; it must be 0 or at least {least} elements")]
+    #[non_exhaustive]
+    Pitch {
+        /// `"row"` or `"slice"`.
+        which: &'static str,
+        /// The pitch given.
+        pitch: usize,
+        /// The smallest that fits.
+        least: usize,
+    },
+
+    /// A [`Region`] reaches past the end of its memory.
+    #[error("{region:?} needs {needed} elements, but there are {len}; check its origin and pitches")]
+    #[non_exhaustive]
+    RegionOutOfBounds {
+        /// The region.
+        region: Region,
+        /// One past the last element that it touches.
+        needed: usize,
+        /// How many elements there are.
+        len: usize,
+    },
+
+    /// Bytes do not divide into the element type, or are not aligned for it.
+    #[error(
+        "{bytes} bytes of {resource} at offset {offset} are not whole, aligned elements of size {size} and \
+         alignment {align}; choose another range or type"
+    )]
+    #[non_exhaustive]
+    Reinterpret {
+        /// The resource.
+        resource: String,
+        /// The number of bytes.
+        bytes: usize,
+        /// Where they start in the resource.
+        offset: usize,
+        /// The element type's size.
+        size: usize,
+        /// The element type's alignment.
+        align: usize,
+    },
+
+    /// The Rust type is not the image's texel type.
+    #[error("{resource} is {format}, whose texels are `{}`, not `{found}`", format.texel_name())]
+    #[non_exhaustive]
+    TexelType {
+        /// The resource.
+        resource: String,
+        /// Its format.
+        format: Format,
+        /// The type that was used.
+        found: &'static str,
+    },
+
+    /// The buffer has no host mirror.
+    #[error("{resource} has no host mirror; give it one with `attach_mirror`")]
+    #[non_exhaustive]
+    NoMirror {
+        /// The resource.
+        resource: String,
+    },
+
+    /// The [`Ring`](crate::Ring) was dropped, so its producer has nobody to publish to.
+    #[error("the ring was dropped; stop producing")]
+    RingClosed,
+
+    /// The request cannot be met as it stands.
+    #[error("{problem}; {remedy}")]
+    #[non_exhaustive]
+    InvalidArgument {
+        /// What was asked.
+        problem: String,
+        /// What works.
+        remedy: &'static str,
+    },
+}
+
+impl Error {
+    pub(crate) fn invalid(problem: impl Into<String>, remedy: &'static str) -> Self {
+        Self::InvalidArgument { problem: problem.into(), remedy }
+    }
+
+    /// Logs an error that has no caller to go to. A kernel fault fails every later call, so it is not repeated aloud.
+    pub(crate) fn log(&self, doing: &str) {
+        let level = if matches!(self, Self::KernelFault { .. }) { log::Level::Debug } else { log::Level::Error };
+        log::log!(level, "while {doing}: {self}");
+    }
+}
+
+/// The size of `len` elements, if a Rust allocation can be that large.
+pub(crate) fn bytes_of<T>(len: usize) -> Result<usize> {
+    len.checked_mul(size_of::<T>())
+        .filter(|&bytes| isize::try_from(bytes).is_ok())
+        .ok_or_else(|| Error::Overflow { what: format!("{len} elements of {} bytes", size_of::<T>()) })
+}
+
+fn driver_advice(code: u32) -> &'static str {
+    match code {
+        2 => "free GPU memory and try again",
+        34 => "the toolkit's link stub was loaded as libcuda; install NVIDIA's driver and keep `stubs` off the path",
+        46 => "another process holds the GPU in exclusive mode",
+        100 => "check nvidia-smi and CUDA_VISIBLE_DEVICES, and give a container the GPU with `--gpus all`",
+        219 => "make the backend's OpenGL context current",
+        803 | 804 => "the driver's kernel module and libraries differ in version; reboot after a driver update",
+        304 | 999 => "check that nvidia-smi works and /dev/nvidia-uvm exists; `cugl::Report` describes this host",
+        _ => "`cugl::Report` describes this host and what to change",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_cross_threads_and_keep_the_call_and_code() {
+        let error: Box<dyn std::error::Error + Send + Sync> =
+            Error::Driver { call: "cuInit", code: 100, name: "CUDA_ERROR_NO_DEVICE".into() }.into();
+        assert!(error.to_string().starts_with("cuInit failed with CUDA_ERROR_NO_DEVICE (100): check nvidia-smi"));
+    }
+
+    #[test]
+    fn sizes_stop_at_what_rust_can_allocate() {
+        assert_eq!(bytes_of::<u32>(3).unwrap(), 12);
+        assert!(bytes_of::<u32>(usize::MAX / 4).is_err());
+        assert!(bytes_of::<u32>(usize::MAX).is_err());
+    }
+}

@@ -1,0 +1,82 @@
+//! Doubles floats through their exponent bits.
+
+use crate::access::{Readable, Writable};
+use crate::api::{Backend, Native, View};
+use crate::error::Result;
+
+/// Doubles each float in place, through its exponent bits.
+///
+/// The result equals IEEE `x * 2.0` bit for bit, for zeros, subnormals, overflow and infinities too. A NaN keeps its
+/// bits. The view may have any length and start at any element.
+///
+/// ```
+/// # use cugl::{Backend, ReadWrite, double_exponent};
+/// # let device = cugl::Cpu::new(&cugl::Headless::new()?)?;
+/// let mut points = device.buffer_from_slice(&[[0.0, -1.5], [3.0, f32::MAX]])?;
+/// double_exponent(points.map(ReadWrite)?.view().reinterpret::<f32>()?)?;
+/// assert_eq!(points.gl().read()?, [[0.0, -3.0], [6.0, f32::INFINITY]]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn double_exponent(view: View<'_, f32, impl Readable + Writable, impl Backend>) -> Result<()> {
+    view.lent.check_read().and(view.lent.check_write())?;
+    match view.reinterpret::<i32>()?.native() {
+        Native::Cpu(mut view) => view.as_mut_slice().map(double_all),
+        #[cfg(feature = "cuda")]
+        Native::Cuda(view) => launch(&view),
+    }
+}
+
+/// Not generic, so that it is compiled with this crate's optimisation.
+fn double_all(values: &mut [i32]) {
+    values.iter_mut().for_each(|bits| *bits = twice(*bits));
+}
+
+/// `kernels/double.cu` explains the steps. Signed comparisons are the ones that SSE2 has.
+fn twice(bits: i32) -> i32 {
+    let magnitude = bits & i32::MAX;
+    let finite = magnitude.min(0x7f00_0000);
+    (bits & i32::MIN) | (finite + finite.min(0x0080_0000)).max(magnitude)
+}
+
+#[cfg(feature = "cuda")]
+fn launch(view: &View<'_, i32, impl Writable, crate::api::Cuda>) -> Result<()> {
+    static PROGRAM: crate::cuda::Program = super::program!("double");
+    // Tuned on an H200. Starting the vectors on a boundary of 512 bytes keeps each warp within whole cache lines.
+    const THREADS: u64 = 256;
+    const BODY_ALIGN: u64 = 512;
+
+    let (start, len) = (view.address(), view.len() as u64);
+    if len == 0 {
+        return Ok(());
+    }
+    let head = len.min((start.next_multiple_of(BODY_ALIGN) - start) / 4);
+    let (vectors, tail) = ((len - head) / 4, (len - head) % 4);
+    // The driver refuses a grid of 2^31 blocks, which would be 8 TiB.
+    let blocks = u32::try_from(vectors.div_ceil(THREADS).max(1)).unwrap_or(u32::MAX);
+    // SAFETY: these are the fields of `Values`, and they add up to the view.
+    unsafe {
+        PROGRAM.launch(
+            view.stream(),
+            c"double_exponent",
+            [blocks, 1],
+            [THREADS as u32, 1],
+            &[start, head, vectors, tail],
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::twice;
+
+    #[test]
+    fn both_ends_of_every_exponent_double_as_ieee_does() {
+        for high in 0..512u32 {
+            for mantissa in (0..64).chain(0x3f_ffe0..0x40_0020).chain(0x7f_ffc0..0x80_0000) {
+                let value = f32::from_bits(high << 23 | mantissa);
+                let expected = if value.is_nan() { value } else { value * 2.0 };
+                assert_eq!(twice(value.to_bits() as i32) as u32, expected.to_bits(), "{value:e}");
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Launches `kernels/show.cu`.
+
+use super::style::Scaling;
+use super::{ArrayLayout, Sample, Style};
+use crate::access::Writable;
+use crate::api::{Cuda, ImageView};
+use crate::cuda::Program;
+use crate::error::Result;
+use crate::format::{Format, Scalar};
+
+static PROGRAM: Program = crate::kernels::program!("show");
+
+const BLOCK: [u32; 2] = [128, 2];
+const ROWS_PER_THREAD: u32 = 8;
+
+/// The kernels' parameter.
+#[repr(C)]
+struct Picture {
+    source: u64,
+    surface: u64,
+    strides: [usize; 3],
+    size: [u32; 2],
+    sample: u32,
+    channels: u32,
+    target: u32,
+    flip: u32,
+    scaling: [f32; 3],
+    nan_color: [u8; 4],
+    color_map: [[u8; 4]; 256],
+}
+
+/// # Safety
+/// `source` is `T`s that contain `layout`, readable on the stream of `target`, which is RGBA and of the layout's size.
+pub(super) unsafe fn launch<T: Sample>(
+    source: u64,
+    layout: &ArrayLayout,
+    target: &mut ImageView<'_, impl Writable, Cuda>,
+    style: &Style,
+    scaling: &Scaling,
+) -> Result<()> {
+    let ([width, height, _], channels) = (target.size(), layout.extent[2]);
+    let (sample, by_channels) = match T::SCALAR {
+        Scalar::U8 => (0, [c"show_u8_1", c"show_u8_3", c"show_u8_4"]),
+        Scalar::F16 => (1, [c"show_f16_1", c"show_f16_3", c"show_f16_4"]),
+        _ => (2, [c"show_f32_1", c"show_f32_3", c"show_f32_4"]),
+    };
+    let (format, kernel, rows_per_thread) = match target.format() {
+        Format::Rgba16 => (1, c"show_wide", 1),
+        Format::Rgba16F => (2, c"show_wide", 1),
+        Format::Rgba32F => (3, c"show_wide", 1),
+        _ => (0, by_channels[channels / 2], ROWS_PER_THREAD),
+    };
+    let picture = Picture {
+        source,
+        surface: target.surface()?,
+        strides: layout.strides,
+        size: [width, height],
+        sample,
+        channels: channels as u32,
+        target: format,
+        flip: style.flip.into(),
+        scaling: [scaling.low, scaling.scale, scaling.alpha_scale],
+        nan_color: style.nan_color,
+        color_map: style.color_map.0,
+    };
+    let grid = [width.div_ceil(BLOCK[0]), height.div_ceil(BLOCK[1] * rows_per_thread)];
+    // SAFETY: `Picture` is the kernel's parameter, and the caller vouches for what it points to.
+    unsafe { PROGRAM.launch(target.stream(), kernel, grid, BLOCK, &picture) }
+}

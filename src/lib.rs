@@ -1,0 +1,65 @@
+#![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+// Public traits are sealed by crate-private supertraits, whose methods dependents cannot call.
+#![allow(private_bounds)]
+#![warn(missing_docs, missing_debug_implementations)]
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("cugl needs a 64-bit target, as CUDA does");
+
+// The layers, from the bottom. Each imports only from those before it.
+
+mod access;
+mod error;
+mod format;
+mod host;
+mod memory;
+mod object;
+mod offload;
+mod region;
+mod transport;
+
+mod gl;
+
+mod driver;
+
+mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
+
+mod api;
+
+mod adapters;
+mod kernels;
+mod ring;
+
+mod report;
+
+pub use access::{Access, InvalidMapFlags, MapFlags, ReadOnly, ReadWrite, Readable, Writable, WriteDiscard};
+pub use adapters::{RawBuffer, RawImage};
+pub use api::{
+    Backend, Batch, Content, Cpu, ImageView, Loan, Mapped, MirrorInfo, Native, NativeImage, Resizable, ResourceId,
+    ResourceInfo, Shareable, Shared, Texels, View,
+};
+#[cfg(feature = "cuda")]
+pub use api::{Cuda, CudaBuilder};
+#[cfg(feature = "cuda")]
+pub use cuda::{Addressing, Filter, Sampling, Stream};
+#[cfg(feature = "cudarc")]
+pub use cudarc;
+#[cfg(feature = "cuda")]
+pub use cust;
+pub use error::{Error, Result};
+pub use format::{Format, Texel};
+#[cfg(feature = "headless")]
+pub use gl::Headless;
+pub use gl::{GlContext, RawContext};
+pub use host::HostBlock;
+pub use kernels::{ArrayLayout, ColorMap, Sample, Style, double_exponent, show};
+pub use object::Kind;
+pub use offload::prefer_nvidia_gpu;
+pub use region::Region;
+pub use report::Report;
+pub use ring::{Producer, Ring, Slot};
+pub use transport::{DeviceInfo, Reason, Transport, TransportInfo};
+pub use {bytemuck, glium, half};

@@ -1,0 +1,121 @@
+//! Finds out what works on this host, and what to change.
+
+use std::fmt;
+
+use crate::access::ReadWrite;
+use crate::adapters::RawBuffer;
+use crate::api::Backend;
+use crate::error::{Error, Result};
+use crate::gl::{Context, GlContext};
+use crate::kernels::double_exponent;
+use crate::offload::nvidia_driver_is_loaded;
+use crate::transport::{DeviceInfo, TransportInfo};
+
+/// What cugl finds on this host. Its `Display` text is meant for bug reports.
+///
+/// ```
+/// let report = cugl::Report::new(&cugl::Headless::new()?)?;
+/// println!("{report}");
+/// # Ok::<(), cugl::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// `GL_VENDOR`.
+    pub gl_vendor: String,
+    /// `GL_RENDERER`.
+    pub gl_renderer: String,
+    /// `GL_VERSION`.
+    pub gl_version: String,
+    /// The newest CUDA version that the driver supports. `None` without the `cuda` feature, or if it cannot be asked.
+    pub cuda_version: Option<String>,
+    /// The CUDA devices, each with whether it drives the GL context.
+    pub devices: Vec<DeviceInfo>,
+    /// The transport that `Cuda::new` chooses, if it succeeds.
+    pub transport: Option<TransportInfo>,
+    /// The backend on which a GL buffer was doubled and read back, or why that failed. It is `Cuda` in a build with
+    /// that feature, and `Cpu` otherwise.
+    pub round_trip: Result<String>,
+    /// What to change. Empty when all is as it should be.
+    pub advice: Vec<String>,
+}
+
+impl Report {
+    /// Examines the context and tries a round trip. It fails only if cugl cannot use the GL context at all.
+    pub fn new(gl: &(impl GlContext + ?Sized)) -> Result<Self> {
+        let context = gl.open()?;
+        let mut advice = Vec::new();
+
+        #[cfg(feature = "cuda")]
+        let (cuda_version, devices, transport, backend) = {
+            let backend = crate::api::Cuda::new(gl);
+            let transport = backend.as_ref().ok().map(|cuda| cuda.transport().clone());
+            let staged = transport.iter().filter(|transport| transport.kind == crate::transport::Transport::Staged);
+            advice.extend(staged.map(|transport| transport.reason.to_string()));
+            let devices = crate::cuda::devices(context.enter()?).unwrap_or_default();
+            (crate::cuda::driver_version().ok(), devices, transport, backend)
+        };
+        #[cfg(not(feature = "cuda"))]
+        let (cuda_version, devices, transport, backend) = {
+            advice.push("This build has no CUDA. To use an NVIDIA GPU, build with `--features cuda`".to_owned());
+            (None, Vec::new(), None, crate::api::Cpu::new(gl))
+        };
+
+        let round_trip = backend.and_then(|backend| round_trip(&context, &backend).map(|()| backend.to_string()));
+        advice.extend(round_trip.as_ref().err().map(Error::to_string));
+        if cfg!(target_os = "linux") && devices.is_empty() && !nvidia_driver_is_loaded() {
+            advice.push(
+                "No NVIDIA kernel driver was found. If the machine has such a GPU, install its driver".to_owned(),
+            );
+        }
+        let Context { vendor, renderer, version, .. } = &*context;
+        let [gl_vendor, gl_renderer, gl_version] = [vendor, renderer, version].map(String::clone);
+        Ok(Self { gl_vendor, gl_renderer, gl_version, cuda_version, devices, transport, round_trip, advice })
+    }
+}
+
+/// Doubles a GL buffer on the backend, and reads it back through OpenGL.
+fn round_trip(context: &Context, backend: &impl Backend) -> Result<()> {
+    let sent: Vec<f32> = (0..=255u8).map(f32::from).collect();
+    let received = context.with_trial_buffer(&sent, |name| {
+        // SAFETY: nothing else knows the buffer, and it outlives the resource.
+        let mut buffer = backend.share(unsafe { RawBuffer::<f32>::new(name) })?;
+        let mut mapped = buffer.map(ReadWrite)?;
+        double_exponent(mapped.view())?;
+        mapped.unmap()?;
+        buffer.unregister()
+    })?;
+    match sent.iter().zip(&received).find(|&(sent, &received)| sent * 2.0 != received) {
+        None => Ok(()),
+        Some((sent, received)) => {
+            Err(Error::invalid(format!("twice {sent} came back as {received}"), "update the driver"))
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "GL vendor    {}", self.gl_vendor)?;
+        writeln!(f, "GL renderer  {}", self.gl_renderer)?;
+        writeln!(f, "GL version   {}", self.gl_version)?;
+        writeln!(f, "CUDA driver  {}", self.cuda_version.as_deref().unwrap_or("not in use"))?;
+        for DeviceInfo { ordinal, name, drives_gl } in &self.devices {
+            writeln!(
+                f,
+                "Device {ordinal:<5} {name}, which {} this GL context",
+                if *drives_gl { "drives" } else { "does not drive" }
+            )?;
+        }
+        if let Some(transport) = &self.transport {
+            writeln!(f, "Transport    {}", transport.kind)?;
+        }
+        match &self.round_trip {
+            Ok(backend) => write!(f, "Round trip   passed ({backend})")?,
+            Err(_) => write!(f, "Round trip   FAILED")?,
+        }
+        if self.advice.is_empty() {
+            write!(f, "\nTo change    nothing")?;
+        }
+        self.advice.iter().try_for_each(|advice| write!(f, "\nTo change    {advice}."))
+    }
+}

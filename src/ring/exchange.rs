@@ -1,0 +1,91 @@
+//! The slots that the two ends of a ring share, and who has which.
+//!
+//! A slot is free, being written, ready or being read. Only the producer's last published slot is ever used by both ends
+//! at once, and then both only read it. On the device, each use waits for the mark of the use before.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use crate::api::Source;
+use crate::driver::{Pieces, Queue};
+use crate::error::Result;
+use crate::object::Storage;
+
+pub(super) struct SlotMemory<Q: Queue> {
+    storage: Storage,
+    /// `None` for an empty resource.
+    store: Option<Q::Store>,
+    /// Follows the producer's work on the slot.
+    pub written: Q::Mark,
+    /// Follows the GL thread's copy out of it.
+    pub read: Q::Mark,
+}
+
+impl<Q: Queue> Source for SlotMemory<Q> {
+    fn storage(&self) -> Storage {
+        self.storage
+    }
+
+    fn handle(&self, piece: usize) -> Option<u64> {
+        self.store.as_ref().map(|store| store.handles()[piece])
+    }
+}
+
+impl<Q: Queue> fmt::Display for SlotMemory<Q> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a ring's slot")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Delivery {
+    Newest,
+    InOrder,
+}
+
+pub(super) struct State<V> {
+    /// The longest free first.
+    pub free: VecDeque<usize>,
+    /// Published and not yet taken, oldest first.
+    pub ready: VecDeque<(usize, V)>,
+    /// Whether either end has been dropped.
+    pub closed: bool,
+}
+
+pub(super) struct Exchange<Q: Queue, V> {
+    pub delivery: Delivery,
+    pub slots: Vec<SlotMemory<Q>>,
+    state: Mutex<State<V>>,
+    pub changed: Condvar,
+}
+
+impl<Q: Queue, V> Exchange<Q, V> {
+    pub fn new(queue: &Q, storage: Storage, delivery: Delivery, count: usize) -> Result<Self> {
+        let slot = |_| {
+            let store = (storage.bytes() > 0).then(|| queue.allocate(&storage)).transpose()?;
+            Ok(SlotMemory { storage, store, written: queue.new_mark()?, read: queue.new_mark()? })
+        };
+        let state = State { free: (0..count).collect(), ready: VecDeque::with_capacity(count), closed: false };
+        Ok(Self {
+            delivery,
+            slots: (0..count).map(slot).collect::<Result<_>>()?,
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+        })
+    }
+
+    /// The state is never half changed while code that can panic runs, so poisoning is ignored.
+    pub fn lock(&self) -> MutexGuard<'_, State<V>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Marks the ring closed, once `queue`, the closing end's, is done with the slots.
+    pub fn close(&self, queue: &Q) {
+        if let Err(error) = queue.finish() {
+            error.log("closing a ring");
+        }
+        self.lock().closed = true;
+        self.changed.notify_all();
+    }
+}

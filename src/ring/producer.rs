@@ -1,0 +1,130 @@
+//! The simulation's end of a ring.
+
+use std::marker::PhantomData;
+use std::sync::PoisonError;
+use std::{fmt, sync::Arc};
+
+use super::exchange::{Delivery, Exchange};
+use crate::access::{ReadOnly, ReadWrite};
+use crate::api::{Backend, Content, Lent, QueueOf};
+use crate::driver::Queue;
+use crate::error::{Error, Result};
+
+/// The end of a [`Ring`](crate::Ring) that writes frames of content `C`. It can be sent to a thread that has no GL
+/// context, and on `Cuda` it has a stream of its own.
+pub struct Producer<C: Content + ?Sized, B: Backend, V = ()> {
+    // Dropped before the slots, over which it may have surface objects.
+    queue: QueueOf<B>,
+    exchange: Arc<Exchange<QueueOf<B>, V>>,
+    /// The slot that was begun and not published.
+    writing: Option<usize>,
+    published: Option<usize>,
+    content: PhantomData<fn(&C)>,
+}
+
+impl<C: Content + ?Sized, B: Backend, V> Producer<C, B, V> {
+    pub(super) fn new(queue: QueueOf<B>, exchange: Arc<Exchange<QueueOf<B>, V>>) -> Self {
+        Self { queue, exchange, writing: None, published: None, content: PhantomData }
+    }
+
+    /// Starts a frame. Fails with [`Error::RingClosed`] once the ring is dropped.
+    ///
+    /// An in-order ring that is full blocks here until the GL thread takes frames. A newest-frame ring waits only for
+    /// the producer's own earlier work, so as not to run more than a few frames ahead of the GPU.
+    pub fn begin(&mut self) -> Result<Slot<'_, C, B, V>> {
+        let index = self.claim()?;
+        self.writing = Some(index);
+        self.queue.bind()?;
+        self.queue.follow(&self.exchange.slots[index].read)?;
+        Ok(Slot { producer: self, index })
+    }
+
+    fn claim(&self) -> Result<usize> {
+        let Exchange { slots, delivery, changed, .. } = &*self.exchange;
+        let mut state = self.exchange.lock();
+        loop {
+            if state.closed {
+                return Err(Error::RingClosed);
+            }
+            if let Some(unpublished) = self.writing {
+                return Ok(unpublished);
+            }
+            let free = state.free.iter().position(|&slot| Some(slot) != self.published);
+
+            // The copy out of a free slot may be held up behind OpenGL's wait for the display. Rather than queue behind
+            // that, overwrite the oldest frame, once a newer one is finished and can stand in for it.
+            if *delivery == Delivery::Newest
+                && let Some(&(newer, _)) = state.ready.get(1)
+                && !free.map_or(Ok(false), |free| self.queue.is_reached(&slots[state.free[free]].read))?
+            {
+                if !self.queue.is_reached(&slots[newer].written)? {
+                    drop(state);
+                    self.queue.block_until(&slots[newer].written)?;
+                    state = self.exchange.lock();
+                } else if let Some((oldest, _skipped)) = state.ready.pop_front() {
+                    // The user's value is dropped outside the lock.
+                    drop(state);
+                    return Ok(oldest);
+                }
+            } else if let Some(slot) = free.and_then(|free| state.free.remove(free)) {
+                return Ok(slot);
+            } else {
+                state = changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            }
+        }
+    }
+}
+
+impl<C: Content + ?Sized, B: Backend, V> Drop for Producer<C, B, V> {
+    fn drop(&mut self) {
+        self.exchange.close(&self.queue);
+    }
+}
+
+impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Producer<C, B, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Producer").field(&self.exchange.delivery).finish()
+    }
+}
+
+/// A frame that is being written. Unless it is published, nobody sees it.
+#[must_use = "a frame is seen only if it is published"]
+pub struct Slot<'a, C: Content + ?Sized, B: Backend, V = ()> {
+    producer: &'a mut Producer<C, B, V>,
+    index: usize,
+}
+
+impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, B, V> {
+    /// The frame to write. It starts with unspecified contents.
+    pub fn view(&mut self) -> C::View<'_, ReadWrite, B> {
+        self.views().1
+    }
+
+    /// The frame that was published last, if any, and the frame to write.
+    #[allow(clippy::type_complexity)]
+    pub fn views(&mut self) -> (Option<C::View<'_, ReadOnly, B>>, C::View<'_, ReadWrite, B>) {
+        let Producer { queue, exchange, published, .. } = &*self.producer;
+        // SAFETY: only this producer writes slots, through this borrow and on this queue. Its slot is neither the
+        // published one nor within the GL thread's reach, and the queue has waited for the last copy out of it.
+        unsafe {
+            let previous = published.map(|index| C::view(Lent::new(queue, &exchange.slots[index], ReadOnly)));
+            (previous, C::view(Lent::new(queue, &exchange.slots[self.index], ReadWrite)))
+        }
+    }
+
+    /// Offers the frame to the GL thread, with a value such as its step or time. It does not wait for queued work.
+    pub fn publish(self, value: V) -> Result<()> {
+        let Self { producer, index } = self;
+        producer.queue.set_mark(&producer.exchange.slots[index].written)?;
+        (producer.writing, producer.published) = (None, Some(index));
+        producer.exchange.lock().ready.push_back((index, value));
+        producer.exchange.changed.notify_all();
+        Ok(())
+    }
+}
+
+impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Slot<'_, C, B, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Slot").field(&self.index).finish()
+    }
+}
