@@ -1,0 +1,80 @@
+//! A spiral of spirals that zooms for ever, in a million points that never leave the GPU.
+//!
+//! The camera only ever zooms from 1 to 2. Then `double_exponent` doubles every coordinate in the vertex buffer and the
+//! camera starts again, which nobody can see. A kernel of our own spins the small spirals, and takes the points that
+//! have left the picture back towards its centre.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod spiral;
+mod swirl;
+
+use anyhow::Result;
+use common::glow::{self, Glow};
+use common::{Device, Gl, Scene};
+use cugl::{Backend, ReadWrite, Shared, double_exponent};
+use glium::{VertexBuffer, framebuffer::SimpleFrameBuffer, uniform};
+use spiral::{Look, POINTS, Point, REACH};
+use swirl::Swirl;
+
+const OCTAVES_PER_SECOND: f32 = 0.25;
+const RADIANS_PER_SECOND: f32 = 0.6;
+
+struct Demo {
+    points: Shared<VertexBuffer<Point>, Device>,
+    looks: VertexBuffer<Look>,
+    swirl: Swirl,
+    glow: Glow,
+    zoom: f32,
+    doublings: u64,
+}
+
+impl Scene for Demo {
+    const NAME: &str = "demo";
+    const FRAMES: u64 = 10;
+
+    fn new(gl: &Gl, device: &Device) -> Result<Self> {
+        let (points, looks) = spiral::scatter();
+        let mut points = device.share(VertexBuffer::new(gl, &points)?)?;
+        points.set_gl_writes(false);
+        Ok(Self {
+            points,
+            looks: VertexBuffer::new(gl, &looks)?,
+            swirl: Swirl::new(device)?,
+            glow: Glow::new(gl, include_str!("spiral.vert"))?,
+            zoom: 1.0,
+            doublings: 0,
+        })
+    }
+
+    fn advance(&mut self, seconds: f32) -> Result<()> {
+        self.zoom *= (OCTAVES_PER_SECOND * seconds).exp2();
+
+        let mut mapped = self.points.map(ReadWrite)?;
+        if self.zoom >= 2.0 {
+            double_exponent(mapped.view().reinterpret::<f32>()?)?;
+            self.zoom /= 2.0;
+            self.doublings += 1;
+        }
+        self.swirl.run(mapped.view().reinterpret()?, RADIANS_PER_SECOND * seconds, REACH / self.zoom)?;
+        Ok(mapped.unmap()?)
+    }
+
+    fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
+        let uniforms = uniform! { zoom: self.zoom, reach: REACH, fit: glow::fit(target), gain: glow::area(target) };
+        self.glow.draw(target, (self.points.gl(), &self.looks), 2.5, &uniforms)
+    }
+
+    fn status(&self) -> String {
+        format!("{POINTS} points, zoom 2^{}", self.doublings)
+    }
+}
+
+fn main() -> Result<()> {
+    #[cfg(feature = "cuda")]
+    // SAFETY: no other thread has started.
+    unsafe {
+        cugl::prefer_nvidia_gpu()
+    };
+    common::run::<Demo>()
+}
