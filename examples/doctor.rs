@@ -1,0 +1,29 @@
+//! Says what works on this host and what to change. Exits with 1 if a buffer's round trip fails.
+//!
+//! It examines a window's GL context where there is a display, since that may be on another GPU than a headless one.
+
+use std::process::ExitCode;
+
+use cugl::{Headless, Report};
+use glium::backend::glutin::SimpleWindowBuilder;
+use glium::winit::{event_loop::EventLoop, window::Window};
+
+fn main() -> anyhow::Result<ExitCode> {
+    #[cfg(feature = "cuda")]
+    // SAFETY: no other thread has started.
+    unsafe {
+        cugl::prefer_nvidia_gpu()
+    };
+    env_logger::init();
+
+    let (context, report) = match EventLoop::new() {
+        Ok(events) => {
+            let hidden = Window::default_attributes().with_visible(false).with_title("cugl doctor");
+            let (_window, display) = SimpleWindowBuilder::new().set_window_builder(hidden).build(&events);
+            ("a window's", Report::new(&display)?)
+        }
+        Err(_) => ("headless, as there is no display", Report::new(&Headless::new()?)?),
+    };
+    println!("GL context   {context}\n{report}");
+    Ok(if report.round_trip.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
