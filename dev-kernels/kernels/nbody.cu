@@ -1,0 +1,34 @@
+// The kernel of examples/nbody, where gravity.rs has its CPU twin.
+
+// The threads in a block.
+constexpr unsigned TILE = 256;
+
+// Bodies have their mass in w. Every thread reads all of `before`, which is why it cannot write there.
+extern "C" __global__ void attract(
+    const float4 *before, float4 *after, float4 *velocities, unsigned len, float softening, float dt
+) {
+    __shared__ float4 tile[TILE];
+    const unsigned i = blockIdx.x * TILE + threadIdx.x;
+    const float4 massless = make_float4(0, 0, 0, 0), body = i < len ? before[i] : massless;
+
+    float3 pull = make_float3(0, 0, 0);
+    for (unsigned start = 0; start < len; start += TILE) {
+        tile[threadIdx.x] = start + threadIdx.x < len ? before[start + threadIdx.x] : massless;
+        __syncthreads();
+#pragma unroll 4
+        for (unsigned j = 0; j < TILE; j++) {
+            const float4 other = tile[j];
+            const float x = other.x - body.x, y = other.y - body.y, z = other.z - body.z;
+            const float nearness = rsqrtf(x * x + y * y + z * z + softening * softening);
+            const float strength = other.w * nearness * nearness * nearness;
+            pull = make_float3(pull.x + x * strength, pull.y + y * strength, pull.z + z * strength);
+        }
+        __syncthreads();
+    }
+    if (i >= len) return;
+
+    float4 v = velocities[i];
+    v = make_float4(v.x + pull.x * dt, v.y + pull.y * dt, v.z + pull.z * dt, v.w);
+    velocities[i] = v;
+    after[i] = make_float4(body.x + v.x * dt, body.y + v.y * dt, body.z + v.z * dt, body.w);
+}

@@ -1,0 +1,54 @@
+//! The bodies as they start: two discs of stars, each around a heavy core.
+
+use std::f32::consts::TAU;
+
+use bytemuck::{Pod, Zeroable};
+use fastrand::Rng;
+
+use crate::gravity::SOFTENING;
+
+const CORE_MASS: f32 = 1.0;
+const DISC_MASS: f32 = 0.15;
+const DISC_RADIUS: f32 = 1.1;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Body {
+    position: [f32; 3],
+    mass: f32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Motion {
+    velocity: [f32; 3],
+    /// Where the star was born: its sign is the galaxy, and its size the share of the disc's radius.
+    origin: f32,
+}
+
+glium::implement_vertex!(Body, position, mass);
+glium::implement_vertex!(Motion, velocity, origin);
+
+pub fn approaching(bodies: usize) -> (Vec<Body>, Vec<Motion>) {
+    let mut rng = Rng::with_seed(1);
+    let each = bodies / 2;
+    (0..bodies)
+        .map(|index| {
+            let (side, tilt) = if index < each { (1.0, 0.2f32) } else { (-1.0, -0.7) };
+            let (share, mass) =
+                if index % each == 0 { (0.0, CORE_MASS) } else { (0.05 + 0.95 * rng.f32(), DISC_MASS / each as f32) };
+
+            // A circular orbit around the core and the stars further in.
+            let (radius, angle) = (share * DISC_RADIUS, TAU * rng.f32());
+            let speed = radius * ((CORE_MASS + DISC_MASS * share) / radius.hypot(SOFTENING).powi(3)).sqrt();
+            let in_disc = |length: f32, angle: f32, [x, y]: [f32; 2]| {
+                let (across, along) = (length * angle.sin(), length * angle.cos());
+                [side * x + along, side * y + across * tilt.cos(), across * tilt.sin()]
+            };
+            let mut position = in_disc(radius, angle, [1.0, -1.7]);
+            position[2] += 0.06 * share * (rng.f32() - 0.5);
+            let velocity = in_disc(speed, angle + TAU / 4.0, [0.14, 0.37]);
+            (Body { position, mass }, Motion { velocity, origin: side * share })
+        })
+        .unzip()
+}

@@ -1,0 +1,78 @@
+//! Two galaxies collide, with every star pulling on every other.
+//!
+//! A step reads all the old positions while it writes the new ones, so there are two buffers that swap roles. They are
+//! mapped together, each with its own access, because a hand-over costs about the same for three buffers as for one.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod galaxies;
+mod gravity;
+
+use anyhow::Result;
+use common::glow::{self, Glow};
+use common::{Device, Gl, Scene, device::ON_GPU};
+use cugl::{Backend, ReadOnly, ReadWrite, Shared, WriteDiscard};
+use galaxies::{Body, Motion};
+use glium::{VertexBuffer, framebuffer::SimpleFrameBuffer, uniform};
+use gravity::Gravity;
+
+const BODIES: usize = if ON_GPU { 65536 } else { 3072 };
+
+/// A longer step would throw stars out of the galaxies' cores.
+const LONGEST_STEP: f32 = 1.0 / 30.0;
+
+struct Nbody {
+    current: Shared<VertexBuffer<Body>, Device>,
+    next: Shared<VertexBuffer<Body>, Device>,
+    motions: Shared<VertexBuffer<Motion>, Device>,
+    device: Device,
+    gravity: Gravity,
+    glow: Glow,
+}
+
+impl Scene for Nbody {
+    const NAME: &str = "nbody";
+    const FRAMES: u64 = 480;
+
+    fn new(gl: &Gl, device: &Device) -> Result<Self> {
+        let (bodies, motions) = galaxies::approaching(BODIES);
+        Ok(Self {
+            current: device.share(VertexBuffer::new(gl, &bodies)?)?,
+            next: device.share(VertexBuffer::empty(gl, BODIES)?)?,
+            motions: device.share(VertexBuffer::new(gl, &motions)?)?,
+            device: device.clone(),
+            gravity: Gravity::new(device)?,
+            glow: Glow::new(gl, include_str!("star.vert"))?,
+        })
+    }
+
+    fn advance(&mut self, seconds: f32) -> Result<()> {
+        let batch = (self.current.with(ReadOnly), self.next.with(WriteDiscard), self.motions.with(ReadWrite));
+        let mut mapped = self.device.map(batch)?;
+        let (before, after, motions) = mapped.view();
+        let dt = seconds.min(LONGEST_STEP);
+        self.gravity.step(before.reinterpret()?, after.reinterpret()?, motions.reinterpret()?, dt)?;
+        mapped.unmap()?;
+
+        std::mem::swap(&mut self.current, &mut self.next);
+        Ok(())
+    }
+
+    fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
+        let uniforms = uniform! { fit: glow::fit(target), gain: glow::area(target) / (BODIES as f32).powf(0.8) };
+        self.glow.draw(target, (self.current.gl(), self.motions.gl()), 3.0, &uniforms)
+    }
+
+    fn status(&self) -> String {
+        format!("{BODIES} bodies")
+    }
+}
+
+fn main() -> Result<()> {
+    #[cfg(feature = "cuda")]
+    // SAFETY: no other thread has started.
+    unsafe {
+        cugl::prefer_nvidia_gpu()
+    };
+    common::run::<Nbody>()
+}
