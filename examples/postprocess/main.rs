@@ -1,0 +1,87 @@
+//! OpenGL draws a sea of lamps into a texture, CUDA blurs that into another as a tilted lens would, and OpenGL shows it.
+//!
+//! The kernel reads through a texture object and writes through a surface object. Both textures are RGBA16F, so a lamp
+//! can be bright enough to spread into a disc, and both follow the size of the window.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod lamps;
+mod lens;
+
+use anyhow::Result;
+use common::pass::{Pass, smooth};
+use common::{Device, Gl, Scene, device::ON_GPU};
+use cugl::{Backend, Format, ReadOnly, Shared, WriteDiscard};
+use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, uniform};
+use lamps::Lamps;
+use lens::Lens;
+
+/// How many of the window's pixels a texel is wide.
+const COARSENESS: u32 = if ON_GPU { 1 } else { 2 };
+
+const SHOW: &str = "
+    uniform sampler2D blurred;
+    vec3 shade(vec2 at) { return expose(texture(blurred, at).rgb); }";
+
+struct Postprocess {
+    sharp: Shared<Texture2d, Device>,
+    blurred: Shared<Texture2d, Device>,
+    device: Device,
+    lamps: Lamps,
+    lens: Lens,
+    show: Pass,
+    time: f32,
+}
+
+impl Scene for Postprocess {
+    const NAME: &str = "postprocess";
+    const FRAMES: u64 = 10;
+
+    fn new(gl: &Gl, device: &Device) -> Result<Self> {
+        Ok(Self {
+            sharp: device.texture(Format::Rgba16F, (0, 0))?,
+            blurred: device.texture(Format::Rgba16F, (0, 0))?,
+            device: device.clone(),
+            lamps: Lamps::new(gl)?,
+            lens: Lens::new(device)?,
+            show: Pass::new(gl, SHOW)?,
+            time: 0.0,
+        })
+    }
+
+    fn advance(&mut self, seconds: f32) -> Result<()> {
+        self.time += seconds;
+        Ok(())
+    }
+
+    fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
+        // A resize to the same size does nothing, so there is no need to watch for a change.
+        let (width, height) = target.get_dimensions();
+        let size = (width.div_ceil(COARSENESS), height.div_ceil(COARSENESS));
+        self.sharp.resize_discard(size)?;
+        self.blurred.resize_discard(size)?;
+
+        self.lamps.draw(&mut self.sharp.gl().as_surface(), self.time)?;
+
+        let mut mapped = self.device.map((self.sharp.with(ReadOnly), self.blurred.with(WriteDiscard)))?;
+        let (sharp, blurred) = mapped.view();
+        self.lens.defocus(sharp, blurred)?;
+        mapped.unmap()?;
+
+        self.show.draw(target, &uniform! { blurred: smooth(self.blurred.gl()) })
+    }
+
+    fn status(&self) -> String {
+        let [width, height, _] = self.blurred.size();
+        format!("{width}x{height} texels")
+    }
+}
+
+fn main() -> Result<()> {
+    #[cfg(feature = "cuda")]
+    // SAFETY: no other thread has started.
+    unsafe {
+        cugl::prefer_nvidia_gpu()
+    };
+    common::run::<Postprocess>()
+}
