@@ -1,0 +1,100 @@
+//! A reaction-diffusion field steps flat out on its own thread, behind a window that shows it 60 times a second.
+//!
+//! `Ring::newest` joins the two. The simulation has no GL context and never waits for the window, and the window takes
+//! the newest finished step and skips the rest. So even off screen, the picture depends on how fast the machine is.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod reaction;
+mod worker;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use common::pass::{Pass, smooth};
+use common::{Device, Gl, Scene, device::ON_GPU, rate::Rate};
+use cugl::{Backend, Format, Producer, Ring, Texels};
+use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, uniform};
+use reaction::Reaction;
+use worker::Worker;
+
+const FIELD: (u32, u32) = if ON_GPU { (768, 432) } else { (320, 180) };
+
+/// Publishes steps, each with its number, until the ring is dropped.
+fn simulate(mut producer: Producer<Texels, Device, u64>, reaction: &Reaction, paused: &AtomicBool) -> Result<()> {
+    let mut running = Duration::ZERO;
+    for step in 0.. {
+        while paused.load(Relaxed) {
+            thread::park();
+        }
+        let start = Instant::now();
+        let mut slot = match producer.begin() {
+            Err(cugl::Error::RingClosed) => break,
+            slot => slot?,
+        };
+        match slot.views() {
+            (Some(before), after) => reaction.step(before, after, running)?,
+            (None, mut first) => first.copy_from_slice(&reaction::seed(FIELD))?,
+        }
+        slot.publish(step)?;
+        running += start.elapsed();
+    }
+    Ok(())
+}
+
+struct Simulation {
+    // Dropped before the worker, whose loop that ends.
+    ring: Ring<Texture2d, Device, u64>,
+    worker: Worker,
+    relief: Pass,
+    step: u64,
+    rate: Rate,
+}
+
+impl Scene for Simulation {
+    const NAME: &str = "simulation";
+    const FRAMES: u64 = 240;
+    const PERIOD: Duration = Duration::from_nanos(1_000_000_000 / 60);
+
+    fn new(gl: &Gl, device: &Device) -> Result<Self> {
+        let (relief, reaction) = (Pass::new(gl, include_str!("relief.glsl"))?, Reaction::new(device)?);
+        let (producer, ring) = Ring::newest(device.texture(Format::Rg32F, FIELD)?)?;
+        let worker = Worker::spawn(move |paused| simulate(producer, &reaction, paused));
+        ring.wait(1, Duration::MAX)?;
+        Ok(Self { ring, worker, relief, step: 0, rate: Rate::starting_at(0) })
+    }
+
+    fn advance(&mut self, _: f32) -> Result<()> {
+        if let Some((_, &step)) = self.ring.take()?.next() {
+            self.step = step;
+        }
+        self.rate.update(self.step);
+        if self.ring.is_finished() { self.worker.join() } else { Ok(()) }
+    }
+
+    fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
+        let Some((field, _)) = self.ring.current() else { return Ok(()) };
+        let (width, height) = target.get_dimensions();
+        self.relief.draw(target, &uniform! { field: smooth(field), size: [width as f32, height as f32] })
+    }
+
+    fn status(&self) -> String {
+        format!("{:.0} steps/s, step {}", self.rate.per_second(), self.step)
+    }
+
+    fn set_paused(&mut self, paused: bool) {
+        self.worker.set_paused(paused);
+        self.rate = Rate::starting_at(self.step);
+    }
+}
+
+fn main() -> Result<()> {
+    #[cfg(feature = "cuda")]
+    // SAFETY: no other thread has started.
+    unsafe {
+        cugl::prefer_nvidia_gpu()
+    };
+    common::run::<Simulation>()
+}
