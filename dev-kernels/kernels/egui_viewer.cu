@@ -1,0 +1,39 @@
+// The kernel of examples/egui_viewer, where julia.rs has its CPU twin.
+
+constexpr int ITERATIONS = 400;
+
+// The colour of a point: dark within the Julia set of `c`, and otherwise by how long its orbit takes to escape.
+__device__ float3 color(float x, float y, float2 c) {
+#pragma unroll 1
+    for (int i = 0; i < ITERATIONS; i++) {
+        const float square = x * x + y * y;
+        if (square > 256.0f) {
+            const float time = fmaxf(i + 4.0f - __log2f(__log2f(square)), 0.0f);
+            const float hue = 0.42f * sqrtf(time), glow = time / (time + 14.0f);
+            const auto wave = [&](float shift) { return glow * (0.55f + 0.45f * __cosf(hue + shift)); };
+            return make_float3(wave(1.9f), wave(2.6f), wave(3.5f));
+        }
+        const float next_x = x * x - y * y + c.x;
+        y = 2 * x * y + c.y;
+        x = next_x;
+    }
+    return make_float3(0, 0, 0);
+}
+
+// Adds one sample, at `jitter` within each pixel, to means that have `samples` of them.
+extern "C" __global__ void refine(
+    float3 *means, unsigned width, unsigned height, unsigned samples,
+    float jitter_x, float jitter_y, float pixel, float c_x, float c_y
+) {
+    const unsigned x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= width || y >= height) return;
+
+    const float3 sample =
+        color((x + jitter_x - 0.5f * width) * pixel, (y + jitter_y - 0.5f * height) * pixel, make_float2(c_x, c_y));
+    float3 &mean = means[y * width + x];
+    const float3 old = samples ? mean : sample;
+    const float share = 1.0f / (samples + 1);
+    mean = make_float3(
+        old.x + (sample.x - old.x) * share, old.y + (sample.y - old.y) * share, old.z + (sample.z - old.z) * share
+    );
+}

@@ -1,0 +1,92 @@
+//! Launches the kernel in `dev-kernels/kernels/egui_viewer.cu`, or does the same on the CPU.
+
+use anyhow::Result;
+#[cfg(feature = "cuda")]
+use cugl::cust::{launch, module::Module};
+use cugl::{Native, ReadWrite, View};
+
+use crate::common::Device;
+
+const ITERATIONS: u32 = 400;
+
+/// What the sliders choose.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Settings {
+    /// Where the Julia set's constant is, in radians around the outside of the Mandelbrot set's cardioid.
+    pub shape: f32,
+    pub zoom: f32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { shape: 2.87, zoom: 1.0 }
+    }
+}
+
+impl Settings {
+    fn constant(self) -> [f32; 2] {
+        const OUTSIDE: f32 = 1.02;
+        let (x, y) = (0.5 * OUTSIDE * self.shape.cos(), 0.5 * OUTSIDE * self.shape.sin());
+        [x - (x * x - y * y), y - 2.0 * x * y]
+    }
+}
+
+pub struct Julia {
+    #[cfg(feature = "cuda")]
+    module: Module,
+}
+
+impl Julia {
+    pub fn new(_device: &Device) -> Result<Self> {
+        Ok(Self {
+            #[cfg(feature = "cuda")]
+            module: dev_kernels::EGUI_VIEWER.load(|ptx| _device.load_ptx(ptx))?,
+        })
+    }
+
+    /// Adds a sample to each pixel's mean of `samples` colours. The view has the picture's shape, and is not empty.
+    pub fn refine(&self, means: View<'_, [f32; 3], ReadWrite, Device>, samples: u32, settings: Settings) -> Result<()> {
+        let [width, height, _] = means.shape().map(|side| side as u32);
+        let pixel = 3.9 / (settings.zoom * (width as f32).hypot(height as f32));
+        let [c_x, c_y] = settings.constant();
+        // The inverse powers of the plastic number spread the samples evenly over a pixel.
+        let [jitter_x, jitter_y] = [0.754_877_7, 0.569_840_3].map(|step| (0.5 + step * samples as f32).fract());
+        match means.native() {
+            #[cfg(feature = "cuda")]
+            Native::Cuda(mut means) => {
+                let (module, stream, grid) = (&self.module, means.stream(), (width.div_ceil(16), height.div_ceil(16)));
+                let means = means.as_mut_ptr()?;
+                // SAFETY: `refine` takes `width * height` `float3`s, three `unsigned`s and five `float`s.
+                unsafe {
+                    launch!(module.refine<<<grid, (16, 16), 0, stream>>>(
+                        means, width, height, samples, jitter_x, jitter_y, pixel, c_x, c_y
+                    ))
+                }?;
+            }
+            Native::Cpu(mut means) => {
+                for (index, mean) in (0..).zip(means.as_mut_slice()?) {
+                    let x = ((index % width) as f32 + jitter_x - 0.5 * width as f32) * pixel;
+                    let y = ((index / width) as f32 + jitter_y - 0.5 * height as f32) * pixel;
+                    let sample = color(x, y, [c_x, c_y]);
+                    let old = if samples == 0 { sample } else { *mean };
+                    *mean = std::array::from_fn(|i| old[i] + (sample[i] - old[i]) / (samples + 1) as f32);
+                }
+            }
+            other => unimplemented!("{other:?}"),
+        }
+        Ok(())
+    }
+}
+
+fn color(mut x: f32, mut y: f32, [c_x, c_y]: [f32; 2]) -> [f32; 3] {
+    for iteration in 0..ITERATIONS {
+        let square = x * x + y * y;
+        if square > 256.0 {
+            let time = (iteration as f32 + 4.0 - square.log2().log2()).max(0.0);
+            let (hue, glow) = (0.42 * time.sqrt(), time / (time + 14.0));
+            return [1.9, 2.6, 3.5].map(|shift| glow * (0.55 + 0.45 * (hue + shift).cos()));
+        }
+        (x, y) = (x * x - y * y + c_x, 2.0 * x * y + c_y);
+    }
+    [0.0; 3]
+}
