@@ -1,0 +1,218 @@
+//! Sharing each of glium's buffers, drawing from them, and resizing.
+
+use cugl::{Backend, Error, Format, Kind, MapFlags, ReadOnly, ReadWrite, Resizable, WriteDiscard};
+use glium::buffer::{Buffer, BufferMode, BufferType};
+use glium::index::{DrawCommandsIndicesBuffer, DrawCommandsNoIndicesBuffer, PrimitiveType::Points};
+use glium::uniforms::{EmptyUniforms, UniformBuffer};
+use glium::{GlObject, IndexBuffer, Surface, Texture2d, VertexBuffer, pixel_buffer::PixelBuffer};
+
+use crate::raw_gl;
+use crate::rig::{Rig, Vertex};
+
+on_every_backend!(
+    every_buffer_type_round_trips,
+    every_storage_mode_keeps_its_contents,
+    gl_draws_what_the_backend_wrote,
+    the_backend_sees_what_a_shader_wrote,
+    resizing_keeps_and_zeroes,
+    a_failed_resize_leaves_the_buffer_whole,
+    a_refused_object_comes_back_and_sharing_goes_on,
+    resources_describe_themselves,
+    a_prefix_is_all_that_is_sent,
+    nothing_is_fetched_that_gl_never_writes,
+);
+
+/// Writes `value` through the backend, resizes, and expects `read` to see it through glium.
+fn round_trip<T, G>(rig: &Rig<impl Backend>, buffer: G, value: T, read: impl Fn(&G) -> Vec<T>)
+where
+    T: bytemuck::Pod + PartialEq + std::fmt::Debug,
+    G: Resizable<Content = [T], Size = usize>,
+{
+    let mut shared = rig.device.share(buffer).unwrap();
+    shared.map(WriteDiscard).unwrap().view().fill(value).unwrap();
+    assert_eq!(read(shared.gl()), [value; 2]);
+    shared.resize(3).unwrap();
+    assert_eq!(shared.map(ReadOnly).unwrap().view().to_vec().unwrap(), [value, value, T::zeroed()]);
+    assert_eq!(read(&shared.into_gl()), [value, value, T::zeroed()]);
+}
+
+fn every_buffer_type_round_trips(rig: &Rig<impl Backend>) {
+    let gl = &rig.gl;
+    let plain = Buffer::empty_array(gl, BufferType::ShaderStorageBuffer, 2, BufferMode::Default).unwrap();
+    round_trip(rig, plain, 7u64, |it| it.read().unwrap());
+    round_trip(rig, VertexBuffer::empty(gl, 2).unwrap(), Vertex { position: [1.0, 2.0] }, |it| it.read().unwrap());
+    round_trip(rig, IndexBuffer::empty(gl, Points, 2).unwrap(), 0x0102u16, |it| it.read().unwrap());
+    round_trip(rig, UniformBuffer::<[f32]>::empty_unsized(gl, 8).unwrap(), 1.5, |it| it.read().unwrap());
+    let pixels = PixelBuffer::<(u8, u8, u8)>::new_empty(gl, 2);
+    round_trip(rig, pixels, [1, 2, 3], |it| it.read().unwrap().into_iter().map(Into::into).collect());
+    round_trip(rig, DrawCommandsNoIndicesBuffer::empty(gl, 2).unwrap(), [1, 2, 3, 4], |it| {
+        it.read().unwrap().iter().map(|c| [c.count, c.instance_count, c.first_index, c.base_instance]).collect()
+    });
+    round_trip(rig, DrawCommandsIndicesBuffer::empty(gl, 2).unwrap(), [1, 2, 3, 4, 5], |it| {
+        let commands = it.read().unwrap();
+        commands.iter().map(|c| [c.count, c.instance_count, c.first_index, c.base_vertex, c.base_instance]).collect()
+    });
+
+    let mut block = rig.device.share(UniformBuffer::new(gl, [1u32, 2]).unwrap()).unwrap();
+    block.map(ReadWrite).unwrap().view().reinterpret::<u32>().unwrap().slice(1..).unwrap().fill(9).unwrap();
+    assert_eq!(block.gl().read().unwrap(), [1, 9]);
+}
+
+fn every_storage_mode_keeps_its_contents(rig: &Rig<impl Backend>) {
+    for mode in [BufferMode::Default, BufferMode::Dynamic, BufferMode::Immutable] {
+        for len in [3, 700_001] {
+            let mut values: Vec<u32> = (0..len).collect();
+            let mut shared =
+                rig.device.share(Buffer::new(&rig.gl, &values[..], BufferType::ArrayBuffer, mode).unwrap()).unwrap();
+            shared.map(ReadWrite).unwrap().view().slice(1..2).unwrap().fill(77).unwrap();
+            values[1] = 77;
+            assert!(shared.gl().read().unwrap() == values, "{mode:?} {len}");
+            if mode != BufferMode::Immutable {
+                assert!(raw_gl::read_buffer(&rig.raw, shared.info().name, values.len()) == values, "{mode:?} {len}");
+            }
+
+            values.reverse();
+            shared.gl().write(&values);
+            assert!(shared.map(ReadOnly).unwrap().view().to_vec().unwrap() == values, "{mode:?} {len}");
+            let again = rig.device.share(shared.into_gl()).unwrap().into_gl();
+            assert!(again.read().unwrap() == values, "{mode:?} {len}");
+        }
+    }
+}
+
+fn gl_draws_what_the_backend_wrote(rig: &Rig<impl Backend>) {
+    let (gl, device) = (&rig.gl, &rig.device);
+    let vertex = "#version 330\nin vec2 position; void main() { gl_Position = vec4(position, 0, 1); }";
+    let fragment = "#version 330\nout vec4 color; void main() { color = vec4(1); }";
+    let program = glium::Program::from_source(gl, vertex, fragment, None).unwrap();
+    let mut target = device.texture::<Texture2d>(Format::R8, (4, 1)).unwrap();
+    let mut lit = |vertices: glium::vertex::VertexBufferSlice<Vertex>, indices: glium::index::IndicesSource| {
+        let mut surface = target.gl().as_surface();
+        surface.clear_color(0.0, 0.0, 0.0, 0.0);
+        surface.draw(vertices, indices, &program, &EmptyUniforms, &Default::default()).unwrap();
+        target.map(ReadOnly).unwrap().view().to_vec::<u8>().unwrap()
+    };
+
+    let mut points = device.share(VertexBuffer::<Vertex>::empty(gl, 4).unwrap()).unwrap();
+    let mut indices = device.share(IndexBuffer::<u32>::empty(gl, Points, 2).unwrap()).unwrap();
+    let mut commands = device.share(DrawCommandsNoIndicesBuffer::empty(gl, 1).unwrap()).unwrap();
+    let mut mapped =
+        device.map((points.with(WriteDiscard), indices.with(WriteDiscard), commands.with(WriteDiscard))).unwrap();
+    let (vertices, mut order, mut command) = mapped.view();
+    for (mut part, x) in vertices.chunks(1).unwrap().zip([-0.75, -0.25, 0.25, 0.75]) {
+        part.fill(Vertex { position: [x, 0.0] }).unwrap();
+    }
+    order.copy_from_slice(&[0, 3]).unwrap();
+    command.fill([1, 1, 2, 0]).unwrap();
+    mapped.unmap().unwrap();
+
+    let unindexed = || glium::index::NoIndices(Points).into();
+    assert_eq!(lit(points.gl().slice(1..3).unwrap(), unindexed()), [0, 255, 255, 0]);
+    assert_eq!(lit(points.gl().slice(..).unwrap(), indices.gl().into()), [255, 0, 0, 255]);
+    assert_eq!(lit(points.gl().slice(..).unwrap(), commands.gl().with_primitive_type(Points)), [0, 0, 255, 0]);
+    points.resize(2).unwrap();
+    assert_eq!(lit(points.gl().slice(..).unwrap(), unindexed()), [255, 255, 0, 0]);
+}
+
+fn the_backend_sees_what_a_shader_wrote(rig: &Rig<impl Backend>) {
+    let source = "#version 430\nlayout(local_size_x = 1) in; layout(std430) buffer Data { uint values[]; };
+        void main() { values[gl_GlobalInvocationID.x] += gl_GlobalInvocationID.x; }";
+    let shader = glium::program::ComputeShader::from_source(&rig.gl, source).unwrap();
+    let mut buffer = rig.device.buffer_zeroed::<u32>(4).unwrap();
+    buffer.map(WriteDiscard).unwrap().view().fill(10).unwrap();
+    shader.execute(glium::uniform! { Data: buffer.gl() }, 4, 1, 1);
+    assert_eq!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap(), [10, 11, 12, 13]);
+}
+
+fn resizing_keeps_and_zeroes(rig: &Rig<impl Backend>) {
+    let mut buffer = rig.device.buffer_from_slice(&[1u8, 2, 3]).unwrap();
+    let before = buffer.info();
+    buffer.resize(3).unwrap();
+    buffer.resize_discard(3).unwrap();
+    assert_eq!(buffer.info(), before);
+
+    for expected in [&[1, 2, 3, 0, 0][..], &[1, 2], &[], &[0; 7]] {
+        buffer.resize(expected.len()).unwrap();
+        assert_eq!(buffer.gl().read().unwrap(), expected);
+        assert_eq!(buffer.map(ReadWrite).unwrap().view().to_vec().unwrap(), expected);
+    }
+    buffer.gl().write(&[9; 7]);
+    buffer.resize_discard(8).unwrap();
+    assert_eq!((buffer.gl().read().unwrap(), buffer.id()), (vec![0; 8], before.id));
+    assert_eq!(rig.device.resources(), [buffer.info()]);
+}
+
+fn a_failed_resize_leaves_the_buffer_whole(rig: &Rig<impl Backend>) {
+    let mut buffer = rig.device.buffer_from_slice(&[1u32, 2]).unwrap();
+    assert_fails!(buffer.resize(usize::MAX), Error::Overflow { .. });
+    assert_fails!(buffer.resize(1 << 29), Error::TooLarge { .. }, "2147483648");
+    assert_fails!(rig.device.buffer_zeroed::<u8>(1 << 31), Error::TooLarge { .. });
+    assert_eq!(buffer.map(ReadWrite).unwrap().view().to_vec().unwrap(), [1, 2]);
+}
+
+/// Field case 2.
+fn a_refused_object_comes_back_and_sharing_goes_on(rig: &Rig<impl Backend>) {
+    let mut earlier = rig.device.buffer_from_slice(&[1f32]).unwrap();
+    let persistent = Buffer::new(&rig.gl, &[5u32][..], BufferType::ArrayBuffer, BufferMode::Persistent).unwrap();
+    let (error, persistent) = rig.device.try_share(persistent).unwrap_err();
+    assert!(matches!(error, Error::MappedByGl { .. }), "{error}");
+    assert_eq!(persistent.read().unwrap(), [5]);
+
+    let mut still_mapped = Buffer::new(&rig.gl, &[5u32][..], BufferType::ArrayBuffer, BufferMode::Default).unwrap();
+    std::mem::forget(still_mapped.map());
+    assert_fails!(rig.device.share(still_mapped), Error::MappedByGl { .. });
+
+    cugl::double_exponent(earlier.map(ReadWrite).unwrap().view()).unwrap();
+    assert_eq!(earlier.gl().read().unwrap(), [2.0]);
+    assert_eq!(rig.device.buffer_from_slice(&[3u8]).unwrap().gl().read().unwrap(), [3]);
+}
+
+fn resources_describe_themselves(rig: &Rig<impl Backend>) {
+    let device = &rig.device;
+    let (mut first, twin) = (device.buffer_zeroed::<u32>(3).unwrap(), device.buffer_zeroed::<u32>(3).unwrap());
+    let texture = device.texture_with_levels::<Texture2d>(Format::Rg8, (4, 2), 2).unwrap();
+    first.set_label("positions");
+    first.set_default_flags(MapFlags::ReadOnly);
+    assert!(first != twin && first != texture && first.id() == first.info().id);
+
+    let (info, name) = (first.info(), first.gl().get_id());
+    assert_eq!((info.name, info.kind, info.bytes, info.mapped), (name, Kind::Buffer, 12, false));
+    assert_eq!((info.default_flags, info.label.as_deref(), info.mirror), (MapFlags::ReadOnly, Some("positions"), None));
+    assert_eq!(device.resources(), [info, twin.info(), texture.info()]);
+    assert_eq!(device.clone().total_bytes(), 12 + 12 + 16 + 4);
+    assert_eq!(device.find(Kind::Texture2d, texture.gl().get_id()), Some(texture.info()));
+
+    let mut mapped = first.map_default().unwrap();
+    assert!(device.find(Kind::Buffer, name).unwrap().mapped);
+    assert_fails!(mapped.view().fill(1), Error::Access { .. }, "\"positions\"", "cudaGLMapFlagsReadOnly");
+    drop(mapped);
+    drop(first);
+    assert_eq!((device.find(Kind::Buffer, name), device.resources().len()), (None, 2));
+}
+
+fn a_prefix_is_all_that_is_sent(rig: &Rig<impl Backend>) {
+    let mut texture = rig.device.texture::<Texture2d>(Format::R8, (1, 1)).unwrap();
+    let mut buffer = rig.device.buffer_from_slice(&[1u32; 4]).unwrap();
+    let mut mapped = rig.device.map((texture.with(ReadOnly), buffer.with(ReadWrite))).unwrap();
+    mapped.view().1.fill(2).unwrap();
+    assert_fails!(mapped.wrote_prefix(0, 1), Error::InvalidArgument { .. });
+    assert_fails!(mapped.wrote_prefix(2, 1), Error::InvalidArgument { .. });
+    assert_fails!(mapped.wrote_prefix(1, 5), Error::OutOfBounds { .. }, "0..5", "0..4");
+    mapped.wrote_prefix(1, 3).unwrap();
+    mapped.unmap().unwrap();
+    assert_eq!(buffer.gl().read().unwrap(), [2, 2, 2, if rig.copies { 1 } else { 2 }]);
+}
+
+fn nothing_is_fetched_that_gl_never_writes(rig: &Rig<impl Backend>) {
+    let mut buffer = rig.device.buffer_from_slice(&[1u32]).unwrap();
+    buffer.set_gl_writes(false);
+    assert_eq!(buffer.map(ReadWrite).unwrap().view().to_vec().unwrap(), [1]);
+
+    // Breaking the promise is the only way to see that no copy is made.
+    buffer.gl().write(&[2]);
+    assert_eq!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap(), [if rig.copies { 1 } else { 2 }]);
+    buffer.set_gl_writes(false);
+    assert_eq!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap(), [2]);
+    buffer.resize(2).unwrap();
+    assert_eq!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap(), [2, 0]);
+}

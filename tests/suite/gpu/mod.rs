@@ -1,0 +1,63 @@
+//! What only CUDA can show.
+
+use cugl::{Access, Cuda, View, cust};
+
+/// Makes a test for each transport out of each `fn(&Rig<Cuda>)`.
+macro_rules! on_both_transports {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            on_gpu!($test: direct, staged);
+        }
+    )+};
+}
+
+#[cfg(feature = "cudarc")]
+mod cudarc;
+mod failures;
+mod hosts;
+mod kernels;
+mod ordering;
+mod soak;
+mod surfaces;
+
+/// About a millisecond of a GPU's clock.
+const MILLISECOND: i64 = 2_000_000;
+
+fn kernels(cuda: &Cuda) -> cust::module::Module {
+    dev_kernels::TESTING.load(|ptx| cuda.load_ptx(ptx)).unwrap()
+}
+
+/// Queues a kernel that idles for `cycles` and then writes `stamp` to the `len` words at `address`.
+///
+/// # Safety
+/// The words stay valid until it has run.
+unsafe fn stamp_at(
+    module: &cust::module::Module,
+    stream: &cust::stream::Stream,
+    address: u64,
+    len: usize,
+    stamp: u32,
+    cycles: i64,
+) {
+    use cust::launch;
+    // SAFETY: these are the kernel's parameters, and the caller vouches for the words.
+    unsafe { launch!(module.slow_stamp<<<8, 128, 0, stream>>>(address, len, stamp, cycles)) }.unwrap();
+}
+
+fn stamp_slowly(module: &cust::module::Module, view: &View<u32, impl Access, Cuda>, stamp: u32, cycles: i64) {
+    // SAFETY: the view is valid for work on its stream.
+    unsafe { stamp_at(module, view.stream(), view.address(), view.len(), stamp, cycles) }
+}
+
+/// Runs `test` in a process of its own, with these variables set. `name` is the calling test's path in the suite.
+fn isolated(name: &str, variables: &[(&str, &str)], test: impl FnOnce()) {
+    const CHILD: &str = "CUGL_ISOLATED_TEST";
+    if std::env::var_os(CHILD).is_some() {
+        return test();
+    }
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    let output =
+        command.args(["--ignored", "--exact", name]).env(CHILD, "1").envs(variables.iter().copied()).output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && text.contains(" 1 passed"), "{text}");
+}

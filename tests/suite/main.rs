@@ -1,0 +1,57 @@
+//! The conformance suite, which runs on every backend and transport, and the tests that only a GPU can run.
+//!
+//! Slow tests have `soak` in their names, those that start a process of their own `isolated`, and those that need
+//! OpenGL on Mesa beside CUDA `foreign_gl`. Some measure free GPU memory, so run them with `--test-threads 1`.
+
+/// Makes a test for each backend out of each `fn(&Rig<impl Backend>)`.
+macro_rules! on_every_backend {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn cpu() {
+                super::$test(&crate::rig::cpu());
+            }
+
+            #[cfg(feature = "cuda")]
+            on_gpu!($test: direct, cuda_storage, staged);
+        }
+    )+};
+}
+
+#[cfg(feature = "cuda")]
+macro_rules! on_gpu {
+    ($test:ident: $($rig:ident),+) => {$(
+        #[test]
+        #[ignore = "needs an NVIDIA GPU"]
+        fn $rig() {
+            super::$test(&crate::rig::$rig());
+        }
+    )+};
+}
+
+/// Asserts that a result is an error of this pattern, whose message has each of the given parts.
+macro_rules! assert_fails {
+    ($result:expr, $pattern:pat $(, $part:expr)* $(,)?) => {{
+        let error = $result.map(drop).expect_err("this should fail");
+        assert!(matches!(error, $pattern), "{error:?}");
+        $(assert!(error.to_string().contains($part), "{:?} is not in: {error}", $part);)*
+    }};
+}
+
+mod batches;
+mod buffers;
+mod formats;
+#[cfg(feature = "cuda")]
+mod gpu;
+mod host;
+mod images;
+mod lifecycle;
+mod model;
+mod raw_gl;
+mod raw_names;
+mod regions;
+mod report;
+mod rig;
+mod ring;
+mod show;
+mod views;

@@ -1,0 +1,233 @@
+//! Seeded random operations on real resources, beside the same operations on plain `Vec`s.
+
+use cugl::{Backend, Format, ImageView, MapFlags, Shared, View};
+use fastrand::Rng;
+use glium::buffer::{Buffer, BufferMode, BufferType};
+use glium::texture::UnsignedTexture2d;
+
+use crate::raw_gl::{self, Picture};
+use crate::rig::Rig;
+
+on_every_backend!(a_few_thousand_operations_agree);
+
+fn a_few_thousand_operations_agree(rig: &Rig<impl Backend>) {
+    (0..2).for_each(|seed| run(rig, seed, 2500));
+}
+
+/// A million operations in all.
+#[cfg(feature = "cuda")]
+mod soak {
+    fn agrees(rig: &crate::rig::Rig<cugl::Cuda>) {
+        super::run(rig, 7, 333_334);
+    }
+
+    mod agrees {
+        on_gpu!(agrees: direct, cuda_storage, staged);
+    }
+}
+
+/// What a resource should hold. `None` is a value that a discarding map left unspecified.
+type Model = Vec<Option<u32>>;
+
+struct Entry<G, B: Backend> {
+    shared: Shared<G, B>,
+    model: Model,
+    gl_writes: bool,
+}
+
+struct World<'a, B: Backend> {
+    rig: &'a Rig<B>,
+    rng: Rng,
+    buffers: Vec<Entry<Buffer<[u32]>, B>>,
+    textures: Vec<Entry<UnsignedTexture2d, B>>,
+}
+
+#[track_caller]
+fn agree(found: &[u32], model: &[Option<u32>]) {
+    assert_eq!(found.len(), model.len());
+    let wrong =
+        found.iter().zip(model).position(|(found, expected)| expected.is_some_and(|expected| expected != *found));
+    assert_eq!(wrong.map(|at| (at, found[at], model[at])), None);
+}
+
+fn noise(rng: &mut Rng, len: usize) -> Vec<u32> {
+    (0..len).map(|_| rng.u32(..)).collect()
+}
+
+fn known(values: &[u32]) -> Model {
+    values.iter().copied().map(Some).collect()
+}
+
+fn run<B: Backend>(rig: &Rig<B>, seed: u64, operations: usize) {
+    let mut world = World { rig, rng: Rng::with_seed(seed), buffers: Vec::new(), textures: Vec::new() };
+    let mut done = 0;
+    while done < operations {
+        done += match world.rng.u8(..20) {
+            0..6 => world.hand_over(),
+            6..14 => world.change_a_buffer(),
+            _ => world.change_a_texture(),
+        };
+    }
+    assert_eq!(rig.device.resources().len(), world.buffers.len() + world.textures.len());
+}
+
+/// Each method returns how many operations it made.
+impl<B: Backend> World<'_, B> {
+    fn change_a_buffer(&mut self) -> usize {
+        let Self { rig, rng, buffers, .. } = self;
+        let (index, len) = (rng.usize(..6), [0, rng.usize(..8), rng.usize(..300), rng.usize(..3000)][rng.usize(..4)]);
+        let Some(Entry { shared, model, gl_writes }) = buffers.get_mut(index) else {
+            let values = noise(rng, len);
+            let shared = match rng.bool() {
+                true => rig.device.buffer_from_slice(&values),
+                false => rig
+                    .device
+                    .share(Buffer::new(&rig.gl, &values[..], BufferType::ArrayBuffer, BufferMode::Default).unwrap()),
+            };
+            buffers.push(Entry { shared: shared.unwrap(), model: known(&values), gl_writes: true });
+            return 1;
+        };
+        match rng.u8(..20) {
+            0 => drop(buffers.swap_remove(index)),
+            1 => {
+                let Entry { shared, model, .. } = buffers.swap_remove(index);
+                let buffer = shared.into_gl();
+                agree(&buffer.read().unwrap(), &model);
+                buffers.push(Entry { shared: rig.device.share(buffer).unwrap(), model, gl_writes: true });
+            }
+            2 => {
+                shared.resize(len).unwrap();
+                model.resize(len, Some(0));
+            }
+            3 if len != model.len() => {
+                shared.resize_discard(len).unwrap();
+                *model = vec![Some(0); len];
+            }
+            4 => {
+                *gl_writes = !*gl_writes;
+                shared.set_gl_writes(*gl_writes);
+            }
+            5..11 if *gl_writes && !model.is_empty() => {
+                let start = if rng.bool() { 0 } else { rng.usize(..model.len()) };
+                let values = noise(rng, model.len() - start);
+                shared.gl().slice(start..).unwrap().write(&values);
+                model[start..].copy_from_slice(&known(&values));
+            }
+            11..14 if !model.is_empty() => {
+                agree(&raw_gl::read_buffer(&rig.raw, glium::GlObject::get_id(shared.gl()), model.len()), model)
+            }
+            _ => agree(&shared.gl().read().unwrap(), model),
+        }
+        1
+    }
+
+    fn change_a_texture(&mut self) -> usize {
+        let Self { rig, rng, textures, .. } = self;
+        let (index, (width, height)) = (rng.usize(..3), (rng.u32(..20), rng.u32(..20)));
+        let Some(Entry { shared, model, .. }) = textures.get_mut(index) else {
+            let shared = rig.device.texture(Format::R32Ui, (width, height)).unwrap();
+            textures.push(Entry { shared, model: vec![Some(0); (width * height) as usize], gl_writes: true });
+            return 1;
+        };
+        let picture = |shared: &Shared<UnsignedTexture2d, B>| Picture {
+            name: glium::GlObject::get_id(shared.gl()),
+            kind: shared.info().kind,
+            format: Format::R32Ui,
+            size: shared.size(),
+        };
+        match rng.u8(..12) {
+            0 => drop(textures.swap_remove(index)),
+            choice if choice == 1 || model.is_empty() => {
+                let [old_width, old_height, _] = shared.size();
+                let kept =
+                    |x, y| if x < old_width && y < old_height { model[(x + y * old_width) as usize] } else { Some(0) };
+                *model = (0..width * height).map(|at| kept(at % width, at / width)).collect();
+                shared.resize((width, height)).unwrap();
+            }
+            2..6 => {
+                let values = noise(rng, model.len());
+                picture(shared).write(&rig.raw, 0, bytemuck::cast_slice(&values));
+                *model = known(&values);
+            }
+            _ => agree(&bytemuck::pod_collect_to_vec(&picture(shared).read(&rig.raw, 0)), model),
+        }
+        1
+    }
+
+    /// Maps some resources, each with any flags, works on their views, and then unmaps, drops or forgets the guard.
+    fn hand_over(&mut self) -> usize {
+        fn choose<'a, G: cugl::Shareable, B: Backend>(
+            rng: &mut Rng,
+            entries: &'a mut [Entry<G, B>],
+        ) -> (Vec<cugl::Loan<'a, G, MapFlags, B>>, Vec<&'a mut Model>) {
+            let chosen = entries.iter_mut().filter_map(|Entry { shared, model, .. }| {
+                let flags = MapFlags::try_from(rng.u32(..6)).ok()?;
+                if flags == MapFlags::WriteDiscard {
+                    model.fill(None);
+                }
+                Some((shared.with(flags), model))
+            });
+            chosen.unzip()
+        }
+
+        let Self { rig, rng, buffers, textures } = self;
+        let ((buffers, buffer_models), (textures, texture_models)) = (choose(rng, buffers), choose(rng, textures));
+        let operations = 2 + buffers.len() + textures.len();
+        let mut mapped = rig.device.map((buffers, textures)).unwrap();
+        let (views, images) = mapped.view();
+        let written: Vec<_> =
+            views.into_iter().zip(buffer_models).map(|(view, model)| use_view(rng, view, model)).collect();
+        images.into_iter().zip(texture_models).for_each(|(image, model)| use_image(rng, image, model));
+        for (position, end) in written.into_iter().enumerate().filter(|_| rng.bool()) {
+            mapped.wrote_prefix(position, end).unwrap();
+        }
+        match rng.u8(..8) {
+            0 => std::mem::forget(mapped),
+            1 => drop(mapped),
+            _ => mapped.unmap().unwrap(),
+        }
+        operations
+    }
+}
+
+/// Checks the view, tries to write some of it, and returns where the write ended.
+fn use_view(rng: &mut Rng, view: View<u32, MapFlags, impl Backend>, model: &mut Model) -> usize {
+    let flags = view.flags();
+    match view.to_vec() {
+        Ok(found) => agree(&found, model),
+        Err(error) => assert_eq!(flags, MapFlags::WriteDiscard, "{error}"),
+    }
+    let end = if rng.bool() { model.len() } else { rng.usize(..=model.len()) };
+    let start = if rng.bool() { 0 } else { rng.usize(..=end) };
+    let (mut part, mut values) = (view.slice(start..end).unwrap(), known(&noise(rng, end - start)));
+    let outcome = match rng.u8(..3) {
+        0 if flags != MapFlags::WriteDiscard => {
+            let twice =
+                |bits: u32| if f32::from_bits(bits).is_nan() { bits } else { (f32::from_bits(bits) * 2.0).to_bits() };
+            values = model[start..end].iter().map(|value| value.map(twice)).collect();
+            cugl::double_exponent(part.reinterpret().unwrap())
+        }
+        1 => {
+            let value = rng.u32(..);
+            values.fill(Some(value));
+            part.fill(value)
+        }
+        _ => part.copy_from_slice(&values.iter().flatten().copied().collect::<Vec<_>>()),
+    };
+    assert_eq!(outcome.is_ok(), flags != MapFlags::ReadOnly, "{outcome:?}");
+    if outcome.is_ok() {
+        model[start..end].copy_from_slice(&values);
+    }
+    end
+}
+
+fn use_image(rng: &mut Rng, mut image: ImageView<MapFlags, impl Backend>, model: &mut Model) {
+    if image.flags() != MapFlags::WriteDiscard {
+        agree(&image.to_vec().unwrap(), model);
+    }
+    if image.flags() != MapFlags::ReadOnly && rng.u8(..4) > 0 {
+        let values = noise(rng, model.len());
+        image.copy_from_slice(&values).unwrap();
+        *model = known(&values);
+    }
+}

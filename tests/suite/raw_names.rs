@@ -1,0 +1,183 @@
+//! Backends without glium, on names that somebody else owns.
+
+use cugl::{
+    Backend, Error, Format, Headless, Kind, RawBuffer, RawContext, RawImage, ReadOnly, ReadWrite, Shared, WriteDiscard,
+};
+use glow::HasContext;
+
+use crate::raw_gl::{self, Picture};
+use crate::rig::{Rig, logged};
+
+on_every_backend!(
+    each_bad_name_has_its_own_error,
+    a_buffer_follows_its_owner,
+    a_texture_follows_its_owner,
+    the_error_names_the_context_that_is_needed,
+    gl_state_is_left_as_found,
+);
+
+fn share_buffer<B: Backend>(device: &B, name: u32) -> cugl::Result<Shared<RawBuffer<u32>, B>> {
+    // SAFETY: these tests leave a buffer alone while it is mapped, and reshare it after giving it storage.
+    device.share(unsafe { RawBuffer::new(name) })
+}
+
+fn share_texture<B: Backend>(device: &B, name: u32) -> cugl::Result<Shared<RawImage, B>> {
+    // SAFETY: as above.
+    device.share(unsafe { RawImage::texture(name) })
+}
+
+/// Field case 16.
+fn each_bad_name_has_its_own_error(rig: &Rig<impl Backend>) {
+    let (gl, device) = (&rig.raw, &rig.without_glium());
+    assert_fails!(share_buffer(device, 0), Error::ZeroName);
+    assert_fails!(share_texture(device, 0), Error::ZeroName);
+    assert_fails!(share_texture(device, 4321), Error::NoSuchObject { .. }, "texture 4321");
+    assert_fails!(device.buffer_zeroed::<u8>(1), Error::NeedsGlium);
+
+    let name = raw_gl::buffer(gl);
+    assert_fails!(share_buffer(device, name), Error::NoStorage { kind: Kind::Buffer, .. });
+    raw_gl::buffer_data(gl, name, &[1, 2, 3]);
+    // SAFETY: it is never mapped.
+    assert_fails!(device.share(unsafe { RawBuffer::<u64>::new(name) }), Error::Reinterpret { bytes: 12, size: 8, .. });
+    let mut shared = share_buffer(device, name).unwrap();
+    assert_fails!(share_buffer(device, name), Error::AlreadyShared { .. });
+    raw_gl::delete_buffer(gl, name);
+    assert_fails!(shared.map(ReadOnly), Error::NoSuchObject { .. }, "deleted");
+    assert_fails!(shared.reshare(), Error::NoSuchObject { .. });
+    shared.unregister().unwrap();
+    assert_fails!(share_buffer(device, name), Error::NoSuchObject { .. });
+
+    // SAFETY: the context is current.
+    let texture = unsafe { gl.create_named_texture(glow::TEXTURE_2D) }.unwrap().0.get();
+    assert_fails!(share_texture(device, texture), Error::NoStorage { kind: Kind::Texture2d, .. });
+    let renderbuffer = Picture::new(gl, Kind::Renderbuffer, Format::R8, [0, 0, 1], 1);
+    assert_fails!(device.share(renderbuffer.raw()), Error::NoStorage { kind: Kind::Renderbuffer, .. });
+}
+
+/// Field case 16.
+fn a_buffer_follows_its_owner(rig: &Rig<impl Backend>) {
+    let (gl, name) = (&rig.raw, raw_gl::buffer(&rig.raw));
+    raw_gl::buffer_data(gl, name, &[1, 2]);
+    let mut shared = share_buffer(&rig.without_glium(), name).unwrap();
+    let id = shared.id();
+    assert_eq!(shared.map(ReadOnly).unwrap().view().to_vec().unwrap(), [1, 2]);
+
+    raw_gl::buffer_data(gl, name, &[3, 4, 5]);
+    assert_fails!(shared.map(ReadOnly), Error::StorageChanged { .. }, "8 bytes", "12 bytes", "reshare");
+    shared.reshare().unwrap();
+    shared.map(ReadWrite).unwrap().view().slice(2..).unwrap().fill(9).unwrap();
+    assert_eq!((shared.id(), shared.len(), shared.gl().name()), (id, 3, name));
+    shared.unregister().unwrap();
+    assert_eq!(raw_gl::read_buffer(gl, name, 3), [3, 4, 9]);
+}
+
+fn a_texture_follows_its_owner(rig: &Rig<impl Backend>) {
+    let gl = &rig.raw;
+    // SAFETY: the context is current.
+    let name = unsafe { gl.create_texture() }.unwrap().0.get();
+    raw_gl::respecify(gl, name, glow::RGBA8, [2, 2]);
+    let mut shared = share_texture(&rig.without_glium(), name).unwrap();
+
+    raw_gl::respecify(gl, name, glow::RGBA, [3, 1]);
+    assert_fails!(shared.map(ReadOnly), Error::StorageChanged { .. }, "2 x 2", "3 x 1");
+    shared.reshare().unwrap();
+    shared.map(WriteDiscard).unwrap().view().copy_from_slice(&[[5u8; 4]; 3]).unwrap();
+    drop(shared);
+    assert_eq!(Picture { name, kind: Kind::Texture2d, format: Format::Rgba8, size: [3, 1, 1] }.read(gl, 0), [5; 12]);
+}
+
+/// Field case 5, for contexts that cugl cannot make current.
+fn the_error_names_the_context_that_is_needed(rig: &Rig<impl Backend>) {
+    let name = raw_gl::buffer(&rig.raw);
+    raw_gl::buffer_data(&rig.raw, name, &[1]);
+    let mut shared = share_buffer(&rig.without_glium(), name).unwrap();
+    let mut mapped = shared.map(ReadWrite).unwrap();
+    mapped.view().fill(2).unwrap();
+
+    let second = Headless::new().unwrap();
+    assert_fails!(mapped.unmap(), Error::WrongContext { current: 1.., .. }, "needs OpenGL context 0x");
+    drop(second);
+    assert_fails!(shared.map(ReadOnly), Error::WrongContext { current: 0, .. });
+    // SAFETY: it fails before it uses the loader.
+    assert_fails!(unsafe { RawContext::new(|name| rig.gl.get_proc_address(name)) }, Error::NoContext);
+
+    rig.make_current();
+    assert_eq!(raw_gl::read_buffer(&rig.raw, shared.gl().name(), 1), [2]);
+    let _third = Headless::new().unwrap();
+    let complaints = logged(|| drop(shared));
+    assert!(complaints.len() == 1 && complaints[0].contains("needs OpenGL context"), "{complaints:?}");
+}
+
+fn gl_state_is_left_as_found(rig: &Rig<impl Backend>) {
+    use glow::*;
+    let gl = &rig.raw;
+    let stores = [
+        (PACK_ALIGNMENT, 8),
+        (PACK_ROW_LENGTH, 50),
+        (PACK_IMAGE_HEIGHT, 9),
+        (PACK_SKIP_PIXELS, 1),
+        (PACK_SKIP_ROWS, 2),
+        (PACK_SKIP_IMAGES, 3),
+        (PACK_SWAP_BYTES, 1),
+        (UNPACK_ALIGNMENT, 8),
+        (UNPACK_ROW_LENGTH, 60),
+        (UNPACK_IMAGE_HEIGHT, 7),
+        (UNPACK_SKIP_PIXELS, 3),
+        (UNPACK_SKIP_ROWS, 2),
+        (UNPACK_SKIP_IMAGES, 1),
+        (UNPACK_SWAP_BYTES, 1),
+    ];
+    let targets = [ARRAY_BUFFER, COPY_READ_BUFFER, COPY_WRITE_BUFFER, PIXEL_PACK_BUFFER, PIXEL_UNPACK_BUFFER];
+    let bindings = [
+        ARRAY_BUFFER_BINDING,
+        COPY_READ_BUFFER_BINDING,
+        COPY_WRITE_BUFFER_BINDING,
+        PIXEL_PACK_BUFFER_BINDING,
+        PIXEL_UNPACK_BUFFER_BINDING,
+        TEXTURE_BINDING_2D,
+        TEXTURE_BINDING_3D,
+        ACTIVE_TEXTURE,
+        RENDERBUFFER_BINDING,
+        READ_FRAMEBUFFER_BINDING,
+        DRAW_FRAMEBUFFER_BINDING,
+    ];
+    let pictures = [(Kind::Texture3d, [3, 3, 2]), (Kind::Renderbuffer, [3, 6, 1])]
+        .map(|(kind, size)| Picture::new(gl, kind, Format::R16, size, 1));
+    let texels: Vec<u16> = (1..=18).collect();
+    pictures.iter().for_each(|picture| picture.write(gl, 0, bytemuck::cast_slice(&texels)));
+    let name = raw_gl::buffer(gl);
+    raw_gl::buffer_data(gl, name, &[1]);
+
+    // SAFETY: the context is current, and nothing here takes a pointer.
+    let (set, state) = unsafe {
+        gl.bind_texture(TEXTURE_2D, gl.create_texture().ok());
+        let set = |hostile: bool| {
+            stores.into_iter().for_each(|(name, value)| {
+                gl.pixel_store_i32(name, if hostile { value } else { i32::from(value == 8) })
+            });
+            targets.into_iter().for_each(|target| gl.bind_buffer(target, gl.create_buffer().ok().filter(|_| hostile)));
+        };
+        (set, || {
+            (
+                stores.map(|(name, _)| gl.get_parameter_i32(name)),
+                bindings.map(|name| gl.get_parameter_i32(name)),
+                gl.get_error(),
+            )
+        })
+    };
+    set(true);
+    let before = state();
+    let device = rig.without_glium();
+    share_buffer(&device, name).unwrap().map(ReadWrite).unwrap().view().fill(2).unwrap();
+    let reversed: Vec<u16> = texels.iter().rev().copied().collect();
+    for picture in pictures {
+        let mut shared = device.share(picture.raw()).unwrap();
+        let mut mapped = shared.map(ReadWrite).unwrap();
+        assert_eq!(mapped.view().to_vec::<u16>().unwrap(), texels);
+        mapped.view().copy_from_slice(&reversed).unwrap();
+    }
+    assert_eq!(state(), before);
+
+    set(false);
+    pictures.iter().for_each(|picture| assert_eq!(picture.read(gl, 0), bytemuck::cast_slice::<u16, u8>(&reversed)));
+}
