@@ -1,4 +1,4 @@
-//! OpenGL draws a sea of lamps into a texture, CUDA blurs that into another as a tilted lens would, and OpenGL shows it.
+//! OpenGL draws a sea of lamps into a texture, CUDA blurs that into another like a tilted lens, and OpenGL shows it.
 //!
 //! The kernel reads through a texture object and writes through a surface object. Both textures are RGBA16F, so a lamp
 //! can be bright enough to spread into a disc, and both follow the size of the window.
