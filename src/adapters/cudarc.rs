@@ -10,6 +10,13 @@ use crate::api::{Cuda, View};
 use crate::cuda::Stream;
 use crate::error::{Error, Result};
 
+/// cudarc's own slices and views. Its pointer traits are safe to implement, so they prove nothing about an address.
+trait CudarcMemory {}
+
+impl<T> CudarcMemory for CudaSlice<T> {}
+impl<T> CudarcMemory for CudaView<'_, T> {}
+impl<T> CudarcMemory for CudaViewMut<'_, T> {}
+
 /// Our stream and one of cudarc's, in the same context.
 struct Pair<'a> {
     ours: &'a Stream,
@@ -71,7 +78,7 @@ impl<T> Drop for Disguise<'_, T> {
 /// cudarc must be on the backend's device: `CudaContext::new(cuda.device().ordinal)`. None of these block the thread.
 impl<T: Pod, A: Access> View<'_, T, A, Cuda> {
     /// Copies in a cudarc slice or view of the same length, in the order of both streams.
-    pub fn copy_from_cudarc(&mut self, source: &impl DevicePtr<T>) -> Result<()>
+    pub fn copy_from_cudarc(&mut self, source: &(impl DevicePtr<T> + CudarcMemory)) -> Result<()>
     where
         A: Writable,
     {
@@ -83,7 +90,7 @@ impl<T: Pod, A: Access> View<'_, T, A, Cuda> {
     }
 
     /// Copies the elements to a cudarc slice or view of the same length, in the order of both streams.
-    pub fn copy_to_cudarc(&self, target: &mut impl DevicePtrMut<T>) -> Result<()>
+    pub fn copy_to_cudarc(&self, target: &mut (impl DevicePtrMut<T> + CudarcMemory)) -> Result<()>
     where
         A: Readable,
     {
