@@ -1,0 +1,143 @@
+//! Kernels against copies of the same number of bytes, timed on the GPU.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use cugl::cust::{launch, memory::DeviceBuffer};
+use cugl::{ArrayLayout, Backend, ColorMap, Cpu, Cuda, Format, ReadWrite, Sample, Style, Transport, View};
+use cugl::{double_exponent, half::f16, show};
+use glium::Texture2d;
+
+use crate::by_hand;
+use crate::results::{Results, Target};
+use crate::rig::{GIB, MIB, Rig, UHD, alternate, check, doubled, gpu_time, random_word};
+
+pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
+    let (cuda, stream) = (&rig.cuda, rig.cuda.stream());
+    let plain = DeviceBuffer::<u8>::zeroed(3 * GIB)?;
+    let start = plain.as_device_ptr().as_raw();
+    let (from, to) = (start + GIB as u64, start + 2 * GIB as u64);
+    // SAFETY: here and below, the ranges are distinct parts of `plain`, which outlives every timing.
+    unsafe { rig.randomise(stream, from, GIB) }?;
+    // SAFETY: as above.
+    let copy = |bytes| gpu_time(stream, 20, || unsafe { by_hand::copy(stream, to, from, bytes) });
+
+    let mut compare = |key, target, mut view: View<f32, ReadWrite, Cuda>| -> Result<()> {
+        let mut double = || {
+            // SAFETY: the memory is the view's.
+            unsafe { rig.randomise(stream, view.address(), view.len() * 4) }?;
+            let seconds = gpu_time(stream, 20, || Ok(double_exponent(view.reborrow())?))?;
+            check(view.len(), doubled(21), |range| Ok(view.reborrow().slice(range)?.reinterpret()?.to_vec()?))?;
+            Ok(seconds)
+        };
+        let [copy, ours] = alternate(7, [&mut || copy(GIB), &mut double])?;
+        let rate = |seconds| 2.0 * GIB as f64 / seconds / 1e9;
+        results.figure(key, copy / ours, target, format!("{:.0} GB/s against {:.0} GB/s", rate(ours), rate(copy)));
+        Ok(())
+    };
+    compare("kernel_vs_copy", Target::AtLeast(0.98), cuda.buffer_zeroed(GIB / 4)?.map(ReadWrite)?.view())?;
+    let in_gl = Cuda::builder().storage_threshold(usize::MAX).build(&rig.gl)?;
+    let mut buffer = in_gl.buffer_zeroed::<f32>(GIB / 4)?;
+    let mut mapped = buffer.map(ReadWrite)?;
+    mapped.stream().synchronize()?;
+    // SAFETY: the mapping is idle on its own stream, and outlives the timing.
+    let view = unsafe { View::from_raw_parts(stream, mapped.view().address(), GIB / 4, ReadWrite) }?;
+    compare("gl_storage_kernel_vs_copy", Target::None, view)?;
+    mapped.unmap()?;
+    // SAFETY: as for the copies.
+    let first_gib = || unsafe { View::from_raw_parts(stream, start, GIB / 4, ReadWrite) };
+    compare("plain_kernel_vs_copy", Target::AtLeast(0.98), first_gib()?)?;
+    compare("misaligned_kernel_vs_copy", Target::AtLeast(0.95), first_gib()?.slice(1..)?)?;
+
+    let mut shown = Vec::new();
+    shown.extend(show_arrays(rig, &copy, |word| word as u8)?);
+    shown.extend(show_arrays(rig, &copy, |word| f16::from_f32(f32::from_bits(word) - 1.0))?);
+    shown.extend(show_arrays(rig, &copy, |word| f32::from_bits(word) - 1.0)?);
+    let detail: Vec<_> = shown.iter().map(|(name, ratio)| format!("{name} {ratio:.2}")).collect();
+    let worst = shown.iter().map(|&(_, ratio)| ratio).fold(f64::INFINITY, f64::min);
+    results.figure("show_vs_copy", worst, Target::AtLeast(0.5), format!("the worst of {}", detail.join(", ")));
+
+    results.speedup("texture_storage_gain", texture_storage(rig)?, Target::None);
+    results.speedup("cpu_kernel_vs_memcpy", on_cpu(rig)?, Target::None);
+    Ok(())
+}
+
+/// For each layout, the bandwidth of `show`, in bytes read and written, over that of `copy` moving as many.
+fn show_arrays<T: Sample>(
+    rig: &Rig,
+    copy: &impl Fn(usize) -> Result<f64>,
+    sample: impl Fn(u32) -> T,
+) -> Result<Vec<(String, f64)>> {
+    let (width, height, style) = (UHD.0 as usize, UHD.1 as usize, Style::new().color_map(ColorMap::viridis()));
+    let samples: Vec<T> = (0..width * height * 4).map(|index| sample(random_word(index))).collect();
+    let (mut source, mut picture) =
+        (rig.cuda.buffer_from_slice(&samples)?, rig.cuda.texture::<Texture2d>(Format::Rgba8, UHD)?);
+    let mut mapped = rig.cuda.map((source.with(ReadWrite), picture.with(ReadWrite)))?;
+    let (source, mut target) = mapped.view();
+
+    let cpu = Cpu::new(&rig.gl)?;
+    let (mut twin_source, mut twin_row) =
+        (cpu.buffer_from_slice(&samples)?, cpu.texture::<Texture2d>(Format::Rgba8, (UHD.0, 1))?);
+    let mut twin = cpu.map((twin_source.with(cugl::ReadOnly), twin_row.with(ReadWrite)))?;
+    let (twin_source, mut twin_row) = twin.view();
+
+    let mut ratios = Vec::new();
+    for (channels, planar) in [(1, false), (3, false), (4, false), (3, true), (4, true)] {
+        let strides = if planar { [1, width, width * height] } else { [channels, width * channels, 1] };
+        let layout = |rows| ArrayLayout::strided([width, rows, channels], strides);
+        let mut ours = || gpu_time(rig.cuda.stream(), 20, || Ok(show(&source, layout(height), &mut target, &style)?));
+        let [copy, ours] =
+            alternate(5, [&mut || copy(width * height * (channels * size_of::<T>() + 4) / 2), &mut ours])?;
+
+        show(&twin_source, layout(1), &mut twin_row, &style)?;
+        ensure!(target.to_vec::<[u8; 4]>()?[..width] == twin_row.to_vec::<[u8; 4]>()?, "`show` differs from its twin");
+        let name = std::any::type_name::<T>().rsplit(':').next().unwrap_or_default();
+        ratios.push((format!("{name}x{channels}{}", if planar { " planar" } else { "" }), copy / ours));
+    }
+    Ok(ratios)
+}
+
+/// One kernel on an RGBA32F image that OpenGL allocated, and on one that CUDA did.
+fn texture_storage(rig: &Rig) -> Result<[f64; 2]> {
+    let texels: Vec<f32> = (0..(UHD.0 * UHD.1 * 4) as usize).map(|index| f32::from_bits(random_word(index))).collect();
+    let (texels, negate) = (bytemuck::cast_slice::<f32, [f32; 4]>(&texels), rig.testing.get_function("negate")?);
+    let time = |transport| -> Result<f64> {
+        let mut texture =
+            Cuda::builder().transport(transport).build(&rig.gl)?.texture::<Texture2d>(Format::Rgba32F, UHD)?;
+        let mut mapped = texture.map(ReadWrite)?;
+        let mut image = mapped.view();
+        image.copy_from_slice(texels)?;
+        let (stream, surface) = (image.stream(), image.surface()?);
+        let grid = (UHD.0 / 32, UHD.1 / 8);
+        // SAFETY: the grid is exactly the image.
+        let launch = || Ok(unsafe { launch!(negate<<<grid, (32, 8), 0, stream>>>(surface)) }?);
+        let seconds = gpu_time(stream, 20, launch)?;
+        ensure!(
+            image.to_vec::<[f32; 4]>()?.last() == texels.last().map(|texel| texel.map(|it| -it)).as_ref(),
+            "wrong texels"
+        );
+        Ok(seconds)
+    };
+    alternate(3, [&mut || time(Transport::Direct), &mut || time(Transport::Staged)])
+}
+
+/// `memcpy` and the CPU kernel, on 256 MiB.
+fn on_cpu(rig: &Rig) -> Result<[f64; 2]> {
+    let words: Vec<u32> = (0..64 * MIB).map(random_word).collect();
+    let (mut copied, mut buffer) = (vec![1; words.len()], Cpu::new(&rig.gl)?.buffer_from_slice(&words)?);
+    let mut mapped = buffer.map(ReadWrite)?;
+    let timed = |work: &mut dyn FnMut() -> cugl::Result<()>| {
+        let start = Instant::now();
+        Ok(work().map(|()| start.elapsed().as_secs_f64())?)
+    };
+    let mut memcpy = || {
+        std::hint::black_box(&mut copied).copy_from_slice(&words);
+        Ok(())
+    };
+    let times = alternate(
+        7,
+        [&mut || timed(&mut memcpy), &mut || timed(&mut || double_exponent(mapped.view().reinterpret()?))],
+    )?;
+    check(words.len(), doubled(8), |range| Ok(mapped.view().slice(range)?.to_vec()?))?;
+    Ok(times)
+}

@@ -1,0 +1,60 @@
+//! cugl against the same driver calls written by hand. docs/performance.md explains each figure.
+//!
+//! The sides of a ratio take turns within one run, on random data, and their results are checked. With OpenGL on another
+//! vendor's driver, only the staged frame is measured.
+
+mod bandwidth;
+mod by_hand;
+mod frames;
+mod memory;
+mod results;
+mod rig;
+mod rings;
+
+use anyhow::Result;
+use clap::Parser;
+use cugl::Transport;
+
+use crate::{results::Results, rig::Rig};
+
+#[derive(Parser)]
+struct Arguments {
+    /// Print one JSON object instead of a table.
+    #[arg(long)]
+    json: bool,
+    /// Run only the groups whose names contain this: memory, bandwidth, frames, rings, staged, scaling.
+    filter: Option<String>,
+    /// Passed by `cargo bench`.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+type Group = fn(&Rig, &mut Results) -> Result<()>;
+
+/// Memory comes first, before the drivers have freed blocks to reuse.
+const GROUPS: [(&str, Group); 6] = [
+    ("memory", memory::measure),
+    ("bandwidth", bandwidth::measure),
+    ("frames", frames::measure),
+    ("rings", rings::measure),
+    ("staged", frames::staged),
+    ("scaling", frames::scaling),
+];
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let rig = Rig::new()?;
+    let mut results = Results::new(&cugl::Report::new(&rig.gl)?, &rig.cuda.device().name);
+    for (name, group) in GROUPS {
+        let possible = name == "staged" || rig.cuda.transport().kind == Transport::Direct;
+        if possible && arguments.filter.as_ref().is_none_or(|filter| name.contains(filter)) {
+            group(&rig, &mut results)?;
+        }
+    }
+    if arguments.json {
+        println!("{:#}", results.json)
+    } else {
+        print!("{}", results.table)
+    }
+    Ok(())
+}

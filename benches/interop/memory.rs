@@ -1,0 +1,100 @@
+//! Memory used for each byte shared, and heap allocations in a frame.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use anyhow::{Context, Result};
+use cugl::{ArrayLayout, Backend, Cuda, Format, ReadWrite, Ring, Shared, Style, Transport, WriteDiscard};
+use glium::buffer::{Buffer, BufferMode, BufferType};
+
+use crate::results::{Results, Target};
+use crate::rig::{GIB, MIB, Rig};
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+// SAFETY: every call goes on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        // SAFETY: as above.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(start, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// Bytes in use on the GPU, and this process's resident bytes.
+fn usage(rig: &Rig) -> Result<[f64; 2]> {
+    rig.finish()?;
+    let (free, total) = cugl::cust::memory::mem_get_info()?;
+    let pages: f64 = std::fs::read_to_string("/proc/self/statm")?.split(' ').nth(1).context("statm")?.parse()?;
+    Ok([(total - free) as f64, pages * 4096.0])
+}
+
+type Bytes = Shared<Buffer<[u8]>, Cuda>;
+
+pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
+    let (cuda, staged) = (&rig.cuda, Cuda::builder().transport(Transport::Staged).build(&rig.gl)?);
+    // Everything is kept to the end, so that no case can reuse what an earlier one freed.
+    let mut kept = vec![cuda.buffer_zeroed::<u8>(1)?, staged.buffer_zeroed(1)?];
+    kept.iter_mut().try_for_each(|buffer| buffer.map(ReadWrite)?.view().fill(1))?;
+    let mut case = |key, target, count: usize, bytes: usize, make: &dyn Fn(usize) -> Result<Bytes>| {
+        let before = usage(rig)?;
+        for _ in 0..count {
+            let mut buffer = make(bytes)?;
+            buffer.map(ReadWrite)?.view().fill(1)?;
+            kept.push(buffer);
+        }
+        let after = usage(rig)?;
+        let [gpu, host] = [0, 1].map(|side| (after[side] - before[side]) / (count * bytes) as f64);
+        results.figure(key, gpu, target, format!("on the GPU, and {host:.3} on the host; {count} of {bytes} bytes"));
+        anyhow::Ok(())
+    };
+
+    // One byte over a granule is the worst case.
+    let (awkward, created) = (64 * MIB + 1, |bytes| Ok(cuda.buffer_zeroed(bytes)?));
+    let values = vec![1u8; awkward];
+    let filled =
+        |_| Ok(cuda.share(Buffer::new(&rig.gl, &values[..], BufferType::ArrayBuffer, BufferMode::Default)?)?);
+    case("memory_per_byte", Target::AtMost(1.05), 1, awkward, &created)?;
+    case("memory_per_byte_1_gib", Target::AtMost(1.05), 1, GIB, &created)?;
+    case("memory_per_byte_small", Target::None, 1024, 64 << 10, &created)?;
+    case("memory_per_byte_staged", Target::None, 1, awkward, &|bytes| Ok(staged.buffer_zeroed(bytes)?))?;
+    case("memory_per_byte_filled", Target::AtMost(1.05), 1, awkward, &filled)?;
+    case("memory_per_byte_filled_more", Target::AtMost(1.05), 8, awkward, &filled)?;
+
+    let most = allocations(rig, cuda)?.max(allocations(rig, &staged)?);
+    let detail = "a batch, both kernels and a ring, on either transport".to_owned();
+    results.figure("allocations_per_frame", most, Target::AtMost(0.0), detail);
+    Ok(())
+}
+
+fn allocations(rig: &Rig, cuda: &Cuda) -> Result<f64> {
+    let (mut buffer, mut texture) =
+        (cuda.buffer_zeroed::<f32>(64)?, cuda.texture::<glium::Texture2d>(Format::Rgba8, (8, 8))?);
+    let ((mut producer, mut ring), style) = (Ring::newest(cuda.buffer_zeroed::<f32>(64)?)?, Style::new());
+    let mut frames = || -> Result<usize> {
+        let before = ALLOCATIONS.load(Relaxed);
+        for _ in 0..100 {
+            let mut mapped = cuda.map((buffer.with(ReadWrite), texture.with(WriteDiscard)))?;
+            let (mut values, mut image) = mapped.view();
+            cugl::double_exponent(values.reborrow())?;
+            cugl::show(&values, ArrayLayout::planar(8, 8, 1), &mut image, &style)?;
+            mapped.unmap()?;
+            producer.begin()?.publish(())?;
+            rig.finish()?;
+            ring.take()?.for_each(drop);
+        }
+        Ok(ALLOCATIONS.load(Relaxed) - before)
+    };
+    frames()?;
+    Ok(frames()? as f64 / 100.0)
+}

@@ -1,0 +1,53 @@
+//! The figures, as a table and as JSON.
+
+use serde_json::{Value, json};
+
+pub enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+    None,
+}
+
+pub struct Results {
+    pub table: String,
+    pub json: Value,
+}
+
+impl Results {
+    pub fn new(report: &cugl::Report, gpu: &str) -> Self {
+        let (renderer, version) = (&report.gl_renderer, &report.gl_version);
+        Self {
+            table: format!("{gpu}; OpenGL {version} on {renderer}\n\n{:<30}{:>9}  target\n", "key", "value"),
+            json: json!({ "gpu": gpu, "gl_renderer": renderer, "gl_version": version, "details": {} }),
+        }
+    }
+
+    pub fn figure(&mut self, key: &str, value: f64, target: Target, detail: String) {
+        let verdict = |sign, bound, met| format!("{sign} {bound} {}", if met { "met" } else { "MISSED" });
+        let verdict = match target {
+            Target::AtLeast(bound) => verdict(">=", bound, value >= bound),
+            Target::AtMost(bound) => verdict("<=", bound, value <= bound),
+            Target::None => String::new(),
+        };
+        self.table += &format!("{key:<30}{value:>9.3}  {verdict:<16}{detail}\n");
+        self.json[key] = value.into();
+        self.json["details"][key] = detail.into();
+    }
+
+    /// How many times faster `ours` is than `baseline`, both in seconds.
+    pub fn speedup(&mut self, key: &str, [baseline, ours]: [f64; 2], target: Target) {
+        self.figure(key, baseline / ours, target, format!("{:.1} us against {:.1} us", ours * 1e6, baseline * 1e6));
+    }
+
+    /// Frame times in seconds, by hand and ours, as `variable` grows.
+    pub fn series(&mut self, key: &str, variable: &str, points: &[(usize, [f64; 2])]) {
+        self.table += &format!("\n{key}\n{variable:>12}{:>14}{:>14}\n", "by hand, us", "cugl, us");
+        let mut rows = Vec::new();
+        for &(at, times) in points {
+            let [by_hand, ours] = times.map(|seconds| (seconds * 1e7).round() / 10.0);
+            self.table += &format!("{at:>12}{by_hand:>14.1}{ours:>14.1}\n");
+            rows.push(json!({ variable: at, "by_hand_us": by_hand, "cugl_us": ours }));
+        }
+        self.json[key] = rows.into();
+    }
+}

@@ -1,0 +1,160 @@
+//! What both sides of every comparison share: the contexts, the kernels, the draw, the clocks and the checks.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use cugl::cust::event::{Event, EventFlags};
+use cugl::cust::function::Function;
+use cugl::cust::{launch, module::Module, stream::Stream};
+use cugl::{Backend, Cuda, Headless, Shared};
+use glium::backend::Facade;
+use glium::index::{NoIndices, PrimitiveType};
+use glium::{Program, Surface, Texture2d, VertexBuffer, uniform};
+
+pub const MIB: usize = 1 << 20;
+pub const GIB: usize = 1 << 30;
+pub const UHD: (u32, u32) = (3840, 2160);
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Point {
+    pub position: [f32; 2],
+}
+glium::implement_vertex!(Point, position);
+
+pub type Points = VertexBuffer<Point>;
+
+pub struct Rig {
+    pub cuda: Cuda,
+    pub gl: Headless,
+    pub testing: &'static Module,
+    /// The library's own doubling kernel, for the baselines to launch.
+    pub double: Function<'static>,
+    program: Program,
+    target: Texture2d,
+    blank: Texture2d,
+}
+
+impl Rig {
+    pub fn new() -> Result<Self> {
+        let gl = Headless::new()?;
+        let cuda = Cuda::new(&gl)?;
+        let testing = Box::leak(Box::new(dev_kernels::TESTING.load(|ptx| cuda.load_ptx(ptx))?));
+        let double = cuda
+            .load_ptx(include_str!(concat!(env!("OUT_DIR"), "/double.ptx")))
+            .or_else(|_| cuda.load_ptx(include_str!("../../kernels/portable/double.ptx")))?;
+        let double = Box::leak(Box::new(double)).get_function("double_exponent")?;
+
+        let vertex = "#version 330\nin vec2 position; void main() { gl_Position = vec4(fract(position), 0, 1); }";
+        let fragment = "#version 330\nuniform sampler2D image; out vec4 color;
+            void main() { color = texelFetch(image, ivec2(0), 0); }";
+        let program = Program::from_source(&gl, vertex, fragment, None)?;
+        let (target, blank) = (Texture2d::empty(&gl, 64, 64)?, Texture2d::empty(&gl, 1, 1)?);
+        Ok(Self { cuda, gl, testing, double, program, target, blank })
+    }
+
+    /// A buffer in OpenGL's own memory.
+    pub fn points(&self, bytes: usize) -> Result<Points> {
+        Ok(Points::empty(&self.gl, bytes / size_of::<Point>())?)
+    }
+
+    pub fn shared_points(&self, bytes: usize) -> Result<Shared<Points, Cuda>> {
+        Ok(self.cuda.share(self.points(bytes)?)?)
+    }
+
+    /// Draws 32 points, which makes OpenGL take the buffer and the image back and costs next to nothing.
+    pub fn draw(&self, points: &Points, image: Option<&Texture2d>) -> Result<()> {
+        let (first, uniforms) =
+            (points.slice(..32).expect("32 points"), uniform! { image: image.unwrap_or(&self.blank) });
+        Ok(self.target.as_surface().draw(
+            first,
+            NoIndices(PrimitiveType::Points),
+            &self.program,
+            &uniforms,
+            &Default::default(),
+        )?)
+    }
+
+    /// Waits for both OpenGL and CUDA.
+    pub fn finish(&self) -> Result<()> {
+        self.gl.get_context().finish();
+        Ok(cugl::cust::context::CurrentContext::synchronize()?)
+    }
+
+    /// Wall-clock seconds for each of `count` frames, from an idle GPU to an idle GPU.
+    pub fn wall_time(&self, count: u32, mut frame: impl FnMut() -> Result<()>) -> Result<f64> {
+        self.finish()?;
+        let start = Instant::now();
+        (0..count).try_for_each(|_| frame())?;
+        self.finish()?;
+        Ok(start.elapsed().as_secs_f64() / f64::from(count))
+    }
+
+    /// Fills device memory with the floats of [`random_word`].
+    ///
+    /// # Safety
+    /// The `bytes` at `address` are writable on `stream`.
+    pub unsafe fn randomise(&self, stream: &Stream, address: u64, bytes: usize) -> Result<()> {
+        let module = self.testing;
+        // SAFETY: the caller vouches for the memory.
+        Ok(unsafe { launch!(module.randomise<<<2048, 256, 0, stream>>>(address, bytes / 4)) }?)
+    }
+}
+
+/// Seconds of the GPU's time for each of `count` runs of `work` on `stream`, after one that is not timed.
+pub fn gpu_time(stream: &Stream, count: u32, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    let (start, end) = (Event::new(EventFlags::DEFAULT)?, Event::new(EventFlags::DEFAULT)?);
+    work()?;
+    start.record(stream)?;
+    (0..count).try_for_each(|_| work())?;
+    end.record(stream)?;
+    end.synchronize()?;
+    Ok(f64::from(end.elapsed_time_f32(&start)?) / 1e3 / f64::from(count))
+}
+
+/// Runs the sides in turn, once to warm up and then `rounds` times, and gives each side's median.
+pub fn alternate<const N: usize>(rounds: usize, mut sides: [&mut dyn FnMut() -> Result<f64>; N]) -> Result<[f64; N]> {
+    let mut times = [const { Vec::new() }; N];
+    for _ in 0..=rounds {
+        for (side, times) in sides.iter_mut().zip(&mut times) {
+            times.push(side()?);
+        }
+    }
+    Ok(times.map(|mut times| {
+        times[1..].sort_by(f64::total_cmp);
+        times[1 + rounds / 2]
+    }))
+}
+
+/// What the `randomise` kernel writes at `index`.
+pub fn random_word(index: usize) -> u32 {
+    let x = (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    0x3f80_0000 | ((x ^ x >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 41) as u32
+}
+
+/// What is at `index` after `randomise` and that many doublings, which must be fewer than 128.
+pub fn doubled(times: u32) -> impl Fn(usize) -> u32 {
+    move |index| random_word(index) + (times << 23)
+}
+
+/// Checks the start, middle and end of `len` words, which `read` fetches by range.
+pub fn check(
+    len: usize,
+    expected: impl Fn(usize) -> u32,
+    mut read: impl FnMut(std::ops::Range<usize>) -> Result<Vec<u32>>,
+) -> Result<()> {
+    for start in [0, (len / 2) & !1, len - 64] {
+        let range = start..start + 64;
+        ensure!(read(range.clone())?.into_iter().eq(range.map(&expected)), "wrong result near word {start} of {len}");
+    }
+    Ok(())
+}
+
+/// [`check`], as OpenGL sees a buffer. It is copied on the GPU first, as a direct read may move it to host memory.
+pub fn check_points(rig: &Rig, points: &Points, expected: impl Fn(usize) -> u32) -> Result<()> {
+    check(points.len() * 2, expected, |words| {
+        let part = rig.points(words.len() * 4)?;
+        points.slice(words.start / 2..words.end / 2).expect("in range").copy_to(&part)?;
+        Ok(bytemuck::pod_collect_to_vec(&part.read()?))
+    })
+}
