@@ -16,8 +16,11 @@ struct Picture {
     unsigned color_map[256];
 };
 
-// Tuned on an H100; src/kernels/show/cuda.rs has the same numbers.
+// Tuned on an H200; src/kernels/show/cuda.rs has the size of the tile that a block covers. An image keeps neighbouring
+// rows together in memory, so a warp stores faster to a few short rows than to one long one.
 constexpr unsigned THREADS = 256;
+constexpr unsigned WARP_HEIGHT = 2;
+constexpr unsigned WARP_WIDTH = 32 / WARP_HEIGHT;
 constexpr unsigned ROWS_PER_THREAD = 8;
 
 // Adding 2^23 leaves a small float's nearest integer in its low bits, and is faster than a conversion.
@@ -62,18 +65,18 @@ __device__ __forceinline__ void show_bytes(const Picture &p) {
     // Threads look up different entries, which is slow in the memory that parameters live in.
     __shared__ unsigned color_map[THREADS];
     if (CHANNELS == 1) {
-        const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
-        color_map[thread] = p.color_map[thread];
+        color_map[threadIdx.x] = p.color_map[threadIdx.x];
         __syncthreads();
     }
-    const unsigned x = blockIdx.x * blockDim.x + threadIdx.x;
-    const unsigned top = (blockIdx.y * blockDim.y + threadIdx.y) * ROWS_PER_THREAD;
+    const unsigned warp = (blockIdx.x * THREADS + threadIdx.x) / 32, lane = threadIdx.x % 32;
+    const unsigned x = warp * WARP_WIDTH + lane % WARP_WIDTH;
+    const unsigned top = blockIdx.y * WARP_HEIGHT * ROWS_PER_THREAD + lane / WARP_WIDTH;
     if (x >= p.width) return;
 
     float4 samples[ROWS_PER_THREAD];
 #pragma unroll
     for (unsigned row = 0; row < ROWS_PER_THREAD; ++row) {
-        samples[row] = fetch(p, x, min(top + row, p.height - 1), SAMPLE, CHANNELS);
+        samples[row] = fetch(p, x, min(top + row * WARP_HEIGHT, p.height - 1), SAMPLE, CHANNELS);
     }
 #pragma unroll
     for (unsigned row = 0; row < ROWS_PER_THREAD; ++row) {
@@ -82,7 +85,8 @@ __device__ __forceinline__ void show_bytes(const Picture &p) {
         color = CHANNELS == 1 ? color_map[color]
                               : color | quantise(c.y, 255.0f) << 8 | quantise(c.z, 255.0f) << 16 | quantise(c.w, 255.0f) << 24;
         if (SAMPLE != U8 && any_nan(samples[row])) color = p.nan_color;
-        if (top + row < p.height) surf2Dwrite(color, p.surface, x * 4, top + row);
+        const unsigned y = top + row * WARP_HEIGHT;
+        if (y < p.height) surf2Dwrite(color, p.surface, x * 4, y);
     }
 }
 

@@ -58,10 +58,6 @@ impl Queue for CpuDriver {
         Ok(Self::new())
     }
 
-    fn bind(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn allocate(&self, storage: &Storage) -> Result<HostStore> {
         let memory = HostMemory::zeroed(storage.bytes())?;
         let start = memory.as_ptr().expose_provenance();
@@ -132,7 +128,7 @@ impl Driver for CpuDriver {
         Ok(CpuLink { object: *object, store: self.allocate(&object.storage)? })
     }
 
-    fn unlink(&self, _: Current<'_>, _: CpuLink) -> Result<()> {
+    fn unlink(&self, _: Option<Current<'_>>, _: CpuLink) -> Result<()> {
         Ok(())
     }
 
@@ -147,7 +143,7 @@ impl Driver for CpuDriver {
     fn unmap<'a>(&self, gl: Current<'_>, links: impl Links<'a, CpuLink>) -> Result<()> {
         for (link, terms) in links.filter(|(_, terms)| terms.written > 0) {
             // SAFETY: the store has the object's size, and `written` is no more than that.
-            unsafe { gl.write(&link.object, Bytes::Host(link.store.memory.as_ptr()), terms.written) };
+            unsafe { gl.write(&link.object, Bytes::Host(link.store.memory.as_ptr()), 0..terms.written) };
         }
         Ok(())
     }

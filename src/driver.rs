@@ -78,10 +78,7 @@ pub(crate) trait Queue: Send + Sync + Sized + 'static {
     /// Another queue on the same device.
     fn fork(&self) -> Result<Self>;
 
-    /// Prepares this thread for the user's own calls to the device.
-    fn bind(&self) -> Result<()>;
-
-    /// Allocates initialised memory in the shape of `storage`, which is not empty.
+    /// Allocates memory in the shape of `storage`, which is not empty. Its bytes are arbitrary, and safe to read.
     fn allocate(&self, storage: &Storage) -> Result<Self::Store>;
 
     /// Copies `extent`: bytes in a row, rows, and slices.
@@ -109,7 +106,7 @@ pub(crate) trait Queue: Send + Sync + Sized + 'static {
 
     fn is_reached(&self, mark: &Self::Mark) -> Result<bool>;
 
-    /// Blocks the thread until `mark` is reached.
+    /// Blocks the thread until `mark` is reached, and leaves it ready for the user's own calls to the device.
     fn block_until(&self, mark: &Self::Mark) -> Result<()>;
 }
 
@@ -128,11 +125,15 @@ pub(crate) trait Links<'a, L: 'a>: Iterator<Item = (RefMut<'a, L>, Terms)> + Clo
 
 impl<'a, L: 'a, I: Iterator<Item = (RefMut<'a, L>, Terms)> + Clone> Links<'a, L> for I {}
 
-/// Whether an object that is being linked has contents yet.
+/// What linking must preserve of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Contents {
-    Keep,
+    /// Nothing: it is new.
     Blank,
+    /// Its contents.
+    Keep,
+    /// Its very storage, because somebody else owns it.
+    Foreign,
 }
 
 pub(crate) trait Driver: Display + 'static {
@@ -147,8 +148,8 @@ pub(crate) trait Driver: Display + 'static {
     /// Prepares an object, which is not empty, for mapping.
     fn link(&self, gl: Current<'_>, object: &Object, contents: Contents) -> Result<Self::Link>;
 
-    /// Undoes `link` for an unmapped object.
-    fn unlink(&self, gl: Current<'_>, link: Self::Link) -> Result<()>;
+    /// Undoes `link` for an unmapped object. Without the GL context, whatever needs it is leaked.
+    fn unlink(&self, gl: Option<Current<'_>>, link: Self::Link) -> Result<()>;
 
     /// Takes the objects over from OpenGL: all of them or, after an error, none.
     fn map<'a>(&self, gl: Current<'_>, links: impl Links<'a, Self::Link>) -> Result<()>;

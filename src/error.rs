@@ -7,7 +7,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, with the values involved and what to do about it.
 ///
-/// A `resource` field describes the resource for people: its kind, GL name and label.
+/// A `resource` field describes the resource for people: its kind, GL name and label. Messages and fields of text are
+/// for people, and their wording may change; match on variants and numbers.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -195,6 +196,14 @@ pub enum Error {
         was: String,
         /// Its storage now.
         now: String,
+    },
+
+    /// A raw name was unregistered and has not been shared again.
+    #[error("{resource} is unregistered; call `reshare`")]
+    #[non_exhaustive]
+    Unregistered {
+        /// The resource.
+        resource: String,
     },
 
     /// OpenGL has the buffer mapped into host memory.

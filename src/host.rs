@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::{fmt, slice};
 
 use bytemuck::Pod;
-use num_traits::AsPrimitive;
+use half::f16;
 
 use crate::error::{Result, bytes_of};
 use crate::memory::{HostMemory, assert_element};
@@ -14,6 +14,30 @@ use crate::region::{Region, rows, same_extent};
 /// Where a [`HostBlock`]'s memory comes from. Every backend is one.
 pub(crate) trait HostAllocator {
     fn host_memory(&self, bytes: usize) -> Result<HostMemory>;
+}
+
+/// A number type that [`HostBlock::counting`] can count in.
+pub trait Countable: Pod {
+    /// The element at `index`.
+    fn from_index(index: usize) -> Self;
+}
+
+macro_rules! countable {
+    ($($number:ty),+) => {$(
+        impl Countable for $number {
+            fn from_index(index: usize) -> Self {
+                index as Self
+            }
+        }
+    )+};
+}
+
+countable!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64);
+
+impl Countable for f16 {
+    fn from_index(index: usize) -> Self {
+        Self::from_f32(index as f32)
+    }
 }
 
 /// A fixed-length array in host memory. One that a `Cuda` backend makes is page-locked, so the GPU copies it at the
@@ -57,7 +81,7 @@ impl<T: Pod> HostBlock<T> {
     /// 0, 1, 2, ..., each converted as `as` would: narrow integers wrap and floats round.
     pub fn counting(backend: &(impl HostAllocator + ?Sized), len: usize) -> Result<Self>
     where
-        usize: AsPrimitive<T>,
+        T: Countable,
     {
         let mut block = Self::zeroed(backend, len)?;
         block.fill_counting();
@@ -74,9 +98,9 @@ impl<T: Pod> HostBlock<T> {
     /// Refills the block as [`counting`](Self::counting) does.
     pub fn fill_counting(&mut self)
     where
-        usize: AsPrimitive<T>,
+        T: Countable,
     {
-        self.iter_mut().enumerate().for_each(|(index, element)| *element = index.as_());
+        self.iter_mut().enumerate().for_each(|(index, element)| *element = T::from_index(index));
     }
 
     /// Whether the memory is page-locked.

@@ -36,10 +36,10 @@ mod ring;
 mod report;
 
 pub use access::{Access, InvalidMapFlags, MapFlags, ReadOnly, ReadWrite, Readable, Writable, WriteDiscard};
-pub use adapters::{RawBuffer, RawImage};
+pub use adapters::{RawBuffer, RawImage, RawName};
 pub use api::{
     Backend, Batch, Content, Cpu, ImageView, Loan, Mapped, MirrorInfo, Native, NativeImage, Resizable, ResourceId,
-    ResourceInfo, Shareable, Shared, Texels, View,
+    ResourceInfo, Shareable, Shared, Texels, Texture, View,
 };
 #[cfg(feature = "cuda")]
 pub use api::{Cuda, CudaBuilder};
@@ -54,7 +54,7 @@ pub use format::{Format, Texel};
 #[cfg(feature = "headless")]
 pub use gl::Headless;
 pub use gl::{GlContext, RawContext};
-pub use host::HostBlock;
+pub use host::{Countable, HostBlock};
 pub use kernels::{ArrayLayout, ColorMap, Sample, Style, double_exponent, show};
 pub use object::Kind;
 pub use offload::prefer_nvidia_gpu;

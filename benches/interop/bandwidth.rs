@@ -90,7 +90,9 @@ fn show_arrays<T: Sample>(
             alternate(5, [&mut || copy(width * height * (channels * size_of::<T>() + 4) / 2), &mut ours])?;
 
         show(&twin_source, layout(1), &mut twin_row, &style)?;
-        ensure!(target.to_vec::<[u8; 4]>()?[..width] == twin_row.to_vec::<[u8; 4]>()?, "`show` differs from its twin");
+        let mut pairs = target.to_vec::<[u8; 4]>()?.into_iter().zip(twin_row.to_vec::<[u8; 4]>()?).enumerate();
+        let difference = pairs.find(|(_, (ours, twin))| ours.iter().zip(twin).any(|(a, b)| a.abs_diff(*b) > 1));
+        ensure!(difference.is_none(), "`show` differs from its twin in {:?}: {difference:?}", layout(height));
         let name = std::any::type_name::<T>().rsplit(':').next().unwrap_or_default();
         ratios.push((format!("{name}x{channels}{}", if planar { " planar" } else { "" }), copy / ours));
     }

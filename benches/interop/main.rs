@@ -11,7 +11,7 @@ mod results;
 mod rig;
 mod rings;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use cugl::Transport;
 
@@ -48,7 +48,8 @@ fn main() -> Result<()> {
     for (name, group) in GROUPS {
         let possible = name == "staged" || rig.cuda.transport().kind == Transport::Direct;
         if possible && arguments.filter.as_ref().is_none_or(|filter| name.contains(filter)) {
-            group(&rig, &mut results)?;
+            eprintln!("measuring {name}");
+            group(&rig, &mut results).context(name)?;
         }
     }
     if arguments.json {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cugl::cust::event::{Event, EventFlags};
 use cugl::cust::function::Function;
 use cugl::cust::{launch, module::Module, stream::Stream};
@@ -116,8 +116,8 @@ pub fn gpu_time(stream: &Stream, count: u32, mut work: impl FnMut() -> Result<()
 pub fn alternate<const N: usize>(rounds: usize, mut sides: [&mut dyn FnMut() -> Result<f64>; N]) -> Result<[f64; N]> {
     let mut times = [const { Vec::new() }; N];
     for _ in 0..=rounds {
-        for (side, times) in sides.iter_mut().zip(&mut times) {
-            times.push(side()?);
+        for (index, (side, times)) in sides.iter_mut().zip(&mut times).enumerate() {
+            times.push(side().with_context(|| format!("side {index} in round {}", times.len()))?);
         }
     }
     Ok(times.map(|mut times| {
@@ -145,7 +145,8 @@ pub fn check(
 ) -> Result<()> {
     for start in [0, (len / 2) & !1, len - 64] {
         let range = start..start + 64;
-        ensure!(read(range.clone())?.into_iter().eq(range.map(&expected)), "wrong result near word {start} of {len}");
+        let wrong = read(range.clone())?.into_iter().zip(range).find(|&(found, index)| found != expected(index));
+        ensure!(wrong.is_none(), "a wrong value and its index, among {len} words: {wrong:x?}");
     }
     Ok(())
 }

@@ -96,18 +96,19 @@ fn every_frame(rig: &Rig) -> Result<[f64; 2]> {
     };
     let mut ours = || {
         const FRAMES: u32 = 1600;
-        let (producer, mut ring) = Ring::in_order((0..8).map(|_| rig.shared_points(BYTES)).collect::<Result<_>>()?)?;
-        let mut producer = Some(producer);
-        let seconds = rig.wall_time(1, || {
-            thread::scope(|scope| {
-                let (producer, simulation) = (producer.take().context("one run")?, &simulation);
-                let thread = scope.spawn(move || simulation.run(producer, FRAMES));
-                while ring.wait(8, Duration::MAX)? > 0 {
-                    ring.take()?.try_for_each(|(points, _)| rig.draw(points, None))?;
-                }
-                thread.join().expect("the producer does not panic")
-            })
+        let (producer, ring) = Ring::in_order((0..8).map(|_| rig.shared_points(BYTES)).collect::<Result<_>>()?)?;
+        rig.finish()?;
+        let (start, simulation) = (Instant::now(), &simulation);
+        // The ring moves into the scope, so that an error drops it and frees the producer.
+        let ring = thread::scope(move |scope| {
+            let (thread, mut ring) = (scope.spawn(move || simulation.run(producer, FRAMES)), ring);
+            while ring.wait(8, Duration::MAX)? > 0 {
+                ring.take()?.try_for_each(|(points, _)| rig.draw(points, None))?;
+            }
+            thread.join().expect("the producer does not panic").map(|()| ring)
         })?;
+        rig.finish()?;
+        let seconds = start.elapsed().as_secs_f64();
         check_points(rig, ring.current().context("no frame")?.0, simulation.expected(FRAMES - 1))?;
         Ok(seconds / f64::from(FRAMES))
     };

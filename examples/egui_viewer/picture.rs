@@ -51,6 +51,8 @@ impl Picture {
     /// Starts again if the settings or the size in pixels, which is not zero, have changed.
     pub fn follow(&mut self, size: [u32; 2], settings: Settings) -> Result<()> {
         if self.image.size()[..2] != size {
+            self.means.unregister()?;
+            self.image.unregister()?;
             allocate(&self.gl, self.buffer, self.texture, size);
             self.means.reshare()?;
             self.image.reshare()?;
@@ -75,7 +77,7 @@ impl Picture {
     }
 
     /// Must come before egui deletes the texture.
-    pub fn close(self) -> Result<()> {
+    pub fn close(mut self) -> Result<()> {
         self.image.unregister()?;
         self.means.unregister()?;
         // SAFETY: the context is current, and the buffer is ours and no longer shared.

@@ -41,9 +41,9 @@ macro_rules! shareable {
     };
 }
 
-/// Likewise, and that `Buffer` is of `[$stored]`.
+/// Likewise, and that `Buffer` is of `[$stored]`. `$blank` makes a new wrapper, where the old one remembers a size.
 macro_rules! resizable {
-    ([$($generics:tt)*] $buffer:ty, $stored:ty => $element:ty) => {
+    ([$($generics:tt)*] $buffer:ty, $stored:ty => $element:ty $(, $blank:path)?) => {
         shareable!([$($generics)*] $buffer => $element);
 
         impl<$($generics)*> Reallocate for $buffer {
@@ -56,6 +56,7 @@ macro_rules! resizable {
             }
 
             fn install(&mut self, spare: Self::Spare) {
+                $(*self = $blank(spare.get_context(), 0);)?
                 let inner: &mut Self::Spare = self;
                 *inner = spare;
             }
@@ -78,14 +79,14 @@ resizable!([] DrawCommandsIndicesBuffer, DrawCommandIndices => [u32; 5]);
 
 macro_rules! pixel_buffers {
     ($($channel:ty),+) => {$(
-        resizable!([] PixelBuffer<$channel>, $channel => $channel);
-        resizable!([] PixelBuffer<($channel, $channel)>, ($channel, $channel) => [$channel; 2]);
-        resizable!([] PixelBuffer<($channel, $channel, $channel)>, ($channel, $channel, $channel) => [$channel; 3]);
-        resizable!(
-            [] PixelBuffer<($channel, $channel, $channel, $channel)>,
-            ($channel, $channel, $channel, $channel) => [$channel; 4]
-        );
+        pixel_buffers!(@ $channel => $channel);
+        pixel_buffers!(@ ($channel, $channel) => [$channel; 2]);
+        pixel_buffers!(@ ($channel, $channel, $channel) => [$channel; 3]);
+        pixel_buffers!(@ ($channel, $channel, $channel, $channel) => [$channel; 4]);
     )+};
+    (@ $pixel:ty => $element:ty) => {
+        resizable!([] PixelBuffer<$pixel>, $pixel => $element, PixelBuffer::new_empty);
+    };
 }
 
 pixel_buffers!(u8, i8, u16, i16, u32, i32, f32);

@@ -70,7 +70,10 @@ fn create<G, E: std::fmt::Display>(
     };
     let refused = |why: String| {
         let problem = format!("{} cannot be {}{why}", std::any::type_name::<G>(), image.format);
-        Error::invalid(problem, "use glium's Integral, Unsigned or Srgb texture type for those formats, and only those")
+        Error::invalid(
+            problem,
+            "integer and sRGB formats, and only they, need glium's Integral, Unsigned or Srgb textures, or a RawImage",
+        )
     };
     current
         .checked("create an image", Storage::Image(image).bytes(), || make(glium, mipmaps))?

@@ -6,4 +6,4 @@ mod glium_buffers;
 mod glium_images;
 mod raw;
 
-pub use raw::{RawBuffer, RawImage};
+pub use raw::{RawBuffer, RawImage, RawName};

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use crate::api::{Adapter, Backend, Shareable, Shared, Texels};
+use crate::driver::Contents;
 use crate::error::{Error, Result};
 use crate::gl::{Context, Namespace};
 use crate::memory::assert_element;
@@ -23,10 +24,11 @@ use crate::object::Object;
 /// let mut buffer = device.share(unsafe { RawBuffer::<f32>::new(name) })?;
 /// buffer.map(WriteDiscard)?.view().fill(1.0)?;
 ///
+/// buffer.unregister()?;
 /// // The owner calls glBufferData.
 /// buffer.reshare()?;
 ///
-/// buffer.unregister()?;
+/// drop(buffer);
 /// // The owner calls glDeleteBuffers.
 /// # Ok::<(), cugl::Error>(())
 /// ```
@@ -40,9 +42,9 @@ impl<T: Pod> RawBuffer<T> {
     /// Names a buffer in the context of the backend that will share it.
     ///
     /// # Safety
-    /// While the buffer is mapped, OpenGL and other backends do not use, change or delete it. After the owner gives it
-    /// new storage, [`reshare`](Shared::reshare) is called before the next map: cugl notices a new size or format, but
-    /// not new storage that looks the same.
+    /// While the buffer is mapped, OpenGL and other backends do not use, change or delete it. If the owner gives it new
+    /// storage, [`reshare`](Shared::reshare) is called before the next map: cugl notices a new size or format, but not
+    /// new storage that looks the same.
     pub unsafe fn new(name: u32) -> Self {
         Self { name, element: PhantomData }
     }
@@ -54,7 +56,7 @@ impl<T: Pod> RawBuffer<T> {
 }
 
 impl<T: Pod> Adapter for RawBuffer<T> {
-    const FOREIGN: bool = true;
+    const CONTENTS: Contents = Contents::Foreign;
 
     fn describe(&self, gl: &Context) -> Result<Object> {
         assert_element::<T>();
@@ -110,7 +112,7 @@ impl RawImage {
 }
 
 impl Adapter for RawImage {
-    const FOREIGN: bool = true;
+    const CONTENTS: Contents = Contents::Foreign;
 
     fn describe(&self, gl: &Context) -> Result<Object> {
         gl.enter()?.describe(self.namespace, self.name)
@@ -121,22 +123,24 @@ impl Shareable for RawImage {
     type Content = Texels;
 }
 
-/// [`RawBuffer`] or [`RawImage`].
-trait Raw: Shareable {}
+/// A [`RawBuffer`] or a [`RawImage`].
+pub trait RawName: Shareable {}
 
-impl<T: Pod> Raw for RawBuffer<T> {}
+impl<T: Pod> RawName for RawBuffer<T> {}
 
-impl Raw for RawImage {}
+impl RawName for RawImage {}
 
-impl<G: Raw, B: Backend> Shared<G, B> {
-    /// Registers a raw name again after its owner gave it new storage. The resource keeps its identity and settings,
-    /// and a host mirror is resized. After an error, maps fail until a `reshare` succeeds.
-    pub fn reshare(&mut self) -> Result<()> {
-        self.relink()
+impl<G: RawName, B: Backend> Shared<G, B> {
+    /// Lets go of a raw name, so that its owner can give it new storage or delete it. NVIDIA's OpenGL refuses new
+    /// storage for a texture that is registered. Until [`reshare`](Self::reshare), maps fail and the backend
+    /// does not list the resource.
+    pub fn unregister(&mut self) -> Result<()> {
+        self.resource.unregister()
     }
 
-    /// Lets go of a raw name, as dropping does, but with the result. Do this before the owner deletes the object.
-    pub fn unregister(self) -> Result<()> {
-        self.resource.release()
+    /// Registers a raw name again, as it is now. The resource keeps its identity and settings, and a host mirror is
+    /// resized. After an error it is unregistered.
+    pub fn reshare(&mut self) -> Result<()> {
+        self.relink()
     }
 }

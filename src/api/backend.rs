@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use glium::buffer::Buffer;
 
 use super::state::Hub;
-use super::{Batch, CreateImage, Mapped, Resizable, ResourceInfo, Shareable, Shared, allocate_buffer};
+use super::{Batch, Mapped, ResourceInfo, Shareable, Shared, Texture, allocate_buffer};
 use crate::driver::{Contents, Driver};
 use crate::error::{Error, Result};
 use crate::format::Format;
@@ -56,7 +56,7 @@ pub trait Backend: Sealed + Clone + fmt::Debug + fmt::Display + 'static {
 
     /// [`share`](Self::share), with the object returned beside an error.
     fn try_share<G: Shareable>(&self, object: G) -> Result<Shared<G, Self>, (Error, G)> {
-        Shared::new(self, object, Contents::Keep)
+        Shared::new(self, object, G::CONTENTS)
     }
 
     /// A buffer of `len` zeroes. glium limits a buffer to less than 2 GiB.
@@ -76,17 +76,12 @@ pub trait Backend: Sealed + Clone + fmt::Debug + fmt::Display + 'static {
     /// A zeroed glium texture or renderbuffer of type `G`, with one mip level.
     ///
     /// `G` must suit the format, as in glium: `UnsignedTexture2d` for `R32Ui`, `SrgbTexture2d` for `Srgb8Alpha8`.
-    fn texture<G: Resizable + CreateImage>(&self, format: Format, size: G::Size) -> Result<Shared<G, Self>> {
+    fn texture<G: Texture>(&self, format: Format, size: G::Size) -> Result<Shared<G, Self>> {
         self.texture_with_levels(format, size, 1)
     }
 
     /// [`texture`](Self::texture) with up to `levels` mip levels; `u32::MAX` asks for a full chain.
-    fn texture_with_levels<G: Resizable + CreateImage>(
-        &self,
-        format: Format,
-        size: G::Size,
-        levels: u32,
-    ) -> Result<Shared<G, Self>> {
+    fn texture_with_levels<G: Texture>(&self, format: Format, size: G::Size, levels: u32) -> Result<Shared<G, Self>> {
         Shared::new_image(self, format, size, levels)
     }
 

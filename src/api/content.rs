@@ -6,14 +6,14 @@ use bytemuck::Pod;
 
 use super::{Backend, ImageView, QueueOf, View};
 use crate::access::{Access, MapFlags};
+use crate::driver::{Contents, Queue};
 use crate::error::{Error, Result};
 use crate::gl::Context;
 use crate::object::{Object, Storage};
 
 /// Tells the rest of the crate what a user's GL object is.
 pub(crate) trait Adapter {
-    /// Whether the value only names an object that somebody else owns.
-    const FOREIGN: bool = false;
+    const CONTENTS: Contents = Contents::Keep;
 
     /// Fails unless the object belongs to `gl` and can be shared.
     fn describe(&self, gl: &Context) -> Result<Object>;
@@ -156,6 +156,6 @@ impl<'m, A: Access, B: Backend> Lent<'m, A, B> {
 
     /// Waits for a copy that borrows the caller's memory, even if queueing it failed part of the way.
     pub(crate) fn finished(&self, queued: Result<()>) -> Result<()> {
-        queued.and(crate::driver::Queue::finish(self.queue))
+        queued.and(self.queue.finish())
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::state::Resource;
-use super::{Backend, Content, Lent, Shareable, Shared, Source};
+use super::{Backend, Content, Lent, ResourceId, Shareable, Shared, Source};
 use crate::access::{Access, MapFlags};
 use crate::driver::Driver;
 use crate::error::{Error, Result};
@@ -137,6 +137,9 @@ tuples!(L1 L2 L3 L4 L5 L6 L7 L8 L9 L10 L11 L12);
 
 /// Keeps the resources of batch `L` with backend `B`. While it lives, OpenGL cannot be given them.
 ///
+/// One use escapes the compiler: glium leaves things bound after a draw, so a later draw that omits a uniform uses the
+/// last one again. If that resource is mapped, its contents and the draw's result are unspecified.
+///
 /// [`unmap`](Self::unmap) hands them back; dropping the guard does the same and logs any error. If the guard is
 /// forgotten, the next use of each resource unmaps it.
 #[must_use = "dropping the guard unmaps at once"]
@@ -156,14 +159,15 @@ impl<L: Batch<B>, B: Backend> Mapped<L, B> {
         self.batch.views(IsMapped(()))
     }
 
-    /// Says that only the first `len` elements of a buffer were written, so that a staged or CPU unmap copies no more.
-    /// `position` counts the batch's resources from 0, left to right.
+    /// Says that only the first `len` elements of `buffer` were written, so that a staged or CPU unmap copies no more.
+    /// Take the [`id`](Shared::id) before mapping.
     ///
-    /// OpenGL may or may not see writes beyond the prefix. Under `ReadWrite` the rest keeps its values.
-    pub fn wrote_prefix(&mut self, position: usize, len: usize) -> Result<()> {
-        let member = self.batch.members().nth(position).filter(|member| member.element_bytes > 0).ok_or_else(|| {
-            Error::invalid(format!("the batch has no buffer at position {position}"), "count its resources from 0")
-        })?;
+    /// Under `ReadWrite` the rest keeps its values. If it was written after all, OpenGL and later views may each see
+    /// the old values or the new.
+    pub fn wrote_prefix(&mut self, buffer: ResourceId, len: usize) -> Result<()> {
+        let member = self.batch.members().find(|member| member.resource.id == buffer && member.element_bytes > 0);
+        let member = member
+            .ok_or_else(|| Error::invalid(format!("{buffer:?} is no buffer of this mapping"), "pass one that is"))?;
         let whole = member.resource.storage().bytes() / member.element_bytes;
         if len > whole {
             let resource = member.resource.to_string();

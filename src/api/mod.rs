@@ -26,7 +26,7 @@ pub use native::{Native, NativeImage};
 pub use on_cpu::Cpu;
 #[cfg(feature = "cuda")]
 pub use on_cuda::{Cuda, CudaBuilder};
-pub use resize::Resizable;
 pub(crate) use resize::{CreateImage, Reallocate, allocate_buffer};
+pub use resize::{Resizable, Texture};
 pub use shared::Shared;
 pub use view::View;

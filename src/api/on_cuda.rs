@@ -11,7 +11,7 @@ use super::state::Hub;
 use super::{Backend, Batch, ImageView, Lent, Mapped, Source, View};
 use crate::access::{Access, ReadOnly, Readable, Writable, WriteDiscard};
 use crate::cuda::{CudaDriver, Options, Sampling, Stream};
-use crate::driver::{Driver, Queue};
+use crate::driver::Driver;
 use crate::error::{Error, Result, bytes_of};
 use crate::gl::GlContext;
 use crate::object::{Kind, Storage};
@@ -64,8 +64,9 @@ impl CudaBuilder {
         self
     }
 
-    /// Sets the size from which directly shared buffers are moved into memory that CUDA allocates, where kernels run
-    /// faster. That memory comes in granules of 2 MiB. The default is 32 MiB, and `usize::MAX` turns the move off.
+    /// Sets the size from which directly shared glium buffers are moved into memory that CUDA allocates, where kernels
+    /// run faster. The default is 32 MiB, and `usize::MAX` turns the move off. That memory comes in granules of 2 MiB,
+    /// and buffers smaller than that are never moved.
     pub fn storage_threshold(mut self, bytes: usize) -> Self {
         self.0.storage_threshold = bytes;
         self

@@ -3,7 +3,7 @@
 use glium::buffer::{Buffer, BufferMode, BufferType};
 
 use super::mirror::Mirror;
-use super::{Adapter, Backend, Content, Shareable, Shared, Source};
+use super::{Adapter, Backend, Content, Shareable, Shared, Source, Texels};
 use crate::driver::Contents;
 use crate::error::{Error, Result, bytes_of};
 use crate::format::Format;
@@ -52,7 +52,6 @@ pub(crate) trait Reallocate {
     fn install(&mut self, spare: Self::Spare);
 }
 
-/// A glium texture or renderbuffer type.
 pub(crate) trait CreateImage: Adapter + Sized {
     /// An uninitialised one with up to `levels` levels.
     fn create(gl: &Context, format: Format, size: [u32; 3], levels: u32) -> Result<Self>;
@@ -64,6 +63,11 @@ pub trait Resizable: Shareable + Reallocate {
     /// the edge for a cube map.
     type Size: Size;
 }
+
+/// A glium texture or renderbuffer type, which [`Backend::texture`] can create.
+pub trait Texture: Resizable<Content = Texels> + CreateImage {}
+
+impl<G: Resizable<Content = Texels> + CreateImage> Texture for G {}
 
 pub(crate) fn allocate_buffer<T: Copy>(gl: &Context, len: usize) -> Result<Buffer<[T]>> {
     assert_element::<T>();
@@ -77,7 +81,7 @@ pub(crate) fn allocate_buffer<T: Copy>(gl: &Context, len: usize) -> Result<Buffe
     gl.enter()?.checked("create a buffer", bytes, create)?.map_err(|_| Error::OutOfMemory { memory: "OpenGL", bytes })
 }
 
-impl<G: Resizable + CreateImage, B: Backend> Shared<G, B> {
+impl<G: Texture, B: Backend> Shared<G, B> {
     pub(super) fn new_image(backend: &B, format: Format, size: G::Size, levels: u32) -> Result<Self> {
         if levels == 0 {
             return Err(Error::invalid("a texture cannot have 0 mip levels", "ask for 1 or more"));
@@ -97,7 +101,7 @@ impl<G: Shareable, B: Backend> Shared<G, B> {
 
     /// Follows a foreign object to the storage that its owner gave it.
     pub(crate) fn relink(&mut self) -> Result<()> {
-        self.resource.release()?;
+        self.resource.unregister()?;
         let new = self.object.describe(&self.resource.hub.gl)?;
         let mirror = self.mirror_for(&new, true)?;
         self.resource.relink(new)?;

@@ -40,7 +40,7 @@ pub struct Shared<G, B: Backend> {
 impl<G: Shareable, B: Backend> Shared<G, B> {
     pub(super) fn new(backend: &B, object: G, contents: Contents) -> Result<Self, (Error, G)> {
         let hub = backend.hub();
-        match object.describe(&hub.gl).and_then(|described| hub.adopt(described, contents, G::FOREIGN)) {
+        match object.describe(&hub.gl).and_then(|described| hub.adopt(described, contents)) {
             Ok(resource) => {
                 let wanted_levels = match resource.storage() {
                     Storage::Image(image) if image.levels > 1 && image.levels == image.max_levels() => u32::MAX,

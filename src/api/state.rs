@@ -5,8 +5,8 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::rc::{Rc, Weak};
-use std::{fmt, mem};
 
 use super::content::Source;
 use super::info::{MirrorInfo, ResourceId, ResourceInfo};
@@ -75,13 +75,13 @@ impl<D: Driver> Hub<D> {
         if contents == Contents::Blank
             && let Err(error) = gl.checked("initialise a new object", bytes, || gl.initialise(object, old))
         {
-            self.unlink(gl, link);
+            self.unlink(Some(gl), link);
             return Err(error);
         }
         Ok(Some(link))
     }
 
-    fn unlink(&self, gl: Current<'_>, link: D::Link) {
+    fn unlink(&self, gl: Option<Current<'_>>, link: D::Link) {
         if let Err(error) = self.driver.unlink(gl, link) {
             error.log("unregistering a resource");
         }
@@ -92,14 +92,14 @@ impl<D: Driver> Hub<D> {
     }
 
     /// Makes a resource of an object. A blank one is zeroed.
-    pub fn adopt(self: &Rc<Self>, object: Object, contents: Contents, foreign: bool) -> Result<Rc<Resource<D>>> {
+    pub fn adopt(self: &Rc<Self>, object: Object, contents: Contents) -> Result<Rc<Resource<D>>> {
         self.check_unshared(&object)?;
         let resource = Rc::new(Resource {
             link: RefCell::new(self.link(&object, contents, None)?),
             hub: self.clone(),
             id: ResourceId::next(),
             object: Cell::new(object),
-            foreign,
+            foreign: contents == Contents::Foreign,
             mapped: Cell::new(None),
             gl_writes: Cell::new(true),
             copy_is_current: Cell::new(false),
@@ -172,19 +172,22 @@ impl<D: Driver> Resource<D> {
         if !self.foreign {
             return Ok(());
         }
+        if self.link.borrow().is_none() {
+            return Err(Error::Unregistered { resource: self.to_string() });
+        }
         match gl.describe(was.kind().into(), name)?.storage {
-            now if now == was && self.link.borrow().is_some() => Ok(()),
+            now if now == was => Ok(()),
             now => {
                 Err(Error::StorageChanged { resource: self.to_string(), was: was.to_string(), now: now.to_string() })
             }
         }
     }
 
-    /// Unmaps and unlinks. Without the GL context the link is leaked, since freeing it could hit another context.
-    pub fn release(&self) -> Result<()> {
+    /// Unmaps and unlinks. Without the GL context it fails and changes nothing.
+    fn release(&self) -> Result<()> {
         let settled = self.settle();
         let gl = self.hub.gl.enter()?;
-        settled.and(self.link.take().map_or(Ok(()), |link| self.hub.driver.unlink(gl, link)))
+        settled.and(self.link.take().map_or(Ok(()), |link| self.hub.driver.unlink(Some(gl), link)))
     }
 
     /// Moves on to a new, blank object, which gets what it has in common with the old one if `keep` is set. After an
@@ -199,21 +202,35 @@ impl<D: Driver> Resource<D> {
         Ok(())
     }
 
-    /// Links a foreign object that was released, as it is now.
-    pub fn relink(self: &Rc<Self>, new: Object) -> Result<()> {
-        if new.key() != self.object.get().key() {
-            self.hub.check_unshared(&new)?;
+    /// Releases a foreign object, and frees its name for whatever OpenGL gives it to next.
+    pub fn unregister(&self) -> Result<()> {
+        let outcome = self.release();
+        if self.link.borrow().is_none() {
+            self.delist();
         }
-        self.install(new, self.hub.link(&new, Contents::Keep, None)?);
+        outcome
+    }
+
+    /// Links a foreign object that was unregistered, as it is now.
+    pub fn relink(self: &Rc<Self>, new: Object) -> Result<()> {
+        self.hub.check_unshared(&new)?;
+        self.install(new, self.hub.link(&new, Contents::Foreign, None)?);
         Ok(())
     }
 
     fn install(self: &Rc<Self>, object: Object, link: Option<D::Link>) {
-        let mut registry = self.hub.registry.borrow_mut();
-        registry.remove(&self.object.replace(object).key());
-        registry.insert(object.key(), Rc::downgrade(self));
+        self.delist();
+        self.object.set(object);
+        self.hub.registry.borrow_mut().insert(object.key(), Rc::downgrade(self));
         self.link.replace(link);
         self.copy_is_current.set(false);
+    }
+
+    fn delist(&self) {
+        let (mut registry, key) = (self.hub.registry.borrow_mut(), self.object.get().key());
+        if registry.get(&key).is_some_and(|listed| std::ptr::eq(listed.as_ptr(), self)) {
+            registry.remove(&key);
+        }
     }
 
     pub fn info(&self) -> ResourceInfo {
@@ -254,7 +271,9 @@ impl<D: Driver> Drop for Resource<D> {
         if let Err(error) = self.release() {
             error.log(&format!("dropping {self}"));
         }
-        mem::forget(self.link.take());
-        self.hub.registry.borrow_mut().remove(&self.object.get().key());
+        if let Some(link) = self.link.take() {
+            self.hub.unlink(None, link);
+        }
+        self.delist();
     }
 }

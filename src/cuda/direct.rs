@@ -93,6 +93,10 @@ pub(super) fn trial(gl: Current<'_>) -> Result<()> {
     gl.with_trial_buffer(&values, |name| Registration::new(gl, &Object { name, storage })?.release(gl)).map(drop)
 }
 
+/// OpenGL carves smaller buffers out of shared blocks. When those are moved, driver 580 loses the data of about one in
+/// every block.
+pub(super) const SMALLEST_REHOUSED: usize = 2 << 20;
+
 /// Moves a buffer into memory from CUDA, where kernels run faster than in OpenGL's, if the extensions allow.
 ///
 /// It must still be registered and mapped as usual, or OpenGL's read-backs return stale data.

@@ -65,7 +65,7 @@ impl CudaDriver {
         let device = choice::device(&devices, options.device)?;
         let stream = Stream::new(Primary::retain(device.ordinal)?)?;
         let transport = choice::transport(options.transport, || {
-            choice::obstacle(&devices, device, gl.vendor.contains("NVIDIA"), &gl.renderer).or_else(|| {
+            choice::obstacle(&devices, device, gl.is_nvidia(), &gl.renderer).or_else(|| {
                 let cause = direct::trial(gl).err()?.to_string();
                 Some(Reason::Refused { renderer: gl.renderer.clone(), cause })
             })
@@ -73,7 +73,7 @@ impl CudaDriver {
         if transport.kind == Transport::Staged && options.transport.is_none() {
             log::warn!("copying through host memory at each hand-over, because {}", transport.reason);
         }
-        let storage_threshold = options.storage_threshold;
+        let storage_threshold = options.storage_threshold.max(direct::SMALLEST_REHOUSED);
         Ok(Self { stream, device: device.clone(), transport, storage_threshold, batch: RefCell::default() })
     }
 
@@ -84,6 +84,7 @@ impl CudaDriver {
     fn register(&self, gl: Current<'_>, object: &Object, contents: Contents) -> Result<Registration> {
         if let Storage::Buffer { bytes } = object.storage
             && bytes >= self.storage_threshold
+            && contents != Contents::Foreign
         {
             let keep = if contents == Contents::Keep { bytes } else { 0 };
             match direct::rehouse(gl, self.stream.context, object.name, keep).map_err(ffi::sized("GPU", bytes)) {
@@ -136,11 +137,12 @@ impl Driver for CudaDriver {
         }
     }
 
-    fn unlink(&self, gl: Current<'_>, link: Link) -> Result<()> {
+    fn unlink(&self, gl: Option<Current<'_>>, link: Link) -> Result<()> {
         // No queued work, and no surface or texture object, may outlast the memory.
-        let idle = self.stream.finish().and_then(|()| self.stream.retire_objects(&[]));
+        let idle =
+            self.stream.retire_objects(link.handles()).and(self.stream.finish()).and(self.stream.retire_objects(&[]));
         idle.and(match link {
-            Link::Direct(registration) => registration.release(gl),
+            Link::Direct(registration) => gl.map_or(Ok(()), |gl| registration.release(gl)),
             Link::Staged(staging) => staging.release(gl),
         })
     }
@@ -168,25 +170,25 @@ impl Driver for CudaDriver {
 
     fn unmap<'a>(&self, gl: Current<'_>, links: impl Links<'a, Link>) -> Result<()> {
         let mut retired = Ok(());
-        for (link, _) in links.clone() {
+        for (mut link, _) in links.clone() {
             retired = retired.and(self.stream.retire_objects(link.handles()));
+            // The driver may give these handles to another resource.
+            if let Link::Direct(registration) = &mut *link {
+                registration.handles.fill(0);
+            }
         }
         if self.transport.kind == Transport::Direct {
             return self.hand_over(links, ffi::cuGraphicsUnmapResources).and(retired);
         }
 
-        let written = links.filter(|(_, terms)| terms.written > 0);
-        written.clone().try_for_each(|(mut link, terms)| match &mut *link {
-            Link::Staged(staging) => staging.begin_send(gl, &self.stream, terms.written),
-            Link::Direct(_) => Ok(()),
-        })?;
-        self.stream.finish()?;
-        for (mut link, terms) in written {
-            if let Link::Staged(staging) = &mut *link {
-                staging.end_send(gl, terms.written);
-            }
-        }
-        retired
+        let each_written = |half: fn(&mut Staging, Current<'_>, &Stream, usize) -> Result<()>| {
+            links.clone().try_for_each(|(mut link, terms)| match &mut *link {
+                Link::Staged(staging) if terms.written > 0 => half(staging, gl, &self.stream, terms.written),
+                _ => Ok(()),
+            })
+        };
+        let sent = each_written(Staging::begin_send).and_then(|()| each_written(Staging::end_send));
+        sent.and(self.stream.finish()).and(retired)
     }
 }
 

@@ -12,6 +12,7 @@ use crate::format::Format;
 
 /// How a texture object blends texels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Filter {
     /// The nearest texel.
     #[default]
@@ -22,6 +23,7 @@ pub enum Filter {
 
 /// What a texture object reads outside the image.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Addressing {
     /// The image repeats. Needs normalised coordinates.
     Wrap = 0,
@@ -34,18 +36,36 @@ pub enum Addressing {
     Border = 3,
 }
 
-/// How a texture object samples. The default is the nearest texel, clamped, with coordinates in texels.
+/// How a texture object samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
 pub struct Sampling {
-    /// How texels are blended.
-    pub filter: Filter,
-    /// What lies outside the image, on every axis.
-    pub addressing: Addressing,
-    /// Whether coordinates run from 0 to 1 rather than count texels.
-    pub normalized: bool,
+    filter: Filter,
+    addressing: Addressing,
+    normalized: bool,
 }
 
 impl Sampling {
+    /// The nearest texel, clamped, with coordinates in texels.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How texels are blended.
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { filter, ..self }
+    }
+
+    /// What lies outside the image, on every axis.
+    pub fn addressing(self, addressing: Addressing) -> Self {
+        Self { addressing, ..self }
+    }
+
+    /// Whether coordinates run from 0 to 1 rather than count texels.
+    pub fn normalized(self, normalized: bool) -> Self {
+        Self { normalized, ..self }
+    }
+
     fn descriptor(self, format: Format) -> Result<TextureDescriptor> {
         if self.filter == Filter::Linear && format.is_integer() {
             return Err(Error::invalid(format!("{format} cannot be filtered"), "use Filter::Nearest"));

@@ -46,6 +46,10 @@ impl Stream {
         Ok(Self { context, inner, objects: Mutex::default() })
     }
 
+    pub(crate) fn bind(&self) -> Result<()> {
+        self.context.bind()
+    }
+
     /// Binds the context, and gives the handle for a call that follows.
     pub(super) fn bound(&self) -> Result<Handle> {
         self.context.bind().map(|()| self.inner.handle())
@@ -122,10 +126,6 @@ impl Queue for Stream {
 
     fn fork(&self) -> Result<Self> {
         Self::new(self.context)
-    }
-
-    fn bind(&self) -> Result<()> {
-        self.context.bind()
     }
 
     fn allocate(&self, storage: &Storage) -> Result<DeviceStore> {

@@ -1,6 +1,6 @@
 //! Moves an existing GL buffer into memory that another API allocated.
 
-use std::os::fd::{IntoRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr;
 
 use super::{Current, api};
@@ -18,7 +18,7 @@ impl Current<'_> {
     /// Replaces the storage of buffer `name` with the `size` bytes behind `memory`, carrying over its first `keep`
     /// bytes. From then on the buffer owns the memory. After an error it is usable and has its contents.
     pub fn attach(self, name: u32, memory: OwnedFd, size: usize, keep: usize) -> Result<()> {
-        // The extension promises to copy the contents, but drivers have been seen not to.
+        // The extension promises to copy the contents. A copy of our own keeps the user's data from resting on that.
         self.barrier();
         let mut saved = 0;
         let attached = self
@@ -29,26 +29,31 @@ impl Current<'_> {
                     self.copy_bytes((saved, 0), (name, 0), keep);
                 }
             })
+            .and_then(|()| self.import_and_attach(name, memory, size))
             .and_then(|()| {
-                self.checked("attach memory to a buffer", size, || {
-                    let mut object = 0;
-                    // SAFETY: the context is current and has both extensions. The import takes over the descriptor,
-                    // and the attached buffer keeps the memory after the object is deleted.
-                    unsafe {
-                        self.api.CreateMemoryObjectsEXT(1, &mut object);
-                        self.api.ImportMemoryFdEXT(
-                            object,
-                            size as u64,
-                            api::HANDLE_TYPE_OPAQUE_FD_EXT,
-                            memory.into_raw_fd(),
-                        );
-                        self.api.NamedBufferAttachMemoryNV(name, object, 0);
-                        self.api.DeleteMemoryObjectsEXT(1, &object);
-                    }
-                    self.copy_bytes((name, 0), (saved, 0), keep);
-                })
+                self.checked("restore a buffer's contents", keep, || self.copy_bytes((name, 0), (saved, 0), keep))
             });
         self.delete_buffer(saved);
+        attached
+    }
+
+    fn import_and_attach(self, name: u32, memory: OwnedFd, size: usize) -> Result<()> {
+        let mut object = 0;
+        // SAFETY: the context is current and has both extensions, and the descriptor is open.
+        let imported = self.checked("import CUDA's memory", size, || unsafe {
+            self.api.CreateMemoryObjectsEXT(1, &mut object);
+            self.api.ImportMemoryFdEXT(object, size as u64, api::HANDLE_TYPE_OPAQUE_FD_EXT, memory.as_raw_fd());
+        });
+        let attached = imported.and_then(|()| {
+            // An import that succeeds takes over the descriptor.
+            std::mem::forget(memory);
+            // SAFETY: as above.
+            self.checked("attach memory to a buffer", size, || unsafe {
+                self.api.NamedBufferAttachMemoryNV(name, object, 0)
+            })
+        });
+        // SAFETY: as above. An attached buffer keeps the memory.
+        unsafe { self.api.DeleteMemoryObjectsEXT(1, &object) };
         attached
     }
 }

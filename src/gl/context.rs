@@ -143,6 +143,11 @@ impl Context {
         self.extensions.iter().any(|name| name == extension)
     }
 
+    #[cfg(feature = "cuda")]
+    pub fn is_nvidia(&self) -> bool {
+        self.vendor.contains("NVIDIA")
+    }
+
     /// Makes a glium context current, or checks that a foreign one is.
     pub fn enter(&self) -> Result<Current<'_>> {
         match self.owner {

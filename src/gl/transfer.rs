@@ -1,7 +1,7 @@
 //! Copies between GL objects and packed bytes, and between GL objects.
 
 use std::ffi::c_void;
-use std::ptr;
+use std::{ops::Range, ptr};
 
 use super::describe::target;
 use super::{Context, Current, api, formats};
@@ -105,7 +105,7 @@ impl Current<'_> {
                 self.copy_bytes((name, at), (object.name, 0), bytes)
             }
             (Storage::Image(image), _) => self.as_texture(object.name, &image, |texture| {
-                if texture != object.name {
+                if image.kind == Kind::Renderbuffer {
                     self.copy_texels((texture, Kind::Texture2d), (object.name, image.kind), 0, image.size);
                 }
                 let (layout, scalar) = formats::client_format(image.format);
@@ -118,16 +118,17 @@ impl Current<'_> {
         }
     }
 
-    /// Replaces the first `bytes` of a buffer, or all of an image.
+    /// Replaces `range` of a buffer, or all of an image, with the same part of `from`.
     ///
     /// # Safety
-    /// `from` is readable for that much.
-    pub unsafe fn write(self, object: &Object, from: Bytes, bytes: usize) {
+    /// `from` is readable for that part.
+    pub unsafe fn write(self, object: &Object, from: Bytes, range: Range<usize>) {
         self.barrier();
+        let (to, bytes) = ((object.name, range.start), range.len());
         match (object.storage, from) {
             // SAFETY: the caller vouches for `from`.
-            (Storage::Buffer { .. }, Bytes::Host(from)) => unsafe { self.write_buffer(object.name, from, bytes) },
-            (Storage::Buffer { .. }, Bytes::Buffer(name, at)) => self.copy_bytes((object.name, 0), (name, at), bytes),
+            (Storage::Buffer { .. }, Bytes::Host(from)) => unsafe { self.write_buffer(to, from.add(to.1), bytes) },
+            (Storage::Buffer { .. }, Bytes::Buffer(name, at)) => self.copy_bytes(to, (name, at + to.1), bytes),
             (Storage::Image(image), _) => self.as_texture(object.name, &image, |texture| {
                 let (layout, scalar) = formats::client_format(image.format);
                 self.each_level(&UNPACK, &image, from, |level, at| {
@@ -141,7 +142,7 @@ impl Current<'_> {
                         }
                     }
                 });
-                if texture != object.name {
+                if image.kind == Kind::Renderbuffer {
                     self.copy_texels((object.name, image.kind), (texture, Kind::Texture2d), 0, image.size);
                 }
             }),
@@ -151,9 +152,14 @@ impl Current<'_> {
     /// Fills a new object with what it has in common with `old`, counted from the origin, and with zeroes elsewhere.
     pub fn initialise(self, new: &Object, old: Option<&Object>) {
         self.barrier();
-        let old = old.filter(|old| old.storage.bytes() > 0);
+        self.clear_and_copy(new, old.filter(|old| old.storage.bytes() > 0));
+        // NVIDIA's driver 580 can run the clear of a large buffer after a later `glBufferSubData`, and erase that.
+        // SAFETY: the context is current.
+        unsafe { self.api.Finish() };
+    }
+
+    fn clear_and_copy(self, new: &Object, old: Option<&Object>) {
         match new.storage {
-            _ if new.storage.bytes() == 0 => {}
             Storage::Buffer { bytes } => {
                 let kept = old.map_or(0, |old| old.storage.bytes().min(bytes));
                 self.copy_bytes((new.name, 0), (old.map_or(0, |old| old.name), 0), kept);
@@ -182,7 +188,7 @@ impl Current<'_> {
                 // SAFETY: the context is current, and null data means zeroes.
                 unsafe { self.api.ClearTexImage(texture, level, layout, scalar, ptr::null()) };
             }
-            if texture != name {
+            if image.kind == Kind::Renderbuffer {
                 self.copy_texels((name, image.kind), (texture, Kind::Texture2d), 0, image.size);
             }
         });
@@ -190,15 +196,15 @@ impl Current<'_> {
 
     /// # Safety
     /// `from` is readable for `bytes`.
-    unsafe fn write_buffer(self, name: u32, from: *const u8, bytes: usize) {
+    unsafe fn write_buffer(self, (name, at): (u32, usize), from: *const u8, bytes: usize) {
         if self.buffer_parameter(name, api::BUFFER_STORAGE_FLAGS) as u32 & api::DYNAMIC_STORAGE_BIT != 0 {
             // SAFETY: the context is current, and the caller vouches for `from`.
-            unsafe { self.api.NamedBufferSubData(name, 0, bytes as isize, from.cast()) };
+            unsafe { self.api.NamedBufferSubData(name, at as isize, bytes as isize, from.cast()) };
         } else {
             // Immutable storage takes data only from another buffer.
             // SAFETY: as above.
             let carrier = unsafe { self.create_buffer(bytes, from, 0) };
-            self.copy_bytes((name, 0), (carrier, 0), bytes);
+            self.copy_bytes((name, at), (carrier, 0), bytes);
             self.delete_buffer(carrier);
         }
     }

@@ -81,14 +81,16 @@ impl<B: Backend, V> Drop for End<B, V> {
 impl<G: Shareable, B: Backend, V> Ring<G, B, V> {
     /// A ring that delivers the newest finished frame into `resource` and skips the rest. Neither end waits for the
     /// other. It allocates four slots of the resource's size.
+    ///
+    /// A ring overwrites its resources, so give it ones made for the purpose. An error drops them.
     pub fn newest(resource: Shared<G, B>) -> Result<(Producer<G::Content, B, V>, Self)> {
         Self::new(vec![resource], Delivery::Newest, NEWEST_SLOTS)
     }
 
     /// A ring that delivers every frame in order, as many in one hand-over as there are `resources`, which must be
-    /// alike. It allocates one slot more than that.
+    /// alike. It allocates twice as many slots, so that one hand-over's frames are made while the last's are drawn.
     pub fn in_order(resources: Vec<Shared<G, B>>) -> Result<(Producer<G::Content, B, V>, Self)> {
-        let slots = resources.len() + 1;
+        let slots = 2 * resources.len();
         Self::new(resources, Delivery::InOrder, slots)
     }
 
@@ -203,9 +205,9 @@ impl<G: Shareable, B: Backend, V> Ring<G, B, V> {
         let targets = self.resources.iter().take(self.claimed.len()).map(|shared| &*shared.resource);
         let slots = self.claimed.iter().map(|&(slot, _)| &exchange.slots[slot]);
 
-        self.delivered.clear();
         slots.clone().try_for_each(|slot| queue.follow(&slot.written))?;
         hub.map(targets.clone().map(|target| (target, MapFlags::WriteDiscard)))?;
+        self.delivered.clear();
         let copied = slots.zip(targets.clone()).try_for_each(|(slot, target)| {
             let storage = slot.storage();
             for (index, piece) in storage.pieces().enumerate() {

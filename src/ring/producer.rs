@@ -34,8 +34,9 @@ impl<C: Content + ?Sized, B: Backend, V> Producer<C, B, V> {
     pub fn begin(&mut self) -> Result<Slot<'_, C, B, V>> {
         let index = self.claim()?;
         self.writing = Some(index);
-        self.queue.bind()?;
-        self.queue.follow(&self.exchange.slots[index].read)?;
+        // The copy out of the slot waits for OpenGL. A stream that waited for it on the GPU would keep OpenGL from running
+        // until CUDA's time slice ended, so the thread waits instead.
+        self.queue.block_until(&self.exchange.slots[index].read)?;
         Ok(Slot { producer: self, index })
     }
 
@@ -49,13 +50,15 @@ impl<C: Content + ?Sized, B: Backend, V> Producer<C, B, V> {
             if let Some(unpublished) = self.writing {
                 return Ok(unpublished);
             }
-            let free = state.free.iter().position(|&slot| Some(slot) != self.published);
+            let usable = || state.free.iter().enumerate().filter(|&(_, &slot)| Some(slot) != self.published);
+            let idle = usable().find(|&(_, &slot)| self.queue.is_reached(&slots[slot].read).unwrap_or(true));
+            let (any_idle, free) = (idle.is_some(), idle.or(usable().next()).map(|(position, _)| position));
 
             // The copy out of a free slot may be held up behind OpenGL's wait for the display. Rather than queue behind
             // that, overwrite the oldest frame, once a newer one is finished and can stand in for it.
             if *delivery == Delivery::Newest
                 && let Some(&(newer, _)) = state.ready.get(1)
-                && !free.map_or(Ok(false), |free| self.queue.is_reached(&slots[state.free[free]].read))?
+                && !any_idle
             {
                 if !self.queue.is_reached(&slots[newer].written)? {
                     drop(state);
@@ -105,7 +108,7 @@ impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, B, V> {
     pub fn views(&mut self) -> (Option<C::View<'_, ReadOnly, B>>, C::View<'_, ReadWrite, B>) {
         let Producer { queue, exchange, published, .. } = &*self.producer;
         // SAFETY: only this producer writes slots, through this borrow and on this queue. Its slot is neither the
-        // published one nor within the GL thread's reach, and the queue has waited for the last copy out of it.
+        // published one nor within the GL thread's reach, and the last copy out of it is over.
         unsafe {
             let previous = published.map(|index| C::view(Lent::new(queue, &exchange.slots[index], ReadOnly)));
             (previous, C::view(Lent::new(queue, &exchange.slots[self.index], ReadWrite)))

@@ -12,6 +12,8 @@ use crate::rig::{Rig, Vertex};
 on_every_backend!(
     every_buffer_type_round_trips,
     every_storage_mode_keeps_its_contents,
+    large_buffers_arrive_whole,
+    zeroing_never_erases_a_later_write,
     gl_draws_what_the_backend_wrote,
     the_backend_sees_what_a_shader_wrote,
     resizing_keeps_and_zeroes,
@@ -68,7 +70,7 @@ fn every_storage_mode_keeps_its_contents(rig: &Rig<impl Backend>) {
             values[1] = 77;
             assert!(shared.gl().read().unwrap() == values, "{mode:?} {len}");
             if mode != BufferMode::Immutable {
-                assert!(raw_gl::read_buffer(&rig.raw, shared.info().name, values.len()) == values, "{mode:?} {len}");
+                assert!(raw_gl::read_buffer(&rig.raw, shared.info().name, 0..values.len()) == values, "{mode:?} {len}");
             }
 
             values.reverse();
@@ -78,6 +80,47 @@ fn every_storage_mode_keeps_its_contents(rig: &Rig<impl Backend>) {
             assert!(again.read().unwrap() == values, "{mode:?} {len}");
         }
     }
+}
+
+/// Either side of the size from which storage comes from CUDA, and in several staged parts with a ragged last.
+fn large_buffers_arrive_whole(rig: &Rig<impl Backend>) {
+    for len in [8_294_400u32, 17_000_001] {
+        let mut values: Vec<u32> = (1..=len).collect();
+        let first_wrong =
+            |found: Vec<u32>, values: &[u32]| found.into_iter().zip(values.to_vec()).find(|(a, b)| a != b);
+        let mut buffer = rig.device.buffer_from_slice(&values).unwrap();
+        let (id, mut mapped) = (buffer.id(), buffer.map(ReadWrite).unwrap());
+        assert_eq!(first_wrong(mapped.view().to_vec().unwrap(), &values), None);
+        values[..5_000_000].reverse();
+        mapped.view().copy_from_slice(&values).unwrap();
+        mapped.wrote_prefix(id, 5_000_000).unwrap();
+        mapped.unmap().unwrap();
+        assert_eq!(first_wrong(buffer.gl().read().unwrap(), &values), None);
+    }
+}
+
+fn zeroing_never_erases_a_later_write(rig: &Rig<impl Backend>) {
+    let values = vec![7u8; 1 << 20];
+    for _ in 0..10 {
+        let mut buffer = rig.device.buffer_from_slice(&values).unwrap();
+        assert!(buffer.gl().read().unwrap() == values);
+        buffer.resize(2 << 20).unwrap();
+        buffer.gl().slice(1 << 20..).unwrap().write(&values);
+        assert!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap() == values.repeat(2));
+
+        let mut texture = rig.device.texture::<Texture2d>(Format::R8, (1024, 1024)).unwrap();
+        texture.map(WriteDiscard).unwrap().view().copy_from_slice(&values).unwrap();
+        assert!(texture.map(ReadOnly).unwrap().view().to_vec::<u8>().unwrap() == values);
+    }
+}
+
+#[test]
+#[should_panic = "The pixel buffer is empty"]
+fn a_resized_pixel_buffer_no_longer_claims_its_pictures_size() {
+    let rig = crate::rig::cpu();
+    let mut pixels = rig.device.share(Texture2d::empty(&rig.gl, 8, 8).unwrap().read_to_pixel_buffer()).unwrap();
+    pixels.resize(1).unwrap();
+    _ = pixels.gl().read_as_texture_2d::<glium::texture::RawImage2d<u8>>();
 }
 
 fn gl_draws_what_the_backend_wrote(rig: &Rig<impl Backend>) {
@@ -93,35 +136,35 @@ fn gl_draws_what_the_backend_wrote(rig: &Rig<impl Backend>) {
         target.map(ReadOnly).unwrap().view().to_vec::<u8>().unwrap()
     };
 
-    let mut points = device.share(VertexBuffer::<Vertex>::empty(gl, 4).unwrap()).unwrap();
-    let mut indices = device.share(IndexBuffer::<u32>::empty(gl, Points, 2).unwrap()).unwrap();
+    let mut points = device.share(VertexBuffer::<Vertex>::empty(gl, 4 + rig.padding).unwrap()).unwrap();
+    let mut indices = device.share(IndexBuffer::<u32>::empty(gl, Points, 2 + rig.padding).unwrap()).unwrap();
     let mut commands = device.share(DrawCommandsNoIndicesBuffer::empty(gl, 1).unwrap()).unwrap();
     let mut mapped =
         device.map((points.with(WriteDiscard), indices.with(WriteDiscard), commands.with(WriteDiscard))).unwrap();
-    let (vertices, mut order, mut command) = mapped.view();
+    let (vertices, order, mut command) = mapped.view();
     for (mut part, x) in vertices.chunks(1).unwrap().zip([-0.75, -0.25, 0.25, 0.75]) {
         part.fill(Vertex { position: [x, 0.0] }).unwrap();
     }
-    order.copy_from_slice(&[0, 3]).unwrap();
+    order.slice(..2).unwrap().copy_from_slice(&[0, 3]).unwrap();
     command.fill([1, 1, 2, 0]).unwrap();
     mapped.unmap().unwrap();
 
     let unindexed = || glium::index::NoIndices(Points).into();
     assert_eq!(lit(points.gl().slice(1..3).unwrap(), unindexed()), [0, 255, 255, 0]);
-    assert_eq!(lit(points.gl().slice(..).unwrap(), indices.gl().into()), [255, 0, 0, 255]);
+    assert_eq!(lit(points.gl().slice(..).unwrap(), indices.gl().slice(..2).unwrap().into()), [255, 0, 0, 255]);
     assert_eq!(lit(points.gl().slice(..).unwrap(), commands.gl().with_primitive_type(Points)), [0, 0, 255, 0]);
-    points.resize(2).unwrap();
-    assert_eq!(lit(points.gl().slice(..).unwrap(), unindexed()), [255, 255, 0, 0]);
+    points.resize(2 + rig.padding).unwrap();
+    assert_eq!(lit(points.gl().slice(..2).unwrap(), unindexed()), [255, 255, 0, 0]);
 }
 
 fn the_backend_sees_what_a_shader_wrote(rig: &Rig<impl Backend>) {
     let source = "#version 430\nlayout(local_size_x = 1) in; layout(std430) buffer Data { uint values[]; };
         void main() { values[gl_GlobalInvocationID.x] += gl_GlobalInvocationID.x; }";
     let shader = glium::program::ComputeShader::from_source(&rig.gl, source).unwrap();
-    let mut buffer = rig.device.buffer_zeroed::<u32>(4).unwrap();
+    let mut buffer = rig.device.buffer_zeroed::<u32>(4 + rig.padding).unwrap();
     buffer.map(WriteDiscard).unwrap().view().fill(10).unwrap();
     shader.execute(glium::uniform! { Data: buffer.gl() }, 4, 1, 1);
-    assert_eq!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap(), [10, 11, 12, 13]);
+    assert_eq!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap()[..4], [10, 11, 12, 13]);
 }
 
 fn resizing_keeps_and_zeroes(rig: &Rig<impl Backend>) {
@@ -193,12 +236,13 @@ fn resources_describe_themselves(rig: &Rig<impl Backend>) {
 fn a_prefix_is_all_that_is_sent(rig: &Rig<impl Backend>) {
     let mut texture = rig.device.texture::<Texture2d>(Format::R8, (1, 1)).unwrap();
     let mut buffer = rig.device.buffer_from_slice(&[1u32; 4]).unwrap();
+    let (id, image, stranger) = (buffer.id(), texture.id(), rig.device.buffer_zeroed::<u32>(4).unwrap());
     let mut mapped = rig.device.map((texture.with(ReadOnly), buffer.with(ReadWrite))).unwrap();
     mapped.view().1.fill(2).unwrap();
-    assert_fails!(mapped.wrote_prefix(0, 1), Error::InvalidArgument { .. });
-    assert_fails!(mapped.wrote_prefix(2, 1), Error::InvalidArgument { .. });
-    assert_fails!(mapped.wrote_prefix(1, 5), Error::OutOfBounds { .. }, "0..5", "0..4");
-    mapped.wrote_prefix(1, 3).unwrap();
+    assert_fails!(mapped.wrote_prefix(image, 1), Error::InvalidArgument { .. });
+    assert_fails!(mapped.wrote_prefix(stranger.id(), 1), Error::InvalidArgument { .. });
+    assert_fails!(mapped.wrote_prefix(id, 5), Error::OutOfBounds { .. }, "0..5", "0..4");
+    mapped.wrote_prefix(id, 3).unwrap();
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [2, 2, 2, if rig.copies { 1 } else { 2 }]);
 }

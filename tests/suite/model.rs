@@ -1,6 +1,6 @@
 //! Seeded random operations on real resources, beside the same operations on plain `Vec`s.
 
-use cugl::{Backend, Format, ImageView, MapFlags, Shared, View};
+use cugl::{Backend, Format, ImageView, MapFlags, ResourceId, Shared, View};
 use fastrand::Rng;
 use glium::buffer::{Buffer, BufferMode, BufferType};
 use glium::texture::UnsignedTexture2d;
@@ -26,8 +26,10 @@ mod soak {
     }
 }
 
-/// What a resource should hold. `None` is a value that a discarding map left unspecified.
+/// What a resource should hold, after the rig's padding if it is a buffer. `None` is a value that a discarding map left unspecified.
 type Model = Vec<Option<u32>>;
+
+type Models<'a> = Vec<(ResourceId, &'a mut Model)>;
 
 struct Entry<G, B: Backend> {
     shared: Shared<G, B>,
@@ -76,15 +78,17 @@ impl<B: Backend> World<'_, B> {
     fn change_a_buffer(&mut self) -> usize {
         let Self { rig, rng, buffers, .. } = self;
         let (index, len) = (rng.usize(..6), [0, rng.usize(..8), rng.usize(..300), rng.usize(..3000)][rng.usize(..4)]);
+        let pad = rig.padding;
+        let read = |buffer: &Buffer<[u32]>| buffer.slice(pad..).unwrap().read().unwrap();
         let Some(Entry { shared, model, gl_writes }) = buffers.get_mut(index) else {
-            let values = noise(rng, len);
+            let values = [vec![0; pad], noise(rng, len)].concat();
             let shared = match rng.bool() {
                 true => rig.device.buffer_from_slice(&values),
                 false => rig
                     .device
                     .share(Buffer::new(&rig.gl, &values[..], BufferType::ArrayBuffer, BufferMode::Default).unwrap()),
             };
-            buffers.push(Entry { shared: shared.unwrap(), model: known(&values), gl_writes: true });
+            buffers.push(Entry { shared: shared.unwrap(), model: known(&values[pad..]), gl_writes: true });
             return 1;
         };
         match rng.u8(..20) {
@@ -92,15 +96,15 @@ impl<B: Backend> World<'_, B> {
             1 => {
                 let Entry { shared, model, .. } = buffers.swap_remove(index);
                 let buffer = shared.into_gl();
-                agree(&buffer.read().unwrap(), &model);
+                agree(&read(&buffer), &model);
                 buffers.push(Entry { shared: rig.device.share(buffer).unwrap(), model, gl_writes: true });
             }
             2 => {
-                shared.resize(len).unwrap();
+                shared.resize(pad + len).unwrap();
                 model.resize(len, Some(0));
             }
             3 if len != model.len() => {
-                shared.resize_discard(len).unwrap();
+                shared.resize_discard(pad + len).unwrap();
                 *model = vec![Some(0); len];
             }
             4 => {
@@ -110,13 +114,19 @@ impl<B: Backend> World<'_, B> {
             5..11 if *gl_writes && !model.is_empty() => {
                 let start = if rng.bool() { 0 } else { rng.usize(..model.len()) };
                 let values = noise(rng, model.len() - start);
-                shared.gl().slice(start..).unwrap().write(&values);
+                if start == 0 && rng.u8(..4) == 0 {
+                    // glium invalidates a buffer before it writes all of it.
+                    shared.gl().write(&[&vec![0; pad], &values[..]].concat());
+                } else {
+                    shared.gl().slice(pad + start..).unwrap().write(&values);
+                }
                 model[start..].copy_from_slice(&known(&values));
             }
-            11..14 if !model.is_empty() => {
-                agree(&raw_gl::read_buffer(&rig.raw, glium::GlObject::get_id(shared.gl()), model.len()), model)
-            }
-            _ => agree(&shared.gl().read().unwrap(), model),
+            11..14 if !model.is_empty() => agree(
+                &raw_gl::read_buffer(&rig.raw, glium::GlObject::get_id(shared.gl()), pad..pad + model.len()),
+                model,
+            ),
+            _ => agree(&read(shared.gl()), model),
         }
         1
     }
@@ -159,13 +169,14 @@ impl<B: Backend> World<'_, B> {
         fn choose<'a, G: cugl::Shareable, B: Backend>(
             rng: &mut Rng,
             entries: &'a mut [Entry<G, B>],
-        ) -> (Vec<cugl::Loan<'a, G, MapFlags, B>>, Vec<&'a mut Model>) {
+        ) -> (Vec<cugl::Loan<'a, G, MapFlags, B>>, Models<'a>) {
             let chosen = entries.iter_mut().filter_map(|Entry { shared, model, .. }| {
                 let flags = MapFlags::try_from(rng.u32(..6)).ok()?;
                 if flags == MapFlags::WriteDiscard {
                     model.fill(None);
                 }
-                Some((shared.with(flags), model))
+                let id = shared.id();
+                Some((shared.with(flags), (id, model)))
             });
             chosen.unzip()
         }
@@ -175,11 +186,14 @@ impl<B: Backend> World<'_, B> {
         let operations = 2 + buffers.len() + textures.len();
         let mut mapped = rig.device.map((buffers, textures)).unwrap();
         let (views, images) = mapped.view();
-        let written: Vec<_> =
-            views.into_iter().zip(buffer_models).map(|(view, model)| use_view(rng, view, model)).collect();
-        images.into_iter().zip(texture_models).for_each(|(image, model)| use_image(rng, image, model));
-        for (position, end) in written.into_iter().enumerate().filter(|_| rng.bool()) {
-            mapped.wrote_prefix(position, end).unwrap();
+        let written: Vec<_> = views
+            .into_iter()
+            .zip(buffer_models)
+            .map(|(view, (id, model))| (id, use_view(rng, view.slice(rig.padding..).unwrap(), model)))
+            .collect();
+        images.into_iter().zip(texture_models).for_each(|(image, (_, model))| use_image(rng, image, model));
+        for (id, end) in written.into_iter().filter(|_| rng.bool()) {
+            mapped.wrote_prefix(id, rig.padding + end).unwrap();
         }
         match rng.u8(..8) {
             0 => std::mem::forget(mapped),

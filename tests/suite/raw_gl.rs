@@ -208,11 +208,12 @@ pub fn buffer_data(gl: &Context, buffer: u32, values: &[u32]) {
 }
 
 /// Reads a buffer through `glMapBufferRange`, where glium uses `glGetBufferSubData`.
-pub fn read_buffer(gl: &Context, buffer: u32, len: usize) -> Vec<u32> {
+pub fn read_buffer(gl: &Context, buffer: u32, words: std::ops::Range<usize>) -> Vec<u32> {
+    let len = words.len();
     unsafe {
         let found = gl.get_parameter_buffer(COPY_READ_BUFFER_BINDING);
         gl.bind_buffer(COPY_READ_BUFFER, Some(NativeBuffer(name(buffer))));
-        let start = gl.map_buffer_range(COPY_READ_BUFFER, 0, len as i32 * 4, MAP_READ_BIT);
+        let start = gl.map_buffer_range(COPY_READ_BUFFER, words.start as i32 * 4, len as i32 * 4, MAP_READ_BIT);
         assert!(!start.is_null());
         let values = std::slice::from_raw_parts(start.cast(), len).to_vec();
         gl.unmap_buffer(COPY_READ_BUFFER);

@@ -41,10 +41,15 @@ fn each_bad_name_has_its_own_error(rig: &Rig<impl Backend>) {
     assert_fails!(device.share(unsafe { RawBuffer::<u64>::new(name) }), Error::Reinterpret { bytes: 12, size: 8, .. });
     let mut shared = share_buffer(device, name).unwrap();
     assert_fails!(share_buffer(device, name), Error::AlreadyShared { .. });
+    shared.unregister().unwrap();
+    let successor = share_buffer(device, name).unwrap();
+    assert_fails!(shared.reshare(), Error::AlreadyShared { .. });
+    drop(shared);
+    assert_eq!(device.resources(), [successor.info()]);
+    let mut shared = successor;
     raw_gl::delete_buffer(gl, name);
     assert_fails!(shared.map(ReadOnly), Error::NoSuchObject { .. }, "deleted");
     assert_fails!(shared.reshare(), Error::NoSuchObject { .. });
-    shared.unregister().unwrap();
     assert_fails!(share_buffer(device, name), Error::NoSuchObject { .. });
 
     // SAFETY: the context is current.
@@ -68,7 +73,7 @@ fn a_buffer_follows_its_owner(rig: &Rig<impl Backend>) {
     shared.map(ReadWrite).unwrap().view().slice(2..).unwrap().fill(9).unwrap();
     assert_eq!((shared.id(), shared.len(), shared.gl().name()), (id, 3, name));
     shared.unregister().unwrap();
-    assert_eq!(raw_gl::read_buffer(gl, name, 3), [3, 4, 9]);
+    assert_eq!(raw_gl::read_buffer(gl, name, 0..3), [3, 4, 9]);
 }
 
 fn a_texture_follows_its_owner(rig: &Rig<impl Backend>) {
@@ -78,12 +83,28 @@ fn a_texture_follows_its_owner(rig: &Rig<impl Backend>) {
     raw_gl::respecify(gl, name, glow::RGBA8, [2, 2]);
     let mut shared = share_texture(&rig.without_glium(), name).unwrap();
 
+    shared.unregister().unwrap();
     raw_gl::respecify(gl, name, glow::RGBA, [3, 1]);
-    assert_fails!(shared.map(ReadOnly), Error::StorageChanged { .. }, "2 x 2", "3 x 1");
+    assert_fails!(shared.map(ReadOnly), Error::Unregistered { .. }, "reshare");
     shared.reshare().unwrap();
     shared.map(WriteDiscard).unwrap().view().copy_from_slice(&[[5u8; 4]; 3]).unwrap();
-    drop(shared);
     assert_eq!(Picture { name, kind: Kind::Texture2d, format: Format::Rgba8, size: [3, 1, 1] }.read(gl, 0), [5; 12]);
+
+    // An owner that does not unregister is refused by OpenGL if CUDA holds the texture, and otherwise by the next map.
+    raw_gl::with_texture(gl, Kind::Texture2d, name, |target| {
+        let nothing = glow::PixelUnpackData::Slice(None);
+        // SAFETY: the context is current.
+        let error = unsafe {
+            gl.tex_image_2d(target, 0, glow::RGBA8 as i32, 4, 4, 0, glow::RGBA, glow::UNSIGNED_BYTE, nothing);
+            gl.get_error()
+        };
+        assert_eq!(error, if rig.copies { glow::NO_ERROR } else { glow::INVALID_OPERATION });
+    });
+    if rig.copies {
+        assert_fails!(shared.map(ReadOnly), Error::StorageChanged { .. }, "3 x 1", "4 x 4");
+    } else {
+        assert_eq!(shared.map(ReadOnly).unwrap().view().size(), [3, 1, 1]);
+    }
 }
 
 /// Field case 5, for contexts that cugl cannot make current.
@@ -102,7 +123,7 @@ fn the_error_names_the_context_that_is_needed(rig: &Rig<impl Backend>) {
     assert_fails!(unsafe { RawContext::new(|name| rig.gl.get_proc_address(name)) }, Error::NoContext);
 
     rig.make_current();
-    assert_eq!(raw_gl::read_buffer(&rig.raw, shared.gl().name(), 1), [2]);
+    assert_eq!(raw_gl::read_buffer(&rig.raw, shared.gl().name(), 0..1), [2]);
     let _third = Headless::new().unwrap();
     let complaints = logged(|| drop(shared));
     assert!(complaints.len() == 1 && complaints[0].contains("needs OpenGL context"), "{complaints:?}");

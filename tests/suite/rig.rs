@@ -13,6 +13,8 @@ pub struct Rig<B> {
     pub gl: Headless,
     /// Whether the backend works on a copy of each object.
     pub copies: bool,
+    /// How many words a buffer needs, beyond those that a test uses, to get the storage under test.
+    pub padding: usize,
     /// Makes another backend of the same kind.
     pub open: Box<dyn Fn(&Headless) -> B>,
     open_raw: Box<dyn Fn(&RawContext) -> B>,
@@ -23,7 +25,7 @@ impl<B: Backend> Rig<B> {
         let gl = Headless::new().unwrap();
         // SAFETY: the context is current.
         let raw = unsafe { glow::Context::from_loader_function_cstr(|name| gl.get_proc_address(name)) };
-        Self { device: open(&gl), raw, gl, copies, open, open_raw }
+        Self { device: open(&gl), raw, gl, copies, padding: 0, open, open_raw }
     }
 
     pub fn make_current(&self) {
@@ -55,10 +57,10 @@ pub fn direct() -> Rig<Cuda> {
     cuda(Transport::Direct, Cuda::builder())
 }
 
-/// Direct, with every buffer in memory from CUDA however small it is.
+/// Direct, with every buffer that can be in memory from CUDA.
 #[cfg(feature = "cuda")]
 pub fn cuda_storage() -> Rig<Cuda> {
-    cuda(Transport::Direct, Cuda::builder().storage_threshold(0))
+    Rig { padding: (2 << 20) / 4, ..cuda(Transport::Direct, Cuda::builder().storage_threshold(0)) }
 }
 
 #[cfg(feature = "cuda")]

@@ -67,7 +67,8 @@ fn every_frame_arrives_in_order(rig: &Rig<impl Backend>) {
 }
 
 fn the_newest_frame_is_never_torn_or_stale(rig: &Rig<impl Backend>) {
-    let (mut producer, mut ring) = Ring::newest(rig.device.buffer_zeroed::<u32>(100_000).unwrap()).unwrap();
+    let (mut producer, mut ring) =
+        Ring::newest(rig.device.buffer_zeroed::<u32>(100_000 + rig.padding).unwrap()).unwrap();
     assert!(ring.take().unwrap().next().is_none() && ring.current().is_none());
     assert_eq!(ring.wait(1, Duration::from_millis(1)).unwrap(), 0);
     let simulation = thread::spawn(move || (1..).find_map(|step| publish(&mut producer, step).err()));

@@ -10,8 +10,9 @@ use crate::format::{Format, Scalar};
 
 static PROGRAM: Program = crate::kernels::program!("show");
 
-const BLOCK: [u32; 2] = [128, 2];
-const ROWS_PER_THREAD: u32 = 8;
+/// The threads of a block, and the pixels that it covers, for 8-bit images and for wider ones.
+const BYTES: ([u32; 2], [u32; 2]) = ([256, 1], [128, 16]);
+const WIDE: ([u32; 2], [u32; 2]) = ([16, 16], [16, 16]);
 
 /// The kernels' parameter.
 #[repr(C)]
@@ -44,11 +45,11 @@ pub(super) unsafe fn launch<T: Sample>(
         Scalar::F16 => (1, [c"show_f16_1", c"show_f16_3", c"show_f16_4"]),
         _ => (2, [c"show_f32_1", c"show_f32_3", c"show_f32_4"]),
     };
-    let (format, kernel, rows_per_thread) = match target.format() {
-        Format::Rgba16 => (1, c"show_wide", 1),
-        Format::Rgba16F => (2, c"show_wide", 1),
-        Format::Rgba32F => (3, c"show_wide", 1),
-        _ => (0, by_channels[channels / 2], ROWS_PER_THREAD),
+    let (format, kernel, (block, tile)) = match target.format() {
+        Format::Rgba16 => (1, c"show_wide", WIDE),
+        Format::Rgba16F => (2, c"show_wide", WIDE),
+        Format::Rgba32F => (3, c"show_wide", WIDE),
+        _ => (0, by_channels[channels / 2], BYTES),
     };
     let picture = Picture {
         source,
@@ -63,7 +64,7 @@ pub(super) unsafe fn launch<T: Sample>(
         nan_color: style.nan_color,
         color_map: style.color_map.0,
     };
-    let grid = [width.div_ceil(BLOCK[0]), height.div_ceil(BLOCK[1] * rows_per_thread)];
+    let grid = [width.div_ceil(tile[0]), height.div_ceil(tile[1])];
     // SAFETY: `Picture` is the kernel's parameter, and the caller vouches for what it points to.
-    unsafe { PROGRAM.launch(target.stream(), kernel, grid, BLOCK, &picture) }
+    unsafe { PROGRAM.launch(target.stream(), kernel, grid, block, &picture) }
 }

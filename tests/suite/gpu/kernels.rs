@@ -46,12 +46,13 @@ fn a_users_kernel_runs_on_a_view(rig: &Rig<Cuda>) {
     assert_fails!(buffer.map(MapFlags::WriteDiscard).unwrap().view().as_ptr(), Error::Access { .. });
 }
 
-/// The driver does not hand a small read-only mapping's writes back, which it could not know to do without the flags.
+/// Told that a mapping is read-only, the driver keeps OpenGL's host copy of the buffer, and so misses a write.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn the_flags_reach_the_driver() {
     let cuda = rig::direct().device;
     let (module, mut buffer) = (kernels(&cuda), cuda.buffer_from_slice(&[1u32; 256]).unwrap());
+    assert_eq!(buffer.gl().read().unwrap(), [1; 256]);
     for (flags, expected) in [(MapFlags::ReadOnly, 1), (MapFlags::None, 2)] {
         stamp_slowly(&module, &buffer.map(flags).unwrap().view(), 2, 0);
         assert_eq!(buffer.gl().read().unwrap(), [expected; 256], "{flags}");
@@ -124,6 +125,9 @@ fn large_buffers_get_storage_from_cuda_and_small_ones_do_not() {
         device.share(glium::IndexBuffer::new(gl, glium::index::PrimitiveType::Points, &values).unwrap()).unwrap();
     assert!(is_attached(shared.info().name) && shared.into_gl().read().unwrap() == values);
 
-    let forced = Cuda::builder().storage_threshold(0).build(gl).unwrap().buffer_zeroed::<u8>(1).unwrap();
-    assert!(is_attached(forced.info().name));
+    let eager = Cuda::builder().storage_threshold(0).build(gl).unwrap();
+    for (bytes, expected) in [((2 << 20) - 1, false), (2 << 20, true)] {
+        let buffer = eager.buffer_zeroed::<u8>(bytes).unwrap();
+        assert_eq!(is_attached(buffer.info().name), expected);
+    }
 }

@@ -16,10 +16,10 @@ on_both_transports!(a_mapping_waits_for_the_callers_work, a_ring_skips_a_frame_t
 
 /// Field case 13.
 fn gl_never_reads_an_old_stamp(rig: &Rig<Cuda>) {
-    let (module, mut buffer) = (kernels(&rig.device), rig.device.buffer_zeroed::<u32>(4096).unwrap());
+    let (module, mut buffer) = (kernels(&rig.device), rig.device.buffer_zeroed::<u32>(4096 + rig.padding).unwrap());
     for frame in 1..=1000 {
         stamp_slowly(&module, &buffer.map(WriteDiscard).unwrap().view(), frame, MILLISECOND / 2);
-        assert!(buffer.gl().read().unwrap() == [frame; 4096], "frame {frame}");
+        assert!(buffer.gl().slice(rig.padding..).unwrap().read().unwrap() == [frame; 4096], "frame {frame}");
     }
 }
 

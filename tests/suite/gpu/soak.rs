@@ -36,7 +36,7 @@ fn stays_flat(rig: &Rig<Cuda>, count: u32, mut step: impl FnMut(u32)) {
 fn create_and_drop(rig: &Rig<Cuda>) {
     stays_flat(rig, 10_000, |round| {
         if round % 2 == 0 {
-            let mut buffer = rig.device.buffer_zeroed::<u32>(1 << 16).unwrap();
+            let mut buffer = rig.device.buffer_zeroed::<u32>((1 << 16) + rig.padding).unwrap();
             buffer.map(WriteDiscard).unwrap().view().fill(round).unwrap();
         } else {
             let mut texture = rig.device.texture::<Texture2d>(Format::Rgba8, (256, 256)).unwrap();

@@ -68,7 +68,9 @@ fn texture_objects_filter_and_address(rig: &Rig<Cuda>) {
         let found = f32::from_bits(result.as_host_vec().unwrap()[0]);
         assert!((found - expected).abs() < 0.005, "{found} at {x}, not {expected}");
     };
-    let with = |filter, addressing, normalized| ramp.texture(Sampling { filter, addressing, normalized });
+    let with = |filter, addressing, normalized| {
+        ramp.texture(Sampling::new().filter(filter).addressing(addressing).normalized(normalized))
+    };
     check(with(Filter::Nearest, Addressing::Clamp, false).unwrap(), 9.0, 1.0);
     check(with(Filter::Linear, Addressing::Clamp, false).unwrap(), 1.0, 0.6);
     check(with(Filter::Nearest, Addressing::Border, false).unwrap(), 9.0, 0.0);
@@ -84,10 +86,7 @@ fn texture_objects_filter_and_address(rig: &Rig<Cuda>) {
     }
     .unwrap();
     assert_eq!(result.as_host_vec().unwrap(), [60_000]);
-    assert_fails!(
-        integers.texture(Sampling { filter: Filter::Linear, ..Sampling::default() }),
-        Error::InvalidArgument { .. }
-    );
+    assert_fails!(integers.texture(Sampling::new().filter(Filter::Linear)), Error::InvalidArgument { .. });
 }
 
 /// Were an object destroyed at the unmap, the next one would take its place before the slow kernel used it.
