@@ -181,13 +181,15 @@ impl Driver for CudaDriver {
             return self.hand_over(links, ffi::cuGraphicsUnmapResources).and(retired);
         }
 
-        let each_written = |half: fn(&mut Staging, Current<'_>, &Stream, usize) -> Result<()>| {
+        let each_written = |step: fn(&mut Staging, Current<'_>, &Stream, usize) -> Result<()>| {
             links.clone().try_for_each(|(mut link, terms)| match &mut *link {
-                Link::Staged(staging) if terms.written > 0 => half(staging, gl, &self.stream, terms.written),
+                Link::Staged(staging) if terms.written > 0 => step(staging, gl, &self.stream, terms.written),
                 _ => Ok(()),
             })
         };
-        let sent = each_written(Staging::begin_send).and_then(|()| each_written(Staging::end_send));
+        let sent = each_written(Staging::begin_send)
+            .and_then(|()| each_written(Staging::pass_on))
+            .and_then(|()| each_written(|staging, gl, _, _| staging.end_send(gl)));
         sent.and(self.stream.finish()).and(retired)
     }
 }

@@ -12,8 +12,10 @@ use crate::gl::{Bytes, Current, StagingBuffer, check_transferable};
 use crate::memory::HostMemory;
 use crate::object::{Object, Storage};
 
-/// How much of a buffer CUDA sends before OpenGL starts on it, where the two can work at once.
+/// How much of a buffer CUDA sends before OpenGL starts on it, so that the two work at once. A part costs more when both
+/// are on one GPU. Tuned on an H200, and on llvmpipe beside it.
 const PART: usize = 4 << 20;
+const PART_ON_NVIDIA: usize = 16 << 20;
 
 /// The host memory that both sides copy to and from.
 enum Carrier {
@@ -76,14 +78,17 @@ fn parts(bytes: usize, part: usize) -> impl Iterator<Item = Range<usize>> {
     (0..bytes).step_by(part).map(move |start| start..bytes.min(start + part))
 }
 
-/// A fetch is `begin_fetch` and `end_fetch`, a send is `begin_send` and `end_send`. The halves are apart so that one
+/// A fetch is `begin_fetch` and `end_fetch`, a send is `begin_send`, `pass_on` and `end_send`. The steps are apart so that one
 /// side can work on a batch's next resource while the other is busy with the last.
 impl Staging {
     pub(super) fn new(gl: Current<'_>, stream: &Stream, object: &Object) -> Result<Self> {
         check_transferable(&object.storage)?;
         let (store, bytes) = (stream.allocate(&object.storage)?, object.storage.bytes());
-        // On one GPU, OpenGL and CUDA would take turns at the parts, and each turn costs more than it saves.
-        let part = if matches!(object.storage, Storage::Buffer { .. }) && !gl.is_nvidia() { PART } else { bytes };
+        let part = match object.storage {
+            Storage::Buffer { .. } if gl.is_nvidia() => PART_ON_NVIDIA,
+            Storage::Buffer { .. } => PART,
+            Storage::Image(_) => bytes,
+        };
         let arrived = parts(bytes, part).map(|_| stream.new_mark()).collect::<Result<_>>()?;
         Ok(Self { object: *object, store, carrier: Carrier::new(gl, stream, bytes)?, part, arrived })
     }
@@ -104,7 +109,7 @@ impl Staging {
     }
 
     pub(super) fn begin_send(&mut self, gl: Current<'_>, stream: &Stream, bytes: usize) -> Result<()> {
-        // The last send may still be reading the carrier.
+        // OpenGL may still be using the carrier, if a hand-over failed.
         self.carrier.wait(gl)?;
         parts(bytes, self.part).zip(&self.arrived).try_for_each(|(part, arrived)| {
             // SAFETY: as in `end_fetch`.
@@ -113,13 +118,18 @@ impl Staging {
         })
     }
 
-    pub(super) fn end_send(&mut self, gl: Current<'_>, stream: &Stream, bytes: usize) -> Result<()> {
+    pub(super) fn pass_on(&mut self, gl: Current<'_>, stream: &Stream, bytes: usize) -> Result<()> {
         for (part, arrived) in parts(bytes, self.part).zip(&self.arrived) {
             stream.block_until(arrived)?;
             // SAFETY: the carrier has the object's size, and `bytes` is no more than that.
             self.carrier.lend(gl, |from| unsafe { gl.write(&self.object, from, part) });
         }
         Ok(())
+    }
+
+    /// Waits for OpenGL's copies. NVIDIA's driver 580 can let one land after the user's next write, and undo that.
+    pub(super) fn end_send(&mut self, gl: Current<'_>) -> Result<()> {
+        self.carrier.wait(gl)
     }
 
     /// Gives `copy` the host's and the device's place for `range` of a buffer, or for each piece of an image.

@@ -33,6 +33,7 @@ impl Current<'_> {
             .and_then(|()| {
                 self.checked("restore a buffer's contents", keep, || self.copy_bytes((name, 0), (saved, 0), keep))
             });
+        self.finish();
         self.delete_buffer(saved);
         attached
     }

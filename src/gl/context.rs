@@ -204,6 +204,13 @@ impl Current<'_> {
         }
     }
 
+    /// Waits for OpenGL. A clear of a buffer, or a copy into one, must be over before anything else writes it: NVIDIA's
+    /// driver 580 can let it land after a later write, and undo that.
+    pub(super) fn finish(self) {
+        // SAFETY: the context is current.
+        unsafe { self.api.Finish() };
+    }
+
     /// Runs `work`, which needs `bytes` of memory, and turns an OpenGL error that it raises into ours.
     ///
     /// This clears the context's error flags, so it is for creating things and not for each frame.

@@ -52,6 +52,7 @@ impl StagingBuffer {
         unsafe {
             gl.api.DeleteSync(self.fence);
             self.fence = gl.api.FenceSync(api::SYNC_GPU_COMMANDS_COMPLETE, 0);
+            gl.api.Flush();
         }
     }
 

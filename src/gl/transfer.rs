@@ -152,32 +152,30 @@ impl Current<'_> {
     /// Fills a new object with what it has in common with `old`, counted from the origin, and with zeroes elsewhere.
     pub fn initialise(self, new: &Object, old: Option<&Object>) {
         self.barrier();
-        self.clear_and_copy(new, old.filter(|old| old.storage.bytes() > 0));
-        // NVIDIA's driver 580 can run the clear of a large buffer after a later `glBufferSubData`, and erase that.
-        // SAFETY: the context is current.
-        unsafe { self.api.Finish() };
+        self.finish();
+        match new.storage {
+            // SAFETY: the context is current, and null data means zeroes.
+            Storage::Buffer { bytes } => unsafe {
+                let (layout, scalar) = (api::RED, api::UNSIGNED_BYTE);
+                self.api.ClearNamedBufferSubData(new.name, api::R8, 0, bytes as isize, layout, scalar, ptr::null());
+            },
+            Storage::Image(image) => self.clear_image(new.name, &image),
+        }
+        self.finish();
+        if let Some(old) = old.filter(|old| old.storage.bytes() > 0) {
+            self.copy_common(new, old);
+            self.finish();
+        }
     }
 
-    fn clear_and_copy(self, new: &Object, old: Option<&Object>) {
-        match new.storage {
-            Storage::Buffer { bytes } => {
-                let kept = old.map_or(0, |old| old.storage.bytes().min(bytes));
-                self.copy_bytes((new.name, 0), (old.map_or(0, |old| old.name), 0), kept);
-                let (at, len, zero) = (kept as isize, (bytes - kept) as isize, ptr::null());
-                // SAFETY: the context is current, and null data means zeroes.
-                unsafe {
-                    self.api.ClearNamedBufferSubData(new.name, api::R8, at, len, api::RED, api::UNSIGNED_BYTE, zero);
-                }
-            }
-            Storage::Image(image) => {
-                self.clear_image(new.name, &image);
-                let Some(&Object { name, storage: Storage::Image(before) }) = old else { return };
-                for level in 0..image.levels.min(before.levels) {
-                    let (now, was) = (image.level_size(level), before.level_size(level));
-                    let common = [0, 1, 2].map(|axis| now[axis].min(was[axis]));
-                    self.copy_texels((new.name, image.kind), (name, image.kind), level, common);
-                }
-            }
+    fn copy_common(self, new: &Object, old: &Object) {
+        let (Storage::Image(image), Storage::Image(before)) = (new.storage, old.storage) else {
+            return self.copy_bytes((new.name, 0), (old.name, 0), new.storage.bytes().min(old.storage.bytes()));
+        };
+        for level in 0..image.levels.min(before.levels) {
+            let (now, was) = (image.level_size(level), before.level_size(level));
+            let common = [0, 1, 2].map(|axis| now[axis].min(was[axis]));
+            self.copy_texels((new.name, image.kind), (old.name, image.kind), level, common);
         }
     }
 

@@ -14,15 +14,15 @@ fn a_few_thousand_operations_agree(rig: &Rig<impl Backend>) {
     (0..2).for_each(|seed| run(rig, seed, 2500));
 }
 
-/// A million operations in all.
+/// A million operations on CUDA, and more on the CPU against the same OpenGL.
 #[cfg(feature = "cuda")]
 mod soak {
-    fn agrees(rig: &crate::rig::Rig<cugl::Cuda>) {
+    fn agrees(rig: &crate::rig::Rig<impl cugl::Backend>) {
         super::run(rig, 7, 333_334);
     }
 
     mod agrees {
-        on_gpu!(agrees: direct, cuda_storage, staged);
+        on_gpu!(agrees: cpu, direct, cuda_storage, staged);
     }
 }
 
