@@ -1,7 +1,8 @@
 //! The conformance suite, which runs on every backend and transport, and the tests that only a GPU can run.
 //!
-//! Slow tests have `soak` in their names, those that start a process of their own `isolated`, and those that need
-//! OpenGL on Mesa beside CUDA `foreign_gl`. Some measure free GPU memory, so run them with `--test-threads 1`.
+//! Slow tests have `soak` in their names, and those that need OpenGL on Mesa beside CUDA `foreign_gl`. `isolated` ones
+//! start a process of their own, as do `disruptive` ones, which fault a kernel or fill the GPU. Some measure free GPU
+//! memory, so run them one at a time, as `scripts/bundled/run` does.
 
 /// Makes a test for each backend out of each `fn(&Rig<impl Backend>)`.
 macro_rules! on_every_backend {
@@ -55,3 +56,4 @@ mod rig;
 mod ring;
 mod show;
 mod views;
+mod write_order;

@@ -80,7 +80,7 @@ fn a_kernel_faults(rig: &Rig<Cuda>) {
 macro_rules! in_own_process {
     ($($name:ident = $test:ident on $rig:ident;)+) => {$(
         #[test]
-        #[ignore = "needs an NVIDIA GPU"]
+        #[ignore = "needs an NVIDIA GPU that nobody else uses"]
         fn $name() {
             isolated(concat!("gpu::failures::", stringify!($name)), &[], || $test(&rig::$rig()));
         }
@@ -88,8 +88,8 @@ macro_rules! in_own_process {
 }
 
 in_own_process! {
-    isolated_memory_runs_out_direct = memory_runs_out on direct;
-    isolated_memory_runs_out_staged = memory_runs_out on staged;
-    isolated_a_kernel_faults_direct = a_kernel_faults on direct;
-    isolated_a_kernel_faults_staged = a_kernel_faults on staged;
+    disruptive_memory_runs_out_direct = memory_runs_out on direct;
+    disruptive_memory_runs_out_staged = memory_runs_out on staged;
+    disruptive_a_kernel_faults_direct = a_kernel_faults on direct;
+    disruptive_a_kernel_faults_staged = a_kernel_faults on staged;
 }
