@@ -98,7 +98,7 @@ impl fmt::Display for Reason {
             Self::HiddenDevice { renderer, cuda } => write!(
                 f,
                 "OpenGL runs on \"{renderer}\", which CUDA does not list, and kernels run on {cuda}. Add OpenGL's GPU \
-                 to CUDA_VISIBLE_DEVICES, and use a local display"
+                 to CUDA_VISIBLE_DEVICES, use a local display, and do not set __GL_THREADED_OPTIMIZATIONS=1"
             ),
             Self::OtherDevice { gl, cuda } => {
                 write!(f, "OpenGL runs on {gl} and kernels on {cuda}. Choose device {} to share memory", gl.ordinal)

@@ -62,6 +62,20 @@ fn isolated_hiding_every_device_is_explained() {
     });
 }
 
+/// With this variable, driver 580's CUDA cannot see the GL context, so the transport is staged.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn isolated_threaded_gl_still_works() {
+    isolated("gpu::hosts::isolated_threaded_gl_still_works", &[("__GL_THREADED_OPTIMIZATIONS", "1")], || {
+        let cuda = Cuda::new(&Headless::new().unwrap()).unwrap();
+        let mut buffer = cuda.buffer_from_slice(&[1f32; 1 << 16]).unwrap();
+        for _ in 0..10 {
+            cugl::double_exponent(buffer.map(cugl::ReadWrite).unwrap().view()).unwrap();
+        }
+        assert!(buffer.gl().read().unwrap() == [1024.0; 1 << 16]);
+    });
+}
+
 #[test]
 #[ignore = "needs NVIDIA's kernel driver"]
 fn isolated_offload_is_requested_once() {
