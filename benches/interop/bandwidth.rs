@@ -91,7 +91,7 @@ fn show_arrays<T: Sample>(
 
         show(&twin_source, layout(1), &mut twin_row, &style)?;
         let mut pairs = target.to_vec::<[u8; 4]>()?.into_iter().zip(twin_row.to_vec::<[u8; 4]>()?).enumerate();
-        let difference = pairs.find(|(_, (ours, twin))| ours.iter().zip(twin).any(|(a, b)| a.abs_diff(*b) > 1));
+        let difference = pairs.find(|(_, (ours, twin))| ours != twin);
         ensure!(difference.is_none(), "`show` differs from its twin in {:?}: {difference:?}", layout(height));
         let name = std::any::type_name::<T>().rsplit(':').next().unwrap_or_default();
         ratios.push((format!("{name}x{channels}{}", if planar { " planar" } else { "" }), copy / ours));
