@@ -61,15 +61,17 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
 
     // One byte over a granule is the worst case.
     let (awkward, created) = (64 * MIB + 1, |bytes| Ok(cuda.buffer_zeroed(bytes)?));
-    let values = vec![1u8; awkward];
-    let filled =
-        |_| Ok(cuda.share(Buffer::new(&rig.gl, &values[..], BufferType::ArrayBuffer, BufferMode::Default)?)?);
+    let values = vec![1u8; GIB];
+    let filled = |bytes: usize| {
+        Ok(cuda.share(Buffer::new(&rig.gl, &values[..bytes], BufferType::ArrayBuffer, BufferMode::Default)?)?)
+    };
     case("memory_per_byte", Target::AtMost(1.05), 1, awkward, &created)?;
     case("memory_per_byte_1_gib", Target::AtMost(1.05), 1, GIB, &created)?;
     case("memory_per_byte_small", Target::None, 1024, 64 << 10, &created)?;
     case("memory_per_byte_staged", Target::None, 1, awkward, &|bytes| Ok(staged.buffer_zeroed(bytes)?))?;
     case("memory_per_byte_filled", Target::AtMost(1.05), 1, awkward, &filled)?;
     case("memory_per_byte_filled_more", Target::AtMost(1.05), 8, awkward, &filled)?;
+    case("memory_per_byte_filled_1_gib", Target::AtMost(1.05), 1, GIB, &filled)?;
 
     let most = allocations(rig, cuda)?.max(allocations(rig, &staged)?);
     let detail = "a batch, both kernels and a ring, on either transport".to_owned();

@@ -34,8 +34,29 @@ impl Current<'_> {
                 self.checked("restore a buffer's contents", keep, || self.copy_bytes((name, 0), (saved, 0), keep))
             });
         self.finish();
-        self.delete_buffer(saved);
+        if keep > 0 {
+            self.delete_buffer(saved);
+            // Failing to save memory is no reason to fail, but must leave no error flag behind.
+            _ = self.checked("release pooled memory", 0, || self.release_pooled_memory(name));
+        }
         attached
+    }
+
+    /// Makes OpenGL give back the storage that a buffer moved out of, which would double what the buffer costs.
+    ///
+    /// NVIDIA's driver holds freed storage for reuse, and has no call that releases it. Driver 580 lets go of it once
+    /// two more blocks have been used and freed, and holds one of those instead. `source` is any buffer.
+    fn release_pooled_memory(self, source: u32) {
+        /// Anything smaller is carved out of a shared block.
+        const SMALLEST_BLOCK: usize = 2 << 20;
+        for _ in 0..2 {
+            // SAFETY: no data is passed.
+            let block = unsafe { self.create_buffer(SMALLEST_BLOCK, ptr::null(), 0) };
+            self.copy_bytes((block, 0), (source, 0), 4);
+            self.finish();
+            self.delete_buffer(block);
+            self.finish();
+        }
     }
 
     fn import_and_attach(self, name: u32, memory: OwnedFd, size: usize) -> Result<()> {
