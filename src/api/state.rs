@@ -78,6 +78,9 @@ impl<D: Driver> Hub<D> {
             self.unlink(Some(gl), link);
             return Err(error);
         }
+        // Registering may queue a move into GPU memory. Waiting costs little here, and keeps the user's first write safe
+        // from that and from the zeroes even where `order_buffer_writes` has no effect.
+        gl.finish();
         Ok(Some(link))
     }
 

@@ -127,7 +127,7 @@ impl Staging {
         Ok(())
     }
 
-    /// Waits for OpenGL's copies. NVIDIA's driver 580 can let one land after the user's next write, and undo that.
+    /// Waits for OpenGL's copies, so that no driver can let one land after the user's next write.
     pub(super) fn end_send(&mut self, gl: Current<'_>) -> Result<()> {
         self.carrier.wait(gl)
     }

@@ -27,6 +27,9 @@ pub(crate) trait Open {
 ///
 /// It must be desktop OpenGL 4.5, or 3.3 with the ARB extensions `direct_state_access`, `buffer_storage`,
 /// `texture_storage`, `copy_image`, `clear_buffer_object` and `clear_texture`.
+///
+/// When cugl opens a context on NVIDIA's OpenGL, a short-lived thread asks EGL or GLX for a string. That makes the
+/// driver keep the whole process's buffer writes in order, which it otherwise does not.
 pub trait GlContext: Open {}
 
 impl<F: Facade + ?Sized> GlContext for F {}
@@ -100,6 +103,18 @@ fn make_current(glium: &glium::backend::Context) {
     unsafe { glium.exec_in_context(|| ()) }
 }
 
+/// Makes NVIDIA's OpenGL keep writes to a buffer in order, from now on and in the whole process.
+///
+/// While only one thread has ever called it, driver 580 lets `glBufferSubData` overtake what is still queued for the
+/// buffer: a clear, a copy, another write, or a kernel from before the unmap. A call from a second thread ends that.
+fn order_buffer_writes() {
+    if let Some((system, _)) = WindowSystem::current()
+        && let Err(error) = system.query_from_another_thread()
+    {
+        log::warn!("OpenGL may reorder writes to buffers, because a thread could not be started: {error}");
+    }
+}
+
 impl Context {
     /// # Safety
     /// The owner's context is current, and `loader` returns its functions.
@@ -133,17 +148,19 @@ impl Context {
         let mut context =
             Self { api, owner, version_number, extensions, has_barriers: false, vendor, renderer, version };
         context.has_barriers = context.version_number >= (4, 2) || context.has("GL_ARB_shader_image_load_store");
-        match REQUIRED.into_iter().find(|name| context.version_number < (4, 5) && !context.has(name)) {
-            Some(missing) => Err(Error::UnsupportedGl { version: context.version, missing }),
-            None => Ok(Rc::new(context)),
+        if let Some(missing) = REQUIRED.into_iter().find(|name| context.version_number < (4, 5) && !context.has(name)) {
+            return Err(Error::UnsupportedGl { version: context.version, missing });
         }
+        if context.is_nvidia() {
+            order_buffer_writes();
+        }
+        Ok(Rc::new(context))
     }
 
     pub(super) fn has(&self, extension: &str) -> bool {
         self.extensions.iter().any(|name| name == extension)
     }
 
-    #[cfg(feature = "cuda")]
     pub fn is_nvidia(&self) -> bool {
         self.vendor.contains("NVIDIA")
     }
@@ -204,9 +221,8 @@ impl Current<'_> {
         }
     }
 
-    /// Waits for OpenGL. A clear of a buffer, or a copy into one, must be over before anything else writes it: NVIDIA's
-    /// driver 580 can let it land after a later write, and undo that.
-    pub(super) fn finish(self) {
+    /// Waits for OpenGL.
+    pub fn finish(self) {
         // SAFETY: the context is current.
         unsafe { self.api.Finish() };
     }

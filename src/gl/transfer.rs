@@ -152,19 +152,19 @@ impl Current<'_> {
     /// Fills a new object with what it has in common with `old`, counted from the origin, and with zeroes elsewhere.
     pub fn initialise(self, new: &Object, old: Option<&Object>) {
         self.barrier();
-        self.finish();
+        let old = old.filter(|old| old.storage.bytes() > 0);
         match new.storage {
-            // SAFETY: the context is current, and null data means zeroes.
-            Storage::Buffer { bytes } => unsafe {
+            Storage::Buffer { bytes } => {
+                let kept = old.map_or(0, |old| old.storage.bytes().min(bytes));
+                let (start, len) = (kept as isize, (bytes - kept) as isize);
                 let (layout, scalar) = (api::RED, api::UNSIGNED_BYTE);
-                self.api.ClearNamedBufferSubData(new.name, api::R8, 0, bytes as isize, layout, scalar, ptr::null());
-            },
+                // SAFETY: the context is current, and null data means zeroes.
+                unsafe { self.api.ClearNamedBufferSubData(new.name, api::R8, start, len, layout, scalar, ptr::null()) };
+            }
             Storage::Image(image) => self.clear_image(new.name, &image),
         }
-        self.finish();
-        if let Some(old) = old.filter(|old| old.storage.bytes() > 0) {
+        if let Some(old) = old {
             self.copy_common(new, old);
-            self.finish();
         }
     }
 

@@ -13,7 +13,6 @@ on_every_backend!(
     every_buffer_type_round_trips,
     every_storage_mode_keeps_its_contents,
     large_buffers_arrive_whole,
-    zeroing_never_erases_a_later_write,
     gl_draws_what_the_backend_wrote,
     the_backend_sees_what_a_shader_wrote,
     resizing_keeps_and_zeroes,
@@ -96,21 +95,6 @@ fn large_buffers_arrive_whole(rig: &Rig<impl Backend>) {
         mapped.wrote_prefix(id, 5_000_000).unwrap();
         mapped.unmap().unwrap();
         assert_eq!(first_wrong(buffer.gl().read().unwrap(), &values), None);
-    }
-}
-
-fn zeroing_never_erases_a_later_write(rig: &Rig<impl Backend>) {
-    let values = vec![7u8; 1 << 20];
-    for _ in 0..10 {
-        let mut buffer = rig.device.buffer_from_slice(&values).unwrap();
-        assert!(buffer.gl().read().unwrap() == values);
-        buffer.resize(2 << 20).unwrap();
-        buffer.gl().slice(1 << 20..).unwrap().write(&values);
-        assert!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap() == values.repeat(2));
-
-        let mut texture = rig.device.texture::<Texture2d>(Format::R8, (1024, 1024)).unwrap();
-        texture.map(WriteDiscard).unwrap().view().copy_from_slice(&values).unwrap();
-        assert!(texture.map(ReadOnly).unwrap().view().to_vec::<u8>().unwrap() == values);
     }
 }
 

@@ -12,6 +12,10 @@ mod gl_never_reads_an_old_stamp {
     on_gpu!(gl_never_reads_an_old_stamp: direct, cuda_storage, staged);
 }
 
+mod a_gl_write_comes_after_a_slow_kernel {
+    on_gpu!(a_gl_write_comes_after_a_slow_kernel: direct, cuda_storage, staged);
+}
+
 on_both_transports!(a_mapping_waits_for_the_callers_work, a_ring_skips_a_frame_that_is_still_running);
 
 /// Field case 13.
@@ -20,6 +24,19 @@ fn gl_never_reads_an_old_stamp(rig: &Rig<Cuda>) {
     for frame in 1..=1000 {
         stamp_slowly(&module, &buffer.map(WriteDiscard).unwrap().view(), frame, MILLISECOND / 2);
         assert!(buffer.gl().slice(rig.padding..).unwrap().read().unwrap() == [frame; 4096], "frame {frame}");
+    }
+}
+
+fn a_gl_write_comes_after_a_slow_kernel(rig: &Rig<Cuda>) {
+    let module = kernels(&rig.device);
+    for len in [1, 1 << 14, 1 << 15, 1 << 18].map(|len| len + rig.padding) {
+        let mut buffer = rig.device.buffer_zeroed::<u32>(len).unwrap();
+        for stamp in 1..=10 {
+            let values = vec![stamp; len];
+            stamp_slowly(&module, &buffer.map(WriteDiscard).unwrap().view(), 0, 3 * MILLISECOND);
+            buffer.gl().write(&values);
+            assert!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap() == values, "{len} words, stamp {stamp}");
+        }
     }
 }
 

@@ -1,0 +1,134 @@
+//! The last write wins, whichever side made it.
+//!
+//! Left to itself, NVIDIA's driver lets some writes overtake others. It stops once a second thread has called it, so
+//! these tests prove something only when each has a process to itself.
+
+use cugl::{Backend, Format, ReadOnly, ReadWrite, Shared, WriteDiscard};
+use glium::buffer::{Buffer, BufferMode, BufferType};
+use glium::{GlObject, Texture2d};
+
+use crate::raw_gl;
+use crate::rig::Rig;
+
+on_every_backend!(
+    what_gl_did_before_sharing_is_kept,
+    a_buffers_writes_land_in_order,
+    a_textures_writes_land_in_order,
+    zeroing_never_erases_a_later_write,
+);
+
+/// Numbers of words, either side of the 64 KiB at which the route changes.
+const LENGTHS: [usize; 5] = [1, 1 << 10, 1 << 14, 1 << 15, 1 << 18];
+
+type Words = Buffer<[u32]>;
+
+/// What the GPU has, which can differ from what a direct read gives.
+fn copied_on_the_gpu(rig: &Rig<impl Backend>, buffer: &Words) -> Vec<u32> {
+    let copy = Words::empty_array(&rig.gl, BufferType::ArrayBuffer, buffer.len(), BufferMode::Default).unwrap();
+    buffer.copy_to(&copy).unwrap();
+    copy.read().unwrap()
+}
+
+/// Looks at a buffer in every way that there is, starting with way `first`.
+#[track_caller]
+fn expect<B: Backend>(rig: &Rig<B>, shared: &mut Shared<Words, B>, values: &[u32], first: usize, case: &str) {
+    for way in (first..first + 3).map(|way| way % 3) {
+        let found = match way {
+            0 => shared.map(ReadOnly).unwrap().view().to_vec().unwrap(),
+            1 => copied_on_the_gpu(rig, shared.gl()),
+            _ => shared.gl().read().unwrap(),
+        };
+        assert!(found == values, "{case}, way {way}: starts with {}, not {}", found[0], values[0]);
+    }
+}
+
+fn what_gl_did_before_sharing_is_kept(rig: &Rig<impl Backend>) {
+    type History<'a> = &'a dyn Fn(&mut Words, &mut [u32]);
+    let histories: [(&str, History); 4] = [
+        ("untouched", &|_, _| {}),
+        ("bound and written", &|buffer, values| {
+            assert_eq!(raw_gl::read_buffer(&rig.raw, buffer.get_id(), 0..1), [1]);
+            values[0] = 2;
+            buffer.slice(..1).unwrap().write(&values[..1]);
+        }),
+        ("read through a map", &|buffer, _| assert_eq!(buffer.map_read()[0], 1)),
+        ("written through a map", &|buffer, values| {
+            values.fill(3);
+            buffer.map().copy_from_slice(values);
+        }),
+    ];
+    for (len, mode) in LENGTHS.into_iter().flat_map(|len| [(len, BufferMode::Default), (len, BufferMode::Dynamic)]) {
+        for ((name, history), next) in histories.into_iter().flat_map(|history| (0..3).map(move |next| (history, next)))
+        {
+            let mut values = vec![1; rig.padding + len];
+            let mut buffer = Words::new(&rig.gl, &values[..], BufferType::ArrayBuffer, mode).unwrap();
+            history(&mut buffer, &mut values);
+            let mut shared = rig.device.share(buffer).unwrap();
+            if next == 1 {
+                values.fill(4);
+                shared.gl().write(&values);
+            } else if next == 2 {
+                values.push(0);
+                shared.resize(values.len()).unwrap();
+            }
+            expect(rig, &mut shared, &values, 0, &format!("{len} words, {mode:?}, {name}, then step {next}"));
+        }
+    }
+}
+
+/// OpenGL and the backend write one word or all of them, three times between looks.
+fn a_buffers_writes_land_in_order(rig: &Rig<impl Backend>) {
+    let mut rng = fastrand::Rng::with_seed(11);
+    for len in LENGTHS.map(|len| rig.padding + len) {
+        let (mut shared, mut values) = (rig.device.buffer_zeroed::<u32>(len).unwrap(), vec![0; len]);
+        for round in 0..60 {
+            for stamp in 3 * round + 1..=3 * round + 3 {
+                let (id, count) = (shared.id(), if rng.bool() { 1 } else { len });
+                values[..count].fill(stamp);
+                if rng.bool() {
+                    shared.gl().slice(..count).unwrap().write(&values[..count]);
+                } else if count == len {
+                    shared.map(WriteDiscard).unwrap().view().fill(stamp).unwrap();
+                } else {
+                    let mut mapped = shared.map(ReadWrite).unwrap();
+                    mapped.view().slice(..count).unwrap().fill(stamp).unwrap();
+                    mapped.wrote_prefix(id, count).unwrap();
+                }
+            }
+            expect(rig, &mut shared, &values, round as usize, &format!("{len} words, round {round}"));
+        }
+    }
+}
+
+fn a_textures_writes_land_in_order(rig: &Rig<impl Backend>) {
+    let corner = glium::Rect { left: 0, bottom: 0, width: 1, height: 1 };
+    for side in [1, 128, 512] {
+        let mut texture = rig.device.texture::<Texture2d>(Format::Rgba8, (side, side)).unwrap();
+        for stamp in 1..=30 {
+            let write_corner = |texture: &Texture2d| texture.write(corner, vec![vec![(255u8, 255, 255, 255)]]);
+            let mut texels = vec![[stamp; 4]; (side * side) as usize];
+            write_corner(texture.gl());
+            texture.map(WriteDiscard).unwrap().view().copy_from_slice(&texels).unwrap();
+            if stamp % 2 == 0 {
+                write_corner(texture.gl());
+                texels[0] = [255; 4];
+            }
+            assert!(texture.map(ReadOnly).unwrap().view().to_vec::<[u8; 4]>().unwrap() == texels, "{side} {stamp}");
+        }
+    }
+}
+
+fn zeroing_never_erases_a_later_write(rig: &Rig<impl Backend>) {
+    let values = vec![7u8; 1 << 20];
+    for _ in 0..10 {
+        let mut buffer = rig.device.buffer_from_slice(&values).unwrap();
+        assert!(buffer.gl().read().unwrap() == values);
+        buffer.resize(2 << 20).unwrap();
+        buffer.gl().slice(1 << 20..).unwrap().write(&values);
+        assert!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap() == values.repeat(2));
+
+        let mut texture = rig.device.texture::<Texture2d>(Format::R8, (1024, 1024)).unwrap();
+        texture.map(WriteDiscard).unwrap().view().copy_from_slice(&values).unwrap();
+        assert!(texture.map(ReadOnly).unwrap().view().to_vec::<u8>().unwrap() == values);
+    }
+}
