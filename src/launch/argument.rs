@@ -4,7 +4,7 @@ use bytemuck::{NoUninit, Pod};
 
 use super::check::Passing;
 use super::declaration::{Form, Number, Scalar, Shape};
-use crate::api::{AnyView, Auto, Backend, ImageView, View};
+use crate::api::{AnyView, Auto, Backend, ImageView, Source, View};
 use crate::backend::Queue;
 use crate::backend::cuda::{Reference, Sampling, Stream};
 use crate::error::{Error, Result};
@@ -38,59 +38,91 @@ impl<'a> Argument<'a> {
     pub fn image(view: &'a ImageView<'_, impl Access, impl Backend>) -> Self {
         Self(Given::View(AnyView::Image(view.erased())))
     }
+
+    /// Checks the argument, and gives the bytes that the kernel takes and what they refer to. A view is on `stream`, and
+    /// its bytes are put in `room`.
+    #[inline(always)]
+    pub(super) fn lay_out<'r>(
+        &'r self,
+        kernel: &str,
+        passing: &Passing,
+        stream: &Stream,
+        room: &'r mut Packed,
+    ) -> Result<(&'r [u8], Option<Reference>)> {
+        let view = match &self.0 {
+            Given::Value(bytes) => return Ok((&bytes[..passing.bytes], None)),
+            Given::View(view) => view,
+        };
+        debug_assert!(view.raw().queue == Queue::Cuda(stream));
+        if passing.declared.writes { view.raw().check_write() } else { view.raw().check_read() }?;
+        let place = Place { kernel, passing, source: view.raw().source };
+        let reference = match view {
+            AnyView::Buffer(view) => place.pack_memory(view.address, view.len(), room)?,
+            AnyView::Image(image) => place.pack_image(image, stream, room)?,
+        };
+        Ok((&bytemuck::bytes_of(room)[..passing.bytes], Some(reference)))
+    }
 }
 
+#[inline]
 fn halves(value: u64) -> [u32; 2] {
     bytemuck::cast(value)
 }
 
-/// Checks a view that is on `stream`, and gives the kernel's argument and what that refers to.
-pub(super) fn pack(kernel: &str, passing: &Passing, view: &AnyView, stream: &Stream) -> Result<(Packed, Reference)> {
-    let Passing { declared, align, .. } = *passing;
-    debug_assert!(view.raw().queue == Queue::Cuda(stream));
-    if declared.writes { view.raw().check_write() } else { view.raw().check_read() }?;
-    let refuse = |why: String, remedy| {
-        let (name, resource) = (declared.name, view.raw().source);
-        Error::invalid(format!("`{name}` of kernel `{kernel}` is `{declared}`, and {resource} {why}"), remedy)
-    };
-    let mut packed = Packed::default();
-    let reference = match view {
-        AnyView::Buffer(view) => {
-            let (address, bytes) = (view.address, view.len());
-            if address & (align as u64 - 1) != 0 && bytes > 0 {
-                let why = format!(
-                    "is viewed from {} bytes past a multiple of the {align} that this needs",
-                    address % align as u64
-                );
-                return Err(refuse(why, "start the view at an aligned element"));
-            }
-            packed[..2].copy_from_slice(&halves(address));
-            packed[2..4].copy_from_slice(&halves((bytes / declared.element.bytes) as u64));
-            Reference::Memory { address, bytes, align }
+/// A kernel's parameter, and the memory that is given for it.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    kernel: &'a str,
+    passing: &'a Passing,
+    source: &'a dyn Source,
+}
+
+impl Place<'_> {
+    fn refuse(self, why: String, remedy: &'static str) -> Error {
+        let Self { kernel, passing: Passing { declared, .. }, source } = self;
+        Error::invalid(format!("`{}` of kernel `{kernel}` is `{declared}`, and {source} {why}", declared.name), remedy)
+    }
+
+    #[cold]
+    fn misaligned(self, address: u64) -> Error {
+        let align = self.passing.align as u64;
+        let why = format!("is viewed from {} bytes past a multiple of the {align} that this needs", address % align);
+        self.refuse(why, "start the view at an aligned element")
+    }
+
+    #[inline(always)]
+    fn pack_memory(self, address: u64, bytes: usize, packed: &mut Packed) -> Result<Reference> {
+        let Passing { declared, align, .. } = self.passing;
+        if address & (*align as u64 - 1) != 0 && bytes > 0 {
+            return Err(self.misaligned(address));
         }
-        AnyView::Image(image) => {
-            let (Form::Surface(shape) | Form::Texture(shape)) = declared.form else {
-                return Err(refuse("is an image".into(), "pass a buffer's view"));
-            };
-            let sampling = matches!(declared.form, Form::Texture(_)).then_some(image.sampling);
-            if shape != shape_of(image.kind()) {
-                let why = format!("is a {}, which is `{:?}`", image.kind(), shape_of(image.kind()));
-                return Err(refuse(why, "declare that shape on both sides"));
-            }
-            if let Some((why, remedy)) = misread(declared.element.number, image.format(), sampling) {
-                return Err(refuse(why, remedy));
-            }
-            let (object, reference) = image.object_on(stream, sampling)?;
-            packed[..2].copy_from_slice(&halves(object));
-            packed[2..5].copy_from_slice(&image.size());
-            if let Some(sampling) = sampling {
-                packed[5] = if sampling.has_mipmaps() { image.levels() } else { 1 };
-                packed[6..9].copy_from_slice(&scale(image, sampling).map(f32::to_bits));
-            }
-            reference
+        packed[..2].copy_from_slice(&halves(address));
+        packed[2..4].copy_from_slice(&halves((bytes / declared.element.bytes) as u64));
+        Ok(Reference::Memory { address, bytes, align: *align })
+    }
+
+    fn pack_image(self, image: &ImageView<MapFlags, Auto>, stream: &Stream, packed: &mut Packed) -> Result<Reference> {
+        let declared = self.passing.declared;
+        let (Form::Surface(shape) | Form::Texture(shape)) = declared.form else {
+            return Err(self.refuse("is an image".into(), "pass a buffer's view"));
+        };
+        let sampling = matches!(declared.form, Form::Texture(_)).then_some(image.sampling);
+        if shape != shape_of(image.kind()) {
+            let why = format!("is a {}, which is `{:?}`", image.kind(), shape_of(image.kind()));
+            return Err(self.refuse(why, "declare that shape on both sides"));
         }
-    };
-    Ok((packed, reference))
+        if let Some((why, remedy)) = misread(declared.element.number, image.format(), sampling) {
+            return Err(self.refuse(why, remedy));
+        }
+        let (object, reference) = image.object_on(stream, sampling)?;
+        packed[..2].copy_from_slice(&halves(object));
+        packed[2..5].copy_from_slice(&image.size());
+        if let Some(sampling) = sampling {
+            packed[5] = if sampling.has_mipmaps() { image.levels() } else { 1 };
+            packed[6..9].copy_from_slice(&scale(image, sampling).map(f32::to_bits));
+        }
+        Ok(reference)
+    }
 }
 
 fn shape_of(kind: Kind) -> Shape {

@@ -1,18 +1,19 @@
 //! A set of kernels on a backend, and their launches.
 
-use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 use std::{fmt, thread};
 
 use bytemuck::Pod;
 
 use super::Launch;
-use super::argument::{Argument, Given, Packed, pack};
+use super::argument::{Argument, Given, Packed};
 use super::check::{Match, Passing, check};
 use super::declaration::{Declaration, Item, Signature};
 use crate::api::{Auto, Backend, RawView, Source, View};
 use crate::backend::Queue;
-use crate::backend::cuda::{Function, Limits, Module, RecordedArgument, Scalar, Step, Stream, is_recording, nvrtc};
+use crate::backend::cuda::{
+    Dimensions, Function, Limits, Module, RecordedArgument, Scalar, Step, Stream, is_recording, nvrtc,
+};
 use crate::error::{Error, Result};
 use crate::types::access::ReadWrite;
 
@@ -30,6 +31,23 @@ struct Kernel {
     limits: Limits,
     parameters: Vec<Passing>,
     required_block: Option<[u32; 3]>,
+}
+
+impl Kernel {
+    #[cold]
+    fn record(&self, stream: &Stream, dimensions: Dimensions, arguments: &[Argument]) -> Result<()> {
+        let record = |(argument, passing): (&Argument, &Passing)| {
+            let (name, element, room) = (passing.declared.name, passing.declared.element, &mut Packed::default());
+            let (bytes, reference) = argument.lay_out(self.function.name, passing, stream, room)?;
+            Ok(RecordedArgument {
+                bytes: bytes.into(),
+                scalar: reference.is_none().then_some(Scalar { name, id: element.id, type_name: element.name }),
+                references: reference.into_iter().map(|reference| (0, reference)).collect(),
+            })
+        };
+        let arguments = arguments.iter().zip(&self.parameters).map(record).collect::<Result<_>>()?;
+        stream.push(Step::Launch { function: self.function.clone(), dimensions, arguments })
+    }
 }
 
 struct Variable {
@@ -142,12 +160,15 @@ impl Loaded {
         Ok(Self { names, gpu: Some(OnGpu { items, module, home: stream.clone(), away: OnceLock::new() }) })
     }
 
+    #[inline]
     fn item(&self, index: usize) -> Result<(&Found, &OnGpu)> {
-        let on_cpu = || {
-            let problem = format!("`{}` was loaded on a backend that runs on the CPU", self.names[index]);
-            Error::invalid(problem, "use it only if `backend.cuda()` is some, or where `cugl::native` gives `Cuda`")
-        };
-        self.gpu.as_ref().map(|gpu| (&gpu.items[index], gpu)).ok_or_else(on_cpu)
+        self.gpu.as_ref().map(|gpu| (&gpu.items[index], gpu)).ok_or_else(|| self.on_cpu(index))
+    }
+
+    #[cold]
+    fn on_cpu(&self, index: usize) -> Error {
+        let problem = format!("`{}` was loaded on a backend that runs on the CPU", self.names[index]);
+        Error::invalid(problem, "use it only if `backend.cuda()` is some, or where `cugl::native` gives `Cuda`")
     }
 
     pub fn variable<T: Pod>(&mut self, index: usize) -> Result<View<'_, T, ReadWrite, Auto>> {
@@ -161,65 +182,34 @@ impl Loaded {
     /// # Safety
     /// The arguments are those that the item declares, with views that it writes borrowed exclusively. The kernel is
     /// sound with them.
-    #[inline]
+    // In the method that `kernels!` makes, the kind of each argument and the launch's shape are constants, so most of the
+    // checks fold away. What is rare stays out of line, as the driver's call leaves little else in the processor's caches.
+    #[inline(always)]
     pub unsafe fn launch<const N: usize>(&self, index: usize, launch: Launch, arguments: [Argument; N]) -> Result<()> {
-        // SAFETY: the caller vouches for the launch.
-        unsafe { self.launch_with(index, &launch, &arguments, &mut [Packed::default(); N], &mut [std::ptr::null(); N]) }
-    }
-
-    /// Not generic, and with the caller's room to work in, so that it is compiled once and allocates nothing.
-    ///
-    /// # Safety
-    /// As for [`launch`](Self::launch).
-    unsafe fn launch_with(
-        &self,
-        index: usize,
-        launch: &Launch,
-        arguments: &[Argument],
-        packed: &mut [Packed],
-        pointers: &mut [*const c_void],
-    ) -> Result<()> {
         let (Found::Kernel(kernel), gpu) = self.item(index)? else { unreachable!("`kernels!` numbers the items") };
-        let (name, stream) = (self.names[index], stream_of(arguments, &gpu.home)?);
-        let stream = stream.map_or_else(|| gpu.stream_for_variables(), Ok)?;
-        assert_eq!(arguments.len(), kernel.parameters.len(), "`{name}` was loaded for another declaration");
-        let Some(dimensions) = launch.plan(name, &kernel.limits, kernel.required_block)? else { return Ok(()) };
+        let Kernel { function, limits, parameters, required_block } = kernel;
+        let stream = stream_of(&arguments, &gpu.home)?.map_or_else(|| gpu.stream_for_variables(), Ok)?;
+        assert!(parameters.len() == N, "the kernel was loaded for another declaration");
+        let Some(dimensions) = launch.plan(function.name, limits, *required_block)? else { return Ok(()) };
 
-        if dimensions.shared_bytes > kernel.limits.plain_shared_bytes {
-            kernel.function.allow_shared_memory(kernel.limits.shared_bytes)?;
+        if dimensions.shared_bytes > limits.plain_shared_bytes {
+            function.allow_shared_memory(limits.shared_bytes)?;
         }
-        let mut recorded = is_recording().then(Vec::new);
-        for (((argument, passing), packed), pointer) in
-            arguments.iter().zip(&kernel.parameters).zip(packed).zip(&mut *pointers)
-        {
-            let (bytes, reference) = match &argument.0 {
-                Given::Value(bytes) => (&bytes[..passing.bytes], None),
-                Given::View(view) => {
-                    let reference;
-                    (*packed, reference) = pack(name, passing, view, stream)?;
-                    (&bytemuck::bytes_of(packed)[..passing.bytes], Some((0, reference)))
-                }
-            };
-            *pointer = bytes.as_ptr().cast();
-            if let Some(recorded) = &mut recorded {
-                let (name, element) = (passing.declared.name, passing.declared.element);
-                let scalar = reference.is_none().then_some(Scalar { name, id: element.id, type_name: element.name });
-                recorded.push(RecordedArgument {
-                    bytes: bytes.into(),
-                    scalar,
-                    references: reference.into_iter().collect(),
-                });
-            }
+        if is_recording() {
+            return kernel.record(stream, dimensions, &arguments);
         }
-        match recorded {
-            Some(arguments) => stream.push(Step::Launch { function: kernel.function.clone(), dimensions, arguments }),
-            // SAFETY: each argument has its parameter's size, and the caller vouches for the kernel.
-            None => unsafe { stream.run(&kernel.function, &dimensions, pointers) },
+        let (mut room, mut pointers) = ([Packed::default(); N], [std::ptr::null(); N]);
+        for (index, room) in room.iter_mut().enumerate() {
+            let (bytes, _) = arguments[index].lay_out(function.name, &parameters[index], stream, room)?;
+            pointers[index] = bytes.as_ptr().cast();
         }
+        // SAFETY: each argument has its parameter's size, and the caller vouches for the kernel.
+        unsafe { stream.run(function, &dimensions, &pointers) }
     }
 }
 
 /// The stream that all the views are on, which must be of the kernel's backend.
+#[inline(always)]
 fn stream_of<'a>(arguments: &[Argument<'a>], home: &Stream) -> Result<Option<&'a Stream>> {
     let mut chosen = None;
     for argument in arguments {

@@ -32,6 +32,7 @@ fn padded<const N: usize>(sides: [u32; N]) -> [u32; 3] {
 }
 
 impl From<usize> for Launch {
+    #[inline]
     fn from(count: usize) -> Self {
         Self { extent: [count, 1, 1], is_grid: false, block: None, shared_bytes: 0 }
     }
@@ -60,10 +61,11 @@ impl Launch {
     }
 
     /// Eight warps keep any GPU busy. Images store fastest from blocks 16 threads wide.
+    #[inline]
     fn good_block(&self, most_threads: u32) -> [u32; 3] {
         let threads = most_threads.clamp(1, 256);
         let [wide, tall] = match self.extent {
-            [_, 1, 1] => [256, 1],
+            [_, 1, 1] => return [threads, 1, 1],
             [_, _, 1] => [16, 16],
             _ => [8, 8],
         };
@@ -73,16 +75,15 @@ impl Launch {
     }
 
     /// Checks the launch against what the kernel and the device allow. `None` means that it has no threads.
+    #[inline(always)]
     pub(super) fn plan(&self, kernel: &str, limits: &Limits, required: Option<[u32; 3]>) -> Result<Option<Dimensions>> {
         let within = |what, asked: usize, limit: u32| match u32::try_from(asked) {
             Ok(asked) if asked <= limit => Ok(asked),
-            _ => Err(Error::LaunchLimit { kernel: kernel.into(), what, asked, limit: limit as usize }),
+            _ => Err(beyond_limit(kernel, what, asked, limit)),
         };
         let block = self.block.or(required).unwrap_or_else(|| self.good_block(limits.threads));
         if block.contains(&0) || required.is_some_and(|required| required != block) {
-            let needed = required.map_or("one with threads".into(), |required| format!("{required:?}"));
-            let problem = format!("kernel `{kernel}` was given a block of {block:?}, and needs {needed}");
-            return Err(Error::invalid(problem, "change the block, or leave it to cugl"));
+            return Err(wrong_block(kernel, block, required));
         }
         within(
             "threads in a block",
@@ -106,6 +107,18 @@ impl Launch {
         }
         Ok(Some(Dimensions { grid, block, shared_bytes }))
     }
+}
+
+#[cold]
+fn beyond_limit(kernel: &str, what: &'static str, asked: usize, limit: u32) -> Error {
+    Error::LaunchLimit { kernel: kernel.into(), what, asked, limit: limit as usize }
+}
+
+#[cold]
+fn wrong_block(kernel: &str, block: [u32; 3], required: Option<[u32; 3]>) -> Error {
+    let needed = required.map_or("one with threads".into(), |required| format!("{required:?}"));
+    let problem = format!("kernel `{kernel}` was given a block of {block:?}, and needs {needed}");
+    Error::invalid(problem, "change the block, or leave it to cugl")
 }
 
 #[cfg(test)]

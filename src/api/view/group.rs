@@ -16,6 +16,7 @@ pub(crate) enum AnyView<'a> {
 }
 
 impl<'a> AnyView<'a> {
+    #[inline]
     pub fn raw(&self) -> &RawView<'a, MapFlags, Auto> {
         match self {
             Self::Buffer(view) => &view.raw,

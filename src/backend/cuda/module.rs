@@ -47,7 +47,7 @@ pub(crate) struct Module {
 pub(crate) struct Function {
     pub(super) module: Arc<Module>,
     pub(super) handle: Handle,
-    pub(super) name: &'static str,
+    pub name: &'static str,
 }
 
 fn c_string(symbol: &str) -> CString {
@@ -181,19 +181,29 @@ impl Stream {
     #[inline]
     pub(crate) unsafe fn run(&self, function: &Function, size: &Dimensions, arguments: &[*const c_void]) -> Result<()> {
         function.module.globals.before_launch(self)?;
-        let stream = *self.handle();
         // SAFETY: the caller vouches for the launch, and the driver refuses it if the thread's context will not do.
-        let launch = || unsafe { function.launch(stream, size, arguments) };
-        let Some(address) = &function.module.index_error else {
+        let launch = || unsafe { function.launch(*self.handle(), size, arguments) };
+        match &function.module.index_error {
             // The context is nearly always current, and asking for it would cost a few percent of a small launch.
-            return launch().or_else(|error| match error {
-                Error::Driver { code: sys::ERROR_INVALID_CONTEXT | sys::ERROR_INVALID_HANDLE, .. } => {
-                    self.bind().and_then(|()| launch())
-                }
-                error => Err(error),
-            });
-        };
-        self.bind()?;
+            None => launch().or_else(|error| self.retry_in_context(error, &launch)),
+            Some(address) => self.run_checked(function, address, &launch),
+        }
+    }
+
+    #[cold]
+    fn retry_in_context(&self, error: Error, launch: &dyn Fn() -> Result<()>) -> Result<()> {
+        match error {
+            Error::Driver { code: sys::ERROR_INVALID_CONTEXT | sys::ERROR_INVALID_HANDLE, .. } => {
+                self.bind().and_then(|()| launch())
+            }
+            error => Err(error),
+        }
+    }
+
+    /// `address` is the module's `index_error`.
+    #[cold]
+    fn run_checked(&self, function: &Function, address: &Mutex<u64>, launch: &dyn Fn() -> Result<()>) -> Result<()> {
+        let stream = self.bound()?;
         if self.check_uncaptured("").is_err() {
             return launch();
         }
@@ -222,22 +232,29 @@ impl Stream {
 /// One of the library's kernel files, loaded into each context on first use and kept for the life of the process.
 pub(crate) struct Program {
     ptx: &'static str,
-    modules: Mutex<Vec<Arc<Module>>>,
+    /// Those that have been launched, which keep their modules loaded.
+    kernels: Mutex<Vec<(&'static CStr, &'static Function)>>,
 }
 
 impl Program {
     pub const fn new(ptx: &'static str) -> Self {
-        Self { ptx, modules: Mutex::new(Vec::new()) }
+        Self { ptx, kernels: Mutex::new(Vec::new()) }
     }
 
-    fn function(&self, stream: &Stream, kernel: &'static CStr) -> Result<Function> {
-        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
-        let module = match modules.iter().position(|module| module.context == stream.context) {
-            Some(index) => &modules[index],
-            None => modules.push_mut(Module::from_ptx(stream, self.ptx)?.0),
+    /// The context is bound.
+    fn function(&self, stream: &Stream, kernel: &'static CStr) -> Result<&'static Function> {
+        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut in_context = kernels.iter().filter(|(_, function)| function.module.context == stream.context);
+        if let Some((_, function)) = in_context.clone().find(|(name, _)| *name == kernel) {
+            return Ok(function);
+        }
+        let module = match in_context.next() {
+            Some((_, sibling)) => sibling.module.clone(),
+            None => Module::from_ptx(stream, self.ptx)?.0,
         };
-        stream.bind()?;
-        module.function_named(kernel.to_str().unwrap_or_default(), kernel)
+        let function = &*Box::leak(Box::new(module.function_named(kernel.to_str().unwrap_or_default(), kernel)?));
+        kernels.push((kernel, function));
+        Ok(function)
     }
 
     /// Launches or records a kernel whose one parameter is `argument`, on a 2-D grid.
@@ -253,11 +270,12 @@ impl Program {
         argument: &T,
         references: &[(usize, Reference)],
     ) -> Result<()> {
+        stream.bind()?;
         let (function, bytes) = (self.function(stream, kernel)?, bytemuck::bytes_of(argument));
         let dimensions = Dimensions { grid: [columns, rows, 1], block: [x, y, 1], shared_bytes: 0 };
         if is_recording() {
             let arguments = vec![RecordedArgument { bytes: bytes.into(), scalar: None, references: references.into() }];
-            return stream.push(Step::Launch { function, dimensions, arguments });
+            return stream.push(Step::Launch { function: function.clone(), dimensions, arguments });
         }
         // SAFETY: the context is bound, and the caller vouches for the launch.
         unsafe { function.launch(*stream.handle(), &dimensions, &[bytes.as_ptr().cast()]) }

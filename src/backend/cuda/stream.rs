@@ -77,6 +77,7 @@ impl Stream {
         Self::in_family(self.context, self.family)
     }
 
+    #[inline]
     pub(crate) fn is_related_to(&self, other: &Self) -> bool {
         self.family == other.family
     }
@@ -130,6 +131,7 @@ impl Stream {
         unsafe { sys::cuStreamSynchronize(*self.handle()) }
     }
 
+    #[inline]
     pub(crate) fn handle(&self) -> &Handle {
         self.raw.handle()
     }

@@ -24,6 +24,7 @@ trait Success: Sized {
 }
 
 impl Success for () {
+    #[inline]
     fn from_status(status: u32) -> Option<()> {
         (status == 0).then_some(())
     }
