@@ -101,7 +101,7 @@ pub fn scaling(rig: &Rig, results: &mut Results) -> Result<()> {
         (0..=10).map(|step| 1024 << (2 * step)).map(|bytes| Ok((bytes, compare(rig, &rig.cuda, 1, bytes, 3, 50)?)));
     results.series("frame_by_size", "bytes", &by_size.collect::<Result<Vec<_>>>()?);
     let by_count =
-        (0..=5).map(|step| 1 << (2 * step)).map(|count| Ok((count, compare(rig, &rig.cuda, count, 64 << 10, 3, 20)?)));
+        (0..=5).map(|step| 1 << (2 * step)).map(|count| Ok((count, compare(rig, &rig.cuda, count, 64 << 10, 9, 20)?)));
     results.series("frame_by_count", "resources", &by_count.collect::<Result<Vec<_>>>()?);
     Ok(())
 }

@@ -36,7 +36,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
 
 /// Seconds for each of 1,000 launches of one kernel, on one stream and one array.
 fn launches(rig: &Rig, kernels: &Kernels, add: &Function) -> Result<[f64; 2]> {
-    const ROUNDS: u32 = 101;
+    const ROUNDS: u32 = 501;
     let mut array = rig.cuda.array::<u32>(WORDS)?;
     let (mut view, stream) = (array.view(), rig.cuda.stream());
     let address = view.address();

@@ -23,7 +23,8 @@ fn initialise(gl: Current<'_>, new: &Object, old: Option<(&Object, Carry)>) -> R
 
 pub(in crate::api) struct Binding {
     pub id: BindingId,
-    pub twin: Option<TwinTexture>,
+    /// Boxed, since a large batch is bound by how many cache lines each resource takes.
+    pub twin: Option<Box<TwinTexture>>,
 }
 
 impl Binding {
@@ -36,7 +37,7 @@ impl Binding {
         old: Option<(&Object, Carry)>,
     ) -> Result<Self> {
         object.storage.check_size(object.samples())?;
-        let twin = object.twinned.map(|_| TwinTexture::new(gl, object)).transpose()?;
+        let twin = object.twinned.map(|_| TwinTexture::new(gl, object).map(Box::new)).transpose()?;
         let id = match &twin {
             Some(twin) => interop.bind(gl, &twin.object(), Preserve::Nothing),
             None => interop.bind(gl, object, preserve),

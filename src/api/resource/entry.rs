@@ -47,7 +47,7 @@ impl Resource {
     }
 
     pub(super) fn with_twin(&self, copy: impl FnOnce(&TwinTexture) -> Result<()>) -> Result<()> {
-        self.binding.borrow().as_ref().and_then(|binding| binding.twin.as_ref()).map_or(Ok(()), copy)
+        self.binding.borrow().as_ref().and_then(|binding| binding.twin.as_deref()).map_or(Ok(()), copy)
     }
 
     /// Declares that no more than this start of a mapped buffer was written, whatever was declared before.

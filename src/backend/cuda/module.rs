@@ -178,7 +178,7 @@ impl Stream {
     ///
     /// # Safety
     /// The arguments are the kernel's, and it is sound with them.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn run(&self, function: &Function, size: &Dimensions, arguments: &[*const c_void]) -> Result<()> {
         function.module.globals.before_launch(self)?;
         // SAFETY: the caller vouches for the launch, and the driver refuses it if the thread's context will not do.

@@ -165,9 +165,15 @@ driver! {
 }
 
 /// The driver is loaded once, and stays loaded.
-#[inline]
+static TABLE: OnceLock<Result<Table>> = OnceLock::new();
+
+#[inline(always)]
 fn table() -> Result<&'static Table> {
-    static TABLE: OnceLock<Result<Table>> = OnceLock::new();
+    if let Some(Ok(table)) = TABLE.get() { Ok(table) } else { load() }
+}
+
+#[cold]
+fn load() -> Result<&'static Table> {
     TABLE.get_or_init(|| library::open(library::NAME).map(Table::new)).as_ref().map_err(Error::clone)
 }
 
