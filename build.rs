@@ -1,13 +1,21 @@
 //! Generates the OpenGL bindings and rustdoc's copy of the manual, and compiles the kernels.
 
+#[path = "build/checked_in.rs"]
+mod checked_in;
+#[path = "build/folder.rs"]
+mod folder;
 #[path = "build/manual.rs"]
 mod manual;
 #[path = "build/nvcc.rs"]
 mod nvcc;
+#[path = "src/cuda/toolkit.rs"]
+mod toolkit;
 
 use std::{env, fs::File, path::PathBuf};
 
+use folder::Folder;
 use gl_generator::{Api, Fallbacks, Profile, Registry, StructGenerator};
+use nvcc::Nvcc;
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -27,6 +35,13 @@ fn main() -> std::io::Result<()> {
     Registry::new(Api::Gl, (4, 6), Profile::Compatibility, Fallbacks::None, extensions)
         .write_bindings(StructGenerator, &mut File::create(out.join("gl.rs"))?)?;
 
-    manual::write(&out)?;
-    nvcc::compile_all("kernels".as_ref(), &out)
+    // For scripts/portable-ptx. It is not cugl-build's variable, which a dependent sets for kernels of its own.
+    println!("cargo::rerun-if-env-changed=CUGL_WRITE_OWN_PTX");
+    let target = env::var("CUGL_WRITE_OWN_PTX").ok();
+    let write = target.is_some();
+    Folder::new("kernels".as_ref()).compile(Nvcc::find(), target.clone(), write);
+    // These take nvcc half a minute, and are no faster for it.
+    Folder::new("kernels/show".as_ref()).compile(Nvcc::find().filter(|_| write), target, write);
+
+    manual::write(&out)
 }

@@ -15,7 +15,8 @@ fn main() -> anyhow::Result<()> {
 
     let context = CudaContext::new(cuda.device().ordinal)?;
     let stream = context.new_stream()?;
-    let module = context.load_module(Ptx::from_src(dev_kernels::PORTABLE_SQUARE))?;
+    // cudarc has no fallback for a driver that is older than nvcc, so it gets the checked-in PTX.
+    let module = context.load_module(Ptx::from_src(include_str!("kernels/portable/square.ptx")))?;
     let square = module.load_function("square")?;
     let input = stream.clone_htod(&Vec::from_iter(1..=LEN))?;
     let mut output = stream.alloc_zeros::<u32>(LEN as usize)?;

@@ -9,7 +9,7 @@ const LEN: u32 = 1000;
 
 fn main() -> anyhow::Result<()> {
     let cuda = Cuda::new(&Headless::new()?)?;
-    let (module, mut buffer) = (cuda.load_ptx(dev_kernels::SQUARE)?, cuda.buffer_zeroed::<u32>(LEN as usize)?);
+    let (module, mut buffer) = (cuda.load_ptx(cugl::include_ptx!("square"))?, cuda.buffer_zeroed::<u32>(LEN as usize)?);
 
     let mut mapped = buffer.map(ReadWrite)?;
     let mut view = mapped.view();

@@ -1,11 +1,9 @@
-// Doubles floats through their exponent bits. src/kernels/double.rs launches this and has the CPU twin.
+// Doubles floats through their exponent bits. src/double.rs launches this and has the CPU twin.
 
-struct Values {
-    unsigned *start;
-    unsigned long long head;     // words before the first aligned vector; fewer than a block has threads
-    unsigned long long vectors;  // whole uint4s after the head
-    unsigned long long tail;     // words after those, at most 3
-};
+#include <cugl.cuh>
+
+// Starting the vectors on a boundary of this many bytes keeps each warp within whole cache lines.
+constexpr size_t BODY_ALIGN = 512;
 
 // Adding one to the exponent doubles a normal number, and adding a subnormal to itself doubles it. Anything from 2^127
 // up is first lowered to 2^127, so that it lands on infinity; a NaN is above that and wins the `max`.
@@ -15,17 +13,20 @@ __device__ __forceinline__ unsigned twice(unsigned bits) {
     return (bits & 0x80000000u) | max(finite + min(finite, 0x00800000u), magnitude);
 }
 
-// One thread for each vector. The first block also takes the ragged ends.
-extern "C" __global__ void double_exponent(const Values values) {
-    const unsigned long long index = (unsigned long long)blockIdx.x * blockDim.x + threadIdx.x;
-    uint4 *const body = reinterpret_cast<uint4 *>(values.start + values.head);
-    if (index < values.vectors) {
+// One thread for each four words. The first block also takes the ragged ends, so it has at least 128 threads.
+__global__ void double_exponent(const cugl::Slice<unsigned> values) {
+    unsigned *const start = values.data();
+    const size_t index = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+    const size_t head = min(values.len(), (0 - reinterpret_cast<size_t>(start)) % BODY_ALIGN / 4);
+    const size_t vectors = (values.len() - head) / 4;
+    uint4 *const body = reinterpret_cast<uint4 *>(start + head);
+    if (index < vectors) {
         const uint4 v = body[index];
         body[index] = make_uint4(twice(v.x), twice(v.y), twice(v.z), twice(v.w));
     }
     if (blockIdx.x == 0) {
-        unsigned *const tail = reinterpret_cast<unsigned *>(body + values.vectors);
-        if (index < values.head) values.start[index] = twice(values.start[index]);
-        if (index < values.tail) tail[index] = twice(tail[index]);
+        unsigned *const tail = reinterpret_cast<unsigned *>(body + vectors);
+        if (index < head) start[index] = twice(start[index]);
+        if (index < (values.len() - head) % 4) tail[index] = twice(tail[index]);
     }
 }

@@ -7,10 +7,6 @@ root=$PWD
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 export target
 
-# The commit of the last release.
-release=ffcf67b
-has_release() { git cat-file -e "$release^{commit}" 2>/dev/null; }
-
 say() { printf '\n== %s\n' "$*" >&2; }
 
 die() {
@@ -20,6 +16,38 @@ die() {
 
 # Prints the comment at the top of the running script.
 usage() { sed -n '2,/^[^#]/s/^# \?//p' "$root/scripts/${0##*/}"; }
+
+# run_steps "DEFAULT STEPS" [STEP]...: calls step_STEP for each, and then prints what they added to `notes`.
+run_steps() {
+  local steps step start
+  read -ra steps <<<"$1"
+  shift
+  (($# == 0)) || steps=("$@")
+  for step in "${steps[@]}"; do
+    case $step in
+      -h | --help) usage && exit ;;
+      *) declare -F "step_$step" >/dev/null || { usage >&2 && exit 2; } ;;
+    esac
+  done
+  need_rust
+  notes=()
+  for step in "${steps[@]}"; do
+    say "$step"
+    start=$SECONDS
+    "step_$step"
+    notes+=("$step took $((SECONDS - start)) s.")
+  done
+  say "${0##*/} passed in $SECONDS s"
+  printf '%s\n' "${notes[@]}"
+}
+
+# on_x_server COMMAND...: one that resets when a test leaves would drop the next test's connection.
+on_x_server() {
+  need_headless_gl
+  need_window
+  need_packages xvfb xauth
+  env -u WAYLAND_DISPLAY xvfb-run --auto-servernum --server-args '-screen 0 1280x720x24 -noreset' "$@"
+}
 
 # Prints the first of its arguments that exists.
 first_of() {
@@ -59,6 +87,17 @@ need_rust() {
   need_command cc build-essential
 }
 
+# Puts ruff and mypy on the path.
+need_python_linters() {
+  local prefix=$root/.toolkit/python
+  if [[ ! -x $prefix/bin/mypy ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    python3 -m venv "$prefix"
+    "$prefix/bin/pip" install -q --no-compile --disable-pip-version-check 'ruff==0.14.*' 'mypy==1.18.*'
+  fi
+  PATH=$prefix/bin:$PATH
+}
+
 need_headless_gl() { need_packages libegl1 libegl-mesa0 libgl1-mesa-dri; }
 
 need_window() {
@@ -84,21 +123,6 @@ has_gpu() {
   [[ -z $no_gpu ]]
 }
 
-# Prints the path of nvcc, looking where build/nvcc.rs does and then in .toolkit.
-find_nvcc() {
-  local roots home
-  if [[ ${NVCC:-none} != none ]]; then
-    command -v "$NVCC"
-    return
-  fi
-  IFS=: read -ra roots \
-    <<<"${CUDA_PATH:-}:${CUDA_HOME:-}:${CUDA_ROOT:-}:${CUDA_TOOLKIT_ROOT_DIR:-}:${CUDA_LIBRARY_PATH:-}"
-  for home in "${roots[@]}"; do
-    [[ $home == /* ]] && first_of "$home/bin/nvcc" && return
-  done
-  first_of "$(command -v nvcc)" {/usr/local/cuda,/opt/cuda,"$root/.toolkit/cuda"}/bin/nvcc
-}
-
 install_toolkit() {
   local prefix=$root/.toolkit/cuda wheels=$root/.toolkit/wheels
   rm -rf "$prefix" "$wheels"
@@ -115,17 +139,18 @@ install_toolkit() {
   fi
 }
 
-# Makes nvcc and the `cuda` feature work, installing a toolkit if there is none. Sets `nvcc`, and `libcuda` to the library to
-# link against: the toolkit's stub, else the driver's own, else nothing, and then the feature can only be checked.
+# Makes nvcc and the `cust` feature work, with the toolkit that NVCC names or else one in .toolkit. Sets `libcuda` to the
+# library to link against: the toolkit's stub, else the driver's own, else nothing, and then the feature can only be checked.
 need_toolkit() {
   need_command g++
-  if ! nvcc=$(find_nvcc); then
-    [[ ${NVCC:-none} == none ]] || die "NVCC is $NVCC, which is not a program"
-    install_toolkit
-    nvcc=$root/.toolkit/cuda/bin/nvcc
+  if [[ ${NVCC:-none} == none ]]; then
+    NVCC=$root/.toolkit/cuda/bin/nvcc
+    [[ -x $NVCC ]] || install_toolkit
   fi
+  NVCC=$(command -v "$NVCC") || die "NVCC is not a program"
+  export NVCC
   local home link=$root/.toolkit/link
-  home=$(dirname "$(dirname "$(realpath "$nvcc")")")
+  home=$(dirname "$(dirname "$(realpath "$NVCC")")")
   export CUDA_LIBRARY_PATH=$home
   if libcuda=$(first_of "$home"/{targets/x86_64-linux/lib,lib64}/stubs/libcuda.so); then
     return
@@ -145,7 +170,7 @@ collect() {
   shift
   need_command jq
   mkdir -p "$folder/examples"
-  cargo "$@" --release --all-features --message-format json-render-diagnostics |
+  cargo "$@" --locked --release --all-features --message-format json-render-diagnostics |
     jq -r 'if .executable then
         {lib: "unit", example: "examples/\(.target.name)"}[.target.kind[0]] // .target.name, .executable
       elif .target.kind == ["example"] and .filenames then "lib\(.target.name).so", .filenames[0] else empty end' |

@@ -10,15 +10,11 @@ use crate::types::region::Region;
 pub(crate) fn bytes_of<T>(len: usize) -> Result<usize> {
     len.checked_mul(size_of::<T>())
         .filter(|&bytes| isize::try_from(bytes).is_ok())
-        .ok_or_else(|| Error::Overflow { what: format!("{len} elements of {} bytes", size_of::<T>()) })
+        .ok_or_else(|| Error::overflow(format_args!("{len} elements of {} bytes", size_of::<T>())))
 }
 
 pub(crate) fn check_len(resource: &dyn Display, expected: usize, found: usize) -> Result<()> {
-    if expected == found {
-        Ok(())
-    } else {
-        Err(Error::LengthMismatch { resource: resource.to_string(), expected, found })
-    }
+    same_extent(resource, [expected, 1, 1], [found, 1, 1])
 }
 
 pub(crate) fn check_range(resource: &dyn Display, what: &'static str, range: Range<usize>, len: usize) -> Result<()> {
@@ -36,7 +32,10 @@ pub(crate) fn whole_elements<T>(resource: &dyn Display, address: u64, offset: us
     if bytes.is_multiple_of(size) && address.is_multiple_of(align as u64) {
         Ok(bytes / size)
     } else {
-        Err(Error::Reinterpret { resource: resource.to_string(), bytes, offset, size, align })
+        let problem = format!(
+            "{bytes} bytes of {resource} at offset {offset} are not whole, aligned elements of size {size} and alignment {align}"
+        );
+        Err(Error::InvalidLayout { problem, remedy: "choose another range or type" })
     }
 }
 
@@ -55,25 +54,26 @@ impl Region {
     }
 
     /// Checks the region against memory of `len` elements.
-    pub(crate) fn within(self, len: usize) -> Result<Span> {
-        match self.measure()? {
-            (_, needed) if needed > len => Err(Error::RegionOutOfBounds { region: self, needed, len }),
-            (span, _) => Ok(span),
-        }
+    pub(crate) fn within(self, len: usize) -> Result<CheckedRegion> {
+        let (region, end) = self.measure()?;
+        check_range(&format_args!("the memory of {self:?}"), "elements", region.start..end, len).map(|()| region)
     }
 
-    fn measure(self) -> Result<(Span, usize)> {
-        let overflow = || Error::Overflow { what: format!("{self:?}") };
+    fn measure(self) -> Result<(CheckedRegion, usize)> {
+        let overflow = || Error::overflow(format_args!("{self:?}"));
         let pitch = |which, pitch, least| match pitch {
             0 => Ok(least),
-            _ if pitch < least => Err(Error::Pitch { which, pitch, least }),
+            _ if pitch < least => Err(Error::InvalidLayout {
+                problem: format!("a {which} pitch of {pitch} is too small: it must be at least {least} elements"),
+                remedy: "give that, or 0 for no gaps",
+            }),
             _ => Ok(pitch),
         };
         let [width, height, depth] = self.extent;
         let row_pitch = pitch("row", self.row_pitch, width)?;
         let slice_pitch = pitch("slice", self.slice_pitch, height.checked_mul(row_pitch).ok_or_else(overflow)?)?;
         if self.extent.contains(&0) {
-            return Ok((Span { start: 0, extent: self.extent, row_pitch: 0, slice_pitch: 0 }, 0));
+            return Ok((CheckedRegion { start: 0, extent: self.extent, row_pitch: 0, slice_pitch: 0 }, 0));
         }
 
         let index =
@@ -88,20 +88,20 @@ impl Region {
             _ => row_pitch,
         };
         let slice_pitch = if depth == 1 { row_pitch * height } else { slice_pitch };
-        Ok((Span { start, extent: self.extent, row_pitch, slice_pitch }, end))
+        Ok((CheckedRegion { start, extent: self.extent, row_pitch, slice_pitch }, end))
     }
 }
 
 /// A region that is known to lie inside its memory, with explicit pitches.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Span {
+pub(crate) struct CheckedRegion {
     pub start: usize,
     pub extent: [usize; 3],
     pub row_pitch: usize,
     pub slice_pitch: usize,
 }
 
-impl Span {
+impl CheckedRegion {
     /// The indices of row `y` of slice `z`.
     pub fn row(&self, y: usize, z: usize) -> Range<usize> {
         let start = self.start + y * self.row_pitch + z * self.slice_pitch;
@@ -115,8 +115,12 @@ pub(crate) fn rows(extent: [usize; 3]) -> impl Iterator<Item = (usize, usize)> {
     (0..depth).flat_map(move |z| (0..height).map(move |y| (y, z)))
 }
 
-pub(crate) fn same_extent(expected: [usize; 3], found: [usize; 3]) -> Result<()> {
-    if expected == found { Ok(()) } else { Err(Error::ExtentMismatch { expected, found }) }
+pub(crate) fn same_extent(resource: &dyn Display, expected: [usize; 3], found: [usize; 3]) -> Result<()> {
+    if expected == found {
+        Ok(())
+    } else {
+        Err(Error::SizeMismatch { resource: resource.to_string(), expected, found })
+    }
 }
 
 #[cfg(test)]
@@ -139,8 +143,8 @@ mod tests {
     fn errors_carry_the_numbers() {
         let region = Region::new([0; 3], [3, 4, 5]);
         assert!(message(region.with_pitches(2, 0), 99).starts_with("a row pitch of 2 is too small"));
-        assert!(message(region.with_pitches(5, 19), 99).ends_with("at least 20 elements"));
-        assert!(message(region, 59).contains("needs 60 elements, but there are 59"));
+        assert!(message(region.with_pitches(5, 19), 99).contains("at least 20 elements"));
+        assert!(message(region, 59).contains("elements 0..60 are outside the memory of Region"));
     }
 
     #[test]
@@ -153,7 +157,7 @@ mod tests {
             Region::new([0; 3], [max, 2, 1]),
             Region::new([0; 3], [1, 1, 3]).with_pitches(0, max),
         ] {
-            assert!(matches!(region.required_len(), Err(Error::Overflow { .. })), "{region:?}");
+            assert!(matches!(region.required_len(), Err(Error::InvalidLayout { .. })), "{region:?}");
         }
     }
 

@@ -5,7 +5,8 @@ use glium::buffer::{Buffer, BufferMode, BufferType};
 use glium::texture::{DepthTexture2d, Texture2d};
 use glium::{GlObject, Surface};
 
-use crate::backend::cuda::faults::{failing, held};
+use crate::cuda::faults::{failing, held};
+use crate::kernel::Sampling;
 use crate::*;
 
 const OUT_OF_MEMORY: u32 = 2;
@@ -251,7 +252,7 @@ fn drop_everything(trial: &mut Trial) {
     let (mut texture, buffer) = (filled(&cuda, 1), cuda.buffer_from_slice(&[1u32]).unwrap());
     let mut mapped = texture.map(ReadWrite).unwrap();
     mapped.view().surface().unwrap();
-    let ends = Ring::<_, _>::newest(cuda.buffer_zeroed::<u8>(1).unwrap()).unwrap();
+    let ends = Ring::<_, (), _>::newest(cuda.buffer_zeroed::<u8>(1).unwrap()).unwrap();
     let block = HostBlock::<u8>::zeroed(&cuda, 1).unwrap();
     let (kept, struck) = failing(trial.index, trial.code, || {
         drop((mapped, ends, block));

@@ -7,7 +7,7 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("cugl needs a 64-bit target, as CUDA does");
 
-// The layers, from the bottom. Each imports only from those before it.
+// The layers, from the bottom, with a blank line between them. Each imports only from those before it.
 
 mod types;
 
@@ -15,25 +15,35 @@ mod error;
 
 mod bounds;
 
-mod host;
+mod copy;
+pub mod host;
 
 mod gl;
+mod ptx;
 
-mod backend;
+mod cpu;
+mod cuda;
 
-mod api;
+mod queue;
+mod transport;
 
-mod adapters;
-mod kernels;
-mod launch;
-mod pool;
-mod ring;
-#[cfg(feature = "dlpack")]
-mod tensor;
+// These are one layer, as their public types name each other: a backend makes resources, whose views are on a backend.
+pub mod backend;
+pub mod resource;
+pub mod view;
+
+pub mod kernel;
+pub mod pool;
+pub mod ring;
+
+mod double;
+pub mod show;
+
+pub mod interop;
 
 mod report;
 #[cfg(feature = "viewer")]
-mod viewer;
+pub mod viewer;
 
 #[cfg(all(test, feature = "headless"))]
 mod failures;
@@ -45,37 +55,38 @@ pub mod manual {
     include!(concat!(env!("OUT_DIR"), "/manual.rs"));
 }
 
-pub use adapters::{RawBuffer, RawImage, RawName, Twin, Twinnable};
-pub use api::{
-    Auto, Backend, Batch, Content, Cpu, DeviceArray, ImageView, Loan, Mapped, MirrorInfo, Native, NativeImage, Natives,
-    Resizable, ResourceId, ResourceInfo, Shareable, Shared, Texels, Texture, Transfer, View, Views, native,
-};
-pub use api::{Cuda, CudaBuilder};
-pub use backend::cuda::{Addressing, Filter, Sampling, Stream};
-#[cfg(feature = "cudarc-standalone")]
+// What the guide shows. Every other public name is in one of the modules.
+pub use backend::auto::Auto;
+pub use backend::cpu::Cpu;
+pub use backend::cuda::{Cuda, CudaBuilder};
+pub use backend::interface::Backend;
+#[cfg(feature = "cudarc")]
 pub use cudarc;
-#[cfg(feature = "cuda")]
+#[cfg(feature = "cust")]
 pub use cust;
+pub use double::double_exponent;
 pub use error::{Error, Result};
 #[cfg(feature = "headless")]
 pub use gl::Headless;
-pub use gl::prefer_nvidia_gpu;
-pub use gl::{GlContext, RawContext};
-pub use host::{Countable, HostBlock};
-pub use kernels::{ArrayLayout, ColorMap, Plane, Sample, Showable, Style, YCbCr, double_exponent, show};
-#[doc(hidden)]
-pub use launch::expansion;
-pub use launch::{KernelSet, Launch, Live, Recording};
-pub use pool::{ArrayId, Pool, PoolLoan, PoolView};
-pub use report::Report;
-pub use ring::{FrameRing, Producer, Ring, RingFrame, Slot};
+pub use gl::{RawContext, prefer_nvidia_gpu};
+pub use host::block::HostBlock;
 #[cfg(feature = "dlpack")]
-pub use tensor::Tensor;
-pub use types::access::{Access, InvalidMapFlags, MapFlags, ReadOnly, ReadWrite, Readable, Writable, WriteDiscard};
-pub use types::format::{Format, Texel};
-pub use types::object::Kind;
+pub use interop::dlpack::Tensor;
+pub use interop::raw::{RawBuffer, RawImage};
+pub use interop::twin::Twin;
+pub use kernel::{live::Live, recording::Recording, size::Launch};
+pub use pool::{arrays::Pool, layout::ArrayId};
+pub use report::Report;
+pub use resource::{array::DeviceArray, mapping::Mapped, shared::Shared};
+pub use ring::consumer::Ring;
+pub use show::layout::{ArrayLayout, Plane};
+pub use show::{style::Style, video::YCbCr};
+pub use types::access::{MapFlags, ReadOnly, ReadWrite, WriteDiscard};
+pub use types::format::Format;
 pub use types::region::Region;
-pub use types::transport::{DeviceInfo, Reason, Transport, TransportInfo};
+pub use types::transport::{Reason, Transport};
+pub use view::native::{Natives, native};
+pub use view::{buffer::View, image::ImageView, queued::Transfer};
 #[cfg(feature = "viewer")]
-pub use viewer::{Viewer, ViewerInput};
+pub use viewer::handle::Viewer;
 pub use {bytemuck, glium, half};

@@ -2,13 +2,12 @@
 
 use std::fmt;
 
-use crate::adapters::RawBuffer;
-use crate::api::{Auto, Backend, Cpu, Cuda, HasState};
-use crate::backend::cuda;
+use crate::backend::{Auto, Backend, HasState};
+use crate::cuda;
+use crate::double::double_exponent;
 use crate::error::{Error, Result};
-use crate::gl::nvidia_driver_is_loaded;
-use crate::gl::{Context, GlContext};
-use crate::kernels::double_exponent;
+use crate::gl::{Context, nvidia_driver_is_loaded};
+use crate::interop::RawBuffer;
 use crate::types::access::ReadWrite;
 use crate::types::transport::{DeviceInfo, Transport, TransportInfo};
 
@@ -28,7 +27,7 @@ pub struct Report {
     pub gl_renderer: String,
     /// `GL_VERSION`.
     pub gl_version: String,
-    /// The newest CUDA version that the driver supports. `None` if it was not or could not be asked.
+    /// The newest CUDA version that the driver supports. `None` if it could not be asked.
     pub cuda_version: Option<String>,
     /// The CUDA devices, each with whether it drives the GL context.
     pub devices: Vec<DeviceInfo>,
@@ -43,32 +42,15 @@ pub struct Report {
 impl Report {
     /// Examines a backend and its host, and tries a round trip on it. It fails only if the GL context cannot be had.
     pub fn of(device: &Auto) -> Result<Self> {
-        let mut report = Self::examine(&device.state().gl, Ok(device.clone()), true)?;
-        report.advice.splice(..0, device.why_cpu().map(Error::to_string));
-        Ok(report)
-    }
+        let context = &*device.state().gl;
+        let devices = cuda::devices(context.enter()?).unwrap_or_default();
+        let cuda_version = cuda::driver_version().ok();
+        let transport = device.cuda().map(|cuda| cuda.transport().clone());
+        let round_trip = round_trip(context, device).map(|()| device.to_string());
 
-    /// [`of`](Self::of) for a new `Cuda` in a build with the `cuda` feature, and for a new `Cpu` otherwise.
-    pub fn new(gl: &(impl GlContext + ?Sized)) -> Result<Self> {
-        let context = gl.open()?;
-        if cfg!(feature = "cuda") {
-            return Self::examine(&context, Cuda::new(gl).map(Auto::from), true);
-        }
-        let mut report = Self::examine(&context, Cpu::new(gl).map(Auto::from), false)?;
-        let advice = "Only the CPU was tried. To try an NVIDIA GPU, use `Report::of`, or build with `--features cuda`";
-        report.advice.insert(0, advice.to_owned());
-        Ok(report)
-    }
-
-    fn examine(context: &Context, device: Result<Auto>, ask_cuda: bool) -> Result<Self> {
-        let gl = context.enter()?;
-        let devices = ask_cuda.then(|| cuda::devices(gl).ok()).flatten().unwrap_or_default();
-        let cuda_version = ask_cuda.then(|| cuda::driver_version().ok()).flatten();
-        let transport = device.as_ref().ok().and_then(Auto::cuda).map(|cuda| cuda.transport().clone());
+        let mut advice = Vec::from_iter(device.why_cpu().map(Error::to_string));
         let staged = transport.iter().filter(|transport| transport.kind == Transport::Staged);
-        let mut advice: Vec<_> = staged.map(|transport| transport.reason.to_string()).collect();
-
-        let round_trip = device.and_then(|device| round_trip(context, &device).map(|()| device.to_string()));
+        advice.extend(staged.map(|transport| transport.reason.to_string()));
         advice.extend(round_trip.as_ref().err().map(Error::to_string));
         if cfg!(target_os = "linux") && devices.is_empty() && !nvidia_driver_is_loaded() {
             advice.push(
@@ -94,9 +76,7 @@ fn round_trip(context: &Context, backend: &impl Backend) -> Result<()> {
     })?;
     match sent.iter().zip(&received).find(|&(sent, &received)| sent * 2.0 != received) {
         None => Ok(()),
-        Some((sent, received)) => {
-            Err(Error::invalid(format!("twice {sent} came back as {received}"), "update the driver"))
-        }
+        Some((sent, &found)) => Err(Error::WrongResult { expected: sent * 2.0, found }),
     }
 }
 

@@ -12,13 +12,19 @@ fn code_of(path: &Path) -> String {
 
 #[test]
 fn imports_point_down() {
-    let layers: Vec<_> =
-        include_str!("../src/lib.rs").lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
-    assert!(layers.len() > 8, "{layers:?}");
+    let name = |line: &'static str| line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';');
+    let paragraphs = include_str!("../src/lib.rs").split("\n\n").filter(|text| !text.contains("cfg(all(test"));
+    let layers: Vec<Vec<_>> = paragraphs.map(|text| text.lines().filter_map(name).collect()).collect();
+    assert!(layers.concat().len() > 16, "{layers:?}");
     for (index, layer) in layers.iter().enumerate() {
-        let code = code_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(layer));
-        for above in &layers[index + 1..] {
-            assert!(!code.contains(&format!("crate::{above}::")), "{layer} imports from {above}");
+        // Within a layer, too, a module imports only from those before it, but for the one layer of the safe core.
+        let is_core = layer.contains(&"backend");
+        for (place, module) in layer.iter().enumerate() {
+            let code = code_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module));
+            let beside = if is_core { &[][..] } else { &layer[place + 1..] };
+            for above in beside.iter().chain(layers[index + 1..].iter().flatten()) {
+                assert!(!code.contains(&format!("crate::{above}::")), "{module} imports from {above}");
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Whether a resource costs as little in a huge batch as in a small one.
 
 use anyhow::{Result, ensure};
-use cugl::{ArrayLayout, Backend, Cpu, Format, ReadOnly, ReadWrite, Style, WriteDiscard, show};
+use cugl::{ArrayLayout, Backend, Cpu, Format, ReadOnly, ReadWrite, Style, WriteDiscard};
 use glium::Texture2d;
 use glium::buffer::{Buffer, BufferMode, BufferType};
 
@@ -11,8 +11,8 @@ use crate::rig::{Rig, alternate};
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let times = alternate(5, [&mut shown(rig, 100, 20)?, &mut shown(rig, 10_000, 1)?])?;
     results.speedup("batch_10000_linear", times, Target::AtLeast(0.5));
-    let times = alternate(5, [&mut prefixed(rig, 100, 100)?, &mut prefixed(rig, 10_000, 1)?])?;
-    results.speedup("prefix_10000_linear", times, Target::AtLeast(0.5));
+    let times = alternate(5, [&mut declared(rig, 100, 100)?, &mut declared(rig, 10_000, 1)?])?;
+    results.speedup("wrote_10000_linear", times, Target::AtLeast(0.5));
     let times = alternate(5, [&mut written_by_gl(rig, 100, 100)?, &mut written_by_gl(rig, 10_000, 1)?])?;
     results.speedup("gl_write_10000_linear", times, Target::None);
     Ok(())
@@ -32,7 +32,7 @@ fn shown(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Result<
             let mut mapped = cuda.map((source.with(ReadOnly), targets))?;
             let (samples, targets) = mapped.view();
             for mut target in targets {
-                show(&samples, ArrayLayout::planar(8, 8, 1), &mut target, &style)?;
+                samples.show(ArrayLayout::planar(8, 8, 1), &mut target, &style)?;
             }
             mapped.unmap()?;
             rig.draw(&points, Some(textures[0].gl()))
@@ -43,18 +43,16 @@ fn shown(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Result<
     })
 }
 
-/// Likewise for `wrote_prefix` on each of `count` buffers. It is on `Cpu`, where no hand-over's fixed cost hides it.
-fn prefixed(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Result<f64>> {
+/// Likewise for `wrote` on each of `count` buffers. It is on `Cpu`, where no hand-over's fixed cost hides it.
+fn declared(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Result<f64>> {
     let cpu = Cpu::new(&rig.gl)?;
     let mut buffers = (0..count).map(|_| cpu.buffer_zeroed::<u32>(2)).collect::<Result<Vec<_>, _>>()?;
     buffers.iter_mut().for_each(|buffer| buffer.set_gl_writes(false));
-    let ids: Vec<_> = buffers.iter().map(|buffer| buffer.id()).collect();
     Ok(move || {
         let value = fastrand::u32(..);
         let seconds = rig.wall_time(frames, || {
             let mut mapped = cpu.map(buffers.iter_mut().map(|buffer| buffer.with(ReadWrite)).collect::<Vec<_>>())?;
-            mapped.view().into_iter().try_for_each(|mut view| view.fill(value))?;
-            ids.iter().try_for_each(|&id| mapped.wrote_prefix(id, 1))?;
+            mapped.view().into_iter().try_for_each(|mut view| view.fill(value).and_then(|()| view.wrote(..1)))?;
             Ok(mapped.unmap()?)
         })?;
         ensure!(buffers[count - 1].gl().read()? == [value, 0], "wrong words");

@@ -138,7 +138,7 @@ impl Drop for Image {
 /// The `bytes` at `address` are valid on `stream`, and both numbers are multiples of 16.
 pub unsafe fn double(rig: &Rig, stream: &Stream, address: u64, bytes: usize) -> Result<()> {
     let (kernel, vectors) = (&rig.double, bytes as u64 / 16);
-    let (blocks, values) = (vectors.div_ceil(256) as u32, [address, 0, vectors, 0]);
+    let (blocks, values) = (vectors.div_ceil(256) as u32, [address, 4 * vectors]);
     // SAFETY: the caller vouches for the memory.
     Ok(unsafe { launch!(kernel<<<blocks, 256, 0, stream>>>(values)) }?)
 }

@@ -1,12 +1,10 @@
 //! Whole frames by the wall clock: map, kernel, unmap and a draw.
 
 use anyhow::{Result, bail, ensure};
+use cugl::cust::launch;
 use cugl::cust::memory::{DeviceBuffer, LockedBuffer};
 use cugl::cust::stream::{Stream, StreamFlags};
-use cugl::{
-    Backend, Cuda, Format, Native, NativeImage, ReadWrite, Shared, Transport, WriteDiscard, cust::launch,
-    double_exponent,
-};
+use cugl::{Backend, Cuda, Format, ReadWrite, Shared, Transport, WriteDiscard, double_exponent};
 use glium::texture::{MipmapsOption, RawImage2d, UncompressedFloatFormat};
 use glium::{GlObject, Texture2d};
 use glow::HasContext;
@@ -48,7 +46,7 @@ fn ours<B: Backend>(
     let mut buffers = (0..count).map(|_| Ok(device.share(rig.points(bytes)?)?)).collect::<Result<Vec<_>>>()?;
     Ok(move || {
         map_all(device, &mut buffers, |view| {
-            let Native::Cuda(view) = view.native() else { bail!("not on the GPU") };
+            let cugl::Natives::Cuda(view) = cugl::native(view)? else { bail!("not on the GPU") };
             // SAFETY: the memory is the view's.
             unsafe { rig.randomise(view.stream(), view.address(), bytes) }
         })?;
@@ -145,7 +143,7 @@ fn textures(rig: &Rig, device: &impl Backend) -> Result<[f64; 2]> {
     let mut ours = || {
         let seconds = rig.wall_time(FRAMES, || {
             let mut mapped = texture.map(ReadWrite)?;
-            let NativeImage::Cuda(mut image) = mapped.view().native() else { bail!("not on the GPU") };
+            let cugl::Natives::Cuda(mut image) = cugl::native(mapped.view())? else { bail!("not on the GPU") };
             paint(rig.cuda.stream(), image.surface()?)?;
             mapped.unmap()?;
             rig.draw(&points, Some(texture.gl()))

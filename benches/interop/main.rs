@@ -61,7 +61,7 @@ const GROUPS: [(&str, Group); 12] = [
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let rig = Rig::new()?;
-    let mut results = Results::new(&cugl::Report::new(&rig.gl)?, &rig.cuda.device().name);
+    let mut results = Results::new(&cugl::Report::of(&rig.auto)?, &rig.cuda.device().name);
     for (name, group) in GROUPS {
         let possible = name.starts_with("staged") || rig.cuda.transport().kind == Transport::Direct;
         if possible && arguments.filter.as_ref().is_none_or(|filter| name.contains(filter)) {

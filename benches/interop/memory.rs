@@ -94,7 +94,7 @@ fn allocations(rig: &Rig, cuda: &impl Backend) -> Result<f64> {
             let mut mapped = cuda.map((buffer.with(ReadWrite), texture.with(WriteDiscard)))?;
             let (mut values, mut image) = mapped.view();
             cugl::double_exponent(values.reborrow())?;
-            cugl::show(&values, ArrayLayout::planar(8, 8, 1), &mut image, &style)?;
+            values.show(ArrayLayout::planar(8, 8, 1), &mut image, &style)?;
             values.queue_write(&[0.0; 64]).and(values.queue_read()).and(values.wrote(..8))?;
             recording.set("amount", frame)?;
             // SAFETY: as above.

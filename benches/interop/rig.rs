@@ -44,7 +44,7 @@ impl Rig {
         let cuda = auto.cuda().context("the benchmark needs an NVIDIA GPU")?.clone();
         let testing = Box::leak(Box::new(cuda.load_ptx(dev_kernels::TESTING)?));
         let double = cuda.load_ptx(include_str!(concat!(env!("OUT_DIR"), "/double.ptx")))?;
-        let double = Box::leak(Box::new(double)).get_function("double_exponent")?;
+        let double = Box::leak(Box::new(double)).get_function("_Z15double_exponentN4cugl5SliceIjEE")?;
 
         let vertex = "#version 330\nin vec2 position; void main() { gl_Position = vec4(fract(position), 0, 1); }";
         let fragment = "#version 330\nuniform sampler2D image; out vec4 color;

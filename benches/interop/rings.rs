@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use cugl::cust::function::Function;
+use cugl::cust::launch;
+use cugl::cust::memory::DeviceBuffer;
 use cugl::cust::stream::{Stream, StreamFlags};
-use cugl::cust::{launch, memory::DeviceBuffer};
-use cugl::{Cuda, Producer, Ring};
+use cugl::ring::Producer;
+use cugl::{Cuda, Ring};
 use glium::backend::Facade;
 
 use crate::by_hand;
@@ -49,7 +51,7 @@ impl Simulation {
     }
 
     /// Publishes frames `0..frames`.
-    fn run(&self, mut producer: Producer<[Point], Cuda, u32>, frames: u32) -> Result<()> {
+    fn run(&self, mut producer: Producer<[Point], u32, Cuda>, frames: u32) -> Result<()> {
         for frame in 0..frames {
             let mut slot = producer.begin()?;
             let (previous, next) = slot.views();

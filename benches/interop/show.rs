@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 use cugl::half::{bf16, f16};
-use cugl::{ArrayLayout, Backend, ColorMap, Cpu, Format, Plane, ReadOnly, ReadWrite, Showable, Style, YCbCr};
+use cugl::show::{ColorMap, Showable};
+use cugl::{ArrayLayout, Backend, Cpu, Format, Plane, ReadOnly, ReadWrite, Style, YCbCr};
 use glium::Texture2d;
 
 use crate::by_hand;
@@ -66,7 +67,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     rest.extend(ratios(rig, style, usual(), |word| (word << 9) as i32)?);
     rest.extend(ratios(rig, style, usual(), |word| bf16::from_f32(unit(word)))?);
     rest.extend(ratios(rig, style, usual(), |word| f64::from(unit(word)))?);
-    results.worst("show_new_vs_copy", &rest, Target::AtLeast(0.6));
+    results.worst("show_any_layout_vs_copy", &rest, Target::AtLeast(0.6));
 
     // The first row has the same ends as the whole, which its twin needs.
     let (found, levels) = (style.clone().auto_range(), |word| (word % 64) as f32);

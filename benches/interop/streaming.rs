@@ -4,8 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use cugl::cust::launch;
 use cugl::cust::stream::{Stream, StreamFlags};
-use cugl::{Backend, Cuda, Pool, PoolView, ReadWrite, Recording, Transport, cust::launch};
+use cugl::pool::PoolView;
+use cugl::{Backend, Cuda, Pool, ReadWrite, Recording, Transport};
 
 use crate::by_hand;
 use crate::launches::Kernels;

@@ -1,7 +1,8 @@
 //! A 1080p depth buffer on its way into CUDA.
 
 use anyhow::{Result, ensure};
-use cugl::{Backend, ReadOnly, Region, Shareable, Texels, Twin};
+use cugl::resource::{Shareable, Texels};
+use cugl::{Backend, ReadOnly, Region, Twin};
 use glium::framebuffer::{DepthRenderBuffer, SimpleFrameBuffer};
 use glium::texture::{DepthFormat, DepthTexture2d, MipmapsOption};
 use glium::{GlObject, Surface};

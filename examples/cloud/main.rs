@@ -3,8 +3,6 @@
 //! Each tile is an array of the pool, and the oldest are dropped. CUDA culls the tiles and writes the indirect draws, so
 //! one hand-over and one draw serve them all. The point under the cursor is read back without waiting for the GPU.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod scanner;
 mod sight;
 
@@ -25,14 +23,14 @@ const MOST_TILES: usize = 15 * ACROSS as usize;
 const ROWS_PER_SECOND: f32 = 0.8;
 
 struct Cloud {
-    pool: Pool<VertexBuffer<Point>, Auto>,
+    pool: Pool<VertexBuffer<Point>>,
     /// The oldest first, each with its centre.
     tiles: VecDeque<(ArrayId, [f32; 3])>,
     scan: Receiver<Vec<Point>>,
     scanned: u32,
     side: u32,
-    draws: Shared<DrawCommandsNoIndicesBuffer, Auto>,
-    scratch: (DeviceArray<Chunk, Auto>, DeviceArray<u64, Auto>, DeviceArray<Point, Auto>),
+    draws: Shared<DrawCommandsNoIndicesBuffer>,
+    scratch: (DeviceArray<Chunk>, DeviceArray<u64>, DeviceArray<Point>),
     picking: Option<Transfer<Point>>,
     picked: [f32; 4],
     cursor: [f32; 2],
@@ -74,7 +72,7 @@ impl Scene for Cloud {
             cursor: [0.0; 2],
             flown: 0.0,
             device: device.clone(),
-            sight: Sight::load(device, dev_kernels::CLOUD)?,
+            sight: Sight::load(device, cugl::include_ptx!("cloud"))?,
             glow: Glow::new(gl, include_str!("point.vert"))?,
         };
         cloud.pool.set_gl_writes(false);

@@ -1,7 +1,7 @@
-//! Launches the kernels in `dev-kernels/kernels/cloud.cu`, or does the same on the CPU.
+//! Launches the kernels in `kernels/cloud.cu`, or does the same on the CPU.
 
 use bytemuck::{Pod, Zeroable};
-use cugl::{Auto, Natives, ReadOnly, ReadWrite, Result, View};
+use cugl::{Natives, ReadOnly, ReadWrite, Result, View};
 
 use crate::scanner::Point;
 
@@ -42,8 +42,8 @@ cugl::kernels! {
     }
 }
 
-type Own<'m, T> = View<'m, T, ReadWrite, Auto>;
-type Views<'m> = (View<'m, Point, ReadOnly, Auto>, Own<'m, Chunk>, Own<'m, [u32; 4]>, Own<'m, u64>, Own<'m, Point>);
+type Own<'m, T> = View<'m, T, ReadWrite>;
+type Views<'m> = (View<'m, Point, ReadOnly>, Own<'m, Chunk>, Own<'m, [u32; 4]>, Own<'m, u64>, Own<'m, Point>);
 
 impl Sight {
     /// Writes the draws of the chunks that are in view, which have up to `most` points each, and picks the point at

@@ -1,6 +1,7 @@
 //! The command line's say in the backend.
 
-use cugl::{Auto, Cuda, GlContext, Transport};
+use cugl::backend::GlContext;
+use cugl::{Auto, Cuda, Transport};
 
 #[derive(clap::Args)]
 pub struct DeviceOptions {

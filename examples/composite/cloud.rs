@@ -1,6 +1,6 @@
-//! Launches the kernel in `dev-kernels/kernels/composite.cu`, or does the same on the CPU.
+//! Launches the kernel in `kernels/composite.cu`, or does the same on the CPU.
 
-use cugl::{Auto, ImageView, Natives, ReadOnly, Result, WriteDiscard};
+use cugl::{ImageView, Natives, ReadOnly, Result, WriteDiscard};
 
 use crate::{DISTANCE, FAR, NEAR, ZOOM};
 
@@ -22,12 +22,7 @@ cugl::kernels! {
 
 impl Cloud {
     /// Gathers the cloud in front of each depth. The images are of one size, R32F and RGBA32F.
-    pub fn gather(
-        &self,
-        depth: ImageView<'_, ReadOnly, Auto>,
-        mist: ImageView<'_, WriteDiscard, Auto>,
-        time: f32,
-    ) -> Result<()> {
+    pub fn gather(&self, depth: ImageView<'_, ReadOnly>, mist: ImageView<'_, WriteDiscard>, time: f32) -> Result<()> {
         let [width, height, _] = mist.size();
         match cugl::native((depth, mist))? {
             // SAFETY: the kernel touches only its images.

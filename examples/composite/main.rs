@@ -4,8 +4,6 @@
 //! CUDA cannot share a depth buffer, so that is shared through a `Twin`, which the kernel reads as R32F.
 
 mod cloud;
-#[path = "../common/mod.rs"]
-mod common;
 mod rings;
 
 use anyhow::Result;
@@ -31,10 +29,10 @@ const BLEND: &str = "
     }";
 
 struct Composite {
-    depth: Shared<Twin<DepthTexture2d>, Auto>,
-    solids: Shared<Texture2d, Auto>,
+    depth: Shared<Twin<DepthTexture2d>>,
+    solids: Shared<Texture2d>,
     /// The cloud's light, and how much of what is behind shows through.
-    mist: Shared<Texture2d, Auto>,
+    mist: Shared<Texture2d>,
     device: Auto,
     gl: Gl,
     rings: Rings,
@@ -55,7 +53,7 @@ impl Scene for Composite {
             device: device.clone(),
             gl: gl.clone(),
             rings: Rings::new(gl)?,
-            cloud: Cloud::load(device, dev_kernels::COMPOSITE)?,
+            cloud: Cloud::load(device, cugl::include_ptx!("composite"))?,
             blend: Pass::new(gl, BLEND)?,
             time: 0.0,
         })

@@ -5,8 +5,8 @@ use glium::index::{NoIndices, PrimitiveType};
 use glium::vertex::{EmptyInstanceAttributes, EmptyVertexAttributes};
 use glium::{Depth, DepthTest, DrawParameters, Program, Surface, uniform};
 
-use crate::common::Gl;
 use crate::{DISTANCE, FAR, NEAR, ZOOM};
+use common::Gl;
 
 /// The quadrilaterals along a ring and around its tube.
 const FACETS: [i32; 2] = [96, 20];

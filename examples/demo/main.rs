@@ -4,8 +4,6 @@
 //! camera starts again, which nobody can see. A kernel of our own spins the small spirals, and takes the points that
 //! have left the picture back towards its centre.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod spiral;
 mod swirl;
 
@@ -21,7 +19,7 @@ const OCTAVES_PER_SECOND: f32 = 0.25;
 const RADIANS_PER_SECOND: f32 = 0.6;
 
 struct Demo {
-    points: Shared<VertexBuffer<Point>, Auto>,
+    points: Shared<VertexBuffer<Point>>,
     looks: VertexBuffer<Look>,
     swirl: Swirl,
     glow: Glow,
@@ -40,7 +38,7 @@ impl Scene for Demo {
         Ok(Self {
             points,
             looks: VertexBuffer::new(gl, &looks)?,
-            swirl: Swirl::load(device, dev_kernels::DEMO)?,
+            swirl: Swirl::load(device, cugl::include_ptx!("demo"))?,
             glow: Glow::new(gl, include_str!("spiral.vert"))?,
             zoom: 1.0,
             doublings: 0,

@@ -1,6 +1,6 @@
-//! Launches the kernel in `dev-kernels/kernels/demo.cu`, or does the same on the CPU.
+//! Launches the kernel in `kernels/demo.cu`, or does the same on the CPU.
 
-use cugl::{Auto, Natives, ReadWrite, Result, View};
+use cugl::{Natives, ReadWrite, Result, View};
 
 use crate::spiral::octaves;
 
@@ -12,7 +12,7 @@ cugl::kernels! {
 
 impl Swirl {
     /// Turns each point about its centre by `angle`, and takes it inwards if that centre is beyond `reach`.
-    pub fn run(&self, points: View<'_, [f32; 4], ReadWrite, Auto>, angle: f32, reach: f32) -> Result<()> {
+    pub fn run(&self, points: View<'_, [f32; 4], ReadWrite>, angle: f32, reach: f32) -> Result<()> {
         let (tangent, sine) = ((angle / 2.0).tan(), angle.sin());
         match cugl::native(points)? {
             // SAFETY: the kernel stays within its slice.

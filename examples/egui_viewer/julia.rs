@@ -1,6 +1,6 @@
-//! Launches the kernel in `dev-kernels/kernels/egui_viewer.cu`, or does the same on the CPU.
+//! Launches the kernel in `kernels/egui_viewer.cu`, or does the same on the CPU.
 
-use cugl::{Auto, Natives, ReadWrite, Result, View};
+use cugl::{Natives, ReadWrite, Result, View};
 
 const ITERATIONS: u32 = 400;
 
@@ -34,7 +34,7 @@ cugl::kernels! {
 
 impl Julia {
     /// Adds a sample to each pixel's mean of `samples` colours. The view has the picture's shape, and is not empty.
-    pub fn refine(&self, means: View<'_, [f32; 3], ReadWrite, Auto>, samples: u32, settings: Settings) -> Result<()> {
+    pub fn refine(&self, means: View<'_, [f32; 3], ReadWrite>, samples: u32, settings: Settings) -> Result<()> {
         let [width, height, _] = means.shape().map(|side| side as u32);
         let pixel = 3.9 / (settings.zoom * (width as f32).hypot(height as f32));
         let c = settings.constant();

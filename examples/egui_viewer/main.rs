@@ -4,8 +4,6 @@
 //! which cugl knows only by name. picture.rs has the owner's duties: `unregister` before the texture is resized or
 //! deleted, and `reshare` after a resize.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod julia;
 mod picture;
 mod viewer;

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Error, Result};
-use cugl::{ArrayLayout, Auto, Backend, RawBuffer, RawImage, ReadWrite, Shared, Style, WriteDiscard, show};
+use cugl::{ArrayLayout, Auto, Backend, RawBuffer, RawImage, ReadWrite, Shared, Style, WriteDiscard};
 use eframe::egui::TextureId;
 use eframe::glow::{self, HasContext};
 
 use crate::julia::{Julia, Settings};
 
 pub struct Picture {
-    means: Shared<RawBuffer<[f32; 3]>, Auto>,
-    image: Shared<RawImage, Auto>,
+    means: Shared<RawBuffer<[f32; 3]>>,
+    image: Shared<RawImage>,
     buffer: glow::Buffer,
     texture: glow::Texture,
     gl: Arc<glow::Context>,
@@ -37,7 +37,7 @@ impl Picture {
             // From here on the texture is egui's to delete.
             id: frame.register_native_glow_texture(texture),
             device: device.clone(),
-            julia: Julia::load(device, dev_kernels::EGUI_VIEWER)?,
+            julia: Julia::load(device, cugl::include_ptx!("egui_viewer"))?,
             style: Style::new(),
             settings: Settings::default(),
             samples: 0,
@@ -69,7 +69,7 @@ impl Picture {
         let mut mapped = self.device.map((self.means.with(ReadWrite), self.image.with(WriteDiscard)))?;
         let (mut means, mut image) = mapped.view();
         self.julia.refine(means.reborrow().with_shape([width, height])?, self.samples, self.settings)?;
-        show(&means.reinterpret::<f32>()?, ArrayLayout::interleaved(width, height, 3), &mut image, &self.style)?;
+        means.reinterpret::<f32>()?.show(ArrayLayout::interleaved(width, height, 3), &mut image, &self.style)?;
         mapped.unmap()?;
         self.samples += 1;
         Ok(())

@@ -7,7 +7,6 @@ use cugl::Auto;
 use eframe::egui::{self, CentralPanel, Event, Key, SidePanel, Slider, ViewportCommand};
 
 use crate::Options;
-use crate::common;
 use crate::julia::Settings;
 use crate::picture::Picture;
 

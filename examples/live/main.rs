@@ -2,9 +2,6 @@
 //!
 //! The file is `live.cu` in the working directory, and is written if it is not there.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 use std::fs;
 
 use anyhow::Result;
@@ -23,7 +20,7 @@ cugl::kernels! {
 
 struct Sketch {
     kernels: Live<Kernels>,
-    picture: Shared<Texture2d, Auto>,
+    picture: Shared<Texture2d>,
     show: Pass,
     time: f32,
 }

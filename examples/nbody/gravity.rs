@@ -1,11 +1,11 @@
-//! Launches the kernel in `dev-kernels/kernels/nbody.cu`, or does the same on the CPU.
+//! Launches the kernel in `kernels/nbody.cu`, or does the same on the CPU.
 
-use cugl::{Auto, Launch, Natives, ReadOnly, ReadWrite, Result, View, WriteDiscard};
+use cugl::{Launch, Natives, ReadOnly, ReadWrite, Result, View, WriteDiscard};
 
 /// The distance below which gravity stops growing.
 pub const SOFTENING: f32 = 0.15;
 
-type Float4s<'m, A> = View<'m, [f32; 4], A, Auto>;
+type Float4s<'m, A> = View<'m, [f32; 4], A>;
 
 cugl::kernels! {
     pub struct Gravity {

@@ -3,8 +3,6 @@
 //! A step reads all the old positions while it writes the new ones, so there are two buffers that swap roles. They are
 //! mapped together, each with its own access, because a hand-over costs about the same for three buffers as for one.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod galaxies;
 mod gravity;
 
@@ -20,9 +18,9 @@ use gravity::Gravity;
 const LONGEST_STEP: f32 = 1.0 / 30.0;
 
 struct Nbody {
-    current: Shared<VertexBuffer<Body>, Auto>,
-    next: Shared<VertexBuffer<Body>, Auto>,
-    motions: Shared<VertexBuffer<Motion>, Auto>,
+    current: Shared<VertexBuffer<Body>>,
+    next: Shared<VertexBuffer<Body>>,
+    motions: Shared<VertexBuffer<Motion>>,
     device: Auto,
     gravity: Gravity,
     glow: Glow,
@@ -39,7 +37,7 @@ impl Scene for Nbody {
             next: device.share(VertexBuffer::empty(gl, bodies.len())?)?,
             motions: device.share(VertexBuffer::new(gl, &motions)?)?,
             device: device.clone(),
-            gravity: Gravity::load(device, dev_kernels::NBODY)?,
+            gravity: Gravity::load(device, cugl::include_ptx!("nbody"))?,
             glow: Glow::new(gl, include_str!("star.vert"))?,
         })
     }

@@ -3,8 +3,6 @@
 //! A kernel moves each wave on, cuFFT adds them up, and the result is copied into a texture of slopes. The library is
 //! given a view's stream and address, and so its work falls into order with the rest.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod cufft;
 
 use std::f32::consts::TAU;
@@ -61,7 +59,7 @@ impl Scene for Ocean {
         waves.view().copy_from_slice(&start)?;
         Ok(Self {
             fft: Fft::new(cuda, SIDE)?,
-            kernels: Kernels::load(cuda, dev_kernels::OCEAN)?,
+            kernels: Kernels::load(cuda, cugl::include_ptx!("ocean"))?,
             waves,
             scratch: cuda.array(start.len())?,
             slopes: cuda.texture_with_levels(Format::Rg32F, (SIDE, SIDE), u32::MAX)?,

@@ -5,7 +5,7 @@ use glium::index::{NoIndices, PrimitiveType};
 use glium::vertex::{EmptyInstanceAttributes, EmptyVertexAttributes};
 use glium::{DrawParameters, Program, Surface, uniform};
 
-use crate::common::{Gl, glow};
+use common::{Gl, glow};
 
 const COLUMNS: i32 = 160;
 const ROWS: i32 = 90;

@@ -1,7 +1,8 @@
-//! Launches the kernel in `dev-kernels/kernels/postprocess.cu`, or does the same on the CPU.
+//! Launches the kernel in `kernels/postprocess.cu`, or does the same on the CPU.
 
-use cugl::half::{f16, slice::HalfFloatSliceExt};
-use cugl::{Auto, ImageView, Natives, ReadOnly, Result, WriteDiscard};
+use cugl::half::f16;
+use cugl::half::slice::HalfFloatSliceExt;
+use cugl::{ImageView, Natives, ReadOnly, Result, WriteDiscard};
 
 /// The work grows with the square of the radius, which is in texels.
 const WIDEST_BLUR: f32 = 24.0;
@@ -14,11 +15,7 @@ cugl::kernels! {
 
 impl Lens {
     /// Keeps the middle row sharp, and blurs more and more above and below it. The images are alike, and RGBA16F.
-    pub fn defocus(
-        &self,
-        sharp: ImageView<'_, ReadOnly, Auto>,
-        blurred: ImageView<'_, WriteDiscard, Auto>,
-    ) -> Result<()> {
+    pub fn defocus(&self, sharp: ImageView<'_, ReadOnly>, blurred: ImageView<'_, WriteDiscard>) -> Result<()> {
         let [width, height, _] = blurred.size();
         let blur = (height as f32 / 36.0).min(WIDEST_BLUR);
         match cugl::native((sharp, blurred))? {

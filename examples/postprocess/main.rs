@@ -3,8 +3,6 @@
 //! The kernel reads through a texture object and writes through a surface object. Both textures are RGBA16F, so a lamp
 //! can be bright enough to spread into a disc, and both follow the size of the window.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod lamps;
 mod lens;
 
@@ -21,8 +19,8 @@ const SHOW: &str = "
     vec3 shade(vec2 at) { return expose(texture(blurred, at).rgb); }";
 
 struct Postprocess {
-    sharp: Shared<Texture2d, Auto>,
-    blurred: Shared<Texture2d, Auto>,
+    sharp: Shared<Texture2d>,
+    blurred: Shared<Texture2d>,
     device: Auto,
     lamps: Lamps,
     lens: Lens,
@@ -40,7 +38,7 @@ impl Scene for Postprocess {
             blurred: device.texture(Format::Rgba16F, (0, 0))?,
             device: device.clone(),
             lamps: Lamps::new(gl)?,
-            lens: Lens::load(device, dev_kernels::POSTPROCESS)?,
+            lens: Lens::load(device, cugl::include_ptx!("postprocess"))?,
             show: Pass::new(gl, SHOW)?,
             time: 0.0,
         })

@@ -3,8 +3,6 @@
 //! `Ring::newest` joins the two. The simulation has no GL context and never waits for the window, and the window takes
 //! the newest finished step and skips the rest. So even off screen, the picture depends on how fast the machine is.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod reaction;
 mod worker;
 
@@ -15,13 +13,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use common::pass::{Pass, smooth};
 use common::{Gl, Scene, rate::Rate};
-use cugl::{Auto, Backend, Format, Producer, Ring, Texels};
+use cugl::resource::Texels;
+use cugl::ring::Producer;
+use cugl::{Auto, Backend, Format, Ring};
 use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, uniform};
 use reaction::Reaction;
 use worker::Worker;
 
 /// Publishes steps, each with its number, until the ring is dropped.
-fn simulate(mut producer: Producer<Texels, Auto, u64>, reaction: &Reaction, paused: &AtomicBool) -> Result<()> {
+fn simulate(mut producer: Producer<Texels, u64>, reaction: &Reaction, paused: &AtomicBool) -> Result<()> {
     let mut running = Duration::ZERO;
     for step in 0.. {
         while paused.load(Relaxed) {
@@ -44,7 +44,7 @@ fn simulate(mut producer: Producer<Texels, Auto, u64>, reaction: &Reaction, paus
 
 struct Simulation {
     // Dropped before the worker, whose loop that ends.
-    ring: Ring<Texture2d, Auto, u64>,
+    ring: Ring<Texture2d, u64>,
     worker: Worker,
     relief: Pass,
     step: u64,
@@ -58,7 +58,7 @@ impl Scene for Simulation {
 
     fn new(gl: &Gl, device: &Auto) -> Result<Self> {
         let (relief, reaction) =
-            (Pass::new(gl, include_str!("relief.glsl"))?, Reaction::load(device, dev_kernels::SIMULATION)?);
+            (Pass::new(gl, include_str!("relief.glsl"))?, Reaction::load(device, cugl::include_ptx!("simulation"))?);
         let size = if device.cuda().is_some() { (768, 432) } else { (320, 180) };
         let (producer, ring) = Ring::newest(device.texture(Format::Rg32F, size)?)?;
         let worker = Worker::spawn(move |paused| simulate(producer, &reaction, paused));

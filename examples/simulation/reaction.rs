@@ -1,8 +1,8 @@
-//! Launches the kernel in `dev-kernels/kernels/simulation.cu`, or does the same on the CPU.
+//! Launches the kernel in `kernels/simulation.cu`, or does the same on the CPU.
 
 use std::{f64::consts::TAU, time::Duration};
 
-use cugl::{Auto, ImageView, Natives, ReadOnly, ReadWrite, Result};
+use cugl::{ImageView, Natives, ReadOnly, ReadWrite, Result};
 
 /// The conditions drift by the clock and not by the step, so that they can be watched at any rate of steps.
 const RADIANS_PER_SECOND: f64 = 0.15;
@@ -22,12 +22,7 @@ cugl::kernels! {
 
 impl Reaction {
     /// Takes one step under the conditions at `time`. The images are alike, and RG32F.
-    pub fn step(
-        &self,
-        before: ImageView<'_, ReadOnly, Auto>,
-        after: ImageView<'_, ReadWrite, Auto>,
-        time: Duration,
-    ) -> Result<()> {
+    pub fn step(&self, before: ImageView<'_, ReadOnly>, after: ImageView<'_, ReadWrite>, time: Duration) -> Result<()> {
         let [width, height, _] = after.size();
         let phase = (RADIANS_PER_SECOND * time.as_secs_f64() % TAU) as f32;
         match cugl::native((before, after))? {

@@ -1,109 +1,55 @@
-//! The `Cpu` backend: a copy of each object in host memory, exchanged through OpenGL's own transfers.
-//!
-//! Views point into that copy and never into a GL mapping, which a draw with a stale binding could write under them.
+//! The `Cpu` backend.
 
-use std::sync::{Arc, Weak};
-use std::{ptr, slice};
+use std::{fmt, rc::Rc};
 
-use slab::Slab;
-
-use super::{BindingId, CopyEnd, HandOver, Interop, MapPlan, Preserve, Spares};
-use crate::bounds::rows;
+use super::{Backend, HasState};
+use crate::backend::BackendState;
 use crate::error::Result;
-use crate::gl::{Bytes, Current, check_transferable};
-use crate::host::HostMemory;
-use crate::types::object::{Object, Storage};
+use crate::gl::{Context, GlContext};
+use crate::queue::{CpuQueue, OwnedQueue};
+use crate::transport::HostCopies;
 
-/// Stands for work that is done before the call returns.
-pub(crate) struct CpuQueue {
-    pub(super) this: Weak<Self>,
-    pub(super) spares: Spares,
-}
+/// The backend that needs no CUDA: views are slices of host memory, copied from and to real GL objects.
+///
+/// ```
+/// use cugl::{Backend, Cpu, Headless, ReadWrite};
+///
+/// let cpu = Cpu::new(&Headless::new()?)?;
+/// let mut numbers = cpu.buffer_from_slice(&[3, 1, 2])?;
+/// numbers.map(ReadWrite)?.view().as_mut_slice()?.sort();
+/// assert_eq!(numbers.gl().read()?, [1, 2, 3]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Cpu(Rc<BackendState>);
 
-impl CpuQueue {
-    pub fn new() -> Arc<Self> {
-        Arc::new_cyclic(|this| Self { this: this.clone(), spares: Spares::default() })
+impl Cpu {
+    /// A backend for this GL context.
+    pub fn new(gl: &(impl GlContext + ?Sized)) -> Result<Self> {
+        gl.open().map(Self::on)
+    }
+
+    pub(super) fn on(gl: Rc<Context>) -> Self {
+        Self(BackendState::new(Box::<HostCopies>::default(), OwnedQueue::Cpu(CpuQueue::new()), gl))
     }
 }
 
-pub(crate) struct HostStore {
-    memory: HostMemory,
-    addresses: Vec<u64>,
-}
-
-impl HostStore {
-    pub fn new(storage: &Storage) -> Result<Self> {
-        let memory = HostMemory::zeroed(storage.bytes())?;
-        let start = memory.as_ptr().expose_provenance();
-        Ok(Self { memory, addresses: storage.subresources().map(|part| (start + part.offset) as u64).collect() })
-    }
-
-    pub fn handles(&self) -> &[u64] {
-        &self.addresses
+impl HasState for Cpu {
+    fn state(&self) -> &Rc<BackendState> {
+        &self.0
     }
 }
 
-/// The pointer behind an address in host memory.
-pub(crate) fn pointer<T>(address: u64) -> *mut T {
-    ptr::with_exposed_provenance_mut(address as usize)
-}
+impl Backend for Cpu {}
 
-/// # Safety
-/// As for [`Queue::copy`](super::Queue::copy).
-pub(super) unsafe fn copy(to: CopyEnd, from: CopyEnd, extent: [usize; 3]) {
-    for (y, z) in rows(extent) {
-        let [to, from] = [to, from].map(|end| pointer::<u8>(end.advanced(y, z).address()));
-        // SAFETY: every space is host memory here, and the caller vouches for each row.
-        unsafe { ptr::copy_nonoverlapping(from, to, extent[0]) };
+impl fmt::Display for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad("CPU")
     }
 }
 
-/// # Safety
-/// As for [`Queue::fill`](super::Queue::fill).
-pub(super) unsafe fn fill(address: u64, element: &[u8], count: usize) {
-    // SAFETY: the caller vouches for the memory.
-    let bytes = unsafe { slice::from_raw_parts_mut(pointer::<u8>(address), element.len() * count) };
-    let mut done = element.len().min(bytes.len());
-    bytes[..done].copy_from_slice(&element[..done]);
-    while done < bytes.len() {
-        let more = done.min(bytes.len() - done);
-        bytes.copy_within(..more, done);
-        done += more;
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct HostCopies(Slab<(Object, HostStore)>);
-
-impl Interop for HostCopies {
-    fn bind(&mut self, _: Current<'_>, object: &Object, _: Preserve) -> Result<BindingId> {
-        check_transferable(&object.storage)?;
-        Ok(self.0.insert((*object, HostStore::new(&object.storage)?)))
-    }
-
-    fn handles(&self, binding: BindingId) -> &[u64] {
-        self.0[binding].1.handles()
-    }
-
-    fn unbind(&mut self, _: Option<Current<'_>>, binding: BindingId) -> Result<()> {
-        self.0.remove(binding);
-        Ok(())
-    }
-
-    fn map(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()> {
-        batch.copies().try_for_each(|plan| {
-            let (object, store) = &self.0[plan.binding];
-            // SAFETY: the store has the object's size, which `bind` checked, and no view of it exists yet.
-            unsafe { gl.read(object, Bytes::Host(store.memory.as_ptr()), plan.parts) }
-        })
-    }
-
-    fn unmap(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()> {
-        let send = |plan: MapPlan| {
-            let (object, store) = &self.0[plan.binding];
-            // SAFETY: the store has the object's size.
-            unsafe { gl.write(object, Bytes::Host(store.memory.as_ptr()), plan.parts) }
-        };
-        batch.copies().map(send).fold(Ok(()), Result::and)
+impl fmt::Debug for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cpu").field(&self.0.gl.renderer).finish()
     }
 }

@@ -1,137 +1,176 @@
-//! What a backend must do for the safe API: take GL objects over, and give them back.
+//! The trait that every backend has in common.
 
-use std::ops::Range;
+use std::time::{Duration, Instant};
+use std::{fmt, rc::Rc};
 
-use crate::bounds::Span;
-use crate::error::Result;
-use crate::gl::Current;
-use crate::types::access::MapFlags;
-use crate::types::object::{Object, Part, Storage, Subresource};
+use bytemuck::Pod;
+use glium::buffer::{Buffer, BufferMode};
+use glium::index::{Index, PrimitiveType};
+use glium::{IndexBuffer, Vertex, VertexBuffer};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Space {
-    Host,
-    /// The backend's linear memory.
-    Linear,
-    /// One subresource of one of the backend's images.
-    Image,
+use crate::backend::{BackendState, Cuda};
+use crate::error::{Error, Result};
+use crate::host::{HostAllocator, HostMemory};
+use crate::resource::{Batch, DeviceArray, Mapped, ResourceInfo, Shareable, Shared, Texture, allocate_buffer};
+use crate::transport::Preserve;
+use crate::types::format::Format;
+use crate::types::object::Kind;
+
+pub(crate) trait HasState {
+    fn state(&self) -> &Rc<BackendState>;
 }
 
-/// One end of a copy. Columns and pitches count bytes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct CopyEnd {
-    pub space: Space,
-    /// An address, or an image subresource's handle.
-    pub base: u64,
-    pub origin: [usize; 3],
-    pub row_pitch: usize,
-    pub slice_pitch: usize,
-}
-
-impl CopyEnd {
-    /// The start of tightly packed memory of this extent.
-    pub fn packed(space: Space, base: u64, [row, rows, _]: [usize; 3]) -> Self {
-        Self { space, base, origin: [0; 3], row_pitch: row, slice_pitch: row * rows }
-    }
-
-    /// The start of one of a resource's subresources.
-    pub fn subresource(storage: &Storage, subresource: &Subresource, handle: u64) -> Self {
-        let space = if matches!(storage, Storage::Buffer { .. }) { Space::Linear } else { Space::Image };
-        Self::packed(space, handle, subresource.extent)
-    }
-
-    /// The start of a span of `T`s in the memory at `base`.
-    pub fn span<T>(space: Space, base: u64, span: &Span) -> Self {
-        let [start, row_pitch, slice_pitch] =
-            [span.start, span.row_pitch, span.slice_pitch].map(|n| n * size_of::<T>());
-        Self { space, base, origin: [start, 0, 0], row_pitch, slice_pitch }
-    }
-
-    /// The same place, `rows` down and `slices` in.
-    pub fn advanced(self, rows: usize, slices: usize) -> Self {
-        let [x, y, z] = self.origin;
-        Self { origin: [x, y + rows, z + slices], ..self }
-    }
-
-    /// The address of the origin, where `base` is an address.
-    pub fn address(&self) -> u64 {
-        let [x, y, z] = self.origin;
-        self.base + (x + y * self.row_pitch + z * self.slice_pitch) as u64
+impl<B: HasState> HostAllocator for B {
+    fn host_memory(&self, bytes: usize) -> Result<HostMemory> {
+        self.state().queue().host_memory(bytes)
     }
 }
 
-/// What one hand-over of one resource has to do.
-#[derive(Clone, Copy)]
-pub(crate) struct MapPlan<'a> {
-    pub binding: BindingId,
-    pub flags: MapFlags,
-    /// What a backend that keeps a copy must fetch when mapping, or send back when unmapping.
-    pub parts: &'a [Part],
-}
-
-/// The resources of one hand-over. It is kept so that a frame allocates nothing.
-#[derive(Default)]
-pub(crate) struct HandOver {
-    members: Vec<(BindingId, MapFlags, Range<usize>)>,
-    parts: Vec<Part>,
-}
-
-impl HandOver {
-    pub fn clear(&mut self) {
-        self.members.clear();
-        self.parts.clear();
+/// Borrows resources from one OpenGL context: [`Cuda`] for the GPU, [`Cpu`] for any machine, [`Auto`] for either.
+///
+/// A backend is a cheap handle that stays on its context's thread. Its clones are the same backend, and its resources
+/// keep it alive, so things may be dropped in any order. Its `Display` text suits a title bar.
+///
+/// ```
+/// use cugl::{Backend, ReadWrite, double_exponent};
+///
+/// fn doubled(device: &impl Backend, numbers: &[f32]) -> cugl::Result<Vec<f32>> {
+///     let mut buffer = device.buffer_from_slice(numbers)?;
+///     let mut mapped = buffer.map(ReadWrite)?;
+///     double_exponent(mapped.view())?;
+///     mapped.view().to_vec()
+/// }
+///
+/// assert_eq!(doubled(&cugl::Cpu::new(&cugl::Headless::new()?)?, &[1.0, 2.5])?, [2.0, 5.0]);
+/// # Ok::<(), cugl::Error>(())
+/// ```
+pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
+    /// Takes a GL object, contents and all, and registers it once for any number of maps.
+    ///
+    /// An error drops the object; [`try_share`](Self::try_share) hands it back.
+    fn share<G: Shareable>(&self, object: G) -> Result<Shared<G, Self>> {
+        self.try_share(object).map_err(|(error, _)| error)
     }
 
-    /// `list` adds the member's parts.
-    pub fn push(&mut self, binding: BindingId, flags: MapFlags, list: impl FnOnce(&mut Vec<Part>)) {
-        let start = self.parts.len();
-        list(&mut self.parts);
-        self.members.push((binding, flags, start..self.parts.len()));
+    /// [`share`](Self::share), with the object returned beside an error.
+    fn try_share<G: Shareable>(&self, object: G) -> Result<Shared<G, Self>, (Error, G)> {
+        Shared::new(self, object, G::PRESERVE)
     }
 
-    pub fn plans(&self) -> impl Iterator<Item = MapPlan<'_>> + Clone {
-        self.members.iter().map(|&(binding, flags, ref parts)| MapPlan {
-            binding,
-            flags,
-            parts: &self.parts[parts.clone()],
-        })
+    /// A buffer of `len` zeroes. glium limits a buffer to less than 2 GiB.
+    fn buffer_zeroed<T: Pod>(&self, len: usize) -> Result<Shared<Buffer<[T]>, Self>> {
+        Shared::new(self, allocate_buffer(&self.state().gl, len, BufferMode::Default)?, Preserve::Nothing)
+            .map_err(|(error, _)| error)
     }
 
-    /// Those that have something to copy.
-    pub fn copies(&self) -> impl Iterator<Item = MapPlan<'_>> + Clone {
-        self.plans().filter(|plan| !plan.parts.is_empty())
+    /// A buffer that holds a copy of `values`.
+    fn buffer_from_slice<T: Pod>(&self, values: &[T]) -> Result<Shared<Buffer<[T]>, Self>> {
+        let buffer = self.buffer_zeroed(values.len())?;
+        if !values.is_empty() {
+            buffer.gl().write(values);
+        }
+        Ok(buffer)
     }
-}
 
-/// What binding must preserve of an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Preserve {
-    /// Nothing: it is new.
-    Nothing,
-    /// Its contents.
-    Contents,
-    /// Its very storage, because somebody else owns it.
-    Storage,
-}
+    /// A vertex buffer of `len` zeroed vertices. Like any large buffer that the backend makes, it starts in CUDA's storage.
+    fn vertex_buffer<V: Pod + Vertex>(&self, len: usize) -> Result<Shared<VertexBuffer<V>, Self>> {
+        let buffer = allocate_buffer::<V>(&self.state().gl, len, BufferMode::Default)?;
+        Shared::new(self, buffer.into(), Preserve::Nothing).map_err(|(error, _)| error)
+    }
 
-/// Names what an [`Interop`] holds for one GL object, from `bind` to `unbind`.
-pub(crate) type BindingId = usize;
+    /// An index buffer of `len` zeroes.
+    fn index_buffer<I: Pod + Index>(
+        &self,
+        primitive: PrimitiveType,
+        len: usize,
+    ) -> Result<Shared<IndexBuffer<I>, Self>> {
+        let empty = IndexBuffer::empty(self.state().gl.glium()?, primitive, 0).map_err(|error| {
+            Error::invalid(
+                format!("no index buffer of {primitive:?} can be made ({error})"),
+                "choose another primitive",
+            )
+        })?;
+        let mut buffer = self.share(empty)?;
+        buffer.resize_discard(len).map(|()| buffer)
+    }
 
-/// One way of lending GL objects to a queue: to the CPU, or to CUDA by either transport. A backend has one for life.
-pub(crate) trait Interop {
-    /// Prepares an object, which is not empty, for mapping.
-    fn bind(&mut self, gl: Current<'_>, object: &Object, preserve: Preserve) -> Result<BindingId>;
+    /// A zeroed glium texture or renderbuffer of type `G`, with one mip level.
+    ///
+    /// `G` must suit the format, as in glium: `UnsignedTexture2d` for `R32Ui`, `SrgbTexture2d` for `Srgb8Alpha8`.
+    fn texture<G: Texture>(&self, format: Format, size: G::Size) -> Result<Shared<G, Self>> {
+        self.texture_with_levels(format, size, 1)
+    }
 
-    /// One handle for each subresource. They are valid while the object is mapped.
-    fn handles(&self, binding: BindingId) -> &[u64];
+    /// [`texture`](Self::texture) with up to `levels` mip levels; `u32::MAX` asks for a full chain.
+    fn texture_with_levels<G: Texture>(&self, format: Format, size: G::Size, levels: u32) -> Result<Shared<G, Self>> {
+        Shared::new_image(self, format, size, levels)
+    }
 
-    /// Undoes `bind` for an unmapped object, whatever it returns. Without the GL context, what needs that is leaked.
-    fn unbind(&mut self, gl: Option<Current<'_>>, binding: BindingId) -> Result<()>;
+    /// `len` zeroes in the backend's own memory, which OpenGL cannot draw and which needs no hand-over.
+    fn array<T: Pod>(&self, len: usize) -> Result<DeviceArray<T, Self>> {
+        DeviceArray::new(self, len)
+    }
 
-    /// Takes the objects over from OpenGL: all of them or, after an error, none.
-    fn map(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()>;
+    /// Maps a [`Batch`] of resources in one hand-over. After an error all of them are unmapped and usable.
+    ///
+    /// ```
+    /// # use cugl::{Backend, ReadOnly, WriteDiscard};
+    /// # let device = cugl::Cpu::new(&cugl::Headless::new()?)?;
+    /// let mut from = device.buffer_from_slice(&[1u32, 2, 3])?;
+    /// let mut to = device.buffer_zeroed::<u32>(3)?;
+    ///
+    /// let mut mapped = device.map((from.with(ReadOnly), to.with(WriteDiscard)))?;
+    /// let (source, mut target) = mapped.view();
+    /// target.copy_from(&source)?;
+    /// mapped.unmap()?;
+    /// # Ok::<(), cugl::Error>(())
+    /// ```
+    fn map<L: Batch<Self>>(&self, batch: L) -> Result<Mapped<L, Self>> {
+        Mapped::new(self, batch)
+    }
 
-    /// Gives them back. After an error that [may pass](crate::Error::may_pass) they are still mapped, with their
-    /// contents, and after any other they are not.
-    fn unmap(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()>;
+    /// The `Cuda` that this is, if its work runs on a GPU. It is the same backend, with the same stream and resources.
+    fn cuda(&self) -> Option<&Cuda> {
+        None
+    }
+
+    /// Blocks until the work queued on this backend's views has run, and reports a kernel's fault if there was one.
+    fn synchronize(&self) -> Result<()> {
+        self.state().retired.release_all(self.state().queue())
+    }
+
+    /// Runs `work`, waits for what it queued on this backend's views, and gives the time that took.
+    ///
+    /// On a GPU it is the GPU's time from the end of earlier work to the end of this, to about a microsecond. That
+    /// includes any time in which the GPU waited for `work` to queue more. On the CPU it is the time of the call.
+    ///
+    /// ```
+    /// # use cugl::Backend;
+    /// # let device = cugl::Auto::new(&cugl::Headless::new()?)?;
+    /// let mut numbers = device.array::<f32>(1 << 20)?;
+    /// println!("{:?}", device.time(|| cugl::double_exponent(numbers.view()))?);
+    /// # Ok::<(), cugl::Error>(())
+    /// ```
+    fn time<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Duration, E> {
+        let start = Instant::now();
+        match self.cuda() {
+            Some(cuda) => cuda.stream().time(work),
+            None => work().map(|()| start.elapsed()),
+        }
+    }
+
+    /// The live resources and arrays, oldest first.
+    fn resources(&self) -> Vec<ResourceInfo> {
+        self.state().resources()
+    }
+
+    /// The sum of the live resources' sizes.
+    fn total_bytes(&self) -> usize {
+        self.resources().iter().map(|info| info.bytes).sum()
+    }
+
+    /// The resource with this GL name. The kind is needed because a buffer and a texture may have the same name.
+    fn find(&self, kind: Kind, name: u32) -> Option<ResourceInfo> {
+        self.state().find((kind, name)).map(|resource| resource.info())
+    }
 }

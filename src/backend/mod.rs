@@ -1,13 +1,31 @@
-//! How bytes change hands, and how work on them is ordered.
+//! What a [`Backend`](crate::Backend) is made from, and what it says about its GPU.
+//!
+//! ```
+//! use cugl::backend::GlContext;
+//! use cugl::{Auto, Backend};
+//!
+//! fn describe(gl: &impl GlContext) -> cugl::Result<String> {
+//!     Ok(match Auto::new(gl)?.cuda() {
+//!         Some(cuda) => format!("{}, {}", cuda.device().name, cuda.transport().kind),
+//!         None => "no GPU".into(),
+//!     })
+//! }
+//!
+//! println!("{}", describe(&cugl::Headless::new()?)?);
+//! # Ok::<(), cugl::Error>(())
+//! ```
 
-pub mod cpu;
-pub mod cuda;
-mod interface;
-mod queue;
-mod retired;
-mod spares;
+pub(crate) mod auto;
+pub(crate) mod cpu;
+pub(crate) mod cuda;
+pub(crate) mod interface;
+mod state;
 
-pub(crate) use interface::{BindingId, CopyEnd, HandOver, Interop, MapPlan, Preserve, Space};
-pub(crate) use queue::{Event, OwnedQueue, Queue, Store};
-pub(crate) use retired::Retired;
-pub(crate) use spares::{Block, Spares};
+pub(crate) use auto::Auto;
+pub(crate) use cpu::Cpu;
+pub(crate) use cuda::Cuda;
+pub(crate) use interface::{Backend, HasState};
+pub(crate) use state::{BackendState, Listed};
+
+pub use crate::gl::GlContext;
+pub use crate::types::transport::{DeviceInfo, TransportInfo};

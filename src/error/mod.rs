@@ -2,10 +2,15 @@
 
 mod advice;
 
+use std::{fmt::Display, io, path::PathBuf, sync::Arc};
+
 pub(crate) use advice::lasting_failure;
 use advice::{driver_advice, gl_advice};
 
-use crate::types::{access::MapFlags, format::Format, object::Kind, region::Region, transport::Reason};
+use crate::types::access::MapFlags;
+use crate::types::format::Format;
+use crate::types::object::Kind;
+use crate::types::transport::Reason;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -119,6 +124,16 @@ pub enum Error {
         log: String,
     },
 
+    /// NVRTC, which compiles source while the program runs, is missing or does not suit the GPU.
+    #[error("{problem}; {remedy}")]
+    #[non_exhaustive]
+    NvrtcUnavailable {
+        /// What stands in the way.
+        problem: String,
+        /// What works.
+        remedy: &'static str,
+    },
+
     /// A declared kernel or variable is not in the PTX.
     #[error("the PTX has no {what} `{name}`; it has {available:?}")]
     #[non_exhaustive]
@@ -168,6 +183,36 @@ pub enum Error {
         len: usize,
     },
 
+    /// The work can be done only on a GPU, and the backend is on the CPU.
+    #[error("{problem}; {remedy}")]
+    #[non_exhaustive]
+    NeedsGpu {
+        /// What stands in the way.
+        problem: String,
+        /// What works.
+        remedy: &'static str,
+    },
+
+    /// The work given to a [`Recording`](crate::Recording) could not be replayed.
+    #[error("{problem}; {remedy}")]
+    #[non_exhaustive]
+    NotRecordable {
+        /// What stands in the way.
+        problem: String,
+        /// What works.
+        remedy: &'static str,
+    },
+
+    /// A replay's views are unlike those that were recorded.
+    #[error("{problem}; {remedy}")]
+    #[non_exhaustive]
+    ReplayMismatch {
+        /// What stands in the way.
+        problem: String,
+        /// What works.
+        remedy: &'static str,
+    },
+
     /// No device has the index asked for.
     #[error(
         "there is no {api} device {index}: {count} {} visible, numbered from 0",
@@ -215,6 +260,20 @@ pub enum Error {
         /// What winit said.
         cause: String,
     },
+
+    /// A viewer's window or thread failed.
+    #[error("{problem}; {remedy}")]
+    #[non_exhaustive]
+    ViewerFailed {
+        /// What stands in the way.
+        problem: String,
+        /// What works.
+        remedy: &'static str,
+    },
+
+    /// A viewer was asked to save a picture before it had one, or after its window was closed.
+    #[error("the viewer has no picture to save; show an array first, and save before the window is closed")]
+    NoPicture,
 
     /// The OpenGL context lacks something that cugl needs.
     #[error(
@@ -343,6 +402,34 @@ pub enum Error {
         nearest: Format,
     },
 
+    /// The image can be shared only as a [`Twin`](crate::Twin), for another reason than its format.
+    #[error("{problem}; share it as `Twin(image)`")]
+    #[non_exhaustive]
+    NeedsTwin {
+        /// What rules out sharing it as it is.
+        problem: String,
+    },
+
+    /// The image cannot be shared, or not with this access, even as a [`Twin`](crate::Twin).
+    #[error("{problem}; {remedy}")]
+    #[non_exhaustive]
+    UnsupportedImage {
+        /// What stands in the way.
+        problem: String,
+        /// What works.
+        remedy: &'static str,
+    },
+
+    /// A tensor's device, type, shape or description is none that the backend can read.
+    #[error("{problem}; {remedy}")]
+    #[non_exhaustive]
+    UnsupportedTensor {
+        /// What stands in the way.
+        problem: String,
+        /// What works.
+        remedy: &'static str,
+    },
+
     /// A size is beyond a limit of OpenGL, CUDA or glium.
     #[error("{what} of {asked} is over the limit of {limit}; split the data over several resources")]
     #[non_exhaustive]
@@ -353,14 +440,6 @@ pub enum Error {
         asked: usize,
         /// The largest value allowed.
         limit: usize,
-    },
-
-    /// Size arithmetic overflowed.
-    #[error("the size of {what} overflows; check the numbers")]
-    #[non_exhaustive]
-    Overflow {
-        /// The operands.
-        what: String,
     },
 
     /// Run-time [`MapFlags`] forbid the access.
@@ -377,29 +456,19 @@ pub enum Error {
         verb: &'static str,
     },
 
-    /// Two lengths that must be equal are not.
-    #[error("{resource} has {expected} elements here, but was given {found}; make the two equal")]
+    /// Two lengths or extents that must be equal are not.
+    #[error("{resource} has {} elements here, but was given {}; make the two equal", sides(expected), sides(found))]
     #[non_exhaustive]
-    LengthMismatch {
+    SizeMismatch {
         /// The resource.
         resource: String,
-        /// Its length.
-        expected: usize,
-        /// The length of the other side, or of the shape.
-        found: usize,
-    },
-
-    /// Two extents that must be equal are not.
-    #[error("the extents {expected:?} and {found:?} differ; make the two equal")]
-    #[non_exhaustive]
-    ExtentMismatch {
-        /// The extent of the receiver.
+        /// Its width, height and depth. A length is a width.
         expected: [usize; 3],
-        /// The extent of the other side.
+        /// Those of the other side, or of the shape.
         found: [usize; 3],
     },
 
-    /// A range of elements, texels, levels or layers reaches outside the resource.
+    /// A range of elements, texels, levels or layers, or a [`Region`](crate::Region), reaches outside its memory.
     #[error("{what} {start}..{end} are outside {resource}; stay within 0..{len}")]
     #[non_exhaustive]
     OutOfBounds {
@@ -415,59 +484,24 @@ pub enum Error {
         len: usize,
     },
 
-    /// A [`Region`]'s pitch is too small for its extent.
-    #[error("a {which} pitch of {pitch} is too small; it must be 0 or at least {least} elements")]
+    /// Sizes, pitches or an address describe no usable memory: they overflow, overlap, or are not whole, aligned elements.
+    #[error("{problem}; {remedy}")]
     #[non_exhaustive]
-    Pitch {
-        /// `"row"` or `"slice"`.
-        which: &'static str,
-        /// The pitch given.
-        pitch: usize,
-        /// The smallest that fits.
-        least: usize,
+    InvalidLayout {
+        /// What stands in the way.
+        problem: String,
+        /// What works.
+        remedy: &'static str,
     },
 
-    /// A [`Region`] reaches past the end of its memory.
-    #[error("{region:?} needs {needed} elements, but there are {len}; check its origin and pitches")]
+    /// Elements, texels or a value are of another type than the other side has.
+    #[error("{problem}; {remedy}")]
     #[non_exhaustive]
-    RegionOutOfBounds {
-        /// The region.
-        region: Region,
-        /// One past the last element that it touches.
-        needed: usize,
-        /// How many elements there are.
-        len: usize,
-    },
-
-    /// Bytes do not divide into the element type, or are not aligned for it.
-    #[error(
-        "{bytes} bytes of {resource} at offset {offset} are not whole, aligned elements of size {size} and \
-         alignment {align}; choose another range or type"
-    )]
-    #[non_exhaustive]
-    Reinterpret {
-        /// The resource.
-        resource: String,
-        /// The number of bytes.
-        bytes: usize,
-        /// Where they start in the resource.
-        offset: usize,
-        /// The element type's size.
-        size: usize,
-        /// The element type's alignment.
-        align: usize,
-    },
-
-    /// The Rust type is not the image's texel type.
-    #[error("{resource} is {format}, whose texels are `{}`, not `{found}`", format.texel_name())]
-    #[non_exhaustive]
-    TexelType {
-        /// The resource.
-        resource: String,
-        /// Its format.
-        format: Format,
-        /// The type that was used.
-        found: &'static str,
+    TypeMismatch {
+        /// What stands in the way.
+        problem: String,
+        /// What works.
+        remedy: &'static str,
     },
 
     /// The buffer has no host mirror.
@@ -486,15 +520,55 @@ pub enum Error {
     #[error("the ring was dropped; stop producing")]
     RingClosed,
 
-    /// The request cannot be met as it stands.
+    /// A file could not be read or written.
+    #[error("{} cannot be {action} ({cause}); check the path", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// `"read"` or `"written"`.
+        action: &'static str,
+        /// What the system said.
+        cause: Arc<io::Error>,
+    },
+
+    /// An environment variable has a value that cugl does not know.
+    #[error("{variable} is {value:?}; set it to {allowed}")]
+    #[non_exhaustive]
+    Environment {
+        /// Its name.
+        variable: &'static str,
+        /// Its value.
+        value: String,
+        /// The values that work.
+        allowed: &'static str,
+    },
+
+    /// A [`Report`](crate::Report)'s round trip gave a wrong number.
+    #[error("{expected} came back as {found}; update the driver")]
+    #[non_exhaustive]
+    WrongResult {
+        /// The right number.
+        expected: f32,
+        /// What OpenGL read.
+        found: f32,
+    },
+
+    /// An argument is one that can never work, such as no mip levels or a range from 1 to 1. It is a mistake in the program.
     #[error("{problem}; {remedy}")]
     #[non_exhaustive]
     InvalidArgument {
-        /// What was asked.
+        /// What stands in the way.
         problem: String,
         /// What works.
         remedy: &'static str,
     },
+}
+
+/// `5`, `5 x 4` or `5 x 4 x 3`.
+fn sides(extent: &[usize; 3]) -> String {
+    let count = extent.iter().rposition(|&side| side != 1).map_or(1, |last| last + 1);
+    extent.map(|side| side.to_string())[..count].join(" x ")
 }
 
 impl Error {
@@ -502,12 +576,12 @@ impl Error {
         Self::InvalidArgument { problem: problem.into(), remedy }
     }
 
-    pub(crate) fn needs_twin(problem: String) -> Self {
-        Self::invalid(problem, "share it as `Twin(image)`")
+    pub(crate) fn overflow(what: impl Display) -> Self {
+        Self::InvalidLayout { problem: format!("the size of {what} overflows"), remedy: "check the numbers" }
     }
 
     /// Whether CUDA refused a call for a reason that can be put right, so that it is worth making again.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub(crate) fn is_retryable(&self) -> bool {
         const OUT_OF_MEMORY: u32 = 2;
         matches!(self, Self::Capturing { .. } | Self::Driver { code: OUT_OF_MEMORY, .. })
     }

@@ -44,7 +44,9 @@ pub(crate) fn without_twin(object: Object) -> Result<Object> {
     match format.class {
         _ if samples > 0 => unsupported(format!("multisampled {format} ({samples} samples)")),
         Class::Shareable if base_level == 0 => Ok(Object { twinned: None, ..object }),
-        Class::Shareable => Err(Error::needs_twin(format!("{kind} {name} has a base level of {base_level}"))),
+        Class::Shareable => {
+            Err(Error::NeedsTwin { problem: format!("{kind} {name} has a base level of {base_level}") })
+        }
         _ => unsupported(format.to_string()),
     }
 }
@@ -77,7 +79,7 @@ fn kind_of(name: u32, target: Option<u32>) -> Result<Kind> {
         sys::TEXTURE_CUBE_MAP_ARRAY => ("a cube map array", "share a 2D array view of it, from glTextureView"),
         _ => ("of an unknown target", "use a 2D, 2D array, 3D, cube map or rectangle texture"),
     };
-    Err(Error::invalid(format!("CUDA cannot share texture {name}, which is {what}"), remedy))
+    Err(Error::UnsupportedImage { problem: format!("CUDA cannot share texture {name}, which is {what}"), remedy })
 }
 
 impl Current<'_> {
@@ -208,10 +210,13 @@ impl Current<'_> {
             let flaw = if has_texels(face) { "differs from +X in size or format" } else { "has no storage" };
             let face = ["+X", "-X", "+Y", "-Y", "+Z", "-Z"][face as usize];
             let problem = format!("face {face} of cube map {name} {flaw}");
-            return Err(Error::invalid(problem, "give all six faces one size and format"));
+            return Err(Error::UnsupportedImage { problem, remedy: "give all six faces one size and format" });
         }
         if self.features.compatibility && at(base_level, 0, sys::TEXTURE_BORDER) != 0 {
-            return Err(Error::invalid(format!("{kind} {name} has a border"), "pass a border of 0 to glTexImage*"));
+            return Err(Error::UnsupportedImage {
+                problem: format!("{kind} {name} has a border"),
+                remedy: "pass a border of 0 to glTexImage*",
+            });
         }
         let most = if layout.samples > 0 { 1 } else { image.max_levels().min(last.saturating_sub(base_level) + 1) };
         let levels = 1 + (1..most).take_while(|&level| odd_face(level).is_none()).count() as u32;
@@ -229,7 +234,7 @@ impl Current<'_> {
         let (kind, name) = object.key();
         if Namespace::from(kind) == Namespace::Texture && self.starts_inside_another(name) {
             let cause = "is a view that starts inside another texture, and CUDA would map the start of that one";
-            return Err(Error::needs_twin(format!("{kind} {name} {cause}")));
+            return Err(Error::NeedsTwin { problem: format!("{kind} {name} {cause}") });
         }
         // NVIDIA's OpenGL ignores what CUDA writes to a mutable cube map that it has never been given texels for.
         if kind == Kind::Cubemap && self.texture_parameter(name, sys::TEXTURE_IMMUTABLE_FORMAT) == 0 {

@@ -1,21 +1,21 @@
 //! OpenGL's internal formats: their names, and which [`Format`] holds the texels of each.
 
 use super::sys::{self, *};
-use crate::types::format::{Format, Scalar};
+use crate::types::format::{ChannelType, Format};
 
 pub(super) fn internal_format(format: Format) -> u32 {
-    let by_channels = match (format.scalar(), format.is_integer()) {
+    let by_channels = match (format.channel_type(), format.is_integer()) {
         _ if format == Format::Srgb8Alpha8 => return SRGB8_ALPHA8,
-        (Scalar::U8, false) => [R8, RG8, RGBA8],
-        (Scalar::U16, false) => [R16, RG16, RGBA16],
-        (Scalar::F16, _) => [R16F, RG16F, RGBA16F],
-        (Scalar::F32, _) => [R32F, RG32F, RGBA32F],
-        (Scalar::I8, _) => [R8I, RG8I, RGBA8I],
-        (Scalar::I16, _) => [R16I, RG16I, RGBA16I],
-        (Scalar::I32, _) => [R32I, RG32I, RGBA32I],
-        (Scalar::U8, true) => [R8UI, RG8UI, RGBA8UI],
-        (Scalar::U16, true) => [R16UI, RG16UI, RGBA16UI],
-        (Scalar::U32, _) => [R32UI, RG32UI, RGBA32UI],
+        (ChannelType::U8, false) => [R8, RG8, RGBA8],
+        (ChannelType::U16, false) => [R16, RG16, RGBA16],
+        (ChannelType::F16, _) => [R16F, RG16F, RGBA16F],
+        (ChannelType::F32, _) => [R32F, RG32F, RGBA32F],
+        (ChannelType::I8, _) => [R8I, RG8I, RGBA8I],
+        (ChannelType::I16, _) => [R16I, RG16I, RGBA16I],
+        (ChannelType::I32, _) => [R32I, RG32I, RGBA32I],
+        (ChannelType::U8, true) => [R8UI, RG8UI, RGBA8UI],
+        (ChannelType::U16, true) => [R16UI, RG16UI, RGBA16UI],
+        (ChannelType::U32, _) => [R32UI, RG32UI, RGBA32UI],
     };
     by_channels[format.channels() / 2]
 }
@@ -154,15 +154,15 @@ impl GlFormat {
             Class::GrayAlpha => [LUMINANCE_ALPHA, LUMINANCE_ALPHA_INTEGER_EXT],
             _ => [[RED, RED_INTEGER], [RG, RG_INTEGER], [RGBA, RGBA_INTEGER]][self.nearest.channels() / 2],
         };
-        let scalar = match self.nearest.scalar() {
-            Scalar::U8 => UNSIGNED_BYTE,
-            Scalar::U16 => UNSIGNED_SHORT,
-            Scalar::U32 => UNSIGNED_INT,
-            Scalar::I8 => BYTE,
-            Scalar::I16 => SHORT,
-            Scalar::I32 => INT,
-            Scalar::F16 => HALF_FLOAT,
-            Scalar::F32 => FLOAT,
+        let scalar = match self.nearest.channel_type() {
+            ChannelType::U8 => UNSIGNED_BYTE,
+            ChannelType::U16 => UNSIGNED_SHORT,
+            ChannelType::U32 => UNSIGNED_INT,
+            ChannelType::I8 => BYTE,
+            ChannelType::I16 => SHORT,
+            ChannelType::I32 => INT,
+            ChannelType::F16 => HALF_FLOAT,
+            ChannelType::F32 => FLOAT,
         };
         (layouts[usize::from(self.nearest.is_integer())], scalar)
     }

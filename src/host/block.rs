@@ -8,8 +8,7 @@ use bytemuck::Pod;
 use half::f16;
 
 use super::{HostMemory, assert_element};
-use crate::bounds::bytes_of;
-use crate::bounds::{rows, same_extent};
+use crate::bounds::{bytes_of, rows, same_extent};
 use crate::error::Result;
 use crate::types::region::Region;
 
@@ -129,7 +128,7 @@ impl<T: Pod + PartialEq> HostBlock<T> {
     /// Pass one region twice to compare the same box in both, or [`region.at_origin()`](Region::at_origin) to compare
     /// it with the start of `other`.
     pub fn first_difference_in(&self, region: Region, other: &[T], other_region: Region) -> Result<Option<[usize; 3]>> {
-        same_extent(region.extent, other_region.extent)?;
+        same_extent(&"the block's region", region.extent, other_region.extent)?;
         let (ours, theirs) = (region.within(self.len)?, other_region.within(other.len())?);
         Ok(rows(region.extent).find_map(|(y, z)| {
             let x = self[ours.row(y, z)].iter().zip(&other[theirs.row(y, z)]).position(|(a, b)| a != b)?;

@@ -1,8 +1,21 @@
-//! Host memory, page-locked or not.
+//! Host memory that the GPU copies at full speed: what a [`HostBlock`](crate::HostBlock) can count in.
+//!
+//! ```
+//! use cugl::{Auto, Headless, HostBlock, host::Countable};
+//!
+//! fn ramp<T: Countable>(device: &Auto) -> cugl::Result<HostBlock<T>> {
+//!     HostBlock::counting(device, 3)
+//! }
+//!
+//! assert_eq!(ramp::<f32>(&Auto::new(&Headless::new()?)?)?, [0.0, 1.0, 2.0]);
+//! # Ok::<(), cugl::Error>(())
+//! ```
 
-mod block;
+pub(crate) mod block;
 mod memory;
+mod spares;
 
-pub(crate) use block::HostAllocator;
-pub use block::{Countable, HostBlock};
+pub use block::Countable;
+pub(crate) use block::{HostAllocator, HostBlock};
 pub(crate) use memory::{ALIGN, HostMemory, assert_element, zeroed_vec};
+pub(crate) use spares::{Block, Spares};

@@ -20,14 +20,14 @@ impl ArrayId {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Entry {
+pub(super) struct Allocation {
     pub start: usize,
     pub len: usize,
     /// The room that it has. With none, it has no place in the allocator.
     capacity: usize,
 }
 
-impl Entry {
+impl Allocation {
     /// The caller has made room.
     pub fn with_len(self, len: usize) -> Self {
         Self { len, ..self }
@@ -49,7 +49,7 @@ fn buffer_room(len: usize) -> usize {
 }
 
 pub(super) struct Layout {
-    pub arrays: BTreeMap<ArrayId, Entry>,
+    pub arrays: BTreeMap<ArrayId, Allocation>,
     free: RangeAllocator<usize>,
     /// Every start and capacity is a multiple of this.
     granule: usize,
@@ -60,34 +60,34 @@ impl Layout {
         Self { arrays: BTreeMap::new(), free: RangeAllocator::new(0..capacity / granule * granule), granule }
     }
 
-    pub fn get(&self, id: ArrayId) -> Result<Entry> {
+    pub fn get(&self, id: ArrayId) -> Result<Allocation> {
         self.arrays.get(&id).copied().ok_or(Error::NoSuchArray)
     }
 
     /// Room for `len` elements, if there is a gap of `capacity`.
-    fn allocate(&mut self, len: usize, capacity: usize) -> Option<Entry> {
+    fn allocate(&mut self, len: usize, capacity: usize) -> Option<Allocation> {
         let capacity = capacity.next_multiple_of(self.granule);
         let fits = capacity <= self.free.initial_range().end;
         let start = if capacity == 0 { 0 } else { fits.then(|| self.free.allocate_range(capacity).ok())??.start };
-        Some(Entry { start, len, capacity })
+        Some(Allocation { start, len, capacity })
     }
 
-    pub fn release(&mut self, entry: Entry) {
-        if entry.capacity > 0 {
-            self.free.free_range(entry.start..entry.start + entry.capacity);
+    pub fn release(&mut self, array: Allocation) {
+        if array.capacity > 0 {
+            self.free.free_range(array.start..array.start + array.capacity);
         }
     }
 
     /// The array at its new length: where it is if it fits, or else in a gap, which is then taken.
-    pub fn find_room(&mut self, old: Entry, len: usize) -> Option<Entry> {
+    pub fn find_room(&mut self, old: Allocation, len: usize) -> Option<Allocation> {
         if len <= old.capacity {
-            return Some(Entry { len, ..old });
+            return Some(Allocation { len, ..old });
         }
         self.allocate(len, if old.len == 0 { len } else { array_room(len) })
     }
 
     /// Makes `new`, from [`find_room`](Self::find_room), the array's place if `keep` is set, and otherwise gives it up.
-    pub fn settle(&mut self, id: ArrayId, old: Entry, new: Entry, keep: bool) {
+    pub fn settle(&mut self, id: ArrayId, old: Allocation, new: Allocation, keep: bool) {
         if new.capacity != old.capacity {
             self.release(if keep { old } else { new });
         }
@@ -99,10 +99,10 @@ impl Layout {
     /// The same arrays with no gaps, and the buffer's size for that. With `growing`, that array has room for that length
     /// and the buffer has room to spare, as far as `limit` allows.
     pub fn packed(&self, growing: Option<(ArrayId, usize)>, limit: usize) -> (Self, usize) {
-        let new = growing.filter(|(id, _)| !self.arrays.contains_key(id)).map(|(id, _)| (id, Entry::default()));
+        let new = growing.filter(|(id, _)| !self.arrays.contains_key(id)).map(|(id, _)| (id, Allocation::default()));
         let rooms = |roomy: bool| {
-            self.arrays.iter().map(|(&id, &entry)| (id, entry)).chain(new).map(
-                move |(id, Entry { len, capacity, .. })| {
+            self.arrays.iter().map(|(&id, &array)| (id, array)).chain(new).map(
+                move |(id, Allocation { len, capacity, .. })| {
                     let room = match growing {
                         Some((grown, wanted)) if grown == id && roomy && len > 0 => array_room(wanted),
                         Some((grown, wanted)) if grown == id => wanted,
@@ -120,8 +120,8 @@ impl Layout {
 
         let mut packed = Self::new(capacity, self.granule);
         for (id, len, room) in rooms(roomy) {
-            let entry = packed.allocate(len, room).expect("the capacity is at least the sum");
-            packed.arrays.insert(id, entry);
+            let array = packed.allocate(len, room).expect("the capacity is at least the sum");
+            packed.arrays.insert(id, array);
         }
         (packed, capacity)
     }

@@ -5,17 +5,16 @@ use std::ops::{Range, RangeBounds};
 
 use bytemuck::Pod;
 
-use super::ArrayId;
-use super::layout::Layout;
-use crate::api::{
-    AnyView, Backend, Batch, Claim, Group, IsMapped, IsOn, Loan, Member, Members, Shareable, View, Views,
-};
+use super::layout::{ArrayId, Layout};
+use crate::backend::{Auto, Backend};
 use crate::error::{Error, Result};
+use crate::resource::{Batch, IsMapped, Loan, Member, Members, Shareable};
 use crate::types::access::{Access, ReadOnly, Readable, Writable};
+use crate::view::{AnyView, Dirty, Group, IsOn, View, Views};
 
 /// A pool and the access to map it with, from [`Pool::with`](crate::Pool::with).
 #[must_use = "nothing is mapped until this is passed to `Backend::map`"]
-pub struct PoolLoan<'a, G, A, B: Backend> {
+pub struct PoolLoan<'a, G, A, B: Backend = Auto> {
     pub(super) loan: Loan<'a, G, A, B>,
     pub(super) layout: &'a Layout,
 }
@@ -46,7 +45,7 @@ impl<G, A: Access, B: Backend> fmt::Debug for PoolLoan<'_, G, A, B> {
 /// The arrays of a mapped [`Pool`](crate::Pool), borrowed from its guard.
 ///
 /// A staged or CPU unmap copies back only what has been asked for here as mutable.
-pub struct PoolView<'m, T, A, B: Backend> {
+pub struct PoolView<'m, T, A, B: Backend = Auto> {
     buffer: View<'m, T, A, B>,
     layout: &'m Layout,
 }
@@ -55,7 +54,7 @@ impl<T: Pod, A: Access, B: Backend> PoolView<'_, T, A, B> {
     /// Callers borrow `self` exclusively for as long as the view lives, and give out no two that overlap.
     fn lend(&self, range: Range<usize>) -> View<'_, T, A, B> {
         let view = self.buffer.part(range.start, range.end);
-        view.note_written(Claim::Declared);
+        view.note_written(Dirty::Exactly);
         view
     }
 
@@ -90,7 +89,7 @@ impl<T: Pod, A: Access, B: Backend> PoolView<'_, T, A, B> {
     {
         self.buffer.raw.check_write()?;
         let array = self.layout.get(id)?.range();
-        self.buffer.part(array.start, array.end).slice(range).inspect(|view| view.note_written(Claim::Declared))
+        self.buffer.part(array.start, array.end).slice(range).inspect(|view| view.note_written(Dirty::Exactly))
     }
 
     /// Several different arrays, to write at once.
@@ -114,7 +113,7 @@ impl<T: Pod, A: Access, B: Backend> PoolView<'_, T, A, B> {
     where
         A: Writable,
     {
-        self.layout.arrays.iter().map(|(&id, entry)| (id, self.lend(entry.range())))
+        self.layout.arrays.iter().map(|(&id, array)| (id, self.lend(array.range())))
     }
 }
 
@@ -125,7 +124,7 @@ impl<T: Pod, A: Access, B: Backend> Group for PoolView<'_, T, A, B> {
             |range: Range<usize>| self.buffer.erased().part(range.start * size_of::<T>(), range.end * size_of::<T>());
         // An empty view comes first, so that a pool with no arrays still tells its backend.
         visit(AnyView::Buffer(bytes(0..0)))?;
-        self.layout.arrays.values().try_for_each(|entry| visit(AnyView::Buffer(bytes(entry.range()))))
+        self.layout.arrays.values().try_for_each(|array| visit(AnyView::Buffer(bytes(array.range()))))
     }
 }
 

@@ -5,42 +5,49 @@ use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::exchange::{Delivery, Exchange, State};
-use super::{Producer, RingFrame};
-use crate::api::{Backend, Overwrite, Resource, Resources};
-use crate::backend::Queue;
+use super::{Frame, FrameResources, Producer};
+use crate::backend::{Auto, Backend, Listed};
 use crate::error::{Error, Result};
+use crate::queue::Queue;
+use crate::resource::{Overwrite, Resource, Resources};
 use crate::types::access::ReadOnly;
 use crate::types::object::Storage;
 
 /// One slot for the newest finished frame, one for a copy in progress, and two to keep the GPU busy.
 const NEWEST_SLOTS: usize = 4;
 
-/// How often [`FrameRing::wait`] looks whether a published frame has finished.
+/// How often [`Ring::wait`] looks whether a published frame has finished.
 const POLL: Duration = Duration::from_micros(200);
 
-/// A [`Ring`](crate::Ring) whose frames are several resources, which arrive together. Its methods are `Ring`'s, and give
-/// the resources themselves.
+/// Lets a simulation thread and the GL thread each run at their own pace. This is the GL thread's end.
+///
+/// A [`Frame`] is one GL object `G`, or a tuple of them that arrive together, and comes with a value `V`. No frame is
+/// ever torn, or older than one taken before. Either end may be dropped first, by a panic too.
 ///
 /// ```
-/// use cugl::{Backend, Format, FrameRing};
-/// # let device = cugl::Auto::new(&cugl::Headless::new()?)?;
+/// use cugl::{Backend, Ring};
+/// # let device = cugl::Cpu::new(&cugl::Headless::new()?)?;
 ///
-/// let luma = device.texture::<glium::Texture2d>(Format::R8, (2, 1))?;
-/// let (mut producer, mut ring) = FrameRing::in_order(vec![(luma, device.buffer_zeroed::<f32>(1)?)])?;
+/// let resources = (0..4).map(|_| device.buffer_zeroed::<u32>(16)).collect::<Result<_, _>>()?;
+/// let (mut producer, mut ring) = Ring::in_order(resources)?;
+/// std::thread::spawn(move || {
+///     (0..10).try_for_each(|step| {
+///         let mut slot = producer.begin()?;
+///         slot.view().fill(step)?;
+///         slot.publish(step)
+///     })
+/// });
 ///
-/// let mut slot = producer.begin()?;
-/// let (mut luma, mut gain) = slot.view();
-/// luma.copy_from_slice(&[16u8, 235])?;
-/// gain.fill(1.5)?;
-/// slot.publish(())?;
-///
-/// let ((_luma, gain), _) = ring.take()?.next().unwrap();
-/// assert_eq!(gain.gl().read()?, [1.5]);
+/// while ring.wait(1, std::time::Duration::MAX)? > 0 {
+///     for (buffer, &step) in ring.take()? {
+///         assert_eq!(buffer.read()?, [step; 16]);
+///     }
+/// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct FrameRing<F, B: Backend, V = ()> {
+pub struct Ring<G: Frame, V = (), B: Backend = Auto> {
     end: End<B, V>,
-    resources: Vec<F>,
+    resources: Vec<G::Resources<B>>,
     /// Slots on their way to the resources. They stay here if a hand-over fails, to be tried again.
     claimed: Vec<(usize, V)>,
     /// The values of the frames that the resources hold.
@@ -79,19 +86,35 @@ fn check_alike(frame: &impl Resources, backend: &impl Backend, storages: impl It
 }
 
 #[allow(clippy::type_complexity)]
-impl<F: RingFrame<B>, B: Backend, V> FrameRing<F, B, V> {
-    /// As [`Ring::newest`](crate::Ring::newest).
-    pub fn newest(frame: F) -> Result<(Producer<F::Content, B, V>, Self)> {
+impl<G: Frame, V, B: Backend> Ring<G, V, B> {
+    /// A ring that delivers the newest finished frame into `frame` and skips the rest. Neither end waits for the
+    /// other. It allocates four slots of the frame's size.
+    ///
+    /// A ring overwrites its resources, so give it ones made for the purpose. An error drops them.
+    pub fn newest<R>(frame: R) -> Result<(Producer<G::Content, V, B>, Self)>
+    where
+        R: FrameResources<Frame = G, Backend = B>,
+        G: Frame<Resources<B> = R>,
+    {
         Self::new(vec![frame], Delivery::Newest, NEWEST_SLOTS)
     }
 
-    /// As [`Ring::in_order`](crate::Ring::in_order).
-    pub fn in_order(frames: Vec<F>) -> Result<(Producer<F::Content, B, V>, Self)> {
+    /// A ring that delivers every frame in order, as many in one hand-over as there are `frames`, which must be
+    /// alike. It allocates twice as many slots, so that one hand-over's frames are made while the last's are drawn.
+    pub fn in_order<R>(frames: Vec<R>) -> Result<(Producer<G::Content, V, B>, Self)>
+    where
+        R: FrameResources<Frame = G, Backend = B>,
+        G: Frame<Resources<B> = R>,
+    {
         let slots = 2 * frames.len();
         Self::new(frames, Delivery::InOrder, slots)
     }
 
-    fn new(resources: Vec<F>, delivery: Delivery, slots: usize) -> Result<(Producer<F::Content, B, V>, Self)> {
+    fn new(
+        resources: Vec<G::Resources<B>>,
+        delivery: Delivery,
+        slots: usize,
+    ) -> Result<(Producer<G::Content, V, B>, Self)> {
         let first =
             resources.first().ok_or_else(|| Error::invalid("a ring has no resources", "give it one or more"))?;
         let backend = first.backend().clone();
@@ -103,8 +126,9 @@ impl<F: RingFrame<B>, B: Backend, V> FrameRing<F, B, V> {
         Ok((producer, Self { end: End { backend, exchange }, resources, claimed, delivered }))
     }
 
-    /// As [`Ring::take`](crate::Ring::take).
-    pub fn take(&mut self) -> Result<impl ExactSizeIterator<Item = (&F, &V)> + DoubleEndedIterator> {
+    /// Takes the frames that are ready, oldest first, in one hand-over: at most one from a newest-frame ring, and none if
+    /// nothing is new. It never waits for a frame to be published.
+    pub fn take(&mut self) -> Result<impl ExactSizeIterator<Item = (G::Gl<'_>, &V)> + DoubleEndedIterator> {
         if self.claimed.is_empty() {
             self.claim()?;
         }
@@ -115,17 +139,19 @@ impl<F: RingFrame<B>, B: Backend, V> FrameRing<F, B, V> {
         Ok(self.frames().take(count))
     }
 
-    /// As [`Ring::current`](crate::Ring::current).
-    pub fn current(&self) -> Option<(&F, &V)> {
+    /// The last frame that was taken, to draw again when there is no new one.
+    pub fn current(&self) -> Option<(G::Gl<'_>, &V)> {
         self.frames().next_back()
     }
 
-    /// As [`Ring::current_mut`](crate::Ring::current_mut).
-    pub fn current_mut(&mut self) -> Option<(&mut F, &V)> {
+    /// The last frame that was taken, to map, as for sorting it for the camera. The producer does not see the changes, and
+    /// a later frame overwrites them. If the resource is resized, `take` fails until it has its size again.
+    pub fn current_mut(&mut self) -> Option<(&mut G::Resources<B>, &V)> {
         self.resources.iter_mut().zip(&self.delivered).next_back()
     }
 
-    /// As [`Ring::wait`](crate::Ring::wait).
+    /// Blocks until [`take`](Self::take) would give `frames` frames (or as many as it ever can), the producer is gone, or
+    /// `timeout` has passed. Returns how many it would give.
     pub fn wait(&self, frames: usize, timeout: Duration) -> Result<usize> {
         let (exchange, start) = (&*self.end.exchange, Instant::now());
         let mut state = exchange.lock();
@@ -148,13 +174,13 @@ impl<F: RingFrame<B>, B: Backend, V> FrameRing<F, B, V> {
         state.closed && state.ready.is_empty() && self.claimed.is_empty()
     }
 
-    /// Closes the ring and gives its frames back.
-    pub fn into_frames(self) -> Vec<F> {
+    /// Closes the ring and gives its resources back.
+    pub fn into_resources(self) -> Vec<G::Resources<B>> {
         self.resources
     }
 
-    fn frames(&self) -> impl ExactSizeIterator<Item = (&F, &V)> + DoubleEndedIterator {
-        self.resources.iter().zip(&self.delivered)
+    fn frames(&self) -> impl ExactSizeIterator<Item = (G::Gl<'_>, &V)> + DoubleEndedIterator {
+        self.resources.iter().map(G::gl).zip(&self.delivered)
     }
 
     /// How many published frames, from the oldest, can leave the queue now.
@@ -192,16 +218,16 @@ impl<F: RingFrame<B>, B: Backend, V> FrameRing<F, B, V> {
         let (queue, exchange) = (self.end.queue(), &*self.end.exchange);
         let slots = self.claimed.iter().map(|&(slot, _)| &exchange.slots[slot]);
 
-        let storages = exchange.slots[0].planes.iter().map(|plane| plane.storage);
+        let storages = exchange.slots[0].parts.iter().map(|part| part.storage);
         self.resources.iter().try_for_each(|frame| check_alike(frame, &self.end.backend, storages.clone()))?;
         slots.clone().try_for_each(|slot| queue.wait_for(&slot.written))?;
         let mut mapped = self.end.backend.map(Overwrite(&mut self.resources[..self.claimed.len()]))?;
         self.delivered.clear();
         let mut targets = mapped.view().wholes();
         for slot in slots {
-            for (plane, mut target) in slot.planes.iter().zip(&mut targets) {
+            for (part, mut target) in slot.parts.iter().zip(&mut targets) {
                 // SAFETY: the queue has waited for the slot's last write, and the producer writes it again only after `read`.
-                target.copy_from(&unsafe { plane.whole(queue, ReadOnly) })?;
+                target.copy_from(&unsafe { part.whole(queue, ReadOnly) })?;
             }
             queue.record(&slot.read)?;
         }
@@ -215,9 +241,9 @@ impl<F: RingFrame<B>, B: Backend, V> FrameRing<F, B, V> {
     }
 }
 
-impl<F: Resources, B: Backend, V> fmt::Debug for FrameRing<F, B, V> {
+impl<G: Frame, V, B: Backend> fmt::Debug for Ring<G, V, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let resources = Vec::from_iter(self.resources.iter().flat_map(F::resources).map(Resource::info));
+        let resources = Vec::from_iter(self.resources.iter().flat_map(Resources::resources).map(Resource::info));
         f.debug_tuple("Ring").field(&self.end.exchange.delivery).field(&resources).finish()
     }
 }

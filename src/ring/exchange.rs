@@ -7,43 +7,44 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use crate::api::{Backend, RawView, Source, Whole};
-use crate::backend::{Event, Queue, Store};
+use crate::backend::Backend;
 use crate::error::Result;
+use crate::queue::{Event, Queue, Store};
 use crate::types::access::Access;
 use crate::types::object::Storage;
+use crate::view::{RawView, Source, UntypedView};
 
 /// A slot's memory for one of the frame's resources.
-pub(super) struct Plane {
+pub(super) struct SlotPart {
     pub storage: Storage,
     /// `None` for an empty resource.
     store: Option<Store>,
 }
 
 pub(super) struct SlotMemory {
-    pub planes: Vec<Plane>,
+    pub parts: Vec<SlotPart>,
     /// Follows the producer's work on the slot.
     pub written: Event,
     /// Follows the GL thread's copy out of it.
     pub read: Event,
 }
 
-impl Plane {
+impl SlotPart {
     /// # Safety
     /// As for [`RawView::new`].
-    pub unsafe fn whole<'a, A: Access, B: Backend>(&'a self, queue: Queue<'a>, access: A) -> Whole<'a, A, B> {
+    pub unsafe fn whole<'a, A: Access, B: Backend>(&'a self, queue: Queue<'a>, access: A) -> UntypedView<'a, A, B> {
         // SAFETY: the caller vouches for the access.
-        Whole { raw: unsafe { RawView::new(queue, self, access) }, storage: self.storage }
+        UntypedView { raw: unsafe { RawView::new(queue, self, access) }, storage: self.storage }
     }
 }
 
-impl Source for Plane {
+impl Source for SlotPart {
     fn handle(&self, subresource: usize) -> Option<u64> {
         self.store.as_ref().map(|store| store.handles()[subresource])
     }
 }
 
-impl fmt::Display for Plane {
+impl fmt::Display for SlotPart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a ring's slot")
     }
@@ -73,12 +74,12 @@ pub(super) struct Exchange<V> {
 
 impl<V> Exchange<V> {
     pub fn new(queue: Queue<'_>, storages: &[Storage], delivery: Delivery, count: usize) -> Result<Self> {
-        let plane = |&storage: &Storage| {
-            Ok(Plane { storage, store: (storage.bytes() > 0).then(|| queue.allocate(&storage)).transpose()? })
+        let part = |&storage: &Storage| {
+            Ok(SlotPart { storage, store: (storage.bytes() > 0).then(|| queue.allocate(&storage)).transpose()? })
         };
         let slot = |_| {
-            let planes = storages.iter().map(plane).collect::<Result<_>>()?;
-            Ok(SlotMemory { planes, written: queue.new_event()?, read: queue.new_event()? })
+            let parts = storages.iter().map(part).collect::<Result<_>>()?;
+            Ok(SlotMemory { parts, written: queue.new_event()?, read: queue.new_event()? })
         };
         let state = State { free: (0..count).collect(), ready: VecDeque::with_capacity(count), closed: false };
         Ok(Self {

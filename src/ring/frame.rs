@@ -1,51 +1,89 @@
 //! What one frame of a ring can be.
 
-use crate::api::{Backend, Content, Resource, Resources, Shareable, Shared};
+use crate::backend::Backend;
+use crate::resource::{Content, Resource, Resources, Shareable, Shared};
 
-/// One frame of a [`FrameRing`](crate::FrameRing): a [`Shared`] resource, or a tuple of two to six.
-pub trait RingFrame<B: Backend>: Resources + HasBackend<B> {
-    /// What the [`Producer`](crate::Producer) writes: a resource's content, or a tuple of references to those, such as
+/// The GL objects of one frame of a [`Ring`](crate::Ring): a [`Shareable`] one, or a tuple of two to six.
+pub trait Frame: Sealed + Sized {
+    /// What the ring is given for a frame: a [`Shared`] resource, or a tuple of them.
+    type Resources<B: Backend>: FrameResources<Frame = Self, Backend = B>;
+
+    /// What it lends for drawing: a reference to the object, or a tuple of those.
+    type Gl<'a>
+    where
+        Self: 'a;
+
+    /// What the [`Producer`](super::Producer) writes: the object's content, or a tuple of references to those, such as
     /// `(&'static [f32], &'static Texels)`. Its views come in a tuple too.
     type Content: Content + ?Sized;
+
+    #[doc(hidden)]
+    fn gl<B: Backend>(resources: &Self::Resources<B>) -> Self::Gl<'_>;
 }
 
-pub(crate) trait HasBackend<B> {
-    fn backend(&self) -> &B;
+pub(crate) trait Sealed {}
+
+/// Leads from a frame's resources back to its type, so that a ring's is inferred.
+pub(crate) trait FrameResources: Resources {
+    type Frame;
+    type Backend;
+
+    fn backend(&self) -> &Self::Backend;
 }
 
-impl<G: Shareable, B: Backend> RingFrame<B> for Shared<G, B> {
+impl<G: Shareable> Sealed for G {}
+
+impl<G: Shareable> Frame for G {
+    type Resources<B: Backend> = Shared<G, B>;
+    type Gl<'a>
+        = &'a G
+    where
+        G: 'a;
     type Content = G::Content;
+
+    fn gl<B: Backend>(resource: &Shared<G, B>) -> &G {
+        resource.gl()
+    }
 }
 
-impl<G, B: Backend> HasBackend<B> for Shared<G, B> {
+impl<G, B: Backend> FrameResources for Shared<G, B> {
+    type Frame = G;
+    type Backend = B;
+
     fn backend(&self) -> &B {
         &self.backend
     }
 }
 
-macro_rules! tuples {
-    ($last:ident) => {};
-    ($first:ident $($rest:ident)+) => {
-        impl<B: Backend, $first: Shareable, $($rest: Shareable),+> RingFrame<B> for (Shared<$first, B>, $(Shared<$rest, B>),+) {
-            type Content = (&'static $first::Content, $(&'static $rest::Content),+);
+macro_rules! tuple {
+    ($(($index:tt, $G:ident)),+) => {
+        impl<$($G),+> Sealed for ($($G,)+) {}
+
+        impl<$($G: Shareable),+> Frame for ($($G,)+) {
+            type Resources<B: Backend> = ($(Shared<$G, B>,)+);
+            type Gl<'a> = ($(&'a $G,)+) where Self: 'a;
+            type Content = ($(&'static $G::Content,)+);
+
+            fn gl<B: Backend>(resources: &Self::Resources<B>) -> Self::Gl<'_> {
+                ($(resources.$index.gl(),)+)
+            }
         }
 
-        impl<B: Backend, $first, $($rest),+> HasBackend<B> for (Shared<$first, B>, $(Shared<$rest, B>),+) {
+        impl<B: Backend, $($G),+> FrameResources for ($(Shared<$G, B>,)+) {
+            type Frame = ($($G,)+);
+            type Backend = B;
+
             fn backend(&self) -> &B {
                 &self.0.backend
             }
         }
 
-        #[allow(non_snake_case)]
-        impl<B: Backend, $first, $($rest),+> Resources for (Shared<$first, B>, $(Shared<$rest, B>),+) {
+        impl<B: Backend, $($G),+> Resources for ($(Shared<$G, B>,)+) {
             fn resources(&self) -> impl Iterator<Item = &Resource> + Clone {
-                let ($first, $($rest),+) = self;
-                [&*$first.resource, $(&*$rest.resource),+].into_iter()
+                [$(&*self.$index.resource),+].into_iter()
             }
         }
-
-        tuples!($($rest)+);
     };
 }
 
-tuples!(G1 G2 G3 G4 G5 G6);
+variadics_please::all_tuples_enumerated!(tuple, 2, 6, G);

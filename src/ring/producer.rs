@@ -4,15 +4,17 @@ use std::marker::PhantomData;
 use std::sync::PoisonError;
 use std::{fmt, sync::Arc};
 
-use super::exchange::{Delivery, Exchange, Plane};
-use crate::api::{Backend, Content, Whole};
-use crate::backend::OwnedQueue;
+use super::exchange::{Delivery, Exchange, SlotPart};
+use crate::backend::{Auto, Backend};
 use crate::error::{Error, Result};
+use crate::queue::OwnedQueue;
+use crate::resource::Content;
 use crate::types::access::{Access, ReadOnly, ReadWrite};
+use crate::view::UntypedView;
 
 /// The end of a [`Ring`](crate::Ring) that writes frames of content `C`. It can be sent to a thread that has no GL
 /// context, and on `Cuda` it has a stream of its own.
-pub struct Producer<C: Content + ?Sized, B: Backend, V = ()> {
+pub struct Producer<C: Content + ?Sized, V = (), B: Backend = Auto> {
     // Dropped before the slots, over which it may have surface objects.
     queue: OwnedQueue,
     exchange: Arc<Exchange<V>>,
@@ -22,7 +24,7 @@ pub struct Producer<C: Content + ?Sized, B: Backend, V = ()> {
     content: PhantomData<fn(&C) -> B>,
 }
 
-impl<C: Content + ?Sized, B: Backend, V> Producer<C, B, V> {
+impl<C: Content + ?Sized, B: Backend, V> Producer<C, V, B> {
     pub(super) fn new(queue: OwnedQueue, exchange: Arc<Exchange<V>>) -> Self {
         Self { queue, exchange, writing: None, published: None, content: PhantomData }
     }
@@ -31,7 +33,7 @@ impl<C: Content + ?Sized, B: Backend, V> Producer<C, B, V> {
     ///
     /// An in-order ring that is full blocks here until the GL thread takes frames. A newest-frame ring waits only for
     /// the producer's own earlier work, so as not to run more than a few frames ahead of the GPU.
-    pub fn begin(&mut self) -> Result<Slot<'_, C, B, V>> {
+    pub fn begin(&mut self) -> Result<Slot<'_, C, V, B>> {
         let index = self.claim()?;
         self.writing = Some(index);
         // The copy out of the slot waits for OpenGL. A stream that waited for it on the GPU would keep OpenGL from running
@@ -78,13 +80,13 @@ impl<C: Content + ?Sized, B: Backend, V> Producer<C, B, V> {
     }
 }
 
-impl<C: Content + ?Sized, B: Backend, V> Drop for Producer<C, B, V> {
+impl<C: Content + ?Sized, B: Backend, V> Drop for Producer<C, V, B> {
     fn drop(&mut self) {
         self.exchange.close(self.queue.get());
     }
 }
 
-impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Producer<C, B, V> {
+impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Producer<C, V, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Producer").field(&self.exchange.delivery).finish()
     }
@@ -92,12 +94,12 @@ impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Producer<C, B, V> {
 
 /// A frame that is being written. Unless it is published, nobody sees it.
 #[must_use = "a frame is seen only if it is published"]
-pub struct Slot<'a, C: Content + ?Sized, B: Backend, V = ()> {
-    producer: &'a mut Producer<C, B, V>,
+pub struct Slot<'a, C: Content + ?Sized, V = (), B: Backend = Auto> {
+    producer: &'a mut Producer<C, V, B>,
     index: usize,
 }
 
-impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, B, V> {
+impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, V, B> {
     /// The frame to write. It starts with unspecified contents.
     pub fn view(&mut self) -> C::View<'_, ReadWrite, B> {
         self.views().1
@@ -108,19 +110,18 @@ impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, B, V> {
     pub fn views(&mut self) -> (Option<C::View<'_, ReadOnly, B>>, C::View<'_, ReadWrite, B>) {
         let Producer { queue, exchange, published, .. } = &*self.producer;
         fn view<'a, C: Content + ?Sized, A: Access, B: Backend>(
-            planes: &'a [Plane],
-            whole: impl Fn(&'a Plane) -> Whole<'a, A, B>,
+            parts: &'a [SlotPart],
+            whole: impl Fn(&'a SlotPart) -> UntypedView<'a, A, B>,
         ) -> C::View<'a, A, B> {
-            let mut planes = planes.iter();
-            C::view(&mut || whole(planes.next().expect("a slot has a plane for each part of the content")))
+            let mut parts = parts.iter();
+            C::view(&mut || whole(parts.next().expect("a slot has a part for each part of the content")))
         }
         // SAFETY: only this producer writes slots, through this borrow and on this queue. Its slot is neither the
         // published one nor within the GL thread's reach, and the last copy out of it is over.
         unsafe {
-            let previous = published.map(|index| {
-                view::<C, _, _>(&exchange.slots[index].planes, |plane| plane.whole(queue.get(), ReadOnly))
-            });
-            (previous, view::<C, _, _>(&exchange.slots[self.index].planes, |plane| plane.whole(queue.get(), ReadWrite)))
+            let previous = published
+                .map(|index| view::<C, _, _>(&exchange.slots[index].parts, |part| part.whole(queue.get(), ReadOnly)));
+            (previous, view::<C, _, _>(&exchange.slots[self.index].parts, |part| part.whole(queue.get(), ReadWrite)))
         }
     }
 
@@ -135,7 +136,7 @@ impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, B, V> {
     }
 }
 
-impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Slot<'_, C, B, V> {
+impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Slot<'_, C, V, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Slot").field(&self.index).finish()
     }

@@ -12,7 +12,7 @@ use std::{fmt, str::FromStr};
 ///
 /// assert_eq!(MapFlags::try_from(2)?, MapFlags::WriteDiscard);
 /// assert_eq!(MapFlags::ReadOnly.to_string().parse(), Ok(MapFlags::ReadOnly));
-/// # Ok::<(), cugl::InvalidMapFlags>(())
+/// # Ok::<(), cugl::view::InvalidMapFlags>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(u32)]

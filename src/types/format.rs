@@ -7,7 +7,7 @@ use half::f16;
 
 /// The type of one channel in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scalar {
+pub(crate) enum ChannelType {
     U8,
     U16,
     U32,
@@ -18,7 +18,7 @@ pub(crate) enum Scalar {
     F32,
 }
 
-impl Scalar {
+impl ChannelType {
     fn bytes(self) -> usize {
         match self {
             Self::U8 | Self::I8 => 1,
@@ -41,9 +41,9 @@ macro_rules! formats {
             /// Every format.
             pub const ALL: &[Self] = &[$(Self::$format),+];
 
-            fn row(self) -> (&'static str, Scalar, usize, bool) {
+            fn row(self) -> (&'static str, ChannelType, usize, bool) {
                 match self {
-                    $(Self::$format => ($name, Scalar::$scalar, $channels, $integer),)+
+                    $(Self::$format => ($name, ChannelType::$scalar, $channels, $integer),)+
                 }
             }
         }
@@ -92,14 +92,14 @@ impl Format {
 
     /// The size of one texel.
     pub fn texel_bytes(self) -> usize {
-        self.scalar().bytes() * self.channels()
+        self.channel_type().bytes() * self.channels()
     }
 
     pub(crate) fn name(self) -> &'static str {
         self.row().0
     }
 
-    pub(crate) fn scalar(self) -> Scalar {
+    pub(crate) fn channel_type(self) -> ChannelType {
         self.row().1
     }
 
@@ -109,11 +109,11 @@ impl Format {
     }
 
     pub(crate) fn holds<T: Texel>(self) -> bool {
-        (T::SCALAR, T::CHANNELS) == (self.scalar(), self.channels())
+        (T::CHANNEL_TYPE, T::CHANNELS) == (self.channel_type(), self.channels())
     }
 
     pub(crate) fn texel_name(self) -> String {
-        let scalar = format!("{:?}", self.scalar()).to_lowercase();
+        let scalar = format!("{:?}", self.channel_type()).to_lowercase();
         match self.channels() {
             1 => scalar,
             channels => format!("[{scalar}; {channels}]"),
@@ -129,7 +129,7 @@ impl fmt::Display for Format {
 }
 
 pub(crate) trait Channels {
-    const SCALAR: Scalar;
+    const CHANNEL_TYPE: ChannelType;
     const CHANNELS: usize;
 }
 
@@ -145,7 +145,7 @@ macro_rules! texels {
     (@ $scalar:ident: $($texel:ty = $channels:literal),+) => {$(
         impl Texel for $texel {}
         impl Channels for $texel {
-            const SCALAR: Scalar = Scalar::$scalar;
+            const CHANNEL_TYPE: ChannelType = ChannelType::$scalar;
             const CHANNELS: usize = $channels;
         }
     )+};

@@ -2,6 +2,8 @@
 
 pub mod access;
 pub mod format;
+pub mod info;
 pub mod object;
 pub mod region;
+pub mod sampling;
 pub mod transport;

@@ -3,14 +3,15 @@
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::api::{Auto, View};
-use crate::backend::cpu::CpuQueue;
-use crate::backend::{CopyEnd, Event, OwnedQueue, Queue, Space, Store};
+use crate::backend::Auto;
 use crate::bounds::check_range;
+use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
-use crate::kernels::{ArrayLayout, SampleType};
+use crate::queue::{CpuQueue, Event, OwnedQueue, Queue, Store};
+use crate::show::{ArrayLayout, SampleType};
 use crate::types::access::{MapFlags, ReadWrite};
 use crate::types::object::Storage;
+use crate::view::View;
 
 pub(crate) enum Bytes<'a> {
     Host(&'a [u8]),
@@ -103,9 +104,10 @@ impl Snapshot {
         // SAFETY: the slot has that many bytes, and nothing else uses it. Both ends outlive each copy, which is waited for.
         unsafe {
             match (queue.stream(), target.raw.queue.stream()) {
-                (None, _) => target
-                    .copy_from_slice(std::slice::from_raw_parts(crate::backend::cpu::pointer(from.base), self.bytes)),
-                (Some(theirs), Some(ours)) if theirs.context_handle() == ours.context_handle() => {
+                (None, _) => {
+                    target.copy_from_slice(std::slice::from_raw_parts(crate::cpu::pointer(from.base), self.bytes))
+                }
+                (Some(theirs), Some(ours)) if theirs.context == ours.context => {
                     target.raw.finished(target.raw.queue.copy(CopyEnd { base: target.address, ..from }, from, extent))
                 }
                 // Another device's. A stream of its own keeps this from waiting behind the caller's work.

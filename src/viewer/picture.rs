@@ -1,14 +1,15 @@
 //! The array that a viewer shows, and the texture that it becomes.
 
-use std::{path::Path, sync::Arc};
+use std::{io, path::Path, sync::Arc};
 
 use glium::backend::Facade;
 use glium::texture::{RawImage2d, Texture2d};
 
 use super::mailbox::{Mailbox, Snapshot};
-use crate::api::{Auto, Backend, DeviceArray, Shared};
+use crate::backend::{Auto, Backend};
 use crate::error::{Error, Result};
-use crate::kernels::{ArrayLayout, ColorMap, FoundRange, SampleType, Span, Steps, Style, draw};
+use crate::resource::{DeviceArray, Shared};
+use crate::show::{ArrayLayout, ColorMap, FoundRange, SampleType, Steps, Style, ValueRange, draw};
 use crate::types::access::WriteDiscard;
 use crate::types::format::Format;
 
@@ -34,7 +35,7 @@ pub(super) struct Picture {
     range: Option<(f64, f64)>,
     /// The caller's style, and what the keys have changed of it.
     style: Option<Style>,
-    span: Option<Span>,
+    span: Option<ValueRange>,
     color_map: Option<usize>,
     is_stale: bool,
     pub is_frozen: bool,
@@ -81,7 +82,8 @@ impl Picture {
     pub fn toggle_auto_range(&mut self) {
         let is_auto = self.shown.is_some_and(|(sample, _, steps)| self.fixed_range(sample, &steps).is_none());
         let fixed = self.range.filter(|(low, high)| is_auto && low != high);
-        (self.span, self.is_stale) = (Some(fixed.map_or(Span::Found, |(low, high)| Span::Given(low, high))), true);
+        (self.span, self.is_stale) =
+            (Some(fixed.map_or(ValueRange::Found, |(low, high)| ValueRange::Given(low, high))), true);
     }
 
     fn style_for(&self, sample: SampleType, steps: &Steps) -> Style {
@@ -164,12 +166,12 @@ impl Picture {
 
     pub fn save(&mut self, path: &Path) -> Result<()> {
         self.update(true)?;
-        let texture =
-            self.texture().ok_or_else(|| Error::invalid("the viewer has no picture to save", "show an array first"))?;
+        let texture = self.texture().ok_or(Error::NoPicture)?;
         let RawImage2d::<u8> { data, width, height, .. } = texture.read();
         image::save_buffer_with_format(path, &data, width, height, image::ColorType::Rgba8, image::ImageFormat::Png)
             .map_err(|error| {
-                Error::invalid(format!("{} cannot be written ({error})", path.display()), "check the path")
+                let cause = if let image::ImageError::IoError(cause) = error { cause } else { io::Error::other(error) };
+                Error::Io { path: path.into(), action: "written", cause: cause.into() }
             })
     }
 }

@@ -22,7 +22,7 @@ use super::picture::{Closer, Picture};
 use super::window::Window;
 use crate::error::{Error, Result};
 use crate::gl::Headless;
-use crate::kernels::Style;
+use crate::show::Style;
 
 pub(super) enum Request {
     Open(String, Closer, Sender<Result<()>>),
@@ -34,7 +34,7 @@ pub(super) enum Request {
 }
 
 /// A viewer's way to the thread that draws for it.
-pub(super) enum Line {
+pub(super) enum Connection {
     Window(EventLoopProxy<(u64, Request)>, u64),
     OffScreen(Sender<Request>),
 }
@@ -46,8 +46,10 @@ fn no_display(cause: impl ToString) -> Error {
 /// Runs `work` on a new thread, and waits for the first thing that it sends.
 fn start<T: Send + 'static>(work: impl FnOnce(Sender<Result<T>>) + Send + 'static) -> Result<T> {
     let (reply, outcome) = channel();
-    let stopped =
-        |cause: &dyn std::fmt::Display| Error::invalid(format!("the viewer's thread stopped ({cause})"), "see the log");
+    let stopped = |cause: &dyn std::fmt::Display| Error::ViewerFailed {
+        problem: format!("the viewer's thread stopped ({cause})"),
+        remedy: "see the log",
+    };
     thread::Builder::new().name("cugl viewer".into()).spawn(|| work(reply)).map_err(|error| stopped(&error))?;
     outcome.recv().map_err(|error| stopped(&error))?
 }
@@ -70,7 +72,7 @@ fn keep_egl_usable() {
     });
 }
 
-impl Line {
+impl Connection {
     pub fn to_window(title: &str, mailbox: Arc<Mailbox>) -> Result<Self> {
         static PROXY: OnceLock<Result<EventLoopProxy<(u64, Request)>>> = OnceLock::new();
         static NEXT: AtomicU64 = AtomicU64::new(0);
@@ -85,10 +87,10 @@ impl Line {
                 }
             }
         };
-        let (line, (reply, opened)) =
+        let (connection, (reply, opened)) =
             (Self::Window(PROXY.get_or_init(|| start(run)).clone()?, NEXT.fetch_add(1, Relaxed)), channel());
-        line.send(Request::Open(title.into(), Closer(mailbox), reply));
-        opened.recv().map_err(|_| no_display("the connection to it has ended"))?.map(|()| line)
+        connection.send(Request::Open(title.into(), Closer(mailbox), reply));
+        opened.recv().map_err(|_| no_display("the connection to it has ended"))?.map(|()| connection)
     }
 
     pub fn off_screen(mailbox: Arc<Mailbox>) -> Result<Self> {
@@ -167,7 +169,7 @@ impl ApplicationHandler<(u64, Request)> for Windows {
     fn about_to_wait(&mut self, events: &ActiveEventLoop) {
         let advance = |(window, closer): &mut (Window, Closer)| {
             window.advance().unwrap_or_else(|error| closer.0.fail(error));
-            window.deadline()
+            window.deadconnection()
         };
         events.set_control_flow(
             self.0.values_mut().filter_map(advance).min().map_or(ControlFlow::Wait, ControlFlow::WaitUntil),

@@ -19,7 +19,7 @@ use glium::{Display, Program, Surface, uniform};
 use super::camera::Camera;
 use super::mailbox::Mailbox;
 use super::picture::Picture;
-use crate::api::Backend;
+use crate::backend::Backend;
 use crate::error::{Error, Result};
 
 const SHORTEST_FRAME: Duration = Duration::from_micros(16_667);
@@ -71,7 +71,10 @@ pub(super) struct Window {
 }
 
 fn failed(what: impl std::fmt::Display) -> Error {
-    Error::invalid(format!("the viewer's window failed ({what})"), "`cugl::Report` describes this host's OpenGL")
+    Error::ViewerFailed {
+        problem: format!("the viewer's window failed ({what})"),
+        remedy: "`cugl::Report` describes this host's OpenGL",
+    }
 }
 
 impl Window {
@@ -177,7 +180,7 @@ impl Window {
     }
 
     /// When to [`advance`](Self::advance) next.
-    pub fn deadline(&self) -> Option<Instant> {
+    pub fn deadconnection(&self) -> Option<Instant> {
         self.has_mail.then_some(self.due)
     }
 

@@ -1,4 +1,5 @@
-use cugl::{Cpu, ImageView, Producer, ReadOnly, ReadWrite, Ring, Shared, View};
+use cugl::ring::Producer;
+use cugl::{Cpu, ImageView, ReadOnly, ReadWrite, Ring, Shared, View};
 use glium::buffer::Buffer;
 
 // Stands for `thread::spawn`, whose diagnostic lists private fields and depends on whether std's source is installed.
@@ -30,7 +31,7 @@ fn borrowed_image_view(image: &ImageView<'_, ReadOnly, Cpu>) {
     send(image);
 }
 
-fn ring(ring: Ring<Buffer<[f32]>, Cpu>, only_this_end_may_go: Producer<[f32], Cpu>) {
+fn ring(ring: Ring<Buffer<[f32]>, (), Cpu>, only_this_end_may_go: Producer<[f32], (), Cpu>) {
     send(only_this_end_may_go);
     send(ring);
 }

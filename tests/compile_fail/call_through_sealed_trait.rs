@@ -1,4 +1,6 @@
-use cugl::{Backend, Batch, Content, Cpu, GlContext, ReadWrite, Shareable, View};
+use cugl::backend::GlContext;
+use cugl::resource::{Batch, Content, Shareable};
+use cugl::{Backend, Cpu, ReadWrite, View};
 
 fn backend(backend: impl Backend) {
     backend.hub();

@@ -1,4 +1,6 @@
-use cugl::{Access, Backend, Batch, Content, Cpu, MapFlags, Shareable};
+use cugl::resource::{Batch, Content, Shareable};
+use cugl::view::Access;
+use cugl::{Backend, Cpu, MapFlags};
 
 #[derive(Clone, Copy, Debug)]
 struct Mine;

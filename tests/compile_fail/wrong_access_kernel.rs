@@ -1,4 +1,4 @@
-use cugl::{ArrayLayout, Cpu, ImageView, ReadOnly, Shared, Style, View, WriteDiscard, double_exponent, show};
+use cugl::{ArrayLayout, Cpu, ImageView, ReadOnly, Shared, Style, View, WriteDiscard, double_exponent};
 use glium::buffer::Buffer;
 
 fn double(mut buffer: Shared<Buffer<[f32]>, Cpu>) {
@@ -7,7 +7,7 @@ fn double(mut buffer: Shared<Buffer<[f32]>, Cpu>) {
 }
 
 fn show_backwards(array: View<'_, f32, WriteDiscard, Cpu>, mut image: ImageView<'_, ReadOnly, Cpu>, style: Style) {
-    let _ = show(&array, ArrayLayout::planar(1, 1, 1), &mut image, &style);
+    let _ = array.show(ArrayLayout::planar(1, 1, 1), &mut image, &style);
 }
 
 fn main() {}

@@ -1,11 +1,12 @@
 """Shows real PyTorch and CuPy tensors through DLPack. It needs both, and an NVIDIA GPU.
 
-    cargo build --release --features dlpack --example frameworks
+    cargo build --release --package cugl --features dlpack --example frameworks
     python3 tests/frameworks/check.py target/release/examples/libframeworks.so
 """
 
 import ctypes
 import sys
+from typing import Any
 
 import cupy
 import numpy
@@ -23,20 +24,21 @@ python.PyCapsule_GetPointer.argtypes = python.PyCapsule_SetName.argtypes = [ctyp
 python.PyCapsule_GetPointer.restype = ctypes.c_void_p
 # A capsule keeps the pointer to its name.
 USED = {b"dltensor": b"used_dltensor", b"dltensor_versioned": b"used_dltensor_versioned"}
-checked = []
+checked: list[str] = []
 
 
-def draw(tensor, order_with=None, **options):
+def draw(tensor: Any, order_with: int | None = None, **options: object) -> str:
+    """Gives the error's message, or nothing."""
     capsule = tensor.__dlpack__(**options)
     name = python.PyCapsule_GetName(capsule)
     managed = python.PyCapsule_GetPointer(capsule, name)
     python.PyCapsule_SetName(capsule, USED[name])
     checked.append(name.decode())
-    message = library.draw(managed, name == b"dltensor_versioned", order_with)
-    return message and message.decode()
+    message: bytes | None = library.draw(managed, name == b"dltensor_versioned", order_with)
+    return (message or b"").decode()
 
 
-def expect(what, values):
+def expect(what: str, values: Any) -> None:
     """`values` has the shape [height, width] or [height, width, 3]."""
     height, width = values.shape[:2]
     pixels = numpy.zeros((height, width, 4), numpy.uint8)
@@ -44,10 +46,10 @@ def expect(what, values):
     assert (pixels[..., :3] == values.reshape(height, width, -1)).all(), f"{what}: wrong pixels"
 
 
-def check(what, tensor, values):
+def check(what: str, tensor: Any, values: Any) -> None:
     for options in [{}, {"max_version": (1, 0)}]:
-        message = draw(tensor, **options)
-        assert message is None, f"{what}: {message}"
+        message = draw(tensor, None, **options)
+        assert not message, f"{what}: {message}"
         expect(what, values)
 
 
@@ -71,13 +73,13 @@ for stream in [torch.cuda.default_stream(), torch.cuda.Stream()]:
         tensor = torch.zeros(72, 132, device="cuda")
         torch.cuda._sleep(40_000_000)
         tensor.fill_(77)
-        assert draw(tensor, stream.cuda_stream or None, stream=-1) is None
+        assert not draw(tensor, stream.cuda_stream or None, stream=-1)
         tensor.fill_(5)
         expect(f"on {stream}", numpy.full((72, 132), 77))
 
 before = torch.cuda.memory_allocated()
 torch.cuda._sleep(200_000_000)
-assert draw(torch.full((72, 132), 9.0, device="cuda")) is None
+assert not draw(torch.full((72, 132), 9.0, device="cuda"))
 assert torch.cuda.default_stream().query() or torch.cuda.memory_allocated() > before, "freed before its work ran"
 expect("a tensor that Python has dropped", numpy.full((72, 132), 9))
 assert torch.cuda.memory_allocated() == before, "never given back"

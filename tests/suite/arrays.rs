@@ -1,6 +1,7 @@
 //! A backend's own memory.
 
-use cugl::{Backend, Error, Kind, WriteDiscard};
+use cugl::resource::Kind;
+use cugl::{Backend, Error, WriteDiscard};
 
 use crate::rig::Rig;
 
@@ -14,7 +15,7 @@ fn an_array_is_zeroed_resized_and_listed(rig: &Rig<impl Backend>) {
     assert_eq!(array.view().to_vec().unwrap(), [0; 3]);
     array.view().copy_from_slice(&[1, 2, 3]).unwrap();
     [2, 5].into_iter().for_each(|len| array.resize(len).unwrap());
-    assert_fails!(array.resize(usize::MAX / 2), Error::Overflow { .. });
+    assert_fails!(array.resize(usize::MAX / 2), Error::InvalidLayout { .. });
     buffer.map(WriteDiscard).unwrap().view().copy_from(&array.view()).unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [1, 2, 0, 0, 0]);
 
@@ -27,5 +28,5 @@ fn an_array_is_zeroed_resized_and_listed(rig: &Rig<impl Backend>) {
     assert!(array.is_empty() && array.view().to_vec().unwrap().is_empty() && device.total_bytes() == 20);
     drop(array);
     assert_eq!(device.resources(), [buffer.info()]);
-    assert_fails!(device.time(|| device.array::<u64>(usize::MAX).map(drop)), Error::Overflow { .. });
+    assert_fails!(device.time(|| device.array::<u64>(usize::MAX).map(drop)), Error::InvalidLayout { .. });
 }

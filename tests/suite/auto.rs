@@ -73,7 +73,7 @@ fn isolated_the_user_can_force_the_cpu() {
 fn isolated_an_unknown_backend_is_refused() {
     isolated("auto::isolated_an_unknown_backend_is_refused", &[("CUGL_BACKEND", "vulkan")], || {
         let gl = Headless::new().unwrap();
-        assert_fails!(Auto::new(&gl), Error::InvalidArgument { .. }, "\"vulkan\"", "auto, staged or cpu");
+        assert_fails!(Auto::new(&gl), Error::Environment { .. }, "\"vulkan\"", "auto, staged or cpu");
         assert!(doubles(&Cpu::new(&gl).unwrap().into()));
     });
 }

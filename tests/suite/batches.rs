@@ -1,6 +1,7 @@
 //! Several resources in one hand-over.
 
-use cugl::{Backend, Error, Format, Loan, MapFlags, RawBuffer, ReadOnly, ReadWrite, WriteDiscard};
+use cugl::resource::Loan;
+use cugl::{Backend, Error, Format, MapFlags, RawBuffer, ReadOnly, ReadWrite, WriteDiscard};
 use glium::{Texture2d, buffer::Buffer};
 
 use crate::raw_gl;

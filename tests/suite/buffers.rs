@@ -1,6 +1,7 @@
 //! Sharing each of glium's buffers, drawing from them, and resizing.
 
-use cugl::{Backend, Error, Format, Kind, MapFlags, ReadOnly, ReadWrite, Resizable, WriteDiscard};
+use cugl::resource::{Kind, Resizable};
+use cugl::{Backend, Error, Format, MapFlags, ReadOnly, ReadWrite, WriteDiscard};
 use glium::buffer::{Buffer, BufferMode, BufferType};
 use glium::index::{DrawCommandsIndicesBuffer, DrawCommandsNoIndicesBuffer, PrimitiveType::Points};
 use glium::uniforms::{EmptyUniforms, UniformBuffer};
@@ -21,7 +22,7 @@ on_every_backend!(
     a_failed_resize_leaves_the_buffer_whole,
     a_refused_object_comes_back_and_sharing_goes_on,
     resources_describe_themselves,
-    a_prefix_is_all_that_is_sent,
+    what_is_declared_is_all_that_is_sent,
     nothing_is_fetched_that_gl_never_writes,
 );
 
@@ -90,11 +91,11 @@ fn large_buffers_arrive_whole(rig: &Rig<impl Backend>) {
         let first_wrong =
             |found: Vec<u32>, values: &[u32]| found.into_iter().zip(values.to_vec()).find(|(a, b)| a != b);
         let mut buffer = rig.device.buffer_from_slice(&values).unwrap();
-        let (id, mut mapped) = (buffer.id(), buffer.map(ReadWrite).unwrap());
+        let mut mapped = buffer.map(ReadWrite).unwrap();
         assert_eq!(first_wrong(mapped.view().to_vec().unwrap(), &values), None);
         values[..5_000_000].reverse();
         mapped.view().copy_from_slice(&values).unwrap();
-        mapped.wrote_prefix(id, 5_000_000).unwrap();
+        mapped.view().wrote(..5_000_000).unwrap();
         mapped.unmap().unwrap();
         assert_eq!(first_wrong(buffer.gl().read().unwrap(), &values), None);
     }
@@ -173,7 +174,7 @@ fn resizing_keeps_and_zeroes(rig: &Rig<impl Backend>) {
 
 fn a_failed_resize_leaves_the_buffer_whole(rig: &Rig<impl Backend>) {
     let mut buffer = rig.device.buffer_from_slice(&[1u32, 2]).unwrap();
-    assert_fails!(buffer.resize(usize::MAX), Error::Overflow { .. });
+    assert_fails!(buffer.resize(usize::MAX), Error::InvalidLayout { .. });
     assert_fails!(buffer.resize(1 << 29), Error::TooLarge { .. }, "2147483648");
     assert_fails!(rig.device.buffer_zeroed::<u8>(1 << 31), Error::TooLarge { .. });
     assert_eq!(buffer.map(ReadWrite).unwrap().view().to_vec().unwrap(), [1, 2]);
@@ -261,7 +262,7 @@ fn transform_feedback_reaches_the_backend(rig: &Rig<impl Backend>) {
     };
     let (fitting, target) = (program("position"), Texture2d::empty(&rig.gl, 1, 1).unwrap());
     let mut points = rig.device.share(VertexBuffer::<Vertex>::empty(&rig.gl, 2 + rig.padding).unwrap()).unwrap();
-    assert_fails!(points.transform_feedback(&program("other")), Error::InvalidArgument { .. }, "varyings");
+    assert_fails!(points.transform_feedback(&program("other")), Error::TypeMismatch { .. }, "varyings");
 
     std::mem::forget(points.map(ReadWrite).unwrap());
     let session = points.transform_feedback(&fitting).unwrap();
@@ -273,18 +274,12 @@ fn transform_feedback_reaches_the_backend(rig: &Rig<impl Backend>) {
     assert_eq!(found, [[0.0, 9.0], [1.0, 9.0]].map(|position| Vertex { position }));
 }
 
-fn a_prefix_is_all_that_is_sent(rig: &Rig<impl Backend>) {
-    let mut texture = rig.device.texture::<Texture2d>(Format::R8, (1, 1)).unwrap();
+fn what_is_declared_is_all_that_is_sent(rig: &Rig<impl Backend>) {
     let mut buffer = rig.device.buffer_from_slice(&[1u32; 4]).unwrap();
-    let mut stranger = rig.device.buffer_zeroed::<u32>(4).unwrap();
-    let (id, image, other) = (buffer.id(), texture.id(), stranger.id());
-    let _elsewhere = stranger.map(ReadWrite).unwrap();
-    let mut mapped = rig.device.map((texture.with(ReadOnly), buffer.with(ReadWrite))).unwrap();
-    mapped.view().1.fill(2).unwrap();
-    assert_fails!(mapped.wrote_prefix(image, 1), Error::InvalidArgument { .. });
-    assert_fails!(mapped.wrote_prefix(other, 1), Error::InvalidArgument { .. });
-    assert_fails!(mapped.wrote_prefix(id, 5), Error::OutOfBounds { .. }, "0..5", "0..4");
-    mapped.wrote_prefix(id, 3).unwrap();
+    let mut mapped = buffer.map(ReadWrite).unwrap();
+    mapped.view().fill(2).unwrap();
+    assert_fails!(mapped.view().wrote(..5), Error::OutOfBounds { .. }, "0..5", "0..4");
+    mapped.view().wrote(..3).unwrap();
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [2, 2, 2, if rig.copies { 1 } else { 2 }]);
 }

@@ -1,11 +1,14 @@
 //! Every format on every target and kind of storage, in both directions, and the refusal of the rest.
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
-use cugl::{Backend, Error, Format, ImageView, Kind, RawImage, ReadOnly, ReadWrite, Texel, WriteDiscard, half::f16};
+use cugl::half::f16;
+use cugl::resource::Kind;
+use cugl::view::Texel;
+use cugl::{Backend, Error, Format, ImageView, RawImage, ReadOnly, ReadWrite, WriteDiscard};
 use glium::texture::{self, MipmapsOption::NoMipmap, UncompressedFloatFormat as Float};
 use glium::{GlObject, framebuffer::RenderBuffer};
 
-use crate::raw_gl::{self, Picture};
+use crate::raw_gl::{self, Picture, TARGETS, noise};
 use crate::rig::Rig;
 
 on_every_backend!(
@@ -13,23 +16,6 @@ on_every_backend!(
     every_format_is_created_zeroed,
     what_cannot_work_is_refused
 );
-
-/// Each target with an odd size and its number of levels.
-pub const TARGETS: [(Kind, [u32; 3], u32); 7] = [
-    (Kind::Texture2d, [37, 5, 1], 6),
-    (Kind::Texture2d, [1, 1, 1], 1),
-    (Kind::Texture2dArray, [7, 9, 3], 2),
-    (Kind::Texture3d, [3, 11, 5], 4),
-    (Kind::Cubemap, [5, 5, 6], 3),
-    (Kind::Rectangle, [13, 3, 1], 1),
-    (Kind::Renderbuffer, [9, 7, 1], 1),
-];
-
-/// Random bytes. As floats they are normal, even after one is added to each, so OpenGL has no cause to change them.
-pub fn noise(rng: &mut fastrand::Rng, format: Format, len: usize) -> Vec<u8> {
-    let range = if format.to_string().ends_with('F') { 0x04..=0x70 } else { 0..=0xff };
-    (0..len).map(|_| rng.u8(range.clone())).collect()
-}
 
 fn round_trip<T: Texel>(rig: &Rig<impl Backend>, format: Format) {
     let mut rng = fastrand::Rng::with_seed(5);
@@ -107,7 +93,7 @@ fn every_format_is_created_zeroed<B: Backend>(rig: &Rig<B>) {
                         let picture = check(shared.info().name, shared.map(ReadWrite).unwrap().view());
                         assert!(picture.read(&rig.raw, 0).iter().all(|&byte| byte == 0), "{picture:?}");
                     }
-                    Err(error) => assert!(matches!(error, Error::InvalidArgument { .. }), "{error}"),
+                    Err(error) => assert!(matches!(error, Error::TypeMismatch { .. }), "{error}"),
                 }
             )+};
         }
@@ -153,7 +139,7 @@ fn what_cannot_work_is_refused(rig: &Rig<impl Backend>) {
     let multisampled = texture::Texture2dMultisample::empty(gl, 4, 4, 4).unwrap();
     assert_fails!(share(multisampled.get_id()), Error::UnsupportedFormat { .. }, "multisampled RGBA8");
     let line = texture::Texture1d::empty(gl, 4).unwrap();
-    assert_fails!(share(line.get_id()), Error::InvalidArgument { .. }, "use a 2D");
+    assert_fails!(share(line.get_id()), Error::UnsupportedImage { .. }, "use a 2D");
     // SAFETY: the context is current.
     let name = unsafe { glow::HasContext::create_texture(&rig.raw) }.unwrap().0.get();
     raw_gl::respecify(&rig.raw, name, glow::DEPTH_COMPONENT24, [4, 4]);

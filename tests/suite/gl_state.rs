@@ -5,7 +5,8 @@
 use std::ptr;
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
-use cugl::{Backend, Error, Format, Kind, RawBuffer, ReadOnly, ReadWrite, Twin};
+use cugl::resource::Kind;
+use cugl::{Backend, Error, Format, RawBuffer, ReadOnly, ReadWrite, Twin};
 use glow::*;
 
 use crate::contexts::Profile;
@@ -205,7 +206,7 @@ fn what_cannot_be_put_aside_is_left_running(rig: &Rig<impl Backend>) {
         during(&|| gl.begin_query(SAMPLES_PASSED, query), &|| gl.end_query(SAMPLES_PASSED));
         assert_eq!(gl.get_query_parameter_u32(query, QUERY_RESULT), 0);
         during(&|| call!(glBeginConditionalRender(query.0.get(), QUERY_WAIT)), &|| {
-            assert_fails!(samples.borrow_mut().map(ReadOnly), Error::InvalidArgument { .. }, "conditional rendering");
+            assert_fails!(samples.borrow_mut().map(ReadOnly), Error::UnsupportedImage { .. }, "conditional rendering");
             call!(glEndConditionalRender());
         });
 

@@ -12,7 +12,7 @@ fn blocks_are_made_counted_and_compared(rig: &Rig<impl Backend>) {
     assert_eq!(HostBlock::<f32>::counting(device, 3).unwrap(), vec![0.0, 1.0, 2.0]);
     assert_eq!(HostBlock::<u8>::counting(device, 258).unwrap()[255..], [255, 0, 1]);
     assert!(HostBlock::<u8>::zeroed(device, 0).unwrap().all_equal(1));
-    assert_fails!(HostBlock::<u32>::zeroed(device, usize::MAX / 2), Error::Overflow { .. });
+    assert_fails!(HostBlock::<u32>::zeroed(device, usize::MAX / 2), Error::InvalidLayout { .. });
 
     let mut block = HostBlock::filled(device, 4, 7i16).unwrap();
     assert_eq!(block.is_page_locked(), device.to_string() != "CPU");
@@ -27,7 +27,7 @@ fn blocks_are_made_counted_and_compared(rig: &Rig<impl Backend>) {
 fn a_mirror_moves_only_when_told(rig: &Rig<impl Backend>) {
     let mut buffer = rig.device.buffer_from_slice(&[1u32, 2]).unwrap();
     assert_fails!(buffer.upload(), Error::NoMirror { .. });
-    assert_fails!(buffer.attach_mirror(HostBlock::zeroed(&rig.device, 3).unwrap()), Error::LengthMismatch { .. });
+    assert_fails!(buffer.attach_mirror(HostBlock::zeroed(&rig.device, 3).unwrap()), Error::SizeMismatch { .. });
     buffer.attach_mirror(HostBlock::zeroed(&rig.device, 2).unwrap()).unwrap();
     assert_eq!(*buffer.mirror().unwrap(), [0, 0]);
     buffer.download().unwrap();

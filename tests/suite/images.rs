@@ -1,8 +1,7 @@
 //! glium's textures and renderbuffers: row order, levels, layers and resizing.
 
-use cugl::{
-    Backend, Error, Format, Kind, MapFlags, ReadOnly, ReadWrite, Region, Resizable, Shared, Texels, WriteDiscard,
-};
+use cugl::resource::{Kind, Resizable, Texels};
+use cugl::{Backend, Error, Format, MapFlags, ReadOnly, ReadWrite, Region, Shared, WriteDiscard};
 use glium::framebuffer::{RenderBuffer, SimpleFrameBuffer};
 use glium::texture::{Cubemap, MipmapsOption, Texture2dArray, Texture3d, UnsignedTexture2d};
 use glium::{Rect, Surface, Texture2d};
@@ -50,7 +49,7 @@ fn gliums_default_texture_is_shared_with_its_mipmaps(rig: &Rig<impl Backend>) {
 
 fn misuse_of_an_image_is_an_error(rig: &Rig<impl Backend>) {
     let device = &rig.device;
-    assert_fails!(device.texture::<Texture2d>(Format::R32Ui, (1, 1)), Error::InvalidArgument { .. }, "R32UI");
+    assert_fails!(device.texture::<Texture2d>(Format::R32Ui, (1, 1)), Error::TypeMismatch { .. }, "R32UI");
     assert_fails!(
         device.texture::<Texture2d>(Format::R8, (1, u32::MAX)),
         Error::TooLarge { .. },
@@ -61,9 +60,12 @@ fn misuse_of_an_image_is_an_error(rig: &Rig<impl Backend>) {
     let mut volume = device.texture_with_levels::<Texture3d>(Format::Rg32F, (2, 2, 2), 2).unwrap();
     assert_fails!(volume.resize((1 << 20, 1, 1)), Error::TooLarge { .. });
     let mut mapped = volume.map(MapFlags::None).unwrap();
-    assert_fails!(mapped.view().to_vec::<[u32; 2]>(), Error::TexelType { .. }, "RG32F", "`[f32; 2]`", "[u32; 2]");
-    assert_fails!(mapped.view().copy_from_slice(&[0f32; 16]), Error::TexelType { .. });
-    assert_fails!(mapped.view().copy_from_slice(&[[0f32; 2]; 7]), Error::LengthMismatch { expected: 8, found: 7, .. });
+    assert_fails!(mapped.view().to_vec::<[u32; 2]>(), Error::TypeMismatch { .. }, "RG32F", "`[f32; 2]`", "[u32; 2]");
+    assert_fails!(mapped.view().copy_from_slice(&[0f32; 16]), Error::TypeMismatch { .. });
+    assert_fails!(
+        mapped.view().copy_from_slice(&[[0f32; 2]; 7]),
+        Error::SizeMismatch { expected: [8, 1, 1], found: [7, 1, 1], .. }
+    );
     assert_fails!(mapped.view().level(2), Error::OutOfBounds { .. }, "levels");
     assert_fails!(mapped.view().layer(u32::MAX), Error::OutOfBounds { .. }, "layers");
     assert_fails!(mapped.view().layer(1).unwrap().level(1), Error::OutOfBounds { .. }, "layers");
@@ -93,8 +95,8 @@ fn images_copy_to_each_other(rig: &Rig<impl Backend>) {
 
     cube.copy_from_slice(&(0..24).collect::<Vec<u8>>()).unwrap();
     array.copy_from_image(&cube).unwrap();
-    assert_fails!(flat.copy_from_image(&array), Error::ExtentMismatch { .. });
-    assert_fails!(wider.copy_from_image(&flat), Error::InvalidArgument { .. }, "R16", "R8");
+    assert_fails!(flat.copy_from_image(&array), Error::SizeMismatch { .. });
+    assert_fails!(wider.copy_from_image(&flat), Error::TypeMismatch { .. }, "R16", "R8");
     flat.copy_from_image(&array.layer(4).unwrap()).unwrap();
     assert_eq!(flat.to_vec::<u8>().unwrap(), [16, 17, 18, 19]);
 }
@@ -192,13 +194,12 @@ fn a_resize_keeps_whether_writes_regenerate_mipmaps(rig: &Rig<impl Backend>) {
 }
 
 /// Only for a software renderer: were the check to break, this would make an object that can harm a GPU.
-#[cfg(not(feature = "cuda"))]
 #[test]
-fn an_image_of_4_gib_is_refused_before_it_is_made() {
+#[ignore = "needs OpenGL in software"]
+fn software_gl_an_image_of_4_gib_is_refused_before_it_is_made() {
     let Rig { device, gl, .. } = rig::cpu();
-    if !glium::backend::Facade::get_context(&gl).get_opengl_renderer_string().contains("llvmpipe") {
-        return;
-    }
+    let renderer = glium::backend::Facade::get_context(&gl).get_opengl_renderer_string();
+    assert!(renderer.contains("llvmpipe"), "this test must not run on {renderer}");
     assert_fails!(
         device.texture::<Texture2d>(Format::Rgba32F, (16384, 16384)),
         Error::TooLarge { asked: 0x1_0000_0000, .. }
@@ -213,7 +214,7 @@ fn cpu_images_are_slices() {
     let mut mapped = cube.map(ReadWrite).unwrap();
     let mut level = mapped.view().level(1).unwrap();
     level.fill_with(|[x, y, z]| (x + 10 * y + 100 * z) as u16).unwrap();
-    assert_fails!(level.as_slice::<u32>(), Error::TexelType { .. });
+    assert_fails!(level.as_slice::<u32>(), Error::TypeMismatch { .. });
     let mut face = level.layer(5).unwrap();
     face.as_mut_slice::<u16>().unwrap()[0] = 1;
     assert_eq!(face.to_vec::<u16>().unwrap(), [1, 501, 510, 511]);

@@ -3,7 +3,8 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 use bytemuck::cast_slice;
-use cugl::{Backend, Error, Format, Kind, RawImage, ReadOnly, ReadWrite, Twin, WriteDiscard};
+use cugl::resource::Kind;
+use cugl::{Backend, Error, Format, RawImage, ReadOnly, ReadWrite, Twin, WriteDiscard};
 use glow::*;
 
 use crate::raw_gl::Picture;
@@ -36,11 +37,11 @@ fn an_incomplete_cube_map_is_refused_by_face(rig: &Rig<impl Backend>) {
     let cube = Picture::mutable(gl, BYTES, Kind::Cubemap, Format::Rgba8, [4, 4, 6], 0);
     assert_fails!(device.share(cube.raw()), Error::NoStorage { .. });
     (1..5).for_each(|face| cube.specify(gl, BYTES, 0, face, [4, 4, 1]));
-    assert_fails!(device.share(cube.raw()), Error::InvalidArgument { .. }, "face +X", "no storage");
+    assert_fails!(device.share(cube.raw()), Error::UnsupportedImage { .. }, "face +X", "no storage");
     cube.specify(gl, BYTES, 0, 0, [4, 4, 1]);
-    assert_fails!(device.share(Twin(cube.raw())), Error::InvalidArgument { .. }, "face -Z", "no storage");
+    assert_fails!(device.share(Twin(cube.raw())), Error::UnsupportedImage { .. }, "face -Z", "no storage");
     cube.specify(gl, BYTES, 0, 5, [2, 2, 1]);
-    assert_fails!(device.share(cube.raw()), Error::InvalidArgument { .. }, "face -Z", "differs");
+    assert_fails!(device.share(cube.raw()), Error::UnsupportedImage { .. }, "face -Z", "differs");
 
     cube.specify(gl, BYTES, 0, 5, [4, 4, 1]);
     cube.specify(gl, BYTES, 1, 0, [2, 2, 1]);
@@ -54,12 +55,7 @@ fn a_view_reaches_its_own_layer(rig: &Rig<impl Backend>) {
     let view = unsafe { gl.create_texture() }.unwrap().0.get();
     unsafe { call!(glTextureView(view, TEXTURE_2D, array.name, R8, 0u32, 1u32, 2u32, 1u32)) };
     if !rig.copies {
-        assert_fails!(
-            rig.device.share(unsafe { RawImage::texture(view) }),
-            Error::InvalidArgument { .. },
-            "view",
-            "Twin("
-        );
+        assert_fails!(rig.device.share(unsafe { RawImage::texture(view) }), Error::NeedsTwin { .. }, "view", "Twin(");
     }
     let mut shared = rig.device.share(Twin(unsafe { RawImage::texture(view) })).unwrap();
     let mut mapped = shared.map(ReadWrite).unwrap();
@@ -111,7 +107,7 @@ fn other_targets_are_refused_with_a_way(rig: &Rig<impl Backend>) {
         [(TEXTURE_1D_ARRAY, "use a 2D"), (TEXTURE_BUFFER, "the buffer"), (TEXTURE_CUBE_MAP_ARRAY, "2D array view")]
     {
         let name = unsafe { gl.create_named_texture(target) }.unwrap().0.get();
-        assert_fails!(rig.device.share(unsafe { RawImage::texture(name) }), Error::InvalidArgument { .. }, way);
+        assert_fails!(rig.device.share(unsafe { RawImage::texture(name) }), Error::UnsupportedImage { .. }, way);
         assert_eq!(unsafe { gl.get_error() }, NO_ERROR);
     }
 

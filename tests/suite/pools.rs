@@ -98,7 +98,7 @@ fn mistakes_lose_nothing(rig: &Rig<impl Backend>) {
     }
     // These are refused from their sizes, before anything is allocated.
     assert_fails!(pool.resize(id, 1 << 29), Error::TooLarge { .. });
-    assert_fails!(pool.resize(id, usize::MAX), Error::Overflow { .. });
+    assert_fails!(pool.resize(id, usize::MAX), Error::InvalidLayout { .. });
 
     assert_fails!(
         pool.map(ReadWrite).unwrap().view().get_disjoint_mut([id, id]),

@@ -3,13 +3,15 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
-use cugl::{Backend, Format, ImageView, Kind, MapFlags, Shareable, Shared, Texel, Texels, Twin, half::f16};
+use cugl::half::f16;
+use cugl::resource::{Kind, Shareable, Texels};
+use cugl::view::Texel;
+use cugl::{Backend, Format, ImageView, MapFlags, Shared, Twin};
 use fastrand::Rng;
 use glow::*;
 
 use crate::contexts::Profile;
-use crate::formats::noise;
-use crate::raw_gl::{self, Picture};
+use crate::raw_gl::{self, Picture, noise};
 use crate::rig::Rig;
 
 on_every_backend!(right_bytes_or_a_refusal);

@@ -1,7 +1,8 @@
 //! Backends without glium, on names that somebody else owns.
 
+use cugl::resource::Kind;
 use cugl::{
-    Backend, Error, Format, Headless, Kind, RawBuffer, RawContext, RawImage, ReadOnly, ReadWrite, Shared, WriteDiscard,
+    Backend, Error, Format, Headless, RawBuffer, RawContext, RawImage, ReadOnly, ReadWrite, Shared, WriteDiscard,
 };
 use glow::HasContext;
 
@@ -37,7 +38,8 @@ fn each_bad_name_has_its_own_error(rig: &Rig<impl Backend>) {
     assert_fails!(share_buffer(device, name), Error::NoStorage { kind: Kind::Buffer, .. });
     raw_gl::buffer_data(gl, name, &[1, 2, 3]);
     // SAFETY: it is never mapped.
-    assert_fails!(device.share(unsafe { RawBuffer::<u64>::new(name) }), Error::Reinterpret { bytes: 12, size: 8, .. });
+    let words = unsafe { RawBuffer::<u64>::new(name) };
+    assert_fails!(device.share(words), Error::InvalidLayout { .. }, "12 bytes", "size 8");
     let mut shared = share_buffer(device, name).unwrap();
     assert_fails!(share_buffer(device, name), Error::AlreadyShared { .. });
     shared.unregister().unwrap();

@@ -92,7 +92,7 @@ fn image_copies_agree_with_the_loop(rig: &Rig<impl Backend>) {
             let (Some(written), Some(read)) =
                 (naive_copy(&picture, inside, &linear, region), naive_copy(&linear, region, &picture, inside))
             else {
-                assert_fails!(image.copy_region_from(at, &view, region), Error::RegionOutOfBounds { .. });
+                assert_fails!(image.copy_region_from(at, &view, region), Error::OutOfBounds { .. });
                 continue;
             };
             let context = format!("{image:?} {origin:?} {region:?}");
@@ -120,12 +120,12 @@ fn bad_regions_are_refused(rig: &Rig<impl Backend>) {
     let (mut view, square) = (mapped.view(), Region::new([0; 3], [2, 2, 1]));
     assert_fails!(
         view.copy_region_from_slice(square, &[1; 8], Region::new([0; 3], [4, 1, 1])),
-        Error::ExtentMismatch { .. }
+        Error::SizeMismatch { .. }
     );
-    assert_fails!(view.copy_region_from_slice(square.with_pitches(1, 0), &[1; 8], square), Error::Pitch { .. });
+    assert_fails!(view.copy_region_from_slice(square.with_pitches(1, 0), &[1; 8], square), Error::InvalidLayout { .. });
     assert_fails!(
         view.copy_region_from_slice(square.with_pitches(usize::MAX, 0), &[1; 8], square),
-        Error::Overflow { .. }
+        Error::InvalidLayout { .. }
     );
 
     // A pitch that is never stepped over may be of any size.

@@ -33,16 +33,13 @@ fn a_headless_context_finds_functions_without_becoming_current() {
     assert!(finds() && current() == 0);
 }
 
-#[cfg(not(feature = "cuda"))]
 #[test]
-fn without_cuda_the_report_tries_the_cpu_and_says_so() {
+fn a_report_describes_the_context_and_says_why_it_is_on_the_cpu() {
     let gl = Headless::new().unwrap();
-    let report = cugl::Report::new(&gl).unwrap();
+    let report = cugl::Report::of(&cugl::Cpu::new(&gl).unwrap().into()).unwrap();
     assert_eq!(report.gl_renderer, glium::backend::Facade::get_context(&gl).get_opengl_renderer_string());
     assert_eq!(report.round_trip.as_deref().unwrap(), "CPU");
     let text = report.to_string();
-    assert!(
-        [&report.gl_vendor, &report.gl_version, "passed", "--features cuda"].iter().all(|part| text.contains(part)),
-        "{text}"
-    );
+    let parts = [&report.gl_vendor, &report.gl_version, "passed", "the program chose the CPU"];
+    assert!(parts.iter().all(|part| text.contains(part)), "{text}");
 }

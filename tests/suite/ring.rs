@@ -2,7 +2,8 @@
 
 use std::{thread, time::Duration};
 
-use cugl::{Backend, Error, Format, FrameRing, Producer, ReadWrite, Ring, Shared, double_exponent};
+use cugl::ring::Producer;
+use cugl::{Backend, Error, Format, ReadWrite, Ring, Shared, double_exponent};
 use glium::{buffer::Buffer, texture::Cubemap};
 
 use crate::raw_gl::Picture;
@@ -28,7 +29,7 @@ fn buffers<B: Backend>(device: &B, count: usize, len: usize) -> Vec<Shared<Buffe
 }
 
 /// Publishes a frame that is `step` throughout, written in halves so that it could tear.
-fn publish(producer: &mut Producer<[u32], impl Backend, u32>, step: u32) -> cugl::Result<()> {
+fn publish(producer: &mut Producer<[u32], u32, impl Backend>, step: u32) -> cugl::Result<()> {
     let mut slot = producer.begin()?;
     let view = slot.view();
     let half = view.len().div_ceil(2).max(1);
@@ -118,7 +119,7 @@ fn images_travel_whole(rig: &Rig<impl Backend>) {
         for (cube, &step) in ring.take().unwrap() {
             let picture = Picture {
                 name: glium::GlObject::get_id(cube),
-                kind: cugl::Kind::Cubemap,
+                kind: cugl::resource::Kind::Cubemap,
                 format: Format::R8,
                 size: [3, 3, 6],
             };
@@ -175,7 +176,7 @@ fn the_ring_may_go_first(rig: &Rig<impl Backend>) {
 }
 
 fn a_ring_needs_resources_that_are_alike<B: Backend>(rig: &Rig<B>) {
-    let (device, ring) = (&rig.device, Ring::<_, B, ()>::in_order);
+    let (device, ring) = (&rig.device, Ring::<_, (), B>::in_order);
     assert_fails!(ring(Vec::new()), Error::InvalidArgument { .. });
     let first = || device.buffer_zeroed::<u32>(1).unwrap();
     assert_fails!(
@@ -195,8 +196,8 @@ fn a_ring_needs_resources_that_are_alike<B: Backend>(rig: &Rig<B>) {
 fn several_resources_arrive_together(rig: &Rig<impl Backend>) {
     let plane = |width| rig.device.texture::<glium::Texture2d>(Format::R8, (width, 1)).unwrap();
     let frame = |len| (plane(4), plane(2), rig.device.buffer_zeroed::<u32>(len).unwrap());
-    assert_fails!(FrameRing::<_, _>::in_order(vec![frame(1), frame(2)]), Error::InvalidArgument { .. }, "alike");
-    let (mut producer, mut ring) = FrameRing::in_order(vec![frame(1), frame(1)]).unwrap();
+    assert_fails!(Ring::<_, (), _>::in_order(vec![frame(1), frame(2)]), Error::InvalidArgument { .. }, "alike");
+    let (mut producer, mut ring) = Ring::in_order(vec![frame(1), frame(1)]).unwrap();
     let decoder = thread::spawn(move || {
         (0..50u8).try_for_each(|step| {
             let mut slot = producer.begin()?;
@@ -209,8 +210,8 @@ fn several_resources_arrive_together(rig: &Rig<impl Backend>) {
     let mut seen = 0;
     while ring.wait(2, LONG).unwrap() > 0 {
         for ((luma, chroma, last), &step) in ring.take().unwrap() {
-            let texels = [luma, chroma].map(|plane| plane.gl().read::<glium::texture::RawImage2d<u8>>().data[0]);
-            assert_eq!((step, texels, last.gl().read().unwrap()), (seen, [seen, seen + 1], vec![seen.into()]));
+            let texels = [luma, chroma].map(|plane| plane.read::<glium::texture::RawImage2d<u8>>().data[0]);
+            assert_eq!((step, texels, last.read().unwrap()), (seen, [seen, seen + 1], vec![seen.into()]));
             seen += 1;
         }
     }

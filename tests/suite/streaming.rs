@@ -1,9 +1,9 @@
 //! Hand-overs of only what changed, and copies that do not wait.
 
-use cugl::{Backend, Error, Format, Kind, MapFlags, ReadOnly, ReadWrite, Twin};
+use cugl::resource::Kind;
+use cugl::{Backend, Error, Format, MapFlags, ReadOnly, ReadWrite, Twin};
 
-use crate::formats::TARGETS;
-use crate::raw_gl::Picture;
+use crate::raw_gl::{Picture, TARGETS};
 use crate::rig::Rig;
 
 on_every_backend!(only_declared_ranges_are_copied, only_declared_boxes_are_copied, queued_copies_outlive_everything);
@@ -89,8 +89,8 @@ fn queued_copies_outlive_everything(rig: &Rig<impl Backend>) {
     let mut texture = device.share(cube.raw()).unwrap();
     let mut mapped = device.map((buffer.with(ReadWrite), texture.with(ReadWrite))).unwrap();
     let (mut view, mut image) = mapped.view();
-    assert_fails!(view.queue_write(&[1]), Error::LengthMismatch { .. });
-    assert_fails!(image.queue_read::<f32>([0; 3], [1; 3]), Error::TexelType { .. });
+    assert_fails!(view.queue_write(&[1]), Error::SizeMismatch { .. });
+    assert_fails!(image.queue_read::<f32>([0; 3], [1; 3]), Error::TypeMismatch { .. });
     assert_fails!(image.queue_read::<u8>([0; 3], [u32::MAX; 3]), Error::OutOfBounds { .. });
 
     // Each handle's memory is free for the next copy as soon as it is dropped, but for the copy that is still queued.

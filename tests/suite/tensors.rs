@@ -91,7 +91,7 @@ fn shapes_and_strides_become_layouts(rig: &Rig<impl Backend>) {
 
     let tensor = framework.lend(device, &[3], &[-1], |tensor| tensor.byte_offset = 8).unwrap();
     assert_eq!(tensor.view::<u16>().unwrap().to_vec().unwrap(), [2, 3, 4]);
-    assert_fails!(tensor.view::<i16>(), Error::InvalidArgument { .. }, "`u16`, not `i16`");
+    assert_fails!(tensor.view::<i16>(), Error::TypeMismatch { .. }, "`u16`, not `i16`");
     device.synchronize().unwrap();
     assert_eq!(framework.lent(), 1);
     drop(tensor);
@@ -105,17 +105,17 @@ fn what_is_no_picture_is_refused_and_given_back(rig: &Rig<impl Backend>) {
     let changed = |change: fn(&mut DLTensor)| framework.lend(device, &[2, 2], &[], change);
     assert_fails!(
         changed(|tensor| tensor.device.device_type = DLDeviceType::VULKAN),
-        Error::InvalidArgument { .. },
+        Error::UnsupportedTensor { .. },
         "type 7"
     );
     let elsewhere = changed(|tensor| tensor.device = DLDevice { device_type: DLDeviceType::CUDA, device_id: 99 });
-    assert_fails!(elsewhere, Error::InvalidArgument { .. }, "CUDA device 99");
-    assert_fails!(changed(|tensor| tensor.dtype.bits = 64), Error::InvalidArgument { .. }, "uint64");
-    assert_fails!(changed(|tensor| tensor.byte_offset = 1), Error::InvalidArgument { .. }, "unusable");
-    assert_fails!(changed(|tensor| tensor.data = ptr::null_mut()), Error::InvalidArgument { .. }, "unusable");
-    assert_fails!(framework.lend(device, &[5, 1, 5], &[], |_| ()), Error::InvalidArgument { .. }, "[5, 1, 5]");
-    assert_fails!(framework.lend(device, &[9, 3], &[i64::MAX / 2, 1], |_| ()), Error::Overflow { .. });
-    assert_fails!(unsafe { Tensor::from_dlpack(device, ptr::null_mut()) }, Error::InvalidArgument { .. }, "unusable");
+    assert_fails!(elsewhere, Error::UnsupportedTensor { .. }, "CUDA device 99");
+    assert_fails!(changed(|tensor| tensor.dtype.bits = 64), Error::UnsupportedTensor { .. }, "uint64");
+    assert_fails!(changed(|tensor| tensor.byte_offset = 1), Error::UnsupportedTensor { .. }, "unusable");
+    assert_fails!(changed(|tensor| tensor.data = ptr::null_mut()), Error::UnsupportedTensor { .. }, "unusable");
+    assert_fails!(framework.lend(device, &[5, 1, 5], &[], |_| ()), Error::UnsupportedTensor { .. }, "[5, 1, 5]");
+    assert_fails!(framework.lend(device, &[9, 3], &[i64::MAX / 2, 1], |_| ()), Error::InvalidLayout { .. });
+    assert_fails!(unsafe { Tensor::from_dlpack(device, ptr::null_mut()) }, Error::UnsupportedTensor { .. }, "unusable");
     assert_eq!(framework.lent(), 0);
 }
 

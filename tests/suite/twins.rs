@@ -1,7 +1,10 @@
 //! What CUDA cannot share, through a twin.
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
-use cugl::{Backend, Error, Format, Kind, RawImage, ReadOnly, ReadWrite, Ring, Texel, Twin, WriteDiscard, half::f16};
+use cugl::half::f16;
+use cugl::resource::Kind;
+use cugl::view::Texel;
+use cugl::{Backend, Error, Format, RawImage, ReadOnly, ReadWrite, Ring, Twin, WriteDiscard};
 use glium::framebuffer::{DepthRenderBuffer, DepthStencilRenderBuffer, RenderBuffer, SimpleFrameBuffer};
 use glium::index::{NoIndices, PrimitiveType};
 use glium::texture::{
@@ -160,7 +163,7 @@ fn samples_are_resolved_and_never_written(rig: &Rig<impl Backend>) {
             assert!(matches!(texels[..], [[255, 255, 255, 255], [127..=128, _, _, 255], [0, 0, 0, 255]]), "{texels:?}");
             assert!(near(vec![depths[0], depths[2]], &[0.5, 1.0]), "{depths:?}");
             drop(mapped);
-            assert_fails!(color.map(ReadWrite), Error::InvalidArgument { .. }, "multisampled", "ReadOnly");
+            assert_fails!(color.map(ReadWrite), Error::UnsupportedImage { .. }, "multisampled", "ReadOnly");
             color.resize((4, 1)).unwrap();
             let resized = color.map(ReadOnly).unwrap().view().to_vec::<[u8; 4]>().unwrap();
             assert_eq!((&resized[..3], &resized[3][..3]), (&texels[..], &[0; 3][..]));
@@ -207,7 +210,7 @@ fn a_compressed_texture_is_read_and_never_written(rig: &Rig<impl Backend>) {
     let texture = texture::CompressedTexture2d::with_compressed_data(&rig.gl, &block, 4, 4, format, no_mipmap).unwrap();
     let mut shared = rig.device.share(Twin(texture)).unwrap();
     assert_eq!(shared.map(ReadOnly).unwrap().view().to_vec::<u8>().unwrap(), [200; 16]);
-    assert_fails!(shared.map(WriteDiscard), Error::InvalidArgument { .. }, "COMPRESSED_RED_RGTC1", "ReadOnly");
+    assert_fails!(shared.map(WriteDiscard), Error::UnsupportedImage { .. }, "COMPRESSED_RED_RGTC1", "ReadOnly");
 }
 
 fn only_what_the_flags_require_is_copied(rig: &Rig<impl Backend>) {

@@ -1,6 +1,6 @@
 //! What can be done with the view of a buffer.
 
-use cugl::{Backend, Error, MapFlags, Native, ReadOnly, ReadWrite, WriteDiscard, double_exponent};
+use cugl::{Backend, Error, MapFlags, ReadOnly, ReadWrite, WriteDiscard, double_exponent};
 
 use crate::rig::{self, Rig};
 
@@ -71,8 +71,8 @@ fn parts_of_a_view_are_disjoint_and_checked(rig: &Rig<impl Backend>) {
     }
     let (mut head, tail) = mapped.view().split_at(2).unwrap();
     head.copy_from(&tail.slice(3..=4).unwrap()).unwrap();
-    assert_fails!(head.copy_from_slice(&[0; 3]), Error::LengthMismatch { expected: 2, found: 3, .. });
-    assert_fails!(head.copy_to_slice(&mut []), Error::LengthMismatch { .. });
+    assert_fails!(head.copy_from_slice(&[0; 3]), Error::SizeMismatch { expected: [2, 1, 1], found: [3, 1, 1], .. });
+    assert_fails!(head.copy_to_slice(&mut []), Error::SizeMismatch { .. });
 
     assert_eq!(mapped.view().chunks(usize::MAX).unwrap().map(|chunk| chunk.len()).collect::<Vec<_>>(), [7]);
     assert!(mapped.view().slice(7..).unwrap().is_empty());
@@ -90,10 +90,12 @@ fn reinterpreting_checks_size_and_alignment(rig: &Rig<impl Backend>) {
     let mut mapped = buffer.map(ReadOnly).unwrap();
     assert_eq!(mapped.view().slice(..8).unwrap().reinterpret::<u32>().unwrap().to_vec().unwrap(), [1, 2]);
     assert_eq!(mapped.view().reinterpret::<[u8; 3]>().unwrap().len(), 3);
-    assert_fails!(mapped.view().reinterpret::<u32>(), Error::Reinterpret { bytes: 9, size: 4, .. });
+    assert_fails!(mapped.view().reinterpret::<u32>(), Error::InvalidLayout { .. }, "9 bytes", "size 4");
     assert_fails!(
         mapped.view().slice(1..).unwrap().reinterpret::<u32>(),
-        Error::Reinterpret { offset: 1, align: 4, .. }
+        Error::InvalidLayout { .. },
+        "offset 1",
+        "alignment 4"
     );
 }
 
@@ -104,8 +106,11 @@ fn shapes_must_match(rig: &Rig<impl Backend>) {
     let cube = mapped.view().with_shape([2, 3, 4]).unwrap();
     assert_eq!((cube.shape(), cube.len()), ([2, 3, 4], 24));
     assert_eq!(cube.slice(4..).unwrap().shape(), [20, 1, 1]);
-    assert_fails!(mapped.view().with_shape([5, 5]), Error::LengthMismatch { expected: 24, found: 25, .. });
-    assert_fails!(mapped.view().with_shape([(1 << 63) + 12, 2]), Error::Overflow { .. });
+    assert_fails!(
+        mapped.view().with_shape([5, 5]),
+        Error::SizeMismatch { expected: [24, 1, 1], found: [25, 1, 1], .. }
+    );
+    assert_fails!(mapped.view().with_shape([(1 << 63) + 12, 2]), Error::InvalidLayout { .. });
 }
 
 fn any_element_fills_at_any_offset(rig: &Rig<impl Backend>) {
@@ -147,7 +152,7 @@ fn cpu_views_are_slices_under_the_same_rules() {
     let device = rig::cpu().device;
     let mut buffer = device.buffer_zeroed::<u32>(3).unwrap();
     let mut mapped = buffer.map(WriteDiscard).unwrap();
-    let Native::Cpu(mut view) = mapped.view().native() else { panic!("not on the CPU") };
+    let cugl::Natives::Cpu(mut view) = cugl::native(mapped.view()).unwrap() else { panic!("not on the CPU") };
     view.fill_with(|index| index as u32).unwrap();
     drop(mapped);
     buffer.map(ReadWrite).unwrap().view().as_mut_slice().unwrap().reverse();

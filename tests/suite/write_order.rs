@@ -83,7 +83,7 @@ fn a_buffers_writes_land_in_order(rig: &Rig<impl Backend>) {
         let (mut shared, mut values) = (rig.device.buffer_zeroed::<u32>(len).unwrap(), vec![0; len]);
         for round in 0..60 {
             for stamp in 3 * round + 1..=3 * round + 3 {
-                let (id, count) = (shared.id(), if rng.bool() { 1 } else { len });
+                let count = if rng.bool() { 1 } else { len };
                 values[..count].fill(stamp);
                 if rng.bool() {
                     shared.gl().slice(..count).unwrap().write(&values[..count]);
@@ -92,7 +92,7 @@ fn a_buffers_writes_land_in_order(rig: &Rig<impl Backend>) {
                 } else {
                     let mut mapped = shared.map(ReadWrite).unwrap();
                     mapped.view().slice(..count).unwrap().fill(stamp).unwrap();
-                    mapped.wrote_prefix(id, count).unwrap();
+                    mapped.view().wrote(..count).unwrap();
                 }
             }
             expect(rig, &mut shared, &values, round as usize, &format!("{len} words, round {round}"));

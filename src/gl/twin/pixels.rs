@@ -69,10 +69,13 @@ impl TwinTexture {
         })? {
             return Ok(());
         }
-        Err(Error::invalid(
-            format!("OpenGL cannot resolve the samples of {} {} with a blit", original.shape.kind, original.name),
-            "end conditional rendering and window rectangles first, and share a whole texture rather than a view",
-        ))
+        Err(Error::UnsupportedImage {
+            problem: format!(
+                "OpenGL cannot resolve the samples of {} {} with a blit",
+                original.shape.kind, original.name
+            ),
+            remedy: "end conditional rendering and window rectangles first, and share a whole texture rather than a view",
+        })
     }
 
     pub(super) fn send_pixels(&self, gl: Current<'_>) -> Result<()> {

@@ -1,4 +1,5 @@
-use cugl::{Cuda, Producer, ReadWrite, Ring, Shared, View};
+use cugl::ring::Producer;
+use cugl::{Cuda, ReadWrite, Ring, Shared, View};
 use glium::buffer::Buffer;
 
 // Stands for `thread::spawn`, whose diagnostic lists private fields and depends on whether std's source is installed.
@@ -26,7 +27,7 @@ fn mapping(mut buffer: Shared<Buffer<[f32]>, Cuda>) {
     send(buffer.map(ReadWrite).unwrap());
 }
 
-fn ring(ring: Ring<Buffer<[f32]>, Cuda>, only_this_end_may_go: Producer<[f32], Cuda>) {
+fn ring(ring: Ring<Buffer<[f32]>, (), Cuda>, only_this_end_may_go: Producer<[f32], (), Cuda>) {
     send(only_this_end_may_go);
     send(ring);
 }

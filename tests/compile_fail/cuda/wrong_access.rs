@@ -1,4 +1,6 @@
-use cugl::{Cuda, ImageView, ReadOnly, Sampling, View, WriteDiscard, cust::memory::DeviceBuffer};
+use cugl::cust::memory::DeviceBuffer;
+use cugl::kernel::Sampling;
+use cugl::{Cuda, ImageView, ReadOnly, View, WriteDiscard};
 
 fn write(mut view: View<'_, f32, ReadOnly, Cuda>, mut image: ImageView<'_, ReadOnly, Cuda>, other: DeviceBuffer<f32>) {
     let _ = view.as_mut_ptr();

@@ -33,14 +33,14 @@ fn a_view_is_checked_before_the_launch(rig: &Rig<Cuda>) {
         let mut mapped = buffer.map(flags).unwrap();
         unsafe { kernels.swap_ends(1, &mut mapped.view().slice(start..start + 4)?.reinterpret()?, 1) }
     };
-    assert_fails!(swap(MapFlags::None, 1), Error::InvalidArgument { .. }, "`vectors`", "4 bytes past", "the 16");
+    assert_fails!(swap(MapFlags::None, 1), Error::InvalidLayout { .. }, "`vectors`", "4 bytes past", "the 16");
     assert_fails!(swap(MapFlags::ReadOnly, 0), Error::Access { verb: "written", .. });
     swap(MapFlags::None, 4).unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [0.0, 1.0, 2.0, 3.0, 7.0, 5.0, 6.0, 4.0]);
 
     let (mut ours, other, cpu) = (rig.device.array::<f32>(1).unwrap(), (rig.open)(&rig.gl), Cpu::new(&rig.gl).unwrap());
     let (mut theirs, mut on_host) = (other.array::<f32>(1).unwrap(), cpu.array::<f32>(1).unwrap());
-    let (mut producer, _ring) = Ring::<_, _>::newest(buffer).unwrap();
+    let (mut producer, _ring) = Ring::<_, (), _>::newest(buffer).unwrap();
     let mut slot = producer.begin().unwrap();
     unsafe {
         assert_fails!(kernels.weigh(1, &mut theirs.view()), Error::DifferentBackends { .. });
@@ -146,7 +146,7 @@ fn variables_keep_their_order_with_launches_on_a_slot() {
             assert_eq!(kernels.launches()?.to_vec()?, [71]);
         }
         let refused = cugl::Recording::new(slot.view(), |_| kernels.launches()?.fill(1));
-        assert_fails!(refused, Error::InvalidArgument { .. }, "none of the recording's views");
+        assert_fails!(refused, Error::NotRecordable { .. }, "none of the recording's views");
         slot.publish(())
     };
     std::thread::spawn(produce).join().unwrap().unwrap();

@@ -263,8 +263,8 @@ fn on_the_cpu_kernels_are_checked_and_cannot_be_used() {
     assert_fails!(Typed::load(&device, CHECKED), Error::NotInPtx { .. });
     let (mut kernels, mut array) = (typed(&device), device.array::<u32>(1).unwrap());
     let launched = unsafe { kernels.add_to_slice(1, &mut array.view(), 1) };
-    assert_fails!(launched, Error::InvalidArgument { .. }, "`add_to_slice`", "CPU");
-    assert_fails!(kernels.weights(), Error::InvalidArgument { .. }, "CPU");
-    assert_fails!(Recording::new(array.view(), |mut view| view.fill(1)), Error::InvalidArgument { .. }, "CPU");
+    assert_fails!(launched, Error::NeedsGpu { .. }, "`add_to_slice`", "CPU");
+    assert_fails!(kernels.weights(), Error::NeedsGpu { .. }, "CPU");
+    assert_fails!(Recording::new(array.view(), |mut view| view.fill(1)), Error::NeedsGpu { .. }, "CPU");
     assert_eq!(array.view().to_vec().unwrap(), [0]);
 }

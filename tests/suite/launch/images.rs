@@ -1,6 +1,8 @@
 //! Typed surfaces and textures.
 
-use cugl::{Addressing, Backend, Cuda, Error, Filter, Format, ReadOnly, ReadWrite, Sampling, half::f16};
+use cugl::half::f16;
+use cugl::kernel::{Addressing, Filter, Sampling};
+use cugl::{Backend, Cuda, Error, Format, ReadOnly, ReadWrite};
 use glium::texture::{Cubemap, SrgbTexture2d, Texture2d, Texture2dArray, Texture3d};
 
 use super::typed;
@@ -31,10 +33,10 @@ fn surfaces_count_in_texels(rig: &Rig<Cuda>) {
             kernels.number_slices(volume.size(), &mut volume).unwrap();
         }
         kernels.widen([2, 1], &halves, &mut floats).unwrap();
-        assert_fails!(kernels.number(1, &mut volume), Error::InvalidArgument { .. }, "3D texture", "`Volume`");
+        assert_fails!(kernels.number(1, &mut volume), Error::TypeMismatch { .. }, "3D texture", "`Volume`");
         assert_fails!(
             kernels.number(1, &mut halves),
-            Error::InvalidArgument { .. },
+            Error::TypeMismatch { .. },
             "Surface<[u8; 4]>",
             "RG16F",
             "[f16; 2]"
@@ -72,13 +74,13 @@ fn textures_read_floats_or_raw_and_refuse_the_other(rig: &Rig<Cuda>) {
     assert_eq!(sample(Sampling::new().filter(Filter::Linear), 1.0).unwrap(), 60.0);
     // The coordinates still count texels.
     assert_eq!(sample(Sampling::new().normalized(true).addressing(Addressing::Wrap), 3.5).unwrap(), 100.0);
-    assert_fails!(sample(raw, 0.5), Error::InvalidArgument { .. }, "Texture<[f32; 4]>", "without `raw`");
+    assert_fails!(sample(raw, 0.5), Error::TypeMismatch { .. }, "Texture<[f32; 4]>", "without `raw`");
 
     let (at, mut seen) = ([0.5, 0.5, 1.5, 0.0], bytes.view().chunks(1).unwrap().collect::<Vec<_>>());
     unsafe {
         assert_fails!(
             kernels.look_up_raw(1, &flat, at, &mut seen[0]),
-            Error::InvalidArgument { .. },
+            Error::TypeMismatch { .. },
             "RGBA8",
             "raw(true)"
         );

@@ -26,7 +26,7 @@ __global__ void stamp(cugl::Slice<unsigned> words, long long cycles) {
 fn edit(device: &impl Backend, mut stamps: impl FnMut(&Stamp)) {
     let folder = tempfile::tempdir().unwrap();
     let (path, header) = (folder.path().join("stamp.cu"), folder.path().join("value.h"));
-    assert_fails!(Live::<Stamp>::open(device, &path), Error::InvalidArgument { .. }, "stamp.cu cannot be read");
+    assert_fails!(Live::<Stamp>::open(device, &path), Error::Io { .. }, "stamp.cu cannot be read");
     fs::write(&path, SOURCE).and(fs::write(&header, "#pragma once\n#include \"./value.h\"\n#define VALUE 1")).unwrap();
     let mut live = Live::<Stamp>::open(device, &path).unwrap();
     assert!(!live.reload().unwrap());
@@ -42,7 +42,7 @@ fn edit(device: &impl Backend, mut stamps: impl FnMut(&Stamp)) {
     fs::write(&path, SOURCE.replace("long long cycles", "float cycles")).unwrap();
     assert_fails!(live.reload(), Error::KernelMismatch { .. }, "`cycles`", "`float`", "line 4");
     fs::remove_file(&path).unwrap();
-    assert_fails!(live.reload(), Error::InvalidArgument { .. }, "cannot be read");
+    assert_fails!(live.reload(), Error::Io { .. }, "cannot be read");
     stamps(&live);
 
     fs::write(&path, SOURCE.replace("VALUE", "VALUE + 1")).unwrap();
@@ -82,7 +82,7 @@ fn isolated_a_missing_nvrtc_has_a_remedy() {
     isolated("launch::live::isolated_a_missing_nvrtc_has_a_remedy", &[("CUGL_NVRTC", "absent/nvrtc")], || {
         assert_fails!(
             Stamp::compile(&rig::cpu().device, SOURCE),
-            Error::InvalidArgument { .. },
+            Error::NvrtcUnavailable { .. },
             "absent/nvrtc",
             "install"
         );

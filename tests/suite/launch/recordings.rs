@@ -3,8 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use cugl::{
-    ArrayLayout, Backend, Cuda, Error, Format, FrameRing, MapFlags, Pool, ReadOnly, ReadWrite, Recording, Ring, Style,
-    View,
+    ArrayLayout, Backend, Cuda, Error, Format, MapFlags, Pool, ReadOnly, ReadWrite, Recording, Ring, Style, View,
 };
 use glium::Texture2d;
 
@@ -47,18 +46,18 @@ fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Cuda>) {
         std::mem::swap(&mut first, &mut second);
     }
 
-    assert_fails!(recording.set("amount", 1.0), Error::InvalidArgument { .. }, "`u32`, not `f64`");
+    assert_fails!(recording.set("amount", 1.0), Error::TypeMismatch { .. }, "`u32`, not `f64`");
     assert_fails!(recording.set("axpy_u32.amount", 1u32), Error::InvalidArgument { .. }, "no recorded launch");
     recording.set("axpy_u32.a", 0u32).unwrap();
     let (mut array, mut stranger) = (cuda.array::<u32>(6).unwrap(), (rig.open)(&rig.gl).array::<u32>(6).unwrap());
     unsafe {
         assert_fails!(
             recording.replay(array.view().split_at(2).unwrap()),
-            Error::InvalidArgument { .. },
+            Error::ReplayMismatch { .. },
             "12 bytes",
             "8 bytes"
         );
-        assert_fails!(recording.replay(array.view().slice(..3).unwrap()), Error::InvalidArgument { .. }, "2 views");
+        assert_fails!(recording.replay(array.view().slice(..3).unwrap()), Error::ReplayMismatch { .. }, "2 views");
         assert_fails!(recording.replay(stranger.view().split_at(3).unwrap()), Error::DifferentBackends { .. });
         let mut mapped = cuda.map((first.with(ReadWrite), second.with(MapFlags::ReadOnly))).unwrap();
         assert_fails!(recording.replay(mapped.view()), Error::Access { verb: "written", .. });
@@ -177,7 +176,7 @@ fn a_recorded_launch_with_no_views_keeps_its_order() {
     unsafe { recording.replay(seen.view()) }.unwrap();
     assert_eq!([seen.view().to_vec().unwrap(), kernels.launches().unwrap().to_vec().unwrap()], [[1], [50]]);
 
-    let (mut producer, _ring) = Ring::<_, _>::in_order(vec![cuda.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
+    let (mut producer, _ring) = Ring::<_, (), _>::in_order(vec![cuda.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
     let mut slot = producer.begin().unwrap();
     let mut recording = Recording::new(seen.view(), |_| unsafe { kernels.set_launches(1, 70) }).unwrap();
     unsafe { kernels.count_slowly(1, 20 * MILLISECOND, &mut slot.view()) }.unwrap();
@@ -191,7 +190,7 @@ fn a_replay_finds_its_range_on_any_stream() {
     let cuda = rig::direct().device;
     let frame = || (cuda.buffer_zeroed::<f32>(3).unwrap(), cuda.texture::<Texture2d>(Format::Rgba8, (3, 1)).unwrap());
     let ((mut samples, mut texture), (mut producer, _ring)) =
-        (frame(), FrameRing::<_, _>::in_order(vec![frame()]).unwrap());
+        (frame(), Ring::<_, (), _>::in_order(vec![frame()]).unwrap());
     let mut mapped = cuda.map((samples.with(ReadWrite), texture.with(ReadWrite))).unwrap();
     let mut recording = Recording::new(mapped.view(), |(samples, mut image)| {
         samples.show(ArrayLayout::planar(3, 1, 1), &mut image, &Style::new().auto_range())
@@ -224,7 +223,7 @@ fn views_that_overlapped_cannot_part() {
     .unwrap();
     assert_fails!(
         unsafe { recording.replay((get(first), get(second), sum.view())) },
-        Error::InvalidArgument { .. },
+        Error::ReplayMismatch { .. },
         "overlap"
     );
     unsafe { recording.replay((get(second), get(second), sum.view())) }.unwrap();
@@ -255,7 +254,7 @@ fn images_are_replayed(rig: &Rig<Cuda>) {
         (samples.view(), texture.map(ReadWrite).unwrap().view(), texels.view()),
         |(mut samples, mut image, mut texels)| {
             cugl::double_exponent(samples.reborrow())?;
-            cugl::show(&samples, ArrayLayout::planar(2, 1, 1), &mut image, &Style::new().range(0.0, 255.0))?;
+            samples.show(ArrayLayout::planar(2, 1, 1), &mut image, &Style::new().range(0.0, 255.0))?;
             unsafe { kernels.number([2, 1], &mut image) }?;
             image.copy_to(&mut texels)
         },
@@ -300,16 +299,6 @@ fn what_cannot_be_recorded_leaves_the_stream_usable() {
     refused(&mut |mut view| view.copy_from(&other.view()), "none of the recording's views");
     refused(&mut |view| Recording::new(view, |_| Ok(())).map(drop), "begin a recording");
     refused(&mut |_| resume_unwind(Box::new(())), "panic");
-    #[cfg(feature = "cuda")]
-    {
-        use cugl::cust::launch;
-        let module = cuda.load_ptx(dev_kernels::TESTING).unwrap();
-        let mut through_cust = |view: View<u32, ReadWrite, Cuda>| {
-            let stream = view.stream();
-            Ok(unsafe { launch!(module.add<<<1, 2, 0, stream>>>(view.address(), view.len(), 1u32)) }?)
-        };
-        refused(&mut through_cust, "code other than cugl's");
-    }
 }
 
 #[test]
@@ -321,7 +310,7 @@ fn a_replay_keeps_the_checks_of_a_launch() {
     let mut recording = Recording::new(floats.view().slice(..4).unwrap(), swap).unwrap();
     assert_fails!(
         unsafe { recording.replay(floats.view().slice(1..5).unwrap()) },
-        Error::InvalidArgument { .. },
+        Error::ReplayMismatch { .. },
         "16 bytes"
     );
 

@@ -2,7 +2,7 @@
 
 mod pool;
 
-use cugl::{Backend, Format, ImageView, MapFlags, ResourceId, Shared, Transfer, View};
+use cugl::{Backend, Format, ImageView, MapFlags, Shared, Transfer, View};
 use fastrand::Rng;
 use glium::buffer::{Buffer, BufferMode, BufferType};
 use glium::texture::UnsignedTexture2d;
@@ -33,7 +33,7 @@ type Model = Vec<Option<u32>>;
 /// Read-backs that have been queued, each with what it should hold.
 type Pending = Vec<(Transfer<u32>, Model)>;
 
-type Models<'a> = Vec<(ResourceId, &'a mut Model)>;
+type Models<'a> = Vec<&'a mut Model>;
 
 struct Entry<G, B: Backend> {
     shared: Shared<G, B>,
@@ -181,17 +181,16 @@ impl<B: Backend> World<'_, B> {
 
     /// Maps some resources, each with any flags, works on their views, and then unmaps, drops or forgets the guard.
     fn hand_over(&mut self) -> usize {
-        fn choose<'a, G: cugl::Shareable, B: Backend>(
+        fn choose<'a, G: cugl::resource::Shareable, B: Backend>(
             rng: &mut Rng,
             entries: &'a mut [Entry<G, B>],
-        ) -> (Vec<cugl::Loan<'a, G, MapFlags, B>>, Models<'a>) {
+        ) -> (Vec<cugl::resource::Loan<'a, G, MapFlags, B>>, Models<'a>) {
             let chosen = entries.iter_mut().filter_map(|Entry { shared, model, .. }| {
                 let flags = MapFlags::try_from(rng.u32(..6)).ok()?;
                 if flags == MapFlags::WriteDiscard {
                     model.fill(None);
                 }
-                let id = shared.id();
-                Some((shared.with(flags), (id, model)))
+                Some((shared.with(flags), model))
             });
             chosen.unzip()
         }
@@ -207,19 +206,11 @@ impl<B: Backend> World<'_, B> {
         let mut mapped = rig.device.map((buffers, textures, flags.map(|flags| pooled.pool.with(flags)))).unwrap();
         let (views, images, arrays) = mapped.view();
         arrays.zip(flags).into_iter().for_each(|arrays| pool::use_arrays(rng, arrays, &mut pooled.models, pending));
-        let written: Vec<_> = views
-            .into_iter()
-            .zip(buffer_models)
-            .map(|(view, (id, model))| {
-                let (mut view, declares) = (view.slice(rig.padding..).unwrap(), rng.bool());
-                let ends = [(); 2].map(|()| use_view(rng, view.reborrow(), model, pending, declares));
-                (id, ends[0].max(ends[1]))
-            })
-            .collect();
-        images.into_iter().zip(texture_models).for_each(|(image, (_, model))| use_image(rng, image, model));
-        for (id, end) in written.into_iter().filter(|_| rng.u8(..4) == 0) {
-            mapped.wrote_prefix(id, rig.padding + end).unwrap();
+        for (view, model) in views.into_iter().zip(buffer_models) {
+            let (mut view, declares) = (view.slice(rig.padding..).unwrap(), rng.bool());
+            (0..2).for_each(|_| use_view(rng, view.reborrow(), model, pending, declares));
         }
+        images.into_iter().zip(texture_models).for_each(|(image, model)| use_image(rng, image, model));
         match rng.u8(..8) {
             0 => std::mem::forget(mapped),
             1 => drop(mapped),
@@ -229,14 +220,14 @@ impl<B: Backend> World<'_, B> {
     }
 }
 
-/// Checks the view, tries to write some of it, perhaps declaring that, and returns where the write ended.
+/// Checks the view, and tries to write some of it, perhaps declaring that.
 fn use_view(
     rng: &mut Rng,
     view: View<u32, MapFlags, impl Backend>,
     model: &mut [Option<u32>],
     pending: &mut Pending,
     declares: bool,
-) -> usize {
+) {
     let flags = view.flags();
     let read = match rng.bool() {
         true => view.to_vec().map(|found| agree(&found, model)),
@@ -269,7 +260,6 @@ fn use_view(
     if outcome.is_ok() {
         model[start..end].copy_from_slice(&values);
     }
-    end
 }
 
 fn use_image(rng: &mut Rng, mut image: ImageView<MapFlags, impl Backend>, model: &mut Model) {

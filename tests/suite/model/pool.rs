@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use cugl::{ArrayId, Backend, Error, MapFlags, Pool, PoolView};
+use cugl::pool::PoolView;
+use cugl::{ArrayId, Backend, Error, MapFlags, Pool};
 use fastrand::Rng;
 use glium::buffer::Buffer;
 

@@ -3,21 +3,25 @@
 mod video;
 
 use cugl::half::{bf16, f16};
-use cugl::{ArrayLayout, Backend, ColorMap, Cpu, Error, Format, ReadOnly, Showable, Style, WriteDiscard, show};
+use cugl::show::{ColorMap, Showable};
+use cugl::{ArrayLayout, Backend, Cpu, Cuda, Error, Format, ReadOnly, Style, WriteDiscard};
 use glium::Texture2d;
 
 use crate::rig::Rig;
 
 on_every_backend!(
     known_values_get_known_colors,
-    every_layout_agrees_with_the_cpu,
     each_type_has_its_own_range,
-    the_function_makes_plain_numbers_bytes_and_f32,
+    every_stride_reaches_its_sample,
     channels_and_strides_are_followed,
     a_range_is_found_and_may_be_logarithmic,
     any_finite_range_works,
     bad_requests_are_refused
 );
+
+mod every_layout_agrees_with_the_cpu {
+    on_gpu!(every_layout_agrees_with_the_cpu: direct, cuda_storage, staged, direct_compatibility, staged_compatibility);
+}
 
 /// What OpenGL reads back, as 8-bit colours.
 fn shown<T: Showable>(
@@ -93,19 +97,6 @@ fn each_type_has_its_own_range(rig: &Rig<impl Backend>) {
     assert_eq!(grays(rig, &close.map(|value| f64::from(value) * 1e290), &Style::new().auto_range()), [0, 51, 204, 255]);
 }
 
-/// Only `show` names these buffers' types, as in a program whose kernel takes a bare pointer.
-fn the_function_makes_plain_numbers_bytes_and_f32(rig: &Rig<impl Backend>) {
-    let (mut floats, mut integers) =
-        (rig.device.buffer_from_slice(&[0.2]).unwrap(), rig.device.buffer_from_slice(&[204]).unwrap());
-    let [mut first, mut second] = [(); 2].map(|()| rig.device.texture::<Texture2d>(Format::Rgba8, (1, 1)).unwrap());
-    let (layout, style) = (ArrayLayout::planar(1, 1, 1), &Style::new());
-    show(&floats.map(ReadOnly).unwrap().view(), layout, &mut first.map(WriteDiscard).unwrap().view(), style).unwrap();
-    show(&integers.map(ReadOnly).unwrap().view(), layout, &mut second.map(WriteDiscard).unwrap().view(), style)
-        .unwrap();
-    assert_eq!([floats.info().bytes, integers.info().bytes], [4, 1]);
-    assert_eq!([first, second].map(|picture| picture.gl().read::<glium::texture::RawImage2d<u8>>().data[0]), [51, 204]);
-}
-
 fn channels_and_strides_are_followed(rig: &Rig<impl Backend>) {
     let counting: Vec<u8> = (0..32).collect();
     let colors = |layout, size| shown(&rig.device, &counting, layout, size, Format::Rgba8, &Style::new()).unwrap();
@@ -143,7 +134,7 @@ fn a_range_is_found_and_may_be_logarithmic(rig: &Rig<impl Backend>) {
 
 /// Requires what the CPU twin gives, to the last bit in an 8-bit image unless the scale is logarithmic.
 fn compare_with_twin<T: Showable>(
-    rig: &Rig<impl Backend>,
+    rig: &Rig<Cuda>,
     samples: &[T],
     layout: ArrayLayout,
     [width, height]: [usize; 2],
@@ -162,8 +153,8 @@ fn compare_with_twin<T: Showable>(
     );
 }
 
-fn every_layout_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
-    fn compare<T: Showable>(rig: &Rig<impl Backend>, range: (f32, f32), sample: impl Fn(&mut fastrand::Rng) -> T) {
+fn every_layout_agrees_with_the_cpu(rig: &Rig<Cuda>) {
+    fn compare<T: Showable>(rig: &Rig<Cuda>, range: (f32, f32), sample: impl Fn(&mut fastrand::Rng) -> T) {
         let rng = &mut fastrand::Rng::with_seed(8);
         // A block of threads is up to 512 pixels across and 8 down.
         for (channels, [width, height]) in
@@ -206,6 +197,32 @@ fn every_layout_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
     compare(rig, (-0.9, 1.9), |rng| f64::from(float(rng)) * 1.0000001);
 }
 
+/// Bytes in their own range are their own colours, so the expected picture is just the samples, picked by index.
+fn every_stride_reaches_its_sample(rig: &Rig<impl Backend>) {
+    let rng = &mut fastrand::Rng::with_seed(9);
+    let samples: Vec<u8> = (0..1 << 16).map(|_| rng.u8(..)).collect();
+    for round in 0..200 {
+        let [width, height, channels] = [rng.isize(1..9) * rng.isize(3..5), rng.isize(1..12), rng.isize(1..5)];
+        let steps = [[channels, width * channels, 1], [1, width, width * height], [5, 5 * width + 3, 1]][round % 3];
+        let (steps, origin, flip) = (steps.map(|step| if rng.bool() { step } else { -step }), 1 << 15, rng.bool());
+        let layout = ArrayLayout::signed([width, height, channels].map(|side| side as usize), steps, origin as usize);
+        let pixel = |at: isize| {
+            let (x, y) = (at % width, if flip { height - 1 - at / width } else { at / width });
+            let sample = |channel| samples[(origin + x * steps[0] + y * steps[1] + channel * steps[2]) as usize];
+            [0, 1, 2, 3].map(|channel| match channel {
+                _ if channel < channels => sample(channel),
+                3 => 255,
+                _ if channels == 1 => sample(0),
+                _ => 0,
+            })
+        };
+        let format = [Format::Rgba8, Format::Rgba16, Format::Rgba16F, Format::Rgba32F][round % 4];
+        let (size, style) = ((width as u32, height as u32), Style::new().flip_vertically(flip));
+        let colors = shown(&rig.device, &samples, layout, size, format, &style).unwrap();
+        assert!(colors.into_iter().eq((0..width * height).map(pixel)), "{layout:?} in {format}");
+    }
+}
+
 fn any_finite_range_works(rig: &Rig<impl Backend>) {
     let least = f32::from_bits(1);
     for (low, high) in [(-2e38, 2e38), (f32::MAX, f32::MIN), (0.0, f32::MAX), (0.0, 1e-39), (0.0, 5.0 * least)] {
@@ -236,14 +253,14 @@ fn bad_requests_are_refused(rig: &Rig<impl Backend>) {
         "0..12",
         "0..8"
     );
-    assert_fails!(attempt(ArrayLayout::planar(4, 1, 1), rgba, Style::new()), Error::ExtentMismatch { .. });
+    assert_fails!(attempt(ArrayLayout::planar(4, 1, 1), rgba, Style::new()), Error::SizeMismatch { .. });
     assert_fails!(
         attempt(ArrayLayout::strided([2, 2, 1], [1, usize::MAX, 0]), rgba, Style::new()),
-        Error::Overflow { .. }
+        Error::InvalidLayout { .. }
     );
     assert_fails!(
         attempt(ArrayLayout::signed([2, 2, 1], [-1, -2, 0], 2), rgba, Style::new()),
-        Error::InvalidArgument { .. },
+        Error::InvalidLayout { .. },
         "index -1"
     );
     assert_fails!(
@@ -251,7 +268,7 @@ fn bad_requests_are_refused(rig: &Rig<impl Backend>) {
         Error::InvalidArgument { .. },
         "positive"
     );
-    assert_fails!(attempt(gray, Format::R8, Style::new()), Error::InvalidArgument { .. }, "R8");
+    assert_fails!(attempt(gray, Format::R8, Style::new()), Error::TypeMismatch { .. }, "R8");
     for (low, high) in [(1.0, 1.0), (0.0, f32::NAN), (0.0, f32::INFINITY)] {
         assert_fails!(
             attempt(gray, rgba, Style::new().range(low, high)),

@@ -1,15 +1,12 @@
 //! Video frames: against the code values that colour bars have in each standard, and against the CPU twin.
 
-use cugl::{ArrayLayout, Backend, Error, Format, Plane, Showable, Style, YCbCr};
+use cugl::show::Showable;
+use cugl::{ArrayLayout, Backend, Error, Format, Plane, Style, YCbCr};
 
 use super::{compare_with_twin, shown};
 use crate::rig::Rig;
 
-on_every_backend!(
-    color_bars_come_out_as_their_colors,
-    every_format_agrees_with_the_cpu,
-    frames_that_do_not_fit_are_refused
-);
+on_every_backend!(color_bars_come_out_as_their_colors, frames_that_do_not_fit_are_refused);
 
 /// Which of red, green and blue are on in white, yellow, cyan, green, magenta, red, blue and black.
 const BARS: [[u8; 3]; 8] = [[1, 1, 1], [1, 1, 0], [0, 1, 1], [0, 1, 0], [1, 0, 1], [1, 0, 0], [0, 0, 1], [0, 0, 0]];
@@ -107,7 +104,11 @@ fn color_bars_come_out_as_their_colors(rig: &Rig<impl Backend>) {
     }
 }
 
-fn every_format_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
+mod every_format_agrees_with_the_cpu {
+    on_gpu!(every_format_agrees_with_the_cpu: direct, cuda_storage, staged, direct_compatibility, staged_compatibility);
+}
+
+fn every_format_agrees_with_the_cpu(rig: &Rig<cugl::Cuda>) {
     let rng = &mut fastrand::Rng::with_seed(14);
     for (index, (size, gap)) in
         [([1, 1], 0), ([2, 3], 1), ([131, 19], 5), ([516, 9], 0), ([520, 10], 16)].into_iter().enumerate()
@@ -130,17 +131,12 @@ fn frames_that_do_not_fit_are_refused(rig: &Rig<impl Backend>) {
     let nv12 = |offset, pitch| attempt(ArrayLayout::nv12([3, 3], luma, Plane { offset, pitch }, standard));
     nv12(8, 4).unwrap();
     assert_fails!(nv12(9, 4), Error::OutOfBounds { .. }, "0..17", "0..16");
-    assert_fails!(nv12(9, 3), Error::InvalidArgument { .. }, "pitch of 3", "needs 4");
-    assert_fails!(nv12(usize::MAX, 4), Error::Overflow { .. });
+    assert_fails!(nv12(9, 3), Error::InvalidLayout { .. }, "pitch of 3", "needs 4");
+    assert_fails!(nv12(usize::MAX, 4), Error::InvalidLayout { .. });
     assert_fails!(
         attempt(ArrayLayout::yuyv([3, 3], Plane { pitch: 6, ..luma }, standard)),
-        Error::InvalidArgument { .. },
+        Error::InvalidLayout { .. },
         "needs 8"
     );
-    assert_fails!(
-        attempt(ArrayLayout::p010([3, 3], luma, luma, standard)),
-        Error::InvalidArgument { .. },
-        "P010",
-        "`u8`"
-    );
+    assert_fails!(attempt(ArrayLayout::p010([3, 3], luma, luma, standard)), Error::TypeMismatch { .. }, "P010", "`u8`");
 }

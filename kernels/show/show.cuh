@@ -1,0 +1,220 @@
+// Turns a strided 2-D array into an RGBA image. src/show/ launches these kernels and has their CPU twin.
+//
+// Each rounding is spelled out, so that no multiply and add are fused and the twin picks the same colour map entry.
+#pragma once
+
+typedef unsigned long long u64;
+
+enum Flag { FLIP = 1, MIRROR = 2, PLANAR = 4, SWAP = 8, VIDEO = 16, LOGARITHMIC = 32, IN_DOUBLES = 64, FOUND = 128 };
+
+struct Picture {
+    long long start[4], step_x[4], step_y[4];    // for each channel, in samples
+    double half_low, inverse;                    // in doubles, a value becomes (value / 2 - half_low) * inverse
+    uint2 color_map[128];                        // colours are RGBA8, red in the low byte
+    unsigned width, height, sample, channels, target, flags, nan_color, chroma_shift_y;
+    float unit, low, scale, alpha_scale;         // in floats, (value * unit - low) * scale, with `unit` a power of two
+    float black, luma_scale, neutral, red_cr, green_cb, green_cr, blue_cb, padding;
+};
+
+// Tuned on an H200; src/show/cuda.rs has the same numbers. An image keeps neighbouring rows together in memory,
+// so a warp stores faster to two short rows than to one long one.
+constexpr unsigned THREADS = 256;
+constexpr unsigned WARP_WIDTH = 16;
+constexpr unsigned SCATTERED_ROWS = 4;
+
+__host__ __device__ constexpr unsigned rows_for(unsigned pixel_bytes) { return pixel_bytes <= 2 ? 4 : pixel_bytes <= 4 ? 2 : 1; }
+
+// Adding 2^23 leaves a small float's nearest integer in its low bits, and is faster than a conversion either way.
+constexpr float INTEGER_BIAS = 8388608.0f;
+
+struct F16 { unsigned short bits; };
+struct Bf16 { unsigned short bits; };
+
+// The narrowest of float and double that holds every value.
+__device__ __forceinline__ float widen(unsigned char value) { return __uint_as_float(0x4b000000u | value) - INTEGER_BIAS; }
+__device__ __forceinline__ float widen(unsigned short value) { return __uint_as_float(0x4b000000u | value) - INTEGER_BIAS; }
+__device__ __forceinline__ float widen(short value) { return __int_as_float(0x4b400000 + value) - 1.5f * INTEGER_BIAS; }
+__device__ __forceinline__ float widen(Bf16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
+__device__ __forceinline__ float widen(float value) { return value; }
+__device__ __forceinline__ double widen(unsigned value) { return value; }
+__device__ __forceinline__ double widen(int value) { return value; }
+__device__ __forceinline__ double widen(double value) { return value; }
+__device__ __forceinline__ float widen(F16 value) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+}
+
+// The sample at `index` in words as they were loaded. One instruction both picks a byte and adds the bias.
+template <class T> __device__ __forceinline__ decltype(widen(T())) widen_in(const unsigned *words, unsigned index) {
+    T sample;
+    memcpy(&sample, reinterpret_cast<const char *>(words) + index * sizeof(T), sizeof(T));
+    return widen(sample);
+}
+template <> __device__ __forceinline__ float widen_in<unsigned char>(const unsigned *words, unsigned index) {
+    return __uint_as_float(__byte_perm(words[index / 4], 0x4b000000u, 0x7440 + index % 4)) - INTEGER_BIAS;
+}
+
+template <class T> struct IsInteger { static constexpr bool value = T(0.5) == T(0); };
+template <> struct IsInteger<F16> { static constexpr bool value = false; };
+template <> struct IsInteger<Bf16> { static constexpr bool value = false; };
+
+template <unsigned BYTES> struct Word { typedef uint4 Type; };
+template <> struct Word<1> { typedef unsigned char Type; };
+template <> struct Word<2> { typedef unsigned short Type; };
+template <> struct Word<4> { typedef unsigned Type; };
+template <> struct Word<8> { typedef uint2 Type; };
+
+// Loads N samples in the widest words that divide them, of up to 16 bytes. The first must be aligned to such a word.
+template <unsigned N, class T> __device__ __forceinline__ void load(const void *source, long long index, T (&samples)[N]) {
+    constexpr unsigned BYTES = N * sizeof(T);
+    typedef typename Word<BYTES & (0 - BYTES)>::Type Type;
+    Type words[BYTES / sizeof(Type)];
+#pragma unroll
+    for (unsigned word = 0; word < BYTES / sizeof(Type); ++word) {
+        words[word] = __ldg(reinterpret_cast<const Type *>(static_cast<const T *>(source) + index) + word);
+    }
+    memcpy(samples, words, BYTES);
+}
+
+template <class T> __device__ __forceinline__ T load(const void *source, long long index) {
+    T sample[1];
+    load(source, index, sample);
+    return sample[0];
+}
+
+__device__ __forceinline__ unsigned source_row(const Picture &p, unsigned y) { return p.flags & FLIP ? p.height - 1 - y : y; }
+
+__device__ __forceinline__ float ranged(const Picture &p, float value) {
+    return __saturatef(__fmul_rn(__fmaf_rn(value, p.unit, -p.low), p.scale));
+}
+__device__ __forceinline__ float ranged(double value, double half_low, double inverse) {
+    return __saturatef(__double2float_rn(__dmul_rn(__fma_rn(value, 0.5, -half_low), inverse)));
+}
+__device__ __forceinline__ float ranged(const Picture &p, double value) { return ranged(value, p.half_low, p.inverse); }
+__device__ __forceinline__ float opacity(const Picture &p, float value) { return __saturatef(__fmul_rn(value, p.alpha_scale)); }
+
+// The result is in the low bits, under those of the bias.
+__device__ __forceinline__ unsigned biased(float unit, float top) {
+    return __float_as_uint(__fadd_rn(__fmul_rn(unit, top), INTEGER_BIAS));
+}
+
+__device__ __forceinline__ void to_rgb(const Picture &p, float luma, float cb, float cr, float (&rgb)[4]) {
+    const float y = __fmul_rn(luma - p.black, p.luma_scale), u = cb - p.neutral, v = cr - p.neutral;
+    rgb[0] = __fadd_rn(y, __fmul_rn(p.red_cr, v));
+    rgb[1] = __fadd_rn(y, __fadd_rn(__fmul_rn(p.green_cb, u), __fmul_rn(p.green_cr, v)));
+    rgb[2] = __fadd_rn(y, __fmul_rn(p.blue_cb, u));
+    rgb[3] = 0;
+}
+
+// Threads look up different entries, which is slow in the memory that parameters live in.
+__device__ __forceinline__ const unsigned *share_color_map(const Picture &p) {
+    __shared__ uint2 color_map[128];
+    if (threadIdx.x < 128) color_map[threadIdx.x] = p.color_map[threadIdx.x];
+    __syncthreads();
+    return reinterpret_cast<const unsigned *>(color_map);
+}
+
+template <class T, class Wide>
+__device__ __forceinline__ unsigned color_of(const Picture &p, const Wide (&v)[4], unsigned channels, const unsigned *color_map) {
+    unsigned color = biased(ranged(p, v[0]), 255.0f);
+    if (channels == 1) {
+        color = color_map[color & 255];
+    } else {
+        const unsigned blue = channels > 2 ? biased(ranged(p, v[2]), 255.0f) : 0;
+        const unsigned alpha = channels > 3 ? biased(opacity(p, float(v[3])), 255.0f) : 255;
+        const unsigned low = __byte_perm(color, biased(ranged(p, v[1]), 255.0f), 0x40), high = __byte_perm(blue, alpha, 0x40);
+        color = __byte_perm(low, high, p.flags & SWAP ? 0x5014 : 0x5410);
+    }
+    const bool has_nan = v[0] != v[0] || (channels > 1 && v[1] != v[1]) || (channels > 2 && v[2] != v[2]) || (channels > 3 && v[3] != v[3]);
+    return !IsInteger<T>::value && has_nan ? p.nan_color : color;
+}
+
+// A block is eight warps side by side. Each thread has `across` pixels from this x on, in every other row from this y on.
+__device__ __forceinline__ uint2 corner(unsigned across, unsigned rows) {
+    const unsigned warp = (blockIdx.x * THREADS + threadIdx.x) / 32, lane = threadIdx.x % 32;
+    return make_uint2((warp * WARP_WIDTH + lane % WARP_WIDTH) * across, blockIdx.y * 2 * rows + lane / WARP_WIDTH);
+}
+
+// The usual case: an 8-bit image whose width is a multiple of 4, from rows that are packed and aligned. A thread loads four
+// pixels in whole words and stores them at once, since the number of loads and stores is what bounds small pixels.
+template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packed(const Picture &p, const void *source, cudaSurfaceObject_t surface) {
+    constexpr unsigned ROWS = rows_for(CHANNELS * sizeof(T));
+    const uint2 at = corner(4, ROWS);
+    const unsigned x = min(at.x, p.width - 4), source_x = p.flags & MIRROR ? p.width - 4 - x : x;
+    const auto down = [&](unsigned row) { return source_row(p, min(at.y + 2 * row, p.height - 1)) * p.step_y[0]; };
+
+    // Every row's loads are under way before any is waited for.
+    unsigned words[ROWS][CHANNELS * sizeof(T)];
+    if (CHANNELS == 1 || !(p.flags & PLANAR)) {
+#pragma unroll
+        for (unsigned row = 0; row < ROWS; ++row) {
+            T samples[4 * CHANNELS];
+            load(source, p.start[0] + down(row) + source_x * CHANNELS, samples);
+            memcpy(words[row], samples, sizeof samples);
+        }
+    } else {
+        T planes[ROWS][CHANNELS][4];
+#pragma unroll
+        for (unsigned run = 0; run < ROWS * CHANNELS; ++run) {
+            load(source, p.start[run % CHANNELS] + down(run / CHANNELS) + source_x, planes[run / CHANNELS][run % CHANNELS]);
+        }
+#pragma unroll
+        for (unsigned row = 0; row < ROWS; ++row) {
+            T samples[4 * CHANNELS];
+#pragma unroll
+            for (unsigned index = 0; index < 4 * CHANNELS; ++index) samples[index] = planes[row][index % CHANNELS][index / CHANNELS];
+            memcpy(words[row], samples, sizeof samples);
+        }
+    }
+    const unsigned *const color_map = CHANNELS == 1 ? share_color_map(p) : nullptr;
+#pragma unroll
+    for (unsigned row = 0; row < ROWS; ++row) {
+        unsigned c[4];
+#pragma unroll
+        for (unsigned pixel = 0; pixel < 4; ++pixel) {
+            decltype(widen(T())) values[4] = {};
+#pragma unroll
+            for (unsigned channel = 0; channel < CHANNELS; ++channel) values[channel] = widen_in<T>(words[row], pixel * CHANNELS + channel);
+            c[pixel] = color_of<T>(p, values, CHANNELS, color_map);
+        }
+        const uint4 colors = p.flags & MIRROR ? make_uint4(c[3], c[2], c[1], c[0]) : make_uint4(c[0], c[1], c[2], c[3]);
+        if (at.x < p.width && at.y + 2 * row < p.height) surf2Dwrite(colors, surface, x * 4, at.y + 2 * row, cudaBoundaryModeZero);
+    }
+}
+
+// An 8-bit image from any other array. Each thread loads a column of pixels before it stores any, to keep memory busy.
+template <class T> __device__ __forceinline__ void show_column(const Picture &p, const void *source, cudaSurfaceObject_t surface) {
+    const uint2 at = corner(1, SCATTERED_ROWS);
+    const long long across = min(at.x, p.width - 1) * p.step_x[0];
+
+    T samples[SCATTERED_ROWS][4] = {};
+#pragma unroll
+    for (unsigned row = 0; row < SCATTERED_ROWS; ++row) {
+        const long long pixel = across + source_row(p, min(at.y + 2 * row, p.height - 1)) * p.step_y[0];
+#pragma unroll
+        for (unsigned channel = 0; channel < 4; ++channel) {
+            if (channel < p.channels) samples[row][channel] = load<T>(source, p.start[channel] + pixel);
+        }
+    }
+    const unsigned *const color_map = p.channels == 1 ? share_color_map(p) : nullptr;
+#pragma unroll
+    for (unsigned row = 0; row < SCATTERED_ROWS; ++row) {
+        const T(&s)[4] = samples[row];
+        const decltype(widen(T())) values[4] = {widen(s[0]), widen(s[1]), widen(s[2]), widen(s[3])};
+        const unsigned color = color_of<T>(p, values, p.channels, color_map);
+        if (at.x < p.width && at.y + 2 * row < p.height) surf2Dwrite(color, surface, at.x * 4, at.y + 2 * row, cudaBoundaryModeZero);
+    }
+}
+
+#define SHOW_KERNEL(name, ...)                                                                                      \
+    __global__ void __launch_bounds__(THREADS) name(const Picture p, const void *source, cudaSurfaceObject_t surface) { \
+        __VA_ARGS__(p, source, surface);                                                                            \
+    }
+
+#define SHOW_KERNELS(T)                       \
+    SHOW_KERNEL(show_1, show_packed<T, 1>)    \
+    SHOW_KERNEL(show_2, show_packed<T, 2>)    \
+    SHOW_KERNEL(show_3, show_packed<T, 3>)    \
+    SHOW_KERNEL(show_4, show_packed<T, 4>)    \
+    SHOW_KERNEL(show_scattered, show_column<T>)

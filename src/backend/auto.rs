@@ -1,0 +1,125 @@
+//! The backend that is chosen when the program runs.
+
+use std::{env, fmt, rc::Rc};
+
+use super::{Backend, Cpu, Cuda, HasState};
+use crate::backend::BackendState;
+use crate::error::{Error, Result};
+use crate::gl::GlContext;
+use crate::types::transport::{Reason, Transport};
+
+/// The backend for apps: [`Cuda`] where that works, and [`Cpu`] elsewhere.
+///
+/// ```
+/// use cugl::{Auto, Backend, Headless};
+///
+/// let device = Auto::new(&Headless::new()?)?;
+/// match device.why_cpu() {
+///     None => println!("{device}"),
+///     Some(why) => println!("on the CPU: {why}"),
+/// }
+/// # Ok::<(), cugl::Error>(())
+/// ```
+///
+/// The app's user has a say through the environment variable `CUGL_BACKEND`, which `Cuda` and `Cpu` ignore:
+///
+/// | Value | Backend |
+/// |---|---|
+/// | unset, empty or `auto` | As [`Cuda::new`] chooses, or else the CPU |
+/// | `staged` | CUDA with the staged transport, or else the CPU |
+/// | `cpu` | The CPU. NVIDIA's CUDA library is not loaded. |
+///
+/// To make the choice yourself, convert a `Cuda` or a `Cpu` with `into`.
+#[derive(Clone)]
+pub struct Auto(Chosen);
+
+#[derive(Clone, Debug)]
+enum Chosen {
+    Cuda(Cuda),
+    Cpu(Cpu, Rc<Error>),
+}
+
+impl Auto {
+    /// A backend for this GL context. If CUDA cannot be used it logs one warning that says why, and takes the CPU.
+    ///
+    /// It fails only if cugl cannot use the GL context, or `CUGL_BACKEND` has a value that it does not know.
+    pub fn new(gl: &(impl GlContext + ?Sized)) -> Result<Self> {
+        let (gl, mut builder) = (gl.open()?, Cuda::builder());
+        match &*env::var_os("CUGL_BACKEND").unwrap_or_default().to_string_lossy().trim().to_lowercase() {
+            "" | "auto" => {}
+            "staged" => builder.0.transport = Some((Transport::Staged, Reason::Environment)),
+            "cpu" => return Ok(Self::asked_for(Cpu::on(gl), "CUGL_BACKEND=cpu is set", "unset it to use a GPU")),
+            other => {
+                return Err(Error::Environment {
+                    variable: "CUGL_BACKEND",
+                    value: other.into(),
+                    allowed: "auto, staged or cpu",
+                });
+            }
+        }
+        Ok(builder.build_on(gl.clone()).map_or_else(
+            |why| {
+                log::warn!("running on the CPU. {why}");
+                Self(Chosen::Cpu(Cpu::on(gl), Rc::new(why)))
+            },
+            Self::from,
+        ))
+    }
+
+    fn asked_for(cpu: Cpu, problem: &str, remedy: &'static str) -> Self {
+        Self(Chosen::Cpu(cpu, Rc::new(Error::CudaUnavailable { problem: problem.into(), remedy })))
+    }
+
+    /// Why the work runs on the CPU, with the remedy, or `None` on a GPU. There, [`Cuda::transport`] says how and why.
+    pub fn why_cpu(&self) -> Option<&Error> {
+        match &self.0 {
+            Chosen::Cuda(_) => None,
+            Chosen::Cpu(_, why) => Some(why),
+        }
+    }
+}
+
+impl From<Cuda> for Auto {
+    fn from(cuda: Cuda) -> Self {
+        Self(Chosen::Cuda(cuda))
+    }
+}
+
+impl From<Cpu> for Auto {
+    fn from(cpu: Cpu) -> Self {
+        Self::asked_for(cpu, "the program chose the CPU", "make the backend with `Auto::new` to use a GPU")
+    }
+}
+
+impl HasState for Auto {
+    fn state(&self) -> &Rc<BackendState> {
+        match &self.0 {
+            Chosen::Cuda(cuda) => cuda.state(),
+            Chosen::Cpu(cpu, _) => cpu.state(),
+        }
+    }
+}
+
+impl Backend for Auto {
+    fn cuda(&self) -> Option<&Cuda> {
+        match &self.0 {
+            Chosen::Cuda(cuda) => Some(cuda),
+            Chosen::Cpu(..) => None,
+        }
+    }
+}
+
+impl fmt::Display for Auto {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Chosen::Cuda(cuda) => fmt::Display::fmt(cuda, f),
+            Chosen::Cpu(cpu, _) => fmt::Display::fmt(cpu, f),
+        }
+    }
+}
+
+impl fmt::Debug for Auto {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Auto").field(&self.0).finish()
+    }
+}

@@ -1,0 +1,136 @@
+//! The `Cuda` backend, and its builder.
+
+use std::{fmt, rc::Rc};
+
+use super::{Backend, HasState};
+use crate::backend::BackendState;
+use crate::cuda::Stream;
+use crate::error::Result;
+use crate::gl::{Context, GlContext};
+use crate::queue::OwnedQueue;
+use crate::resource::{Batch, Mapped};
+use crate::transport::{self, Gpu, Options};
+use crate::types::transport::{DeviceInfo, Reason, Transport, TransportInfo};
+
+/// The backend on an NVIDIA GPU: views are device memory, and work on them is queued on one [`Stream`].
+///
+/// It loads NVIDIA's driver when it is made, and needs no feature or toolkit. It uses the device's primary context, as
+/// cust, cudarc and the runtime API do, and makes that context current. For a program that also runs without an NVIDIA
+/// GPU, use [`Auto`](crate::Auto).
+///
+/// ```no_run
+/// let cuda = cugl::Cuda::new(&cugl::Headless::new()?)?;
+/// println!("{}, {}", cuda.device(), cuda.transport());
+/// # Ok::<(), cugl::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Cuda {
+    gpu: Rc<Gpu>,
+    state: Rc<BackendState>,
+}
+
+/// The choices that [`Cuda::new`] makes by itself.
+///
+/// ```no_run
+/// use cugl::{Cuda, Headless, Transport};
+///
+/// let cuda = Cuda::builder().device(0).transport(Transport::Direct).build(&Headless::new()?)?;
+/// # Ok::<(), cugl::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct CudaBuilder(pub(super) Options);
+
+impl CudaBuilder {
+    /// Uses the CUDA device with this ordinal. If OpenGL is on another, the transport is staged.
+    pub fn device(mut self, ordinal: usize) -> Self {
+        self.0.device = Some(ordinal);
+        self
+    }
+
+    /// Requires a transport. If the direct one cannot work, `build` fails with
+    /// [`Error::DirectUnavailable`](crate::Error::DirectUnavailable).
+    pub fn transport(mut self, transport: Transport) -> Self {
+        self.0.transport = Some((transport, Reason::Requested));
+        self
+    }
+
+    /// Sets the size from which directly shared glium buffers are moved into memory that CUDA allocates, where kernels
+    /// run faster. The default is 32 MiB, and `usize::MAX` turns the move off. That memory comes in granules of 2 MiB,
+    /// and buffers smaller than that are never moved.
+    pub fn storage_threshold(mut self, bytes: usize) -> Self {
+        self.0.storage_threshold = bytes;
+        self
+    }
+
+    /// A backend for this GL context.
+    pub fn build(self, gl: &(impl GlContext + ?Sized)) -> Result<Cuda> {
+        self.build_on(gl.open()?)
+    }
+
+    pub(super) fn build_on(self, gl: Rc<Context>) -> Result<Cuda> {
+        let (gpu, interop) = transport::open(gl.enter()?, &self.0)?;
+        let state = BackendState::new(interop, OwnedQueue::Cuda(gpu.stream.clone()), gl);
+        Ok(Cuda { gpu: Rc::new(gpu), state })
+    }
+}
+
+impl Cuda {
+    /// A backend on the device that drives this GL context, with the direct transport.
+    ///
+    /// Where no CUDA device does, it takes device 0 and the staged transport, and logs one warning that says why.
+    pub fn new(gl: &(impl GlContext + ?Sized)) -> Result<Self> {
+        Self::builder().build(gl)
+    }
+
+    /// Chooses the device or the transport.
+    pub fn builder() -> CudaBuilder {
+        CudaBuilder(Options { device: None, transport: None, storage_threshold: 32 << 20 })
+    }
+
+    /// The device that kernels run on.
+    pub fn device(&self) -> &DeviceInfo {
+        &self.gpu.device
+    }
+
+    /// The transport in use, and why.
+    pub fn transport(&self) -> &TransportInfo {
+        &self.gpu.transport
+    }
+
+    /// The stream of this backend's mappings.
+    pub fn stream(&self) -> &Stream {
+        &self.gpu.stream
+    }
+}
+
+impl HasState for Cuda {
+    fn state(&self) -> &Rc<BackendState> {
+        &self.state
+    }
+}
+
+impl Backend for Cuda {
+    fn cuda(&self) -> Option<&Cuda> {
+        Some(self)
+    }
+}
+
+impl fmt::Display for Cuda {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "CUDA on {}, {}", self.device().name, self.transport().kind)
+    }
+}
+
+impl fmt::Debug for Cuda {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cuda").field("device", self.device()).field("transport", self.transport()).finish()
+    }
+}
+
+impl<L: Batch<Cuda>> Mapped<L, Cuda> {
+    /// The mapping's stream, to make it wait for other CUDA work.
+    pub fn stream(&self) -> &Stream {
+        self.backend.stream()
+    }
+}

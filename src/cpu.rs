@@ -1,0 +1,59 @@
+//! Memory, copies and fills on the CPU.
+
+use std::{ptr, slice};
+
+use crate::bounds::rows;
+use crate::copy::CopyEnd;
+use crate::error::Result;
+use crate::host::HostMemory;
+use crate::types::object::Storage;
+
+pub(crate) struct HostStore {
+    memory: HostMemory,
+    addresses: Vec<u64>,
+}
+
+impl HostStore {
+    pub fn new(storage: &Storage) -> Result<Self> {
+        let memory = HostMemory::zeroed(storage.bytes())?;
+        let start = memory.as_ptr().expose_provenance();
+        Ok(Self { memory, addresses: storage.subresources().map(|part| (start + part.offset) as u64).collect() })
+    }
+
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.memory.as_ptr()
+    }
+
+    pub fn handles(&self) -> &[u64] {
+        &self.addresses
+    }
+}
+
+/// The pointer behind an address in host memory.
+pub(crate) fn pointer<T>(address: u64) -> *mut T {
+    ptr::with_exposed_provenance_mut(address as usize)
+}
+
+/// # Safety
+/// As for [`Queue::copy`](crate::queue::Queue::copy).
+pub(crate) unsafe fn copy(to: CopyEnd, from: CopyEnd, extent: [usize; 3]) {
+    for (y, z) in rows(extent) {
+        let [to, from] = [to, from].map(|end| pointer::<u8>(end.advanced(y, z).address()));
+        // SAFETY: every space is host memory here, and the caller vouches for each row.
+        unsafe { ptr::copy_nonoverlapping(from, to, extent[0]) };
+    }
+}
+
+/// # Safety
+/// As for [`Queue::fill`](crate::queue::Queue::fill).
+pub(crate) unsafe fn fill(address: u64, element: &[u8], count: usize) {
+    // SAFETY: the caller vouches for the memory.
+    let bytes = unsafe { slice::from_raw_parts_mut(pointer::<u8>(address), element.len() * count) };
+    let mut done = element.len().min(bytes.len());
+    bytes[..done].copy_from_slice(&element[..done]);
+    while done < bytes.len() {
+        let more = done.min(bytes.len() - done);
+        bytes.copy_within(..more, done);
+        done += more;
+    }
+}

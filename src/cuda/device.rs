@@ -1,0 +1,105 @@
+//! The CUDA devices, and their primary contexts.
+
+use std::ffi::{CStr, c_int};
+
+use super::sys::{self, Handle, out};
+use crate::error::Result;
+use crate::gl::Current;
+use crate::types::transport::DeviceInfo;
+
+/// The newest CUDA version that the driver supports, as a major and a minor number.
+fn version() -> Result<(u32, u32)> {
+    // SAFETY: the argument is an out-parameter.
+    let version = out(|version| unsafe { sys::cuDriverGetVersion(version) })? as u32;
+    Ok((version / 1000, version % 1000 / 10))
+}
+
+/// The same as text, such as `13.0`.
+pub(crate) fn driver_version() -> Result<String> {
+    version().map(|(major, minor)| format!("{major}.{minor}"))
+}
+
+/// Refuses a driver that cannot load the built-in kernels, whose checked-in PTX is from CUDA 12.1.
+pub(crate) fn check_driver_version() -> Result<()> {
+    sys::require(version()?, (12, 1))
+}
+
+fn device(ordinal: usize) -> Result<c_int> {
+    // SAFETY: the driver checks the ordinal.
+    out(|device| unsafe { sys::cuDeviceGet(device, ordinal as c_int) })
+}
+
+/// Starts the driver and lists its devices.
+pub(crate) fn devices(gl: Current<'_>) -> Result<Vec<DeviceInfo>> {
+    const GL_DEVICE_LIST_ALL: u32 = 1;
+    // SAFETY: the only pointer is an out-parameter.
+    let count = out(|count| unsafe { sys::cuInit(0).and_then(|()| sys::cuDeviceGetCount(count)) })?;
+
+    let mut behind_gl = [0; 8];
+    // SAFETY: a GL context is current, and the array has the capacity given.
+    let found = out(|found| unsafe { sys::cuGLGetDevices_v2(found, behind_gl.as_mut_ptr(), 8, GL_DEVICE_LIST_ALL) });
+    // It fails with 100, 304 or 999 when OpenGL is on none of them.
+    let found = found.inspect_err(|error| log::debug!("no CUDA device drives \"{}\": {error}", gl.renderer));
+    let behind_gl = &behind_gl[..found.unwrap_or(0).min(8) as usize];
+
+    let describe = |ordinal| {
+        let (device, mut name) = (device(ordinal)?, [0u8; 256]);
+        // SAFETY: the array is longer than the length given.
+        unsafe { sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device) }?;
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        Ok(DeviceInfo { ordinal, name, drives_gl: behind_gl.contains(&device) })
+    };
+    (0..count as usize).map(describe).collect()
+}
+
+/// A device's primary context. It is never released: the runtime API, cudarc and the user's modules live in it too,
+/// and its last release would destroy them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Primary {
+    pub(super) handle: Handle,
+    pub(super) device: c_int,
+}
+
+impl Primary {
+    pub fn retain(ordinal: usize) -> Result<Self> {
+        let device = device(ordinal)?;
+        // SAFETY: the device is the driver's own, and the pointer an out-parameter.
+        let handle = out(|handle| unsafe { sys::cuDevicePrimaryCtxRetain(handle, device) })?;
+        Ok(Self { handle, device })
+    }
+
+    pub fn attribute(self, attribute: c_int) -> Result<u32> {
+        // SAFETY: the pointer is an out-parameter.
+        out(|value| unsafe { sys::cuDeviceGetAttribute(value, attribute, self.device) })
+    }
+
+    /// Makes it this thread's context, and leaves it so for the user's own cust calls.
+    pub fn bind(self) -> Result<()> {
+        // SAFETY: the context lives as long as the process.
+        unsafe { sys::cuCtxSetCurrent(self.handle) }
+    }
+
+    /// [`bind`](Self::bind) before a release, which is worth trying even if this fails, and will then say so itself.
+    pub fn bind_for_release(self) {
+        _ = self.bind();
+    }
+}
+
+/// Makes the thread's context what it was, when dropped.
+pub(crate) struct KeepContext(Option<Handle>);
+
+impl KeepContext {
+    pub fn new() -> Self {
+        // SAFETY: the argument is an out-parameter.
+        Self(out(|context| unsafe { sys::cuCtxGetCurrent(context) }).ok())
+    }
+}
+
+impl Drop for KeepContext {
+    fn drop(&mut self) {
+        // SAFETY: the context, or the lack of one, was this thread's a moment ago.
+        if let Some(Err(error)) = self.0.map(|context| unsafe { sys::cuCtxSetCurrent(context) }) {
+            error.log("restoring the CUDA context");
+        }
+    }
+}

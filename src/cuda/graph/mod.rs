@@ -1,0 +1,12 @@
+//! Recorded work: collected as steps, and run again as CUDA graphs.
+
+mod lanes;
+mod record;
+mod replay;
+mod side_streams;
+mod step;
+
+pub(crate) use record::is_recording;
+pub(crate) use replay::Replay;
+pub(super) use step::Step;
+pub(crate) use step::{RecordedArgument, Reference, Span, ValueParameter};

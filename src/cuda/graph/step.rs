@@ -1,0 +1,140 @@
+//! One recorded launch, copy or fill, and the memory that it touches.
+
+use std::any::TypeId;
+use std::ffi::c_void;
+
+use crate::copy::{CopyEnd, Space};
+use crate::cuda::sys::Handle;
+use crate::cuda::{Dimensions, Function, copy};
+use crate::error::Result;
+use crate::types::format::Format;
+use crate::types::sampling::Sampling;
+
+/// Memory that a recording is lent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Span {
+    Linear { address: u64, bytes: usize },
+    Array(u64),
+}
+
+impl Span {
+    pub(super) fn start(self) -> u64 {
+        match self {
+            Self::Linear { address: start, .. } | Self::Array(start) => start,
+        }
+    }
+
+    pub(super) fn end(self) -> u64 {
+        self.start() + if let Self::Linear { bytes, .. } = self { bytes as u64 } else { 1 }
+    }
+
+    pub(super) fn contains(self, part: Self) -> bool {
+        match (self, part) {
+            (Self::Linear { address, bytes }, Self::Linear { address: start, bytes: len }) => {
+                start.checked_sub(address).is_some_and(|offset| offset as usize + len <= bytes)
+            }
+            _ => self == part,
+        }
+    }
+
+    fn of_copy(end: &CopyEnd, [row, rows, slices]: [usize; 3]) -> Self {
+        match end.space {
+            Space::Image => Self::Array(end.base),
+            _ => Self::Linear {
+                address: end.address(),
+                bytes: (end.advanced(rows - 1, slices - 1).address() - end.address()) as usize + row,
+            },
+        }
+    }
+}
+
+/// What eight bytes of a kernel's argument refer to.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Reference {
+    /// They are `address`. It may move by any multiple of `align`.
+    Memory { address: u64, bytes: usize, align: usize },
+    /// They are a surface or texture object.
+    Object { array: u64, format: Format, sampling: Option<Sampling> },
+    /// They are the address of the [scratch memory](crate::cuda::Stream::scratch) of whichever stream runs the step.
+    Scratch,
+}
+
+/// A parameter that can be given a new value.
+#[derive(Clone, Copy)]
+pub(crate) struct ValueParameter {
+    pub name: &'static str,
+    pub id: TypeId,
+    pub type_name: &'static str,
+}
+
+pub(crate) struct RecordedArgument {
+    pub bytes: Vec<u8>,
+    pub value: Option<ValueParameter>,
+    /// What the first eight bytes refer to.
+    pub reference: Option<Reference>,
+}
+
+pub(in crate::cuda) enum Step {
+    Launch { function: Function, dimensions: Dimensions, arguments: Vec<RecordedArgument> },
+    Copy { to: CopyEnd, from: CopyEnd, extent: [usize; 3] },
+    Fill { address: u64, element: Vec<u8>, count: usize },
+}
+
+impl Step {
+    /// Such a launch can only be for its module's variables.
+    pub(super) fn has_no_views(&self) -> bool {
+        matches!(self, Self::Launch { arguments, .. } if arguments.iter().all(|it| it.reference.is_none()))
+    }
+
+    pub(super) fn uses_scratch(&self) -> bool {
+        let is_scratch = |it: &RecordedArgument| matches!(it.reference, Some(Reference::Scratch));
+        matches!(self, Self::Launch { arguments, .. } if arguments.iter().any(is_scratch))
+    }
+
+    /// Gives `visit` each piece of memory that the step touches, the alignment that it keeps if it moves, and the number
+    /// that moves with it.
+    pub(super) fn each_span(&mut self, mut visit: impl FnMut(Span, usize, &mut u64) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Fill { address, element, count } => {
+                visit(Span::Linear { address: *address, bytes: element.len() * *count }, 1, address)
+            }
+            Self::Copy { to, from, extent } => {
+                [to, from].into_iter().try_for_each(|end| visit(Span::of_copy(end, *extent), 1, &mut end.base))
+            }
+            Self::Launch { arguments, .. } => {
+                let mut references = arguments.iter_mut().filter_map(|argument| argument.reference.as_mut());
+                references.try_for_each(|reference| match reference {
+                    Reference::Memory { bytes: 0, .. } | Reference::Scratch => Ok(()),
+                    Reference::Memory { address, bytes, align } => {
+                        visit(Span::Linear { address: *address, bytes: *bytes }, *align, address)
+                    }
+                    Reference::Object { array, .. } => visit(Span::Array(*array), 1, array),
+                })
+            }
+        }
+    }
+
+    /// # Safety
+    /// The step's memory is valid on the stream, which is live in the current context, and a kernel is sound.
+    pub(super) unsafe fn queue(&self, stream: Handle, pointers: &mut Vec<*const c_void>) -> Result<()> {
+        // SAFETY: the caller vouches for the step.
+        unsafe {
+            match self {
+                Self::Launch { function, dimensions, arguments } => {
+                    function.launch(stream, dimensions, point_at(arguments, pointers))
+                }
+                Self::Copy { to, from, extent } => copy::copy(stream, *to, *from, *extent),
+                Self::Fill { address, element, count } => copy::fill(stream, *address, element, *count),
+            }
+        }
+    }
+}
+
+pub(super) fn point_at<'a>(
+    arguments: &[RecordedArgument],
+    pointers: &'a mut Vec<*const c_void>,
+) -> &'a [*const c_void] {
+    pointers.clear();
+    pointers.extend(arguments.iter().map(|argument| argument.bytes.as_ptr().cast::<c_void>()));
+    pointers
+}

@@ -1,0 +1,84 @@
+//! Has the driver compile PTX, and explains why it would not.
+
+use std::ffi::{CStr, CString};
+
+use super::Stream;
+use super::device::{Primary, driver_version};
+use super::handles::RawModule;
+use super::sys;
+use crate::error::{Error, Result};
+use crate::ptx::mistaken_for_ptx;
+
+/// Starts each line of the older PTX that a build appends to its own, as comments. `build/folder.rs` writes it.
+const FALLBACK: &str = "//| ";
+
+impl Stream {
+    /// Compiles PTX in this stream's context, or else the fallback in it, for a driver or GPU that is too old, and
+    /// then gives that too.
+    pub(crate) fn load_ptx(&self, ptx: &str) -> Result<(RawModule, Option<String>)> {
+        load(self.context, ptx).map(|module| (module, None)).or_else(|error| {
+            let fallback: String = ptx.split_inclusive('\n').filter_map(|line| line.strip_prefix(FALLBACK)).collect();
+            if fallback.is_empty() || !matches!(error, Error::PtxTooNew { .. } | Error::InvalidPtx { .. }) {
+                return Err(error);
+            }
+            log::debug!("using the checked-in PTX: {error}");
+            Ok((load(self.context, &fallback)?, Some(fallback)))
+        })
+    }
+}
+
+fn load(context: Primary, ptx: &str) -> Result<RawModule> {
+    const JIT_ERROR_LOG_BUFFER: u32 = 5;
+    const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
+    let image = CString::new(ptx.trim_end_matches('\0'))
+        .map_err(|_| Error::invalid("the PTX has a NUL byte inside", "pass the text that `nvcc --ptx` writes"))?;
+    context.bind()?;
+
+    let mut log = vec![0u8; 16 << 10];
+    let (mut options, mut values) =
+        ([JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES], [log.as_mut_ptr() as usize, log.len() - 1]);
+    // SAFETY: the image is a C string, and the options describe `log`.
+    match unsafe {
+        RawModule::create(|module| {
+            sys::cuModuleLoadDataEx(module, image.as_ptr(), 2, options.as_mut_ptr(), values.as_mut_ptr())
+        })
+    } {
+        Err(Error::Driver { code: sys::ERROR_UNSUPPORTED_PTX_VERSION, .. }) => {
+            let version = ptx.lines().find_map(|line| line.trim().strip_prefix(".version"));
+            Err(Error::PtxTooNew { ptx: version.unwrap_or_default().trim().to_owned(), driver: driver_version()? })
+        }
+        Err(Error::Driver {
+            code: code @ (sys::ERROR_INVALID_IMAGE | sys::ERROR_NO_BINARY_FOR_GPU | sys::ERROR_INVALID_PTX),
+            name,
+            ..
+        }) => {
+            let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+            Err(Error::InvalidPtx {
+                code,
+                log: mistaken_for_ptx(ptx).unwrap_or(if log.is_empty() { name } else { log.into() }),
+            })
+        }
+        other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn the_doubling_kernel_loads_when_this_builds_ptx_is_too_new() {
+        let gl = crate::gl::Open::open(&crate::Headless::new().unwrap()).unwrap();
+        super::super::devices(gl.enter().unwrap()).unwrap();
+        let stream = Stream::new(Primary::retain(0).unwrap()).unwrap();
+        let future = ".version 99.9\n.target sm_75\n.address_size 64\n";
+        assert!(matches!(stream.load_ptx(future), Err(Error::PtxTooNew { .. })));
+
+        let portable = include_str!("../../kernels/portable/double.ptx");
+        let fallback: String = portable.lines().flat_map(|line| [FALLBACK, line, "\n"]).collect();
+        let (module, loaded) = crate::cuda::Module::from_ptx(&stream, &[future, &fallback].concat()).unwrap();
+        assert_eq!(loaded.as_deref(), Some(portable));
+        module.function(crate::ptx::read(portable).unwrap().entries[0].name).unwrap();
+    }
+}

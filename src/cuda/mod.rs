@@ -1,0 +1,34 @@
+//! NVIDIA's driver and NVRTC. Every call into either is made in this module.
+
+mod bounce;
+mod copy;
+mod device;
+mod function;
+mod globals;
+mod graph;
+mod graphics;
+mod handles;
+mod jit;
+mod memory;
+mod module;
+pub(crate) mod nvrtc;
+mod objects;
+mod ordering;
+mod stream;
+mod sys;
+mod toolkit;
+
+pub(crate) use bounce::BounceBuffer;
+pub(crate) use device::{KeepContext, Primary, check_driver_version, devices, driver_version};
+pub(crate) use function::{Dimensions, Function, Limits};
+pub(crate) use graph::{RecordedArgument, Reference, Replay, Span, ValueParameter, is_recording};
+pub(crate) use graphics::{Registration, SMALLEST_MOVED, move_to_cuda_storage, trial};
+pub(crate) use handles::Event;
+pub(crate) use memory::{DeviceStore, page_locked};
+pub(crate) use module::Module;
+pub use stream::Stream;
+pub(crate) use sys::Handle;
+#[cfg(feature = "cust")]
+pub(crate) use sys::failure;
+#[cfg(test)]
+pub(crate) use sys::faults;

@@ -1,0 +1,196 @@
+//! The stream that orders work on views.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::thread::{self, ThreadId};
+use std::{ffi::c_void, fmt, time::Duration};
+
+use super::device::{KeepContext, Primary};
+use super::handles::{Event, RawStream};
+use super::memory::DeviceStore;
+use super::objects::Objects;
+use super::sys::{self, Handle};
+use crate::error::{Error, Result};
+use crate::host::Spares;
+use crate::types::object::Storage;
+
+/// The CUDA stream that work on a view must be queued on, since mapping and unmapping order no other.
+///
+/// It is a blocking stream in the device's primary context, so it is also ordered with the legacy default stream. With
+/// the `cust` feature it derefs to cust's stream, so `cust::launch!` takes it.
+///
+/// ```no_run
+/// # use cugl::{Backend, Cuda, Headless, ReadWrite};
+/// # unsafe fn sort(stream: *mut std::ffi::c_void, keys: u64, len: usize) {}
+/// # let cuda = Cuda::new(&Headless::new()?)?;
+/// let mut keys = cuda.buffer_from_slice(&[3u32, 1, 2])?;
+/// let mut mapped = keys.map(ReadWrite)?;
+/// let view = mapped.view();
+/// // SAFETY: `sort`, from a C library, queues its work on the stream and stays within the length.
+/// unsafe { sort(view.stream().raw_handle(), view.address(), view.len()) };
+/// mapped.unmap()?;
+/// # Ok::<(), cugl::Error>(())
+/// ```
+pub struct Stream {
+    pub(crate) context: Primary,
+    raw: RawStream,
+    /// The same for a backend's own stream and for those of its rings.
+    family: u64,
+    this: Weak<Self>,
+    objects: Mutex<Objects>,
+    pub(super) recorded: Mutex<bool>,
+    /// The thread that made it, which for a backend's own stream is the only one that queues on it.
+    pub(crate) thread: ThreadId,
+    pub(crate) spares: Spares<Option<Event>>,
+    scratch: OnceLock<DeviceStore>,
+    /// Streams that never run anything. See `is_captured`.
+    pub(super) capture_probes: Mutex<Vec<RawStream>>,
+}
+
+impl Stream {
+    pub(crate) fn new(context: Primary) -> Result<Arc<Self>> {
+        static FAMILIES: AtomicU64 = AtomicU64::new(0);
+        Self::in_family(context, FAMILIES.fetch_add(1, Relaxed))
+    }
+
+    fn in_family(context: Primary, family: u64) -> Result<Arc<Self>> {
+        context.bind()?;
+        let raw = RawStream::new(sys::STREAM_DEFAULT)?;
+        Ok(Arc::new_cyclic(|this| Self {
+            context,
+            raw,
+            family,
+            this: this.clone(),
+            objects: Mutex::default(),
+            recorded: Mutex::new(false),
+            thread: thread::current().id(),
+            spares: Spares::default(),
+            scratch: OnceLock::new(),
+            capture_probes: Mutex::default(),
+        }))
+    }
+
+    /// Another stream of the same backend.
+    pub(crate) fn fork(&self) -> Result<Arc<Self>> {
+        Self::in_family(self.context, self.family)
+    }
+
+    #[inline]
+    pub(crate) fn is_related_to(&self, other: &Self) -> bool {
+        self.family == other.family
+    }
+
+    pub(crate) fn shared(&self) -> Arc<Self> {
+        self.this.upgrade().expect("every stream is in an `Arc`, which a borrow of it keeps alive")
+    }
+
+    /// The address of 16 bytes that the built-in kernels pass from one launch to the next. They last as long as the stream.
+    pub(crate) fn scratch(&self) -> Result<u64> {
+        let store = match self.scratch.get() {
+            Some(store) => store,
+            None => DeviceStore::new(self, &Storage::Buffer { bytes: 16 })
+                .map(|store| self.scratch.get_or_init(|| store))?,
+        };
+        Ok(store.handles()[0])
+    }
+
+    /// The device's compute capability, such as 90.
+    pub(crate) fn capability(&self) -> Result<u32> {
+        let major = self.context.attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        Ok(10 * major + self.context.attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
+    }
+
+    /// [`Backend::time`](crate::Backend::time) for this stream.
+    pub(crate) fn time<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Duration, E> {
+        self.bind()?;
+        self.check_uncaptured("time work")?;
+        let (start, end) = (Event::new(sys::EVENT_DEFAULT)?, Event::new(sys::EVENT_DEFAULT)?);
+        self.record(&start)?;
+        work()?;
+        self.record(&end).and_then(|()| self.block_until(&end))?;
+        // SAFETY: both events are live, and the pointer is an out-parameter.
+        let milliseconds = sys::out(|time| unsafe { sys::cuEventElapsedTime(time, *start.handle(), *end.handle()) })?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
+    }
+
+    /// The `CUstream` or `cudaStream_t`, for cuFFT, Thrust and other C code.
+    pub fn raw_handle(&self) -> *mut c_void {
+        *self.handle() as *mut c_void
+    }
+
+    /// Blocks until everything queued has run, and reports a kernel's fault if there was one.
+    pub fn synchronize(&self) -> Result<()> {
+        if *self.is_recorded() {
+            return Err(Error::Capturing { action: "wait for a stream that is being recorded".into() });
+        }
+        // Memory is freed on the strength of this wait.
+        self.context.bind_for_release();
+        // SAFETY: the stream is live.
+        unsafe { sys::cuStreamSynchronize(*self.handle()) }
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self) -> &Handle {
+        self.raw.handle()
+    }
+
+    #[cfg(any(feature = "cust", feature = "cudarc"))]
+    pub(crate) fn context_handle(&self) -> Handle {
+        self.context.handle
+    }
+
+    pub(crate) fn bind(&self) -> Result<()> {
+        self.context.bind()
+    }
+
+    /// Binds the context, and gives the handle for a call that follows.
+    pub(super) fn bound(&self) -> Result<Handle> {
+        self.context.bind().map(|()| *self.handle())
+    }
+
+    pub(super) fn objects(&self) -> MutexGuard<'_, Objects> {
+        self.objects.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn new_event(&self) -> Result<Event> {
+        self.bind().and_then(|()| Event::new(sys::EVENT_DISABLE_TIMING))
+    }
+
+    pub(crate) fn record(&self, event: &Event) -> Result<()> {
+        // SAFETY: both are live.
+        unsafe { sys::cuEventRecord(*event.handle(), self.bound()?) }
+    }
+
+    pub(crate) fn wait_for(&self, event: &Event) -> Result<()> {
+        // SAFETY: both are live.
+        unsafe { sys::cuStreamWaitEvent(self.bound()?, *event.handle(), 0) }
+    }
+
+    pub(crate) fn is_reached(&self, event: &Event) -> Result<bool> {
+        self.bind()?;
+        // SAFETY: the event is live.
+        unsafe { sys::cuEventQuery(*event.handle()) }
+    }
+
+    pub(crate) fn block_until(&self, event: &Event) -> Result<()> {
+        self.bind()?;
+        // SAFETY: the event is live.
+        unsafe { sys::cuEventSynchronize(*event.handle()) }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let _context = KeepContext::new();
+        let arrays = self.objects().arrays();
+        if let Err(error) = self.drain(&arrays) {
+            error.log("closing a stream");
+        }
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Stream").field(&self.raw_handle()).finish()
+    }
+}

@@ -1,0 +1,247 @@
+//! The macros that declare kernels and include their PTX.
+
+/// Declares CUDA kernels, and makes a struct with a typed method for each.
+///
+/// ```no_run
+/// use cugl::{Auto, Backend, Headless, ReadWrite};
+///
+/// cugl::kernels! {
+///     struct Kernels {
+///         /// `__global__ void scale(cugl::Slice<float> values, float factor)`
+///         fn scale(values: &mut [f32], factor: f32);
+///         fn sum_f64(values: &[f64], total: *mut f64) = "stats::sum<double>";
+///         /// `__constant__ float weights[9]`
+///         static weights: [f32];
+///     }
+/// }
+///
+/// # const PTX: &str = "";
+/// let device = Auto::new(&Headless::new()?)?;
+/// let mut kernels = Kernels::load(&device, PTX)?;
+/// kernels.weights()?.fill(1.0 / 9.0)?;
+///
+/// let mut numbers = device.buffer_from_slice(&[1f32; 1000])?;
+/// let mut mapped = numbers.map(ReadWrite)?;
+/// // SAFETY: the kernel stays within its slice.
+/// unsafe { kernels.scale(1000, &mut mapped.view(), 3.0) }?;
+/// # Ok::<(), cugl::Error>(())
+/// ```
+///
+/// # The struct
+///
+/// | Function | Does |
+/// |---|---|
+/// | `check(ptx)` | Compares the declarations with the PTX. It needs no GPU, so call it in a test. |
+/// | `load(&backend, ptx)` | Checks, and loads the PTX. On the CPU it only checks, and the methods below fail. |
+/// | `compile(&backend, source)` | The same for CUDA source, through NVRTC. [`Live`](crate::Live) follows a file. |
+/// | a kernel's name | Queues it on its views' stream. The first argument is a [`Launch`](crate::Launch), a count or an extent. |
+/// | a variable's name | Gives a view of the `__constant__` or `__device__` variable: one `T`, or all of a `[T]`. |
+///
+/// A name needs no namespace or template arguments unless several kernels fit; then give it after `=`. Do the same
+/// for a kernel called `check`, `load` or `compile`, whose method needs another name.
+///
+/// The struct is `Send` and `Sync`, so a [`Ring`](crate::Ring)'s producer can have it. Work on a variable, and a launch
+/// with no views, keep their order with all of its launches, whatever the stream. Dropping it waits for the GPU.
+///
+/// # Parameters
+///
+/// | Declared | In the kernel | Passed |
+/// |---|---|---|
+/// | `f32`, `usize`, `[f32; 4]`, `Body` | `float`, `size_t`, `float4`, `Body` | by value; any `Pod`, or a `bool` |
+/// | `&[T]`, `&mut [T]` | `cugl::Slice<const T>`, `cugl::Slice<T>` | `&view`, `&mut view` |
+/// | `*const T`, `*mut T` | `const T *`, `T *` | `&view`, `&mut view` |
+/// | `&Surface<T>`, `&mut Surface<T>` | `cugl::Surface<const T>`, `cugl::Surface<T>`, or `cudaSurfaceObject_t` | `&image`, `&mut image` |
+/// | `&Texture<T>` | `cugl::Texture<T>`, or `cudaTextureObject_t` | `&image`, which may be [`sampled`](crate::ImageView::sampled) |
+///
+/// `Surface<T, Layered>` is for a 2D array and `Surface<T, Volume>` for a 3D texture, and likewise for `Texture`. The
+/// views of one launch must be of the backend that loaded the kernels, and all its own or all one ring slot's. Their
+/// access, alignment and texel type, and the launch's size, are checked before anything is queued.
+///
+/// # What `check` cannot tell
+///
+/// Leave out `extern "C"`: the mangled name then has the exact types, and they must agree. A Rust struct stands for a C++
+/// struct of the same name, or a built-in type of the same size, and an array passed by value for any struct of its
+/// size. That leaves unchecked:
+///
+/// - a struct's fields, and its size too when it is behind a pointer or in a slice;
+/// - the texel type of a bare `cudaSurfaceObject_t` or `cudaTextureObject_t`, and the element type of an array variable;
+/// - the order of parameters of one type.
+///
+/// Of an `extern "C"` kernel, PTX keeps only each parameter's size and whether it is a float, an integer or a struct. So
+/// signs, `const`, what a pointer points to, and mostly a pointer against a 64-bit integer, are unchecked as well.
+///
+/// # Safety
+///
+/// Each launch is `unsafe`, because the kernel is C++. With these arguments and this many threads it must stay within its
+/// views, write only those that it is given as `mut`, keep no pointer for later, and have no data race.
+///
+/// In a checked build, which `cugl-build` makes along with debug assertions, `cugl::Slice` and `cugl::Surface` check each
+/// index. One that is out of range touches nothing, and the launch, which then waits for the kernel, returns
+/// [`Error::IndexOutOfRange`](crate::Error::IndexOutOfRange).
+#[macro_export]
+macro_rules! kernels {
+    ($(
+        $(#[$attribute:meta])*
+        $visibility:vis struct $set:ident {$(
+            $(#[$item_attribute:meta])*
+            $keyword:ident $name:ident $(($($parameters:tt)*))? $(: $type:ty)? $(= $symbol:literal)?;
+        )*}
+    )+) => {$(
+        $(#[$attribute])*
+        #[derive(Debug)]
+        $visibility struct $set($crate::kernel::expansion::Loaded);
+
+        const _: () = {
+            #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
+            enum __Index { $($name),* }
+
+            impl $crate::kernel::KernelSet for $set {
+                fn declaration() -> $crate::kernel::expansion::Declaration {
+                    ::std::vec![$($crate::__kernel_item!(
+                        $keyword [describe &[::std::stringify!($name) $(, $symbol)?]] $(($($parameters)*))? $($type)?
+                    )),*]
+                }
+
+                fn from_loaded(loaded: $crate::kernel::expansion::Loaded) -> Self {
+                    Self(loaded)
+                }
+            }
+
+            #[allow(dead_code)]
+            impl $set {
+                /// Compares the declarations with the PTX. It needs no GPU.
+                $visibility fn check(ptx: &str) -> $crate::Result<()> {
+                    $crate::kernel::expansion::Loaded::check(&<Self as $crate::kernel::KernelSet>::declaration(), ptx)
+                }
+
+                /// Checks the PTX and, unless the backend is on the CPU, loads it.
+                $visibility fn load(backend: &impl $crate::Backend, ptx: &str) -> $crate::Result<Self> {
+                    $crate::kernel::expansion::Loaded::from_ptx(&<Self as $crate::kernel::KernelSet>::declaration(), backend, ptx).map(Self)
+                }
+
+                /// Compiles CUDA source with NVRTC, checks it and, unless the backend is on the CPU, loads it.
+                $visibility fn compile(backend: &impl $crate::Backend, source: &str) -> $crate::Result<Self> {
+                    $crate::kernel::expansion::Loaded::from_source(&<Self as $crate::kernel::KernelSet>::declaration(), backend, source)
+                        .map(Self)
+                }
+
+                $($crate::__kernel_item! {
+                    $keyword [define $(#[$item_attribute])* $visibility $name __Index] $(($($parameters)*))? $($type)?
+                })*
+            }
+        };
+    )+};
+}
+
+/// Describes or defines one item of [`kernels!`]. A kernel's parameters are taken one by one into three lists: the
+/// method's parameters, their descriptions, and the arguments of the launch.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __kernel_item {
+    (static [describe $names:expr] $type:ty) => { $crate::kernel::expansion::Item::variable::<$type>($names) };
+    (static [define $(#[$attribute:meta])* $visibility:vis $name:ident $index:ident] $type:ty) => {
+        $(#[$attribute])*
+        #[allow(non_snake_case)]
+        $visibility fn $name(
+            &mut self,
+        ) -> $crate::Result<$crate::View<'_, <$type as $crate::kernel::expansion::VariableType>::Element, $crate::ReadWrite, $crate::Auto>> {
+            self.0.variable($index::$name as usize)
+        }
+    };
+
+    (fn $job:tt ($($rest:tt)*)) => { $crate::__kernel_item! { @next $job [] $($rest)* } };
+
+    (@next [describe $names:expr] [$([$parameter:ident: $type:ty, $description:expr, $argument:expr])*]) => {
+        $crate::kernel::expansion::Item::kernel($names, &[$($description),*])
+    };
+    (@next
+        [define $(#[$attribute:meta])* $visibility:vis $name:ident $index:ident]
+        [$([$parameter:ident: $type:ty, $description:expr, $argument:expr])*]
+    ) => {
+        $(#[$attribute])*
+        ///
+        /// # Safety
+        /// The kernel stays within its views, writes only the `mut` ones, keeps no pointer, and has no data race.
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        $visibility unsafe fn $name(
+            &self,
+            threads: impl ::std::convert::Into<$crate::Launch>,
+            $($parameter: $type),*
+        ) -> $crate::Result<()> {
+            // SAFETY: the arguments are the declared ones, and the caller vouches for the kernel.
+            unsafe { self.0.launch($index::$name as usize, threads.into(), [$($argument),*]) }
+        }
+    };
+
+    (@next $job:tt $done:tt $name:ident: *mut $element:ty $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @memory $job $done $name Pointer $element, [mut] Writable true $($($rest)*)? }
+    };
+    (@next $job:tt $done:tt $name:ident: *const $element:ty $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @memory $job $done $name Pointer $element, [] Readable false $($($rest)*)? }
+    };
+    (@next $job:tt $done:tt $name:ident: &mut [$element:ty] $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @memory $job $done $name Slice $element, [mut] Writable true $($($rest)*)? }
+    };
+    (@next $job:tt $done:tt $name:ident: &[$element:ty] $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @memory $job $done $name Slice $element, [] Readable false $($($rest)*)? }
+    };
+    (@next $job:tt $done:tt $name:ident: &mut Surface<$texel:ty $(, $shape:ident)?> $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @image $job $done $name Surface $texel, [$($shape)? Flat] [mut] Writable true $($($rest)*)? }
+    };
+    (@next $job:tt $done:tt $name:ident: &Surface<$texel:ty $(, $shape:ident)?> $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @image $job $done $name Surface $texel, [$($shape)? Flat] [] Readable false $($($rest)*)? }
+    };
+    (@next $job:tt $done:tt $name:ident: &Texture<$texel:ty $(, $shape:ident)?> $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @image $job $done $name Texture $texel, [$($shape)? Flat] [] Readable false $($($rest)*)? }
+    };
+    (@next $job:tt $done:tt $name:ident: & $($rest:tt)*) => {
+        ::std::compile_error! { ::std::concat!(
+            "`", ::std::stringify!($name), "` must be `&[T]`, `&mut [T]`, `&Surface<T>`, `&mut Surface<T>`, ",
+            "`&Texture<T>`, a pointer or a value",
+        ) }
+    };
+    (@next $job:tt [$($done:tt)*] $name:ident: $type:ty $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: $type,
+            $crate::kernel::expansion::Parameter::value::<$type>(::std::stringify!($name)),
+            $crate::kernel::expansion::Argument::value(&$name)
+        ]] $($($rest)*)? }
+    };
+
+    (@memory $job:tt [$($done:tt)*] $name:ident $form:ident $element:ty, [$($mut:tt)?] $access:ident $writes:tt $($rest:tt)*) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &$($mut)? $crate::View<'_, $element, impl $crate::view::$access, impl $crate::Backend>,
+            $crate::kernel::expansion::Parameter::memory::<$element>(::std::stringify!($name), $crate::kernel::expansion::Form::$form, $writes),
+            $crate::kernel::expansion::Argument::memory($name)
+        ]] $($rest)* }
+    };
+    (@image
+        $job:tt [$($done:tt)*] $name:ident $form:ident $texel:ty, [$shape:ident $($default:ident)?] [$($mut:tt)?]
+        $access:ident $writes:tt $($rest:tt)*
+    ) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &$($mut)? $crate::ImageView<'_, impl $crate::view::$access, impl $crate::Backend>,
+            $crate::kernel::expansion::Parameter::image::<$texel>(
+                ::std::stringify!($name), $crate::kernel::expansion::Form::$form($crate::kernel::expansion::Shape::$shape), $writes,
+            ),
+            $crate::kernel::expansion::Argument::image($name)
+        ]] $($rest)* }
+    };
+}
+
+/// The PTX that `cugl-build` made of `NAME.cu`, as a `&'static str`.
+///
+/// ```ignore
+/// const PTX: &str = cugl::include_ptx!("NAME");
+/// ```
+#[macro_export]
+macro_rules! include_ptx {
+    ($name:literal) => {
+        ::std::include_str!(::std::concat!(
+            ::std::env!("OUT_DIR", "`include_ptx!` needs a build.rs that calls `cugl_build::compile`"),
+            "/",
+            $name,
+            ".ptx"
+        ))
+    };
+}

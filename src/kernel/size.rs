@@ -1,0 +1,162 @@
+//! How many threads a launch has, and in what blocks.
+
+use crate::cuda::{Dimensions, Limits};
+use crate::error::{Error, Result};
+
+/// The first argument of each method that [`kernels!`](crate::kernels!) makes: how many threads to run.
+///
+/// A count or an extent converts into one, and gets a block that suits it and the kernel. Whole blocks run, so the kernel
+/// must let the threads beyond the count do nothing. With no threads at all, nothing is launched.
+///
+/// ```
+/// use cugl::Launch;
+///
+/// let for_each_element = Launch::from(1000);
+/// let for_each_texel = Launch::from([640, 480]); // or an image's `size()`
+/// let in_given_blocks = Launch::from(1000).block([128]).shared_memory(64 << 10);
+/// let as_in_cuda_c = Launch::grid([40, 30], [16, 16]);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Launch {
+    extent: [usize; 3],
+    /// Whether the extent counts blocks rather than threads.
+    is_grid: bool,
+    block: Option<[u32; 3]>,
+    shared_bytes: usize,
+}
+
+fn padded<const N: usize>(sides: [u32; N]) -> [u32; 3] {
+    const { assert!(1 <= N && N <= 3, "a launch has one to three sides") };
+    std::array::from_fn(|axis| sides.get(axis).copied().unwrap_or(1))
+}
+
+impl From<usize> for Launch {
+    #[inline]
+    fn from(count: usize) -> Self {
+        Self { extent: [count, 1, 1], is_grid: false, block: None, shared_bytes: 0 }
+    }
+}
+
+impl<const N: usize> From<[u32; N]> for Launch {
+    fn from(extent: [u32; N]) -> Self {
+        Self { extent: padded(extent).map(|side| side as usize), ..Self::from(0) }
+    }
+}
+
+impl Launch {
+    /// So many blocks of so many threads, each in one to three dimensions.
+    pub fn grid<const N: usize, const M: usize>(blocks: [u32; N], block: [u32; M]) -> Self {
+        Self { is_grid: true, ..Self::from(blocks).block(block) }
+    }
+
+    /// Uses this block, for a kernel that depends on it.
+    pub fn block<const N: usize>(self, block: [u32; N]) -> Self {
+        Self { block: Some(padded(block)), ..self }
+    }
+
+    /// Gives each block this much `extern __shared__` memory. More than 48 KiB is opted into, if the device has it.
+    pub fn shared_memory(self, bytes: usize) -> Self {
+        Self { shared_bytes: bytes, ..self }
+    }
+
+    /// Eight warps keep any GPU busy. Images store fastest from blocks 16 threads wide.
+    #[inline]
+    fn good_block(&self, most_threads: u32) -> [u32; 3] {
+        let threads = most_threads.clamp(1, 256);
+        let [wide, tall] = match self.extent {
+            [_, 1, 1] => return [threads, 1, 1],
+            [_, _, 1] => [16, 16],
+            _ => [8, 8],
+        };
+        let x = threads.min(wide);
+        let y = (threads / x).min(tall);
+        [x, y, threads / (x * y)]
+    }
+
+    /// Checks the launch against what the kernel and the device allow. `None` means that it has no threads.
+    #[inline(always)]
+    pub(super) fn plan(&self, kernel: &str, limits: &Limits, required: Option<[u32; 3]>) -> Result<Option<Dimensions>> {
+        let within = |what, asked: usize, limit: u32| match u32::try_from(asked) {
+            Ok(asked) if asked <= limit => Ok(asked),
+            _ => Err(beyond_limit(kernel, what, asked, limit)),
+        };
+        let block = self.block.or(required).unwrap_or_else(|| self.good_block(limits.threads));
+        if block.contains(&0) || required.is_some_and(|required| required != block) {
+            return Err(wrong_block(kernel, block, required));
+        }
+        within(
+            "threads in a block",
+            block.iter().fold(1, |all: usize, &side| all.saturating_mul(side as usize)),
+            limits.threads,
+        )?;
+        let shared_bytes = within("bytes of dynamic shared memory", self.shared_bytes, limits.shared_bytes)?;
+        if self.extent.contains(&0) {
+            return Ok(None);
+        }
+        let mut grid = [0; 3];
+        for axis in 0..3 {
+            let names = [
+                ["threads along x", "blocks along x"],
+                ["threads along y", "blocks along y"],
+                ["threads along z", "blocks along z"],
+            ][axis];
+            within(names[0], block[axis] as usize, limits.block[axis])?;
+            let blocks = self.extent[axis].div_ceil(if self.is_grid { 1 } else { block[axis] as usize });
+            grid[axis] = within(names[1], blocks, limits.grid[axis])?;
+        }
+        Ok(Some(Dimensions { grid, block, shared_bytes }))
+    }
+}
+
+#[cold]
+fn beyond_limit(kernel: &str, what: &'static str, asked: usize, limit: u32) -> Error {
+    Error::LaunchLimit { kernel: kernel.into(), what, asked, limit: limit as usize }
+}
+
+#[cold]
+fn wrong_block(kernel: &str, block: [u32; 3], required: Option<[u32; 3]>) -> Error {
+    let needed = required.map_or("one with threads".into(), |required| format!("{required:?}"));
+    let problem = format!("kernel `{kernel}` was given a block of {block:?}, and needs {needed}");
+    Error::invalid(problem, "change the block, or leave it to cugl")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: Limits = Limits {
+        threads: 1024,
+        block: [1024, 1024, 64],
+        grid: [i32::MAX as u32, 65535, 65535],
+        shared_bytes: 100_000,
+        plain_shared_bytes: 0,
+    };
+
+    #[test]
+    fn a_chosen_block_is_allowed_and_covers_the_extent_with_no_spare_block() {
+        let rng = &mut fastrand::Rng::with_seed(4);
+        for _ in 0..10_000 {
+            let (extent, threads) =
+                ([(); 3].map(|()| if rng.bool() { 1 } else { rng.u32(1..5000) }), rng.u32(1..=1024));
+            let Dimensions { grid, block, .. } =
+                Launch::from(extent).plan("k", &Limits { threads, ..LIMITS }, None).unwrap().unwrap();
+            assert!(block.iter().product::<u32>() <= threads, "{block:?}");
+            assert!((0..3).all(|axis| {
+                (grid[axis] * block[axis]).checked_sub(extent[axis]).is_some_and(|over| over < block[axis])
+            }));
+        }
+    }
+
+    #[test]
+    fn limits_are_named_with_the_value() {
+        let refusal = |launch: Launch, required| launch.plan("k", &LIMITS, required).unwrap_err().to_string();
+        assert!(refusal(Launch::grid([1], [64, 64]), None).contains("4096 threads in a block, and its limit is 1024"));
+        assert!(refusal(Launch::grid([1], [1, 1, 65]), None).contains("65 threads along z, and its limit is 64"));
+        assert!(refusal(Launch::from(usize::MAX), None).contains("blocks along x"));
+        assert!(refusal(Launch::from(1).shared_memory(1 << 40), None).contains("its limit is 100000"));
+        assert!(refusal(Launch::from(1).block([0]), None).contains("one with threads"));
+        assert!(refusal(Launch::from(1).block([32]), Some([64, 1, 1])).contains("needs [64, 1, 1]"));
+        assert!(Launch::from([4, 0]).plan("k", &LIMITS, None).unwrap().is_none());
+    }
+}

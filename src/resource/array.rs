@@ -1,0 +1,154 @@
+//! A backend's own memory, which is no GL object.
+
+use std::{fmt, marker::PhantomData};
+
+use bytemuck::Pod;
+
+use crate::backend::{Auto, Backend};
+use crate::bounds::bytes_of;
+use crate::error::Result;
+use crate::host::{ALIGN, assert_element};
+use crate::queue::Store;
+use crate::resource::{ResourceId, ResourceInfo};
+use crate::types::access::{MapFlags, ReadWrite};
+use crate::types::object::{Kind, Storage};
+use crate::view::{RawView, Source, View};
+
+/// `T`s that only the backend sees, for sort keys and scratch, from [`Backend::array`]. Its view needs no hand-over.
+///
+/// ```
+/// use cugl::{Backend, WriteDiscard};
+/// # let device = cugl::Auto::new(&cugl::Headless::new()?)?;
+///
+/// let mut scratch = device.array::<u32>(2)?;
+/// scratch.view().fill(7)?;
+/// scratch.resize(3)?;
+///
+/// let mut buffer = device.buffer_zeroed::<u32>(3)?;
+/// buffer.map(WriteDiscard)?.view().copy_from(&scratch.view())?;
+/// assert_eq!(buffer.gl().read()?, [7, 7, 0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct DeviceArray<T, B: Backend = Auto> {
+    memory: Memory,
+    len: usize,
+    backend: B,
+    element: PhantomData<T>,
+}
+
+struct Memory {
+    /// `None` while it is empty.
+    store: Option<Store>,
+    info: ResourceInfo,
+}
+
+impl fmt::Display for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array")?;
+        self.info.label.as_ref().map_or(Ok(()), |label| write!(f, " {label:?}"))
+    }
+}
+
+impl Source for Memory {
+    fn handle(&self, _: usize) -> Option<u64> {
+        self.store.as_ref().map(|store| store.handles()[0])
+    }
+}
+
+impl<T: Pod, B: Backend> DeviceArray<T, B> {
+    pub(crate) fn new(backend: &B, len: usize) -> Result<Self> {
+        assert_element::<T>();
+        let info = ResourceInfo {
+            id: ResourceId::next(),
+            name: 0,
+            kind: Kind::DeviceArray,
+            bytes: 0,
+            default_flags: MapFlags::None,
+            mapped: false,
+            label: None,
+            mirror: None,
+        };
+        let mut array =
+            Self { memory: Memory { store: None, info }, len: 0, backend: backend.clone(), element: PhantomData };
+        array.list();
+        array.resize(len).map(|()| array)
+    }
+
+    fn list(&self) {
+        self.backend.state().arrays.borrow_mut().insert(self.memory.info.id, self.info());
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The elements, on the same queue as the backend's mappings.
+    pub fn view(&mut self) -> View<'_, T, ReadWrite, B> {
+        // SAFETY: the array is borrowed exclusively, and waits for the queue before it frees its memory.
+        let raw = unsafe { RawView::new(self.backend.state().queue(), &self.memory, ReadWrite) };
+        View::at(raw, self.memory.handle(0).unwrap_or(ALIGN as u64), self.len)
+    }
+
+    #[cfg(feature = "viewer")]
+    pub(crate) fn erased(&self) -> View<'_, u8, MapFlags, crate::backend::Auto> {
+        // SAFETY: nothing writes the array while it is borrowed, and it waits for the queue before it frees its memory.
+        let raw = unsafe { RawView::<_, B>::new(self.backend.state().queue(), &self.memory, MapFlags::ReadOnly) };
+        View::<T, _, _>::at(raw, self.memory.handle(0).unwrap_or(ALIGN as u64), self.len).into_erased()
+    }
+
+    /// Changes the length, keeping the contents and zeroing what is new. Unless the length is the same, it waits for the
+    /// backend's work. After an error the array is as it was.
+    pub fn resize(&mut self, len: usize) -> Result<()> {
+        if len == self.len {
+            return Ok(());
+        }
+        let (backend, bytes, kept) = (self.backend.clone(), bytes_of::<T>(len)?, len.min(self.len));
+        let queue = backend.state().queue();
+        // A recording refuses this, before it can take the steps below for its own.
+        queue.finish()?;
+        let store = (bytes > 0).then(|| queue.allocate(&Storage::Buffer { bytes })).transpose()?;
+        let new = Memory { store, info: ResourceInfo { bytes, ..self.info() } };
+
+        // SAFETY: the memory is new, and is waited for below.
+        let raw = unsafe { RawView::<_, B>::new(queue, &new, ReadWrite) };
+        let (mut head, mut tail) = View::at(raw, new.handle(0).unwrap_or(ALIGN as u64), len).split_at(kept)?;
+        head.copy_from(&self.view().slice(..kept)?).and_then(|()| tail.fill(T::zeroed())).and(queue.finish())?;
+        (self.memory, self.len) = (new, len);
+        self.list();
+        Ok(())
+    }
+
+    /// Sets the name that errors and [`ResourceInfo`] give the array.
+    pub fn set_label(&mut self, label: impl Into<String>) {
+        self.memory.info.label = Some(label.into());
+        self.list();
+    }
+
+    /// Describes the array, as [`Backend::resources`] does. Its GL name is 0.
+    pub fn info(&self) -> ResourceInfo {
+        self.memory.info.clone()
+    }
+}
+
+impl<T, B: Backend> Drop for DeviceArray<T, B> {
+    fn drop(&mut self) {
+        let state = self.backend.state();
+        let _context = state.queue().keep_context();
+        if let Err(error) = state.queue().finish() {
+            error.log("dropping an array");
+        }
+        state.arrays.borrow_mut().remove(&self.memory.info.id);
+    }
+}
+
+impl<T, B: Backend> fmt::Debug for DeviceArray<T, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("DeviceArray").field(&self.memory.info).finish()
+    }
+}

@@ -1,0 +1,76 @@
+//! What a resource holds for its GL object: the backend's binding, to the object itself or to a twin.
+
+use crate::error::Result;
+use crate::gl::{Current, Edit, TwinTexture};
+use crate::transport::{BindingId, Interop, Preserve};
+use crate::types::object::Object;
+
+/// What a new object gets of the one that it replaces. The rest of it is zero.
+#[derive(Clone, Copy)]
+pub(crate) enum Carry<'a> {
+    Nothing,
+    /// What the two have in common, counted from the origin.
+    Common,
+    /// These copies, between buffers.
+    Edits(&'a [Edit<'a>]),
+}
+
+fn initialise(gl: Current<'_>, new: &Object, old: Option<(&Object, Carry)>) -> Result<()> {
+    let common = old.filter(|(_, carry)| matches!(carry, Carry::Common)).map(|(old, _)| old);
+    gl.checked("initialise a new object", new.storage.bytes(), || gl.initialise(new, common))?;
+    if let Some((old, Carry::Edits(edits))) = old { gl.edit(new.name, old.name, edits) } else { Ok(()) }
+}
+
+pub(crate) struct Binding {
+    pub id: BindingId,
+    /// Boxed, since a large batch is bound by how many cache lines each resource takes.
+    pub twin: Option<Box<TwinTexture>>,
+}
+
+impl Binding {
+    /// Binds an object that is not empty. A blank one is filled from `old` and with zeroes.
+    pub fn new(
+        interop: &mut dyn Interop,
+        gl: Current<'_>,
+        object: &Object,
+        preserve: Preserve,
+        old: Option<(&Object, Carry)>,
+    ) -> Result<Self> {
+        object.storage.check_size(object.samples())?;
+        let twin = object.twinned.map(|_| TwinTexture::new(gl, object).map(Box::new)).transpose()?;
+        let id = match &twin {
+            Some(twin) => interop.bind(gl, &twin.object(), Preserve::Nothing),
+            None => interop.bind(gl, object, preserve),
+        };
+        let binding = match id {
+            Ok(id) => Self { id, twin },
+            Err(error) => {
+                twin.into_iter().for_each(|twin| twin.delete(gl));
+                return Err(error);
+            }
+        };
+        if preserve == Preserve::Nothing
+            && let Err(error) = initialise(gl, object, old)
+        {
+            binding.abandon(interop, Some(gl));
+            return Err(error);
+        }
+        // Registering may queue a move into GPU memory, which the app's first write must not overtake.
+        gl.finish();
+        Ok(binding)
+    }
+
+    /// Without the GL context, whatever needs it is leaked.
+    pub fn release(self, interop: &mut dyn Interop, gl: Option<Current<'_>>) -> Result<()> {
+        let outcome = interop.unbind(gl, self.id);
+        self.twin.zip(gl).into_iter().for_each(|(twin, gl)| twin.delete(gl));
+        outcome
+    }
+
+    /// [`release`](Self::release) where nobody can be told of an error.
+    pub fn abandon(self, interop: &mut dyn Interop, gl: Option<Current<'_>>) {
+        if let Err(error) = self.release(interop, gl) {
+            error.log("unregistering a resource");
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What can be shared, and which kind of view it gives.
+
+use bytemuck::Pod;
+
+use crate::backend::Backend;
+use crate::error::Result;
+use crate::gl::Context;
+use crate::transport::Preserve;
+use crate::types::access::Access;
+use crate::types::object::Object;
+use crate::view::{ImageView, UntypedView, View};
+
+/// Tells the rest of the crate what a user's GL object is.
+pub(crate) trait Adapter {
+    const PRESERVE: Preserve = Preserve::Contents;
+
+    /// Fails unless the object belongs to `gl` and can be shared.
+    fn describe(&self, gl: &Context) -> Result<Object>;
+}
+
+/// A GL object that a backend can [`share`](Backend::share).
+///
+/// | Object | Content |
+/// |---|---|
+/// | glium's `Buffer`, `UniformBuffer` of `T` or `[T]`; `VertexBuffer<T>`, `IndexBuffer<T>`; [`RawBuffer<T>`](crate::RawBuffer) | `[T]` |
+/// | glium's `PixelBuffer<T>` | `[T]`, with tuples as arrays: `(u8, u8, u8, u8)` is `[u8; 4]` |
+/// | glium's `DrawCommandsNoIndicesBuffer`, `DrawCommandsIndicesBuffer` | `[[u32; 4]]`, `[[u32; 5]]`, in field order |
+/// | glium's 2D, 2D array, 3D and cube map textures (float, sRGB, integral, unsigned) and `RenderBuffer`; [`RawImage`](crate::RawImage) | [`Texels`] |
+/// | A [`Twin`](crate::Twin) of any image, such as a depth, RGB or multisampled one | [`Texels`] |
+///
+/// Elements must be [`Pod`], since two processors write them, and neither zero-sized nor aligned to over 256 bytes.
+/// An object must be smaller than 4 GiB.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be shared with CUDA",
+    note = "share a depth, multisampled or compressed image as `cugl::Twin(image)`",
+    note = "the elements of a buffer must be `bytemuck::Pod`"
+)]
+pub trait Shareable: Adapter {
+    /// `[T]` for a buffer of `T`s, [`Texels`] for an image.
+    type Content: Content + ?Sized;
+}
+
+/// The [`Content`] of a texture or renderbuffer.
+#[derive(Debug)]
+pub enum Texels {}
+
+pub(crate) trait Sealed {
+    /// The size of a buffer's elements. Nothing else has any.
+    const ELEMENT_BYTES: Option<usize> = None;
+}
+
+/// What a resource holds: `[T]`, seen through a [`View`], or [`Texels`], seen through an [`ImageView`].
+///
+/// A ring's [`Frame`](crate::ring::Frame) of several resources holds a tuple of references to those.
+pub trait Content: Sealed + 'static {
+    /// The view of a mapped resource.
+    type View<'m, A: Access, B: Backend>;
+
+    #[doc(hidden)]
+    fn view<'m, A: Access, B: Backend>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> Self::View<'m, A, B>;
+}
+
+impl<T: Pod> Sealed for [T] {
+    const ELEMENT_BYTES: Option<usize> = Some(size_of::<T>());
+}
+
+impl<T: Pod> Content for [T] {
+    type View<'m, A: Access, B: Backend> = View<'m, T, A, B>;
+
+    fn view<'m, A: Access, B: Backend>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> View<'m, T, A, B> {
+        View::whole(next())
+    }
+}
+
+impl Sealed for Texels {}
+
+impl Content for Texels {
+    type View<'m, A: Access, B: Backend> = ImageView<'m, A, B>;
+
+    fn view<'m, A: Access, B: Backend>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> ImageView<'m, A, B> {
+        ImageView::whole(next())
+    }
+}
+
+macro_rules! tuple {
+    ($($C:ident),+) => {
+        impl<$($C: ?Sized),+> Sealed for ($(&'static $C,)+) {}
+
+        impl<$($C: Content + ?Sized),+> Content for ($(&'static $C,)+) {
+            type View<'m, A: Access, B: Backend> = ($($C::View<'m, A, B>,)+);
+
+            fn view<'m, A: Access, B: Backend>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> Self::View<'m, A, B> {
+                ($($C::view(next),)+)
+            }
+        }
+    };
+}
+
+variadics_please::all_tuples!(tuple, 2, 6, C);

@@ -1,0 +1,48 @@
+//! Creating glium objects of a given size.
+
+use glium::buffer::{Buffer, BufferMode, BufferType};
+
+use super::resize::{Mipmaps, Resizable, Size};
+use super::{Adapter, Shared, Texels};
+use crate::backend::Backend;
+use crate::bounds::bytes_of;
+use crate::error::{Error, Result};
+use crate::gl::Context;
+use crate::host::assert_element;
+use crate::transport::Preserve;
+use crate::types::format::Format;
+
+pub(crate) trait CreateImage: Adapter + Sized {
+    /// An uninitialised one with up to `levels` levels.
+    fn create(gl: &Context, format: Format, size: [u32; 3], levels: u32) -> Result<Self>;
+}
+
+/// A glium texture or renderbuffer type, which [`Backend::texture`] can create.
+pub trait Texture: Resizable<Content = Texels> + CreateImage {}
+
+impl<G: Resizable<Content = Texels> + CreateImage> Texture for G {}
+
+/// glium checks a new buffer's size through a 32-bit query.
+pub(crate) const MOST_BUFFER_BYTES: usize = i32::MAX as usize;
+
+pub(crate) fn allocate_buffer<T: Copy>(gl: &Context, len: usize, mode: BufferMode) -> Result<Buffer<[T]>> {
+    assert_element::<T>();
+    let (bytes, limit) = (bytes_of::<T>(len)?, MOST_BUFFER_BYTES);
+    if bytes > limit {
+        return Err(Error::TooLarge { what: "a glium buffer's size in bytes", asked: bytes, limit });
+    }
+    let glium = gl.glium()?;
+    let create = || Buffer::empty_array(glium, BufferType::ArrayBuffer, len, mode);
+    gl.enter()?.checked("create a buffer", bytes, create)?.map_err(|_| Error::OutOfMemory { memory: "OpenGL", bytes })
+}
+
+impl<G: Texture, B: Backend> Shared<G, B> {
+    pub(crate) fn new_image(backend: &B, format: Format, size: G::Size, levels: u32) -> Result<Self> {
+        if levels == 0 {
+            return Err(Error::invalid("a texture cannot have 0 mip levels", "ask for 1 or more"));
+        }
+        let image = G::create(&backend.state().gl, format, size.sides().map(|side| side as u32), levels)?;
+        let shared = Self::new(backend, image, Preserve::Nothing).map_err(|(error, _)| error)?;
+        Ok(Self { mipmaps: Mipmaps { levels, regenerated: Some(false) }, ..shared })
+    }
+}

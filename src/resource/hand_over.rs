@@ -1,0 +1,147 @@
+//! The one mapped/unmapped state machine.
+//!
+//! Whether a resource is mapped is recorded on the resource, not in the guard, so a forgotten guard is made up for by
+//! whatever touches the resource next.
+
+use std::cell::RefCell;
+
+use super::changes::Changes;
+use super::record::Resource;
+use crate::backend::BackendState;
+use crate::error::{Error, Result};
+use crate::gl::{Current, Edit, TwinTexture, without_twin};
+use crate::transport::{HandOver, Interop};
+use crate::types::access::MapFlags;
+use crate::types::object::{Object, Part};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Member<'a> {
+    pub resource: &'a Resource,
+    pub flags: MapFlags,
+    /// Whether only what is declared goes back to OpenGL, even if nothing is.
+    pub declares_writes: bool,
+}
+
+impl Resource {
+    /// Changes an unmapped buffer through OpenGL, and has the next map fetch just that.
+    pub fn edit(&self, edits: &[Edit]) -> Result<()> {
+        self.unmap_if_forgotten()?;
+        let Object { name, storage, .. } = self.object.get();
+        edits.iter().for_each(|edit| self.stale.borrow_mut().add(Part::range(&storage, edit.range())));
+        self.state.gl.enter()?.edit(name, name, edits)
+    }
+
+    /// Finishes the unmap of a guard that was forgotten.
+    pub fn unmap_if_forgotten(&self) -> Result<()> {
+        self.state.unmap(std::iter::once(self))
+    }
+
+    /// Checks that the object can be mapped with `flags`, and that the owner of a foreign one has left it as it was shared.
+    fn verify(&self, gl: Current<'_>, flags: MapFlags) -> Result<()> {
+        let was = self.object.get();
+        if flags.writes()
+            && let Some(why) = TwinTexture::why_read_only(&was)
+        {
+            return Err(Error::UnsupportedImage {
+                problem: format!("{self} is {why}, so its twin cannot be copied back"),
+                remedy: "map it `ReadOnly`",
+            });
+        }
+        if !self.foreign {
+            return Ok(());
+        }
+        if self.binding.borrow().is_none() {
+            return Err(Error::Unregistered { resource: self.to_string() });
+        }
+        let now = gl.describe(was.storage.kind().into(), was.name)?;
+        let now = if was.twinned.is_some() { now } else { without_twin(now)? };
+        if now == was {
+            return Ok(());
+        }
+        let [was, now] = [was, now].map(|object| crate::gl::storage_text(&object));
+        Err(Error::StorageChanged { resource: self.to_string(), was, now })
+    }
+}
+
+impl BackendState {
+    /// Gives `call` the members that are not empty, each with the changes to copy, if any.
+    fn hand_over<'a>(
+        &self,
+        members: impl Iterator<Item = (&'a Resource, MapFlags, Option<&'a RefCell<Changes>>)>,
+        call: impl FnOnce(&mut dyn Interop, &HandOver) -> Result<()>,
+    ) -> Result<()> {
+        let mut batch = self.batch.borrow_mut();
+        batch.clear();
+        for (resource, flags, changes) in members {
+            if let Some(binding) = &*resource.binding.borrow() {
+                let list = |parts: &mut _| {
+                    changes.into_iter().for_each(|changes| changes.borrow_mut().list(resource.storage(), parts))
+                };
+                batch.push(binding.id, flags, list);
+            }
+        }
+        call(&mut **self.interop.borrow_mut(), &batch)
+    }
+
+    /// Maps all the members, or none. The caller has each borrowed exclusively.
+    pub fn map<'a>(&self, members: impl Iterator<Item = Member<'a>> + Clone) -> Result<()> {
+        if let Some(stranger) = members.clone().find(|member| !std::ptr::eq(&*member.resource.state, self)) {
+            return Err(Error::DifferentBackends { resource: stranger.resource.to_string() });
+        }
+        let gl = self.gl.enter()?;
+        members.clone().try_for_each(|Member { resource, flags, .. }| {
+            resource.unmap_if_forgotten().and_then(|()| resource.verify(gl, flags))
+        })?;
+
+        for Member { resource, .. } in members.clone().filter(|member| member.flags.reads()) {
+            if resource.gl_writes.get() {
+                resource.stale.borrow_mut().reset(true);
+            }
+            if !resource.stale.borrow().is_empty() {
+                resource.with_twin(|twin| twin.fetch(gl))?;
+            }
+        }
+        let fetches = members
+            .clone()
+            .map(|Member { resource, flags, .. }| (resource, flags, flags.reads().then_some(&resource.stale)));
+        self.hand_over(fetches, |interop, batch| interop.map(gl, batch))?;
+        for Member { resource, flags, declares_writes } in members {
+            resource.mapped.set(Some(flags));
+            resource.stale.borrow_mut().reset(!flags.reads());
+            resource.written.borrow_mut().reset(flags.writes() && !declares_writes);
+            resource.is_declared.set(declares_writes);
+            resource.assumed.borrow_mut().reset(false);
+        }
+        Ok(())
+    }
+
+    /// Unmaps those of the members that are mapped. They stay mapped only if the GL context cannot be had, a stream
+    /// capture is in the way or CUDA is out of memory, since those can be put right.
+    pub fn unmap<'a>(&self, members: impl Iterator<Item = &'a Resource> + Clone) -> Result<()> {
+        let members = members.filter_map(|resource| Some((resource, resource.mapped.get()?)));
+        if members.clone().next().is_none() {
+            return Ok(());
+        }
+        let gl = self.gl.enter()?;
+        let mut outcome = self.hand_over(
+            members.clone().map(|(resource, flags)| (resource, flags, Some(&resource.written))),
+            |interop, batch| interop.unmap(gl, batch),
+        );
+        if outcome.as_ref().is_err_and(Error::is_retryable) {
+            return outcome;
+        }
+        // OpenGL failing one resource's copy is no reason to lose the others'. After any other error a twin may be mapped.
+        if let Ok(()) | Err(Error::Gl { .. }) = outcome {
+            for (resource, _) in members.clone().filter(|(resource, _)| !resource.written.borrow().is_empty()) {
+                outcome = outcome.and(resource.with_twin(|twin| twin.send(gl)));
+            }
+        }
+        for (resource, _) in members {
+            if outcome.is_err() || resource.written.borrow().is_all() {
+                resource.stale.borrow_mut().reset(outcome.is_err());
+            }
+            resource.mapped.set(None);
+        }
+        outcome
+    }
+}

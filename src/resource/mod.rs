@@ -1,0 +1,52 @@
+//! What can be [`Shared`](crate::Shared) and mapped together, and the records that a backend keeps of it.
+//!
+//! ```
+//! use cugl::resource::{Kind, Shareable};
+//! use cugl::{Auto, Backend, Headless, Shared, WriteDiscard};
+//!
+//! /// Takes a plain, vertex, index or any other buffer of words.
+//! fn clear(buffer: &mut Shared<impl Shareable<Content = [u32]>>) -> cugl::Result<()> {
+//!     buffer.map(WriteDiscard)?.view().fill(0)
+//! }
+//!
+//! let device = Auto::new(&Headless::new()?)?;
+//! let mut counts = device.buffer_from_slice(&[1, 2])?;
+//! clear(&mut counts)?;
+//! assert_eq!(counts.gl().read()?, [0, 0]);
+//!
+//! let listed = &device.resources()[0];
+//! assert_eq!((listed.id, listed.kind, listed.bytes), (counts.id(), Kind::Buffer, 8));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub(crate) mod array;
+mod batch;
+mod binding;
+mod changes;
+mod content;
+mod create;
+mod hand_over;
+pub(crate) mod mapping;
+mod mirror;
+mod record;
+mod registration;
+mod resize;
+pub(crate) mod shared;
+
+pub(crate) use array::DeviceArray;
+pub use batch::{Batch, Loan};
+pub(crate) use batch::{IsMapped, Members, Overwrite, Resources};
+pub(crate) use binding::Carry;
+pub(crate) use content::Adapter;
+pub use content::{Content, Shareable, Texels};
+pub use create::Texture;
+pub(crate) use create::{CreateImage, MOST_BUFFER_BYTES, allocate_buffer};
+pub(crate) use hand_over::Member;
+pub(crate) use mapping::Mapped;
+pub(crate) use record::Resource;
+pub use resize::Resizable;
+pub(crate) use resize::{Mipmaps, Reallocate};
+pub(crate) use shared::Shared;
+
+pub use crate::types::info::{MirrorInfo, ResourceId, ResourceInfo};
+pub use crate::types::object::Kind;

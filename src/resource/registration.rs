@@ -1,0 +1,121 @@
+//! A resource's life: its object is registered, replaced and released.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::binding::{Binding, Carry};
+use super::record::Resource;
+use crate::backend::BackendState;
+use crate::error::Result;
+use crate::transport::Preserve;
+use crate::types::info::ResourceId;
+use crate::types::object::Object;
+
+impl BackendState {
+    /// Binds an object that no resource has yet. A blank one is filled from `old` and with zeroes.
+    fn bind(&self, object: &Object, preserve: Preserve, old: Option<(&Object, Carry)>) -> Result<Option<Binding>> {
+        let gl = self.gl.enter()?;
+        (object.storage.bytes() > 0)
+            .then(|| Binding::new(&mut **self.interop.borrow_mut(), gl, object, preserve, old))
+            .transpose()
+    }
+}
+
+impl Resource {
+    /// Makes a resource of an object. A blank one is zeroed.
+    pub fn new(state: &Rc<BackendState>, object: Object, preserve: Preserve) -> Result<Rc<Self>> {
+        state.check_unshared(&object)?;
+        let binding = state.bind(&object, preserve, None)?;
+        let resource = Rc::new(Self {
+            state: state.clone(),
+            id: ResourceId::next(),
+            object: Cell::new(object),
+            binding: RefCell::default(),
+            foreign: preserve == Preserve::Storage,
+            mapped: Cell::new(None),
+            gl_writes: Cell::new(true),
+            stale: RefCell::default(),
+            written: RefCell::default(),
+            is_declared: Cell::new(false),
+            assumed: RefCell::default(),
+            default_flags: Cell::default(),
+            label: RefCell::default(),
+            mirror: Cell::new(None),
+        });
+        resource.install(object, binding);
+        Ok(resource)
+    }
+
+    /// Unmaps and unbinds. Without the GL context, or if it stays mapped, it fails and changes nothing.
+    fn release(&self) -> Result<()> {
+        let settled = self.unmap_if_forgotten();
+        if self.mapped.get().is_some() {
+            return settled;
+        }
+        let gl = self.state.gl.enter()?;
+        settled.and(
+            self.binding
+                .take()
+                .map_or(Ok(()), |binding| binding.release(&mut **self.state.interop.borrow_mut(), Some(gl))),
+        )
+    }
+
+    /// Moves on to a new, blank object, which gets what `carry` says of the old one. After an
+    /// error the resource is as it was.
+    pub fn replace(self: &Rc<Self>, new: Object, carry: Carry) -> Result<()> {
+        self.state.check_unshared(&new)?;
+        let binding = self.state.bind(&new, Preserve::Nothing, Some((&self.object.get(), carry)))?;
+        if let Err(error) = self.release() {
+            error.log("unregistering a resized resource");
+        }
+        self.install(new, binding);
+        Ok(())
+    }
+
+    /// Releases a foreign object, and frees its name for whatever OpenGL gives it to next.
+    pub fn unregister(&self) -> Result<()> {
+        let outcome = self.release();
+        if self.binding.borrow().is_none() {
+            self.delist();
+        }
+        outcome
+    }
+
+    /// Binds a foreign object that was unregistered, as it is now.
+    pub fn rebind(self: &Rc<Self>, new: Object) -> Result<()> {
+        self.state.check_unshared(&new)?;
+        self.install(new, self.state.bind(&new, Preserve::Storage, None)?);
+        Ok(())
+    }
+
+    fn install(self: &Rc<Self>, object: Object, binding: Option<Binding>) {
+        self.delist();
+        self.object.set(object);
+        self.state.registry.borrow_mut().insert(object.key(), Rc::<Self>::downgrade(self));
+        self.binding.replace(binding);
+        self.stale.borrow_mut().reset(true);
+    }
+
+    fn delist(&self) {
+        let (mut registry, key) = (self.state.registry.borrow_mut(), self.object.get().key());
+        if registry.get(&key).is_some_and(|listed| std::ptr::addr_eq(listed.as_ptr(), self)) {
+            registry.remove(&key);
+        }
+    }
+}
+
+impl Drop for Resource {
+    fn drop(&mut self) {
+        let _context = self.state.queue().keep_context();
+        // There is no later use that could finish an unmap, so one that fails gets its second try now.
+        if let Err(error) =
+            self.release().or_else(|error| if self.mapped.get().is_some() { self.release() } else { Err(error) })
+        {
+            error.log(&format!("dropping {self}"));
+        }
+        if let Some(binding) = self.binding.take() {
+            binding.abandon(&mut **self.state.interop.borrow_mut(), None);
+        }
+        self.delist();
+    }
+}

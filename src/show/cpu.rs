@@ -1,0 +1,73 @@
+//! The twin of `kernels/show/general.cu`.
+
+use half::f16;
+
+use super::style::Scaling;
+use super::video::Matrix;
+use super::{FoundRange, Job};
+use crate::backend::Cpu;
+use crate::error::Result;
+use crate::types::access::MapFlags;
+use crate::types::format::Format;
+use crate::view::ImageView;
+
+fn quantise(unit: f32, top: f32) -> u16 {
+    (unit * top).round_ties_even() as u16
+}
+
+/// From 0 to 1, and 0 for a NaN.
+fn saturate(value: f32) -> f32 {
+    if value > 0.0 { value.min(1.0) } else { 0.0 }
+}
+
+/// `bytes` contain the job's layout. Gives the range, if it had to be found.
+pub(super) fn show(job: &Job, bytes: &[u8], target: &mut ImageView<'_, MapFlags, Cpu>) -> Result<FoundRange> {
+    let (Job { sample, steps, style, .. }, [width, height, channels]) = (job, job.extent);
+    let matrix = steps.video.map(|standard| Matrix::new(standard, *sample));
+    // The values at a pixel of the array, or the red, green and blue of a video frame. Missing channels are 0.
+    let fetch = |x, y| -> [f64; 4] {
+        let values =
+            std::array::from_fn(
+                |channel| if channel < channels { sample.read(bytes, steps.index(channel, x, y)) } else { 0.0 },
+            );
+        matrix.map_or(values, |matrix| {
+            let [red, green, blue] = matrix.to_rgb([0, 1, 2].map(|channel| values[channel] as f32));
+            [red, green, blue, 0.0].map(f64::from)
+        })
+    };
+
+    let (mut scaling, mut found) = (job.scaling, FoundRange::NONE);
+    if scaling.is_found {
+        let values =
+            (0..height).flat_map(|y| (0..width).flat_map(move |x| fetch(x, y).into_iter().take(channels.min(3))));
+        values
+            .filter(|&value| value.is_finite() && (value > 0.0 || !style.logarithmic))
+            .for_each(|value| found.add(value));
+        (scaling.half_low, scaling.inverse) = Scaling::in_doubles(found.get().unwrap_or_default(), style.logarithmic);
+    }
+    let ranged = |value: f64| match scaling.in_doubles {
+        true => {
+            saturate(((Scaling::on_scale(value, style.logarithmic) * 0.5 - scaling.half_low) * scaling.inverse) as f32)
+        }
+        false => saturate((value as f32 * scaling.unit - scaling.low) * scaling.scale),
+    };
+    let color = |[x, y, _]: [u32; 3]| {
+        let values = fetch(x as usize, if style.flip { height - 1 - y as usize } else { y as usize });
+        let [red, green, blue] =
+            [0, 1, 2].map(|channel| if channel < channels { ranged(values[channel]) } else { 0.0 });
+        let bytes = match channels {
+            _ if values.iter().any(|value| value.is_nan()) => style.nan_color,
+            1 => style.color_map.0[usize::from(quantise(red, 255.0))],
+            2 | 3 => return [red, green, blue, 1.0],
+            _ => return [red, green, blue, saturate(values[3] as f32 * scaling.alpha_scale)],
+        };
+        bytes.map(|byte| f32::from(byte) / 255.0)
+    };
+    match target.format() {
+        Format::Rgba32F => target.fill_with(color),
+        Format::Rgba16F => target.fill_with(|at| color(at).map(f16::from_f32)),
+        Format::Rgba16 => target.fill_with(|at| color(at).map(|unit| quantise(unit, 65535.0))),
+        _ => target.fill_with(|at| color(at).map(|unit| quantise(unit, 255.0) as u8)),
+    }
+    .map(|()| found)
+}

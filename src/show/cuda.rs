@@ -1,0 +1,257 @@
+//! Chooses among the kernels of `kernels/show`, and launches them.
+
+use half::f16;
+
+use super::video::Matrix;
+use super::{FoundRange, Job, Steps};
+use crate::backend::Cuda;
+use crate::error::Result;
+use crate::kernel::Launch;
+use crate::kernel::built_in::BuiltIn;
+use crate::kernel::expansion::{Argument, Declaration, Form, Item, Parameter, Shape};
+use crate::types::access::{MapFlags, ReadWrite};
+use crate::types::format::{Format, Texel};
+use crate::view::{ImageView, View};
+
+static GENERAL: BuiltIn = BuiltIn::new(crate::include_ptx!("general"), general_kernels);
+
+macro_rules! by_type {
+    ($($name:literal),+) => { [$(BuiltIn::new(crate::include_ptx!($name), kernels_of_a_type)),+] };
+}
+
+/// In the order of `SampleType`.
+static BY_TYPE: [BuiltIn; 9] = by_type!("u8", "u16", "i16", "u32", "i32", "f16", "bf16", "f32", "f64");
+
+/// By the number of channels.
+const PACKED: [&str; 4] = ["show_1", "show_2", "show_3", "show_4"];
+
+/// By the kernels' `Target`.
+const ANY: [&str; 4] = ["show_rgba8", "show_rgba16", "show_rgba16f", "show_rgba32f"];
+
+fn parameters<T: Texel>() -> [Parameter; 4] {
+    [
+        // `Recording::set` can give no parameter of a user's this name.
+        Parameter::value::<Picture>("<picture>"),
+        Parameter::memory::<u8>("source", Form::Pointer, false),
+        Parameter::image::<T>("surface", Form::Surface(Shape::Flat), true),
+        Parameter::memory::<u64>("range", Form::Pointer, true),
+    ]
+}
+
+fn eight_bit_kernel(name: &'static str) -> Item {
+    Item::kernel(&[name], &parameters::<[u8; 4]>()[..3])
+}
+
+fn kernels_of_a_type() -> Declaration {
+    PACKED.into_iter().chain(["show_scattered"]).map(eight_bit_kernel).collect()
+}
+
+fn general_kernels() -> Declaration {
+    let [picture, source, _, range] = parameters::<[u8; 4]>();
+    let any = [parameters::<[u8; 4]>(), parameters::<[u16; 4]>(), parameters::<[f16; 4]>(), parameters::<[f32; 4]>()];
+    let any = ANY.into_iter().zip(any).map(|(name, parameters)| Item::kernel(&[name, "show_any"], &parameters));
+    let search = [Item::kernel(&["clear_range"], &[range]), Item::kernel(&["find_range"], &[picture, source, range])];
+    any.chain(search).chain(["show_video_8", "show_video_16"].map(eight_bit_kernel)).collect()
+}
+
+const THREADS: u32 = 256;
+
+// The kernels' `Flag`s.
+const FLIP: u32 = 1;
+const MIRROR: u32 = 2;
+const PLANAR: u32 = 4;
+const SWAP: u32 = 8;
+const VIDEO: u32 = 16;
+const LOGARITHMIC: u32 = 32;
+const IN_DOUBLES: u32 = 64;
+const FOUND: u32 = 128;
+
+/// The kernels' first parameter.
+#[derive(Clone, Copy, bytemuck::NoUninit)]
+#[repr(C)]
+struct Picture {
+    start: [i64; 4],
+    step_x: [i64; 4],
+    step_y: [i64; 4],
+    in_doubles: [f64; 2],
+    color_map: [[u8; 4]; 256],
+    size: [u32; 2],
+    sample: u32,
+    channels: u32,
+    target: u32,
+    flags: u32,
+    nan_color: [u8; 4],
+    chroma_shift_y: u32,
+    in_floats: [f32; 4],
+    matrix: Matrix,
+}
+
+/// How `show_packed` reads an array.
+#[derive(Debug)]
+struct Packed {
+    /// Where each plane's first row starts in memory, or the first row of interleaved pixels.
+    start: [i64; 4],
+    flags: u32,
+    /// The size of the words that it loads.
+    align: usize,
+}
+
+/// `None` unless every four pixels of a row are whole, aligned words.
+fn packed(address: u64, bytes: usize, steps: &Steps, [width, _, channels]: [usize; 3]) -> Option<Packed> {
+    let (step, mut start, mut flags) = (steps.step_x[0], steps.start, 0);
+    if step < 0 {
+        start.iter_mut().for_each(|start| *start += step * (width as i64 - 1));
+        flags |= MIRROR;
+    }
+    let (runs, run) = if step.abs() == 1 {
+        flags |= PLANAR;
+        (channels, 4 * bytes)
+    } else {
+        if channels >= 3 && start[0] > start[2] {
+            start.swap(0, 2);
+            flags |= SWAP;
+        }
+        let is_interleaved =
+            step.abs() == channels as i64 && (0..channels).all(|channel| start[channel] - start[0] == channel as i64);
+        is_interleaved.then_some((1, 4 * bytes * channels))?
+    };
+    let align = 1 << run.trailing_zeros().min(4);
+    let is_aligned = |base: u64, samples: i64| {
+        base.wrapping_add((samples as u64).wrapping_mul(bytes as u64)).is_multiple_of(align as u64)
+    };
+    let fits = width.is_multiple_of(4)
+        && is_aligned(0, steps.step_y[0])
+        && start[..runs].iter().all(|&start| is_aligned(address, start));
+    fits.then_some(Packed { start, flags, align })
+}
+
+/// A range that has to be found is left at `range`, or else in the stream's scratch memory.
+///
+/// # Safety
+/// The views are on one stream. `source` is aligned samples that contain the job's layout, and `target` has the layout's
+/// size. Those that are written stand for views that are borrowed exclusively.
+pub(super) unsafe fn show(
+    job: &Job,
+    source: &View<'_, u8, MapFlags, Cuda>,
+    target: &ImageView<'_, MapFlags, Cuda>,
+    range: Option<&View<'_, FoundRange, ReadWrite, Cuda>>,
+) -> Result<()> {
+    let (Job { sample, steps, style, scaling, .. }, stream) = (job, target.stream());
+    let ([width, height, _], channels) = (target.size(), job.extent[2]);
+    let flags = [
+        (style.flip, FLIP),
+        (steps.video.is_some(), VIDEO),
+        (style.logarithmic, LOGARITHMIC),
+        (scaling.in_doubles, IN_DOUBLES),
+        (scaling.is_found, FOUND),
+    ];
+    let mut picture = Picture {
+        start: steps.start,
+        step_x: steps.step_x,
+        step_y: steps.step_y,
+        in_doubles: [scaling.half_low, scaling.inverse],
+        color_map: style.color_map.0,
+        size: [width, height],
+        sample: *sample as u32,
+        channels: channels as u32,
+        target: [Format::Rgba16, Format::Rgba16F, Format::Rgba32F]
+            .iter()
+            .position(|&wide| wide == target.format())
+            .map_or(0, |index| index as u32 + 1),
+        flags: flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, flag)| flag).sum(),
+        nan_color: style.nan_color,
+        chroma_shift_y: steps.chroma_shift_y,
+        in_floats: [scaling.unit, scaling.low, scaling.scale, scaling.alpha_scale],
+        matrix: steps.video.map(|standard| Matrix::new(standard, *sample)).unwrap_or_default(),
+    };
+
+    // Only what the layout reaches is lent, so a recording depends on no more.
+    let source = source.part(0, steps.len * sample.bytes());
+    let (samples, surface) = (|align| Argument::words(&source, align), Argument::image(target));
+    if picture.target != 0 || scaling.is_found || style.logarithmic {
+        let (settings, samples) = (|| Argument::value(&picture), || samples(sample.bytes()));
+        let range = || range.map_or_else(Argument::scratch, Argument::memory);
+        let (name, pixels) = (ANY[picture.target as usize], Launch::from([width, height]).block([16, 16]));
+        // SAFETY: the picture describes the views, for which the caller vouches.
+        return unsafe {
+            if scaling.is_found {
+                let rows = Launch::grid([width.div_ceil(4 * THREADS), height.min(256)], [THREADS]);
+                GENERAL.launch(stream, "clear_range", Launch::grid([1], [1]), [range()])?;
+                GENERAL.launch(stream, "find_range", rows, [settings(), samples(), range()])?;
+            }
+            GENERAL.launch(stream, name, pixels, [settings(), samples(), surface, range()])
+        };
+    }
+
+    // A block of the kernels for 8-bit images is 128 threads across, and each thread has some pixels in every other row.
+    let tiled = |across: u32, rows: u32| {
+        Launch::grid([width.div_ceil(THREADS / 2 * across), height.div_ceil(2 * rows)], [THREADS])
+    };
+    let (by_type, mut align) = (&BY_TYPE[*sample as usize], sample.bytes());
+    let (kernels, name, size) = if steps.video.is_some() {
+        (&GENERAL, if sample.bytes() == 1 { "show_video_8" } else { "show_video_16" }, tiled(4, 2))
+    } else if let Some(packed) = packed(source.address, sample.bytes(), steps, job.extent) {
+        (picture.start, picture.flags, align) = (packed.start, picture.flags | packed.flags, packed.align);
+        let rows = match channels * sample.bytes() {
+            ..=2 => 4,
+            3..=4 => 2,
+            _ => 1,
+        };
+        (by_type, PACKED[channels - 1], tiled(4, rows))
+    } else {
+        (by_type, "show_scattered", tiled(1, 4))
+    };
+    // SAFETY: as above.
+    unsafe { kernels.launch(stream, name, size, [Argument::value(&picture), samples(align), surface]) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{ArrayLayout, SampleType::*};
+    use super::*;
+
+    #[test]
+    fn the_kernels_are_as_declared() {
+        BY_TYPE.iter().chain([&GENERAL]).for_each(|kernels| kernels.check().unwrap());
+    }
+
+    /// A misaligned load would fault, so this follows the kernel's addresses with no GPU.
+    #[test]
+    fn packed_loads_are_aligned_and_are_the_layouts_samples() {
+        let (rng, mut taken) = (&mut fastrand::Rng::with_seed(14), 0);
+        for _ in 0..100_000 {
+            let (sample, extent) =
+                ([U8, F16, F32, F64][rng.usize(..4)], [rng.usize(1..13), rng.usize(1..3), rng.usize(1..5)]);
+            let strides = [[1, extent[2], 2][rng.usize(..3)], rng.usize(..9) * 4, [1, 1, 48, 50][rng.usize(..4)]];
+            let layout = ArrayLayout::signed(
+                extent,
+                strides.map(|step| step as isize * [1, 1, -1][rng.usize(..3)]),
+                400 + rng.usize(..3) * 2,
+            );
+            let (steps, bytes) =
+                (if rng.bool() { layout.bgr() } else { layout }.check(sample).unwrap(), sample.bytes());
+            let ([width, height, channels], address) = (extent, 4096 + rng.u64(..2) * 8);
+            let Some(Packed { start, flags, align }) = packed(address, bytes, &steps, extent) else { continue };
+            taken += 1;
+            for (x, y, channel) in
+                (0..width * height * channels).map(|at| (at % width, at / width % height, at / width / height))
+            {
+                let (source_x, down) =
+                    (if flags & MIRROR != 0 { width - 1 - x } else { x } as i64, y as i64 * steps.step_y[0]);
+                let slot = if flags & SWAP != 0 && channel != 3 { 2 - channel } else { channel } as i64;
+                let (first, within, run) = match flags & PLANAR != 0 {
+                    true => (start[channel] + down + source_x / 4 * 4, source_x % 4, 4),
+                    false => (
+                        start[0] + down + source_x / 4 * 4 * channels as i64,
+                        source_x % 4 * channels as i64 + slot,
+                        4 * channels,
+                    ),
+                };
+                assert_eq!((first + within) as usize, steps.index(channel, x, y), "{layout:?}");
+                assert_eq!(align, (1 << (run * bytes).trailing_zeros()).min(16));
+                assert_eq!((address as usize + first as usize * bytes) % align, 0, "{layout:?}");
+            }
+        }
+        assert!(taken > 2000, "{taken}");
+    }
+}

@@ -1,0 +1,95 @@
+//! The direct transport: CUDA maps the GL object's own memory.
+
+use std::sync::Arc;
+
+use slab::Slab;
+
+use super::{BindingId, HandOver, Interop, Preserve};
+use crate::cuda::{Handle, Registration, SMALLEST_MOVED, Stream, move_to_cuda_storage};
+use crate::error::{Error, Result};
+use crate::gl::Current;
+use crate::types::object::{Object, Storage};
+
+pub(super) struct Direct {
+    stream: Arc<Stream>,
+    storage_threshold: usize,
+    registrations: Slab<Registration>,
+    /// The resources of the hand-over in progress. It is kept so that a frame allocates nothing.
+    resources: Vec<Handle>,
+}
+
+impl Direct {
+    pub fn new(stream: Arc<Stream>, storage_threshold: usize) -> Self {
+        let storage_threshold = storage_threshold.max(SMALLEST_MOVED);
+        Self { stream, storage_threshold, registrations: Slab::new(), resources: Vec::new() }
+    }
+
+    /// Passes the batch to the driver's map or unmap, in one call. The context is bound.
+    fn hand_over(&mut self, batch: &HandOver, call: unsafe fn(&Stream, &[Handle]) -> Result<()>) -> Result<()> {
+        self.resources.clear();
+        self.resources.extend(batch.plans().map(|plan| self.registrations[plan.binding].resource));
+        if self.resources.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the resources are registered.
+        unsafe { call(&self.stream, &self.resources) }
+    }
+}
+
+impl Interop for Direct {
+    fn bind(&mut self, gl: Current<'_>, object: &Object, preserve: Preserve) -> Result<BindingId> {
+        self.stream.bind()?;
+        if let Storage::Buffer { bytes } = object.storage
+            && bytes >= self.storage_threshold
+            && preserve != Preserve::Storage
+        {
+            let keep = if preserve == Preserve::Contents { bytes } else { 0 };
+            match move_to_cuda_storage(gl, self.stream.context, object.name, keep) {
+                // OpenGL would put a new buffer in host memory and say nothing.
+                Err(error @ Error::OutOfMemory { .. }) if preserve == Preserve::Nothing => return Err(error),
+                Err(error) => log::debug!("buffer {} keeps OpenGL's storage: {error}", object.name),
+                Ok(()) => {}
+            }
+        }
+        if preserve != Preserve::Nothing {
+            gl.prepare_for_cuda(object)?;
+        }
+        Ok(self.registrations.insert(Registration::new(gl, object)?))
+    }
+
+    fn handles(&self, binding: BindingId) -> &[u64] {
+        &self.registrations[binding].handles
+    }
+
+    fn unbind(&mut self, gl: Option<Current<'_>>, binding: BindingId) -> Result<()> {
+        let registration = self.registrations.remove(binding);
+        let idle = self.stream.drain(&registration.handles);
+        idle.and(gl.map_or(Ok(()), |gl| registration.release(gl)))
+    }
+
+    fn map(&mut self, _: Current<'_>, batch: &HandOver) -> Result<()> {
+        self.stream.bind()?;
+        self.stream.check_uncaptured("map")?;
+        batch.plans().try_for_each(|plan| self.registrations[plan.binding].set_flags(plan.flags))?;
+        self.hand_over(batch, Stream::map_resources)?;
+        let located = batch.plans().try_for_each(|plan| self.registrations[plan.binding].locate());
+        if located.is_err()
+            && let Err(error) = self.hand_over(batch, Stream::unmap_resources)
+        {
+            error.log("undoing a map");
+        }
+        located
+    }
+
+    fn unmap(&mut self, _: Current<'_>, batch: &HandOver) -> Result<()> {
+        self.stream.context.bind_for_release();
+        self.stream.check_uncaptured("unmap")?;
+        let retired = self.stream.retire_objects(batch.plans().flat_map(|plan| self.handles(plan.binding)));
+        if retired.as_ref().is_err_and(Error::is_retryable) {
+            return retired;
+        }
+        // The driver may give these handles to another resource.
+        batch.plans().for_each(|plan| self.registrations[plan.binding].handles.fill(0));
+        self.hand_over(batch, Stream::unmap_resources).and(retired)
+    }
+}

@@ -1,0 +1,47 @@
+//! The CPU's transport: a copy of each object in host memory, exchanged through OpenGL's own transfers.
+//!
+//! Views point into that copy and never into a GL mapping, which a draw with a stale binding could write under them.
+
+use slab::Slab;
+
+use super::{BindingId, HandOver, Interop, MapPlan, Preserve};
+use crate::cpu::HostStore;
+use crate::error::Result;
+use crate::gl::{Bytes, Current, check_transferable};
+use crate::types::object::Object;
+
+#[derive(Default)]
+pub(crate) struct HostCopies(Slab<(Object, HostStore)>);
+
+impl Interop for HostCopies {
+    fn bind(&mut self, _: Current<'_>, object: &Object, _: Preserve) -> Result<BindingId> {
+        check_transferable(&object.storage)?;
+        Ok(self.0.insert((*object, HostStore::new(&object.storage)?)))
+    }
+
+    fn handles(&self, binding: BindingId) -> &[u64] {
+        self.0[binding].1.handles()
+    }
+
+    fn unbind(&mut self, _: Option<Current<'_>>, binding: BindingId) -> Result<()> {
+        self.0.remove(binding);
+        Ok(())
+    }
+
+    fn map(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()> {
+        batch.copies().try_for_each(|plan| {
+            let (object, store) = &self.0[plan.binding];
+            // SAFETY: the store has the object's size, which `bind` checked, and no view of it exists yet.
+            unsafe { gl.read(object, Bytes::Host(store.as_ptr()), plan.parts) }
+        })
+    }
+
+    fn unmap(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()> {
+        let send = |plan: MapPlan| {
+            let (object, store) = &self.0[plan.binding];
+            // SAFETY: the store has the object's size.
+            unsafe { gl.write(object, Bytes::Host(store.as_ptr()), plan.parts) }
+        };
+        batch.copies().map(send).fold(Ok(()), Result::and)
+    }
+}

@@ -1,0 +1,55 @@
+//! How a GL object's bytes get to a queue and back: directly, staged through host memory, or as the CPU's copy.
+
+mod choice;
+mod direct;
+mod host;
+mod interface;
+mod staged;
+
+use std::sync::Arc;
+
+pub(crate) use host::HostCopies;
+pub(crate) use interface::{BindingId, HandOver, Interop, MapPlan, Preserve};
+
+use crate::cuda::{self, Primary, Stream};
+use crate::error::Result;
+use crate::gl::Current;
+use crate::types::transport::{DeviceInfo, Reason, Transport, TransportInfo};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub device: Option<usize>,
+    /// The transport that is required, and who requires it.
+    pub transport: Option<(Transport, Reason)>,
+    /// The size from which buffers get storage from CUDA.
+    pub storage_threshold: usize,
+}
+
+/// Where a backend's kernels run.
+pub(crate) struct Gpu {
+    pub stream: Arc<Stream>,
+    pub device: DeviceInfo,
+    pub transport: TransportInfo,
+}
+
+/// Starts the driver, and chooses the device and the transport for a GL context.
+pub(crate) fn open(gl: Current<'_>, options: &Options) -> Result<(Gpu, Box<dyn Interop>)> {
+    let devices = cuda::devices(gl)?;
+    cuda::check_driver_version()?;
+    let device = choice::device(&devices, options.device)?;
+    let stream = Stream::new(Primary::retain(device.ordinal)?)?;
+    let transport = choice::transport(options.transport.clone(), || {
+        choice::obstacle(&devices, device, gl.is_nvidia(), &gl.renderer).or_else(|| {
+            let cause = cuda::trial(gl).err()?.to_string();
+            Some(Reason::Refused { renderer: gl.renderer.clone(), cause })
+        })
+    })?;
+    if transport.kind == Transport::Staged && options.transport.is_none() {
+        log::warn!("copying through host memory at each hand-over, because {}", transport.reason);
+    }
+    let interop: Box<dyn Interop> = match transport.kind {
+        Transport::Direct => Box::new(direct::Direct::new(stream.clone(), options.storage_threshold)),
+        Transport::Staged => Box::new(staged::Staged::new(stream.clone())),
+    };
+    Ok((Gpu { stream, device: device.clone(), transport }, interop))
+}

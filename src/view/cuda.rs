@@ -1,0 +1,140 @@
+//! What views in device memory can do that others cannot.
+
+use std::fmt;
+
+use bytemuck::Pod;
+
+use crate::backend::{Backend, Cuda};
+use crate::bounds::bytes_of;
+use crate::cuda::{Reference, Stream};
+use crate::error::{Error, Result};
+use crate::queue::Queue;
+use crate::types::access::{Access, Readable, Writable};
+use crate::types::object::Kind;
+use crate::types::sampling::Sampling;
+use crate::view::{ImageView, RawView, Source, View};
+
+/// Stands for memory that is no resource.
+struct ForeignMemory;
+
+impl fmt::Display for ForeignMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the device memory")
+    }
+}
+
+impl Source for ForeignMemory {
+    fn handle(&self, _: usize) -> Option<u64> {
+        None
+    }
+}
+
+impl<'m, T: Pod, A: Access> View<'m, T, A, Cuda> {
+    /// A view of device memory from anywhere, such as a tensor or a pitched allocation, for use with cugl's copies and
+    /// kernels on `stream`. Fails if `address` is not aligned for `T`.
+    ///
+    /// # Safety
+    /// `address` is `len` `T`s that the stream's device can access. Until the work queued through the view has run, the
+    /// memory stays allocated and nothing else writes it, or reads it unless `access` is read-only.
+    pub unsafe fn from_raw_parts(stream: &'m Stream, address: u64, len: usize, access: A) -> Result<Self> {
+        let bytes = bytes_of::<T>(len)?;
+        address
+            .checked_add(bytes as u64)
+            .ok_or_else(|| Error::overflow(format_args!("{bytes} bytes at {address:#x}")))?;
+        // SAFETY: the caller vouches for the memory.
+        View::<u8, A, Cuda>::at(unsafe { RawView::new(Queue::Cuda(stream), &ForeignMemory, access) }, address, bytes)
+            .reinterpret()
+    }
+
+    /// The stream to launch on.
+    pub fn stream(&self) -> &'m Stream {
+        self.raw.stream()
+    }
+
+    /// The device address of the first element. It may be another at the next map.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+}
+
+impl<'m, A> RawView<'m, A, Cuda> {
+    /// Also makes the stream's context current, in case another backend's has been since the map.
+    fn stream(&self) -> &'m Stream {
+        let stream = self.queue.stream().expect("a `Cuda` has no other kind of queue");
+        if let Err(error) = stream.bind() {
+            error.log("making the CUDA context current");
+        }
+        stream
+    }
+}
+
+/// The objects are valid for work queued while the image is mapped, and are destroyed once that work has run.
+///
+/// | View | Kernel functions |
+/// |---|---|
+/// | a 2D image, or one face of a cube map | `surf2Dwrite`, `tex2D` |
+/// | a 2D array, all layers | `surf2DLayeredwrite`, `tex2DLayered` |
+/// | a 3D texture, all slices | `surf3Dwrite`, `tex3D` |
+impl<'m, A: Access> ImageView<'m, A, Cuda> {
+    /// The stream to launch on.
+    pub fn stream(&self) -> &'m Stream {
+        self.raw.stream()
+    }
+
+    /// A `cudaSurfaceObject_t` for this level, whose x coordinate counts bytes.
+    pub fn surface(&mut self) -> Result<u64>
+    where
+        A: Writable,
+    {
+        self.raw.check_write()?;
+        Ok(self.object_on(self.stream(), None)?.0)
+    }
+
+    /// A `cudaTextureObject_t` for this level. As in GLSL, normalised formats read as floats and sRGB is decoded.
+    pub fn texture(&self, sampling: Sampling) -> Result<u64>
+    where
+        A: Readable,
+    {
+        self.raw.check_read()?;
+        Ok(self.object_on(self.stream(), Some(sampling))?.0)
+    }
+}
+
+impl<A: Access, B: Backend> ImageView<'_, A, B> {
+    /// The same view, with the sampling that a kernel's `&Texture<T>` parameter gets. It starts as [`Sampling::new`].
+    pub fn sampled(self, sampling: Sampling) -> Self {
+        Self { sampling, ..self }
+    }
+
+    /// A texture object if there is a sampling, else a surface object, and what it is over. `stream` is the view's.
+    pub(crate) fn object_on(&self, stream: &Stream, sampling: Option<Sampling>) -> Result<(u64, Reference)> {
+        let refuse = |what, remedy| {
+            Error::invalid(format!("{what} {} has no surface or texture object", self.raw.source), remedy)
+        };
+        match (self.kind(), self.layer) {
+            (Kind::Cubemap, None) => return Err(refuse("the whole of", "choose a face with `layer`")),
+            (Kind::Texture2dArray | Kind::Texture3d, Some(_)) => {
+                return Err(refuse("one layer of", "take the level's, and pass the layer to the kernel"));
+            }
+            _ => {}
+        }
+        let place =
+            self.copy_end([0; 3]).ok_or_else(|| refuse("the empty", "skip the launch when the view `is_empty`"))?;
+        if sampling.is_some_and(Sampling::has_mipmaps) && (self.level > 0 || self.kind() == Kind::Cubemap) {
+            return Err(refuse(
+                "with mipmaps, a cube face or a later level of",
+                "sample level 0 of another kind of image",
+            ));
+        }
+        let (format, sampling) = (self.format(), sampling.map(|sampling| sampling.for_levels(self.levels())));
+        let array = match sampling {
+            Some(sampling) if sampling.is_on_chain() => {
+                self.raw.source.handle(self.levels() as usize).filter(|&chain| chain != 0)
+            }
+            _ => Some(place.base),
+        };
+        let array = array.ok_or_else(|| refuse("the mip chain of", "share it as `Twin(image)`"))?;
+        // SAFETY: the array is this view's.
+        Ok((unsafe { stream.object(array, format, sampling) }?, Reference::Object { array, format, sampling }))
+    }
+}

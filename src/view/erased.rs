@@ -1,0 +1,62 @@
+//! Views whose type, access and backend are known only at run time.
+
+use bytemuck::Pod;
+
+use super::{Dirty, ImageView, RawView, View};
+use crate::backend::{Auto, Backend};
+use crate::types::access::{Access, MapFlags};
+use crate::types::object::{Part, Storage};
+
+/// A view of any type, access and backend, for as long as the real one is borrowed.
+pub(crate) enum AnyView<'a> {
+    /// Its elements are bytes.
+    Buffer(View<'a, u8, MapFlags, Auto>),
+    Image(ImageView<'a, MapFlags, Auto>),
+}
+
+impl<'a> AnyView<'a> {
+    #[inline]
+    pub fn raw(&self) -> &RawView<'a, MapFlags, Auto> {
+        match self {
+            Self::Buffer(view) => &view.raw,
+            Self::Image(view) => &view.raw,
+        }
+    }
+
+    /// Makes sure that all of a view that may be written goes back to OpenGL, as a pool's would not by itself.
+    pub fn assume_written(&self) {
+        match self {
+            Self::Buffer(view) => view.note_written(Dirty::AtLeast),
+            // The view leads to the image's other levels.
+            Self::Image(ImageView { raw, .. }) => {
+                let all = raw.source.shared_storage().into_iter().flat_map(Storage::subresources);
+                all.for_each(|of| raw.source.note_written(Part::whole(of), Dirty::AtLeast));
+            }
+        }
+    }
+}
+
+impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
+    #[cfg(feature = "viewer")]
+    pub(crate) fn into_erased(self) -> View<'m, u8, MapFlags, Auto> {
+        View::at(self.raw.erased(), self.address, self.len() * size_of::<T>())
+    }
+
+    /// The result has this view's access, so it must only be written through if this one is borrowed exclusively.
+    pub(crate) fn erased(&self) -> View<'_, u8, MapFlags, Auto> {
+        View::at(self.raw.erased(), self.address, self.len() * size_of::<T>())
+    }
+}
+
+impl<A: Access, B: Backend> ImageView<'_, A, B> {
+    /// As for [`View::erased`].
+    pub(crate) fn erased(&self) -> ImageView<'_, MapFlags, Auto> {
+        ImageView {
+            raw: self.raw.erased(),
+            image: self.image,
+            level: self.level,
+            layer: self.layer,
+            sampling: self.sampling,
+        }
+    }
+}

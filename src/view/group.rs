@@ -1,0 +1,142 @@
+//! Several views taken as one.
+
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+
+use crate::backend::Backend;
+use crate::error::{Error, Result};
+use crate::queue::Queue;
+use crate::types::access::Access;
+use crate::view::{AnyView, ImageView, View};
+
+pub(crate) trait Group {
+    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()>;
+
+    /// The queue that all the views are on.
+    fn queue(&self) -> Result<Queue<'_>> {
+        let mut first = None;
+        self.each(&mut |view| match *first.get_or_insert(view.raw().queue) == view.raw().queue {
+            true => Ok(()),
+            false => Err(Error::DifferentBackends { resource: view.raw().resource() }),
+        })?;
+        first.ok_or_else(|| Error::invalid("there are no views", "pass one or more"))
+    }
+}
+
+/// Shows that views are on the kind of queue that a `B` has. Dependents can neither name nor make one.
+#[allow(missing_debug_implementations)]
+pub struct IsOn<B>(PhantomData<B>);
+
+impl<B> IsOn<B> {
+    /// # Safety
+    /// It is used only on views whose queue is one that a `B` can have.
+    pub(super) unsafe fn assumed() -> Self {
+        Self(PhantomData)
+    }
+}
+
+/// A [`View`], an [`ImageView`], a [`PoolView`](crate::pool::PoolView), or
+/// a tuple (of up to 12), array, `Vec` or `Option` of these, such as a batch's views.
+pub trait Views: Group {
+    /// The same views on backend `B`.
+    type On<B: Backend>;
+
+    #[doc(hidden)]
+    fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B>;
+}
+
+impl<T: Pod, A: Access, B: Backend> Group for View<'_, T, A, B> {
+    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
+        visit(AnyView::Buffer(self.erased()))
+    }
+}
+
+impl<'m, T: Pod, A: Access, C: Backend> Views for View<'m, T, A, C> {
+    type On<B: Backend> = View<'m, T, A, B>;
+
+    fn convert<B: Backend>(self, _: &IsOn<B>) -> Self::On<B> {
+        let Self { raw, address, shape, element } = self;
+        // SAFETY: there is proof.
+        View { raw: unsafe { raw.on() }, address, shape, element }
+    }
+}
+
+impl<A: Access, B: Backend> Group for ImageView<'_, A, B> {
+    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
+        visit(AnyView::Image(self.erased()))
+    }
+}
+
+impl<'m, A: Access, C: Backend> Views for ImageView<'m, A, C> {
+    type On<B: Backend> = ImageView<'m, A, B>;
+
+    fn convert<B: Backend>(self, _: &IsOn<B>) -> Self::On<B> {
+        let Self { raw, image, level, layer, sampling } = self;
+        // SAFETY: there is proof.
+        ImageView { raw: unsafe { raw.on() }, image, level, layer, sampling }
+    }
+}
+
+impl<V: Views> Group for Option<V> {
+    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
+        self.iter().try_for_each(|views| views.each(visit))
+    }
+}
+
+impl<V: Views> Views for Option<V> {
+    type On<B: Backend> = Option<V::On<B>>;
+
+    fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B> {
+        self.map(|views| views.convert(proof))
+    }
+}
+
+impl<V: Views> Group for Vec<V> {
+    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
+        self.iter().try_for_each(|views| views.each(visit))
+    }
+}
+
+impl<V: Views> Views for Vec<V> {
+    type On<B: Backend> = Vec<V::On<B>>;
+
+    fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B> {
+        self.into_iter().map(|views| views.convert(proof)).collect()
+    }
+}
+
+impl<V: Views, const N: usize> Group for [V; N] {
+    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
+        self.iter().try_for_each(|views| views.each(visit))
+    }
+}
+
+impl<V: Views, const N: usize> Views for [V; N] {
+    type On<B: Backend> = [V::On<B>; N];
+
+    fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B> {
+        self.map(|views| views.convert(proof))
+    }
+}
+
+macro_rules! tuple {
+    ($(($index:tt, $V:ident)),+) => {
+        impl<$($V: Views),+> Group for ($($V,)+) {
+            fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
+                $(self.$index.each(visit)?;)+
+                Ok(())
+            }
+        }
+
+        impl<$($V: Views),+> Views for ($($V,)+) {
+            type On<B: Backend> = ($($V::On<B>,)+);
+
+            fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B> {
+                ($(self.$index.convert(proof),)+)
+            }
+        }
+    };
+}
+
+variadics_please::all_tuples_enumerated!(tuple, 1, 12, V);

@@ -1,0 +1,41 @@
+//! What [`View`](crate::View) and [`ImageView`](crate::ImageView) may do, and groups of them.
+//!
+//! A view's access is part of its type. Bound it by [`Readable`] or [`Writable`] to take any view that will do:
+//!
+//! ```
+//! use cugl::view::{Readable, Writable};
+//! use cugl::{Auto, Backend, Headless, ReadOnly, View};
+//!
+//! fn keep_start(from: View<u32, impl Readable>, mut to: View<u32, impl Writable>) -> cugl::Result<()> {
+//!     to.copy_from(&from.slice(..to.len())?)
+//! }
+//!
+//! let device = Auto::new(&Headless::new()?)?;
+//! let (mut buffer, mut start) = (device.buffer_from_slice(&[1, 2, 3])?, device.array(2)?);
+//! keep_start(buffer.map(ReadOnly)?.view(), start.view())?;
+//! assert_eq!(start.view().to_vec()?, [1, 2]);
+//! # Ok::<(), cugl::Error>(())
+//! ```
+
+pub(crate) mod buffer;
+mod cpu;
+mod cuda;
+mod erased;
+mod group;
+pub(crate) mod image;
+pub(crate) mod native;
+pub(crate) mod queued;
+mod raw;
+mod untyped;
+
+pub(crate) use buffer::View;
+pub(crate) use erased::AnyView;
+pub use group::Views;
+pub(crate) use group::{Group, IsOn};
+pub(crate) use image::ImageView;
+pub(crate) use native::{Natives, native};
+pub(crate) use raw::{Dirty, RawView, Source};
+pub(crate) use untyped::UntypedView;
+
+pub use crate::types::access::{Access, InvalidMapFlags, Readable, Writable};
+pub use crate::types::format::Texel;

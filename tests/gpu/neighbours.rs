@@ -1,0 +1,110 @@
+//! Other CUDA code in the process: its captures and its contexts.
+
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+use std::ptr::null_mut;
+
+use cugl::cust::event::{Event, EventFlags};
+use cugl::cust::stream::{Stream, StreamFlags};
+use cugl::cust::sys::{self, CUcontext, CUresult::CUDA_SUCCESS, CUstream};
+use cugl::{Backend, Cuda, Error, Format, HostBlock, ReadOnly, ReadWrite, Ring, View};
+
+use super::{MILLISECOND, stamp_at};
+use crate::rig::Rig;
+
+on_both_transports!(
+    a_capture_is_refused_and_unharmed,
+    a_hand_over_under_capture_loses_nothing,
+    another_context_is_respected
+);
+
+/// Runs `work` while `stream` is being captured, and says whether the capture survived.
+pub fn captured(stream: CUstream, work: impl FnOnce()) -> bool {
+    let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
+    assert_eq!(unsafe { sys::cuStreamBeginCapture_v2(stream, mode) }, CUDA_SUCCESS);
+    work();
+    unsafe { sys::cuStreamEndCapture(stream, &mut null_mut()) == CUDA_SUCCESS }
+}
+
+fn a_capture_is_refused_and_unharmed(rig: &Rig<Cuda>) {
+    let mut buffer = rig.device.buffer_zeroed::<u32>(2).unwrap();
+    let (theirs, event) = (Stream::new(StreamFlags::DEFAULT, None).unwrap(), Event::new(EventFlags::DEFAULT).unwrap());
+    let earlier = rig.device.stream().record_event().unwrap();
+    for value in [1, 2] {
+        let mut mapped = buffer.map(ReadWrite).unwrap();
+        assert!(captured(theirs.as_inner(), || {
+            event.record(&theirs).unwrap();
+            assert_fails!(mapped.stream().wait_for_stream(&theirs), Error::Capturing { .. }, "capture");
+            assert_fails!(mapped.stream().wait_for_event(&event), Error::Capturing { .. }, "capture");
+            mapped.stream().wait_for_event(&earlier).unwrap();
+            mapped.view().fill(value).unwrap();
+        }));
+        mapped.unmap().unwrap();
+        assert_eq!(buffer.gl().read().unwrap(), [value; 2]);
+    }
+}
+
+fn a_hand_over_under_capture_loses_nothing(rig: &Rig<Cuda>) {
+    let (ours, theirs) = (rig.device.stream().as_inner(), Stream::new(StreamFlags::DEFAULT, None).unwrap());
+    let mut buffer = rig.device.buffer_zeroed::<u32>(2).unwrap();
+    for (value, stream) in [(1, ours), (2, theirs.as_inner())] {
+        // Nothing tells of another stream's capture before the driver has ended it.
+        let survived = captured(stream, || match buffer.map(ReadWrite) {
+            // A staged map makes no call that another stream's capture forbids.
+            Ok(mapped) if rig.copies && stream != ours => std::mem::forget(mapped),
+            outcome => assert_fails!(outcome, Error::Capturing { .. }, "end the capture"),
+        });
+        assert!(survived || stream != ours);
+
+        let mut mapped = buffer.map(ReadWrite).unwrap();
+        mapped.view().fill(value).unwrap();
+        let survived = captured(stream, || assert_fails!(mapped.unmap(), Error::Capturing { .. }));
+        assert!((survived || stream != ours) && buffer.info().mapped);
+        assert_eq!(buffer.gl().read().unwrap(), [value; 2]);
+    }
+}
+
+fn current() -> CUcontext {
+    let mut context = null_mut();
+    assert_eq!(unsafe { sys::cuCtxGetCurrent(&mut context) }, CUDA_SUCCESS);
+    context
+}
+
+cugl::kernels!(struct Typed { fn add_to_slice(values: &mut [u32], amount: u32); });
+
+/// As a video decoder has, with a context of its own.
+fn another_context_is_respected(rig: &Rig<Cuda>) {
+    let cuda = (rig.open)(&rig.gl);
+    let (block, mut buffer) = (HostBlock::<u8>::zeroed(&cuda, 1).unwrap(), cuda.buffer_zeroed::<u32>(4).unwrap());
+    let texture = cuda.texture::<glium::Texture2d>(Format::R8, (1, 1)).unwrap();
+    let (producer, ring) = Ring::<_, (), _>::newest(cuda.buffer_zeroed::<u8>(1).unwrap()).unwrap();
+
+    let (kernels, mut theirs) = (Typed::load(&cuda, dev_kernels::TYPED).unwrap(), null_mut());
+    assert_eq!(unsafe { sys::cuCtxCreate_v2(&mut theirs, 0, cuda.device().ordinal as i32) }, CUDA_SUCCESS);
+    let module = cugl::cust::module::Module::from_ptx(dev_kernels::PORTABLE_TESTING, &[]).unwrap();
+    let (stream, memory) =
+        (Stream::new(StreamFlags::DEFAULT, None).unwrap(), cugl::cust::memory::DeviceBuffer::<u32>::zeroed(4).unwrap());
+    let (address, enter) =
+        (memory.as_device_ptr().as_raw(), || assert_eq!(unsafe { sys::cuCtxSetCurrent(theirs) }, CUDA_SUCCESS));
+
+    let mut mapped = buffer.map(ReadWrite).unwrap();
+    enter();
+    unsafe { stamp_at(&module, &stream, address, 4, 7, 20 * MILLISECOND) };
+    mapped.stream().wait_for_stream(&stream).unwrap();
+    mapped.view().copy_from(&unsafe { View::from_raw_parts(cuda.stream(), address, 4, ReadOnly) }.unwrap()).unwrap();
+    enter();
+    // SAFETY: the kernel stays within its slice.
+    unsafe { kernels.add_to_slice(4, &mut mapped.view(), 1) }.unwrap();
+    enter();
+    drop((mapped, kernels));
+    assert_eq!((current(), buffer.gl().read().unwrap()), (theirs, vec![8; 4]));
+
+    let things: [Box<dyn std::any::Any>; 6] =
+        [Box::new(block), Box::new(producer), Box::new(ring), Box::new(texture), Box::new(buffer), Box::new(cuda)];
+    for (index, thing) in things.into_iter().enumerate() {
+        drop(thing);
+        assert_eq!(current(), theirs, "thing {index}");
+    }
+    drop((module, stream, memory));
+    assert_eq!(unsafe { sys::cuCtxDestroy_v2(theirs) }, CUDA_SUCCESS);
+}

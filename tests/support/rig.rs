@@ -1,0 +1,112 @@
+//! A GL context with a backend on it, and other things that many tests need.
+
+use std::cell::RefCell;
+
+use cugl::backend::GlContext;
+use cugl::{Auto, Backend, Cpu, Cuda, CudaBuilder, RawContext, Transport};
+
+use crate::contexts::{Gl, Profile, address};
+
+type Open<B> = Box<dyn Fn(&dyn GlContext) -> B>;
+
+pub struct Rig<B> {
+    pub device: B,
+    /// OpenGL without glium or cugl, to check on both.
+    pub raw: glow::Context,
+    pub gl: Gl,
+    pub profile: Profile,
+    /// Whether the backend works on a copy of each object.
+    pub copies: bool,
+    /// How many words a buffer needs, beyond those that a test uses, to get the storage under test.
+    pub padding: usize,
+    /// Makes another backend of the same kind.
+    pub open: Open<B>,
+}
+
+impl<B: Backend> Rig<B> {
+    fn new(profile: Profile, copies: bool, open: Open<B>) -> Self {
+        let gl = Gl::new(profile);
+        // SAFETY: the context is current.
+        let raw = unsafe { glow::Context::from_loader_function_cstr(address) };
+        Self { device: open(&gl), raw, gl, profile, copies, padding: 0, open }
+    }
+
+    pub fn auto(self) -> Rig<Auto>
+    where
+        B: Into<Auto>,
+    {
+        let Self { device, raw, gl, profile, copies, padding, open } = self;
+        Rig { device: device.into(), raw, gl, profile, copies, padding, open: Box::new(move |gl| open(gl).into()) }
+    }
+
+    pub fn make_current(&self) {
+        glium::backend::Facade::get_context(&self.gl).flush();
+    }
+
+    /// A backend of the same kind that knows the context only by its loader. It must be dropped before the rig.
+    pub fn without_glium(&self) -> B {
+        self.make_current();
+        // SAFETY: the context is current, and outlives what tests make from it.
+        (self.open)(&unsafe { RawContext::new(address) }.unwrap())
+    }
+}
+
+pub fn cpu() -> Rig<Cpu> {
+    Rig::new(Profile::Core, true, Box::new(|gl| Cpu::new(gl).unwrap()))
+}
+
+pub fn cpu_compatibility() -> Rig<Cpu> {
+    Rig::new(Profile::Compatibility, true, Box::new(|gl| Cpu::new(gl).unwrap()))
+}
+
+fn cuda(profile: Profile, transport: Transport, builder: CudaBuilder) -> Rig<Cuda> {
+    let open = move |gl: &dyn GlContext| builder.clone().transport(transport).build(gl).unwrap();
+    Rig::new(profile, transport == Transport::Staged, Box::new(open))
+}
+
+macro_rules! cuda_rigs {
+    ($($name:ident: $profile:ident $transport:ident;)+) => {$(
+        pub fn $name() -> Rig<Cuda> {
+            cuda(Profile::$profile, Transport::$transport, Cuda::builder())
+        }
+    )+};
+}
+
+cuda_rigs! {
+    direct: Core Direct;
+    staged: Core Staged;
+    direct_compatibility: Compatibility Direct;
+    staged_compatibility: Compatibility Staged;
+}
+
+/// Direct, with every buffer that can be in memory from CUDA.
+pub fn cuda_storage() -> Rig<Cuda> {
+    Rig { padding: (2 << 20) / 4, ..cuda(Profile::Core, Transport::Direct, Cuda::builder().storage_threshold(0)) }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Vertex {
+    pub position: [f32; 2],
+}
+glium::implement_vertex!(Vertex, position);
+
+/// The warnings and errors that `work` logs on this thread.
+pub fn logged(work: impl FnOnce()) -> Vec<String> {
+    thread_local!(static LINES: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) });
+    struct Recorder;
+    impl log::Log for Recorder {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+        fn log(&self, record: &log::Record) {
+            LINES.with_borrow_mut(|lines| lines.push(record.args().to_string()));
+        }
+        fn flush(&self) {}
+    }
+    _ = log::set_logger(&Recorder);
+    log::set_max_level(log::LevelFilter::Warn);
+    LINES.take();
+    work();
+    LINES.take()
+}
