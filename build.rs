@@ -8,6 +8,10 @@ mod folder;
 mod manual;
 #[path = "build/nvcc.rs"]
 mod nvcc;
+#[path = "build/outputs.rs"]
+mod outputs;
+#[path = "build/sources.rs"]
+mod sources;
 #[path = "src/cuda/toolkit.rs"]
 mod toolkit;
 
@@ -40,7 +44,7 @@ fn main() -> std::io::Result<()> {
     let target = env::var("CUGL_WRITE_OWN_PTX").ok();
     let write = target.is_some();
     Folder::new("kernels".as_ref()).compile(Nvcc::find(), target.clone(), write);
-    // These take nvcc half a minute, and are no faster for it.
+    // These would add half a minute of nvcc to every build.
     Folder::new("kernels/show".as_ref()).compile(Nvcc::find().filter(|_| write), target, write);
 
     manual::write(&out)

@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use crate::checked_in;
-use crate::nvcc::{self, Nvcc};
+use crate::checked_in::{self, CheckedIn};
+use crate::nvcc::{self, Compiled, Nvcc};
+use crate::outputs::Outputs;
+use crate::sources::{RULE, Sources};
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-const HEADER: &str = include_str!("../kernels/include/cugl.cuh");
 
 #[derive(Clone, Debug)]
 pub struct Folder {
@@ -17,7 +17,8 @@ pub struct Folder {
     pub architecture: String,
     pub flags: Vec<OsString>,
     pub includes: Vec<PathBuf>,
-    pub checked: bool,
+    /// Whether indices are checked. `None` if they never are, so that no such build is checked in.
+    pub checked: Option<bool>,
 }
 
 /// Paths within the package are kept relative, so that checked-in PTX means the same on every machine.
@@ -25,42 +26,27 @@ pub fn relative(path: &Path) -> PathBuf {
     env::var_os("CARGO_MANIFEST_DIR").and_then(|package| path.strip_prefix(package).ok()).unwrap_or(path).into()
 }
 
-/// The files after the colon of a rule that nvcc wrote for make.
-fn prerequisites(rule: &str) -> Vec<PathBuf> {
-    let files = rule.split_once(": ").unwrap_or_default().1.replace("\\ ", "\0");
-    files
-        .split_whitespace()
-        .filter(|&word| word != "\\")
-        .map(|file| relative(file.replace('\0', " ").as_ref()))
-        .collect()
+/// A file's text, in whichever encoding and with whichever line ends it was saved.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn warn(text: &str) {
     text.lines().filter(|line| !line.trim().is_empty()).for_each(|line| println!("cargo::warning={line}"));
 }
 
-/// Each `NAME.cu` in `folder`, with the file name `NAME.ptx`.
-fn sources(folder: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "cu"));
-    paths.sort();
-    let named = |path: PathBuf| (path.clone(), Path::new(path.file_name().unwrap_or_default()).with_extension("ptx"));
-    Ok(paths.into_iter().map(named).collect())
-}
-
-/// Appends older PTX to the file `ptx` as comments, where cugl's loader finds it if the driver refuses the rest.
-fn append_fallback(ptx: &Path, older: &str) -> io::Result<()> {
-    let mut text = fs::read_to_string(ptx)?.trim_end_matches('\0').to_owned();
+/// Appends older PTX as comments, where cugl's loader finds it if the driver refuses the rest.
+fn with_fallback(mut ptx: String, older: &str) -> String {
     if older.contains(".version") {
-        text.extend(["\n"].into_iter().chain(older.lines().flat_map(|line| ["//| ", line, "\n"])));
+        ptx.extend(older.lines().flat_map(|line| ["//| ", line, "\n"]));
     }
-    fs::write(ptx, text)
+    ptx
 }
 
 impl Folder {
     pub fn new(path: &Path) -> Self {
         let architecture = nvcc::ARCHITECTURE.into();
-        Self { path: relative(path), architecture, flags: Vec::new(), includes: Vec::new(), checked: false }
+        Self { path: relative(path), architecture, flags: Vec::new(), includes: Vec::new(), checked: None }
     }
 
     /// Writes `NAME.ptx` into `OUT_DIR` for each `NAME.cu`, or ends the build script with the reason why it cannot.
@@ -74,58 +60,68 @@ impl Folder {
     }
 
     /// What the build script chose that checked-in PTX depends on. Folders outside the package differ between machines.
-    fn settings(&self) -> Vec<OsString> {
-        let architecture = (self.architecture != nvcc::ARCHITECTURE).then(|| format!("-arch={}", self.architecture));
+    fn settings(&self) -> Result<Vec<OsString>> {
+        let architecture = nvcc::architecture(&self.architecture)?;
+        let architecture = (architecture != nvcc::ARCHITECTURE).then(|| format!("-arch={architecture}"));
         let includes = self.includes.iter().filter(|folder| folder.is_relative());
         let includes = includes.map(|folder| format!("-I{}", folder.display()).replace('\\', "/"));
-        architecture.into_iter().chain(includes).map(OsString::from).chain(self.flags.clone()).collect()
+        Ok(architecture.into_iter().chain(includes).map(OsString::from).chain(self.flags.clone()).collect())
     }
 
     fn compile_all(mut self, nvcc: Option<Nvcc>, target: Option<String>, write: bool) -> Result<()> {
-        let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cugl-build must be called from a build script")?);
-        let folder = self.path.display().to_string();
+        let (out, folder) = (Outputs::open()?, self.path.display().to_string());
         println!("cargo::rerun-if-changed={folder}");
-        let sources = sources(&self.path).map_err(|error| format!("the folder {folder} cannot be read: {error}"))?;
-        if sources.is_empty() {
-            return Err(format!("the folder {folder} has no .cu file").into());
+        let Sources { kernels, strays } =
+            Sources::of(&self.path).map_err(|error| format!("the folder {folder} cannot be read: {error}"))?;
+        let refusal = |stray: &PathBuf| format!("{} is not compiled: {RULE}", stray.display());
+        if kernels.is_empty() {
+            let strays = strays.iter().map(|stray| format!("\n{}", refusal(stray))).collect::<String>();
+            return Err(format!("the folder {folder} has no .cu file{strays}").into());
         }
-        fs::create_dir_all(out.join("cugl"))?;
-        fs::write(out.join("cugl/cugl.cuh"), HEADER)?;
-        let settings = self.settings();
-        self.architecture = target.unwrap_or(self.architecture);
+        let settings = self.settings()?;
+        self.architecture = nvcc::architecture(&target.unwrap_or(self.architecture))?;
 
-        for (source, name) in sources {
-            let (ptx, portable) = (out.join(&name), self.path.join("portable").join(&name));
+        for source in kernels {
+            let portable =
+                self.path.join("portable").join(source.file_name().unwrap_or_default()).with_extension("ptx");
             if write {
-                let files = self.run(nvcc.as_ref().ok_or("CUGL_WRITE_PTX needs nvcc")?, &source, &ptx, false)?;
-                checked_in::write(&portable, &fs::read_to_string(&ptx)?, &settings, &files)?;
+                let nvcc = nvcc.as_ref().ok_or("CUGL_WRITE_PTX needs nvcc")?;
+                let plain = self.run(nvcc, &source, false)?;
+                let checked = self.checked.map(|_| self.run(nvcc, &source, true)).transpose()?;
+                let checked = checked.as_ref().unwrap_or(&plain);
+                let others = checked.files.iter().filter(|file| !plain.files.contains(file));
+                let files = Vec::from_iter(plain.files.iter().chain(others).cloned());
+                checked_in::write(&portable, [&plain.ptx, &checked.ptx], &settings, &files)?;
             }
-            self.compile_one(nvcc.as_ref(), &source, &ptx, checked_in::read(&portable, &settings))?;
+            let portable = checked_in::read(&portable, &settings, self.checked == Some(true));
+            out.write(&source, &self.compile_one(nvcc.as_ref(), &source, portable)?)?;
+        }
+        for stray in &strays {
+            for name in [stray.strip_prefix(&self.path)?, stray.file_name().unwrap_or_default().as_ref()] {
+                out.refuse(name, &refusal(stray))?;
+            }
         }
         Ok(())
     }
 
-    fn compile_one(
-        &self,
-        nvcc: Option<&Nvcc>,
-        source: &Path,
-        ptx: &Path,
-        portable: Option<Result<String>>,
-    ) -> Result<()> {
-        let compiled = nvcc.map(|nvcc| self.run(nvcc, source, ptx, self.checked));
-        match (compiled, portable) {
-            (Some(Ok(_)), None) => {}
-            (Some(Ok(_)), Some(Ok(portable))) => append_fallback(ptx, &portable)?,
-            (Some(Ok(_)), Some(Err(stale))) => warn(&stale.to_string()),
+    fn compile_one(&self, nvcc: Option<&Nvcc>, source: &Path, portable: Option<Result<CheckedIn>>) -> Result<String> {
+        let compiled = nvcc.map(|nvcc| self.run(nvcc, source, self.checked == Some(true)).map(|it| it.ptx));
+        let portable = match (compiled, portable) {
+            (Some(Ok(ptx)), None) => return Ok(ptx),
+            (Some(Ok(ptx)), Some(Ok(portable))) => return Ok(with_fallback(ptx, &portable.ptx)),
+            (Some(Ok(ptx)), Some(Err(stale))) => {
+                warn(&stale.to_string());
+                return Ok(ptx);
+            }
             (Some(Err(failure)), Some(Ok(_))) if nvcc.is_some_and(|nvcc| nvcc.is_named) => {
                 return Err(format!("{failure}\nCorrect that, or set NVCC=none to use the checked-in PTX.").into());
             }
             (Some(Err(failure)), Some(Ok(portable))) => {
                 warn(&format!("{failure}\nUsing the checked-in PTX instead. NVCC=none does so without trying."));
-                fs::write(ptx, portable)?;
+                portable
             }
             (Some(Err(failure)), _) => return Err(failure),
-            (None, Some(portable)) => fs::write(ptx, portable?)?,
+            (None, Some(portable)) => portable?,
             (None, None) => {
                 let remedy =
                     "Install the CUDA toolkit or set NVCC; or, where there is one, build with CUGL_WRITE_PTX=1";
@@ -133,21 +129,22 @@ impl Folder {
                     format!("There is no nvcc for {}, and no checked-in PTX. {remedy}.", source.display()).into()
                 );
             }
+        };
+        if portable.lacks_checks {
+            let remedy = "Write it again where there is an nvcc, with CUGL_WRITE_PTX=1";
+            warn(&format!(
+                "The checked-in PTX of {} is of format 1, with no index checks. {remedy}.",
+                source.display()
+            ));
         }
-        Ok(())
+        Ok(portable.ptx)
     }
 
-    /// Compiles one file, and gives those that it is made of.
-    fn run(&self, nvcc: &Nvcc, source: &Path, ptx: &Path, checked: bool) -> Result<Vec<PathBuf>> {
-        let (rule, ours) = (ptx.with_extension("d"), ptx.with_file_name("cugl"));
-        let mut options: Vec<OsString> = vec!["-MD".into(), "-MF".into(), rule.clone().into()];
-        options.extend(self.includes.iter().chain([&ours]).flat_map(|folder| ["-I".into(), folder.into()]));
-        options.extend(checked.then(|| "-DCUGL_CHECKED".into()).into_iter().chain(self.flags.clone()));
-        warn(&nvcc.compile(source, ptx, &self.architecture, &options)?);
-
-        let mut files = prerequisites(&fs::read_to_string(rule)?);
-        files.retain(|file| !file.starts_with(relative(&ours)) && file.is_file());
-        files.iter().for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
-        Ok(files)
+    fn run(&self, nvcc: &Nvcc, source: &Path, checked: bool) -> Result<Compiled> {
+        let flags = Vec::from_iter(checked.then(|| "-DCUGL_CHECKED=".into()).into_iter().chain(self.flags.clone()));
+        let compiled = nvcc.compile(source, &self.architecture, &self.includes, &flags)?;
+        warn(&compiled.messages);
+        compiled.files.iter().for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
+        Ok(compiled)
     }
 }

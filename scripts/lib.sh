@@ -129,11 +129,12 @@ install_toolkit() {
   if command -v micromamba >/dev/null; then
     say "Installing nvcc from conda-forge into .toolkit"
     micromamba create -y -q -p "$prefix" -c conda-forge \
-      cuda-version=13.0 cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-driver-dev cuda-nvrtc >&2
+      cuda-version=13.0 cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-driver-dev cuda-nvrtc libcurand-dev >&2
   else
     say "Installing nvcc from NVIDIA's PyPI packages into .toolkit"
     python3 -m pip --version >/dev/null 2>&1 || need_packages python3-pip
-    python3 -m pip install -q --target "$wheels" nvidia-{cuda-nvcc,cuda-runtime,cuda-crt,cuda-cccl,cuda-nvrtc,nvvm}'==13.0.*' >&2
+    python3 -m pip install -q --target "$wheels" nvidia-{cuda-nvcc,cuda-runtime,cuda-crt,cuda-cccl,cuda-nvrtc,nvvm}'==13.0.*' \
+      'nvidia-curand==10.4.0.*' >&2
     mv "$wheels/nvidia/cu13" "$prefix"
     rm -rf "$wheels"
   fi

@@ -123,6 +123,32 @@ pub(crate) fn same_extent(resource: &dyn Display, expected: [usize; 3], found: [
     }
 }
 
+/// Whether an array that starts at index `start`, with a count and a step along each axis, can be taken from memory of
+/// this shape without shearing: no axis runs from the end of a row or a slice into the next, unless it takes them whole.
+pub(crate) fn follows_shape([width, height, depth]: [usize; 3], start: i64, axes: &[(usize, i64)]) -> bool {
+    let moving = || axes.iter().filter(|&&(count, step)| count > 1 && step != 0);
+    if [width, height, depth].contains(&0) || height * depth == 1 || moving().count() < 2 {
+        return true;
+    }
+    let units = [1, width, width * height, width * height * depth].map(|unit| unit as i128);
+    let merges = |&&(count, step): &&(usize, i64)| {
+        let step = i128::from(step).abs();
+        units.contains(&step) && units.contains(&(step * count as i128))
+    };
+    units[1..3].iter().all(|&unit| {
+        let reaches =
+            moving().filter(|axis| !merges(axis)).map(|&(count, step)| i128::from(step) % unit * (count as i128 - 1));
+        // An axis that takes whole rows backwards starts at the end of one.
+        let rewound: i128 =
+            moving().filter(merges).map(|&(count, step)| i128::from(step).min(0) * (count as i128 - 1)).sum();
+        let first = (i128::from(start) + rewound).rem_euclid(unit);
+        let taken: i128 =
+            moving().filter(merges).map(|&(count, step)| (i128::from(step).abs() * (count as i128 - 1)) % unit).sum();
+        let [back, on] = reaches.fold([0, taken], |[back, on], reach| [back + reach.min(0), on + reach.max(0)]);
+        first + back >= 0 && first + on < unit
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,6 +157,30 @@ mod tests {
 
     fn message(region: Region, len: usize) -> String {
         region.within(len).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_shape_allows_crops_turns_and_merges_but_no_shear() {
+        for (shape, start, axes, expected) in [
+            ([64, 48, 1], 0, &[(64, 1), (48, 64)][..], true),
+            ([64, 48, 1], 0, &[(48, 64), (64, 1)], true),
+            ([64, 48, 1], 63, &[(64, -1), (48, 64)], true),
+            ([64, 48, 1], 64 * 47 + 5, &[(20, 2), (40, -64)], true),
+            ([64, 48, 1], 0, &[(64 * 48, 1), (1, 0)], true),
+            ([192, 48, 1], 0, &[(64, 3), (48, 192), (3, 1)], true),
+            ([3, 64, 48], 2, &[(64, 3), (48, 192), (3, -1)], true),
+            ([3, 64, 48], 0, &[(192, 1), (48, 192)], true),
+            ([64, 48, 5], 0, &[(64, 1), (240, 64)], true),
+            ([64, 48, 5], 7, &[(48, 64), (5, 3072)], true),
+            ([3072, 1, 1], 0, &[(48, 1), (64, 48)], true),
+            ([64, 48, 1], 0, &[(48, 1), (64, 48)], false),
+            ([64, 32, 1], 0, &[(32, 1), (64, 32)], false),
+            ([64, 32, 1], 0, &[(128, 1), (16, 128)], false),
+            ([64, 48, 1], 5, &[(64, 1), (40, 64)], false),
+            ([3, 64, 48], 0, &[(48, 3), (64, 144), (3, 1)], false),
+        ] {
+            assert_eq!(follows_shape(shape, start, axes), expected, "{axes:?} from {start} of {shape:?}");
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::kernel::Launch;
 use crate::kernel::built_in::BuiltIn;
 use crate::kernel::expansion::{Argument, Form, Item, Parameter};
 use crate::types::access::{Readable, Writable};
-use crate::view::{Natives, View, native};
+use crate::view::{Dirty, Natives, View, native};
 
 /// Doubles each float in place, through its exponent bits.
 ///
@@ -23,10 +23,12 @@ use crate::view::{Natives, View, native};
 /// ```
 pub fn double_exponent(view: View<'_, f32, impl Readable + Writable, impl Backend>) -> Result<()> {
     view.raw.check_read().and(view.raw.check_write())?;
-    match native(view.reinterpret::<i32>()?)? {
+    let mut words = view.reinterpret::<i32>()?;
+    match native(words.reborrow())? {
         Natives::Cpu(mut view) => view.as_mut_slice().map(double_all),
         Natives::Cuda(view) => launch(&view),
     }
+    .map(|()| words.note_written(Dirty::Certainly))
 }
 
 /// Not generic, so that it is compiled with this crate's optimisation: once for each width of vector, of which the

@@ -262,3 +262,60 @@ fn drop_everything(trial: &mut Trial) {
     trial.struck = struck.or(later);
     assert_eq!(kept.read().unwrap(), [1]);
 }
+
+/// A kernel faults while a guard is held, and the guard is dropped or forgotten rather than unmapped.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_fault_at_a_drop_is_logged_and_then_returned() {
+    thread_local!(static ERRORS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+    struct Counter;
+    impl log::Log for Counter {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+        fn log(&self, record: &log::Record) {
+            ERRORS.set(ERRORS.get() + usize::from(record.args().to_string().contains("kernel launch faulted")));
+        }
+        fn flush(&self) {}
+    }
+    log::set_logger(&Counter).map(|()| log::set_max_level(log::LevelFilter::Error)).unwrap();
+
+    let gl = &Headless::new().unwrap();
+    for (transport, is_forgotten) in
+        [Transport::Direct, Transport::Staged].into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        let cuda = Cuda::builder().transport(transport).build(gl).unwrap();
+        let mut buffer = cuda.buffer_zeroed::<u32>(1).unwrap();
+        type Call<'a> = &'a dyn Fn(&mut Shared<Buffer<[u32]>, Cuda>) -> Result<()>;
+        let next_calls: [Call; 4] =
+            [&|buffer| buffer.map(ReadOnly).map(drop), &|buffer| buffer.resize(2), &|_| cuda.synchronize(), &|_| {
+                cuda.array::<u8>(1).map(drop)
+            }];
+        for next in next_calls {
+            let mapped = buffer.map(ReadWrite).unwrap();
+            if is_forgotten {
+                std::mem::forget(mapped);
+                failing(0, ILLEGAL_ADDRESS, || _ = buffer.gl());
+            } else {
+                // The first call only asks for the context.
+                failing(1, ILLEGAL_ADDRESS, || drop(mapped));
+            }
+            assert_eq!((ERRORS.take(), buffer.info().mapped), (1, false));
+            assert!(matches!(next(&mut buffer), Err(Error::KernelFault { code: ILLEGAL_ADDRESS, .. })));
+        }
+    }
+}
+
+/// A transfer keeps the producer's stream, over which the surface object was made.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_rings_objects_go_before_its_arrays() {
+    let cuda = Cuda::new(&Headless::new().unwrap()).unwrap();
+    let (mut producer, ring) = Ring::<_, (), _>::newest(filled(&cuda, 1)).unwrap();
+    let mut slot = producer.begin().unwrap();
+    let _transfer = slot.view().surface().and(slot.view().queue_read::<[u8; 4]>([0; 3], [1; 3])).unwrap();
+    assert_eq!(held().get("cuSurfObjectDestroy"), Some(&1));
+    drop(slot);
+    drop((producer, ring));
+    assert_eq!(["cuSurfObjectDestroy", "cuMipmappedArrayDestroy"].map(|call| held().get(call).copied()), [None; 2]);
+}

@@ -156,8 +156,7 @@ fn textures(rig: &Rig, device: &impl Backend) -> Result<[f64; 2]> {
 /// A kernel writes 64 MiB, which reach OpenGL through host memory.
 pub fn staged(rig: &Rig, results: &mut Results) -> Result<()> {
     const BYTES: usize = 64 * MIB;
-    // SAFETY: the context is current.
-    let raw = unsafe { glow::Context::from_loader_function_cstr(|name| rig.gl.get_proc_address(name)) };
+    let raw = &rig.raw;
     let (device, mut pinned) = (DeviceBuffer::<u8>::zeroed(BYTES)?, LockedBuffer::new(&0u8, BYTES)?);
     let (points, stream) = (rig.points(BYTES)?, Stream::new(StreamFlags::DEFAULT, None)?);
     let name = glow::NativeBuffer(points.get_id().try_into()?);

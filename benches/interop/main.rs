@@ -33,7 +33,8 @@ struct Arguments {
     #[arg(long)]
     check: bool,
     /// Run only the groups whose names contain this: memory, bandwidth, show, frames, launches, rings, staged,
-    /// pools, twins, batches, scaling. `viewer` runs only when named, as it needs that feature and a display.
+    /// pools, twins, batches, scaling. Two need a display, and run only when named: `viewer`, which needs that
+    /// feature, and `window`, which is the frames and twins in glium's default window.
     filter: Option<String>,
     /// Passed by `cargo bench`.
     #[arg(long, hide = true)]
@@ -58,20 +59,28 @@ const GROUPS: [(&str, Group); 12] = [
     ("scaling", frames::scaling),
 ];
 
+const IN_WINDOW: [(&str, Group); 2] = [("frames in a window", frames::measure), ("twins in a window", twins::measure)];
+
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    let rig = Rig::new()?;
-    let mut results = Results::new(&cugl::Report::of(&rig.auto)?, &rig.cuda.device().name);
-    for (name, group) in GROUPS {
+    match arguments.filter.as_deref() {
+        Some("window") => Rig::in_window(|rig| run(&arguments, rig, &IN_WINDOW, "_window")),
+        _ => run(&arguments, &Rig::headless()?, &GROUPS, ""),
+    }
+}
+
+fn run(arguments: &Arguments, rig: &Rig, groups: &[(&'static str, Group)], suffix: &'static str) -> Result<()> {
+    let mut results = Results::new(&cugl::Report::of(&rig.auto)?, &rig.cuda.device().name, suffix);
+    for &(name, group) in groups {
         let possible = name.starts_with("staged") || rig.cuda.transport().kind == Transport::Direct;
         if possible && arguments.filter.as_ref().is_none_or(|filter| name.contains(filter)) {
             eprintln!("measuring {name}");
-            group(&rig, &mut results).context(name)?;
+            group(rig, &mut results).context(name)?;
         }
     }
     #[cfg(feature = "viewer")]
     if arguments.filter.as_deref() == Some("viewer") {
-        viewer::measure(&rig, &mut results)?;
+        viewer::measure(rig, &mut results)?;
     }
     if arguments.json {
         println!("{:#}", results.json)

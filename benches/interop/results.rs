@@ -13,19 +13,23 @@ pub struct Results {
     pub json: Value,
     /// The keys whose targets were not met.
     pub missed: Vec<String>,
+    /// Ends each key.
+    pub suffix: &'static str,
 }
 
 impl Results {
-    pub fn new(report: &cugl::Report, gpu: &str) -> Self {
+    pub fn new(report: &cugl::Report, gpu: &str, suffix: &'static str) -> Self {
         let (renderer, version) = (&report.gl_renderer, &report.gl_version);
         Self {
             table: format!("{gpu}; OpenGL {version} on {renderer}\n\n{:<30}{:>9}  target\n", "key", "value"),
             json: json!({ "gpu": gpu, "gl_renderer": renderer, "gl_version": version, "missed": [], "details": {} }),
             missed: Vec::new(),
+            suffix,
         }
     }
 
     pub fn figure(&mut self, key: &str, value: f64, target: Target, detail: String) {
+        let key = &format!("{key}{}", self.suffix);
         let (bound, met) = match target {
             Target::AtLeast(bound) => (format!(">= {bound}"), value >= bound),
             Target::AtMost(bound) => (format!("<= {bound}"), value <= bound),

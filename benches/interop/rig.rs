@@ -1,13 +1,14 @@
 //! What both sides of every comparison share: the contexts, the kernels, the draw, the clocks and the checks.
 
-use std::time::Instant;
+use std::ffi::{CStr, c_char, c_void};
+use std::{rc::Rc, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use cugl::cust::event::{Event, EventFlags};
 use cugl::cust::function::Function;
 use cugl::cust::{launch, module::Module, stream::Stream};
 use cugl::{Auto, Backend, Cuda, Headless, Shared};
-use glium::backend::Facade;
+use glium::backend::{Facade, glutin::SimpleWindowBuilder};
 use glium::index::{NoIndices, PrimitiveType};
 use glium::{Program, Surface, Texture2d, VertexBuffer, uniform};
 
@@ -28,7 +29,9 @@ pub struct Rig {
     pub cuda: Cuda,
     /// The same backend.
     pub auto: Auto,
-    pub gl: Headless,
+    pub gl: Rc<glium::backend::Context>,
+    /// OpenGL without glium.
+    pub raw: glow::Context,
     pub testing: &'static Module,
     /// The library's own doubling kernel, for the baselines to launch.
     pub double: Function<'static>,
@@ -38,8 +41,27 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new() -> Result<Self> {
+    pub fn headless() -> Result<Self> {
         let gl = Headless::new()?;
+        Self::new(gl.get_context().clone(), |name| gl.get_proc_address(name))
+    }
+
+    /// Lends `work` a rig in the window that glium makes by default.
+    pub fn in_window(work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let events = glium::winit::event_loop::EventLoop::new()?;
+        let (_window, display) = SimpleWindowBuilder::new().build(&events);
+        // SAFETY: GLX's library runs only its own initialisers, and this is its function's signature.
+        let (_glx, address) = unsafe {
+            let glx = libloading::Library::new("libGL.so.1")?;
+            let address = *glx.get::<extern "C" fn(*const c_char) -> *const c_void>(b"glXGetProcAddress")?;
+            (glx, address)
+        };
+        work(&Self::new(display.get_context().clone(), |name| address(name.as_ptr()))?)
+    }
+
+    fn new(gl: Rc<glium::backend::Context>, loader: impl Fn(&CStr) -> *const c_void) -> Result<Self> {
+        // SAFETY: the context is current.
+        let raw = unsafe { glow::Context::from_loader_function_cstr(loader) };
         let auto = Auto::new(&gl)?;
         let cuda = auto.cuda().context("the benchmark needs an NVIDIA GPU")?.clone();
         let testing = Box::leak(Box::new(cuda.load_ptx(dev_kernels::TESTING)?));
@@ -51,7 +73,7 @@ impl Rig {
             void main() { color = texelFetch(image, ivec2(0), 0); }";
         let program = Program::from_source(&gl, vertex, fragment, None)?;
         let (target, blank) = (Texture2d::empty(&gl, 64, 64)?, Texture2d::empty(&gl, 1, 1)?);
-        Ok(Self { cuda, auto, gl, testing, double, program, target, blank })
+        Ok(Self { cuda, auto, gl, raw, testing, double, program, target, blank })
     }
 
     /// A buffer in OpenGL's own memory.

@@ -36,6 +36,11 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     results.speedup("pool_1024_recorded", [by_hand_launching, recorded], Target::AtLeast(5.0));
     results.speedup("pool_1024_recorded_in_order", [by_hand_launching, in_order], Target::None);
     appends(rig, results)?;
+    results.speedup(
+        "pool_holes",
+        alternate(5, [&mut among_holes(rig, 10_000)?, &mut among_holes(rig, 160_000)?])?,
+        Target::AtLeast(0.5),
+    );
     results.speedup("queued_copy", read_backs(rig)?, Target::AtLeast(50.0));
     Ok(())
 }
@@ -139,6 +144,22 @@ fn appends(rig: &Rig, results: &mut Results) -> Result<()> {
     results.figure("pool_memory", most, Target::AtMost(2.1), "the most in those appends, over the live bytes".into());
     results.figure("pool_memory_compacted", compacted, Target::AtMost(1.1), "the same after `compact`".into());
     Ok(())
+}
+
+/// Times inserts into a pool that had `count` arrays of a few sizes, of which every other one was removed.
+fn among_holes(rig: &Rig, count: usize) -> Result<impl FnMut() -> Result<f64>> {
+    const INSERTS: u32 = 2000;
+    let mut pool = Pool::new(rig.cuda.buffer_zeroed::<u32>(0)?);
+    let array = |word| vec![word; 4 * fastrand::usize(1..=8)];
+    let ids = (0..count).map(|_| pool.insert(&array(0))).collect::<Result<Vec<_>, _>>()?;
+    ids.into_iter().step_by(2).try_for_each(|id| pool.remove(id))?;
+    Ok(move || {
+        let (mut added, word) = (Vec::with_capacity(INSERTS as usize), fastrand::u32(..));
+        let seconds = rig.wall_time(INSERTS, || Ok(pool.insert(&array(word)).map(|id| added.push(id))?))?;
+        ensure!(pool.map(cugl::ReadOnly)?.view().get(added[0])?.to_vec()?[0] == word, "wrong word");
+        added.into_iter().try_for_each(|id| pool.remove(id))?;
+        Ok(seconds)
+    })
 }
 
 /// The host's time in a read-back of one word, behind a kernel of about 10 ms.

@@ -21,8 +21,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let renderbuffer = DepthRenderBuffer::new(&rig.gl, DepthFormat::I24, WIDTH, HEIGHT)?;
     let (theirs, mut buffer) = (texture()?, rig.cuda.buffer_zeroed::<f32>(LEN)?);
 
-    // SAFETY: the context is current.
-    let raw = unsafe { glow::Context::from_loader_function_cstr(|name| rig.gl.get_proc_address(name)) };
+    let raw = &rig.raw;
     let mut read_pixels = || {
         frames(rig, 8, |depth, check| {
             // glium leaves the framebuffer bound for drawing, and its own bindings are put back afterwards.
@@ -53,7 +52,8 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
         through_twin(rig, Twin(renderbuffer), |depth| SimpleFrameBuffer::depth_only(&rig.gl, depth))?;
 
     let [baseline, texture, renderbuffer] = alternate(9, [&mut read_pixels, &mut of_texture, &mut of_renderbuffer])?;
-    results.speedup("depth_vs_readpixels", [baseline, texture], Target::AtLeast(10.0));
+    let key = if results.suffix.is_empty() { "depth_vs_readpixels" } else { "depth" };
+    results.speedup(key, [baseline, texture], Target::AtLeast(10.0));
     results.speedup("depth_renderbuffer", [baseline, renderbuffer], Target::None);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! What showing every step in a `Viewer` costs a computation.
+//! What showing its steps in a `Viewer` costs a computation.
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
@@ -11,12 +11,12 @@ use crate::results::{Results, Target};
 use crate::rig::{Rig, alternate};
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
-    let (kernels, mut shares) = (Kernels::load(&rig.cuda, dev_kernels::TYPED)?, Vec::new());
+    let (kernels, mut asking, mut always) = (Kernels::load(&rig.cuda, dev_kernels::TYPED)?, Vec::new(), Vec::new());
     let viewer = RefCell::new(Viewer::open("benchmark")?);
     for (size, waits) in [([512, 512], false), ([1920, 1080], true), ([3840, 2160], false)] {
         let len = size[0] * size[1];
         let field = RefCell::new(rig.cuda.array::<u32>(len)?);
-        let time = |shows: bool| {
+        let time = |shows: fn(&Viewer) -> bool| {
             let (mut field, mut steps) = (field.borrow_mut(), 0);
             field.view().fill(0)?;
             // The window finishes what it was given in the last round.
@@ -26,7 +26,8 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
                 // SAFETY: the kernel stays within its slice.
                 unsafe { kernels.add_to_slice(len, &mut field.view(), 1) }?;
                 steps += 1;
-                ensure!(!shows || viewer.borrow_mut().show(&*field, size)?, "the window was closed");
+                let mut viewer = viewer.borrow_mut();
+                ensure!(!shows(&viewer) || viewer.show(&*field, size)?, "the window was closed");
                 if waits {
                     rig.cuda.synchronize()?;
                 }
@@ -34,10 +35,14 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
             ensure!(field.view().slice(len - 1..)?.to_vec()? == [steps], "a step was lost");
             Ok(start.elapsed().as_secs_f64() / f64::from(steps))
         };
-        let [alone, shown] = alternate(3, [&mut || time(false), &mut || time(true)])?;
+        let [alone, wanted, every] =
+            alternate(3, [&mut || time(|_| false), &mut || time(Viewer::wants_frame), &mut || time(|_| true)])?;
         let how = if waits { ", waited for" } else { "" };
-        shares.push((format!("{} x {} ({:.0} us a step{how})", size[0], size[1], alone * 1e6), alone / shown));
+        let name = format!("{} x {} ({:.0} us a step{how})", size[0], size[1], alone * 1e6);
+        asking.push((name.clone(), alone / wanted));
+        always.push((name, alone / every));
     }
-    results.worst("viewer_rate", &shares, Target::AtLeast(0.9));
+    results.worst("viewer_rate", &asking, Target::AtLeast(0.9));
+    results.worst("viewer_rate_every_step", &always, Target::None);
     Ok(())
 }

@@ -18,11 +18,14 @@
 //! # Builders with no nvcc
 //!
 //! Run `CUGL_WRITE_PTX=1 cargo build` and commit `kernels/portable`. That PTX is used where there is no nvcc, where one
-//! that `NVCC` did not name fails, and at run time if the driver is too old for the build's own. It is never a checked
-//! build. An older nvcc writes PTX that more drivers take.
+//! that `NVCC` did not name fails, and at run time if the driver is too old for the build's own. It holds a plain and
+//! a checked build. An older nvcc writes PTX that more drivers take.
 //!
-//! Each file starts with a line `// cugl-build 1: SHA-256 NAME` for the flags, the source and each header that is reached
-//! by a relative path. If one has changed since, the file is not used: the build warns, or fails if it has no nvcc.
+//! Each file starts with a line `// cugl-build 2: SHA-256 NAME` for the flags, the source and each header in the package.
+//! If one has changed since, in more than its line ends or a byte order mark, the file is not used: the build warns, or
+//! fails if it has no nvcc. The plain PTX follows, and then the checked PTX with `//+ ` before each line.
+//!
+//! Files of format 1 are read too. They have no checked build, and a `cugl::index()` that counts only along x.
 
 #![warn(missing_docs, missing_debug_implementations)]
 #![allow(clippy::needless_doctest_main)]
@@ -34,6 +37,10 @@ mod checked_in;
 mod folder;
 #[path = "../../build/nvcc.rs"]
 mod nvcc;
+#[path = "../../build/outputs.rs"]
+mod outputs;
+#[path = "../../build/sources.rs"]
+mod sources;
 #[path = "../../src/cuda/toolkit.rs"]
 mod toolkit;
 
@@ -64,14 +71,14 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl Build {
-    /// For the `.cu` files directly in `folder`.
+    /// For the `.cu` files directly in `folder`, less the hidden ones.
     pub fn new(folder: impl AsRef<Path>) -> Self {
-        let checked = env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some();
+        let checked = Some(env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some());
         Self(Folder { checked, ..Folder::new(folder.as_ref()) })
     }
 
     /// The oldest GPU to run on. The default, `compute_75`, is Turing (GeForce 16 and 20), and the oldest that nvcc 13
-    /// writes. nvcc 12 goes back to `compute_50`.
+    /// writes. nvcc 12 goes back to `compute_50`. A compute capability, such as `86` or `8.6`, will do too.
     pub fn architecture(self, architecture: impl Into<String>) -> Self {
         Self(Folder { architecture: architecture.into(), ..self.0 })
     }
@@ -91,12 +98,16 @@ impl Build {
     /// Whether `cugl::Slice` and `cugl::Surface` check their indices, which also makes each launch wait for its kernel.
     /// By default they do if the package is built with debug assertions.
     pub fn checked(self, checked: bool) -> Self {
-        Self(Folder { checked, ..self.0 })
+        Self(Folder { checked: Some(checked), ..self.0 })
     }
 
     /// Writes the PTX, or ends the build script with the reason why it cannot.
     pub fn compile(self) {
         let (target, write) = (variable("CUGL_ARCHITECTURE"), variable("CUGL_WRITE_PTX").is_some());
-        self.0.compile(Nvcc::find(), target, write);
+        let nvcc = Nvcc::find();
+        if variable("NVCC").is_none() {
+            println!("cargo::rerun-if-env-changed=PATH");
+        }
+        self.0.compile(nvcc, target, write);
     }
 }

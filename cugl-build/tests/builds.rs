@@ -1,6 +1,6 @@
 //! Runs cugl-build as a build script is run, with the real nvcc: `NVCC`, or the one that it finds.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -10,6 +10,9 @@ use tempfile::TempDir;
 #[test]
 #[ignore = "is run by the other tests"]
 fn script() {
+    if let Ok(folders) = env::var("FOLDERS") {
+        return folders.split(':').for_each(cugl_build::compile);
+    }
     let build = cugl_build::Build::new("my kernels")
         .include("include")
         .architecture(env::var("OLDEST").unwrap_or("compute_80".into()));
@@ -20,7 +23,8 @@ struct Package(TempDir);
 
 impl Package {
     fn new() -> Self {
-        let package = Self(TempDir::new().unwrap());
+        let package =
+            Self(TempDir::with_prefix(if cfg!(unix) { "Acme, $HOME `false` #1 é " } else { "Acme, Inc " }).unwrap());
         let kernel =
             "#include <cugl.cuh>\n#include <value.h>\n__global__ void set(cugl::Slice<int> to) { to[0] = VALUE; }";
         package.write("my kernels/set.cu", kernel);
@@ -32,22 +36,30 @@ impl Package {
         self.0.path().join(name)
     }
 
-    fn write(&self, name: &str, text: &str) {
+    fn write(&self, name: &str, text: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), text).unwrap();
     }
 
     /// The PTX and what cargo was told, or the error.
     fn build(&self, variables: &[(&str, &str)]) -> Result<(String, String), String> {
+        self.run(variables).map(|told| (fs::read_to_string(self.path("out/set.ptx")).unwrap(), told))
+    }
+
+    /// What `include_ptx!(name)` becomes, if anything.
+    fn included(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.path(&format!("out/cugl/{name}.rs"))).ok()
+    }
+
+    fn run(&self, variables: &[(&str, &str)]) -> Result<String, String> {
         let mut script = Command::new(env::current_exe().unwrap());
-        script.args(["--ignored", "--exact", "script", "--nocapture"]).current_dir(&self.0);
+        script
+            .args(["--ignored", "--exact", "script", "--nocapture"])
+            .current_dir(&self.0)
+            .env("CARGO_MANIFEST_DIR", self.0.path());
         let output = script.env("OUT_DIR", self.path("out")).envs(variables.iter().copied()).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        if output.status.success() {
-            Ok((fs::read_to_string(self.path("out/set.ptx")).unwrap(), stdout))
-        } else {
-            Err(stderr)
-        }
+        if output.status.success() { Ok(stdout) } else { Err(stderr) }
     }
 }
 
@@ -88,6 +100,8 @@ fn checked_in_ptx_serves_until_its_source_changes() {
     assert!(ptx.contains("cugl_index_error") && ptx.contains("\n//| .version"), "{ptx}");
 
     package.write("include/value.h", "#ifndef VALUE\r\n#define VALUE 1234\r\n#endif\r\n");
+    let (ptx, told) = package.build(&[no_nvcc[0], ("CARGO_CFG_DEBUG_ASSERTIONS", "")]).unwrap();
+    assert!(ptx.contains(" cugl_index_error[") && !ptx.contains("//+") && !told.contains("cargo::warning"), "{ptx}");
     let ptx = package.build(&no_nvcc).unwrap().0;
     assert!(ptx.contains("1234") && !ptx.contains("cugl_index_error"), "{ptx}");
     for choice in [("FLAG", "-DVALUE=1"), ("OLDEST", "compute_75")] {
@@ -100,9 +114,28 @@ fn checked_in_ptx_serves_until_its_source_changes() {
     assert!(ptx.contains("4321") && !ptx.contains("1234") && told.contains("is out of date"), "{told}");
 }
 
-/// The file is as the first release of cugl-build wrote it, and must always be taken.
 #[test]
-fn version_1_of_the_format_is_read() {
+fn a_folder_of_format_1_builds_whole_with_no_nvcc() {
+    let (package, stored) = (Package::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/format_1"));
+    let read = |name: &str| fs::read_to_string(stored.join(name)).unwrap();
+    for (name, folder) in
+        ["checked", "typed"].into_iter().flat_map(|name| [(name, "kernels"), (name, "kernels/portable")])
+    {
+        let file = format!("{folder}/{name}.{}", if folder == "kernels" { "cu" } else { "ptx" });
+        package.write(&file, read(&file));
+    }
+    for profile in ["RELEASE", "CARGO_CFG_DEBUG_ASSERTIONS"] {
+        let told = package.run(&[("FOLDERS", "kernels"), ("NVCC", "none"), (profile, "")]).unwrap();
+        assert_eq!(told.contains("is of format 1"), profile != "RELEASE", "{told}");
+        for name in ["checked.ptx", "typed.ptx"] {
+            let built = fs::read_to_string(package.path("out").join(name)).unwrap();
+            assert!(built == read(&format!("kernels/portable/{name}")).replace('\r', ""));
+        }
+    }
+}
+
+#[test]
+fn format_1_hashed_its_flags_as_they_are_now() {
     let package = Package::new();
     let empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
     // Of "-arch=compute_80\n-Iinclude".
@@ -112,6 +145,78 @@ fn version_1_of_the_format_is_read() {
     package.write("my kernels/portable/set.ptx", &stored);
     package.write("my kernels/set.cu", "");
     assert_eq!(package.build(&[("NVCC", "none")]).unwrap().0, stored);
+    package.write("my kernels/portable/set.ptx", stored.replace("build 1", "build 99"));
+    assert!(package.build(&[("NVCC", "none")]).unwrap_err().contains("a later cugl-build"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn an_editor_may_save_the_source_or_the_checked_in_ptx_its_own_way() {
+    let package = Package::new();
+    package.write("include/value.h", b"// Gr\xf6\xdfe\n#define VALUE 1234\n");
+    package.build(&[("CUGL_WRITE_PTX", "1")]).unwrap();
+    let expected = package.build(&[("NVCC", "none")]).unwrap().0;
+    for name in ["my kernels/set.cu", "include/value.h", "my kernels/portable/set.ptx"] {
+        let lines = fs::read(package.path(name)).unwrap();
+        let lines = Vec::from_iter(lines.split(|&byte| byte == b'\n')).join(&b"\r\n"[..]);
+        package.write(name, [&b"\xef\xbb\xbf"[..], &lines].concat());
+        assert_eq!(package.build(&[("NVCC", "none")]).unwrap().0, expected, "{name}");
+    }
+    assert!(package.build(&[]).unwrap().0.contains("1234"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+#[cfg(unix)]
+fn no_path_is_an_option_or_reaches_a_shell() {
+    let (package, folder) = (Package::new(), "-a, $(touch hacked) 'b'");
+    let source =
+        "#include \"x, $y #1.h\"\nnamespace { __device__ int n; }\n__global__ void set(int *to) { *to = VALUE + n++; }";
+    package.write(&format!("{folder}/-set, `touch hacked`.cu"), source);
+    package.write(&format!("{folder}/x, $y #1.h"), "#define VALUE 1234");
+    let temporary = tempfile::TempDir::with_prefix("with space ").unwrap();
+    let variables = [("FOLDERS", folder), ("CUGL_WRITE_PTX", "1"), ("TMPDIR", temporary.path().to_str().unwrap())];
+    let stored = || fs::read_to_string(package.path(&format!("{folder}/portable/-set, `touch hacked`.ptx"))).unwrap();
+    assert!(package.run(&variables).unwrap().contains(&format!("changed={folder}/x, $y #1.h\n")));
+    let first = stored();
+    assert!(first.contains("1234") && !package.path("hacked").exists());
+    package.run(&variables).unwrap();
+    assert_eq!(stored(), first);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn only_the_files_that_are_there_and_keep_the_rule_can_be_included() {
+    let package = Package::new();
+    for name in [".#set.cu", "Loud.CU", "sub/deep.cu", "sub/set.cu", ".hidden/other.cu"] {
+        package.write(&format!("my kernels/{name}"), "not even C++");
+    }
+    package.build(&[]).unwrap();
+    assert!(package.included("set").unwrap().contains("include_str!") && package.included("other").is_none());
+    for (name, file) in [("Loud", "Loud.CU"), ("deep", "deep.cu"), ("sub/deep", "deep.cu")] {
+        let code = package.included(name).unwrap();
+        assert!(["compile_error!", file, "directly in the folder"].iter().all(|part| code.contains(part)), "{code}");
+    }
+
+    fs::rename(package.path("my kernels/set.cu"), package.path("my kernels/new.cu")).unwrap();
+    fs::remove_dir_all(package.path("my kernels/sub")).unwrap();
+    package.run(&[]).unwrap();
+    assert!(
+        package.included("set").is_none() && !package.path("out/set.ptx").exists() && package.included("new").is_some()
+    );
+
+    ["one/same.cu", "two/same.cu"].into_iter().for_each(|name| package.write(name, ""));
+    assert!(package.run(&[("FOLDERS", "one:two")]).unwrap_err().contains("have one name"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn an_architecture_may_be_a_compute_capability() {
+    let package = Package::new();
+    for choice in [("CUGL_ARCHITECTURE", "86"), ("CUGL_ARCHITECTURE", "8.6"), ("OLDEST", "8.6"), ("OLDEST", "sm_86")] {
+        assert!(package.build(&[choice]).unwrap().0.contains(".target sm_86"), "{choice:?}");
+    }
+    assert!(package.build(&[("CUGL_ARCHITECTURE", "Ampere")]).unwrap_err().contains("such as compute_86"));
 }
 
 #[test]

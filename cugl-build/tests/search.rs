@@ -96,10 +96,9 @@ impl Build {
 fn every_kernel_is_compiled_for_a_fixed_architecture() {
     let build = Build::with(&[("NVCC", &at("one/bin/nvcc"))]);
     assert!(build.ptx().contains("--ptx --gpu-architecture compute_75"));
-    assert!(build.ptx().ends_with("kernels/first.cu\n"));
     let mut written: Vec<_> = fs::read_dir(build.out).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     written.sort();
-    assert_eq!(written, ["cugl", "first.d", "first.ptx", "second.d", "second.ptx"]);
+    assert_eq!(written, ["cugl", "first.ptx", "second.ptx"]);
 }
 
 #[test]
@@ -173,7 +172,8 @@ fn a_named_nvcc_that_is_missing_is_an_error() {
 fn it_reruns_when_the_kernels_the_compiler_or_a_variable_change() {
     let stdout = String::from_utf8(Build::with(&[("CUDA_PATH", &at("one"))]).output.stdout).unwrap();
     let files = ["kernels".into(), at("one/bin/nvcc")].map(|path| format!("changed={}", path.display()));
-    let variables = ["NVCC", "DOCS_RS", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].iter().chain(&ROOTS);
+    let variables =
+        ["NVCC", "DOCS_RS", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "PATH"].iter().chain(&ROOTS);
     for cause in files.into_iter().chain(variables.map(|name| format!("env-changed={name}"))) {
         assert!(stdout.lines().any(|line| line == format!("cargo::rerun-if-{cause}")), "no {cause} in {stdout}");
     }

@@ -126,3 +126,8 @@ template __global__ void look_up(cugl::Texture<uchar4, cugl::Volume>, float4, cu
 __global__ void copy_texel(cudaTextureObject_t from, cudaSurfaceObject_t to) {
     surf2Dwrite(tex2D<uchar4>(from, 0.5f, 0.5f), to, 0, 0, cudaBoundaryModeZero);
 }
+
+// Counts the visits to each word, by threads that take several.
+__global__ void visit(cugl::Slice<unsigned> visits) {
+    for (size_t i = cugl::index(); i < visits.len(); i += cugl::threads()) atomicAdd(&visits[i], 1);
+}

@@ -13,15 +13,23 @@ __device__ unsigned long long cugl_index_error[3];
 
 namespace cugl {
 
-// This thread's place among all those of the launch. Whole blocks run, so compare it with the length or size.
-__device__ inline size_t index() { return size_t(blockIdx.x) * blockDim.x + threadIdx.x; }
+// This thread's number among all those of the launch, of any shape, counted block by block. Whole blocks run, so
+// compare it with the length.
+__device__ inline size_t index() {
+    const size_t block = blockIdx.x + size_t(gridDim.x) * (blockIdx.y + gridDim.y * blockIdx.z);
+    return block * (blockDim.x * blockDim.y * blockDim.z) + (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
+}
+
+// Its column, row and slice. Compare them with the size.
 __device__ inline uint2 index2() {
     return make_uint2(blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y);
 }
 __device__ inline uint3 index3() { return make_uint3(index2().x, index2().y, blockIdx.z * blockDim.z + threadIdx.z); }
 
-// How many threads a 1-D launch has: the step of a loop in which each takes several elements.
-__device__ inline size_t threads() { return size_t(gridDim.x) * blockDim.x; }
+// How many threads the launch has: the step of a loop in which each takes several elements.
+__device__ inline size_t threads() {
+    return size_t(gridDim.x) * (gridDim.y * gridDim.z) * (blockDim.x * blockDim.y * blockDim.z);
+}
 
 // The shapes of an image: 2D or one face of a cube map, a 2D array, and 3D.
 struct Flat;

@@ -136,7 +136,7 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
 
     /// Blocks until the work queued on this backend's views has run, and reports a kernel's fault if there was one.
     fn synchronize(&self) -> Result<()> {
-        self.state().retired.release_all(self.state().queue())
+        self.state().take_deferred().and(self.state().retired.release_all(self.state().queue()))
     }
 
     /// Runs `work`, waits for what it queued on this backend's views, and gives the time that took.

@@ -1,6 +1,6 @@
 //! What a backend consists of, and its list of its resources.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::rc::{Rc, Weak};
@@ -31,12 +31,17 @@ pub(crate) struct BackendState {
     pub arrays: RefCell<HashMap<ResourceId, ResourceInfo>>,
     /// The hand-over in progress.
     pub batch: RefCell<HandOver>,
+    pub keeps_copies: bool,
+    /// An error that lost a mapping's writes and had no caller to go to.
+    deferred: Cell<Option<Error>>,
 }
 
 impl BackendState {
     pub fn new(interop: Box<dyn Interop>, owned_queue: OwnedQueue, gl: Rc<Context>) -> Rc<Self> {
         let (registry, arrays, batch) = Default::default();
         Rc::new(Self {
+            keeps_copies: interop.keeps_copies(),
+            deferred: Cell::new(None),
             interop: RefCell::new(interop),
             owned_queue,
             retired: Retired::default(),
@@ -49,6 +54,18 @@ impl BackendState {
 
     pub fn queue(&self) -> Queue<'_> {
         self.owned_queue.get()
+    }
+
+    /// Logs the error of an unmap and, unless the next use will make that again, keeps it for the next call that can fail.
+    pub fn defer(&self, error: Error, doing: &str) {
+        log::error!("while {doing}: {error}");
+        if !error.is_retryable() && !matches!(error, Error::WrongContext { .. }) {
+            self.deferred.set(self.deferred.take().or(Some(error)));
+        }
+    }
+
+    pub fn take_deferred(&self) -> Result<()> {
+        self.deferred.take().map_or(Ok(()), Err)
     }
 
     pub fn find(&self, key: (Kind, u32)) -> Option<Rc<dyn Listed>> {

@@ -9,6 +9,44 @@ use crate::error::Result;
 /// `CU_DEVICE_ATTRIBUTE_MAX_PITCH` on every GPU so far.
 const MAX_PITCH: usize = i32::MAX as usize;
 
+/// Takes the driver's three kinds of copy: a stream, or a graph. Each is safe if its memory is valid when it runs.
+pub(super) trait Copies {
+    unsafe fn linear(&mut self, to: CopyEnd, from: CopyEnd, bytes: usize) -> Result<()>;
+    unsafe fn boxed(&mut self, copy: &Copy3d) -> Result<()>;
+    /// An element has 1 or 4 bytes, and is aligned.
+    unsafe fn set(&mut self, address: u64, value: u32, element_bytes: u32, count: usize) -> Result<()>;
+}
+
+/// A stream that is live in the current context.
+impl Copies for Handle {
+    unsafe fn linear(&mut self, to: CopyEnd, from: CopyEnd, bytes: usize) -> Result<()> {
+        let (target, source) = (to.address(), from.address());
+        // SAFETY: the caller vouches for both ranges.
+        unsafe {
+            match (to.space, from.space) {
+                (Space::Host, _) => sys::cuMemcpyDtoHAsync_v2(target as usize, source, bytes, *self),
+                (_, Space::Host) => sys::cuMemcpyHtoDAsync_v2(target, source as usize, bytes, *self),
+                _ => sys::cuMemcpyDtoDAsync_v2(target, source, bytes, *self),
+            }
+        }
+    }
+
+    unsafe fn boxed(&mut self, copy: &Copy3d) -> Result<()> {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { sys::cuMemcpy3DAsync_v2(copy, *self) }
+    }
+
+    unsafe fn set(&mut self, address: u64, value: u32, element_bytes: u32, count: usize) -> Result<()> {
+        // SAFETY: as above.
+        unsafe {
+            match element_bytes {
+                4 => sys::cuMemsetD32Async(address, value, count, *self),
+                _ => sys::cuMemsetD8Async(address, value as u8, count, *self),
+            }
+        }
+    }
+}
+
 fn is_packed(end: &CopyEnd, [row, rows, slices]: [usize; 3]) -> bool {
     end.space != Space::Image && (rows == 1 || end.row_pitch == row) && (slices == 1 || end.slice_pitch == row * rows)
 }
@@ -18,7 +56,7 @@ fn is_expressible(end: &CopyEnd) -> bool {
     end.space == Space::Image || (end.row_pitch <= MAX_PITCH && end.slice_pitch.is_multiple_of(end.row_pitch))
 }
 
-fn side(end: &CopyEnd) -> CopySide {
+pub(super) fn side(end: &CopyEnd) -> CopySide {
     let pitched = CopySide { pitch: end.row_pitch, height: end.slice_pitch / end.row_pitch, ..CopySide::default() };
     match end.space {
         Space::Host => CopySide { memory_type: sys::MEMORYTYPE_HOST, host: end.address() as usize, ..pitched },
@@ -33,26 +71,19 @@ fn side(end: &CopyEnd) -> CopySide {
 }
 
 /// # Safety
-/// As for [`Queue::copy`](crate::queue::Queue::copy), with `stream` live in the current context.
-pub(super) unsafe fn copy(stream: Handle, to: CopyEnd, from: CopyEnd, extent: [usize; 3]) -> Result<()> {
+/// As for [`Queue::copy`](crate::queue::Queue::copy).
+pub(super) unsafe fn copy(stream: &mut impl Copies, to: CopyEnd, from: CopyEnd, extent: [usize; 3]) -> Result<()> {
     let [row, rows, slices] = extent;
     if extent.contains(&0) {
         return Ok(());
     }
     if is_packed(&to, extent) && is_packed(&from, extent) {
-        let (target, source, bytes) = (to.address(), from.address(), row * rows * slices);
         // SAFETY: the caller vouches for both ranges.
-        return unsafe {
-            match (to.space, from.space) {
-                (Space::Host, _) => sys::cuMemcpyDtoHAsync_v2(target as usize, source, bytes, stream),
-                (_, Space::Host) => sys::cuMemcpyHtoDAsync_v2(target, source as usize, bytes, stream),
-                _ => sys::cuMemcpyDtoDAsync_v2(target, source, bytes, stream),
-            }
-        };
+        return unsafe { stream.linear(to, from, row * rows * slices) };
     }
     if (rows, slices) == (1, 1) || (is_expressible(&to) && is_expressible(&from)) {
         // SAFETY: the descriptor names what the caller vouches for.
-        return unsafe { sys::cuMemcpy3DAsync_v2(&Copy3d { from: side(&from), to: side(&to), extent }, stream) };
+        return unsafe { stream.boxed(&Copy3d { from: side(&from), to: side(&to), extent }) };
     }
 
     // Go slice by slice, or else row by row, with the pitch that is no longer stepped over made harmless.
@@ -72,20 +103,18 @@ pub(super) unsafe fn copy(stream: Handle, to: CopyEnd, from: CopyEnd, extent: [u
 }
 
 /// # Safety
-/// As for [`Queue::fill`](crate::queue::Queue::fill), with `stream` live in the current context.
-pub(super) unsafe fn fill(stream: Handle, address: u64, element: &[u8], count: usize) -> Result<()> {
+/// As for [`Queue::fill`](crate::queue::Queue::fill).
+pub(super) unsafe fn fill(stream: &mut impl Copies, address: u64, element: &[u8], count: usize) -> Result<()> {
     let bytes = element.len() * count;
     if bytes == 0 {
         return Ok(());
     }
     let unit = if address.is_multiple_of(4) && element.len().is_multiple_of(4) { 4 } else { 1 };
     // SAFETY: every call below stays within the `bytes` at `address`, and words are aligned.
-    let set = |offset: usize, value: &[u8], count: usize| unsafe {
+    let mut set = |offset: usize, value: &[u8], count: usize| unsafe {
         match *value {
-            [a, b, c, d] => {
-                sys::cuMemsetD32Async(address + offset as u64, u32::from_ne_bytes([a, b, c, d]), count, stream)
-            }
-            _ => sys::cuMemsetD8Async(address + offset as u64, value[0], count, stream),
+            [a, b, c, d] => stream.set(address + offset as u64, u32::from_ne_bytes([a, b, c, d]), 4, count),
+            _ => stream.set(address + offset as u64, value[0].into(), 1, count),
         }
     };
     if element.chunks(unit).all(|part| part == &element[..unit]) {
@@ -97,8 +126,9 @@ pub(super) unsafe fn fill(stream: Handle, address: u64, element: &[u8], count: u
     let mut done = element.len();
     while done < bytes {
         let more = done.min(bytes - done);
+        let [to, from] = [done as u64, 0].map(|offset| CopyEnd::packed(Space::Linear, address + offset, [more, 1, 1]));
         // SAFETY: both ranges are within the `bytes` at `address`, and do not overlap.
-        unsafe { sys::cuMemcpyDtoDAsync_v2(address + done as u64, address, more, stream) }?;
+        unsafe { stream.linear(to, from, more) }?;
         done += more;
     }
     Ok(())
@@ -112,7 +142,7 @@ impl Stream {
             return self.push(Step::Copy { to, from, extent });
         }
         // SAFETY: the stream is live, and the caller vouches for the rest.
-        unsafe { copy(self.bound()?, to, from, extent) }
+        unsafe { copy(&mut self.bound()?, to, from, extent) }
     }
 
     /// # Safety
@@ -122,6 +152,6 @@ impl Stream {
             return self.push(Step::Fill { address, element: element.into(), count });
         }
         // SAFETY: as above.
-        unsafe { fill(self.bound()?, address, element, count) }
+        unsafe { fill(&mut self.bound()?, address, element, count) }
     }
 }

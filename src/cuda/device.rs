@@ -8,7 +8,7 @@ use crate::gl::Current;
 use crate::types::transport::DeviceInfo;
 
 /// The newest CUDA version that the driver supports, as a major and a minor number.
-fn version() -> Result<(u32, u32)> {
+pub(super) fn version() -> Result<(u32, u32)> {
     // SAFETY: the argument is an out-parameter.
     let version = out(|version| unsafe { sys::cuDriverGetVersion(version) })? as u32;
     Ok((version / 1000, version % 1000 / 10))

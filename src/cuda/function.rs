@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::sys::{self, Handle, out};
+use super::sys::{self, Handle, KernelNodeParameters, out};
 use super::{Module, Stream};
 use crate::error::{Error, Result};
 
@@ -72,10 +72,16 @@ impl Function {
         self.module.index_error.is_some()
     }
 
+    /// A launch as a graph has it.
+    pub(super) fn node(&self, size: &Dimensions, arguments: &[*const c_void]) -> KernelNodeParameters {
+        let (Dimensions { grid, block, shared_bytes }, arguments) = (*size, arguments.as_ptr());
+        KernelNodeParameters { function: self.handle, grid, block, shared_bytes, arguments, extra: std::ptr::null() }
+    }
+
     /// # Safety
     /// The stream is live in the current context. The arguments are the kernel's, and it is sound with them.
     #[inline]
-    pub(super) unsafe fn launch(&self, stream: Handle, size: &Dimensions, arguments: &[*const c_void]) -> Result<()> {
+    unsafe fn launch(&self, stream: Handle, size: &Dimensions, arguments: &[*const c_void]) -> Result<()> {
         let Dimensions { grid: [columns, rows, layers], block: [x, y, z], shared_bytes } = *size;
         // SAFETY: the caller vouches for the launch.
         unsafe {

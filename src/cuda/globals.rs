@@ -41,6 +41,15 @@ impl Globals {
         Ok(())
     }
 
+    /// Waits for every launch and every access so far. The context is bound.
+    pub fn wait(&self) -> Result<()> {
+        let streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
+        // A stream that is being recorded has run all that it was given.
+        let all = streams.launches.iter().chain([&streams.access]).filter_map(Weak::upgrade);
+        all.filter(|stream| !stream.is_recorded())
+            .try_for_each(|stream| stream.check_uncaptured("wait for kernels").and_then(|()| stream.synchronize()))
+    }
+
     /// Puts what `stream` queues next after every launch so far, and before every later one.
     pub fn before_access(&self, stream: &Stream) -> Result<()> {
         let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);

@@ -66,6 +66,8 @@ impl Registration {
     }
 
     pub fn set_flags(&mut self, flags: MapFlags) -> Result<()> {
+        // Under `WriteDiscard` the driver would be free to lose what no write reaches, and it is no faster for it.
+        let flags = if flags.writes() { MapFlags::None } else { flags };
         if flags != self.flags {
             // SAFETY: the resource is registered.
             unsafe { sys::cuGraphicsResourceSetMapFlags_v2(self.resource, flags as u32) }?;

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 
 use super::Stream;
-use super::device::{Primary, driver_version};
+use super::device::{Primary, driver_version, version};
 use super::handles::RawModule;
 use super::sys;
 use crate::error::{Error, Result};
@@ -16,15 +16,43 @@ impl Stream {
     /// Compiles PTX in this stream's context, or else the fallback in it, for a driver or GPU that is too old, and
     /// then gives that too.
     pub(crate) fn load_ptx(&self, ptx: &str) -> Result<(RawModule, Option<String>)> {
-        load(self.context, ptx).map(|module| (module, None)).or_else(|error| {
+        load_in_any_version(self.context, ptx).map(|module| (module, None)).or_else(|error| {
             let fallback: String = ptx.split_inclusive('\n').filter_map(|line| line.strip_prefix(FALLBACK)).collect();
             if fallback.is_empty() || !matches!(error, Error::PtxTooNew { .. } | Error::InvalidPtx { .. }) {
                 return Err(error);
             }
             log::debug!("using the checked-in PTX: {error}");
-            Ok((load(self.context, &fallback)?, Some(fallback)))
+            Ok((load_in_any_version(self.context, &fallback)?, Some(fallback)))
         })
     }
+}
+
+/// The newest PTX that a driver for this version of CUDA reads. CUDA 12.6 brought none.
+fn newest_ptx((major, minor): (u32, u32)) -> (u32, u32) {
+    (major - 4, minor - u32::from(major == 12 && minor >= 6))
+}
+
+/// The same PTX, said to be of another version.
+fn with_version(ptx: &str, (major, minor): (u32, u32)) -> String {
+    let line = |line: &str| match line.trim_start().starts_with(".version") {
+        true => format!(".version {major}.{minor}\n"),
+        false => line.into(),
+    };
+    ptx.split_inclusive('\n').map(line).collect()
+}
+
+/// nvcc marks PTX with its own version, whatever the PTX uses. A driver that is told its own checks each instruction.
+fn load_in_any_version(context: Primary, ptx: &str) -> Result<RawModule> {
+    // The driver refuses what is not ASCII, even in a comment or a file's name.
+    let ptx = ptx.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let ptx = ptx.replace(|character: char| !character.is_ascii(), "?");
+    load(context, &ptx).or_else(|error| match error {
+        Error::PtxTooNew { .. } => load(context, &with_version(&ptx, newest_ptx(version()?))).map_err(|cause| {
+            log::debug!("the PTX does not load as an older version either: {cause}");
+            error
+        }),
+        error => Err(error),
+    })
 }
 
 fn load(context: Primary, ptx: &str) -> Result<RawModule> {
@@ -67,12 +95,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn each_driver_is_told_the_version_that_it_reads() {
+        let drivers = [(12, 1), (12, 4), (12, 5), (12, 6), (12, 8), (12, 9), (13, 0)];
+        assert_eq!(drivers.map(newest_ptx), [(8, 1), (8, 4), (8, 5), (8, 5), (8, 7), (8, 8), (9, 0)]);
+        assert_eq!(
+            with_version("// .version\n.version 9.0\n.target sm_75\n", (8, 4)),
+            "// .version\n.version 8.4\n.target sm_75\n"
+        );
+    }
+
+    #[test]
     #[ignore = "needs an NVIDIA GPU"]
     fn the_doubling_kernel_loads_when_this_builds_ptx_is_too_new() {
         let gl = crate::gl::Open::open(&crate::Headless::new().unwrap()).unwrap();
         super::super::devices(gl.enter().unwrap()).unwrap();
         let stream = Stream::new(Primary::retain(0).unwrap()).unwrap();
-        let future = ".version 99.9\n.target sm_75\n.address_size 64\n";
+        let future = ".version 99.9\n.target sm_75\n.address_size 64\n.entry k() { yet_to_come; }\n";
         assert!(matches!(stream.load_ptx(future), Err(Error::PtxTooNew { .. })));
 
         let portable = include_str!("../../kernels/portable/double.ptx");

@@ -76,8 +76,7 @@ impl Drop for Module {
     fn drop(&mut self) {
         let _context = KeepContext::new();
         self.context.bind_for_release();
-        // SAFETY: it has no arguments. Any stream of the backend may still have work from this module.
-        match unsafe { sys::cuCtxSynchronize() } {
+        match self.globals.wait() {
             Err(error @ Error::Capturing { .. }) => error.log("unloading kernels, which therefore stay loaded"),
             // SAFETY: that work has run or failed for good, and the handle is not used again.
             _ => unsafe { ManuallyDrop::drop(&mut self.raw) },

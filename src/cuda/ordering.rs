@@ -8,15 +8,16 @@ use crate::error::{Error, Result};
 
 /// # Safety
 /// The stream is live.
-unsafe fn is_capturing(stream: Handle) -> Result<bool> {
+pub(super) unsafe fn is_capturing(stream: Handle) -> Result<bool> {
     // SAFETY: the caller vouches for the stream, and the pointer is an out-parameter.
     Ok(out(|status| unsafe { sys::cuStreamIsCapturing(stream, status) })? != 0)
 }
 
 impl Stream {
-    /// Refuses a hand-over while this stream is being captured, before the driver can ruin the capture over it. The
+    /// Refuses a hand-over while this stream is being recorded or captured, before the driver can ruin the capture over it. The
     /// context is bound.
     pub(crate) fn check_uncaptured(&self, action: &str) -> Result<()> {
+        self.check_unrecorded(action)?;
         // SAFETY: the stream is live. If the query fails, so will the hand-over, with the cause.
         match unsafe { is_capturing(*self.handle()) } {
             Ok(true) => Err(Error::Capturing { action: action.into() }),
@@ -24,11 +25,23 @@ impl Stream {
         }
     }
 
+    /// Makes later work wait for what `other`, of the same backend, has queued.
+    pub(super) fn follow(&self, other: &Self) -> Result<()> {
+        // A stream that is being recorded has run all that it was given.
+        if other.is_recorded() || std::ptr::eq(self, other) {
+            return Ok(());
+        }
+        let event = self.new_event()?;
+        other.check_uncaptured("order a kernel's variables with the captured stream")?;
+        other.record(&event).and_then(|()| self.wait_for(&event))
+    }
+
     /// Refuses another stream whose capture this one would be drawn into.
     ///
     /// # Safety
     /// `other` is a live stream.
     pub(crate) unsafe fn check_apart(&self, other: Handle) -> Result<()> {
+        self.check_unrecorded("order the stream with another")?;
         // SAFETY: our stream is live, and the caller vouches for the other.
         if unsafe { !is_capturing(self.bound()?)? && is_capturing(other)? } {
             return Err(Error::Capturing { action: "order a mapping with the captured stream".into() });
@@ -75,7 +88,7 @@ impl Stream {
     /// `other` is a live stream, or one of the default streams.
     pub unsafe fn make_raw_stream_wait(&self, other: *mut c_void) -> Result<()> {
         // A stream that is being recorded has run all that it was given.
-        if *self.is_recorded() {
+        if self.is_recorded() {
             return Ok(());
         }
         self.bind()?;
@@ -89,6 +102,7 @@ impl Stream {
     /// # Safety
     /// `event` is a live event.
     pub unsafe fn wait_for_raw_event(&self, event: *mut c_void) -> Result<()> {
+        self.check_unrecorded("wait for an event")?;
         let (ours, event) = (self.bound()?, event.addr());
         // SAFETY: our stream is live, and the caller vouches for the event.
         unsafe {

@@ -6,6 +6,7 @@ use std::thread::{self, ThreadId};
 use std::{ffi::c_void, fmt, time::Duration};
 
 use super::device::{KeepContext, Primary};
+use super::graph::Decoy;
 use super::handles::{Event, RawStream};
 use super::memory::DeviceStore;
 use super::objects::Objects;
@@ -38,7 +39,7 @@ pub struct Stream {
     family: u64,
     this: Weak<Self>,
     objects: Mutex<Objects>,
-    pub(super) recorded: Mutex<bool>,
+    pub(super) decoy: Decoy,
     /// The thread that made it, which for a backend's own stream is the only one that queues on it.
     pub(crate) thread: ThreadId,
     pub(crate) spares: Spares<Option<Event>>,
@@ -62,7 +63,7 @@ impl Stream {
             family,
             this: this.clone(),
             objects: Mutex::default(),
-            recorded: Mutex::new(false),
+            decoy: Decoy::default(),
             thread: thread::current().id(),
             spares: Spares::default(),
             scratch: OnceLock::new(),
@@ -115,14 +116,12 @@ impl Stream {
 
     /// The `CUstream` or `cudaStream_t`, for cuFFT, Thrust and other C code.
     pub fn raw_handle(&self) -> *mut c_void {
-        *self.handle() as *mut c_void
+        *self.foreign_handle() as *mut c_void
     }
 
     /// Blocks until everything queued has run, and reports a kernel's fault if there was one.
     pub fn synchronize(&self) -> Result<()> {
-        if *self.is_recorded() {
-            return Err(Error::Capturing { action: "wait for a stream that is being recorded".into() });
-        }
+        self.check_unrecorded("wait")?;
         // Memory is freed on the strength of this wait.
         self.context.bind_for_release();
         // SAFETY: the stream is live.
@@ -191,6 +190,6 @@ impl Drop for Stream {
 
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Stream").field(&self.raw_handle()).finish()
+        f.debug_tuple("Stream").field(&(*self.handle() as *mut c_void)).finish()
     }
 }

@@ -2,6 +2,7 @@
 
 mod advice;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt::Display, io, path::PathBuf, sync::Arc};
 
 pub(crate) use advice::lasting_failure;
@@ -83,7 +84,7 @@ pub enum Error {
         bytes: usize,
     },
 
-    /// The PTX comes from a toolkit that is newer than the driver.
+    /// The PTX comes from a toolkit that is newer than the driver, and uses something that the driver does not know.
     #[error(
         "the driver refused PTX {ptx} with CUDA_ERROR_UNSUPPORTED_PTX_VERSION (222): it supports CUDA {driver}. \
          Update the driver, or compile the kernel with the nvcc of CUDA {driver} or older"
@@ -586,9 +587,11 @@ impl Error {
         matches!(self, Self::Capturing { .. } | Self::Driver { code: OUT_OF_MEMORY, .. })
     }
 
-    /// Logs an error that has no caller to go to. A kernel fault fails every later call, so it is not repeated aloud.
+    /// Logs an error that has no caller to go to. A kernel fault fails every later call, so it is said aloud once.
     pub(crate) fn log(&self, doing: &str) {
-        let level = if matches!(self, Self::KernelFault { .. }) { log::Level::Debug } else { log::Level::Error };
+        static FAULT_WAS_LOGGED: AtomicBool = AtomicBool::new(false);
+        let is_repeat = matches!(self, Self::KernelFault { .. }) && FAULT_WAS_LOGGED.swap(true, Relaxed);
+        let level = if is_repeat { log::Level::Debug } else { log::Level::Error };
         log::log!(level, "while {doing}: {self}");
     }
 }

@@ -1,5 +1,6 @@
 //! An OpenGL context as cugl needs it: its functions, and a way to know that it is current.
 
+use std::collections::HashSet;
 use std::ffi::{CStr, CString, c_void};
 use std::rc::{Rc, Weak};
 use std::{cell::RefCell, fmt, ops::Deref};
@@ -8,6 +9,7 @@ use glium::backend::Facade;
 
 use super::platform::{WindowSystem, current_handle};
 use super::sys;
+use super::write_order::order_buffer_writes;
 use crate::error::{Error, Result};
 
 /// What a context older than 4.5 must offer.
@@ -18,6 +20,21 @@ const REQUIRED: [&str; 6] = [
     "GL_ARB_copy_image",
     "GL_ARB_clear_buffer_object",
     "GL_ARB_clear_texture",
+];
+
+/// What cugl's own shaders need, and the state that they put aside. NVIDIA's contexts have these at any version.
+const FOR_SHADERS: [&str; 11] = [
+    "GL_ARB_compute_shader",
+    "GL_ARB_shader_image_load_store",
+    "GL_ARB_shader_image_size",
+    "GL_ARB_explicit_uniform_location",
+    "GL_ARB_separate_shader_objects",
+    "GL_ARB_shader_subroutine",
+    "GL_ARB_tessellation_shader",
+    "GL_ARB_transform_feedback2",
+    "GL_ARB_stencil_texturing",
+    "GL_ARB_viewport_array",
+    "GL_ARB_ES3_compatibility",
 ];
 
 pub(crate) trait Open {
@@ -94,7 +111,7 @@ pub(super) struct Features {
     pub barriers: bool,
     /// Whether the state and formats that OpenGL 3.1 removed are still there.
     pub compatibility: bool,
-    /// OpenGL 4.3 as a whole, for cugl's own shaders.
+    /// All of [`FOR_SHADERS`].
     pub compute: bool,
     pub cube_map_arrays: bool,
     pub debug_output: bool,
@@ -113,6 +130,8 @@ pub(crate) struct Context {
     pub(super) features: Features,
     /// What this context's twins copy with, for as long as there is one.
     pub(super) twin_tools: RefCell<Weak<super::twin::Tools>>,
+    /// The buffers that were there before cugl could keep their writes in order.
+    pub(super) early_buffers: RefCell<HashSet<u32>>,
     pub vendor: String,
     pub renderer: String,
     pub version: String,
@@ -121,16 +140,6 @@ pub(crate) struct Context {
 fn make_current(glium: &glium::backend::Context) {
     // SAFETY: the closure does nothing; the call leaves the context current.
     unsafe { glium.exec_in_context(|| ()) }
-}
-
-/// Makes NVIDIA's OpenGL keep writes to a buffer in order, from now on and in the whole process. See "The order of
-/// writes" in docs/architecture.md.
-fn order_buffer_writes() {
-    if let Some((system, _)) = WindowSystem::current()
-        && let Err(error) = system.query_from_another_thread()
-    {
-        log::warn!("OpenGL may reorder writes to buffers, because a thread could not be started: {error}");
-    }
 }
 
 impl Context {
@@ -171,7 +180,7 @@ impl Context {
             barriers: since((4, 2), "GL_ARB_shader_image_load_store"),
             compatibility: profile & sys::CONTEXT_CORE_PROFILE_BIT == 0
                 && flags & sys::CONTEXT_FLAG_FORWARD_COMPATIBLE_BIT == 0,
-            compute: version_number >= (4, 3),
+            compute: FOR_SHADERS.into_iter().all(has),
             cube_map_arrays: since((4, 0), "GL_ARB_texture_cube_map_array"),
             debug_output: since((4, 3), "GL_KHR_debug"),
             depth_bounds: has("GL_EXT_depth_bounds_test"),
@@ -182,10 +191,11 @@ impl Context {
             window_rectangles: has("GL_EXT_window_rectangles"),
         };
 
-        let context =
-            Self { api, owner, extensions, features, twin_tools: RefCell::default(), vendor, renderer, version };
+        let (twin_tools, early_buffers) = Default::default();
+        let context = Self { api, owner, extensions, features, twin_tools, early_buffers, vendor, renderer, version };
         if context.is_nvidia() {
             order_buffer_writes();
+            context.early_buffers.replace(Current(&context).buffers());
         }
         Ok(Rc::new(context))
     }

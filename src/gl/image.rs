@@ -4,8 +4,17 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::formats::{Class, GlFormat, internal_format};
-use super::{Current, sys, target};
-use crate::types::object::{GlLayout, Image, Kind, Object};
+use super::state::{UNPACK, changed};
+use super::{Current, out, sys, target};
+use crate::types::object::{GlLayout, Image, Kind, Object, Part};
+
+/// A box of texels in one level.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Area {
+    pub level: u32,
+    pub origin: [u32; 3],
+    pub size: [u32; 3],
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct GlImage {
@@ -15,6 +24,13 @@ pub(super) struct GlImage {
     pub layout: GlLayout,
     /// The `format` and `type` under which texels cross, if not as those of the shape's format.
     pub packing: Option<(u32, u32)>,
+}
+
+impl GlFormat {
+    /// A `format` and `type` that cover all of a texel.
+    fn cleared_as(self) -> (u32, u32) {
+        if self.class == Class::DepthStencil { (sys::DEPTH_STENCIL, sys::UNSIGNED_INT_24_8) } else { self.client() }
+    }
 }
 
 impl GlImage {
@@ -30,6 +46,13 @@ impl GlImage {
 
     fn client(&self) -> (u32, u32) {
         self.packing.unwrap_or_else(|| self.format().client())
+    }
+
+    /// A part of the image as a box of a level. A cube map's face is its z.
+    pub fn box_of(&self, part: &Part) -> Area {
+        let in_texels = |[x, y, z]: [usize; 3]| [x / self.shape.format.texel_bytes(), y, z].map(|count| count as u32);
+        let ([x, y, z], index, faces) = (in_texels(part.origin), part.of.index as u32, self.shape.faces());
+        Area { level: index / faces, origin: [x, y, z + index % faces], size: in_texels(part.extent) }
     }
 
     pub fn target(&self) -> u32 {
@@ -93,12 +116,40 @@ impl Current<'_> {
         unsafe { self.api.DeleteTextures(1, &name) };
     }
 
+    /// A new 2D texture like one layer of `image`, with which OpenGL copies that.
+    ///
+    /// Mesa copies a renderbuffer of an unsized format only with a texture of that same one, which has to be mutable.
+    pub(super) fn texture_for(self, image: &GlImage, samples: u32) -> GlImage {
+        let mut texture = image.one_layer(samples);
+        // SAFETY: the context is current, and the format is one value.
+        let given = (image.shape.kind == Kind::Renderbuffer && !self.is_nvidia()).then(|| unsafe {
+            out(|value| self.api.GetNamedRenderbufferParameteriv(image.name, sys::RENDERBUFFER_INTERNAL_FORMAT, value))
+        });
+        let Some(given) = given.filter(|&given| given as u32 != image.layout.internal) else {
+            return self.create_texture(texture);
+        };
+        let ([w, h, _], target) = (texture.shape.size.map(|side| side as i32), texture.target());
+        let (layout, scalar) = image.format().cleared_as();
+        // SAFETY: the context is current, only the new texture is touched, and no pixels are passed.
+        unsafe {
+            self.api.CreateTextures(target, 1, &mut texture.name);
+            self.with_texture(target, texture.name, || match samples {
+                0 => self.with_plain_pixels(&UNPACK, 0, || {
+                    self.api.TexParameteri(target, sys::TEXTURE_MAX_LEVEL, 0);
+                    self.api.TexImage2D(target, 0, given, w, h, 0, layout, scalar, ptr::null());
+                }),
+                _ => self.api.TexImage2DMultisample(target, samples as i32, given as u32, w, h, sys::TRUE),
+            });
+        }
+        texture
+    }
+
     /// Lends `work` the image or, if that is a renderbuffer, a new texture like it.
     pub(super) fn as_texture(self, image: &GlImage, work: impl FnOnce(&GlImage)) {
         if image.shape.kind != Kind::Renderbuffer {
             return work(image);
         }
-        let stand_in = self.create_texture(image.one_layer(image.layout.samples));
+        let stand_in = self.texture_for(image, image.layout.samples);
         work(&stand_in);
         self.delete_texture(stand_in.name);
     }
@@ -119,10 +170,7 @@ impl Current<'_> {
     }
 
     pub(super) fn clear_image(self, image: &GlImage) {
-        let (layout, scalar) = match image.format() {
-            format if format.class == Class::DepthStencil => (sys::DEPTH_STENCIL, sys::UNSIGNED_INT_24_8),
-            format => format.client(),
-        };
+        let (layout, scalar) = image.format().cleared_as();
         self.as_texture(image, |texture| {
             for level in 0..image.shape.levels {
                 // SAFETY: the context is current, and null data means zeroes.
@@ -167,19 +215,31 @@ impl Current<'_> {
         }
     }
 
+    /// Writes an area of a texture from the same area of its whole level.
+    ///
+    /// # Safety
+    /// Pixels are [plain](Self::with_plain_pixels), and `from` is readable for the level's size.
+    pub(super) unsafe fn put_area(self, texture: &GlImage, Area { level, origin, size }: Area, from: *mut c_void) {
+        let ([width, height, _], [x, y, z]) = (texture.shape.level_size(level), origin.map(|start| start as usize));
+        let texels = x + width as usize * (y + height as usize * z);
+        // SAFETY: the context is current.
+        let set_pitches = |[row, rows]: [u32; 2]| unsafe {
+            self.api.PixelStorei(sys::UNPACK_ROW_LENGTH, row as i32);
+            self.api.PixelStorei(sys::UNPACK_IMAGE_HEIGHT, rows as i32);
+        };
+        changed([0; 2], if size[..2] == [width, height] { [0; 2] } else { [width, height] }, set_pitches, || {
+            let from = from.wrapping_byte_add(texels * texture.shape.format.texel_bytes());
+            // SAFETY: with those pitches, the box is within the level.
+            unsafe { self.put_box(texture, level, origin, size, from) };
+        });
+    }
+
     /// Writes a box of a level. For a cube map it is on one face, which `origin` has as its z: NVIDIA's
     /// `glTextureSubImage3D` loses five faces of a mutable cube map, or crashes.
     ///
     /// # Safety
     /// `from` is readable for the box, as the pixel storage state lays it out.
-    pub(super) unsafe fn put_box(
-        self,
-        texture: &GlImage,
-        level: u32,
-        origin: [u32; 3],
-        size: [u32; 3],
-        from: *mut c_void,
-    ) {
+    unsafe fn put_box(self, texture: &GlImage, level: u32, origin: [u32; 3], size: [u32; 3], from: *mut c_void) {
         let ((layout, scalar), name, number) = (texture.client(), texture.name, texture.level(level));
         let [[x, y, z], [w, h, d]] = [origin, size].map(|sides| sides.map(|side| side as i32));
         // SAFETY: the context is current, and the caller vouches for `from`.

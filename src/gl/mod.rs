@@ -13,12 +13,14 @@ mod formats;
 #[cfg(feature = "headless")]
 mod headless;
 mod image;
+mod mipmaps;
 mod offload;
 mod platform;
 mod staging;
 mod state;
 mod transfer;
 mod twin;
+mod write_order;
 
 #[cfg(test)]
 pub(crate) use context::Open;

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::image::GlImage;
-use super::state::{PACK, UNPACK, changed};
+use super::state::{PACK, UNPACK};
 use super::{Context, Current, sys};
 use crate::error::{Error, Result};
 use crate::types::object::{Object, Part, Storage};
@@ -61,6 +61,10 @@ impl Current<'_> {
     /// # Safety
     /// `to` is writable for the object's size, which passes [`check_transferable`], and the parts are the object's.
     pub unsafe fn read(self, object: &Object, to: Bytes, parts: &[Part]) -> Result<()> {
+        if let (Storage::Image(_), Bytes::Host(_), true) = (object.storage, to, self.is_nvidia()) {
+            // SAFETY: the caller vouches for it all.
+            return unsafe { self.read_through_buffer(object, to) };
+        }
         self.barrier();
         let ranges = parts.iter().map(|part| (part.start(), part.bytes()));
         self.checked("read a shared object", object.storage.bytes(), || match (object.storage, to) {
@@ -81,6 +85,24 @@ impl Current<'_> {
                 });
             }),
         })
+    }
+
+    /// NVIDIA's OpenGL may answer a read into host memory from a copy that misses what was drawn through an EGLImage.
+    ///
+    /// # Safety
+    /// As for [`read`](Self::read).
+    unsafe fn read_through_buffer(self, image: &Object, to: Bytes) -> Result<()> {
+        let bytes = image.storage.bytes();
+        let mut buffer = Object::new(0, Storage::Buffer { bytes });
+        let flags = sys::CLIENT_STORAGE_BIT | sys::MAP_READ_BIT;
+        // SAFETY: no data is passed, the buffer has the image's size, and the caller vouches for `to`.
+        let outcome = unsafe {
+            self.checked("read a shared object", bytes, || buffer.name = self.create_buffer(bytes, ptr::null(), flags))
+                .and_then(|()| self.read(image, Bytes::Buffer(buffer.name, 0), &[]))
+                .and_then(|()| self.read(&buffer, to, &[Part::range(&buffer.storage, 0..bytes)]))
+        };
+        self.delete_buffer(buffer.name);
+        outcome
     }
 
     /// Replaces these parts of the object with the same parts of `from`.
@@ -112,19 +134,11 @@ impl Current<'_> {
     /// # Safety
     /// As for [`write`](Self::write), and pixels are plain.
     unsafe fn write_box(self, image: &GlImage, texture: &GlImage, part: &Part, from: Bytes) {
-        let in_texels = |[x, y, z]: [usize; 3]| [x / image.shape.format.texel_bytes(), y, z].map(|count| count as u32);
-        let ([x, y, z], size, whole) = (in_texels(part.origin), in_texels(part.extent), in_texels(part.of.extent));
-        let (level, face) = (part.of.index as u32 / image.shape.faces(), part.of.index as u32 % image.shape.faces());
-        // SAFETY: the context is current.
-        let set_pitches = |[row, rows, _]: [u32; 3]| unsafe {
-            self.api.PixelStorei(sys::UNPACK_ROW_LENGTH, row as i32);
-            self.api.PixelStorei(sys::UNPACK_IMAGE_HEIGHT, rows as i32);
-        };
-        changed([0; 3], if size == whole { [0; 3] } else { whole }, set_pitches, || {
-            // SAFETY: with those pitches, the box is within `from`.
-            unsafe { self.put_box(texture, level, [x, y, z + face], size, from.argument(part.start()).1) };
-        });
-        self.copy_box(image, texture, 0, [x, y, z], size);
+        let area = image.box_of(part);
+        let level: usize = (0..area.level).map(|level| image.shape.level_bytes(level)).sum();
+        // SAFETY: the caller vouches for `from`, of which this is the level's part.
+        unsafe { self.put_area(texture, area, from.argument(level).1) };
+        self.copy_box(image, texture, 0, area.origin, area.size);
     }
 
     /// # Safety

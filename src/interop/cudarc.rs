@@ -10,7 +10,7 @@ use crate::bounds::check_len;
 use crate::cuda::{KeepContext, Stream};
 use crate::error::{Error, Result};
 use crate::types::access::{Access, ReadOnly, Readable, Writable, WriteDiscard};
-use crate::view::View;
+use crate::view::{Dirty, View};
 
 /// cudarc's own slices and views. Its pointer traits are safe to implement, so they prove nothing about an address.
 trait CudarcMemory {}
@@ -149,7 +149,9 @@ impl<T: Pod, A: Access> View<'_, T, A, Cuda> {
         A: Writable,
     {
         self.raw.check_write()?;
-        Ok(work(self.disguise(stream)?.slice.as_view_mut()))
+        let mut disguise = self.disguise(stream)?;
+        self.note_written(Dirty::Possibly);
+        Ok(work(disguise.slice.as_view_mut()))
     }
 
     fn disguise<'a>(&'a self, stream: &'a Arc<CudaStream>) -> Result<Disguise<'a, T>> {

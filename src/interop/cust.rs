@@ -47,7 +47,7 @@ impl Deref for Stream {
     fn deref(&self) -> &Self::Target {
         const { assert!(size_of::<Self::Target>() == size_of::<usize>()) };
         // SAFETY: it is `struct Stream { inner: CUstream }`, and a borrowed one cannot destroy the stream.
-        unsafe { &*std::ptr::from_ref(self.handle()).cast() }
+        unsafe { &*std::ptr::from_ref(self.foreign_handle()).cast() }
     }
 }
 
@@ -74,6 +74,7 @@ impl Stream {
 
     /// An event that completes when everything queued so far has run.
     pub fn record_event(&self) -> Result<Event> {
+        self.check_unrecorded("record an event")?;
         let event = self.new_event()?;
         self.record(&event)?;
         // SAFETY: it is `struct Event(CUevent)`.
@@ -119,7 +120,7 @@ impl<T: Pod + DeviceCopy, A: Access> View<'_, T, A, Cuda> {
     where
         A: Readable,
     {
-        self.raw.check_read().map(|()| DevicePointer::from_raw(self.address))
+        self.read_only().map(|view| DevicePointer::from_raw(view.address()))
     }
 
     /// The pointer for a kernel that writes the view.
@@ -127,7 +128,7 @@ impl<T: Pod + DeviceCopy, A: Access> View<'_, T, A, Cuda> {
     where
         A: Writable,
     {
-        self.raw.check_write().map(|()| DevicePointer::from_raw(self.address))
+        self.raw.check_write().map(|()| DevicePointer::from_raw(self.address()))
     }
 
     /// Copies in one of cust's buffers, of the same length, and waits for the copy.

@@ -28,7 +28,7 @@ use crate::view::{ImageView, RawView, Source, View};
 ///
 /// Its shape is taken as `[height, width]`; as `[height, width, channels]` if the last is 4 or less; or else as
 /// `[channels, height, width]`. Leading sides of 1 are dropped, and a vector is one row. Strides may be anything. Its
-/// type is [`Showable`], or `bool`, which reads as `u8`. It must be on the backend's GPU, or for the CPU in host memory.
+/// type is [`Showable`], or `bool`, which reads as `u8` and shows from 0 to 1. It must be on the backend's GPU, or for the CPU in host memory.
 ///
 /// Dropping it does not wait. The framework gets the tensor back once the backend's work has run: when a later tensor is
 /// made or dropped, at [`synchronize`](Backend::synchronize), or when the backend goes.
@@ -85,7 +85,8 @@ fn check_device(tensor: &DLTensor, backend: &impl Backend) -> Result<()> {
 
 fn sample_type(DLDataType { code, bits, lanes }: DLDataType) -> Result<SampleType> {
     Ok(match (code, bits, lanes) {
-        (DLDataTypeCode::UINT | DLDataTypeCode::BOOL, 8, 1) => SampleType::U8,
+        (DLDataTypeCode::BOOL, 8, 1) => SampleType::Bool,
+        (DLDataTypeCode::UINT, 8, 1) => SampleType::U8,
         (DLDataTypeCode::UINT, 16, 1) => SampleType::U16,
         (DLDataTypeCode::UINT, 32, 1) => SampleType::U32,
         (DLDataTypeCode::INT, 16, 1) => SampleType::I16,
@@ -143,8 +144,9 @@ impl<B: Backend> Tensor<B> {
     /// Takes over a `DLManagedTensor`. After an error its deleter has been called.
     ///
     /// # Safety
-    /// `managed` is null, or a valid one that the caller owns and whose deleter may be called on any thread. Until the
-    /// backend's work on it has run, nothing writes its memory but in order with that work.
+    /// `managed` is null, or a valid one that the caller owns and whose deleter may be called on any thread. While the
+    /// tensor lives, and until the backend's work on it has run, nothing writes its memory but in order with that work.
+    /// On the CPU, nothing writes it while a slice of its view is borrowed.
     pub unsafe fn from_dlpack(backend: &B, managed: *mut c_void) -> Result<Self> {
         // SAFETY: the caller vouches for it.
         unsafe { Self::new::<DLManagedTensor>(backend, managed.cast()) }
@@ -225,7 +227,7 @@ impl<B: Backend> Tensor<B> {
 
     /// The memory from the tensor's lowest element to its highest. Fails unless they are `T`s.
     pub fn view<T: Showable>(&self) -> Result<View<'_, T, ReadOnly, B>> {
-        if T::TYPE != self.sample {
+        if T::TYPE != self.sample.stored() {
             let problem = format!("the tensor's elements are `{}`, not `{}`", self.sample.name(), T::TYPE.name());
             return Err(Error::TypeMismatch { problem, remedy: "ask for that type" });
         }

@@ -60,7 +60,7 @@ macro_rules! resizable {
         impl<$($generics)*> Reallocate for $buffer {
             type Spare = Buffer<[$stored]>;
 
-            fn allocate(&self, gl: &Context, [len, ..]: [usize; 3], _: &mut Mipmaps) -> Result<(Self::Spare, Object)> {
+            fn allocate(&self, gl: &Context, [len, ..]: [usize; 3], _: Mipmaps) -> Result<(Self::Spare, Object)> {
                 const { assert!(size_of::<$stored>() == size_of::<$element>()) };
                 let spare = allocate_buffer(gl, len, mode_of(self.get_id(), gl)?)?;
                 describe(&spare, gl).map(|object| (spare, object))

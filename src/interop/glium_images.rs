@@ -58,12 +58,12 @@ fn dimensions(Image { kind, size: [width, height, depth], .. }: Image, samples: 
 
 /// A glium image type that can be made again in another size, with whatever format the old one has in OpenGL.
 trait Remake: ImageAdapter + Sized {
-    fn remake(&self, gl: &Context, old: &Object, shape: Image, regenerated: &mut Option<bool>) -> Result<Self>;
+    fn remake(&self, gl: &Context, old: &Object, shape: Image, regenerated: bool) -> Result<Self>;
 
-    fn resized(&self, gl: &Context, sides: [usize; 3], mipmaps: &mut Mipmaps) -> Result<Self> {
+    fn resized(&self, gl: &Context, sides: [usize; 3], mipmaps: Mipmaps) -> Result<Self> {
         let old = self.describe_image(gl)?;
         let wanted = Image { size: sides.map(|side| side as u32), levels: mipmaps.levels, ..old.storage.image() };
-        self.remake(gl, &old, gl.enter()?.plan_image(wanted, old.samples())?, &mut mipmaps.regenerated)
+        self.remake(gl, &old, gl.enter()?.plan_image(wanted, old.samples())?, mipmaps.regenerated)
     }
 }
 
@@ -71,7 +71,7 @@ trait Remake: ImageAdapter + Sized {
 macro_rules! remake {
     ($image:ty: renderbuffer $format:expr) => {
         impl Remake for $image {
-            fn remake(&self, gl: &Context, old: &Object, shape: Image, _: &mut Option<bool>) -> Result<Self> {
+            fn remake(&self, gl: &Context, old: &Object, shape: Image, _: bool) -> Result<Self> {
                 let (glium, current, [width, height, _]) = (gl.glium()?, gl.enter()?, shape.size);
                 let made = current.checked("create an image", Storage::Image(shape).bytes(), || {
                     let made = match self.get_samples() {
@@ -84,40 +84,49 @@ macro_rules! remake {
             }
         }
     };
-    ($image:ty: texture $format:expr $(, $write:ident)?) => {
+    ($image:ty: texture $format:expr $(, write)?) => {
         impl Remake for $image {
-            fn remake(&self, gl: &Context, old: &Object, shape: Image, regenerated: &mut Option<bool>) -> Result<Self> {
+            fn remake(&self, gl: &Context, old: &Object, shape: Image, regenerated: bool) -> Result<Self> {
                 let (glium, current) = (gl.glium()?, gl.enter()?);
-                let regenerated = *regenerated.get_or_insert_with(|| false $(|| {
-                    let nothing = || RawImage2d::from_raw_rgba(Vec::<u8>::new(), (0, 0));
-                    let write = |texture: &Self| texture.$write(Rect::default(), nothing());
-                    self.get_mipmap_levels() > 1 && {
-                        // A second wrapper, which has no mipmaps to regenerate, makes glium bind the texture.
-                        let sides = dimensions(old.storage.image(), 0);
-                        // SAFETY: it is this texture, which the wrapper does not own and does not outlive.
-                        let plain = unsafe { Self::from_id(glium, $format, old.name, false, MipmapsOption::NoMipmap, sides) };
-                        write(&plain);
-                        current.regenerates_mipmaps(|| write(self))
-                    }
-                })?);
                 let (mipmaps, dimensions) = (mipmaps(shape.levels, regenerated), dimensions(shape, old.samples()));
                 // SAFETY: the texture is new and has these dimensions and levels. It is bound, as glium expects when it
                 // generates mipmaps.
-                current.texture_like(old, shape, |name| unsafe { Self::from_id(glium, $format, name, true, mipmaps, dimensions) })
+                current.texture_like(old, shape, |name| unsafe {
+                    Self::from_id(glium, $format, name, true, mipmaps, dimensions)
+                })
             }
         }
     };
 }
 
 macro_rules! twinnable {
-    ($image:ty, $describe:ident) => {
+    (@ $image:ty, $describe:ident, $($regenerates:item)?) => {
         impl ImageAdapter for $image {
             fn describe_image(&self, gl: &Context) -> Result<Object> {
                 $describe(self, gl)
             }
+
+            $($regenerates)?
         }
 
         impl Twinnable for $image {}
+    };
+    ($image:ty, $describe:ident, $kind:ident $format:expr, write) => {
+        twinnable!(@ $image, $describe, fn regenerates(&self, gl: &Context, object: &Object) -> Result<bool> {
+            if self.get_mipmap_levels() < 2 {
+                return Ok(false);
+            }
+            let write = |texture: &Self| texture.write(Rect::default(), RawImage2d::from_raw_rgba(Vec::<u8>::new(), (0, 0)));
+            // A second wrapper, which has no mipmaps to regenerate, makes glium bind the texture.
+            let sides = dimensions(object.storage.image(), 0);
+            // SAFETY: it is this texture, which the wrapper does not own and does not outlive.
+            let plain = unsafe { Self::from_id(gl.glium()?, $format, object.name, false, MipmapsOption::NoMipmap, sides) };
+            write(&plain);
+            Ok(gl.enter()?.regenerates_mipmaps(|| write(self)))
+        });
+    };
+    ($image:ty, $describe:ident $(, $kind:ident $format:expr)?) => {
+        twinnable!(@ $image, $describe,);
     };
 }
 
@@ -131,7 +140,7 @@ macro_rules! resizable {
         impl Reallocate for $shared {
             type Spare = Self;
 
-            fn allocate(&self, gl: &Context, sides: [usize; 3], mipmaps: &mut Mipmaps) -> Result<(Self, Object)> {
+            fn allocate(&self, gl: &Context, sides: [usize; 3], mipmaps: Mipmaps) -> Result<(Self, Object)> {
                 let spare = $wrap(self.resized(gl, sides, mipmaps)?);
                 spare.describe(gl).map(|object| (spare, object))
             }
@@ -146,7 +155,7 @@ macro_rules! resizable {
 /// Images are shared through a twin, or `also_plain`ly if their format allows.
 macro_rules! images {
     (through_a_twin $describe:ident, $size:ty: $($image:ty { $($how:tt)+ })+) => {$(
-        twinnable!($image, $describe);
+        twinnable!($image, $describe, $($how)+);
         remake!($image: $($how)+);
         resizable!(Twin<$image>, $size, Twin);
     )+};
@@ -157,6 +166,10 @@ macro_rules! images {
         impl Adapter for $image {
             fn describe(&self, gl: &Context) -> Result<Object> {
                 without_twin(self.describe_image(gl)?)
+            }
+
+            fn has_automatic_mipmaps(&self, gl: &Context, object: &Object) -> Result<bool> {
+                self.regenerates(gl, object)
             }
         }
 

@@ -15,7 +15,7 @@ use crate::transport::Preserve;
 use crate::types::object::Object;
 
 /// Shares an image that CUDA cannot: cugl keeps a shareable texture beside it, and OpenGL copies between the two at each
-/// map and unmap, as far as the access requires.
+/// map and unmap, as far as the access requires. What no write reaches keeps its bits.
 ///
 /// ```
 /// use cugl::{Backend, ReadWrite, Twin};
@@ -57,6 +57,11 @@ pub(crate) trait ImageAdapter {
 
     /// Fails unless the image belongs to `gl`. It comes as a twin would share it.
     fn describe_image(&self, gl: &Context) -> Result<Object>;
+
+    /// As for [`Adapter`].
+    fn regenerates(&self, _: &Context, _: &Object) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// An image that can be a [`Twin`]: a [`RawImage`](crate::RawImage), any glium image that is [`Shareable`], or one of
@@ -72,6 +77,10 @@ impl<G: Twinnable> Adapter for Twin<G> {
 
     fn describe(&self, gl: &Context) -> Result<Object> {
         self.0.describe_image(gl)
+    }
+
+    fn has_automatic_mipmaps(&self, gl: &Context, object: &Object) -> Result<bool> {
+        self.0.regenerates(gl, object)
     }
 }
 

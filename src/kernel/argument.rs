@@ -12,7 +12,7 @@ use crate::types::access::{Access, MapFlags};
 use crate::types::format::Format;
 use crate::types::object::Kind;
 use crate::types::sampling::Sampling;
-use crate::view::{AnyView, ImageView, RawView, Source, View};
+use crate::view::{AnyView, Dirty, ImageView, RawView, Source, View};
 
 /// Room for the largest of `cugl.cuh`'s structs.
 pub(super) type Packed = [u32; 10];
@@ -83,6 +83,17 @@ impl<'a> Argument<'a> {
             }
         };
         Ok((&bytemuck::bytes_of(room)[..passing.bytes], Some(reference)))
+    }
+
+    /// Notes that a kernel has been launched on it.
+    #[inline(always)]
+    pub(super) fn note_launch(&self, passing: &Passing) {
+        if let Given::View(view) = &self.0
+            && view.raw().is_watched
+            && passing.declared.writes
+        {
+            view.note_written(Dirty::Possibly);
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::cpp::{self, CppType, Symbol};
 use super::declaration::{Form, Item, Number, Parameter, RustType, Scalar, Signature};
 use crate::error::{Error, Result};
-use crate::ptx::{self, Class, Entry, Value};
+use crate::ptx::{self, Class, Entry, Required, Value};
 
 /// How the kernel takes one parameter.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,7 @@ pub(super) struct Match {
     /// The name in the PTX.
     pub symbol: String,
     pub parameters: Vec<Passing>,
-    pub required_block: Option<[u32; 3]>,
+    pub required: Required,
 }
 
 /// Finds each item in the PTX.
@@ -103,7 +103,7 @@ fn kernel(parameters: &[Parameter], symbol: &Symbol, entry: &Entry) -> Result<Ma
         Ok(Passing { declared, bytes: found.bytes, align })
     };
     let parameters = parameters.iter().zip(&entry.parameters).enumerate().map(pass).collect::<Result<_, String>>()?;
-    Ok(Match { symbol: entry.name.into(), parameters, required_block: entry.required_block })
+    Ok(Match { symbol: entry.name.into(), parameters, required: entry.required })
 }
 
 fn variable(element: RustType, is_slice: bool, found: &Value) -> Result<Match, String> {
@@ -111,7 +111,7 @@ fn variable(element: RustType, is_slice: bool, found: &Value) -> Result<Match, S
     if count.is_some_and(|count| is_slice || count == 1)
         && (found.class == Class::Aggregate || same_class(element, found))
     {
-        return Ok(Match { symbol: found.name.into(), parameters: Vec::new(), required_block: None });
+        return Ok(Match { symbol: found.name.into(), parameters: Vec::new(), required: Required::default() });
     }
     let name = if is_slice { format!("[{}]", element.name) } else { element.name.into() };
     Err(format!("it is `{name}` in Rust, and {} in the PTX", describe(found)))

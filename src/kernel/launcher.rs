@@ -7,7 +7,8 @@ use super::argument::{Argument, Packed};
 use super::check::{Match, Passing, check};
 use super::declaration::Item;
 use crate::cuda::{Dimensions, Function, Limits, Module, RecordedArgument, Stream, ValueParameter, is_recording};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::ptx::Required;
 
 /// Loads PTX in which the items were found as `matches`. If the driver takes its fallback, they are found in that.
 pub(super) fn load(
@@ -24,15 +25,15 @@ pub(super) struct Kernel {
     pub function: Function,
     limits: Limits,
     parameters: Vec<Passing>,
-    required_block: Option<[u32; 3]>,
+    required: Required,
 }
 
 impl Kernel {
     /// The context is bound.
     pub fn new(module: &Arc<Module>, name: &'static str, found: Match) -> Result<Self> {
-        let Match { symbol, parameters, required_block } = found;
+        let Match { symbol, parameters, required } = found;
         let function = Function::new(module, name, &symbol)?;
-        Ok(Self { limits: function.limits()?, function, parameters, required_block })
+        Ok(Self { limits: function.limits()?, function, parameters, required })
     }
 
     /// Checks the launch and its arguments, and queues or records it.
@@ -47,9 +48,9 @@ impl Kernel {
         launch: Launch,
         arguments: &[Argument; N],
     ) -> Result<()> {
-        let Self { function, limits, parameters, required_block } = self;
+        let Self { function, limits, parameters, required } = self;
         assert!(parameters.len() == N, "the kernel was loaded for another declaration");
-        let Some(dimensions) = launch.plan(function.name, limits, *required_block)? else { return Ok(()) };
+        let Some(dimensions) = launch.plan(function.name, limits, required)? else { return Ok(()) };
 
         if dimensions.shared_bytes > limits.plain_shared_bytes {
             function.allow_shared_memory(limits.shared_bytes)?;
@@ -63,7 +64,13 @@ impl Kernel {
             pointers[index] = bytes.as_ptr().cast();
         }
         // SAFETY: each argument has its parameter's size, and the caller vouches for the kernel.
-        unsafe { stream.run(function, &dimensions, &pointers) }
+        let outcome = unsafe { stream.run(function, &dimensions, &pointers) };
+        if let Ok(()) | Err(Error::IndexOutOfRange { .. }) = outcome {
+            for (index, argument) in arguments.iter().enumerate() {
+                argument.note_launch(&parameters[index]);
+            }
+        }
+        outcome
     }
 
     #[cold]
@@ -72,7 +79,7 @@ impl Kernel {
             let (name, element, room) = (passing.declared.name, passing.declared.element, &mut Packed::default());
             let (bytes, reference) = argument.lay_out(self.function.name, passing, stream, room)?;
             let value = reference.is_none().then_some(ValueParameter { name, id: element.id, type_name: element.name });
-            Ok(RecordedArgument { bytes: bytes.into(), value, reference })
+            Ok(RecordedArgument { bytes: bytes.into(), value, reference, writes: passing.declared.writes })
         };
         let arguments = arguments.iter().zip(&self.parameters).map(record).collect::<Result<_>>()?;
         stream.record_launch(&self.function, dimensions, arguments)

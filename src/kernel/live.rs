@@ -1,17 +1,49 @@
 //! Kernels that follow their source file.
 
-use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, io, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use super::loaded::{KernelSet, Loaded};
+use super::sources::Sources;
 use crate::backend::Backend;
 use crate::cuda::Stream;
 use crate::error::{Error, Result};
 
-/// The text of a file and of the headers that it includes with quotes, or why each cannot be read.
-type Sources = BTreeMap<PathBuf, Result<String, io::ErrorKind>>;
+/// What `build.rs` gives nvcc, for [`Live::open_with`] to give NVRTC.
+///
+/// ```
+/// let options = cugl::kernel::CompileOptions::new().flag("--use_fast_math").flag("-DTILE=16").include("vendor");
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct CompileOptions {
+    folders: Vec<PathBuf>,
+    flags: Vec<String>,
+}
+
+impl CompileOptions {
+    /// No flags, and only the headers beside the source and the toolkit's.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a folder of headers.
+    pub fn include(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folders.push(folder.into());
+        self
+    }
+
+    /// Adds an option for NVRTC.
+    pub fn flag(mut self, flag: impl Into<String>) -> Self {
+        let flag = flag.into();
+        match flag.strip_prefix("-I").or_else(|| flag.strip_prefix("--include-path=")) {
+            Some(folder) => self.folders.push(folder.into()),
+            None => self.flags.push(flag),
+        }
+        self
+    }
+}
 
 /// Kernels that are compiled from a `.cu` file while the program runs, and again when it changes. It derefs to them.
 ///
@@ -34,57 +66,56 @@ type Sources = BTreeMap<PathBuf, Result<String, io::ErrorKind>>;
 /// ```
 ///
 /// It needs NVRTC from the CUDA toolkit, 11.2 or later, which is loaded on first use: from the file that `CUGL_NVRTC`
-/// names, the system's library path, or wherever `cugl-build` looks for nvcc. Builds are checked (see
-/// [`kernels!`](crate::kernels!)) if the program has debug assertions. On the CPU the source is only compiled and checked.
+/// names, the system's library path, or wherever `cugl-build` looks for nvcc. Of several, it takes one that
+/// suits the GPU and the driver. Builds are checked (see [`kernels!`](crate::kernels!)) if the crate that declares the
+/// kernels has debug assertions. On the CPU the source is only compiled and checked.
 pub struct Live<K> {
     kernels: K,
     path: PathBuf,
+    options: CompileOptions,
     /// As they were at the last attempt, whether or not it succeeded.
     sources: Sources,
     stream: Option<Arc<Stream>>,
 }
 
-fn read(path: &Path) -> Sources {
-    let (mut sources, mut pending) = (Sources::new(), vec![path.to_owned()]);
-    while let Some(path) = pending.pop() {
-        let text = fs::read_to_string(&path).map_err(|error| error.kind());
-        let included = text.iter().flat_map(|text| text.lines()).filter_map(|line| {
-            let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
-            // Only one spelling of each path is kept, so headers that include each other end the search.
-            path.with_file_name(rest.trim_start().strip_prefix('"')?.split('"').next()?).canonicalize().ok()
-        });
-        pending.extend(included.filter(|header| !sources.contains_key(header) && *header != path));
-        sources.insert(path, text);
+fn compile<K: KernelSet>(
+    path: &Path,
+    sources: &Sources,
+    options: &CompileOptions,
+    stream: Option<&Arc<Stream>>,
+) -> Result<K> {
+    if let Some(kind) = sources.failure() {
+        return Err(Error::Io { path: path.into(), action: "read", cause: Arc::new(kind.into()) });
     }
-    sources
-}
-
-fn compile<K: KernelSet>(path: &Path, sources: &Sources, stream: Option<&Arc<Stream>>) -> Result<K> {
-    let unreadable =
-        |&kind: &io::ErrorKind| Error::Io { path: path.into(), action: "read", cause: Arc::new(kind.into()) };
-    let source = sources[path].as_ref().map_err(unreadable)?;
-    Loaded::compile(&K::declaration(), stream, source, Some(path)).map(K::from_loaded)
+    let folders = options.folders.iter().map(|folder| format!("-I{}", folder.display()));
+    Loaded::compile::<K>(stream, &sources.files, folders.chain(options.flags.clone()).collect()).map(K::from_loaded)
 }
 
 impl<K: KernelSet> Live<K> {
     /// Compiles the file for this backend, and checks the kernels against their declarations.
     pub fn open(backend: &impl Backend, path: impl Into<PathBuf>) -> Result<Self> {
-        let (path, stream) = (path.into(), backend.state().owned_queue.stream().cloned());
-        let sources = read(&path);
-        Ok(Self { kernels: compile(&path, &sources, stream.as_ref())?, path, sources, stream })
+        Self::open_with(backend, path, CompileOptions::new())
     }
 
-    /// Compiles the file again if it or a header beside it has changed, and says whether it did. Call it each frame.
+    /// [`open`](Self::open) with folders of headers, or flags.
+    pub fn open_with(backend: &impl Backend, path: impl Into<PathBuf>, mut options: CompileOptions) -> Result<Self> {
+        let (path, stream) = (path.into(), backend.state().owned_queue.stream().cloned());
+        options.folders.push(Path::new(".").join(&path).with_file_name(""));
+        let sources = Sources::read(&path, &options.folders, &options.flags);
+        Ok(Self { kernels: compile(&path, &sources, &options, stream.as_ref())?, path, options, sources, stream })
+    }
+
+    /// Compiles the file again if it or any header but the toolkit's has changed, and says whether it did. Call it each
+    /// frame.
     ///
     /// A compile error or a changed signature is returned once, with its line, and the old kernels stay. Otherwise they
     /// are freed once their work has run, and variables start again from their initial values.
     pub fn reload(&mut self) -> Result<bool> {
-        let sources = read(&self.path);
-        if sources == self.sources {
+        if !self.sources.have_changed() {
             return Ok(false);
         }
-        self.sources = sources;
-        self.kernels = compile(&self.path, &self.sources, self.stream.as_ref())?;
+        self.sources = Sources::read(&self.path, &self.options.folders, &self.options.flags);
+        self.kernels = compile(&self.path, &self.sources, &self.options, self.stream.as_ref())?;
         Ok(true)
     }
 }

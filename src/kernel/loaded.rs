@@ -10,6 +10,7 @@ use super::argument::{Argument, Given};
 use super::check::{Match, check};
 use super::declaration::{Declaration, Item, Signature};
 use super::launcher::{Kernel, load};
+use super::sources::decode;
 use crate::backend::{Auto, Backend};
 use crate::cuda::{Module, Stream, is_recording, nvrtc};
 use crate::error::{Error, Result};
@@ -19,6 +20,10 @@ use crate::view::{RawView, Source, View};
 
 /// A struct that [`kernels!`](crate::kernels!) made.
 pub trait KernelSet: Sized {
+    /// Whether the crate that declares it has debug assertions.
+    #[doc(hidden)]
+    const IS_CHECKED: bool;
+
     #[doc(hidden)]
     fn declaration() -> Declaration;
 
@@ -96,19 +101,21 @@ impl Loaded {
         Self::new(items, backend.state().owned_queue.stream(), |stream| load(items, stream, ptx, matches))
     }
 
-    pub fn from_source(items: &[Item], backend: &impl Backend, source: &str) -> Result<Self> {
-        Self::compile(items, backend.state().owned_queue.stream(), source, None)
+    pub fn from_source<K: KernelSet>(backend: &impl Backend, source: &str) -> Result<Self> {
+        let source = nvrtc::File { name: "source.cu".into(), text: decode(source.as_bytes()) };
+        Self::compile::<K>(backend.state().owned_queue.stream(), &[source], Vec::new())
     }
 
-    pub(super) fn compile(
-        items: &[Item],
+    /// The first file is the source, and the others are headers.
+    pub(super) fn compile<K: KernelSet>(
         stream: Option<&Arc<Stream>>,
-        source: &str,
-        path: Option<&std::path::Path>,
+        files: &[nvrtc::File],
+        mut flags: Vec<String>,
     ) -> Result<Self> {
-        let compiled = nvrtc::compile(source, path, stream.map(|stream| stream.capability()).transpose()?)?;
-        let matches = check(items, &compiled.ptx)?;
-        Self::new(items, stream, |stream| Ok((Module::from_compiled(stream, &compiled)?, matches)))
+        flags.extend(K::IS_CHECKED.then(|| "-DCUGL_CHECKED=".into()));
+        let (items, compiled) = (K::declaration(), nvrtc::compile(files, &flags, stream.map(|stream| &**stream))?);
+        let matches = check(&items, &compiled.ptx)?;
+        Self::new(&items, stream, |stream| Ok((Module::from_compiled(stream, &compiled)?, matches)))
     }
 
     fn new(

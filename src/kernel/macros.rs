@@ -41,7 +41,7 @@
 /// for a kernel called `check`, `load` or `compile`, whose method needs another name.
 ///
 /// The struct is `Send` and `Sync`, so a [`Ring`](crate::Ring)'s producer can have it. Work on a variable, and a launch
-/// with no views, keep their order with all of its launches, whatever the stream. Dropping it waits for the GPU.
+/// with no views, keep their order with all of its launches, whatever the stream. Dropping it waits for their work.
 ///
 /// # Parameters
 ///
@@ -96,6 +96,8 @@ macro_rules! kernels {
             enum __Index { $($name),* }
 
             impl $crate::kernel::KernelSet for $set {
+                const IS_CHECKED: bool = ::std::cfg!(debug_assertions);
+
                 fn declaration() -> $crate::kernel::expansion::Declaration {
                     ::std::vec![$($crate::__kernel_item!(
                         $keyword [describe &[::std::stringify!($name) $(, $symbol)?]] $(($($parameters)*))? $($type)?
@@ -121,8 +123,7 @@ macro_rules! kernels {
 
                 /// Compiles CUDA source with NVRTC, checks it and, unless the backend is on the CPU, loads it.
                 $visibility fn compile(backend: &impl $crate::Backend, source: &str) -> $crate::Result<Self> {
-                    $crate::kernel::expansion::Loaded::from_source(&<Self as $crate::kernel::KernelSet>::declaration(), backend, source)
-                        .map(Self)
+                    $crate::kernel::expansion::Loaded::from_source::<Self>(backend, source).map(Self)
                 }
 
                 $($crate::__kernel_item! {
@@ -237,11 +238,11 @@ macro_rules! __kernel_item {
 #[macro_export]
 macro_rules! include_ptx {
     ($name:literal) => {
-        ::std::include_str!(::std::concat!(
+        ::std::include!(::std::concat!(
             ::std::env!("OUT_DIR", "`include_ptx!` needs a build.rs that calls `cugl_build::compile`"),
-            "/",
+            "/cugl/",
             $name,
-            ".ptx"
+            ".rs"
         ))
     };
 }

@@ -29,9 +29,12 @@ pub(crate) mod live;
 #[allow(missing_docs)]
 mod loaded;
 mod macros;
+mod recorded;
 pub(crate) mod recording;
 pub(crate) mod size;
+mod sources;
 
+pub use live::CompileOptions;
 pub use loaded::KernelSet;
 pub(crate) use size::Launch;
 

@@ -5,11 +5,10 @@ use std::fmt;
 
 use bytemuck::NoUninit;
 
-use crate::cuda::{Replay, Span, Stream};
+use super::recorded::Recorded;
+use crate::cuda::{Replay, Span, Stream, Written};
 use crate::error::{Error, Result};
-use crate::types::access::MapFlags;
-use crate::types::object::{Image, Storage};
-use crate::view::{AnyView, Views};
+use crate::view::Views;
 
 /// A frame's launches, copies and fills, which run again with one call, as a CUDA graph.
 ///
@@ -40,49 +39,16 @@ use crate::view::{AnyView, Views};
 ///
 /// | Can be recorded | Is an error |
 /// |---|---|
-/// | Launches through [`kernels!`](crate::kernels!), and the built-in kernels | Launches by cust, cuFFT or other code, whose pointers cugl cannot see |
+/// | Launches through [`kernels!`](crate::kernels!), and the built-in kernels | Taking an address or the stream's handle, for cust, cuFFT or other code whose pointers cugl cannot see |
 /// | `fill`, and copies between views | Copies to or from the host, waits, maps and unmaps |
 /// | Work on the views that it is given | Work on any other memory, or on the CPU |
 pub struct Recording {
     replay: Replay,
-    /// What each view was.
-    views: Vec<(Outline, MapFlags)>,
+    views: Vec<Recorded>,
+    /// What a replay may write, in the order of the spans.
+    writes: Vec<(usize, Written)>,
     /// Where the views of the replay in progress are. It is kept so that a frame allocates nothing.
     spans: Vec<Span>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Outline {
-    Buffer { bytes: usize },
-    Image { image: Image, level: u32, layer: Option<u32> },
-}
-
-impl fmt::Display for Outline {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Buffer { bytes } => write!(f, "{bytes} bytes"),
-            Self::Image { image, level, layer } => {
-                write!(f, "level {level} of {}", Storage::Image(image))?;
-                layer.map_or(Ok(()), |layer| write!(f, ", layer {layer}"))
-            }
-        }
-    }
-}
-
-/// Adds where the view is to `spans`, and describes it.
-fn locate(view: &AnyView, spans: &mut Vec<Span>) -> Outline {
-    match view {
-        AnyView::Buffer(view) => {
-            spans.push(Span::Linear { address: view.address, bytes: view.len() });
-            Outline::Buffer { bytes: view.len() }
-        }
-        AnyView::Image(view) => {
-            let handles =
-                (0..Storage::Image(view.image).handle_count()).filter_map(|index| view.raw.source.handle(index));
-            spans.extend(handles.map(Span::Array));
-            Outline::Image { image: view.image, level: view.level, layer: view.layer }
-        }
-    }
 }
 
 fn stream_of(views: &impl Views) -> Result<&Stream> {
@@ -96,7 +62,8 @@ fn stream_of(views: &impl Views) -> Result<&Stream> {
 impl Recording {
     /// Gives `views` to `work`, and records what it queues on them instead of running it.
     ///
-    /// It first waits for their stream. After an error, or a panic, nothing has run and the stream is as it was.
+    /// It first waits for their stream. After an error, or a panic, nothing has run and the stream is as it was. Other
+    /// threads' CUDA work goes on meanwhile.
     pub fn new<V: Views>(views: V, work: impl FnOnce(V) -> Result<()>) -> Result<Self> {
         Self::record(views, work, false)
     }
@@ -113,13 +80,16 @@ impl Recording {
     }
 
     fn record<V: Views>(views: V, work: impl FnOnce(V) -> Result<()>, is_concurrent: bool) -> Result<Self> {
-        let (mut outlines, mut spans) = (Vec::new(), Vec::new());
-        views.each(&mut |view| {
-            outlines.push((locate(&view, &mut spans), view.raw().access));
+        let (mut recorded, mut spans) = (Vec::new(), Vec::new());
+        views.each(&mut |view, arrays| {
+            recorded.push(Recorded::new(&view, arrays, &mut spans));
             Ok(())
         })?;
-        let stream = stream_of(&views)?.shared();
-        Ok(Self { replay: Replay::new(stream, || work(views), &spans, is_concurrent)?, views: outlines, spans })
+        let mut replay = Replay::new(stream_of(&views)?.shared(), || work(views), &spans, is_concurrent)?;
+        let used = replay.used_spans();
+        recorded.iter_mut().for_each(|view| view.keep_needed(&used, &mut spans));
+        replay.narrow(&spans);
+        Ok(Self { writes: replay.writes(), replay, views: recorded, spans })
     }
 
     /// Gives later replays a new value for each parameter that was declared as `name`, or as `kernel.name`.
@@ -129,7 +99,11 @@ impl Recording {
 
     /// Queues the work on `views`, which must have the number, sizes and formats of those recorded, and no less access.
     /// Those that overlapped must overlap in the same way.
-    /// All of each view counts as [written](crate::View::wrote), if it may be, and so does every level of an image.
+    /// All that a step is given to write counts as [written](crate::View::wrote).
+    ///
+    /// A pool's arrays are followed by their ids, and those that the work does not use may come, go and grow. If it uses them
+    /// all, the pool must have no others, and if it uses the `whole` buffer, none may have moved. Another pool's arrays are
+    /// taken in their order.
     ///
     /// # Safety
     /// Each recorded launch is still sound, with what the views now hold and with any value that was [`set`](Self::set).
@@ -139,30 +113,34 @@ impl Recording {
         let unlike =
             |problem| Error::ReplayMismatch { problem, remedy: "pass views like those recorded, or record again" };
         self.spans.clear();
-        views.each(&mut |view| {
-            let (now, raw) = (locate(&view, &mut self.spans), view.raw());
+        views.each(&mut |view, arrays| {
+            let (raw, recorded) = (view.raw(), self.views.get(count));
             count += 1;
-            match self.views.get(count - 1) {
-                _ if !stream.is_related_to(self.replay.stream()) => {
-                    Err(Error::DifferentBackends { resource: raw.resource() })
-                }
-                Some(&(was, _)) if was != now => {
-                    Err(unlike(format!("view {count} was recorded as {was}, and is now {now}")))
-                }
-                Some(&(_, flags)) if flags.reads() && !raw.access.reads() => raw.check_read(),
-                Some(&(_, flags)) if flags.writes() => raw.check_write(),
+            let Some(recorded) = recorded else { return Ok(()) };
+            if !stream.is_related_to(self.replay.stream()) {
+                return Err(Error::DifferentBackends { resource: raw.resource() });
+            }
+            recorded.locate(&view, arrays, &mut self.spans).map_err(|how| unlike(format!("view {count} {how}")))?;
+            match recorded.flags {
+                flags if flags.reads() && !raw.access.reads() => raw.check_read(),
+                flags if flags.writes() => raw.check_write(),
                 _ => Ok(()),
             }
         })?;
         if count != self.views.len() {
             return Err(unlike(format!("{} views were recorded, and {count} are given", self.views.len())));
         }
-        views.each(&mut |view| {
-            view.assume_written();
-            Ok(())
-        })?;
         // SAFETY: the views are like the recorded ones and borrowed on this stream, and the caller vouches for the kernels.
-        unsafe { self.replay.run(stream, &self.spans) }
+        let outcome = unsafe { self.replay.run(stream, &self.spans) };
+        if let Ok(()) | Err(Error::IndexOutOfRange { .. }) = outcome {
+            let mut recorded = self.views.iter();
+            views.each(&mut |view, _| {
+                let recorded = recorded.next().filter(|_| view.raw().is_watched);
+                recorded.into_iter().for_each(|recorded| recorded.note(&view, &self.spans, &self.writes));
+                Ok(())
+            })?;
+        }
+        outcome
     }
 }
 

@@ -2,10 +2,11 @@
 
 use crate::cuda::{Dimensions, Limits};
 use crate::error::{Error, Result};
+use crate::ptx::Required;
 
 /// The first argument of each method that [`kernels!`](crate::kernels!) makes: how many threads to run.
 ///
-/// A count or an extent converts into one, and gets a block that suits it and the kernel. Whole blocks run, so the kernel
+/// A count or an extent converts into one, and gets a block that suits it and the kernel. Whole blocks and clusters run, so the kernel
 /// must let the threads beyond the count do nothing. With no threads at all, nothing is launched.
 ///
 /// ```
@@ -76,7 +77,8 @@ impl Launch {
 
     /// Checks the launch against what the kernel and the device allow. `None` means that it has no threads.
     #[inline(always)]
-    pub(super) fn plan(&self, kernel: &str, limits: &Limits, required: Option<[u32; 3]>) -> Result<Option<Dimensions>> {
+    pub(super) fn plan(&self, kernel: &str, limits: &Limits, required: &Required) -> Result<Option<Dimensions>> {
+        let Required { block: required, cluster } = *required;
         let within = |what, asked: usize, limit: u32| match u32::try_from(asked) {
             Ok(asked) if asked <= limit => Ok(asked),
             _ => Err(beyond_limit(kernel, what, asked, limit)),
@@ -103,7 +105,11 @@ impl Launch {
             ][axis];
             within(names[0], block[axis] as usize, limits.block[axis])?;
             let blocks = self.extent[axis].div_ceil(if self.is_grid { 1 } else { block[axis] as usize });
-            grid[axis] = within(names[1], blocks, limits.grid[axis])?;
+            let whole = cluster.map_or(blocks, |cluster| blocks.min(1 << 40).next_multiple_of(cluster[axis] as usize));
+            if self.is_grid && whole != blocks {
+                return Err(partial_cluster(kernel, self.extent, cluster));
+            }
+            grid[axis] = within(names[1], whole, limits.grid[axis])?;
         }
         Ok(Some(Dimensions { grid, block, shared_bytes }))
     }
@@ -119,6 +125,13 @@ fn wrong_block(kernel: &str, block: [u32; 3], required: Option<[u32; 3]>) -> Err
     let needed = required.map_or("one with threads".into(), |required| format!("{required:?}"));
     let problem = format!("kernel `{kernel}` was given a block of {block:?}, and needs {needed}");
     Error::invalid(problem, "change the block, or leave it to cugl")
+}
+
+#[cold]
+fn partial_cluster(kernel: &str, grid: [usize; 3], cluster: Option<[u32; 3]>) -> Error {
+    let problem =
+        format!("kernel `{kernel}` has clusters of {:?} blocks, and was given {grid:?}", cluster.unwrap_or_default());
+    Error::invalid(problem, "give it whole clusters, or a count of threads")
 }
 
 #[cfg(test)]
@@ -140,7 +153,7 @@ mod tests {
             let (extent, threads) =
                 ([(); 3].map(|()| if rng.bool() { 1 } else { rng.u32(1..5000) }), rng.u32(1..=1024));
             let Dimensions { grid, block, .. } =
-                Launch::from(extent).plan("k", &Limits { threads, ..LIMITS }, None).unwrap().unwrap();
+                Launch::from(extent).plan("k", &Limits { threads, ..LIMITS }, &Required::default()).unwrap().unwrap();
             assert!(block.iter().product::<u32>() <= threads, "{block:?}");
             assert!((0..3).all(|axis| {
                 (grid[axis] * block[axis]).checked_sub(extent[axis]).is_some_and(|over| over < block[axis])
@@ -150,13 +163,22 @@ mod tests {
 
     #[test]
     fn limits_are_named_with_the_value() {
-        let refusal = |launch: Launch, required| launch.plan("k", &LIMITS, required).unwrap_err().to_string();
+        let refusal = |launch: Launch, block| {
+            launch.plan("k", &LIMITS, &Required { block, cluster: None }).unwrap_err().to_string()
+        };
         assert!(refusal(Launch::grid([1], [64, 64]), None).contains("4096 threads in a block, and its limit is 1024"));
         assert!(refusal(Launch::grid([1], [1, 1, 65]), None).contains("65 threads along z, and its limit is 64"));
         assert!(refusal(Launch::from(usize::MAX), None).contains("blocks along x"));
         assert!(refusal(Launch::from(1).shared_memory(1 << 40), None).contains("its limit is 100000"));
         assert!(refusal(Launch::from(1).block([0]), None).contains("one with threads"));
         assert!(refusal(Launch::from(1).block([32]), Some([64, 1, 1])).contains("needs [64, 1, 1]"));
-        assert!(Launch::from([4, 0]).plan("k", &LIMITS, None).unwrap().is_none());
+        assert!(Launch::from([4, 0]).plan("k", &LIMITS, &Required::default()).unwrap().is_none());
+    }
+
+    #[test]
+    fn a_grid_has_whole_clusters() {
+        let plan = |launch: Launch| launch.plan("k", &LIMITS, &Required { block: None, cluster: Some([2, 1, 1]) });
+        assert_eq!(plan(Launch::from(1100)).unwrap().unwrap().grid, [6, 1, 1]);
+        assert!(plan(Launch::grid([5], [256])).unwrap_err().to_string().contains("clusters of [2, 1, 1]"));
     }
 }

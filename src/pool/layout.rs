@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use range_alloc::RangeAllocator;
-
+use super::gaps::Gaps;
 use crate::error::{Error, Result};
 
 /// Names one array of a [`Pool`](crate::Pool). It is never used again, by any pool, and later arrays' are greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ArrayId(u64);
+pub struct ArrayId(pub(super) u64);
 
 impl ArrayId {
     pub(super) fn next() -> Self {
@@ -23,7 +22,7 @@ impl ArrayId {
 pub(super) struct Allocation {
     pub start: usize,
     pub len: usize,
-    /// The room that it has. With none, it has no place in the allocator.
+    /// The room that it has.
     capacity: usize,
 }
 
@@ -50,14 +49,16 @@ fn buffer_room(len: usize) -> usize {
 
 pub(super) struct Layout {
     pub arrays: BTreeMap<ArrayId, Allocation>,
-    free: RangeAllocator<usize>,
+    free: Gaps,
     /// Every start and capacity is a multiple of this.
     granule: usize,
 }
 
 impl Layout {
     pub fn new(capacity: usize, granule: usize) -> Self {
-        Self { arrays: BTreeMap::new(), free: RangeAllocator::new(0..capacity / granule * granule), granule }
+        let mut free = Gaps::default();
+        free.give(0, capacity / granule * granule);
+        Self { arrays: BTreeMap::new(), free, granule }
     }
 
     pub fn get(&self, id: ArrayId) -> Result<Allocation> {
@@ -67,15 +68,12 @@ impl Layout {
     /// Room for `len` elements, if there is a gap of `capacity`.
     fn allocate(&mut self, len: usize, capacity: usize) -> Option<Allocation> {
         let capacity = capacity.next_multiple_of(self.granule);
-        let fits = capacity <= self.free.initial_range().end;
-        let start = if capacity == 0 { 0 } else { fits.then(|| self.free.allocate_range(capacity).ok())??.start };
+        let start = if capacity == 0 { 0 } else { self.free.take(capacity)? };
         Some(Allocation { start, len, capacity })
     }
 
     pub fn release(&mut self, array: Allocation) {
-        if array.capacity > 0 {
-            self.free.free_range(array.start..array.start + array.capacity);
-        }
+        self.free.give(array.start, array.capacity);
     }
 
     /// The array at its new length: where it is if it fits, or else in a gap, which is then taken.
@@ -100,29 +98,63 @@ impl Layout {
     /// and the buffer has room to spare, as far as `limit` allows.
     pub fn packed(&self, growing: Option<(ArrayId, usize)>, limit: usize) -> (Self, usize) {
         let new = growing.filter(|(id, _)| !self.arrays.contains_key(id)).map(|(id, _)| (id, Allocation::default()));
-        let rooms = |roomy: bool| {
-            self.arrays.iter().map(|(&id, &array)| (id, array)).chain(new).map(
-                move |(id, Allocation { len, capacity, .. })| {
-                    let room = match growing {
-                        Some((grown, wanted)) if grown == id && roomy && len > 0 => array_room(wanted),
-                        Some((grown, wanted)) if grown == id => wanted,
-                        _ if roomy => capacity.min(array_room(len)),
-                        _ => len,
-                    };
-                    (id, len, room.next_multiple_of(self.granule))
-                },
-            )
+        let arrays = || self.arrays.iter().map(|(&id, &array)| (id, array)).chain(new);
+        // Close to the limit every array gets a share of the spare room, or those that grow would take turns at having it.
+        let is_tight = buffer_room(array_room(arrays().map(|(_, array)| array.len).sum())) > limit;
+        // The room that an array needs, and what it would like beyond that.
+        let rooms = |id, Allocation { len, capacity, .. }| {
+            let [least, most] = match growing {
+                Some((grown, wanted)) if grown == id => [wanted, if len > 0 { array_room(wanted) } else { wanted }],
+                Some(_) if is_tight => [len, array_room(len)],
+                Some(_) => [len, capacity.min(array_room(len))],
+                None => [len; 2],
+            }
+            .map(|room| room.next_multiple_of(self.granule));
+            [least, most - least]
         };
-        let total = |roomy| rooms(roomy).map(|(.., room)| room).sum::<usize>();
-        let roomy = growing.is_some() && total(true) <= limit;
-        let needed = total(roomy);
-        let capacity = if growing.is_some() { buffer_room(needed).min(limit).max(needed) } else { needed };
+        let [needed, wished] = [0, 1].map(|part| arrays().map(|(id, array)| rooms(id, array)[part]).sum::<usize>());
+        // The arrays share at most half of what is left, and the rest is for those that move or come.
+        let granted = wished.min(limit.saturating_sub(needed) / 2);
+        let capacity = if growing.is_some() { buffer_room(needed + granted).min(limit).max(needed) } else { needed };
 
         let mut packed = Self::new(capacity, self.granule);
-        for (id, len, room) in rooms(roomy) {
-            let array = packed.allocate(len, room).expect("the capacity is at least the sum");
+        for (id, array) in arrays() {
+            let [least, more] = rooms(id, array);
+            let room = least + more * granted / wished.max(1) / self.granule * self.granule;
+            let array = packed.allocate(array.len, room).expect("the capacity is at least the sum");
             packed.arrays.insert(id, array);
         }
         (packed, capacity)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Small appends fill a pool to the limit of a buffer, where its arrays cannot have their usual room.
+    #[test]
+    fn appends_copy_a_constant_for_each_element_up_to_the_limit() {
+        const LIMIT: usize = 1 << 29;
+        const CHUNK: usize = 4096;
+        for count in [1, 2, 50] {
+            let (mut layout, ids) = (Layout::new(0, 4), Vec::from_iter((0..count).map(|_| ArrayId::next())));
+            let mut copied = 0;
+            for (step, &id) in (0..LIMIT / CHUNK).zip(ids.iter().cycle()) {
+                let old = layout.get(id).unwrap_or_default();
+                let len = old.len + CHUNK;
+                if let Some(new) = layout.find_room(old, len) {
+                    copied += if new.start == old.start { 0 } else { old.len };
+                    layout.settle(id, old, new, true);
+                } else {
+                    let capacity;
+                    (layout, capacity) = layout.packed(Some((id, len)), LIMIT);
+                    assert!(capacity <= LIMIT);
+                    layout.arrays.insert(id, layout.get(id).unwrap().with_len(len));
+                    copied += step * CHUNK;
+                }
+            }
+            assert!(copied < 100 * LIMIT, "{count} arrays: each element was copied {} times", copied / LIMIT);
+        }
     }
 }

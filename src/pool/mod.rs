@@ -17,6 +17,7 @@
 //! ```
 
 pub(crate) mod arrays;
+mod gaps;
 pub(crate) mod layout;
 mod view;
 

@@ -8,9 +8,9 @@ use bytemuck::Pod;
 use super::layout::{ArrayId, Layout};
 use crate::backend::{Auto, Backend};
 use crate::error::{Error, Result};
-use crate::resource::{Batch, IsMapped, Loan, Member, Members, Shareable};
+use crate::resource::{Batch, IsMapped, Loan, Member, Members, ResourceId, Shareable};
 use crate::types::access::{Access, ReadOnly, Readable, Writable};
-use crate::view::{AnyView, Dirty, Group, IsOn, View, Views};
+use crate::view::{AnyView, Arrays, Group, IsOn, View, Views, Visit};
 
 /// A pool and the access to map it with, from [`Pool::with`](crate::Pool::with).
 #[must_use = "nothing is mapped until this is passed to `Backend::map`"]
@@ -21,7 +21,7 @@ pub struct PoolLoan<'a, G, A, B: Backend = Auto> {
 
 impl<G: Shareable, A: Access, B: Backend> Members<B> for PoolLoan<'_, G, A, B> {
     fn members(&self) -> impl Iterator<Item = Member<'_>> + Clone {
-        self.loan.members().map(|member| Member { declares_writes: true, ..member })
+        self.loan.members().map(|member| Member { is_pool: true, ..member })
     }
 }
 
@@ -32,7 +32,7 @@ impl<T: Pod, G: Shareable<Content = [T]>, A: Access, B: Backend> Batch<B> for Po
         Self: 'm;
 
     fn views(&mut self, proof: IsMapped) -> Self::Views<'_> {
-        PoolView { buffer: self.loan.views(proof), layout: self.layout }
+        PoolView { id: self.loan.shared.id(), buffer: self.loan.views(proof), layout: self.layout }
     }
 }
 
@@ -44,18 +44,17 @@ impl<G, A: Access, B: Backend> fmt::Debug for PoolLoan<'_, G, A, B> {
 
 /// The arrays of a mapped [`Pool`](crate::Pool), borrowed from its guard.
 ///
-/// A staged or CPU unmap copies back only what has been asked for here as mutable.
+/// A staged or CPU unmap copies back only what was written or handed to a kernel.
 pub struct PoolView<'m, T, A, B: Backend = Auto> {
     buffer: View<'m, T, A, B>,
     layout: &'m Layout,
+    id: ResourceId,
 }
 
 impl<T: Pod, A: Access, B: Backend> PoolView<'_, T, A, B> {
     /// Callers borrow `self` exclusively for as long as the view lives, and give out no two that overlap.
     fn lend(&self, range: Range<usize>) -> View<'_, T, A, B> {
-        let view = self.buffer.part(range.start, range.end);
-        view.note_written(Dirty::Exactly);
-        view
+        self.buffer.part(range.start, range.end)
     }
 
     /// One array, to read.
@@ -74,7 +73,7 @@ impl<T: Pod, A: Access, B: Backend> PoolView<'_, T, A, B> {
         self.buffer.read_only()
     }
 
-    /// The whole buffer, for a kernel that writes many arrays. All of it then counts as written.
+    /// The whole buffer, for a kernel that writes many arrays.
     pub fn whole_mut(&mut self) -> Result<View<'_, T, A, B>>
     where
         A: Writable,
@@ -82,14 +81,14 @@ impl<T: Pod, A: Access, B: Backend> PoolView<'_, T, A, B> {
         self.buffer.raw.check_write().map(|()| self.lend(0..self.buffer.len()))
     }
 
-    /// `range` of one array, to write. Only that counts as written. Pass `..` for all of it.
+    /// `range` of one array, to write. Pass `..` for all of it.
     pub fn get_mut(&mut self, id: ArrayId, range: impl RangeBounds<usize>) -> Result<View<'_, T, A, B>>
     where
         A: Writable,
     {
         self.buffer.raw.check_write()?;
         let array = self.layout.get(id)?.range();
-        self.buffer.part(array.start, array.end).slice(range).inspect(|view| view.note_written(Dirty::Exactly))
+        self.buffer.part(array.start, array.end).slice(range)
     }
 
     /// Several different arrays, to write at once.
@@ -117,14 +116,21 @@ impl<T: Pod, A: Access, B: Backend> PoolView<'_, T, A, B> {
     }
 }
 
-/// A recording takes each array for a view of its own, and so follows each when the pool moves it.
 impl<T: Pod, A: Access, B: Backend> Group for PoolView<'_, T, A, B> {
-    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
-        let bytes =
-            |range: Range<usize>| self.buffer.erased().part(range.start * size_of::<T>(), range.end * size_of::<T>());
-        // An empty view comes first, so that a pool with no arrays still tells its backend.
-        visit(AnyView::Buffer(bytes(0..0)))?;
-        self.layout.arrays.values().try_for_each(|array| visit(AnyView::Buffer(bytes(array.range()))))
+    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
+        visit(AnyView::Buffer(self.buffer.erased()), Some(self))
+    }
+}
+
+impl<T: Pod, A: Access, B: Backend> Arrays for PoolView<'_, T, A, B> {
+    fn pool(&self) -> ResourceId {
+        self.id
+    }
+
+    fn each_array(&self, visit: &mut dyn FnMut(u64, Range<usize>)) {
+        for (id, array) in &self.layout.arrays {
+            visit(id.0, array.start * size_of::<T>()..array.range().end * size_of::<T>());
+        }
     }
 }
 
@@ -132,7 +138,7 @@ impl<'m, T: Pod, A: Access, C: Backend> Views for PoolView<'m, T, A, C> {
     type On<B: Backend> = PoolView<'m, T, A, B>;
 
     fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B> {
-        PoolView { buffer: self.buffer.convert(proof), layout: self.layout }
+        PoolView { buffer: self.buffer.convert(proof), id: self.id, layout: self.layout }
     }
 }
 

@@ -22,12 +22,19 @@ pub(crate) struct Value<'a> {
     pub bytes: usize,
 }
 
+/// What a kernel's launches must have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Required {
+    pub block: Option<[u32; 3]>,
+    /// The grid is made of whole clusters of so many blocks.
+    pub cluster: Option<[u32; 3]>,
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Entry<'a> {
     pub name: &'a str,
     pub parameters: Vec<Value<'a>>,
-    /// The only block that it can be launched with.
-    pub required_block: Option<[u32; 3]>,
+    pub required: Required,
     /// Its line in the CUDA source, if that was compiled with line information.
     pub line: Option<u32>,
 }
@@ -51,13 +58,13 @@ impl<'a> Reader<'a> {
     }
 
     fn skip_line(&mut self) {
-        self.rest = self.rest.split_once('\n').unwrap_or_default().1;
+        self.rest = self.rest.split_once(['\n', '\r']).unwrap_or_default().1;
     }
 
     /// A word, a string or a punctuation mark, or `None` at the end.
     fn token(&mut self) -> Result<Option<&'a str>> {
         loop {
-            self.rest = self.rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\0');
+            self.rest = self.rest.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}'));
             if self.rest.starts_with("//") {
                 self.skip_line();
             } else if let Some(comment) = self.rest.strip_prefix("/*") {
@@ -156,9 +163,19 @@ impl<'a> Reader<'a> {
         Ok(Value { name, class, bytes })
     }
 
+    fn sides(&mut self) -> Result<[u32; 3]> {
+        let mut sides = [1; 3];
+        for (axis, side) in sides.iter_mut().enumerate() {
+            if axis == 0 || self.take(",")? {
+                *side = self.number::<std::num::NonZeroU32>()?.get();
+            }
+        }
+        Ok(sides)
+    }
+
     /// `None` for one that is only declared.
     fn entry(&mut self) -> Result<Option<Entry<'a>>> {
-        let mut entry = Entry { name: self.next()?, parameters: Vec::new(), required_block: None, line: None };
+        let mut entry = Entry { name: self.next()?, parameters: Vec::new(), required: Required::default(), line: None };
         if self.take("(")? && !self.take(")")? {
             loop {
                 entry.parameters.push(self.value()?);
@@ -174,14 +191,8 @@ impl<'a> Reader<'a> {
                 "{" => return self.block().map(|line| Some(Entry { line, ..entry })),
                 ";" => return Ok(None),
                 ".pragma" => self.statement()?,
-                ".reqntid" => {
-                    let block = entry.required_block.insert([1; 3]);
-                    for (axis, side) in block.iter_mut().enumerate() {
-                        if axis == 0 || self.take(",")? {
-                            *side = self.number()?;
-                        }
-                    }
-                }
+                ".reqntid" => entry.required.block = Some(self.sides()?),
+                ".reqnctapercluster" => entry.required.cluster = Some(self.sides()?),
                 _ => {}
             }
         }
@@ -191,7 +202,7 @@ impl<'a> Reader<'a> {
 /// What `text` is, if it is no PTX at all, of which the driver's log says nothing useful.
 pub(crate) fn mistaken_for_ptx(text: &str) -> Option<String> {
     let text = text.trim();
-    if text.lines().any(|line| line.trim_start().starts_with(".version")) {
+    if text.split(['\n', '\r', '\u{feff}']).any(|line| line.trim_start().starts_with(".version")) {
         None
     } else if ["__global__", "__device__", "#include"].iter().any(|word| text.contains(word)) {
         Some("this is CUDA source, not PTX; compile it with `nvcc --ptx`".into())
@@ -251,7 +262,7 @@ mod tests {
         assert_eq!(shapes(&variables), [(Class::Aggregate, 16), (Class::Aggregate, 8)]);
         let expected = [(Class::Pointer, 8), (Class::Float, 4), (Class::Aggregate, 24), (Class::Bits, 2)];
         assert_eq!(shapes(&entries[0].parameters), expected);
-        assert_eq!((entries[0].required_block, entries[0].line), (Some([8, 4, 1]), Some(7)));
+        assert_eq!((entries[0].required.block, entries[0].line), (Some([8, 4, 1]), Some(7)));
         assert_eq!((entries[1].name, entries[1].parameters.len()), ("bare", 0));
     }
 

@@ -114,7 +114,13 @@ impl<'a> Queue<'a> {
     }
 
     pub fn return_block(self, block: Block) {
-        self.spares().put(block);
+        let _context = self.keep_context();
+        self.spares().put(block, |event| self.is_reached(event).unwrap_or(false));
+    }
+
+    /// Whether this thread is recording the queue's work instead of running it.
+    pub fn is_recorded(self) -> bool {
+        self.stream().is_some_and(Stream::is_recorded)
     }
 
     /// Refuses what a recording or a capture could not repeat.

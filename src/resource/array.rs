@@ -111,7 +111,7 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
         let (backend, bytes, kept) = (self.backend.clone(), bytes_of::<T>(len)?, len.min(self.len));
         let queue = backend.state().queue();
         // A recording refuses this, before it can take the steps below for its own.
-        queue.finish()?;
+        backend.state().take_deferred().and_then(|()| queue.finish())?;
         let store = (bytes > 0).then(|| queue.allocate(&Storage::Buffer { bytes })).transpose()?;
         let new = Memory { store, info: ResourceInfo { bytes, ..self.info() } };
 

@@ -52,7 +52,7 @@ pub trait Batch<B: Backend = Auto>: Members<B> {
 
 impl<G: Shareable, A: Access, B: Backend> Members<B> for Loan<'_, G, A, B> {
     fn members(&self) -> impl Iterator<Item = Member<'_>> + Clone {
-        std::iter::once(Member { resource: &self.shared.resource, flags: self.access.into(), declares_writes: false })
+        std::iter::once(Member { resource: &self.shared.resource, flags: self.access.into(), is_pool: false })
     }
 }
 
@@ -93,7 +93,7 @@ pub(crate) struct Overwrite<'a, F>(pub &'a mut [F]);
 impl<F: Resources, B: Backend> Members<B> for Overwrite<'_, F> {
     fn members(&self) -> impl Iterator<Item = Member<'_>> + Clone {
         let resources = self.0.iter().flat_map(F::resources);
-        resources.map(|resource| Member { resource, flags: MapFlags::WriteDiscard, declares_writes: false })
+        resources.map(|resource| Member { resource, flags: MapFlags::WriteDiscard, is_pool: false })
     }
 }
 

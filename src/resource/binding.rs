@@ -37,6 +37,9 @@ impl Binding {
         old: Option<(&Object, Carry)>,
     ) -> Result<Self> {
         object.storage.check_size(object.samples())?;
+        if preserve != Preserve::Nothing {
+            gl.settle_early_writes(object)?;
+        }
         let twin = object.twinned.map(|_| TwinTexture::new(gl, object).map(Box::new)).transpose()?;
         let id = match &twin {
             Some(twin) => interop.bind(gl, &twin.object(), Preserve::Nothing),

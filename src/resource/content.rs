@@ -16,6 +16,11 @@ pub(crate) trait Adapter {
 
     /// Fails unless the object belongs to `gl` and can be shared.
     fn describe(&self, gl: &Context) -> Result<Object>;
+
+    /// Whether glium regenerates the mipmaps of the object, as described, when it writes level 0.
+    fn has_automatic_mipmaps(&self, _: &Context, _: &Object) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// A GL object that a backend can [`share`](Backend::share).

@@ -2,7 +2,7 @@
 
 use glium::buffer::{Buffer, BufferMode, BufferType};
 
-use super::resize::{Mipmaps, Resizable, Size};
+use super::resize::{Resizable, Size};
 use super::{Adapter, Shared, Texels};
 use crate::backend::Backend;
 use crate::bounds::bytes_of;
@@ -43,6 +43,6 @@ impl<G: Texture, B: Backend> Shared<G, B> {
         }
         let image = G::create(&backend.state().gl, format, size.sides().map(|side| side as u32), levels)?;
         let shared = Self::new(backend, image, Preserve::Nothing).map_err(|(error, _)| error)?;
-        Ok(Self { mipmaps: Mipmaps { levels, regenerated: Some(false) }, ..shared })
+        Ok(Self { levels, ..shared })
     }
 }

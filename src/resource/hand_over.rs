@@ -12,20 +12,19 @@ use crate::error::{Error, Result};
 use crate::gl::{Current, Edit, TwinTexture, without_twin};
 use crate::transport::{HandOver, Interop};
 use crate::types::access::MapFlags;
-use crate::types::object::{Object, Part};
+use crate::types::object::{Object, Part, Storage};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Member<'a> {
     pub resource: &'a Resource,
     pub flags: MapFlags,
-    /// Whether only what is declared goes back to OpenGL, even if nothing is.
-    pub declares_writes: bool,
+    pub is_pool: bool,
 }
 
 impl Resource {
     /// Changes an unmapped buffer through OpenGL, and has the next map fetch just that.
     pub fn edit(&self, edits: &[Edit]) -> Result<()> {
-        self.unmap_if_forgotten()?;
+        self.state.take_deferred().and_then(|()| self.unmap_if_forgotten())?;
         let Object { name, storage, .. } = self.object.get();
         edits.iter().for_each(|edit| self.stale.borrow_mut().add(Part::range(&storage, edit.range())));
         self.state.gl.enter()?.edit(name, name, edits)
@@ -34,6 +33,25 @@ impl Resource {
     /// Finishes the unmap of a guard that was forgotten.
     pub fn unmap_if_forgotten(&self) -> Result<()> {
         self.state.unmap(std::iter::once(self))
+    }
+
+    /// Brings a twin's original and automatic mipmaps up to date with what was sent.
+    fn pass_writes_on(&self, gl: Current<'_>) -> Result<()> {
+        let (object, written) = (self.object.get(), self.written.borrow());
+        let is_whole = written.covers(object.storage);
+        if is_whole {
+            self.stale.borrow_mut().reset(false);
+        }
+        let Storage::Image(image) = object.storage else { return Ok(()) };
+        self.with_twin(|twin| twin.send(gl, written.parts().filter(|_| !is_whole)))?;
+        if image.levels > 1
+            && written.are_within(image.faces() as usize)
+            && (self.has_automatic_mipmaps.get() || gl.asks_for_mipmaps(&object))
+        {
+            self.stale.borrow_mut().reset(true);
+            gl.generate_mipmaps(&object)?;
+        }
+        Ok(())
     }
 
     /// Checks that the object can be mapped with `flags`, and that the owner of a foreign one has left it as it was shared.
@@ -85,6 +103,7 @@ impl BackendState {
 
     /// Maps all the members, or none. The caller has each borrowed exclusively.
     pub fn map<'a>(&self, members: impl Iterator<Item = Member<'a>> + Clone) -> Result<()> {
+        self.take_deferred()?;
         if let Some(stranger) = members.clone().find(|member| !std::ptr::eq(&*member.resource.state, self)) {
             return Err(Error::DifferentBackends { resource: stranger.resource.to_string() });
         }
@@ -105,12 +124,12 @@ impl BackendState {
             .clone()
             .map(|Member { resource, flags, .. }| (resource, flags, flags.reads().then_some(&resource.stale)));
         self.hand_over(fetches, |interop, batch| interop.map(gl, batch))?;
-        for Member { resource, flags, declares_writes } in members {
+        for Member { resource, flags, is_pool } in members {
             resource.mapped.set(Some(flags));
-            resource.stale.borrow_mut().reset(!flags.reads());
-            resource.written.borrow_mut().reset(flags.writes() && !declares_writes);
-            resource.is_declared.set(declares_writes);
-            resource.assumed.borrow_mut().reset(false);
+            if flags.reads() {
+                resource.stale.borrow_mut().reset(false);
+            }
+            resource.writes.borrow_mut().begin(&mut resource.written.borrow_mut(), flags, resource.storage(), is_pool);
         }
         Ok(())
     }
@@ -123,22 +142,23 @@ impl BackendState {
             return Ok(());
         }
         let gl = self.gl.enter()?;
-        let mut outcome = self.hand_over(
-            members.clone().map(|(resource, flags)| (resource, flags, Some(&resource.written))),
-            |interop, batch| interop.unmap(gl, batch),
-        );
+        let sends = members.clone().map(|(resource, flags)| {
+            resource.writes.borrow_mut().end(&mut resource.written.borrow_mut());
+            (resource, flags, Some(&resource.written))
+        });
+        let mut outcome = self.hand_over(sends, |interop, batch| interop.unmap(gl, batch));
         if outcome.as_ref().is_err_and(Error::is_retryable) {
             return outcome;
         }
         // OpenGL failing one resource's copy is no reason to lose the others'. After any other error a twin may be mapped.
         if let Ok(()) | Err(Error::Gl { .. }) = outcome {
             for (resource, _) in members.clone().filter(|(resource, _)| !resource.written.borrow().is_empty()) {
-                outcome = outcome.and(resource.with_twin(|twin| twin.send(gl)));
+                outcome = outcome.and(resource.pass_writes_on(gl));
             }
         }
         for (resource, _) in members {
-            if outcome.is_err() || resource.written.borrow().is_all() {
-                resource.stale.borrow_mut().reset(outcome.is_err());
+            if outcome.is_err() {
+                resource.stale.borrow_mut().reset(true);
             }
             resource.mapped.set(None);
         }

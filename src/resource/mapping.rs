@@ -11,8 +11,8 @@ use crate::error::Result;
 /// One use escapes the compiler: glium leaves things bound after a draw, so a later draw that omits a uniform uses the
 /// last one again. If that resource is mapped, its contents and the draw's result are unspecified.
 ///
-/// [`unmap`](Self::unmap) hands them back; dropping the guard does the same and logs any error. If the guard is
-/// forgotten, the next use of each resource unmaps it.
+/// [`unmap`](Self::unmap) hands them back; dropping the guard does the same, and the backend's next map, change or
+/// wait returns any error. If the guard is forgotten, the next use of each resource unmaps it.
 #[must_use = "dropping the guard unmaps at once"]
 pub struct Mapped<L: Batch<B>, B: Backend = Auto> {
     batch: L,
@@ -47,7 +47,7 @@ impl<L: Batch<B>, B: Backend> Drop for Mapped<L, B> {
     fn drop(&mut self) {
         let _context = self.backend.state().queue().keep_context();
         if let Err(error) = self.hand_back() {
-            error.log("unmapping");
+            self.backend.state().defer(error, "unmapping");
         }
     }
 }

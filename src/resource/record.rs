@@ -5,7 +5,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use super::binding::Binding;
-use super::changes::Changes;
+use super::changes::{Changes, Writes};
 use crate::backend::{BackendState, Listed};
 use crate::error::Result;
 use crate::gl::TwinTexture;
@@ -23,11 +23,11 @@ pub(crate) struct Resource {
     /// Whether somebody else owns the object, and so may have changed it.
     pub(super) foreign: bool,
     pub(super) mapped: Cell<Option<MapFlags>>,
-    /// What goes back to OpenGL at the unmap, and whether that is only what has been declared.
+    /// What goes back to OpenGL at the unmap in any case, and what else may.
     pub(super) written: RefCell<Changes>,
-    pub(super) is_declared: Cell<bool>,
-    /// What the first declaration is to be added to.
-    pub(super) assumed: RefCell<Changes>,
+    pub(super) writes: RefCell<Writes>,
+    /// Whether glium regenerates the mipmaps when it writes level 0.
+    pub(super) has_automatic_mipmaps: Cell<bool>,
     pub(super) gl_writes: Cell<bool>,
     /// Where a backend's copy differs from the object, apart from the app's own writes through OpenGL.
     pub(super) stale: RefCell<Changes>,
@@ -70,15 +70,13 @@ impl Listed for Resource {
 impl Source for Resource {
     fn note_written(&self, part: Part, dirty: Dirty) {
         if self.mapped.get().is_some_and(MapFlags::writes) {
-            if dirty == Dirty::Exactly && !self.is_declared.replace(true) {
-                self.written.swap(&self.assumed);
-            }
-            if self.is_declared.get() { &self.written } else { &self.assumed }.borrow_mut().add(part);
+            self.writes.borrow_mut().note(&mut self.written.borrow_mut(), part, dirty);
         }
     }
 
-    fn shared_storage(&self) -> Option<Storage> {
-        Some(self.storage())
+    fn watched_storage(&self) -> Option<Storage> {
+        // A buffer that CUDA maps has nothing to send, and no twin or mipmaps.
+        Some(self.storage()).filter(|storage| self.state.keeps_copies || matches!(storage, Storage::Image(_)))
     }
 
     fn handle(&self, subresource: usize) -> Option<u64> {

@@ -14,6 +14,7 @@ use crate::types::object::Object;
 impl BackendState {
     /// Binds an object that no resource has yet. A blank one is filled from `old` and with zeroes.
     fn bind(&self, object: &Object, preserve: Preserve, old: Option<(&Object, Carry)>) -> Result<Option<Binding>> {
+        self.take_deferred()?;
         let gl = self.gl.enter()?;
         (object.storage.bytes() > 0)
             .then(|| Binding::new(&mut **self.interop.borrow_mut(), gl, object, preserve, old))
@@ -36,8 +37,8 @@ impl Resource {
             gl_writes: Cell::new(true),
             stale: RefCell::default(),
             written: RefCell::default(),
-            is_declared: Cell::new(false),
-            assumed: RefCell::default(),
+            writes: RefCell::default(),
+            has_automatic_mipmaps: Cell::new(false),
             default_flags: Cell::default(),
             label: RefCell::default(),
             mirror: Cell::new(None),

@@ -44,8 +44,8 @@ impl Size for (u32, u32, u32) {
 pub(crate) struct Mipmaps {
     /// How many levels it gets, if its size allows.
     pub levels: u32,
-    /// Whether glium's `write` regenerates them. It is found out at the first resize.
-    pub regenerated: Option<bool>,
+    /// Whether glium's `write` regenerates them.
+    pub regenerated: bool,
 }
 
 pub(crate) trait Reallocate {
@@ -53,7 +53,7 @@ pub(crate) trait Reallocate {
     type Spare;
 
     /// New, uninitialised storage like this one's, but of another size.
-    fn allocate(&self, gl: &Context, sides: [usize; 3], mipmaps: &mut Mipmaps) -> Result<(Self::Spare, Object)>;
+    fn allocate(&self, gl: &Context, sides: [usize; 3], mipmaps: Mipmaps) -> Result<(Self::Spare, Object)>;
 
     /// Takes the new storage, keeping everything else, such as a vertex format.
     fn install(&mut self, spare: Self::Spare);
@@ -129,7 +129,8 @@ impl<G: Resizable, B: Backend> Shared<G, B> {
 
     pub(crate) fn replace_storage(&mut self, sides: [usize; 3], carry: Carry) -> Result<()> {
         self.resource.unmap_if_forgotten()?;
-        let (spare, new) = self.object.allocate(&self.resource.state.gl, sides, &mut self.mipmaps)?;
+        let mipmaps = Mipmaps { levels: self.levels, regenerated: self.resource.has_automatic_mipmaps.get() };
+        let (spare, new) = self.object.allocate(&self.resource.state.gl, sides, mipmaps)?;
         let mirror = self.mirror_for(&new, matches!(carry, Carry::Common))?;
         self.resource.replace(new, carry)?;
         self.object.install(spare);

@@ -7,7 +7,7 @@ use super::mirror::Mirror;
 use super::record::Resource;
 use crate::backend::{Auto, Backend, Listed};
 use crate::error::{Error, Result};
-use crate::resource::{Loan, Mapped, Mipmaps, ResourceId, ResourceInfo, Shareable, Texels};
+use crate::resource::{Loan, Mapped, ResourceId, ResourceInfo, Shareable, Texels};
 use crate::transport::Preserve;
 use crate::types::access::{Access, MapFlags};
 use crate::types::object::Storage;
@@ -34,26 +34,27 @@ pub struct Shared<G, B: Backend = Auto> {
     pub(crate) backend: B,
     /// A `HostBlock` of the buffer's elements.
     pub(crate) mirror: Option<Box<dyn Mirror>>,
-    pub(crate) mipmaps: Mipmaps,
+    /// How many mip levels an image gets at a resize, if its size allows.
+    pub(crate) levels: u32,
 }
 
 impl<G: Shareable, B: Backend> Shared<G, B> {
     pub(crate) fn new(backend: &B, object: G, preserve: Preserve) -> Result<Self, (Error, G)> {
         let state = backend.state();
-        match object.describe(&state.gl).and_then(|described| Resource::new(state, described, preserve)) {
+        let share = || {
+            let described = object.describe(&state.gl)?;
+            let has_automatic_mipmaps =
+                preserve != Preserve::Nothing && object.has_automatic_mipmaps(&state.gl, &described)?;
+            Resource::new(state, described, preserve).inspect(|it| it.has_automatic_mipmaps.set(has_automatic_mipmaps))
+        };
+        match share() {
             Ok(resource) => {
                 let levels = match resource.storage() {
                     Storage::Image(image) if image.levels > 1 && image.levels == image.max_levels() => u32::MAX,
                     Storage::Image(image) => image.levels,
                     Storage::Buffer { .. } => 1,
                 };
-                Ok(Self {
-                    resource,
-                    object,
-                    backend: backend.clone(),
-                    mirror: None,
-                    mipmaps: Mipmaps { levels, regenerated: None },
-                })
+                Ok(Self { resource, object, backend: backend.clone(), mirror: None, levels })
             }
             Err(error) => Err((error, object)),
         }
@@ -62,7 +63,7 @@ impl<G: Shareable, B: Backend> Shared<G, B> {
     /// The GL object, to draw with or read back.
     pub fn gl(&self) -> &G {
         if let Err(error) = self.resource.unmap_if_forgotten() {
-            error.log("unmapping after a forgotten guard");
+            self.resource.state.defer(error, "unmapping after a forgotten guard");
         }
         &self.object
     }

@@ -227,7 +227,7 @@ impl<G: Frame, V, B: Backend> Ring<G, V, B> {
         for slot in slots {
             for (part, mut target) in slot.parts.iter().zip(&mut targets) {
                 // SAFETY: the queue has waited for the slot's last write, and the producer writes it again only after `read`.
-                target.copy_from(&unsafe { part.whole(queue, ReadOnly) })?;
+                target.copy_from(&unsafe { part.whole(queue, ReadOnly) }, part.delivered())?;
             }
             queue.record(&slot.read)?;
         }

@@ -5,20 +5,23 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::backend::Backend;
 use crate::error::Result;
 use crate::queue::{Event, Queue, Store};
 use crate::types::access::Access;
-use crate::types::object::Storage;
-use crate::view::{RawView, Source, UntypedView};
+use crate::types::object::{Part, Storage};
+use crate::view::{Dirty, RawView, Source, UntypedView};
 
 /// A slot's memory for one of the frame's resources.
 pub(super) struct SlotPart {
     pub storage: Storage,
     /// `None` for an empty resource.
     store: Option<Store>,
+    /// Whether the producer has written a later mip level. Until then those are left to the resource.
+    has_mipmaps: AtomicBool,
 }
 
 pub(super) struct SlotMemory {
@@ -30,6 +33,14 @@ pub(super) struct SlotMemory {
 }
 
 impl SlotPart {
+    /// How many subresources, from the first, make the frame.
+    pub fn delivered(&self) -> usize {
+        match self.storage {
+            Storage::Image(image) if !self.has_mipmaps.load(Relaxed) => image.faces() as usize,
+            _ => usize::MAX,
+        }
+    }
+
     /// # Safety
     /// As for [`RawView::new`].
     pub unsafe fn whole<'a, A: Access, B: Backend>(&'a self, queue: Queue<'a>, access: A) -> UntypedView<'a, A, B> {
@@ -39,6 +50,16 @@ impl SlotPart {
 }
 
 impl Source for SlotPart {
+    fn watched_storage(&self) -> Option<Storage> {
+        Some(self.storage).filter(|storage| matches!(storage, Storage::Image(image) if image.levels > 1))
+    }
+
+    fn note_written(&self, part: Part, _: Dirty) {
+        if part.of.index >= self.storage.image().faces() as usize && part.bytes() > 0 {
+            self.has_mipmaps.store(true, Relaxed);
+        }
+    }
+
     fn handle(&self, subresource: usize) -> Option<u64> {
         self.store.as_ref().map(|store| store.handles()[subresource])
     }
@@ -75,7 +96,8 @@ pub(super) struct Exchange<V> {
 impl<V> Exchange<V> {
     pub fn new(queue: Queue<'_>, storages: &[Storage], delivery: Delivery, count: usize) -> Result<Self> {
         let part = |&storage: &Storage| {
-            Ok(SlotPart { storage, store: (storage.bytes() > 0).then(|| queue.allocate(&storage)).transpose()? })
+            let store = (storage.bytes() > 0).then(|| queue.allocate(&storage)).transpose()?;
+            Ok(SlotPart { storage, store, has_mipmaps: AtomicBool::new(false) })
         };
         let slot = |_| {
             let parts = storages.iter().map(part).collect::<Result<_>>()?;
@@ -98,7 +120,10 @@ impl<V> Exchange<V> {
     /// Marks the ring closed, once `queue`, the closing end's, is done with the slots.
     pub fn close(&self, queue: Queue<'_>) {
         let _context = queue.keep_context();
-        if let Err(error) = queue.finish() {
+        // The queue may outlive the slots, and its surface objects must not.
+        let stores = self.slots.iter().flat_map(|slot| &slot.parts).filter_map(|part| part.store.as_ref());
+        let handles = Vec::from_iter(stores.flat_map(Store::handles).copied());
+        if let Some(Err(error)) = queue.stream().map(|stream| stream.drain(&handles)) {
             error.log("closing a ring");
         }
         self.lock().closed = true;

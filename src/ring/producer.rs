@@ -15,7 +15,6 @@ use crate::view::UntypedView;
 /// The end of a [`Ring`](crate::Ring) that writes frames of content `C`. It can be sent to a thread that has no GL
 /// context, and on `Cuda` it has a stream of its own.
 pub struct Producer<C: Content + ?Sized, V = (), B: Backend = Auto> {
-    // Dropped before the slots, over which it may have surface objects.
     queue: OwnedQueue,
     exchange: Arc<Exchange<V>>,
     /// The slot that was begun and not published.
@@ -100,7 +99,8 @@ pub struct Slot<'a, C: Content + ?Sized, V = (), B: Backend = Auto> {
 }
 
 impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, V, B> {
-    /// The frame to write. It starts with unspecified contents.
+    /// The frame to write. It starts with unspecified contents. Mip levels after the first are delivered only if
+    /// the producer writes one.
     pub fn view(&mut self) -> C::View<'_, ReadWrite, B> {
         self.views().1
     }

@@ -152,7 +152,7 @@ pub(super) unsafe fn show(
         in_doubles: [scaling.half_low, scaling.inverse],
         color_map: style.color_map.0,
         size: [width, height],
-        sample: *sample as u32,
+        sample: sample.stored() as u32,
         channels: channels as u32,
         target: [Format::Rgba16, Format::Rgba16F, Format::Rgba32F]
             .iter()
@@ -187,7 +187,7 @@ pub(super) unsafe fn show(
     let tiled = |across: u32, rows: u32| {
         Launch::grid([width.div_ceil(THREADS / 2 * across), height.div_ceil(2 * rows)], [THREADS])
     };
-    let (by_type, mut align) = (&BY_TYPE[*sample as usize], sample.bytes());
+    let (by_type, mut align) = (&BY_TYPE[sample.stored() as usize], sample.bytes());
     let (kernels, name, size) = if steps.video.is_some() {
         (&GENERAL, if sample.bytes() == 1 { "show_video_8" } else { "show_video_16" }, tiled(4, 2))
     } else if let Some(packed) = packed(source.address, sample.bytes(), steps, job.extent) {

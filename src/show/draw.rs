@@ -6,7 +6,7 @@ use crate::bounds::{check_range, same_extent};
 use crate::error::{Error, Result};
 use crate::types::access::{MapFlags, ReadWrite, Readable, Writable};
 use crate::types::object::Kind;
-use crate::view::{ImageView, Natives, View, native};
+use crate::view::{Dirty, ImageView, Natives, View, native};
 
 impl<T: Showable, A: Readable, B: Backend> View<'_, T, A, B> {
     /// Draws this array or video frame into `target`, in one kernel, after a search if the style's range is automatic.
@@ -14,7 +14,7 @@ impl<T: Showable, A: Readable, B: Backend> View<'_, T, A, B> {
     /// `target` is a 2D image, or a face of a cube map, of the array's size, in `RGBA8`, `SRGB8_ALPHA8`, `RGBA16`,
     /// `RGBA16F` or `RGBA32F`. Row 0 of the array becomes row 0 of the image unless the style flips it. Colours are
     /// stored as they are, with no change of primaries or transfer function. A pixel takes the nearest chroma sample.
-    /// For device memory of your own, make the view with `View::from_raw_parts`.
+    /// A layout that would shear the view's [shape](Self::with_shape) is refused. For device memory of your own, make the view with `View::from_raw_parts`.
     ///
     /// ```
     /// use cugl::{Backend, Format, ReadOnly, Style, WriteDiscard, show::ColorMap};
@@ -39,7 +39,9 @@ impl<T: Showable, A: Readable, B: Backend> View<'_, T, A, B> {
         target: &mut ImageView<'_, impl Writable, B>,
         style: &Style,
     ) -> Result<()> {
-        draw(self.erased(), T::TYPE, layout.into(), target.erased(), style, None)
+        let layout = layout.into();
+        layout.check_in(T::TYPE, self.shape(), self.raw.source)?;
+        draw(self.erased(), T::TYPE, layout, target.erased(), style, None)
     }
 }
 
@@ -49,7 +51,7 @@ pub(crate) fn draw(
     source: View<'_, u8, MapFlags, Auto>,
     sample: SampleType,
     layout: ArrayLayout,
-    target: ImageView<'_, MapFlags, Auto>,
+    mut target: ImageView<'_, MapFlags, Auto>,
     style: &Style,
     found: Option<View<'_, FoundRange, ReadWrite, Auto>>,
 ) -> Result<()> {
@@ -71,7 +73,7 @@ pub(crate) fn draw(
     if target.is_empty() {
         return Ok(());
     }
-    match native((source, target, found))? {
+    match native((source, target.reborrow(), found))? {
         Natives::Cpu((source, mut target, found)) => {
             let range = cpu::show(&job, source.as_slice()?, &mut target)?;
             found.map_or(Ok(()), |mut found| found.fill(range))
@@ -79,4 +81,5 @@ pub(crate) fn draw(
         // SAFETY: the views are on one stream. The source contains the layout, and the target has its size.
         Natives::Cuda((source, target, found)) => unsafe { cuda::show(&job, &source, &target, found.as_ref()) },
     }
+    .map(|()| target.note_written(Dirty::Certainly))
 }

@@ -1,6 +1,9 @@
 //! Where the samples of an array or a video frame are.
 
+use std::fmt::Display;
+
 use super::{SampleType, YCbCr};
+use crate::bounds::{check_range, follows_shape, same_extent};
 use crate::error::{Error, Result};
 
 /// Where the samples of a 2-D array with 1 to 4 channels, or of a video frame, are. Everything counts samples.
@@ -160,6 +163,21 @@ impl ArrayLayout {
             });
         }
         self.steps()
+    }
+
+    /// [`check`](Self::check) for memory of this shape, which has `resource` in messages. It must contain the layout, and
+    /// must not be sheared by it.
+    pub(crate) fn check_in(&self, sample: SampleType, shape: [usize; 3], resource: &dyn Display) -> Result<Steps> {
+        let (steps, [width, height, channels]) = (self.check(sample)?, self.extent);
+        check_range(resource, "elements", 0..steps.len, if shape.contains(&0) { 0 } else { shape.iter().product() })?;
+        let starts = &steps.start[..if steps.video.is_some() { 1 } else { channels }];
+        let (first, last) = (*starts.iter().min().unwrap_or(&0), *starts.iter().max().unwrap_or(&0));
+        let between = (last - first) / (starts.len() as i64 - 1).max(1);
+        let axes = [(width, steps.step_x[0]), (height, steps.step_y[0]), (starts.len(), between)];
+        if steps.len > 0 && !follows_shape(shape, first, &axes) {
+            same_extent(resource, shape, self.extent)?;
+        }
+        Ok(steps)
     }
 
     fn steps(&self) -> Result<Steps> {

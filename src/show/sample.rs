@@ -13,9 +13,14 @@ pub trait Showable: Pod + Typed {}
 
 macro_rules! sample_types {
     ($($variant:ident $type:ident $range:expr,)+) => {
-        /// In the order of `Sample` in `kernels/show/general.cu`.
+        /// In the order of `Sample` in `kernels/show/general.cu`, but for the last.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum SampleType { $($variant),+ }
+        pub(crate) enum SampleType {
+            $($variant,)+
+            /// A `u8` that is 0 or 1.
+            #[cfg_attr(not(feature = "dlpack"), allow(dead_code))]
+            Bool,
+        }
 
         $(
             impl Showable for $type {}
@@ -26,23 +31,24 @@ macro_rules! sample_types {
 
         impl SampleType {
             pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => stringify!($type)),+ }
+                match self { $(Self::$variant => stringify!($type),)+ Self::Bool => "bool" }
             }
 
             pub fn bytes(self) -> usize {
-                match self { $(Self::$variant => size_of::<$type>()),+ }
+                match self { $(Self::$variant => size_of::<$type>(),)+ Self::Bool => 1 }
             }
 
             /// What is darkest and what is brightest, unless a style says otherwise.
             pub fn own_range(self) -> (f64, f64) {
-                match self { $(Self::$variant => $range),+ }
+                match self { $(Self::$variant => $range,)+ Self::Bool => (0.0, 1.0) }
             }
 
             /// The sample at `index` of an array of these.
             #[inline]
             pub fn read(self, bytes: &[u8], index: usize) -> f64 {
                 match self {
-                    $(Self::$variant => pod_read_unaligned::<$type>(&bytes[index * size_of::<$type>()..][..size_of::<$type>()]).into()),+
+                    $(Self::$variant => pod_read_unaligned::<$type>(&bytes[index * size_of::<$type>()..][..size_of::<$type>()]).into(),)+
+                    Self::Bool => bytes[index].into(),
                 }
             }
         }
@@ -62,6 +68,11 @@ sample_types! {
 }
 
 impl SampleType {
+    /// The type that memory holds.
+    pub fn stored(self) -> Self {
+        if self == Self::Bool { Self::U8 } else { self }
+    }
+
     /// Whether an `f32` cannot hold every value.
     pub fn needs_doubles(self) -> bool {
         matches!(self, Self::U32 | Self::I32 | Self::F64)

@@ -155,11 +155,8 @@ impl Style {
         }
     }
 
-    pub(super) fn scaling(&self, sample: SampleType, is_video: bool) -> Result<Scaling> {
-        let base = Scaling { alpha_scale: 1.0 / sample.own_range().1 as f32, in_doubles: true, ..Scaling::default() };
-        let Some((low, high)) = self.fixed_range(sample, is_video) else {
-            return Ok(Scaling { is_found: true, ..base });
-        };
+    pub(crate) fn check(&self) -> Result<()> {
+        let ValueRange::Given(low, high) = self.range else { return Ok(()) };
         if !low.is_finite() || !high.is_finite() || low == high || self.logarithmic && low.min(high) <= 0.0 {
             let problem = format!("values cannot be scaled from {} to {}", low as f32, high as f32);
             return Err(Error::invalid(
@@ -167,6 +164,15 @@ impl Style {
                 "give two different, finite numbers, and positive ones for a logarithmic scale",
             ));
         }
+        Ok(())
+    }
+
+    pub(super) fn scaling(&self, sample: SampleType, is_video: bool) -> Result<Scaling> {
+        let base = Scaling { alpha_scale: 1.0 / sample.own_range().1 as f32, in_doubles: true, ..Scaling::default() };
+        let Some((low, high)) = self.fixed_range(sample, is_video) else {
+            return Ok(Scaling { is_found: true, ..base });
+        };
+        self.check()?;
         if self.logarithmic || sample.needs_doubles() {
             let (half_low, inverse) = Scaling::in_doubles((low, high), self.logarithmic);
             return Ok(Scaling { half_low, inverse, ..base });

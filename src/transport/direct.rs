@@ -37,6 +37,10 @@ impl Direct {
 }
 
 impl Interop for Direct {
+    fn keeps_copies(&self) -> bool {
+        false
+    }
+
     fn bind(&mut self, gl: Current<'_>, object: &Object, preserve: Preserve) -> Result<BindingId> {
         self.stream.bind()?;
         if let Storage::Buffer { bytes } = object.storage

@@ -66,6 +66,11 @@ pub(crate) type BindingId = usize;
 
 /// One way of lending GL objects to a queue: to the CPU, or to CUDA by either transport. A backend has one for life.
 pub(crate) trait Interop {
+    /// Whether views are of a copy, so that a hand-over's parts matter.
+    fn keeps_copies(&self) -> bool {
+        true
+    }
+
     /// Prepares an object, which is not empty, for mapping.
     fn bind(&mut self, gl: Current<'_>, object: &Object, preserve: Preserve) -> Result<BindingId>;
 

@@ -22,8 +22,8 @@ pub enum MapFlags {
     None = 0,
     /// The resource is only read, so nothing has to go back to OpenGL.
     ReadOnly = 1,
-    /// The resource is only written, so nothing has to come from OpenGL. What is left unwritten, other mip levels
-    /// included, holds unspecified values afterwards.
+    /// The resource is only written, so nothing has to come from OpenGL. What is handed to a kernel or other
+    /// code to write, and is left unwritten, holds unspecified values afterwards. Everything else keeps its contents.
     WriteDiscard = 2,
 }
 

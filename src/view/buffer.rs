@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 
 use bytemuck::Pod;
 
 use crate::backend::{Auto, Backend};
-use crate::bounds::{check_len, check_range, same_extent, whole_elements};
+use crate::bounds::{check_len, check_range, follows_shape, rows, same_extent, whole_elements};
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
 use crate::host::{ALIGN, assert_element, zeroed_vec};
@@ -95,7 +95,8 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
     }
 
     /// Gives the view a `[width, height]` or `[width, height, depth]` whose product is its length, for kernels that
-    /// index it as `x + width * (y + height * z)`. Narrowing or reinterpreting the view makes it flat again.
+    /// index it as `x + width * (y + height * z)`. Copies and `show` then refuse another shape that would shear it.
+    /// Narrowing or reinterpreting the view makes it flat again.
     pub fn with_shape<const N: usize>(self, sides: [usize; N]) -> Result<Self> {
         const { assert!(1 <= N && N <= 3, "a shape has one to three sides") };
         let shape = std::array::from_fn(|axis| sides.get(axis).copied().unwrap_or(1));
@@ -115,9 +116,9 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
     /// Says that `range` of this view was written, so that a staged or CPU unmap copies no more. It costs nothing on the
     /// direct transport.
     ///
-    /// From the first call in a mapping, **only what is declared, through any view of the resource, goes back to OpenGL**.
-    /// Under `ReadWrite` the rest keeps its values. If it was written after all, OpenGL and later views may each see the
-    /// old values or the new.
+    /// From the first call in a mapping, **what kernels and other code wrote, through any view of the resource, goes back
+    /// to OpenGL only if it is declared**. The rest keeps its values. If it was written after all, OpenGL and later views
+    /// may each see the old values or the new. cugl's own copies, fills and replays always go back.
     ///
     /// ```
     /// # use cugl::{Backend, ReadWrite};
@@ -135,14 +136,35 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
         A: Writable,
     {
         self.raw.check_write()?;
-        self.reborrow().slice(range).map(|view| view.note_written(Dirty::Exactly))
+        self.reborrow().slice(range).map(|view| view.note_written(Dirty::Declared))
     }
 
+    #[inline]
     pub(crate) fn note_written(&self, dirty: Dirty) {
-        if let Some((storage, base)) = self.raw.source.shared_storage().zip(self.raw.source.handle(0)) {
-            let start = (self.address - base) as usize;
-            self.raw.source.note_written(Part::range(&storage, start..start + self.len() * size_of::<T>()), dirty);
+        if self.raw.is_watched {
+            self.note_rows(std::iter::once(0..self.len()), dirty);
         }
+    }
+
+    /// The ranges count elements of the view.
+    pub(crate) fn note_rows(&self, rows: impl Iterator<Item = Range<usize>>, dirty: Dirty) {
+        let Some(storage) = self.raw.storage_to_note() else { return };
+        let Some(base) = self.raw.source.handle(0) else { return };
+        let byte = |index: usize| (self.address - base) as usize + index * size_of::<T>();
+        rows.for_each(|row| self.raw.source.note_written(Part::range(&storage, byte(row.start)..byte(row.end)), dirty));
+    }
+
+    /// Notes a copy to `region`, if that was queued.
+    pub(super) fn copied_to(&self, region: Region, queued: Result<()>) -> Result<()> {
+        let region = queued.and_then(|()| region.within(self.len()))?;
+        self.note_rows(rows(region.extent).map(|(y, z)| region.row(y, z)), Dirty::Certainly);
+        Ok(())
+    }
+
+    /// Refuses to take the elements as a box of this extent if that would shear the view's shape.
+    pub(super) fn check_shape(&self, extent @ [width, height, depth]: [usize; 3]) -> Result<()> {
+        let axes = [(width, 1), (height, width as i64), (depth, (width * height) as i64)];
+        if follows_shape(self.shape, 0, &axes) { Ok(()) } else { same_extent(self.raw.source, self.shape, extent) }
     }
 
     /// The elements in `range`.
@@ -223,7 +245,9 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
     {
         self.raw.check_write()?;
         // SAFETY: the view has these elements to itself.
-        unsafe { self.raw.queue.fill(self.address, bytemuck::bytes_of(&value), self.len()) }
+        unsafe { self.raw.queue.fill(self.address, bytemuck::bytes_of(&value), self.len()) }?;
+        self.note_written(Dirty::Certainly);
+        Ok(())
     }
 
     /// Copies in a slice or [`HostBlock`](crate::HostBlock) of the same length.
@@ -244,7 +268,10 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
         same_extent(self.raw.source, region.extent, source_region.extent)?;
         let (to, from) = (self.copy_end(region)?, host_end(source, source_region)?);
         // SAFETY: both regions are in bounds, and `source` stays borrowed until the copy has finished.
-        self.raw.finished(unsafe { self.raw.queue.copy(to, from, in_bytes::<T>(region.extent)) })
+        self.copied_to(
+            region,
+            self.raw.finished(unsafe { self.raw.queue.copy(to, from, in_bytes::<T>(region.extent)) }),
+        )
     }
 
     /// Copies in another view of the same length and backend.
@@ -253,6 +280,7 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
         A: Writable,
     {
         check_len(self.raw.source, self.len(), source.len())?;
+        self.check_shape(source.shape)?;
         self.copy_region_from(row(self.len()), source, row(self.len()))
     }
 
@@ -268,10 +296,9 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
     {
         self.raw.check_copy_from(&source.raw)?;
         same_extent(self.raw.source, region.extent, source_region.extent)?;
+        let (to, from) = (self.copy_end(region)?, source.copy_end(source_region)?);
         // SAFETY: both regions are in bounds of views on this queue, and a writable view overlaps no other.
-        unsafe {
-            self.raw.queue.copy(self.copy_end(region)?, source.copy_end(source_region)?, in_bytes::<T>(region.extent))
-        }
+        self.copied_to(region, unsafe { self.raw.queue.copy(to, from, in_bytes::<T>(region.extent)) })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::host::ALIGN;
 use crate::types::access::{Access, Readable, Writable};
 use crate::types::format::Texel;
-use crate::view::{ImageView, View};
+use crate::view::{Dirty, ImageView, View};
 
 impl<T: Pod, A: Access> View<'_, T, A, Cpu> {
     /// Aligned, initialised, and the view's alone unless it is read-only.
@@ -33,8 +33,10 @@ impl<T: Pod, A: Access> View<'_, T, A, Cpu> {
     where
         A: Readable + Writable,
     {
+        self.raw.check_read().and(self.raw.check_write())?;
+        self.note_written(Dirty::Possibly);
         // SAFETY: see `elements`; the view is writable and borrowed exclusively.
-        self.raw.check_read().and(self.raw.check_write()).map(|()| unsafe { &mut *self.elements() })
+        Ok(unsafe { &mut *self.elements() })
     }
 
     /// Sets each element to what `value` gives for its index.
@@ -45,6 +47,7 @@ impl<T: Pod, A: Access> View<'_, T, A, Cpu> {
         self.raw.check_write()?;
         // SAFETY: as in `as_mut_slice`.
         unsafe { &mut *self.elements() }.iter_mut().enumerate().for_each(|(index, element)| *element = value(index));
+        self.note_written(Dirty::Certainly);
         Ok(())
     }
 }
@@ -73,8 +76,10 @@ impl<A: Access> ImageView<'_, A, Cpu> {
         A: Readable + Writable,
     {
         self.raw.check_read().and(self.raw.check_write())?;
+        let texels = self.texels()?;
+        self.note_written(Dirty::Possibly);
         // SAFETY: see `texels`; the view is writable and borrowed exclusively.
-        Ok(unsafe { &mut *self.texels()? })
+        Ok(unsafe { &mut *texels })
     }
 
     /// Sets each texel to what `value` gives for its `[x, y, z]`.
@@ -89,6 +94,7 @@ impl<A: Access> ImageView<'_, A, Cpu> {
         for (row, (y, z)) in texels.chunks_mut(extent[0].max(1)).zip(rows(extent)) {
             (0..).zip(row).for_each(|(x, texel)| *texel = value([x, y as u32, z as u32]));
         }
+        self.note_written(Dirty::Certainly);
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use crate::queue::Queue;
 use crate::types::access::{Access, Readable, Writable};
 use crate::types::object::Kind;
 use crate::types::sampling::Sampling;
-use crate::view::{ImageView, RawView, Source, View};
+use crate::view::{Dirty, ImageView, RawView, Source, View};
 
 /// Stands for memory that is no resource.
 struct ForeignMemory;
@@ -51,8 +51,10 @@ impl<'m, T: Pod, A: Access> View<'m, T, A, Cuda> {
         self.raw.stream()
     }
 
-    /// The device address of the first element. It may be another at the next map.
+    /// The device address of the first element. It may be another at the next map, and is for this view's elements alone.
     pub fn address(&self) -> u64 {
+        self.note_written(Dirty::Possibly);
+        self.raw.queue.stream().into_iter().for_each(Stream::note_foreign_use);
         self.address
     }
 }
@@ -87,7 +89,10 @@ impl<'m, A: Access> ImageView<'m, A, Cuda> {
         A: Writable,
     {
         self.raw.check_write()?;
-        Ok(self.object_on(self.stream(), None)?.0)
+        let (object, _) = self.object_on(self.stream(), None)?;
+        self.note_written(Dirty::Possibly);
+        self.stream().note_foreign_use();
+        Ok(object)
     }
 
     /// A `cudaTextureObject_t` for this level. As in GLSL, normalised formats read as floats and sRGB is decoded.
@@ -96,6 +101,7 @@ impl<'m, A: Access> ImageView<'m, A, Cuda> {
         A: Readable,
     {
         self.raw.check_read()?;
+        self.stream().note_foreign_use();
         Ok(self.object_on(self.stream(), Some(sampling))?.0)
     }
 }

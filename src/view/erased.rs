@@ -5,7 +5,6 @@ use bytemuck::Pod;
 use super::{Dirty, ImageView, RawView, View};
 use crate::backend::{Auto, Backend};
 use crate::types::access::{Access, MapFlags};
-use crate::types::object::{Part, Storage};
 
 /// A view of any type, access and backend, for as long as the real one is borrowed.
 pub(crate) enum AnyView<'a> {
@@ -23,15 +22,11 @@ impl<'a> AnyView<'a> {
         }
     }
 
-    /// Makes sure that all of a view that may be written goes back to OpenGL, as a pool's would not by itself.
-    pub fn assume_written(&self) {
+    #[inline]
+    pub fn note_written(&self, dirty: Dirty) {
         match self {
-            Self::Buffer(view) => view.note_written(Dirty::AtLeast),
-            // The view leads to the image's other levels.
-            Self::Image(ImageView { raw, .. }) => {
-                let all = raw.source.shared_storage().into_iter().flat_map(Storage::subresources);
-                all.for_each(|of| raw.source.note_written(Part::whole(of), Dirty::AtLeast));
-            }
+            Self::Buffer(view) => view.note_written(dirty),
+            Self::Image(view) => view.note_written(dirty),
         }
     }
 }

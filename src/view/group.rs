@@ -1,6 +1,6 @@
 //! Several views taken as one.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, ops::Range};
 
 use bytemuck::Pod;
 
@@ -8,15 +8,29 @@ use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::queue::Queue;
 use crate::types::access::Access;
+use crate::types::info::ResourceId;
 use crate::view::{AnyView, ImageView, View};
 
+/// Where a pool's arrays are in its buffer.
+pub(crate) trait Arrays {
+    fn pool(&self) -> ResourceId;
+
+    /// Gives `visit` each one's id and bytes, in the order of the ids.
+    fn each_array(&self, visit: &mut dyn FnMut(u64, Range<usize>));
+}
+
+/// Takes a view, with its arrays if it is a pool's.
+pub(crate) trait Visit<'a>: FnMut(AnyView<'a>, Option<&'a dyn Arrays>) -> Result<()> {}
+
+impl<'a, F: FnMut(AnyView<'a>, Option<&'a dyn Arrays>) -> Result<()>> Visit<'a> for F {}
+
 pub(crate) trait Group {
-    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()>;
+    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()>;
 
     /// The queue that all the views are on.
     fn queue(&self) -> Result<Queue<'_>> {
         let mut first = None;
-        self.each(&mut |view| match *first.get_or_insert(view.raw().queue) == view.raw().queue {
+        self.each(&mut |view, _| match *first.get_or_insert(view.raw().queue) == view.raw().queue {
             true => Ok(()),
             false => Err(Error::DifferentBackends { resource: view.raw().resource() }),
         })?;
@@ -47,8 +61,8 @@ pub trait Views: Group {
 }
 
 impl<T: Pod, A: Access, B: Backend> Group for View<'_, T, A, B> {
-    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
-        visit(AnyView::Buffer(self.erased()))
+    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
+        visit(AnyView::Buffer(self.erased()), None)
     }
 }
 
@@ -63,8 +77,8 @@ impl<'m, T: Pod, A: Access, C: Backend> Views for View<'m, T, A, C> {
 }
 
 impl<A: Access, B: Backend> Group for ImageView<'_, A, B> {
-    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
-        visit(AnyView::Image(self.erased()))
+    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
+        visit(AnyView::Image(self.erased()), None)
     }
 }
 
@@ -79,7 +93,7 @@ impl<'m, A: Access, C: Backend> Views for ImageView<'m, A, C> {
 }
 
 impl<V: Views> Group for Option<V> {
-    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
+    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
         self.iter().try_for_each(|views| views.each(visit))
     }
 }
@@ -93,7 +107,7 @@ impl<V: Views> Views for Option<V> {
 }
 
 impl<V: Views> Group for Vec<V> {
-    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
+    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
         self.iter().try_for_each(|views| views.each(visit))
     }
 }
@@ -107,7 +121,7 @@ impl<V: Views> Views for Vec<V> {
 }
 
 impl<V: Views, const N: usize> Group for [V; N] {
-    fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
+    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
         self.iter().try_for_each(|views| views.each(visit))
     }
 }
@@ -123,7 +137,7 @@ impl<V: Views, const N: usize> Views for [V; N] {
 macro_rules! tuple {
     ($(($index:tt, $V:ident)),+) => {
         impl<$($V: Views),+> Group for ($($V,)+) {
-            fn each<'a>(&'a self, visit: &mut impl FnMut(AnyView<'a>) -> Result<()>) -> Result<()> {
+            fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
                 $(self.$index.each(visit)?;)+
                 Ok(())
             }

@@ -72,7 +72,10 @@ impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
         self.image.kind
     }
 
-    /// How many mip levels the image has. Writing one leaves the others as they are.
+    /// How many mip levels the image has.
+    ///
+    /// Writing one leaves the others as they are, unless the texture's mipmaps are automatic, as those of glium's
+    /// `Texture2d::new` are. If a mapping writes only level 0 of that, the unmap regenerates the rest.
     pub fn levels(&self) -> u32 {
         self.image.levels
     }
@@ -146,24 +149,30 @@ impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
         Ok(())
     }
 
-    /// [`View::wrote`] for the box at `origin` of this level. From the first call in a mapping, only the boxes that are
-    /// declared, of any level, go back to OpenGL.
+    /// [`View::wrote`] for the box at `origin` of this level. The first call in a mapping concerns every level.
     pub fn wrote(&mut self, origin: [u32; 3], size: [u32; 3]) -> Result<()>
     where
         A: Writable,
     {
         self.raw.check_write()?;
-        self.check_box(origin, size.map(|side| side as usize))?;
-        let in_bytes = |[x, y, z]: [u32; 3]| [x as usize * self.format().texel_bytes(), y as usize, z as usize];
-        let ([x, y, z], [row, rows, slices]) = (in_bytes(origin), in_bytes(size));
+        let extent = size.map(|side| side as usize);
+        self.check_box(origin, extent).map(|()| self.note_box(origin, extent, Dirty::Declared))
+    }
+
+    pub(crate) fn note_written(&self, dirty: Dirty) {
+        self.note_box([0; 3], self.extent(), dirty);
+    }
+
+    fn note_box(&self, origin: [u32; 3], [width, rows, slices]: [usize; 3], dirty: Dirty) {
+        let Some(storage) = self.raw.storage_to_note() else { return };
+        let ([x, y, z], texel) = (origin.map(|start| start as usize), self.format().texel_bytes());
         let (z, faces) = (z + self.layer.unwrap_or(0) as usize, self.image.faces() as usize);
-        let level = self.raw.source.shared_storage().into_iter().flat_map(|storage| storage.subresources());
-        for (face, of) in level.skip(self.level as usize * faces).take(faces).enumerate() {
+        for (face, of) in storage.subresources().skip(self.level as usize * faces).take(faces).enumerate() {
             // Each face of a cube map is a subresource of its own.
             let (z, slices) = if faces > 1 { (0, usize::from((z..z + slices).contains(&face))) } else { (z, slices) };
-            self.raw.source.note_written(Part { of, origin: [x, y, z], extent: [row, rows, slices] }, Dirty::Exactly);
+            let part = Part { of, origin: [x * texel, y, z], extent: [width * texel, rows, slices] };
+            self.raw.source.note_written(part, dirty);
         }
-        Ok(())
     }
 
     /// Queues a copy between the box at `origin` and whatever `other` says is `z` slices into the other side.
@@ -193,7 +202,11 @@ impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
                 Direction::In => self.raw.queue.copy(ours, theirs, part),
                 Direction::Out => self.raw.queue.copy(theirs, ours, part),
             }
-        })
+        })?;
+        if let Direction::In = direction {
+            self.note_box(origin, extent, Dirty::Certainly);
+        }
+        Ok(())
     }
 
     /// # Safety
@@ -250,7 +263,8 @@ impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
     where
         A: Readable,
     {
-        self.copy_region_to([0; 3], target, self.packed::<T>(target.len())?)
+        let region = self.packed::<T>(target.len())?;
+        target.check_shape(region.extent).and_then(|()| self.copy_region_to([0; 3], target, region))
     }
 
     /// Copies the box at `origin`, of the region's extent, to `region` of a buffer view or of pitched device memory.
@@ -265,7 +279,9 @@ impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
     {
         target.raw.check_copy_from(&self.raw)?;
         // SAFETY: the region is in bounds of a view on this queue.
-        unsafe { self.copy_linear::<T>(Direction::Out, origin, region.extent, target.copy_end(region)?) }
+        target.copied_to(region, unsafe {
+            self.copy_linear::<T>(Direction::Out, origin, region.extent, target.copy_end(region)?)
+        })
     }
 
     /// Copies in a slice that has as many texels.
@@ -292,7 +308,8 @@ impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
     where
         A: Writable,
     {
-        self.copy_region_from([0; 3], source, self.packed::<T>(source.len())?)
+        let region = self.packed::<T>(source.len())?;
+        source.check_shape(region.extent).and_then(|()| self.copy_region_from([0; 3], source, region))
     }
 
     /// Copies `region` of a buffer view, or of pitched device memory, to the box at `origin`.

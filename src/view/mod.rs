@@ -31,7 +31,7 @@ mod untyped;
 pub(crate) use buffer::View;
 pub(crate) use erased::AnyView;
 pub use group::Views;
-pub(crate) use group::{Group, IsOn};
+pub(crate) use group::{Arrays, Group, IsOn, Visit};
 pub(crate) use image::ImageView;
 pub(crate) use native::{Natives, native};
 pub(crate) use raw::{Dirty, RawView, Source};

@@ -13,7 +13,7 @@ use crate::queue::{Block, OwnedQueue, Queue};
 use crate::types::access::{Access, Readable, Writable};
 use crate::types::format::Texel;
 use crate::types::region::Region;
-use crate::view::{ImageView, View};
+use crate::view::{Dirty, ImageView, View};
 
 /// A copy that is queued, and the host memory that it reads or writes. It outlives the mapping, and is `Send`.
 ///
@@ -33,7 +33,8 @@ use crate::view::{ImageView, View};
 /// ```
 ///
 /// Dropping it does not wait, and does not cancel the copy. The memory is page-locked on a GPU, and goes back to the
-/// backend for a later copy; up to 256 MiB of it is kept unused. On the CPU the copy is done at once.
+/// backend for a later copy; up to 256 MiB of it is kept unused, or one larger block. Freeing what is beyond that waits
+/// for the GPU. On the CPU the copy is done at once.
 pub struct Transfer<T> {
     /// `None` only once it is being dropped.
     block: Option<Block>,
@@ -130,7 +131,7 @@ impl<T: Pod, A: Access, B: Backend> View<'_, T, A, B> {
         Transfer::start(self.raw.queue, self.len(), Some(values), |host| {
             let (ours, host, extent) = self.ends(host);
             // SAFETY: as in `queue_read`.
-            unsafe { self.raw.queue.copy(ours, host, extent) }
+            unsafe { self.raw.queue.copy(ours, host, extent) }.map(|()| self.note_written(Dirty::Certainly))
         })
     }
 }

@@ -8,12 +8,15 @@ use crate::queue::Queue;
 use crate::types::access::{Access, MapFlags, ReadOnly};
 use crate::types::object::{Part, Storage};
 
+/// How a part of a resource counts as written.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dirty {
-    /// This was written, and whatever else is written will be marked too.
-    Exactly,
-    /// This was written, which says nothing of the rest.
-    AtLeast,
+    /// It was handed to a kernel or to other code.
+    Possibly,
+    /// cugl wrote all of it.
+    Certainly,
+    /// The user says so, and will say so of everything else that was only possibly written.
+    Declared,
 }
 
 /// The memory behind a view, and its name in errors.
@@ -21,12 +24,12 @@ pub(crate) trait Source: Display {
     /// The handle of a subresource, or `None` if the memory is empty.
     fn handle(&self, subresource: usize) -> Option<u64>;
 
-    /// What it holds, if it is a resource. Only then does the method below matter.
-    fn shared_storage(&self) -> Option<Storage> {
+    /// What it holds, if it has to hear of writes.
+    fn watched_storage(&self) -> Option<Storage> {
         None
     }
 
-    /// Adds to what goes back to OpenGL. Until the first [`Dirty::Exactly`] in a mapping, that is usually everything.
+    /// Adds to what goes back to OpenGL.
     fn note_written(&self, _: Part, _: Dirty) {}
 }
 
@@ -35,6 +38,8 @@ pub(crate) struct RawView<'m, A, B: Backend> {
     pub(crate) queue: Queue<'m>,
     pub(crate) source: &'m dyn Source,
     pub(crate) access: A,
+    /// Whether the source has to hear of writes. A launch asks, and this is quicker.
+    pub(crate) is_watched: bool,
     /// Which kinds of queue this may be. Only `Auto` has more than one.
     backend: PhantomData<fn() -> B>,
 }
@@ -44,7 +49,7 @@ impl<'m, A: Access, B: Backend> RawView<'m, A, B> {
     /// For `'m`, and for the work queued by then, the source's handles are valid on `queue` and nothing else writes
     /// their memory. Unless `access` is read-only, nothing else reads it either. The queue is one that a `B` can have.
     pub(crate) unsafe fn new(queue: Queue<'m>, source: &'m dyn Source, access: A) -> Self {
-        Self { queue, source, access, backend: PhantomData }
+        Self { queue, source, access, is_watched: source.watched_storage().is_some(), backend: PhantomData }
     }
 
     /// A second handle on the same right. The view that calls it lends itself out for as long as the copy lives.
@@ -52,24 +57,30 @@ impl<'m, A: Access, B: Backend> RawView<'m, A, B> {
         Self { ..*self }
     }
 
+    fn with<N, C: Backend>(&self, access: N) -> RawView<'m, N, C> {
+        RawView { queue: self.queue, source: self.source, access, is_watched: self.is_watched, backend: PhantomData }
+    }
+
     /// # Safety
     /// The queue is one that a `C` can have.
     pub(crate) unsafe fn on<C: Backend>(self) -> RawView<'m, A, C> {
-        RawView { queue: self.queue, source: self.source, access: self.access, backend: PhantomData }
+        self.with(self.access)
     }
 
     pub(super) fn read_only(&self) -> Result<RawView<'m, ReadOnly, B>> {
-        self.check_read().map(|()| RawView {
-            queue: self.queue,
-            source: self.source,
-            access: ReadOnly,
-            backend: PhantomData,
-        })
+        self.check_read().map(|()| self.with(ReadOnly))
     }
 
     /// The same right, with the access and the backend left to run time.
     pub(super) fn erased(&self) -> RawView<'m, MapFlags, Auto> {
-        RawView { queue: self.queue, source: self.source, access: self.access.into(), backend: PhantomData }
+        self.with(self.access.into())
+    }
+
+    /// The source's storage, if a write through this view is made now and has to be noted.
+    #[inline]
+    pub(crate) fn storage_to_note(&self) -> Option<Storage> {
+        let is_made = || self.access.into().writes() && !self.queue.is_recorded();
+        if self.is_watched && is_made() { self.source.watched_storage() } else { None }
     }
 
     pub(crate) fn resource(&self) -> String {

@@ -1,11 +1,11 @@
 //! All of a resource's or a slot's memory, before it is seen as elements or texels.
 
-use super::RawView;
+use super::{Dirty, RawView};
 use crate::backend::Backend;
 use crate::copy::CopyEnd;
 use crate::error::Result;
 use crate::types::access::Access;
-use crate::types::object::Storage;
+use crate::types::object::{Part, Storage};
 
 /// All of a resource or slot, from which its view is made. Dependents can neither name nor make one.
 #[allow(missing_debug_implementations)]
@@ -16,17 +16,19 @@ pub struct UntypedView<'m, A, B: Backend> {
 }
 
 impl<A: Access, B: Backend> UntypedView<'_, A, B> {
-    /// Queues a copy of every subresource of `source`, which must be alike and on this queue.
-    pub(crate) fn copy_from(&mut self, source: &UntypedView<'_, impl Access, B>) -> Result<()> {
+    /// Queues a copy of the first `count` subresources of `source`, which must be alike and on this queue.
+    pub(crate) fn copy_from(&mut self, source: &UntypedView<'_, impl Access, B>, count: usize) -> Result<()> {
         self.raw.check_copy_from(&source.raw)?;
         assert_eq!(self.storage, source.storage);
-        self.storage.subresources().enumerate().try_for_each(|(index, part)| {
-            let Some(handles) = self.raw.source.handle(index).zip(source.raw.source.handle(index)) else {
+        self.storage.subresources().take(count).try_for_each(|of| {
+            let Some(handles) = self.raw.source.handle(of.index).zip(source.raw.source.handle(of.index)) else {
                 return Ok(());
             };
-            let [to, from] = <[u64; 2]>::from(handles).map(|handle| CopyEnd::subresource(&self.storage, &part, handle));
+            let [to, from] = <[u64; 2]>::from(handles).map(|handle| CopyEnd::subresource(&self.storage, &of, handle));
             // SAFETY: the two are alike, and a writable view overlaps no other.
-            unsafe { self.raw.queue.copy(to, from, part.extent) }
+            unsafe { self.raw.queue.copy(to, from, of.extent) }?;
+            self.raw.source.note_written(Part::whole(of), Dirty::Certainly);
+            Ok(())
         })
     }
 }

@@ -5,11 +5,15 @@ use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::{fmt, time::Instant};
 
+use super::exit;
 use super::input::ViewerInput;
-use super::mailbox::{Budget, Bytes, Mailbox};
+use super::mailbox::Mailbox;
 use super::threads::{Connection, Request};
 use crate::error::{Error, Result};
-use crate::show::{ArrayLayout, SampleType, Style};
+use crate::show::{ArrayLayout, Style};
+
+/// How many times as long as a copy took passes before another is wanted.
+const REST: u32 = 20;
 
 /// A window that shows arrays from inside your own loop.
 ///
@@ -44,58 +48,77 @@ use crate::show::{ArrayLayout, SampleType, Style};
 pub struct Viewer {
     mailbox: Arc<Mailbox>,
     connection: Connection,
-    budget: Budget,
+    /// When the last copy is paid for.
+    rested: Instant,
 }
 
 impl Viewer {
     /// Opens a window. With no display it fails with [`Error::NoDisplay`].
     pub fn open(title: &str) -> Result<Self> {
         let mailbox = Arc::new(Mailbox::default());
-        Ok(Self { connection: Connection::to_window(title, mailbox.clone())?, mailbox, budget: Budget::new() })
+        Ok(Self::new(Connection::to_window(title, mailbox.clone())?, mailbox))
     }
 
     /// A viewer with no window, whose pictures are only [`save`](Self::save)d.
     pub fn off_screen() -> Result<Self> {
         let mailbox = Arc::new(Mailbox::default());
-        Ok(Self { connection: Connection::off_screen(mailbox.clone())?, mailbox, budget: Budget::new() })
+        Ok(Self::new(Connection::off_screen(mailbox.clone())?, mailbox))
     }
 
-    /// Offers an array to the window, and says whether that is still open. Its size and type may change at any call.
+    fn new(connection: Connection, mailbox: Arc<Mailbox>) -> Self {
+        exit::note_open();
+        Self { mailbox, connection, rested: Instant::now() }
+    }
+
+    /// Gives the window an array, and says whether that is still open. Its size and type may change at any call.
     ///
-    /// It queues a copy and returns, waiting for neither the GPU nor the display. To keep those copies to a twentieth of
-    /// your loop's time it skips arrays, but never the first few after a pause. `layout` may be `[width, height]` or
-    /// `[width, height, channels]`. An error in drawing an earlier array is returned here.
+    /// It makes one copy, which for an array on the GPU is only queued, and waits for neither the GPU nor the display. The
+    /// window draws the newest array each time, so it ends on the last. `layout` may be `[width, height]` or
+    /// `[width, height, channels]`. After an error the picture stays. One in drawing an earlier array is returned here.
     pub fn show(&mut self, samples: &(impl ViewerInput + ?Sized), layout: impl Into<ArrayLayout>) -> Result<bool> {
-        self.offer(samples.lend()?, layout.into(), false)
-    }
-
-    /// [`show`](Self::show) that never skips, for the last array of a fast loop, or one to be saved.
-    pub fn show_now(&mut self, samples: &(impl ViewerInput + ?Sized), layout: impl Into<ArrayLayout>) -> Result<bool> {
-        self.offer(samples.lend()?, layout.into(), true)
-    }
-
-    fn offer(&mut self, (bytes, sample): (Bytes, SampleType), layout: ArrayLayout, must: bool) -> Result<bool> {
-        let (len, start) = (bytes.check(sample, &layout)?, Instant::now());
+        let (lent, layout, start) = (samples.lend()?, layout.into(), Instant::now());
+        let len = lent.check(&layout)?;
+        self.mailbox.check_size(&layout)?;
         if !self.mailbox.is_open()? {
             return Ok(false);
         }
-        if self.budget.allows(start) || must {
-            let overwrites = self.mailbox.post(&bytes, len, sample, layout)?;
-            self.budget.spend(start.elapsed() + bytes.time_on_gpu(len), overwrites);
-            if !overwrites {
-                self.connection.send(Request::Refresh);
-            }
+        exit::note_caller();
+        if self.mailbox.post(&lent, len, layout)? {
+            self.connection.send(Request::Refresh);
         }
+        self.rested = Instant::now() + (start.elapsed() + lent.bytes.time_on_gpu(len)) * REST;
         Ok(true)
     }
 
-    /// Sets how values become colours. Until then the range is automatic for all but `u8` and video, and one channel that
-    /// is not `u8` is in viridis.
-    pub fn set_style(&mut self, style: Style) {
-        self.connection.send(Request::Style(Box::new(style)));
+    /// Whether a loop that would rather skip an array than copy it should [`show`](Self::show) one now.
+    ///
+    /// It should once the window has taken the last, as long as those copies stay within a twentieth of the loop's time,
+    /// and whenever `show` has an error or a closed window to tell of.
+    ///
+    /// ```no_run
+    /// # let (mut viewer, field) = (cugl::Viewer::open("field")?, vec![0f32; 640 * 480]);
+    /// for step in 0..1_000_000 {
+    ///     // Compute.
+    ///     if viewer.wants_frame() && !viewer.show(&field, [640, 480])? {
+    ///         break;
+    ///     }
+    /// }
+    /// viewer.show(&field, [640, 480])?;
+    /// viewer.wait()?;
+    /// # Ok::<(), cugl::Error>(())
+    /// ```
+    pub fn wants_frame(&self) -> bool {
+        let (has_news, is_taken) = self.mailbox.status();
+        has_news || (is_taken || !self.connection.has_window()) && Instant::now() >= self.rested
     }
 
-    /// Writes the last array that was not skipped, or the one that the window is frozen on, as a PNG of its own size.
+    /// Sets how values become colours. Until then the range is automatic for all but `u8`, `bool` and video, and one
+    /// channel of any other is in viridis. After an error the style stays.
+    pub fn set_style(&mut self, style: Style) -> Result<()> {
+        style.check().map(|()| self.connection.send(Request::Style(Box::new(style))))
+    }
+
+    /// Writes the last array, or the one that the window is frozen on, as a PNG of its own size.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let (reply, outcome) = channel();
         self.connection.send(Request::Save(path.as_ref().into(), reply));

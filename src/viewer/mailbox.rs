@@ -1,71 +1,23 @@
 //! Copies of arrays, on their way from the caller's thread to the one that draws.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
+use super::input::{Bytes, Lent};
 use crate::backend::Auto;
-use crate::bounds::check_range;
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
 use crate::queue::{CpuQueue, Event, OwnedQueue, Queue, Store};
 use crate::show::{ArrayLayout, SampleType};
-use crate::types::access::{MapFlags, ReadWrite};
+use crate::types::access::ReadWrite;
 use crate::types::object::Storage;
 use crate::view::View;
 
-pub(crate) enum Bytes<'a> {
-    Host(&'a [u8]),
-    /// It may be read.
-    View(View<'a, u8, MapFlags, Auto>),
-}
+/// Enough for a caller that takes turns with arrays on the host and on the GPU.
+const MOST_SPARES: usize = 4;
 
-impl Bytes<'_> {
-    /// Checks that these contain the layout, and gives how many bytes that takes.
-    pub fn check(&self, sample: SampleType, layout: &ArrayLayout) -> Result<usize> {
-        let (needed, size) = (layout.check(sample)?.len, sample.bytes());
-        match self {
-            Self::Host(bytes) => check_range(&"the slice", "elements", 0..needed, bytes.len() / size),
-            Self::View(view) => check_range(view.raw.source, "elements", 0..needed, view.len() / size),
-        }
-        .map(|()| needed * size)
-    }
-
-    /// The stream that they are on. Host memory has none.
-    fn on_gpu(&self) -> Option<Queue<'_>> {
-        if let Self::View(view) = self { view.raw.queue.stream().map(Queue::Cuda) } else { None }
-    }
-
-    /// A generous guess at how long a GPU takes over a copy of `len` of them: a launch, and 100 GB/s.
-    pub fn time_on_gpu(&self, len: usize) -> Duration {
-        self.on_gpu().map_or(Duration::ZERO, |_| Duration::from_nanos(10_000 + len as u64 / 100))
-    }
-}
-
-/// Keeps the time spent on copies to a share of the caller's.
-pub(super) struct Budget {
-    /// When the copies so far are paid for.
-    paid: Instant,
-    last: Duration,
-}
-
-impl Budget {
-    /// How many copies in a row a caller that has been idle gets.
-    const BURST: u32 = 8;
-
-    pub fn new() -> Self {
-        Self { paid: Instant::now(), last: Duration::ZERO }
-    }
-
-    pub fn allows(&self, now: Instant) -> bool {
-        self.paid <= now + self.last * Self::BURST
-    }
-
-    /// A copy that only replaces one which was never drawn is worth less, so fewer of those are made.
-    pub fn spend(&mut self, cost: Duration, overwrites: bool) {
-        let price = cost * if overwrites { 100 } else { 20 };
-        (self.paid, self.last) = (self.paid.max(Instant::now()) + price, cost * 100);
-    }
-}
+/// A copied mip level is under 2 GiB.
+const MOST_PIXELS: usize = i32::MAX as usize / 4;
 
 /// Memory on the array's own side, so that filling it waits for nothing.
 struct Slot {
@@ -125,7 +77,7 @@ impl Snapshot {
 #[derive(Default)]
 struct State {
     newest: Option<Snapshot>,
-    /// Three slots go round: one is drawn from, one is the newest, and one is filled.
+    /// The longest unused first.
     spares: Vec<Slot>,
     error: Option<Error>,
     is_closed: bool,
@@ -135,6 +87,8 @@ struct State {
 pub(super) struct Mailbox {
     state: Mutex<State>,
     closed: Condvar,
+    /// The longest side of a texture.
+    pub widest: AtomicUsize,
 }
 
 impl Mailbox {
@@ -148,20 +102,42 @@ impl Mailbox {
         state.error.take().map_or(Ok(!state.is_closed), Err)
     }
 
-    /// Makes the first `bytes` of `source`, which has that many, the newest snapshot. Says whether it replaced one.
-    pub fn post(&self, source: &Bytes, bytes: usize, sample: SampleType, layout: ArrayLayout) -> Result<bool> {
+    /// Whether [`is_open`](Self::is_open) has anything but yes to say, and whether the last snapshot has been taken.
+    pub fn status(&self) -> (bool, bool) {
+        let state = self.lock();
+        (state.is_closed || state.error.is_some(), state.newest.is_none())
+    }
+
+    /// Refuses a picture that the other thread's OpenGL can make no texture for.
+    pub fn check_size(&self, layout: &ArrayLayout) -> Result<()> {
+        let ([width, height, _], limit) = (layout.extent, self.widest.load(Relaxed));
+        let limits = [("a width", width, limit), ("a height", height, limit)];
+        let limits =
+            limits.into_iter().chain([("a picture's size in pixels", width.saturating_mul(height), MOST_PIXELS)]);
+        let mut beyond = limits.filter(|(_, asked, limit)| asked > limit);
+        beyond.next().map_or(Ok(()), |(what, asked, limit)| Err(Error::TooLarge { what, asked, limit }))
+    }
+
+    /// Makes the first `bytes` of the array, which has that many, the newest snapshot. Says whether the other thread has to
+    /// be told.
+    pub fn post(
+        &self,
+        &Lent { bytes: ref source, sample, .. }: &Lent,
+        bytes: usize,
+        layout: ArrayLayout,
+    ) -> Result<bool> {
         let on_gpu = source.on_gpu();
         on_gpu.map_or(Ok(()), |queue| queue.check_uncaptured("show an array in a viewer"))?;
-        let fits = |slot: &Slot| {
-            (bytes..=bytes.max(1) * 4).contains(&slot.capacity) && on_gpu == slot.queue.get().stream().map(Queue::Cuda)
-        };
-        // One that no longer fits is dropped outside the lock, as that waits for it.
-        let spare = self.lock().spares.pop();
-        let slot = match spare.filter(fits) {
+        let fits = |slot: &Slot| bytes <= slot.capacity && on_gpu == slot.queue.get().stream().map(Queue::Cuda);
+        let mut state = self.lock();
+        let spare = state.spares.iter().rposition(fits).map(|index| state.spares.remove(index));
+        drop(state);
+        let slot = match spare {
             Some(slot) => slot,
             None => {
-                let (queue, capacity) =
-                    (on_gpu.map_or_else(|| OwnedQueue::Cpu(CpuQueue::new()), Queue::to_owned), bytes.max(1));
+                // An array that grows a little at each step seldom needs a new one.
+                let capacity = bytes.max(8).next_multiple_of(1 << (bytes.max(8).ilog2() - 3));
+                let queue = on_gpu.map_or_else(|| OwnedQueue::Cpu(CpuQueue::new()), Queue::to_owned);
                 let (store, filled) =
                     (queue.get().allocate(&Storage::Buffer { bytes: capacity })?, queue.get().new_event()?);
                 Slot { store, capacity, filled, queue }
@@ -177,8 +153,20 @@ impl Mailbox {
         // for the copy before it is freed. On the CPU the copy is over when this returns.
         unsafe { queue.copy(to, from, extent) }.and_then(|()| queue.record(&slot.filled))?;
 
-        let skipped = self.lock().newest.replace(Snapshot { slot, bytes, sample, layout });
-        Ok(skipped.map(|skipped| self.give_back(skipped)).is_some())
+        let mut state = self.lock();
+        let replaced = state.newest.replace(Snapshot { slot, bytes, sample, layout });
+        let is_news = replaced.is_none();
+        state.spares.extend(replaced.map(|replaced| replaced.slot));
+        Ok(is_news || state.spares.len() > MOST_SPARES)
+    }
+
+    /// Frees the slots that have been unused the longest. That waits for the GPU, so it is for the other thread.
+    pub fn free_unfit(&self) {
+        let mut state = self.lock();
+        let count = state.spares.len().saturating_sub(MOST_SPARES);
+        let unfit = Vec::from_iter(state.spares.drain(..count));
+        drop(state);
+        drop(unfit);
     }
 
     pub fn take(&self) -> Option<Snapshot> {

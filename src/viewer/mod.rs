@@ -20,6 +20,7 @@
 //! own, so that they answer however long the caller computes, and never hold it up.
 
 mod camera;
+mod exit;
 pub(crate) mod handle;
 mod input;
 mod mailbox;

@@ -1,7 +1,9 @@
 //! The array that a viewer shows, and the texture that it becomes.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, path::Path, sync::Arc};
 
+use glium::CapabilitiesSource;
 use glium::backend::Facade;
 use glium::texture::{RawImage2d, Texture2d};
 
@@ -46,6 +48,7 @@ pub(super) struct Picture {
 impl Picture {
     pub fn new(gl: &impl Facade, mailbox: Arc<Mailbox>) -> Result<Self> {
         let device = Auto::new(gl)?;
+        mailbox.widest.store(gl.get_context().get_capabilities().max_texture_size as usize, Relaxed);
         Ok(Self {
             texture: device.texture_with_levels(Format::Rgba8, (0, 0), u32::MAX)?,
             samples: device.array(0)?,
@@ -87,7 +90,7 @@ impl Picture {
     }
 
     fn style_for(&self, sample: SampleType, steps: &Steps) -> Style {
-        let is_plain = sample == SampleType::U8 || steps.video.is_some();
+        let is_plain = sample.stored() == SampleType::U8 || steps.video.is_some();
         let own = || if is_plain { Style::new() } else { Style::new().auto_range().color_map(COLOR_MAPS[0]()) };
         let mut style = self.style.clone().unwrap_or_else(own);
         style.range = self.span.unwrap_or(style.range);
@@ -129,9 +132,7 @@ impl Picture {
         let (style, fixed) = (self.style_for(sample, &steps), self.fixed_range(sample, &steps));
         self.texture.resize_discard((width, height))?;
         let mut mapped = self.texture.map(WriteDiscard)?;
-        let mut target = mapped.view();
-        draw(self.samples.erased(), sample, layout, target.erased(), &style, Some(self.found.view()))?;
-        target.wrote([0; 3], target.size())?;
+        draw(self.samples.erased(), sample, layout, mapped.view().erased(), &style, Some(self.found.view()))?;
         self.range = if fixed.is_some() || steps.len == 0 { fixed } else { self.found.view().to_vec()?[0].get() };
         mapped.unmap()?;
         if steps.len > 0 {

@@ -17,6 +17,7 @@ use glium::winit::platform::windows::EventLoopBuilderExtWindows;
 use glium::winit::platform::x11::EventLoopBuilderExtX11;
 use glium::winit::window::WindowId;
 
+use super::exit::in_drivers;
 use super::mailbox::Mailbox;
 use super::picture::{Closer, Picture};
 use super::window::Window;
@@ -26,7 +27,7 @@ use crate::show::Style;
 
 pub(super) enum Request {
     Open(String, Closer, Sender<Result<()>>),
-    /// There is a new snapshot.
+    /// There is a new snapshot, or memory to free.
     Refresh,
     Style(Box<Style>),
     Save(PathBuf, Sender<Result<()>>),
@@ -97,19 +98,19 @@ impl Connection {
         let (sender, requests) = channel();
         start(move |reply| {
             let closer = Closer(mailbox);
-            let mut picture = match Headless::new().and_then(|gl| Picture::new(&gl, closer.0.clone())) {
+            let mut picture = match in_drivers(|| Headless::new().and_then(|gl| Picture::new(&gl, closer.0.clone()))) {
                 Ok(picture) => picture,
                 Err(error) => return drop(reply.send(Err(error))),
             };
             _ = reply.send(Ok(Self::OffScreen(sender)));
-            for request in requests {
-                match request {
+            for request in requests.iter().take_while(|request| !matches!(request, Request::Close)) {
+                in_drivers(|| match request {
                     Request::Style(style) => picture.set_style(*style),
                     Request::Save(path, reply) => _ = reply.send(picture.save(&path)),
-                    Request::Close => break,
-                    Request::Open(..) | Request::Refresh => {}
-                }
+                    _ => closer.0.free_unfit(),
+                });
             }
+            in_drivers(|| drop(picture));
         })
     }
 
@@ -139,13 +140,16 @@ impl ApplicationHandler<(u64, Request)> for Windows {
     fn resumed(&mut self, _: &ActiveEventLoop) {}
 
     fn user_event(&mut self, events: &ActiveEventLoop, (id, request): (u64, Request)) {
-        match (request, self.0.get_mut(&id)) {
+        in_drivers(|| match (request, self.0.get_mut(&id)) {
             (Request::Open(title, closer, reply), _) => {
                 _ = reply.send(
                     Window::new(events, title, closer.0.clone()).map(|window| _ = self.0.insert(id, (window, closer))),
                 );
             }
-            (Request::Refresh, Some((window, _))) => window.has_mail = true,
+            (Request::Refresh, Some((window, closer))) => {
+                closer.0.free_unfit();
+                window.has_mail = true;
+            }
             (Request::Style(style), Some((window, _))) => {
                 window.picture.set_style(*style);
                 window.refresh();
@@ -155,21 +159,21 @@ impl ApplicationHandler<(u64, Request)> for Windows {
                 window.refresh();
             }
             (Request::Close, _) | (_, None) => _ = self.0.remove(&id),
-        }
+        });
     }
 
     fn window_event(&mut self, _: &ActiveEventLoop, id: WindowId, event: WindowEvent) {
         if is_closing(&event) {
-            self.0.retain(|_, (window, _)| window.id() != id);
+            in_drivers(|| self.0.retain(|_, (window, _)| window.id() != id));
         } else if let Some((window, closer)) = self.0.values_mut().find(|(window, _)| window.id() == id) {
-            window.handle(event).unwrap_or_else(|error| closer.0.fail(error));
+            in_drivers(|| window.handle(event)).unwrap_or_else(|error| closer.0.fail(error));
         }
     }
 
     fn about_to_wait(&mut self, events: &ActiveEventLoop) {
         let advance = |(window, closer): &mut (Window, Closer)| {
-            window.advance().unwrap_or_else(|error| closer.0.fail(error));
-            window.deadconnection()
+            in_drivers(|| window.advance()).unwrap_or_else(|error| closer.0.fail(error));
+            window.deadline()
         };
         events.set_control_flow(
             self.0.values_mut().filter_map(advance).min().map_or(ControlFlow::Wait, ControlFlow::WaitUntil),

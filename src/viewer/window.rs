@@ -180,7 +180,7 @@ impl Window {
     }
 
     /// When to [`advance`](Self::advance) next.
-    pub fn deadconnection(&self) -> Option<Instant> {
+    pub fn deadline(&self) -> Option<Instant> {
         self.has_mail.then_some(self.due)
     }
 

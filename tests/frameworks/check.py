@@ -1,7 +1,7 @@
 """Shows real PyTorch and CuPy tensors through DLPack. It needs both, and an NVIDIA GPU.
 
-    cargo build --release --package cugl --features dlpack --example frameworks
-    python3 tests/frameworks/check.py target/release/examples/libframeworks.so
+cargo build --release --package cugl --features dlpack --example frameworks
+python3 tests/frameworks/check.py target/release/examples/libframeworks.so
 """
 
 import ctypes
@@ -88,4 +88,6 @@ assert "host memory" in draw(torch.zeros(2, 2))
 assert "int64" in draw(torch.zeros(2, 2, dtype=torch.int64, device="cuda"))
 assert "no picture" in draw(cupy.zeros((5, 5, 5), "float32"))
 library.finish()
-print(f"PyTorch {torch.__version__} and CuPy {cupy.__version__}: {len(checked)} tensors passed, as {sorted(set(checked))}")
+print(
+    f"PyTorch {torch.__version__} and CuPy {cupy.__version__}: {len(checked)} tensors passed, as {sorted(set(checked))}"
+)

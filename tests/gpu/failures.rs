@@ -17,7 +17,7 @@ fn refused_ptx_is_explained() {
     let ptx =
         |version, body| format!(".version {version}\n.target sm_50\n.address_size 64\n.entry k() {{ {body}; }}\n");
     assert_fails!(
-        device.load_ptx(&ptx("99.9", "ret")),
+        device.load_ptx(&ptx("99.9", "yet_to_come")),
         Error::PtxTooNew { .. },
         "222",
         "99.9",
@@ -72,8 +72,8 @@ fn a_kernel_faults(rig: &Rig<Cuda>) {
 
     assert_fails!(mapped.unmap(), Error::KernelFault { .. }, "earlier kernel launch", "CUDA_ERROR_ILLEGAL_ADDRESS");
     assert_fails!(buffer.map(ReadOnly), Error::KernelFault { .. });
-    assert_eq!(logged(|| drop(also_mapped)), [""; 0]);
-    assert_eq!(logged(|| drop((buffer, bystander, block))), [""; 0]);
+    assert!(matches!(&logged(|| drop(also_mapped))[..], [line] if line.contains("earlier kernel launch")));
+    assert!(logged(|| drop((buffer, bystander, block))).len() <= 1, "the fault is not repeated");
 
     let texture = Texture2d::empty(&rig.gl, 1, 1).unwrap();
     glium::Surface::clear_color(&mut texture.as_surface(), 1.0, 0.0, 0.0, 1.0);

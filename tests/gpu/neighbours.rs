@@ -2,7 +2,9 @@
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+use std::panic::AssertUnwindSafe;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cugl::cust::event::{Event, EventFlags};
 use cugl::cust::stream::{Stream, StreamFlags};
@@ -15,7 +17,8 @@ use crate::rig::Rig;
 on_both_transports!(
     a_capture_is_refused_and_unharmed,
     a_hand_over_under_capture_loses_nothing,
-    another_context_is_respected
+    another_context_is_respected,
+    a_recording_and_other_threads_leave_each_other_alone
 );
 
 /// Runs `work` while `stream` is being captured, and says whether the capture survived.
@@ -24,6 +27,37 @@ pub fn captured(stream: CUstream, work: impl FnOnce()) -> bool {
     assert_eq!(unsafe { sys::cuStreamBeginCapture_v2(stream, mode) }, CUDA_SUCCESS);
     work();
     unsafe { sys::cuStreamEndCapture(stream, &mut null_mut()) == CUDA_SUCCESS }
+}
+
+/// Another thread works on the default stream and waits for the device, as PyTorch does, and drops kernels.
+fn a_recording_and_other_threads_leave_each_other_alone(rig: &Rig<Cuda>) {
+    cugl::kernels! { struct Kernels { fn set_launches(value: u32); } }
+    let [mut ours, mut theirs] = [(); 2].map(|()| rig.device.array::<u32>(1).unwrap());
+    let (address, context) = (theirs.view().address(), rig.device.stream().raw_context() as usize);
+    let work = move || unsafe {
+        let calls = [sys::cuCtxSetCurrent(context as _), sys::cuMemsetD32_v2(address, 7, 1), sys::cuCtxSynchronize()];
+        assert_eq!(calls, [CUDA_SUCCESS; 3]);
+    };
+    let (kernels, is_over) = (Kernels::load(&rig.device, dev_kernels::TYPED).unwrap(), AtomicBool::new(false));
+    unsafe { kernels.set_launches(1, 1) }.unwrap();
+    let mut kernels = Some(kernels);
+    std::thread::scope(|scope| {
+        // This one also meets the making of the graphs.
+        let busy = scope.spawn(|| std::iter::repeat_with(work).take_while(|()| !is_over.load(Relaxed)).count());
+        let recordings = (0..20).map(|_| {
+            cugl::Recording::new(ours.view(), |mut view| {
+                let kernels = kernels.take();
+                let logged = scope.spawn(move || crate::rig::logged(|| (work(), drop(kernels)).0)).join();
+                assert!(logged.is_ok_and(|lines| lines.is_empty()));
+                (0..50).try_for_each(|_| view.fill(1))
+            })
+        });
+        let recordings = std::panic::catch_unwind(AssertUnwindSafe(|| recordings.collect::<cugl::Result<Vec<_>>>()));
+        is_over.store(true, Relaxed);
+        busy.join().unwrap();
+        unsafe { recordings.unwrap().unwrap()[0].replay(ours.view()) }.unwrap();
+    });
+    assert_eq!([ours.view().to_vec().unwrap(), theirs.view().to_vec().unwrap()], [[1], [7]]);
 }
 
 fn a_capture_is_refused_and_unharmed(rig: &Rig<Cuda>) {

@@ -274,14 +274,15 @@ fn transform_feedback_reaches_the_backend(rig: &Rig<impl Backend>) {
     assert_eq!(found, [[0.0, 9.0], [1.0, 9.0]].map(|position| Vertex { position }));
 }
 
+/// Of other code's writes, that is. cugl's own always arrive.
 fn what_is_declared_is_all_that_is_sent(rig: &Rig<impl Backend>) {
-    let mut buffer = rig.device.buffer_from_slice(&[1u32; 4]).unwrap();
+    let mut buffer = rig.device.buffer_from_slice(&[1u32; 5]).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
-    mapped.view().fill(2).unwrap();
-    assert_fails!(mapped.view().wrote(..5), Error::OutOfBounds { .. }, "0..5", "0..4");
-    mapped.view().wrote(..3).unwrap();
+    crate::rig::fill_unseen(mapped.view(), 2);
+    assert_fails!(mapped.view().wrote(..6), Error::OutOfBounds { .. }, "0..6", "0..5");
+    mapped.view().slice(4..).unwrap().fill(3).and(mapped.view().wrote(..3)).unwrap();
     mapped.unmap().unwrap();
-    assert_eq!(buffer.gl().read().unwrap(), [2, 2, 2, if rig.copies { 1 } else { 2 }]);
+    assert_eq!(buffer.gl().read().unwrap(), [2, 2, 2, if rig.copies { 1 } else { 2 }, 3]);
 }
 
 fn nothing_is_fetched_that_gl_never_writes(rig: &Rig<impl Backend>) {

@@ -256,7 +256,7 @@ fn a_hand_over_that_gl_fails_is_an_error(rig: &Rig<impl Backend>) {
     let [.., (picture, _)] = pictures(gl);
     let mut twin = device.share(Twin(picture.raw())).unwrap();
     let mut mapped = device.map((twin.with(ReadWrite), bystander.with(ReadWrite))).unwrap();
-    mapped.view().1.fill(1).unwrap();
+    mapped.view().1.fill(1).and(mapped.view().0.wrote([0; 3], [1; 3])).unwrap();
     picture.delete(gl);
     assert_fails!(mapped.unmap(), Error::Gl { .. }, "copy a twin");
     assert_eq!(bystander.gl().read().unwrap(), [1]);

@@ -15,10 +15,11 @@ on_every_backend!(
     an_incomplete_cube_map_is_refused_by_face,
     a_view_reaches_its_own_layer,
     other_targets_are_refused_with_a_way,
+    a_renderbuffer_may_be_unsized,
 );
 
 #[cfg(unix)]
-on_every_backend!(an_egl_images_source_sees_the_write);
+on_every_backend!(an_egl_images_source_sees_the_write, what_is_drawn_into_a_sibling_is_mapped);
 
 const BYTES: (u32, u32, u32) = (RGBA8, RGBA, UNSIGNED_BYTE);
 
@@ -65,11 +66,11 @@ fn a_view_reaches_its_own_layer(rig: &Rig<impl Backend>) {
     assert_eq!(array.read(gl, 0), [10, 11, 99, 13]);
 }
 
+/// A texture of one texel, and another on an EGLImage of it.
 #[cfg(unix)]
-fn an_egl_images_source_sees_the_write(rig: &Rig<impl Backend>) {
+fn siblings(gl: &Context) -> [Picture; 2] {
     const EGL_GL_TEXTURE_2D: u32 = 0x30b1;
     const PRESERVED: [isize; 3] = [0x30d2, 1, 0x3038];
-    let gl = &rig.raw;
     let source = Picture::new(gl, Kind::Texture2d, Format::Rgba8, [1; 3], 1);
     source.write(gl, 0, &[1, 2, 3, 4]);
     let name = unsafe {
@@ -79,7 +80,54 @@ fn an_egl_images_source_sees_the_write(rig: &Rig<impl Backend>) {
         call!(glEGLImageTargetTextureStorageEXT(name, image, std::ptr::null::<i32>()));
         name
     };
-    let texture = Picture { name, ..source };
+    [source, Picture { name, ..source }]
+}
+
+#[cfg(unix)]
+fn what_is_drawn_into_a_sibling_is_mapped(rig: &Rig<impl Backend>) {
+    // `Cpu` on NVIDIA's OpenGL is the case that matters most.
+    fn follows(gl: &Context, device: &impl Backend) {
+        let [source, sibling] = siblings(gl);
+        let mut shared = device.share(source.raw()).unwrap();
+        for color in [[1f32, 0.0, 0.0, 1.0], [0.0, 1.0, 0.0, 1.0]] {
+            unsafe {
+                let framebuffer = gl.create_named_framebuffer().unwrap();
+                call!(glNamedFramebufferTexture(framebuffer.0.get(), COLOR_ATTACHMENT0, sibling.name, 0));
+                call!(glClearNamedFramebufferfv(framebuffer.0.get(), COLOR, 0, color.as_ptr()));
+                gl.delete_framebuffer(framebuffer);
+            }
+            let found = shared.map(ReadWrite).unwrap().view().to_vec::<[u8; 4]>().unwrap();
+            assert_eq!(found, [color.map(|unit| 255 * unit as u8)], "{device}");
+        }
+    }
+    follows(&rig.raw, &rig.device);
+    follows(&rig.raw, &cugl::Cpu::new(&rig.gl).unwrap());
+}
+
+/// As `glRenderbufferStorage(GL_RENDERBUFFER, GL_DEPTH_COMPONENT, ..)` in many tutorials.
+fn a_renderbuffer_may_be_unsized(rig: &Rig<impl Backend>) {
+    fn exchange<T: cugl::view::Texel + PartialEq + std::fmt::Debug>(
+        mut shared: cugl::Shared<impl cugl::resource::Shareable<Content = cugl::resource::Texels>, impl Backend>,
+        [dark, bright]: [T; 2],
+    ) {
+        shared.map(WriteDiscard).unwrap().view().copy_from_slice(&[dark, dark]).unwrap();
+        shared.map(WriteDiscard).unwrap().view().queue_write([1, 0, 0], [1; 3], &[bright]).unwrap();
+        assert_eq!(shared.map(ReadOnly).unwrap().view().to_vec::<T>().unwrap(), [dark, bright]);
+    }
+    let (device, colors) = (&rig.device, [[0u8, 0, 0, 255], [255; 4]]);
+    let stored_as =
+        |internal| Picture::stored_as(&rig.raw, internal, Kind::Renderbuffer, Format::Rgba8, [2, 1, 1], 1).raw();
+    exchange(device.share(stored_as(RGBA)).unwrap(), colors);
+    [RGBA, RGB].into_iter().for_each(|internal| exchange(device.share(Twin(stored_as(internal))).unwrap(), colors));
+    for internal in [DEPTH_COMPONENT, DEPTH_STENCIL] {
+        exchange(device.share(Twin(stored_as(internal))).unwrap(), [0f32, 1.0]);
+    }
+}
+
+#[cfg(unix)]
+fn an_egl_images_source_sees_the_write(rig: &Rig<impl Backend>) {
+    let gl = &rig.raw;
+    let [source, texture] = siblings(gl);
     // NVIDIA's `glGetTexImage` of the source misses any write through the image, even OpenGL's own. Copies do not.
     let in_source = || {
         let copy = Picture::new(gl, Kind::Texture2d, Format::Rgba8, [1; 3], 1);

@@ -1,7 +1,7 @@
 //! Hand-overs of only what changed, and copies that do not wait.
 
 use cugl::resource::Kind;
-use cugl::{Backend, Error, Format, MapFlags, ReadOnly, ReadWrite, Twin};
+use cugl::{Backend, Error, Format, MapFlags, Natives, ReadOnly, ReadWrite, Twin};
 
 use crate::raw_gl::{Picture, TARGETS};
 use crate::rig::Rig;
@@ -14,7 +14,7 @@ fn only_declared_ranges_are_copied(rig: &Rig<impl Backend>) {
     const LEN: usize = 5 << 20;
     let mut buffer = rig.device.buffer_zeroed::<u32>(LEN).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
-    mapped.view().fill(1).unwrap();
+    crate::rig::fill_unseen(mapped.view(), 1);
     let (mut head, mut tail) = mapped.view().split_at(4).unwrap();
     tail.wrote(2..LEN - 5).and(head.wrote(1..2)).and(tail.wrote(3..4)).and(head.wrote(3..3)).unwrap();
     assert_fails!(head.wrote(..5), Error::OutOfBounds { len: 4, .. });
@@ -48,9 +48,17 @@ fn only_declared_boxes_are_copied(rig: &Rig<impl Backend>) {
         macro_rules! write_through {
             ($image:expr) => {{
                 let mut shared = rig.device.share($image).unwrap();
+                // The texels stay in a copy or a twin, and are not fetched again once OpenGL has cleared them.
+                shared.set_gl_writes(false);
+                shared.map(ReadWrite).unwrap().view().level(level).unwrap().copy_from_slice(&texels).unwrap();
+                picture.write(&rig.raw, level, &vec![0; picture.bytes_at(level)]);
                 let mut mapped = shared.map(ReadWrite).unwrap();
                 let mut image = mapped.view().level(level).unwrap();
-                image.copy_from_slice(&texels).unwrap();
+                let lent = if kind == Kind::Cubemap { image.reborrow().layer(0).unwrap() } else { image.reborrow() };
+                match cugl::native(lent).unwrap() {
+                    Natives::Cpu(mut lent) => _ = lent.as_mut_slice::<[u8; 2]>().unwrap(),
+                    Natives::Cuda(mut lent) => _ = lent.surface().unwrap(),
+                }
                 assert_fails!(image.wrote([1, 0, 0], sides), Error::OutOfBounds { what: "columns", .. });
                 if by_layer {
                     extent[2] = 1;
@@ -71,8 +79,9 @@ fn only_declared_boxes_are_copied(rig: &Rig<impl Backend>) {
             let at = [index % sides[0], index / sides[0] % sides[1], index / sides[0] / sides[1]];
             (0..3).all(|axis| (origin[axis]..origin[axis] + extent[axis]).contains(&at[axis]))
         };
-        let expected =
-            (0..).zip(&texels).flat_map(|(index, &texel)| if !rig.copies || is_sent(index) { texel } else { [0; 2] });
+        let expected = (0..)
+            .zip(&texels)
+            .flat_map(|(index, &texel)| if (rig.copies || twin) && is_sent(index) { texel } else { [0; 2] });
         assert_eq!(
             picture.read(&rig.raw, level),
             Vec::from_iter(expected),

@@ -10,7 +10,11 @@ use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedT
 
 use crate::rig::Rig;
 
-on_every_backend!(shapes_and_strides_become_layouts, what_is_no_picture_is_refused_and_given_back);
+on_every_backend!(
+    true_and_false_are_far_apart,
+    shapes_and_strides_become_layouts,
+    what_is_no_picture_is_refused_and_given_back
+);
 
 /// The numbers from 0 to 63 as `u16`s, in the backend's memory.
 struct Framework<B: Backend> {
@@ -65,6 +69,25 @@ impl<B: Backend> Framework<B> {
 
     fn lent(&self) -> usize {
         Arc::strong_count(&self.loans) - 1
+    }
+}
+
+fn true_and_false_are_far_apart(rig: &Rig<impl Backend>) {
+    let (device, framework) = (&rig.device, Framework::new(&rig.device));
+    // The first four bytes are 0, 0, 1 and 0.
+    let dtype = DLDataType { code: DLDataTypeCode::BOOL, bits: 8, lanes: 1 };
+    let mask = framework.lend(device, &[1, 4], &[], |tensor| tensor.dtype = dtype).unwrap();
+    let mut picture = device.texture::<glium::Texture2d>(Format::Rgba8, (4, 1)).unwrap();
+    mask.show(&mut picture.map(WriteDiscard).unwrap().view(), &Style::new()).unwrap();
+    let expected = [0, 0, 255, 0].map(|gray| [gray, gray, gray, 255]);
+    assert_eq!(picture.map(cugl::ReadOnly).unwrap().view().to_vec::<[u8; 4]>().unwrap(), expected);
+    assert_eq!(mask.view::<u8>().unwrap().to_vec().unwrap(), [0, 0, 1, 0]);
+
+    #[cfg(feature = "viewer")]
+    {
+        let (mut viewer, file) = (cugl::Viewer::off_screen().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        viewer.show(&mask, mask.layout()).and_then(|_| viewer.save(file.path())).unwrap();
+        assert_eq!(image::load_from_memory(&std::fs::read(file).unwrap()).unwrap().as_bytes(), expected.as_flattened());
     }
 }
 

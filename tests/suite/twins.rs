@@ -18,6 +18,7 @@ use crate::rig::{Rig, Vertex};
 on_every_backend!(
     depth_is_read_and_then_tested_against,
     stencil_values_stay,
+    a_wide_depth_range_stays,
     an_untouched_texel_keeps_its_bits,
     samples_are_resolved_and_never_written,
     a_compressed_texture_is_read_and_never_written,
@@ -91,6 +92,29 @@ fn stencil_values_stay(rig: &Rig<impl Backend>) {
         let mut depth = rig.device.share(Twin(picture.raw())).unwrap();
         depth.map(WriteDiscard).unwrap().view().copy_from_slice(&[0f32, 1.0]).unwrap();
         assert_eq!(pod_collect_to_vec::<u8, u32>(&picture.read_as(&rig.raw, packed, 0)), [0x07, 0xffff_fff0]);
+    }
+}
+
+/// A reversed-Z app on NVIDIA sets -1 to 1. Elsewhere it can only turn the range round.
+fn a_wide_depth_range_stays(rig: &Rig<impl Backend>) {
+    let is_wide = glow::HasContext::supported_extensions(&rig.raw).contains("GL_NV_depth_buffer_float");
+    let floats = (glow::DEPTH_COMPONENT32F, glow::DEPTH_COMPONENT, glow::FLOAT);
+    for range in if is_wide { [[-1.0, 1.0], [-3.0, 0.25f64]] } else { [[1.0, 0.0], [0.25, 0.5]] } {
+        let (picture, mut found) =
+            (Picture::stored_as(&rig.raw, floats.0, Kind::Texture2d, Format::R32F, [3, 1, 1], 1), [0f64; 2]);
+        let mut depth = rig.device.share(Twin(picture.raw())).unwrap();
+        // SAFETY: the context is current and has the functions, and the range is two values.
+        unsafe {
+            if is_wide {
+                call!(glDepthRangedNV(range[0], range[1]))
+            } else {
+                call!(glDepthRange(range[0], range[1]))
+            }
+            depth.map(WriteDiscard).unwrap().view().copy_from_slice(&[-0.5f32, 0.75, 2.0]).unwrap();
+            call!(glGetDoublev(glow::DEPTH_RANGE, found.as_mut_ptr()));
+        }
+        assert_eq!(found, range);
+        assert_eq!(pod_collect_to_vec::<u8, f32>(&picture.read_as(&rig.raw, floats, 0)), [0.0, 0.75, 1.0]);
     }
 }
 

@@ -3,10 +3,11 @@
 //! Left to itself, NVIDIA's driver lets some writes overtake others. It stops once a second thread has called it, so
 //! these tests prove something only when each has a process to itself.
 
-use cugl::{Backend, Format, ReadOnly, ReadWrite, Shared, WriteDiscard};
+use cugl::{Auto, Backend, Cpu, Cuda, Format, ReadOnly, ReadWrite, Shared, Transport, WriteDiscard};
 use glium::buffer::{Buffer, BufferMode, BufferType};
 use glium::{GlObject, Texture2d};
 
+use crate::contexts::{Gl, Profile};
 use crate::raw_gl;
 use crate::rig::Rig;
 
@@ -74,6 +75,40 @@ fn what_gl_did_before_sharing_is_kept(rig: &Rig<impl Backend>) {
             expect(rig, &mut shared, &values, 0, &format!("{len} words, {mode:?}, {name}, then step {next}"));
         }
     }
+}
+
+/// An app fills its buffers, and only then makes a backend. With `Profile::Compatibility` the context is its own.
+fn early_writes(profile: Profile, open: fn(&Gl) -> Auto) {
+    let (gl, values) = (Gl::new(profile), vec![7; 1 << 15]);
+    let buffers = [(); 2].map(|()| {
+        let buffer = Words::empty_array(&gl, BufferType::ArrayBuffer, values.len(), BufferMode::Default).unwrap();
+        buffer.slice(..1).unwrap().write(&[1]);
+        buffer.slice(..).unwrap().write(&values);
+        buffer
+    });
+    let device = open(&gl);
+    let [mut mapped, mut resized] = buffers.map(|buffer| device.share(buffer).unwrap());
+    resized.resize(1 << 16).unwrap();
+    for shared in [&mut mapped, &mut resized] {
+        assert!(shared.map(ReadOnly).unwrap().view().to_vec().unwrap().starts_with(&values));
+    }
+}
+
+macro_rules! early_writes {
+    ($($(#[$attribute:meta])* $name:ident: $profile:ident, $open:expr;)+) => {$(
+        #[test]
+        $(#[$attribute])*
+        fn $name() {
+            early_writes(Profile::$profile, |gl| $open(gl).unwrap().into());
+        }
+    )+};
+}
+
+early_writes! {
+    early_writes_reach_the_cpu: Compatibility, Cpu::new;
+    #[ignore = "needs an NVIDIA GPU"] early_writes_reach_cuda_in_headless: Core, Cuda::new;
+    #[ignore = "needs an NVIDIA GPU"] early_writes_reach_cuda_in_the_apps_context: Compatibility, Cuda::new;
+    #[ignore = "needs an NVIDIA GPU"] early_writes_reach_a_copy: Compatibility, |gl| Cuda::builder().transport(Transport::Staged).build(gl);
 }
 
 /// OpenGL and the backend write one word or all of them, three times between looks.

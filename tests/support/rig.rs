@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use cugl::backend::GlContext;
-use cugl::{Auto, Backend, Cpu, Cuda, CudaBuilder, RawContext, Transport};
+use cugl::{Auto, Backend, Cpu, Cuda, CudaBuilder, Natives, RawContext, ReadWrite, Transport, View};
 
 use crate::contexts::{Gl, Profile, address};
 
@@ -109,4 +109,15 @@ pub fn logged(work: impl FnOnce()) -> Vec<String> {
     LINES.take();
     work();
     LINES.take()
+}
+
+/// Fills a view as other code would, of whose writes cugl knows only that it was given the view.
+pub fn fill_unseen(view: View<u32, ReadWrite, impl Backend>, value: u32) {
+    match cugl::native(view).unwrap() {
+        Natives::Cpu(mut view) => view.as_mut_slice().map(|words| words.fill(value)),
+        // SAFETY: it is the view's own memory, which is used through nothing else meanwhile.
+        Natives::Cuda(view) => unsafe { View::from_raw_parts(view.stream(), view.address(), view.len(), ReadWrite) }
+            .and_then(|mut same| same.fill(value)),
+    }
+    .unwrap();
 }

@@ -1,7 +1,7 @@
 //! `Viewer`, on whichever backend the machine has.
 //!
 //! The ignored tests move the mouse and press keys, so give them an X server of their own, of 1280 × 720 or more, with no
-//! window manager. `scripts/test viewer` does.
+//! window manager. `scripts/test cpu` does.
 
 #![cfg(target_os = "linux")]
 
@@ -29,12 +29,12 @@ fn saved(viewer: &mut Viewer) -> image::RgbaImage {
 fn off_screen_it_follows_sources_sizes_and_types() {
     let (gl, mut viewer) = (Headless::new().unwrap(), Viewer::off_screen().unwrap());
     assert!(viewer.save("unwritten.png").unwrap_err().to_string().contains("no picture"));
-    assert!(viewer.show_now(&STEPS, [4, 2]).unwrap());
+    assert!(viewer.show(&STEPS, [4, 2]).unwrap());
     assert_eq!(saved(&mut viewer).into_raw(), STEPS.map(|gray| [gray, gray, gray, 255]).as_flattened());
 
     let mut array = Auto::new(&gl).unwrap().array::<f64>(2).unwrap();
     array.view().copy_from_slice(&[-1e300, 5.0]).unwrap();
-    viewer.show_now(&array, [1, 2]).unwrap();
+    viewer.show(&array, [1, 2]).unwrap();
     // The viewer has its own copy.
     array.view().fill(0.0).unwrap();
     drop(array);
@@ -43,16 +43,87 @@ fn off_screen_it_follows_sources_sizes_and_types() {
 
     let mut buffer = Cpu::new(&gl).unwrap().buffer_from_slice(&[81u8, 90, 81, 240]).unwrap();
     let red = ArrayLayout::yuyv([2, 1], Plane { offset: 0, pitch: 4 }, YCbCr::Bt601);
-    viewer.show_now(&buffer.map(ReadOnly).unwrap().view(), red).unwrap();
+    viewer.show(&buffer.map(ReadOnly).unwrap().view(), red).unwrap();
     assert_eq!(saved(&mut viewer).into_raw(), [254, 0, 0, 255].repeat(2));
 
-    viewer.set_style(Style::new().range(0.0, 5.0));
-    viewer.show_now(&vec![1i16, 4, 5], [1, 1, 3]).unwrap();
+    viewer.set_style(Style::new().range(0.0, 5.0)).unwrap();
+    viewer.show(&vec![1i16, 4, 5], [1, 1, 3]).unwrap();
     let refused = viewer.show(&STEPS, [3, 3]).unwrap_err();
     assert!(matches!(refused, Error::OutOfBounds { .. }) && refused.to_string().contains("0..9"), "{refused}");
     assert!(viewer.save("/no/such/folder.png").unwrap_err().to_string().contains("/no/such"));
     assert_eq!(saved(&mut viewer).into_raw(), [51, 204, 255, 255]);
     viewer.wait().unwrap();
+}
+
+/// Shows each of 200 steps, on the host and on the backend, after a few large arrays.
+fn ends_on_the_last_step(viewer: &mut Viewer, mut check: impl FnMut(&mut Viewer, u8)) {
+    let mut array = Auto::new(&Headless::new().unwrap()).unwrap().array::<u8>(256 * 256).unwrap();
+    (0..3).for_each(|_| assert!(viewer.show(&vec![0u8; 2000 * 2000], [2000, 2000]).unwrap()));
+    for last in [200, 201] {
+        for step in 1..=last {
+            array.view().fill(step).unwrap();
+            let shown =
+                if last == 200 { viewer.show(&[step; 256 * 256], [256, 256]) } else { viewer.show(&array, [256, 256]) };
+            assert!(shown.unwrap());
+        }
+        check(viewer, last);
+    }
+}
+
+#[test]
+fn it_saves_the_last_array_of_a_fast_loop() {
+    ends_on_the_last_step(&mut Viewer::off_screen().unwrap(), |viewer, last| {
+        assert_eq!(saved(viewer)[(255, 255)][0], last)
+    });
+}
+
+#[test]
+#[ignore = "needs an X server of its own"]
+fn the_window_ends_on_the_last_array_of_a_fast_loop() {
+    let (desk, mut viewer) = (Desk::new(), Viewer::open("last").unwrap());
+    let window = desk.window("last", 0, [100, 100]);
+    ends_on_the_last_step(&mut viewer, |_, last| window.shows([([50, 50], [last; 3])]));
+
+    // A frozen window takes no frame, and a closed one has to be told of.
+    eventually(|| viewer.wants_frame(), |&is_wanted| is_wanted);
+    window.press(' ');
+    window.says("paused");
+    assert!(viewer.show(&[0u8], [1, 1]).unwrap() && !viewer.wants_frame());
+    window.press(ESCAPE);
+    eventually(|| viewer.wants_frame(), |&is_wanted| is_wanted);
+    assert!(!viewer.show(&[0u8], [1, 1]).unwrap());
+}
+
+#[test]
+fn a_refused_array_or_style_leaves_the_picture() {
+    let (mut viewer, mut array) =
+        (Viewer::off_screen().unwrap(), Cpu::new(&Headless::new().unwrap()).unwrap().array::<u8>(8).unwrap());
+    viewer.show(&[9u8], [1, 1]).unwrap();
+    let sheared = viewer.show(&array.view().with_shape([4, 2]).unwrap(), [2, 4]).unwrap_err();
+    assert!(["4 x 2", "2 x 4"].iter().all(|shape| sheared.to_string().contains(shape)), "{sheared}");
+    for size in [[100_000, 1, 1], [1, 1 << 40, 1]] {
+        assert!(matches!(viewer.show(&[0u8], ArrayLayout::strided(size, [0; 3])), Err(Error::TooLarge { .. })));
+    }
+    assert!(viewer.set_style(Style::new().range(-1.0, 1.0).logarithmic(true)).is_err());
+    assert_eq!(saved(&mut viewer).into_raw(), [9, 9, 9, 255]);
+}
+
+/// The process exits while the viewer's thread is somewhere in its first draw.
+#[test]
+#[ignore = "needs an X server of its own"]
+fn the_process_may_exit_at_any_moment() {
+    if let Ok(delay) = std::env::var("CUGL_TEST_DELAY") {
+        let mut viewer = Viewer::open("exit").unwrap();
+        viewer.show(&vec![1f32; 640 * 480], [640, 480]).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(delay.parse().unwrap()));
+        std::process::exit(0);
+    }
+    for delay in (0..12u32).map(|step| step * step) {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        let output =
+            command.args(["--include-ignored", "exit_at_any"]).env("CUGL_TEST_DELAY", delay.to_string()).output();
+        assert!(output.as_ref().is_ok_and(|output| output.status.success()), "after {delay} ms: {output:?}");
+    }
 }
 
 /// Runs one of these tests again in a new process, which `prepare` must give something to tell it by.
@@ -132,7 +203,7 @@ fn the_keys_pause_recolor_fix_the_range_save_and_close() {
 
     window.press(' ');
     window.says("paused");
-    viewer.show_now(&[5f32, 0.0], [2, 1]).unwrap();
+    viewer.show(&[5f32, 0.0], [2, 1]).unwrap();
     (0..3).for_each(|_| window.press('c'));
     halves([[0; 3], [255; 3]]);
     window.press(' ');
@@ -140,7 +211,7 @@ fn the_keys_pause_recolor_fix_the_range_save_and_close() {
 
     window.press('a');
     window.says("0 to 5 |");
-    viewer.show_now(&[1f32, 4.0], [2, 1]).unwrap();
+    viewer.show(&[1f32, 4.0], [2, 1]).unwrap();
     halves([[51; 3], [204; 3]]);
     let before = std::env::current_dir().unwrap();
     std::env::set_current_dir(folder.path()).unwrap();
@@ -173,7 +244,7 @@ fn it_survives_resizing_hiding_and_a_new_scale_factor() {
     // This is what a window manager does to minimise a window.
     desk.x.unmap_window(window.id).unwrap().check().unwrap();
     for gray in 0..=90u8 {
-        assert!(viewer.show_now(&[gray, 7], [2, 1]).unwrap());
+        assert!(viewer.show(&[gray, 7], [2, 1]).unwrap());
     }
     window.says("2 x 1");
     desk.x.map_window(window.id).unwrap().check().unwrap();
@@ -185,13 +256,9 @@ fn it_survives_resizing_hiding_and_a_new_scale_factor() {
     window.point([210, 10]);
     window.says("(1, 0) = 7");
 
-    viewer.show_now(&[0u8; 0], [0, 0]).unwrap();
+    viewer.show(&[0u8; 0], [0, 0]).unwrap();
     window.shows([([199, 0], BACKGROUND)]);
-    // Wider than any texture can be.
-    let wide = ArrayLayout::strided([1 << 20, 1, 1], [0; 3]);
-    let error = eventually(|| viewer.show(&[0u8], wide).err(), Option::is_some).unwrap();
-    assert!(error.to_string().contains("1048576"), "{error}");
-    eventually(|| viewer.show_now(&[33u8], [1, 1]).is_ok() && window.title().contains("1 x 1"), |&is_shown| is_shown);
+    viewer.show(&[33u8], [1, 1]).unwrap();
     window.shows([([199, 0], [33; 3])]);
     desk.set_dpi(96);
     eventually(|| window.size(), |&size| size == [200, 100]);
@@ -209,7 +276,7 @@ fn several_are_open_at_once_and_close_apart() {
 
     left.press(ESCAPE);
     eventually(|| first.show(&[0u8], [1, 1]).unwrap(), |is_open| !is_open);
-    assert!(second.show_now(&[9u8], [1, 1]).unwrap());
+    assert!(second.show(&[9u8], [1, 1]).unwrap());
     right.shows([([50, 50], [9; 3])]);
     drop(second);
     eventually(|| [desk.find("first"), desk.find("second")], |windows| *windows == [None; 2]);
@@ -217,12 +284,12 @@ fn several_are_open_at_once_and_close_apart() {
 
 #[test]
 #[ignore = "needs an X server of its own"]
-fn it_goes_on_after_an_array_that_cannot_be_drawn() {
+fn the_picture_stays_after_what_cannot_be_drawn() {
     let (desk, mut viewer) = (Desk::new(), Viewer::open("too wide").unwrap());
     let window = desk.window("too wide", 0, [100, 100]);
-    let too_wide = vec![0u8; 1 << 17];
-    eventually(|| viewer.show_now(&too_wide, [1 << 17, 1]).is_err(), |&failed| failed);
-    eventually(|| viewer.show_now(&[9u8], [1, 1]).is_ok(), |&is_ok| is_ok);
+    viewer.show(&[9u8], [1, 1]).unwrap();
+    assert!(matches!(viewer.show(&vec![0u8; 100_000], [100_000, 1]), Err(Error::TooLarge { asked: 100_000, .. })));
+    assert!(matches!(viewer.set_style(Style::new().range(1.0, 1.0)), Err(Error::InvalidArgument { .. })));
     window.shows([([50, 50], [9; 3])]);
 }
 
@@ -265,7 +332,7 @@ fn a_window_and_a_headless_backend_come_in_either_order() {
         let mut buffer = device.buffer_zeroed::<u8>(1).unwrap();
         let mut mapped = buffer.map(cugl::ReadWrite).unwrap();
         mapped.view().fill(gray).unwrap();
-        viewer.show_now(&mapped.view(), [1, 1]).unwrap();
+        viewer.show(&mapped.view(), [1, 1]).unwrap();
         mapped.unmap().unwrap();
         window.shows([([50, 50], [gray; 3])]);
         assert_eq!(buffer.gl().read().unwrap(), [gray]);

@@ -1,12 +1,14 @@
 //! Recorded work: collected as steps, and run again as CUDA graphs.
 
+mod chain;
 mod lanes;
 mod record;
 mod replay;
 mod side_streams;
 mod step;
 
+pub(super) use record::Decoy;
 pub(crate) use record::is_recording;
 pub(crate) use replay::Replay;
 pub(super) use step::Step;
-pub(crate) use step::{RecordedArgument, Reference, Span, ValueParameter};
+pub(crate) use step::{RecordedArgument, Reference, Span, ValueParameter, Written};

@@ -1,18 +1,25 @@
 //! Collects what is queued on a stream as steps, instead of running it.
 
 use std::cell::{Cell, RefCell};
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use super::step::{RecordedArgument, Step};
 use crate::copy::Space;
-use crate::cuda::handles::Graph;
-use crate::cuda::sys::{self, Handle, out};
+use crate::cuda::handles::{Graph, RawStream};
+use crate::cuda::ordering::is_capturing;
+use crate::cuda::sys::{self, Handle};
 use crate::cuda::{Dimensions, Function, Stream};
 use crate::error::{Error, Result};
 
+struct Collected {
+    stream: Arc<Stream>,
+    steps: Vec<Step>,
+    has_foreign_use: bool,
+}
+
 thread_local! {
-    /// The stream that this thread is recording, and its steps so far.
-    static RECORDING: RefCell<Option<(Arc<Stream>, Vec<Step>)>> = const { RefCell::new(None) };
+    /// What this thread is recording.
+    static RECORDING: RefCell<Option<Collected>> = const { RefCell::new(None) };
     /// Whether there is one. Every launch asks, and this is quicker.
     static IS_RECORDING: Cell<bool> = const { Cell::new(false) };
 }
@@ -28,47 +35,60 @@ pub(super) fn outside_recording() -> Error {
     Error::NotRecordable { problem, remedy: "pass every view that it uses to `Recording::new`" }
 }
 
-/// A stream that the driver is capturing. Dropping it ends that.
-pub(super) struct Capture(Handle);
+/// What other code gets for a stream that is being recorded. The driver captures it, so nothing on it runs.
+///
+/// The real stream is never captured, as that would make other threads' work on the default stream fail.
+#[derive(Default)]
+pub(in crate::cuda) struct Decoy(OnceLock<RawStream>);
 
-impl Capture {
-    /// # Safety
-    /// The stream outlives the result.
-    pub unsafe fn begin(stream: Handle) -> Result<Self> {
-        // SAFETY: the caller vouches for the stream. This mode forbids other threads nothing.
-        unsafe { sys::cuStreamBeginCapture_v2(stream, sys::STREAM_CAPTURE_MODE_RELAXED) }.map(|()| Self(stream))
+impl Decoy {
+    fn begin(&self) -> Result<&Handle> {
+        let stream = match self.0.get() {
+            Some(stream) => stream,
+            None => RawStream::new(sys::STREAM_NON_BLOCKING).map(|stream| self.0.get_or_init(|| stream))?,
+        };
+        // SAFETY: the stream is live. This mode forbids other threads nothing.
+        unsafe {
+            if !is_capturing(*stream.handle())? {
+                sys::cuStreamBeginCapture_v2(*stream.handle(), sys::STREAM_CAPTURE_MODE_RELAXED)?;
+            }
+        }
+        Ok(stream.handle())
     }
 
-    pub fn end(self) -> Result<Graph> {
-        let stream = std::mem::ManuallyDrop::new(self).0;
-        // SAFETY: the stream is live, and the call makes a graph.
-        unsafe { Graph::create(|graph| sys::cuStreamEndCapture(stream, graph)) }
-    }
-}
-
-impl Drop for Capture {
-    fn drop(&mut self) {
-        // Whatever ended the work early has its own error.
-        _ = Self(self.0).end();
+    fn end(&self) {
+        if let Some(stream) = self.0.get() {
+            // SAFETY: the stream is live, and the call makes a graph. The recording has an error of its own.
+            _ = unsafe { Graph::create(|graph| sys::cuStreamEndCapture(*stream.handle(), graph)) };
+        }
     }
 }
 
 impl Stream {
-    /// Whether a thread is recording this stream. None begins to while the guard is held.
-    pub(in crate::cuda) fn is_recorded(&self) -> MutexGuard<'_, bool> {
-        self.recorded.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Whether this thread is recording this stream.
+    pub(crate) fn is_recorded(&self) -> bool {
+        is_recording() && RECORDING.with_borrow(|it| it.as_ref().is_some_and(|it| std::ptr::eq(&*it.stream, self)))
     }
 
-    /// Makes later work wait for what `other`, of the same backend, has queued.
-    pub(in crate::cuda) fn follow(&self, other: &Self) -> Result<()> {
-        let is_recorded = other.is_recorded();
-        // A stream that is being recorded has run all that it was given.
-        if *is_recorded || std::ptr::eq(self, other) {
-            return Ok(());
+    pub(crate) fn check_unrecorded(&self, action: &str) -> Result<()> {
+        match self.is_recorded() {
+            true => Err(Error::Capturing { action: format!("{action} while the stream is being recorded") }),
+            false => Ok(()),
         }
-        let event = self.new_event()?;
-        other.check_uncaptured("order a kernel's variables with the captured stream")?;
-        other.record(&event).and_then(|()| self.wait_for(&event))
+    }
+
+    /// Notes that other code has been given the stream or its memory, which fails a recording of it.
+    pub(crate) fn note_foreign_use(&self) {
+        if self.is_recorded() {
+            RECORDING.with_borrow_mut(|recording| recording.iter_mut().for_each(|it| it.has_foreign_use = true));
+        }
+    }
+
+    /// The handle for other code.
+    pub(crate) fn foreign_handle(&self) -> &Handle {
+        self.note_foreign_use();
+        let decoy = self.is_recorded().then(|| self.bind().and_then(|()| self.decoy.begin()).ok());
+        decoy.flatten().unwrap_or(self.handle())
     }
 
     /// Adds a launch to this thread's recording.
@@ -91,7 +111,9 @@ impl Stream {
         }
         let has_no_views = step.has_no_views();
         RECORDING.with_borrow_mut(|recording| match recording {
-            Some((stream, steps)) if std::ptr::eq(&**stream, self) || (has_no_views && stream.is_related_to(self)) => {
+            Some(Collected { stream, steps, .. })
+                if std::ptr::eq(&**stream, self) || (has_no_views && stream.is_related_to(self)) =>
+            {
                 steps.push(step);
                 Ok(())
             }
@@ -100,47 +122,31 @@ impl Stream {
     }
 
     /// Gives what `work` queues through cugl, none of which runs.
-    ///
-    /// Meanwhile the driver captures the stream, only to catch what other code queues, which could not be replayed.
     pub(super) fn record_steps(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<Step>> {
-        struct Stop<'a>(&'a Stream);
-        impl Drop for Stop<'_> {
+        /// Stops after a panic too.
+        struct Stop;
+        impl Drop for Stop {
             fn drop(&mut self) {
-                *self.0.is_recorded() = false;
                 IS_RECORDING.set(false);
-                RECORDING.take();
+                RECORDING.take().filter(|it| it.has_foreign_use).into_iter().for_each(|it| it.stream.decoy.end());
             }
         }
 
-        self.bind()?;
-        self.check_uncaptured("begin a recording")?;
         if is_recording() {
             return Err(Error::Capturing { action: "begin a recording inside another".into() });
         }
-        let (_stop, mut is_recorded) = (Stop(self), self.is_recorded());
+        self.bind()?;
+        self.check_uncaptured("begin a recording")?;
         // Memory that is dropped during the recording cannot wait for the stream.
-        // SAFETY: the stream is live, and borrowed for longer than the capture.
-        let capture =
-            unsafe { sys::cuStreamSynchronize(*self.handle()).and_then(|()| Capture::begin(*self.handle())) }?;
-        *is_recorded = true;
-        drop(is_recorded);
-        RECORDING.set(Some((self.shared(), Vec::new())));
+        self.synchronize()?;
+        let _stop = Stop;
+        RECORDING.set(Some(Collected { stream: self.shared(), steps: Vec::new(), has_foreign_use: false }));
         IS_RECORDING.set(true);
         work()?;
-
-        self.bind()?;
-        // SAFETY: the graph is live, and with no array the call only counts.
-        let count =
-            |graph: Graph| out(|count| unsafe { sys::cuGraphGetNodes(*graph.handle(), std::ptr::null_mut(), count) });
-        match capture.end().and_then(count) {
-            Ok(0) => Ok(RECORDING.take().map(|(_, steps)| steps).unwrap_or_default()),
-            Ok(_) | Err(Error::Capturing { .. }) => Err(Error::NotRecordable {
-                problem:
-                    "code other than cugl's used the stream during a recording, and cugl cannot follow its pointers"
-                        .into(),
-                remedy: "launch through `kernels!`, or run that code between replays",
-            }),
-            Err(error) => Err(error),
-        }
+        let steps = |it: &mut Collected| (!it.has_foreign_use).then(|| std::mem::take(&mut it.steps));
+        RECORDING.with_borrow_mut(|recording| recording.as_mut().and_then(steps)).ok_or_else(|| Error::NotRecordable {
+            problem: "code other than cugl's was given the stream or an address during a recording, and cugl cannot follow its pointers".into(),
+            remedy: "launch through `kernels!`, or run that code between replays",
+        })
     }
 }

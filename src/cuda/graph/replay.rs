@@ -2,15 +2,16 @@
 
 use std::any::TypeId;
 use std::ffi::c_void;
-use std::{ops::Range, ptr, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
+use super::chain::Chain;
 use super::lanes;
-use super::record::{Capture, outside_recording};
+use super::record::outside_recording;
 use super::side_streams::SideStreams;
-use super::step::{RecordedArgument, Reference, Span, Step, point_at};
-use crate::cuda::handles::{Graph, GraphExec, RawStream};
-use crate::cuda::sys::{self, Handle, KernelNodeParameters};
-use crate::cuda::{Dimensions, Module, Stream};
+use super::step::{RecordedArgument, Reference, Span, Step, Written, point_at};
+use crate::cuda::handles::{Graph, GraphExec};
+use crate::cuda::sys::{self, Handle};
+use crate::cuda::{Module, Stream};
 use crate::error::{Error, Result};
 
 /// A step, and its place in the replay.
@@ -38,6 +39,24 @@ fn lanes_of(run: &mut [Placed]) -> Result<Vec<Vec<usize>>> {
         })?;
     }
     Ok(lanes::deal(run.len(), touches))
+}
+
+/// The spans that are not empty, by their starts.
+fn in_order(spans: &[Span]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..spans.len()).collect();
+    order.retain(|&index| !matches!(spans[index], Span::Linear { bytes: 0, .. }));
+    order.sort_by_key(|&index| spans[index].start());
+    order
+}
+
+fn overlaps(spans: &[Span]) -> Vec<[usize; 2]> {
+    let order = in_order(spans);
+    let (mut overlaps, mut furthest) = (Vec::new(), order.first().copied().unwrap_or_default());
+    for &index in order.iter().skip(1) {
+        overlaps.extend((spans[index].start() < spans[furthest].end()).then_some([furthest, index]));
+        furthest = std::cmp::max_by_key(furthest, index, |&index| spans[index].end());
+    }
+    overlaps
 }
 
 /// Steps that follow each other, in a graph for each lane, or one step that is apart and has none.
@@ -74,7 +93,8 @@ unsafe impl Send for Replay {}
 unsafe impl Sync for Replay {}
 
 impl Replay {
-    /// Records what `work` queues on `stream`, which must keep within the spans.
+    /// Records what `work` queues on `stream`, which must keep within the spans. Of those that have a step's
+    /// memory, it follows the one that starts last, and then the last given.
     pub fn new(
         stream: Arc<Stream>,
         work: impl FnOnce() -> Result<()>,
@@ -82,9 +102,7 @@ impl Replay {
         is_concurrent: bool,
     ) -> Result<Self> {
         let steps = stream.record_steps(work)?;
-        let mut order: Vec<usize> = (0..spans.len()).collect();
-        order.retain(|&index| !matches!(spans[index], Span::Linear { bytes: 0, .. }));
-        order.sort_by_key(|&index| spans[index].start());
+        let order = in_order(spans);
         let place = |mut step: Step| {
             let (mut owners, mut apart) =
                 (Vec::new(), matches!(&step, Step::Launch { function, .. } if function.is_checked()));
@@ -102,11 +120,6 @@ impl Replay {
         };
         let steps: Vec<_> = steps.into_iter().map(place).collect::<Result<_>>()?;
 
-        let (mut overlaps, mut furthest) = (Vec::new(), order.first().copied().unwrap_or_default());
-        for &index in order.iter().skip(1) {
-            overlaps.extend((spans[index].start() < spans[furthest].end()).then_some([furthest, index]));
-            furthest = std::cmp::max_by_key(furthest, index, |&index| spans[index].end());
-        }
         let mut modules: Vec<(Arc<Module>, bool)> = Vec::new();
         for Placed { step, .. } in &steps {
             let Step::Launch { function, .. } = step else { continue };
@@ -120,7 +133,7 @@ impl Replay {
             segments,
             steps,
             spans: spans.into(),
-            overlaps,
+            overlaps: overlaps(spans),
             modules,
             unsettled: true,
             is_concurrent,
@@ -138,6 +151,36 @@ impl Replay {
 
     pub fn len(&self) -> usize {
         self.steps.len()
+    }
+
+    /// For each span, whether a step follows it.
+    pub fn used_spans(&self) -> Vec<bool> {
+        let mut used = vec![false; self.spans.len()];
+        self.steps.iter().flat_map(|placed| &placed.owners).for_each(|&owner| used[owner] = true);
+        used
+    }
+
+    /// Takes the recorded spans again, with some that are not used made empty.
+    pub fn narrow(&mut self, spans: &[Span]) {
+        self.spans.copy_from_slice(spans);
+        self.overlaps = overlaps(spans);
+    }
+
+    /// What the steps may write, in the order of the spans. Bytes count from the span's start.
+    pub fn writes(&self) -> Vec<(usize, Written)> {
+        let mut all = Vec::new();
+        for Placed { step, owners, .. } in &self.steps {
+            for (place, mut written) in step.writes() {
+                if let Written::Bytes(bytes) = &mut written {
+                    let start = self.spans[owners[place]].start() as usize;
+                    *bytes = bytes.start - start..bytes.end - start;
+                }
+                all.push((owners[place], written));
+            }
+        }
+        all.sort_by_key(|&(span, _)| span);
+        all.dedup();
+        all
     }
 
     pub fn set(&mut self, name: &str, (id, type_name): (TypeId, &str), value: &[u8]) -> Result<()> {
@@ -173,11 +216,10 @@ impl Replay {
             .ok_or_else(|| Error::invalid(problem(), "give a name from `kernels!`, alone or as `kernel.name`"))
     }
 
-    /// Captures each run of steps on a stream of its own, which disturbs no other.
+    /// Makes graphs of each run of steps.
     fn build(&mut self) -> Result<()> {
-        let (scratch, mut segments, mut start) = (RawStream::new(sys::STREAM_NON_BLOCKING)?, Vec::new(), 0);
+        let (mut segments, mut start) = (Vec::new(), 0);
         for run in self.steps.chunk_by_mut(|first, second| !first.apart && !second.apart) {
-            let stream = *scratch.handle();
             let mut segment = Segment { steps: start..start + run.len(), lanes: Vec::new(), graphs: Vec::new() };
             start = segment.steps.end;
             let lanes = match (run[0].apart, self.is_concurrent) {
@@ -187,20 +229,23 @@ impl Replay {
             };
             self.side_streams.widen(lanes.len())?;
             for (lane, indices) in lanes.into_iter().enumerate() {
-                // SAFETY: the stream outlives the capture, under which nothing runs. The last call makes an executable graph.
-                unsafe {
-                    let capture = Capture::begin(stream)?;
-                    for index in indices {
-                        let placed = &mut run[index];
-                        placed.step.queue(stream, &mut self.pointers)?;
-                        (placed.lane, placed.node, placed.stale) = (lane, last_node(stream)?, false);
-                    }
-                    let graph = capture.end()?;
-                    segment
-                        .lanes
-                        .push(GraphExec::create(|exec| sys::cuGraphInstantiateWithFlags(exec, *graph.handle(), 0))?);
-                    segment.graphs.push(graph);
+                let mut chain = Chain::new(self.stream.context)?;
+                for index in indices {
+                    let placed = &mut run[index];
+                    // SAFETY: the steps were checked when they were recorded, and nothing runs yet.
+                    unsafe {
+                        match &placed.step {
+                            Step::Launch { function, dimensions, arguments } => {
+                                chain.launch(function, dimensions, point_at(arguments, &mut self.pointers))
+                            }
+                            step => step.transfer(&mut chain),
+                        }
+                    }?;
+                    (placed.lane, placed.node, placed.stale) = (lane, chain.last.unwrap_or_default(), false);
                 }
+                let (exec, graph) = chain.finish()?;
+                segment.lanes.push(exec);
+                segment.graphs.push(graph);
             }
             segments.push(segment);
         }
@@ -272,16 +317,7 @@ impl Replay {
             let steps = self.steps[steps.clone()].iter_mut();
             for Placed { step, lane, node, stale, .. } in steps.filter(|placed| placed.stale) {
                 if let (Step::Launch { function, dimensions, arguments }, Some(exec)) = (step, lanes.get(*lane)) {
-                    let Dimensions { grid, block, shared_bytes } = *dimensions;
-                    let arguments = point_at(arguments, &mut self.pointers).as_ptr();
-                    let parameters = KernelNodeParameters {
-                        function: function.handle,
-                        grid,
-                        block,
-                        shared_bytes,
-                        arguments,
-                        extra: ptr::null(),
-                    };
+                    let parameters = function.node(dimensions, point_at(arguments, &mut self.pointers));
                     // SAFETY: the node is this launch's, in the graph that the executable one was made from.
                     unsafe { sys::cuGraphExecKernelNodeSetParams(*exec.handle(), *node, &parameters) }?;
                 }
@@ -295,7 +331,7 @@ impl Replay {
     /// # Safety
     /// The spans are like the recorded ones, and valid for this work on `stream`. The kernels are sound.
     pub unsafe fn run(&mut self, stream: &Stream, spans: &[Span]) -> Result<()> {
-        let handle = stream.bound()?;
+        let mut handle = stream.bound()?;
         stream.check_uncaptured("replay")?;
         if spans != self.spans {
             self.follow(spans)?;
@@ -316,23 +352,10 @@ impl Replay {
                     ([], Step::Launch { function, dimensions, arguments }) => {
                         stream.run(function, dimensions, point_at(arguments, &mut self.pointers))
                     }
-                    ([], step) => step.queue(handle, &mut self.pointers),
+                    ([], step) => step.transfer(&mut handle),
                     (lanes, _) => self.side_streams.launch(handle, lanes),
                 }
             })
         }
-    }
-}
-
-/// The node that a capture gained last.
-///
-/// # Safety
-/// The stream is live.
-unsafe fn last_node(stream: Handle) -> Result<Handle> {
-    let (mut status, mut nodes, mut count) = (0, ptr::null(), 0);
-    // SAFETY: the pointers are out-parameters or optional, and the driver's array has `count` nodes.
-    unsafe {
-        sys::cuStreamGetCaptureInfo_v2(stream, &mut status, ptr::null_mut(), ptr::null_mut(), &mut nodes, &mut count)?;
-        Ok(if count == 1 { *nodes } else { 0 })
     }
 }

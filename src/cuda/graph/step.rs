@@ -1,11 +1,12 @@
 //! One recorded launch, copy or fill, and the memory that it touches.
 
 use std::any::TypeId;
-use std::ffi::c_void;
+use std::{ffi::c_void, ops::Range};
 
+use crate::bounds::rows;
 use crate::copy::{CopyEnd, Space};
-use crate::cuda::sys::Handle;
-use crate::cuda::{Dimensions, Function, copy};
+use crate::cuda::copy::{self, Copies};
+use crate::cuda::{Dimensions, Function};
 use crate::error::Result;
 use crate::types::format::Format;
 use crate::types::sampling::Sampling;
@@ -18,7 +19,9 @@ pub(crate) enum Span {
 }
 
 impl Span {
-    pub(super) fn start(self) -> u64 {
+    pub const EMPTY: Self = Self::Linear { address: 0, bytes: 0 };
+
+    pub fn start(self) -> u64 {
         match self {
             Self::Linear { address: start, .. } | Self::Array(start) => start,
         }
@@ -72,6 +75,16 @@ pub(crate) struct RecordedArgument {
     pub value: Option<ValueParameter>,
     /// What the first eight bytes refer to.
     pub reference: Option<Reference>,
+    pub writes: bool,
+}
+
+/// A part of a span that a step may write.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Written {
+    Bytes(Range<usize>),
+    /// An origin and an extent, whose columns count bytes.
+    Box([usize; 3], [usize; 3]),
+    Subresource,
 }
 
 pub(in crate::cuda) enum Step {
@@ -114,17 +127,38 @@ impl Step {
         }
     }
 
+    /// What it may write, each with the place of its memory among those of [`each_span`](Self::each_span). Bytes are given
+    /// by their addresses.
+    pub(super) fn writes(&self) -> Vec<(usize, Written)> {
+        let bytes = |address: u64, len: usize| Written::Bytes(address as usize..address as usize + len);
+        match *self {
+            Self::Fill { address, ref element, count } => vec![(0, bytes(address, element.len() * count))],
+            Self::Copy { to, extent, .. } if to.space == Space::Image => vec![(0, Written::Box(to.origin, extent))],
+            Self::Copy { to, extent, .. } => {
+                rows(extent).map(|(y, z)| (0, bytes(to.advanced(y, z).address(), extent[0]))).collect()
+            }
+            Self::Launch { ref arguments, .. } => {
+                let memory = arguments.iter().filter_map(|argument| match argument.reference? {
+                    Reference::Memory { bytes: 0, .. } | Reference::Scratch => None,
+                    Reference::Memory { address, bytes: len, .. } => Some((argument.writes, bytes(address, len))),
+                    Reference::Object { .. } => Some((argument.writes, Written::Subresource)),
+                });
+                memory.enumerate().filter_map(|(place, (writes, written))| writes.then_some((place, written))).collect()
+            }
+        }
+    }
+
+    /// Makes a copy or a fill.
+    ///
     /// # Safety
-    /// The step's memory is valid on the stream, which is live in the current context, and a kernel is sound.
-    pub(super) unsafe fn queue(&self, stream: Handle, pointers: &mut Vec<*const c_void>) -> Result<()> {
+    /// The step's memory is valid when it runs.
+    pub(super) unsafe fn transfer(&self, target: &mut impl Copies) -> Result<()> {
         // SAFETY: the caller vouches for the step.
         unsafe {
             match self {
-                Self::Launch { function, dimensions, arguments } => {
-                    function.launch(stream, dimensions, point_at(arguments, pointers))
-                }
-                Self::Copy { to, from, extent } => copy::copy(stream, *to, *from, *extent),
-                Self::Fill { address, element, count } => copy::fill(stream, *address, element, *count),
+                Self::Launch { .. } => unreachable!("launches are told apart first"),
+                Self::Copy { to, from, extent } => copy::copy(target, *to, *from, *extent),
+                Self::Fill { address, element, count } => copy::fill(target, *address, element, *count),
             }
         }
     }

@@ -86,7 +86,6 @@ driver! {
     cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     cuCtxGetCurrent(context: *mut Handle);
     cuCtxSetCurrent(context: Handle);
-    cuCtxSynchronize();
 
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);
@@ -103,10 +102,16 @@ driver! {
 
     cuStreamBeginCapture_v2(stream: Handle, mode: c_uint);
     cuStreamEndCapture(stream: Handle, graph: *mut Handle);
-    cuStreamGetCaptureInfo_v2(
-        stream: Handle, status: *mut c_uint, id: *mut u64, graph: *mut Handle, nodes: *mut *const Handle, count: *mut usize
+    cuGraphCreate(graph: *mut Handle, flags: c_uint);
+    cuGraphAddKernelNode(
+        node: *mut Handle, graph: Handle, after: *const Handle, count: usize, parameters: *const KernelNodeParameters
     );
-    cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: *mut usize);
+    cuGraphAddMemcpyNode(
+        node: *mut Handle, graph: Handle, after: *const Handle, count: usize, copy: *const Copy3d, context: Handle
+    );
+    cuGraphAddMemsetNode(
+        node: *mut Handle, graph: Handle, after: *const Handle, count: usize, set: *const MemsetParameters, context: Handle
+    );
     cuGraphDestroy(graph: Handle);
     cuGraphInstantiateWithFlags(exec: *mut Handle, graph: Handle, flags: u64);
     cuGraphExecKernelNodeSetParams(exec: Handle, node: Handle, parameters: *const KernelNodeParameters);

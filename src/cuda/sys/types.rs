@@ -124,6 +124,16 @@ pub struct KernelNodeParameters {
     pub extra: *const c_void,
 }
 
+/// `CUDA_MEMSET_NODE_PARAMS`.
+#[repr(C)]
+pub struct MemsetParameters {
+    pub address: u64,
+    pub pitch: usize,
+    pub value: c_uint,
+    pub element_bytes: c_uint,
+    pub size: [usize; 2],
+}
+
 /// `CUmemAllocationProp`.
 #[repr(C)]
 pub struct AllocationProperties {
@@ -142,5 +152,6 @@ const _: () = {
     assert!(size_of::<ResourceDescriptor>() == size_of::<sys::CUDA_RESOURCE_DESC>());
     assert!(size_of::<TextureDescriptor>() == size_of::<sys::CUDA_TEXTURE_DESC>());
     assert!(size_of::<KernelNodeParameters>() == size_of::<sys::CUDA_KERNEL_NODE_PARAMS>());
+    assert!(size_of::<MemsetParameters>() == size_of::<sys::CUDA_MEMSET_NODE_PARAMS>());
     assert!(size_of::<AllocationProperties>() == size_of::<sys::CUmemAllocationProp>());
 };

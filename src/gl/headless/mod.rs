@@ -85,7 +85,11 @@ impl Headless {
         let native = Rc::new(device.open()?);
         // SAFETY: glium is told to check that the context is current before each use.
         let context = unsafe { Context::new(Offscreen(native.clone()), true, DebugCallbackBehavior::Ignore) };
-        Ok(Self { context: context.map_err(failed)?, native })
+        let context = context.map_err(failed)?;
+        if context.get_opengl_vendor_string().contains("NVIDIA") {
+            super::write_order::order_buffer_writes();
+        }
+        Ok(Self { context, native })
     }
 }
 

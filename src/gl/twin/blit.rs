@@ -1,6 +1,6 @@
 //! Copies between layers through framebuffers.
 
-use super::{Layer, TwinTexture};
+use super::{Areas, Layer, TwinTexture};
 use crate::gl::formats::Class;
 use crate::gl::{Current, out, sys};
 use crate::types::object::Kind;
@@ -53,11 +53,6 @@ impl Blitter {
 }
 
 impl Layer<'_> {
-    pub(super) fn size(&self) -> [i32; 2] {
-        let [width, height, _] = self.image.shape.level_size(self.level);
-        [width as i32, height as i32]
-    }
-
     /// The attachment point for the layer's format, and the blit mask.
     fn aspect(&self) -> (u32, u32) {
         match self.image.format().class {
@@ -107,18 +102,24 @@ impl TwinTexture {
         !self.tools.blitter.is_obstructed(gl) && gl.switched(off.map(|capability| (capability, false)), work)
     }
 
-    pub(super) fn blit_layers(&self, gl: Current<'_>, copy: impl Fn(Layer<'_>, Layer<'_>) -> bool) -> bool {
-        self.blitting(gl, || self.each_layer(copy))
+    pub(super) fn blit_layers(
+        &self,
+        gl: Current<'_>,
+        areas: Areas<'_>,
+        copy: impl Fn(Layer<'_>, Layer<'_>) -> bool,
+    ) -> bool {
+        self.blitting(gl, || self.each_layer(areas, copy))
     }
 
-    /// Copies what two layers have in common, counted from the origin.
+    /// Copies a layer's rectangle to the same place in another.
     pub(super) fn blit(&self, gl: Current<'_>, to: Layer<'_>, from: Layer<'_>) -> bool {
         let Blitter { source, target, .. } = self.tools.blitter;
-        let ([w, h], mask) = ([0, 1].map(|axis| to.size()[axis].min(from.size()[axis])), to.aspect().1);
+        let ([x, y], mask) = (from.origin, to.aspect().1);
+        let [w, h] = [0, 1].map(|axis| from.origin[axis] + to.size[axis].min(from.size[axis]));
         from.attached(gl, source, || {
             to.attached(gl, target, || {
                 // SAFETY: the context is current, and the framebuffers are ours.
-                unsafe { gl.api.BlitNamedFramebuffer(source, target, 0, 0, w, h, 0, 0, w, h, mask, sys::NEAREST) };
+                unsafe { gl.api.BlitNamedFramebuffer(source, target, x, y, w, h, x, y, w, h, mask, sys::NEAREST) };
                 true
             })
         })

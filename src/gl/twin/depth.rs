@@ -2,28 +2,33 @@
 
 use std::ffi::CStr;
 
-use super::{Layer, TwinTexture};
+use super::{Areas, Layer, TwinTexture};
 use crate::gl::state::changed;
 use crate::gl::{Current, out, sys};
 use crate::types::object::Kind;
 
 /// A compute shader, because data-centre cards run fragment shaders on a small part of the chip.
-const READ: &CStr = c"#version 430
+const READ: &CStr = c"#version 330
+    #extension GL_ARB_compute_shader : require
+    #extension GL_ARB_explicit_uniform_location : require
+    #extension GL_ARB_shader_image_load_store : require
+    #extension GL_ARB_shader_image_size : require
     layout(local_size_x = 16, local_size_y = 16) in;
     layout(location = 0) uniform sampler2D depth;
-    layout(binding = 0, r32f) writeonly uniform image2D twin;
+    layout(r32f) writeonly uniform image2D twin;
     void main() {
         ivec2 at = ivec2(gl_GlobalInvocationID);
         if (all(lessThan(at, imageSize(twin)))) imageStore(twin, at, texelFetch(depth, at, 0));
     }";
 const GROUP: u32 = 16;
 
-const COVER: &CStr = c"#version 430
+const COVER: &CStr = c"#version 330
     void main() { gl_Position = vec4(4 * (gl_VertexID & 1) - 1, 2 * (gl_VertexID & 2) - 1, 0.5, 1); }";
 
-const WRITE: &CStr = c"#version 430
-    layout(binding = 0, r32f) readonly uniform image2D twin;
-    void main() { gl_FragDepth = imageLoad(twin, ivec2(gl_FragCoord)).r; }";
+const WRITE: &CStr = c"#version 330
+    #extension GL_ARB_shader_image_load_store : require
+    layout(r32f) readonly uniform image2D twin;
+    void main() { gl_FragDepth = clamp(imageLoad(twin, ivec2(gl_FragCoord)).r, 0.0, 1.0); }";
 
 const STAGES: [u32; 6] = [
     sys::VERTEX_SHADER,
@@ -164,8 +169,10 @@ impl Current<'_> {
         }
     }
 
-    /// Sets everything that decides which depths a draw leaves, so that it leaves the fragment shader's.
-    fn with_depth_writes<T>(self, [width, height]: [i32; 2], work: impl FnOnce() -> T) -> T {
+    /// Sets everything that decides which depths a draw leaves, so that it leaves the fragment shader's in the
+    /// layer's rectangle, if the app's state allows.
+    fn with_depth_writes(self, layer: Layer<'_>, work: impl FnOnce() -> bool) -> bool {
+        let [[x, y], [width, height]] = [layer.origin, layer.size].map(|sides| sides.map(|side| side as f32));
         let only_if = |present: bool, capability| if present { capability } else { sys::NONE };
         let switches = [
             (sys::DEPTH_TEST, true),
@@ -182,8 +189,14 @@ impl Current<'_> {
         let mut range = [0.0; 2];
         // SAFETY: the context is current, and the range is two values.
         unsafe { self.api.GetDoublev(sys::DEPTH_RANGE, range.as_mut_ptr()) };
+        // A range from `glDepthRangedNV` can reach beyond 0..=1, and only that call, which sets every viewport's, could
+        // put it back. So it stays, which does no harm if every depth is within it.
+        let is_wide = range.iter().any(|end| !(0.0..=1.0).contains(end));
+        if is_wide && (range[0].min(range[1]) > 0.0 || range[0].max(range[1]) < 1.0) {
+            return false;
+        }
         let found = (function, writes, modes, range, self.floats(sys::VIEWPORT));
-        let wanted = (sys::ALWAYS, 1, [sys::FILL; 2], [0.0, 1.0], [0.0, 0.0, width as f32, height as f32]);
+        let wanted = (sys::ALWAYS, 1, [sys::FILL; 2], [0.0, 1.0], [x, y, width, height]);
         // SAFETY: the context is current, and these calls take no pointers.
         let set = |(function, writes, [front, back], [near, far], [x, y, w, h]): (
             u32,
@@ -198,7 +211,9 @@ impl Current<'_> {
             if self.features.compatibility {
                 self.api.PolygonMode(sys::BACK, back);
             }
-            self.api.DepthRangeIndexed(0, near, far);
+            if !is_wide {
+                self.api.DepthRangeIndexed(0, near, far);
+            }
             self.api.ViewportIndexedf(0, x, y, w, h);
         };
         self.switched(switches, || self.switched(planes, || changed(found, wanted, set, work)))
@@ -225,10 +240,10 @@ impl TwinTexture {
     pub(super) fn fetch_depth(&self, gl: Current<'_>) -> bool {
         let Some(shaders) = self.shaders(gl) else { return false };
         let (unit, in_place) = (gl.active_unit(), self.samples_as_depth(gl));
-        let done = self.blit_layers(gl, |twin, original| {
+        let done = self.blit_layers(gl, self.everything(), |twin, original| {
             let source = if in_place && original.level == 0 { Some(original) } else { self.to_scratch(gl, original) };
             let Some(source) = source else { return false };
-            let [columns, rows] = twin.size().map(|side| (side as u32).div_ceil(GROUP));
+            let [columns, rows] = twin.size.map(|side| (side as u32).div_ceil(GROUP));
             // SAFETY: the context is current, and the shader stays within the twin's layer.
             unsafe {
                 gl.api.ProgramUniform1i(shaders.read, 0, unit as i32);
@@ -250,7 +265,7 @@ impl TwinTexture {
     }
 
     /// Draws the depths, which leaves stencil values alone.
-    pub(super) fn send_depth(&self, gl: Current<'_>) -> bool {
+    pub(super) fn send_depth(&self, gl: Current<'_>, areas: Areas<'_>) -> bool {
         let Some(shaders) = self.shaders(gl).filter(|_| !gl.is_counting()) else { return false };
         let target = self.tools.blitter.target;
         // SAFETY: the context is current, and the draw reads no vertices and stays within the twin's layer.
@@ -268,8 +283,8 @@ impl TwinTexture {
             });
             true
         };
-        self.blit_layers(gl, |twin, original| {
-            original.attached(gl, target, || gl.with_depth_writes(twin.size(), || draw(twin)))
+        self.blit_layers(gl, areas, |twin, original| {
+            original.attached(gl, target, || gl.with_depth_writes(twin, || draw(twin)))
         })
     }
 }

@@ -19,10 +19,10 @@ mod signed;
 use std::{cell::OnceCell, rc::Rc};
 
 use super::formats::{Class, internal_format};
-use super::image::GlImage;
-use super::{Current, check_transferable, sys};
+use super::image::{Area, GlImage};
+use super::{Current, check_transferable, out, sys};
 use crate::error::Result;
-use crate::types::object::{GlLayout, Image, Kind, Object, Storage};
+use crate::types::object::{GlLayout, Image, Kind, Object, Part, Storage};
 
 /// The GL objects that a context's twins have in common. The last twin deletes them.
 pub(super) struct Tools {
@@ -42,17 +42,45 @@ pub(crate) struct TwinTexture {
     buffer: OnceCell<u32>,
 }
 
-/// One layer, face or slice of one level.
+/// What is to be copied.
+#[derive(Clone, Copy)]
+struct Areas<'a> {
+    twin: &'a GlImage,
+    /// `None` for everything.
+    parts: Option<&'a [Part]>,
+}
+
+impl Areas<'_> {
+    /// None has more than one face of a cube map.
+    fn iter(self) -> impl Iterator<Item = Area> {
+        let all = Storage::Image(self.twin.shape).subresources().filter(move |_| self.parts.is_none()).map(Part::whole);
+        all.chain(self.parts.into_iter().flatten().copied()).map(move |part| self.twin.box_of(&part))
+    }
+
+    fn in_level(self, level: u32) -> impl Iterator<Item = Area> {
+        self.iter().filter(move |area| area.level == level)
+    }
+
+    /// The levels that have any.
+    fn levels(self) -> impl Iterator<Item = u32> {
+        (0..self.twin.shape.levels).filter(move |&level| self.in_level(level).next().is_some())
+    }
+}
+
+/// A rectangle of one layer, face or slice of one level.
 #[derive(Clone, Copy)]
 struct Layer<'a> {
     image: &'a GlImage,
     level: u32,
     index: u32,
+    origin: [i32; 2],
+    size: [i32; 2],
 }
 
 impl GlImage {
     fn layer(&self, level: u32, index: u32) -> Layer<'_> {
-        Layer { image: self, level, index }
+        let [width, height, _] = self.shape.level_size(level);
+        Layer { image: self, level, index, origin: [0; 2], size: [width as i32, height as i32] }
     }
 }
 
@@ -97,31 +125,32 @@ impl TwinTexture {
     /// Copies the original to the twin.
     pub fn fetch(&self, gl: Current<'_>) -> Result<()> {
         gl.barrier();
-        let (original, multisampled) = (&self.original, self.original.layout.samples > 0);
+        let (original, multisampled, all) = (&self.original, self.original.layout.samples > 0, self.everything());
         let done = gl.attempt(|| match self.class {
-            Class::Shareable if !multisampled => self.copy_bits(gl, &self.twin, original),
-            Class::Shareable => self.blit_layers(gl, |twin, original| self.blit(gl, twin, original)),
+            Class::Shareable if !multisampled => self.copy_bits(gl, &self.twin, original, all),
+            Class::Shareable => self.blit_layers(gl, all, |twin, original| self.blit(gl, twin, original)),
             // A blit that resolves samples may not convert them as well.
-            Class::Color if multisampled => self.blit_layers(gl, |twin, original| {
+            Class::Color if multisampled => self.blit_layers(gl, all, |twin, original| {
                 self.to_scratch(gl, original).is_some_and(|resolved| self.blit(gl, twin, resolved))
             }),
-            Class::Color => self.blit_layers(gl, |twin, original| self.blit(gl, twin, original)),
+            Class::Color => self.blit_layers(gl, all, |twin, original| self.blit(gl, twin, original)),
             Class::Depth | Class::DepthStencil => self.fetch_depth(gl),
             _ => false,
         });
         if done { Ok(()) } else { self.fetch_pixels(gl) }
     }
 
-    /// Copies the twin to the original, which is not [read-only](Self::why_read_only).
-    pub fn send(&self, gl: Current<'_>) -> Result<()> {
+    /// Copies these parts of the twin, or else all of it, to the original, which is not [read-only](Self::why_read_only).
+    pub fn send(&self, gl: Current<'_>, parts: Option<&[Part]>) -> Result<()> {
         gl.barrier();
+        let areas = Areas { twin: &self.twin, parts };
         let done = gl.attempt(|| match self.class {
-            Class::Shareable => self.copy_bits(gl, &self.original, &self.twin),
-            Class::Color => self.blit_layers(gl, |twin, original| self.blit(gl, original, twin)),
-            Class::Depth | Class::DepthStencil => self.send_depth(gl),
+            Class::Shareable => self.copy_bits(gl, &self.original, &self.twin, areas),
+            Class::Color => self.blit_layers(gl, areas, |twin, original| self.blit(gl, original, twin)),
+            Class::Depth | Class::DepthStencil => self.send_depth(gl, areas),
             _ => false,
         });
-        if done { Ok(()) } else { self.send_pixels(gl) }
+        if done { Ok(()) } else { self.send_pixels(gl, areas) }
     }
 
     pub fn delete(self, gl: Current<'_>) {
@@ -134,25 +163,34 @@ impl TwinTexture {
         }
     }
 
-    fn copy_bits(&self, gl: Current<'_>, to: &GlImage, from: &GlImage) -> bool {
-        (0..to.shape.levels).for_each(|level| gl.copy_texels(to, from, level, to.shape.level_size(level)));
+    fn everything(&self) -> Areas<'_> {
+        Areas { twin: &self.twin, parts: None }
+    }
+
+    fn copy_bits(&self, gl: Current<'_>, to: &GlImage, from: &GlImage, areas: Areas<'_>) -> bool {
+        areas.iter().for_each(|Area { level, origin, size }| gl.copy_box(to, from, level, origin, size));
         true
     }
 
-    /// Gives `copy` each layer of the twin with the same of the original, for as long as it succeeds.
-    fn each_layer(&self, copy: impl Fn(Layer<'_>, Layer<'_>) -> bool) -> bool {
-        let shape = self.twin.shape;
-        (0..shape.levels).all(|level| {
-            (0..shape.level_size(level)[2])
-                .all(|index| copy(self.twin.layer(level, index), self.original.layer(level, index)))
+    /// Gives `copy` each layer of the areas, of the twin and of the original, for as long as it succeeds.
+    fn each_layer(&self, areas: Areas<'_>, copy: impl Fn(Layer<'_>, Layer<'_>) -> bool) -> bool {
+        areas.iter().all(|Area { level, origin: [x, y, z], size: [width, height, depth] }| {
+            let [origin, size] = [[x, y], [width, height]].map(|sides| sides.map(|side| side as i32));
+            (z..z + depth).all(|index| {
+                let layer = |image| Layer { image, level, index, origin, size };
+                copy(layer(&self.twin), layer(&self.original))
+            })
         })
     }
 
     /// The scratch texture, unless there is no memory for it.
     fn scratch(&self, gl: Current<'_>) -> Option<&GlImage> {
         if self.scratch.get().is_none() {
-            let scratch = gl.create_texture(self.original.one_layer(0));
-            if gl.texture_parameter(scratch.name, sys::TEXTURE_IMMUTABLE_FORMAT) == 0 {
+            let scratch = gl.texture_for(&self.original, 0);
+            // SAFETY: the context is current, and the width is one value.
+            if out(|width| unsafe { gl.api.GetTextureLevelParameteriv(scratch.name, 0, sys::TEXTURE_WIDTH, width) })
+                == 0
+            {
                 gl.delete_texture(scratch.name);
                 return None;
             }

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::TwinTexture;
+use super::{Areas, TwinTexture};
 use crate::error::{Error, Result};
 use crate::gl::formats::Class;
 use crate::gl::image::GlImage;
@@ -27,10 +27,10 @@ impl TwinTexture {
         self.buffer.get().copied()
     }
 
-    /// Has `copy` move each level while pixels cross through the buffer. It says whether it could.
-    fn through_buffer(&self, gl: Current<'_>, copy: impl Fn(u32) -> bool) -> bool {
+    /// Has `copy` move each level of the areas while pixels cross through the buffer. It says whether it could.
+    fn through_buffer(&self, gl: Current<'_>, areas: Areas<'_>, copy: impl Fn(u32) -> bool) -> bool {
         self.buffer(gl).is_some_and(|buffer| {
-            let all = || (0..self.twin.shape.levels).all(copy);
+            let all = || areas.levels().all(copy);
             gl.with_plain_pixels(&PACK, buffer, || gl.with_plain_pixels(&UNPACK, buffer, all))
         })
     }
@@ -42,7 +42,7 @@ impl TwinTexture {
 
     pub(super) fn fetch_pixels(&self, gl: Current<'_>) -> Result<()> {
         if let Some(signed) = self.signed_integers(gl) {
-            return self.exchange_signed(gl, &signed, true);
+            return self.exchange_signed(gl, &signed, None);
         }
         let original = &self.original;
         let fetch_level = |level| {
@@ -65,7 +65,7 @@ impl TwinTexture {
             true
         };
         if gl.checked("copy an image to its twin", self.twin.shape.level_bytes(0), || {
-            self.through_buffer(gl, fetch_level)
+            self.through_buffer(gl, self.everything(), fetch_level)
         })? {
             return Ok(());
         }
@@ -78,9 +78,9 @@ impl TwinTexture {
         })
     }
 
-    pub(super) fn send_pixels(&self, gl: Current<'_>) -> Result<()> {
+    pub(super) fn send_pixels(&self, gl: Current<'_>, areas: Areas<'_>) -> Result<()> {
         if let Some(signed) = self.signed_integers(gl) {
-            return self.exchange_signed(gl, &signed, false);
+            return self.exchange_signed(gl, &signed, Some(areas));
         }
         let bytes = self.twin.shape.level_bytes(0);
         gl.checked("copy a twin to its image", bytes, || {
@@ -90,24 +90,26 @@ impl TwinTexture {
                 // SAFETY: the buffer is bound, so the pointers are offsets, which OpenGL checks.
                 unsafe {
                     gl.get_level(&self.twin, level, ptr::null_mut());
-                    gl.put_level(target, level, ptr::null_mut());
+                    areas.in_level(level).for_each(|area| gl.put_area(target, area, ptr::null_mut()));
                 }
                 true
             };
             if self.class == Class::DepthStencil {
                 gl.copy_texels(target, &self.original, 0, target.shape.size);
-                gl.with_plain_pixels(&PACK, 0, || gl.with_plain_pixels(&UNPACK, 0, || self.merge_depths(gl, target)))?;
-            } else if !self.through_buffer(gl, send_level) {
+                gl.with_plain_pixels(&PACK, 0, || {
+                    gl.with_plain_pixels(&UNPACK, 0, || self.merge_depths(gl, target, areas))
+                })?;
+            } else if !self.through_buffer(gl, areas, send_level) {
                 return Err(no_memory);
             }
-            gl.copy_texels(&self.original, target, 0, target.shape.size);
+            self.copy_bits(gl, &self.original, target, areas);
             Ok(())
         })?
     }
 
     /// Puts the twin's depths beside the stencil values of `target`, in host memory. Transferring only depths would leave
     /// those values undefined.
-    fn merge_depths(&self, gl: Current<'_>, target: &GlImage) -> Result<()> {
+    fn merge_depths(&self, gl: Current<'_>, target: &GlImage, areas: Areas<'_>) -> Result<()> {
         let (format, scalar) = match target.layout.internal {
             sys::DEPTH24_STENCIL8 => (Format::R32Ui, sys::UNSIGNED_INT_24_8),
             _ => (Format::Rg32Ui, sys::FLOAT_32_UNSIGNED_INT_24_8_REV),
@@ -115,7 +117,7 @@ impl TwinTexture {
         let target =
             GlImage { shape: Image { format, ..target.shape }, packing: Some((sys::DEPTH_STENCIL, scalar)), ..*target };
         check_transferable(&Storage::Image(target.shape))?;
-        for level in 0..target.shape.levels {
+        for level in areas.levels() {
             let mut depths = zeroed_vec::<f32>(self.twin.shape.level_bytes(level) / 4)?;
             let mut words = zeroed_vec::<u32>(target.shape.level_bytes(level) / 4)?;
             // SAFETY: each vector has its level's size, and the caller has made pixels plain.
@@ -131,7 +133,7 @@ impl TwinTexture {
                 };
             }
             // SAFETY: as above.
-            unsafe { gl.put_level(&target, level, words.as_mut_ptr().cast()) };
+            areas.in_level(level).for_each(|area| unsafe { gl.put_area(&target, area, words.as_mut_ptr().cast()) });
         }
         Ok(())
     }

@@ -5,7 +5,7 @@
 
 use half::f16;
 
-use super::TwinTexture;
+use super::{Areas, TwinTexture};
 use crate::error::Result;
 use crate::gl::image::GlImage;
 use crate::gl::state::{PACK, UNPACK};
@@ -30,19 +30,20 @@ impl TwinTexture {
         Some(GlImage { shape, packing: Some((texture.format().client().0, scalar)), ..texture })
     }
 
-    pub(super) fn exchange_signed(&self, gl: Current<'_>, signed: &GlImage, fetch: bool) -> Result<()> {
+    /// Sends these areas or, with none, fetches everything.
+    pub(super) fn exchange_signed(&self, gl: Current<'_>, signed: &GlImage, sent: Option<Areas<'_>>) -> Result<()> {
         let levels = || match signed.packing {
             Some((_, sys::BYTE)) => self.convert(
                 gl,
                 signed,
-                fetch,
+                sent,
                 |n: i8| f16::from_f32((f32::from(n) / 127.0).max(-1.0)),
                 |x| (x.to_f32().clamp(-1.0, 1.0) * 127.0).round() as i8,
             ),
             _ => self.convert(
                 gl,
                 signed,
-                fetch,
+                sent,
                 |n: i16| (f32::from(n) / 32767.0).max(-1.0),
                 |x| (x.clamp(-1.0, 1.0) * 32767.0).round() as i16,
             ),
@@ -57,25 +58,25 @@ impl TwinTexture {
         &self,
         gl: Current<'_>,
         signed: &GlImage,
-        fetch: bool,
+        sent: Option<Areas<'_>>,
         to_float: fn(Integer) -> Float,
         to_integer: fn(Float) -> Integer,
     ) -> Result<()> {
-        for level in 0..signed.shape.levels {
+        for level in sent.unwrap_or(self.everything()).levels() {
             let len = self.twin.shape.level_bytes(level) / size_of::<Float>();
             let (mut integers, mut floats) = (zeroed_vec::<Integer>(len)?, zeroed_vec::<Float>(len)?);
             // SAFETY: each vector has a value for each channel of the level.
             unsafe {
-                if fetch {
+                if let Some(areas) = sent {
+                    gl.get_level(&self.twin, level, floats.as_mut_ptr().cast());
+                    integers.iter_mut().zip(floats).for_each(|(integer, float)| *integer = to_integer(float));
+                    areas.in_level(level).for_each(|area| gl.put_area(signed, area, integers.as_mut_ptr().cast()));
+                    self.copy_bits(gl, &self.original, signed, areas);
+                } else {
                     gl.copy_texels(signed, &self.original, level, signed.shape.size);
                     gl.get_level(signed, level, integers.as_mut_ptr().cast());
                     floats.iter_mut().zip(integers).for_each(|(float, integer)| *float = to_float(integer));
                     gl.put_level(&self.twin, level, floats.as_mut_ptr().cast());
-                } else {
-                    gl.get_level(&self.twin, level, floats.as_mut_ptr().cast());
-                    integers.iter_mut().zip(floats).for_each(|(integer, float)| *integer = to_integer(float));
-                    gl.put_level(signed, level, integers.as_mut_ptr().cast());
-                    gl.copy_texels(&self.original, signed, level, signed.shape.size);
                 }
             }
         }

@@ -4,8 +4,10 @@
 
 mod arguments;
 mod declarations;
+mod files;
 mod images;
 mod live;
+mod reach;
 mod recordings;
 
 use cugl::{Backend, half::f16};
@@ -44,6 +46,7 @@ cugl::kernels! {
         fn look_up_raw(image: &Texture<[u8; 4]>, at: [f32; 4], seen: &mut [[u8; 4]]) = "look_up";
         fn look_up_layer(image: &Texture<[u8; 4], Layered>, at: [f32; 4], seen: &mut [[u8; 4]]) = "look_up";
         fn look_up_slice(image: &Texture<[u8; 4], Volume>, at: [f32; 4], seen: &mut [[u8; 4]]) = "look_up";
+        fn visit(visits: &mut [u32]);
         fn copy_texel(from: &Texture<[u8; 4]>, to: &mut Surface<[u8; 4]>);
     }
 

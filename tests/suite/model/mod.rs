@@ -1,5 +1,6 @@
 //! Seeded random operations on real resources, beside the same operations on plain `Vec`s.
 
+mod images;
 mod pool;
 
 use cugl::{Backend, Format, ImageView, MapFlags, Shared, Transfer, View};
@@ -27,8 +28,8 @@ mod soak {
     }
 }
 
-/// What a resource should hold, after the rig's padding if it is a buffer. `None` is a value that a discarding map left unspecified.
-type Model = Vec<Option<u32>>;
+/// What a resource should hold, after the rig's padding if it is a buffer.
+type Model = Vec<u32>;
 
 /// Read-backs that have been queued, each with what it should hold.
 type Pending = Vec<(Transfer<u32>, Model)>;
@@ -51,19 +52,14 @@ struct World<'a, B: Backend> {
 }
 
 #[track_caller]
-fn agree(found: &[u32], model: &[Option<u32>]) {
+fn agree(found: &[u32], model: &[u32]) {
     assert_eq!(found.len(), model.len());
-    let wrong =
-        found.iter().zip(model).position(|(found, expected)| expected.is_some_and(|expected| expected != *found));
+    let wrong = found.iter().zip(model).position(|(found, expected)| found != expected);
     assert_eq!(wrong.map(|at| (at, found[at], model[at])), None);
 }
 
 fn noise(rng: &mut Rng, len: usize) -> Vec<u32> {
     (0..len).map(|_| rng.u32(..)).collect()
-}
-
-fn known(values: &[u32]) -> Model {
-    values.iter().copied().map(Some).collect()
 }
 
 fn run<B: Backend>(rig: &Rig<B>, seed: u64, operations: usize) {
@@ -103,7 +99,7 @@ impl<B: Backend> World<'_, B> {
                     .device
                     .share(Buffer::new(&rig.gl, &values[..], BufferType::ArrayBuffer, BufferMode::Default).unwrap()),
             };
-            buffers.push(Entry { shared: shared.unwrap(), model: known(&values[pad..]), gl_writes: true });
+            buffers.push(Entry { shared: shared.unwrap(), model: values[pad..].to_vec(), gl_writes: true });
             return 1;
         };
         match rng.u8(..20) {
@@ -116,11 +112,11 @@ impl<B: Backend> World<'_, B> {
             }
             2 => {
                 shared.resize(pad + len).unwrap();
-                model.resize(len, Some(0));
+                model.resize(len, 0);
             }
             3 if len != model.len() => {
                 shared.resize_discard(pad + len).unwrap();
-                *model = vec![Some(0); len];
+                *model = vec![0; len];
             }
             4 => {
                 *gl_writes = !*gl_writes;
@@ -135,7 +131,7 @@ impl<B: Backend> World<'_, B> {
                 } else {
                     shared.gl().slice(pad + start..).unwrap().write(&values);
                 }
-                model[start..].copy_from_slice(&known(&values));
+                model[start..].copy_from_slice(&values);
             }
             11..14 if !model.is_empty() => agree(
                 &raw_gl::read_buffer(&rig.raw, glium::GlObject::get_id(shared.gl()), pad..pad + model.len()),
@@ -151,7 +147,7 @@ impl<B: Backend> World<'_, B> {
         let (index, (width, height)) = (rng.usize(..3), (rng.u32(..20), rng.u32(..20)));
         let Some(Entry { shared, model, .. }) = textures.get_mut(index) else {
             let shared = rig.device.texture(Format::R32Ui, (width, height)).unwrap();
-            textures.push(Entry { shared, model: vec![Some(0); (width * height) as usize], gl_writes: true });
+            textures.push(Entry { shared, model: vec![0; (width * height) as usize], gl_writes: true });
             return 1;
         };
         let picture = |shared: &Shared<UnsignedTexture2d, B>| Picture {
@@ -164,15 +160,14 @@ impl<B: Backend> World<'_, B> {
             0 => drop(textures.swap_remove(index)),
             choice if choice == 1 || model.is_empty() => {
                 let [old_width, old_height, _] = shared.size();
-                let kept =
-                    |x, y| if x < old_width && y < old_height { model[(x + y * old_width) as usize] } else { Some(0) };
+                let kept = |x, y| if x < old_width && y < old_height { model[(x + y * old_width) as usize] } else { 0 };
                 *model = (0..width * height).map(|at| kept(at % width, at / width)).collect();
                 shared.resize((width, height)).unwrap();
             }
             2..6 => {
                 let values = noise(rng, model.len());
                 picture(shared).write(&rig.raw, 0, bytemuck::cast_slice(&values));
-                *model = known(&values);
+                *model = values;
             }
             _ => agree(&bytemuck::pod_collect_to_vec(&picture(shared).read(&rig.raw, 0)), model),
         }
@@ -187,9 +182,6 @@ impl<B: Backend> World<'_, B> {
         ) -> (Vec<cugl::resource::Loan<'a, G, MapFlags, B>>, Models<'a>) {
             let chosen = entries.iter_mut().filter_map(|Entry { shared, model, .. }| {
                 let flags = MapFlags::try_from(rng.u32(..6)).ok()?;
-                if flags == MapFlags::WriteDiscard {
-                    model.fill(None);
-                }
                 Some((shared.with(flags), model))
             });
             chosen.unzip()
@@ -198,11 +190,7 @@ impl<B: Backend> World<'_, B> {
         let Self { rig, rng, buffers, textures, pooled, pending } = self;
         let ((buffers, buffer_models), (textures, texture_models)) = (choose(rng, buffers), choose(rng, textures));
         let operations = 2 + buffers.len() + textures.len();
-        let flags =
-            MapFlags::try_from(rng.u32(..6)).ok().filter(|&flags| flags != MapFlags::WriteDiscard || rng.u8(..8) == 0);
-        if flags == Some(MapFlags::WriteDiscard) {
-            pooled.models.values_mut().for_each(|model| model.fill(None));
-        }
+        let flags = MapFlags::try_from(rng.u32(..6)).ok();
         let mut mapped = rig.device.map((buffers, textures, flags.map(|flags| pooled.pool.with(flags)))).unwrap();
         let (views, images, arrays) = mapped.view();
         arrays.zip(flags).into_iter().for_each(|arrays| pool::use_arrays(rng, arrays, &mut pooled.models, pending));
@@ -224,7 +212,7 @@ impl<B: Backend> World<'_, B> {
 fn use_view(
     rng: &mut Rng,
     view: View<u32, MapFlags, impl Backend>,
-    model: &mut [Option<u32>],
+    model: &mut [u32],
     pending: &mut Pending,
     declares: bool,
 ) {
@@ -239,21 +227,21 @@ fn use_view(
     }
     let end = if rng.bool() { model.len() } else { rng.usize(..=model.len()) };
     let start = if rng.bool() { 0 } else { rng.usize(..=end) };
-    let (mut part, mut values) = (view.slice(start..end).unwrap(), known(&noise(rng, end - start)));
+    let (mut part, mut values) = (view.slice(start..end).unwrap(), noise(rng, end - start));
     let outcome = match rng.u8(..4) {
         0 if flags != MapFlags::WriteDiscard => {
             let twice =
                 |bits: u32| if f32::from_bits(bits).is_nan() { bits } else { (f32::from_bits(bits) * 2.0).to_bits() };
-            values = model[start..end].iter().map(|value| value.map(twice)).collect();
+            values = model[start..end].iter().copied().map(twice).collect();
             cugl::double_exponent(part.reborrow().reinterpret().unwrap())
         }
         1 => {
             let value = rng.u32(..);
-            values.fill(Some(value));
+            values.fill(value);
             part.fill(value)
         }
-        2 => part.queue_write(&values.iter().flatten().copied().collect::<Vec<_>>()).map(drop),
-        _ => part.copy_from_slice(&values.iter().flatten().copied().collect::<Vec<_>>()),
+        2 => part.queue_write(&values).map(drop),
+        _ => part.copy_from_slice(&values),
     };
     let outcome = outcome.and_then(|()| if declares { part.wrote(..) } else { Ok(()) });
     assert_eq!(outcome.is_ok(), flags != MapFlags::ReadOnly, "{outcome:?}");
@@ -278,7 +266,7 @@ fn use_image(rng: &mut Rng, mut image: ImageView<MapFlags, impl Backend>, model:
             false => image.queue_write(origin, size, &values).and_then(|_| image.wrote(origin, size)).unwrap(),
         }
         (0..).zip(values).for_each(|(at, value)| {
-            model[((origin[1] + at / size[0]) * width + origin[0] + at % size[0]) as usize] = Some(value)
+            model[((origin[1] + at / size[0]) * width + origin[0] + at % size[0]) as usize] = value
         });
     }
 }

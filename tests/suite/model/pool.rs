@@ -7,7 +7,7 @@ use cugl::{ArrayId, Backend, Error, MapFlags, Pool};
 use fastrand::Rng;
 use glium::buffer::Buffer;
 
-use super::{Model, Pending, agree, known, noise, use_view};
+use super::{Model, Pending, agree, noise, use_view};
 use crate::rig::Rig;
 
 pub struct Pooled<B: Backend> {
@@ -30,7 +30,7 @@ impl<B: Backend> Pooled<B> {
         let len = [0, rng.usize(..8), rng.usize(..300)][rng.usize(..3)];
         let values = noise(rng, len);
         let Some((&id, model)) = models.iter_mut().nth(rng.usize(..10)) else {
-            models.insert(pool.insert(&values).unwrap(), known(&values));
+            models.insert(pool.insert(&values).unwrap(), values);
             return 1;
         };
         let range = pool.range(id).unwrap();
@@ -48,16 +48,16 @@ impl<B: Backend> Pooled<B> {
             }
             6..12 => {
                 pool.resize(id, len).unwrap();
-                model.resize(len, Some(0));
+                model.resize(len, 0);
             }
             12..24 => {
                 pool.append(id, &values).unwrap();
-                model.extend(known(&values));
+                model.extend(values);
             }
             _ if model.is_empty() => {}
             24..28 if *gl_writes => {
-                model[0] = Some(rng.u32(..));
-                pool.gl().slice(range.start..range.start + 1).unwrap().write(&[model[0].unwrap()]);
+                model[0] = rng.u32(..);
+                pool.gl().slice(range.start..range.start + 1).unwrap().write(&[model[0]]);
             }
             _ => agree(&pool.gl().slice(range).unwrap().read().unwrap(), model),
         }
@@ -76,7 +76,8 @@ pub fn use_arrays(
         let start = rng.usize(..=model.len());
         match rng.u8(..6) {
             0 if flags != MapFlags::ReadOnly => {
-                use_view(rng, arrays.get_mut(id, start..).unwrap(), &mut model[start..], pending, false);
+                let declares = rng.bool();
+                use_view(rng, arrays.get_mut(id, start..).unwrap(), &mut model[start..], pending, declares);
             }
             1 if flags != MapFlags::WriteDiscard => agree(&arrays.get(id).unwrap().to_vec().unwrap(), model),
             _ => {}

@@ -1,0 +1,151 @@
+//! What a launch or a replay reaches, and what it leaves alone.
+
+use cugl::{Backend, Cuda, Error, Format, Launch, Pool, ReadOnly, ReadWrite, Recording, Region, WriteDiscard};
+use glium::texture::Texture2dArray;
+
+use super::{Checked, typed};
+use crate::rig::{self, Rig};
+
+on_both_transports!(
+    an_index_counts_every_thread_of_any_shape,
+    a_launch_leaves_the_rest_of_a_discarding_map,
+    a_replay_leaves_the_rest_of_a_discarding_map,
+    a_replay_follows_an_arrays_id,
+    a_replay_may_use_a_whole_pool,
+    ptx_of_format_1_runs,
+);
+
+fn an_index_counts_every_thread_of_any_shape(rig: &Rig<Cuda>) {
+    let (kernels, len) = (typed(&rig.device), 64 * 64 * 64);
+    let mut words = rig.device.array::<u32>(len).unwrap();
+    let whole = [Launch::from([64, 64, 64]), Launch::from([513, 513]), Launch::from([1, 1, 4096]).block([4, 16, 1])];
+    whole.into_iter().for_each(|launch| unsafe { kernels.add_to_slice(launch, &mut words.view(), 1) }.unwrap());
+    let few = [Launch::from([3, 5, 7]), Launch::from([33, 20]), Launch::from(1000)];
+    few.into_iter().for_each(|launch| unsafe { kernels.visit(launch, &mut words.view()) }.unwrap());
+    assert!(words.view().to_vec().unwrap() == vec![6; len]);
+}
+
+fn a_launch_leaves_the_rest_of_a_discarding_map(rig: &Rig<Cuda>) {
+    let (kernels, mut buffer) = (typed(&rig.device), rig.device.buffer_from_slice(&[9u32; 8]).unwrap());
+    let mut mapped = buffer.map(WriteDiscard).unwrap();
+    unsafe { kernels.spin(2, 0, &mut mapped.view().slice(2..4).unwrap(), 1) }.unwrap();
+    let refused = unsafe { kernels.spin(Launch::from(1).block([0]), 0, &mut mapped.view(), 1) };
+    assert_fails!(refused, Error::InvalidArgument { .. });
+    mapped.unmap().unwrap();
+    assert_eq!(buffer.gl().read().unwrap(), [9, 9, 1, 1, 9, 9, 9, 9]);
+}
+
+fn a_replay_leaves_the_rest_of_a_discarding_map(rig: &Rig<Cuda>) {
+    let (cuda, kernels) = (&rig.device, typed(&rig.device));
+    let (mut buffer, mut ones) = (cuda.buffer_from_slice(&[9u32; 8]).unwrap(), cuda.array::<u32>(2).unwrap());
+    let mut layers = cuda.texture::<Texture2dArray>(Format::R32F, (1, 1, 3)).unwrap();
+    ones.view().fill(1).unwrap();
+    let mut mapped = cuda.map((buffer.with(WriteDiscard), layers.with(WriteDiscard))).unwrap();
+    let mut recording = Recording::new((mapped.view(), ones.view()), |((mut words, image), ones)| {
+        let column = Region::new([0; 3], [1, 2, 1]);
+        words.reborrow().slice(4..)?.copy_region_from(column.with_pitches(2, 0), &ones, column)?;
+        unsafe { kernels.spin(1, 0, &mut words.slice(1..2)?, 2) }?;
+        image.layer(1)?.copy_from(&ones.slice(..1)?.reinterpret::<f32>()?)
+    })
+    .unwrap();
+    mapped.unmap().unwrap();
+    assert_eq!(buffer.gl().read().unwrap(), [9; 8]);
+
+    let mut mapped = cuda.map((buffer.with(WriteDiscard), layers.with(WriteDiscard))).unwrap();
+    unsafe { recording.replay((mapped.view(), ones.view())) }.unwrap();
+    mapped.unmap().unwrap();
+    assert_eq!(buffer.gl().read().unwrap(), [9, 2, 9, 9, 1, 9, 1, 9]);
+    assert_eq!(layers.map(ReadOnly).unwrap().view().to_vec::<f32>().unwrap(), [0, 1, 0].map(f32::from_bits));
+}
+
+type Words = Pool<glium::buffer::Buffer<[u32]>, Cuda>;
+
+fn firsts(pool: &Words) -> Vec<u32> {
+    pool.ranges().map(|(_, range)| pool.gl().slice(range).unwrap().read().unwrap()[0]).collect()
+}
+
+/// The array before the recorded one goes and another comes, so the count is the same and the order is not.
+fn a_replay_follows_an_arrays_id(rig: &Rig<Cuda>) {
+    let (kernels, mut pool) = (typed(&rig.device), Pool::new(rig.device.buffer_zeroed::<u32>(0).unwrap()));
+    let [a, b, c] = [1, 2, 3].map(|word| pool.insert(&[word]).unwrap());
+    let mut on_one = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| unsafe {
+        kernels.add_to_slice(1, &mut arrays.get_mut(b, ..)?, 100)
+    })
+    .unwrap();
+    let mut on_all = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| {
+        arrays.iter_mut().try_for_each(|(_, mut array)| array.fill(0))
+    })
+    .unwrap();
+    let replay = |recording: &mut Recording, pool: &mut Words| unsafe { recording.replay(pool.map(ReadWrite)?.view()) };
+
+    let d = pool.insert(&[4]).unwrap();
+    assert_fails!(replay(&mut on_all, &mut pool), Error::ReplayMismatch { .. }, "3 arrays, and has 4");
+    pool.remove(a).unwrap();
+    assert_fails!(replay(&mut on_all, &mut pool), Error::ReplayMismatch { .. }, "lacks an array");
+    replay(&mut on_one, &mut pool).unwrap();
+    assert_eq!(firsts(&pool), [102, 3, 4]);
+    pool.append(c, &[0; 1000]).and(pool.remove(d)).and(pool.compact()).unwrap();
+    replay(&mut on_one, &mut pool).unwrap();
+    assert_eq!(firsts(&pool), [202, 3]);
+
+    pool.append(b, &[0]).unwrap();
+    assert_fails!(replay(&mut on_one, &mut pool), Error::ReplayMismatch { .. }, "4 bytes", "now 8");
+    pool.remove(b).unwrap();
+    assert_fails!(replay(&mut on_one, &mut pool), Error::ReplayMismatch { .. }, "lacks an array");
+}
+
+fn a_replay_may_use_a_whole_pool(rig: &Rig<Cuda>) {
+    let (kernels, mut pool) = (typed(&rig.device), Pool::new(rig.device.buffer_zeroed::<u32>(64).unwrap()));
+    let [a, _] = [1, 2].map(|word| pool.insert(&[word]).unwrap());
+    let mut recording = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| unsafe {
+        kernels.add_to_slice(64, &mut arrays.whole_mut()?, 10)
+    })
+    .unwrap();
+    unsafe { recording.replay(pool.map(ReadWrite).unwrap().view()) }.unwrap();
+    assert_eq!(firsts(&pool), [11, 12]);
+
+    // The array moves within the buffer, and has its old length again.
+    pool.resize(a, 20).and(pool.resize(a, 1)).unwrap();
+    assert_fails!(unsafe { recording.replay(pool.map(ReadWrite).unwrap().view()) }, Error::ReplayMismatch { .. });
+}
+
+fn ptx_of_format_1_runs(rig: &Rig<Cuda>) {
+    cugl::kernels! { struct Old { fn add_to_slice(values: &mut [u32], amount: u32); } }
+    let old = Old::load(&rig.device, include_str!("../../format_1/kernels/portable/typed.ptx")).unwrap();
+    let checked = Checked::load(&rig.device, include_str!("../../format_1/kernels/portable/checked.ptx")).unwrap();
+    let mut words = rig.device.array::<u32>(300).unwrap();
+    unsafe {
+        old.add_to_slice(300, &mut words.view(), 5).and(checked.move_word(1, &mut words.view(), 299, 0)).unwrap();
+        let beyond = checked.move_word(1, &mut words.view().slice(..2).unwrap(), 0, 2);
+        assert_fails!(beyond, Error::IndexOutOfRange { index: 2, .. });
+    }
+    assert_eq!(words.view().to_vec().unwrap()[..3], [105, 5, 5]);
+}
+
+/// The build's PTX, marked as newer than the driver, as CUDA 12.1's, and as an editor on Windows saves it.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn ptx_loads_whatever_its_version_and_encoding() {
+    let cuda = rig::direct().device;
+    let (mut words, own) = (cuda.array::<u32>(1).unwrap(), dev_kernels::TYPED.split("//| ").next().unwrap());
+    let version = own.lines().find(|line| line.starts_with(".version")).unwrap();
+    let saved = format!("\u{feff}// Größe\n{own}").replace('\n', "\r\n");
+    for ptx in [own.replace(version, ".version 99.9"), own.replace(version, ".version 8.1"), saved] {
+        unsafe { super::Typed::load(&cuda, &ptx).unwrap().add_to_slice(1, &mut words.view(), 1) }.unwrap();
+    }
+    assert_eq!(words.view().to_vec().unwrap(), [3]);
+}
+
+#[test]
+#[ignore = "needs NVRTC, and an NVIDIA GPU that has clusters"]
+fn a_count_of_threads_becomes_whole_clusters() {
+    cugl::kernels! { struct Clustered { fn mark(words: &mut [u32]); } }
+    let source = "#include <cugl.cuh>
+        __global__ void __cluster_dims__(2, 1, 1) mark(cugl::Slice<unsigned> words) {
+            if (cugl::index() < words.len()) words[cugl::index()] = gridDim.x;
+        }";
+    let cuda = rig::direct().device;
+    let (kernels, mut words) = (Clustered::compile(&cuda, source).unwrap(), cuda.array::<u32>(1100).unwrap());
+    unsafe { kernels.mark(1100, &mut words.view()) }.unwrap();
+    assert!(words.view().to_vec().unwrap() == [6; 1100]);
+}
