@@ -52,7 +52,10 @@ fn declared(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Resu
         let value = fastrand::u32(..);
         let seconds = rig.wall_time(frames, || {
             let mut mapped = cpu.map(buffers.iter_mut().map(|buffer| buffer.with(ReadWrite)).collect::<Vec<_>>())?;
-            mapped.view().into_iter().try_for_each(|mut view| view.fill(value).and_then(|()| view.wrote(..1)))?;
+            for mut view in mapped.view() {
+                view.as_mut_slice()?.fill(value);
+                view.wrote(..1)?;
+            }
             Ok(mapped.unmap()?)
         })?;
         ensure!(buffers[count - 1].gl().read()? == [value, 0], "wrong words");

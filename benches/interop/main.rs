@@ -71,13 +71,15 @@ fn main() -> Result<()> {
 
 fn run(arguments: &Arguments, rig: &Rig, groups: &[(&'static str, Group)], suffix: &'static str) -> Result<()> {
     let mut results = Results::new(&cugl::Report::of(&rig.auto)?, &rig.cuda.device().name, suffix);
-    for &(name, group) in groups {
+    // The figures so far are printed even if a group fails.
+    let measured = groups.iter().try_for_each(|&(name, group)| -> Result<()> {
         let possible = name.starts_with("staged") || rig.cuda.transport().kind == Transport::Direct;
         if possible && arguments.filter.as_ref().is_none_or(|filter| name.contains(filter)) {
             eprintln!("measuring {name}");
             group(rig, &mut results).context(name)?;
         }
-    }
+        Ok(())
+    });
     #[cfg(feature = "viewer")]
     if arguments.filter.as_deref() == Some("viewer") {
         viewer::measure(rig, &mut results)?;
@@ -87,6 +89,7 @@ fn run(arguments: &Arguments, rig: &Rig, groups: &[(&'static str, Group)], suffi
     } else {
         print!("{}", results.table)
     }
+    measured?;
     ensure!(!arguments.check || results.missed.is_empty(), "missed: {}", results.missed.join(", "));
     Ok(())
 }
