@@ -113,14 +113,22 @@ impl Layout {
             [least, most - least]
         };
         let [needed, wished] = [0, 1].map(|part| arrays().map(|(id, array)| rooms(id, array)[part]).sum::<usize>());
-        // The arrays share at most half of what is left, and the rest is for those that move or come.
-        let granted = wished.min(limit.saturating_sub(needed) / 2);
-        let capacity = if growing.is_some() { buffer_room(needed + granted).min(limit).max(needed) } else { needed };
+        let spare = limit.saturating_sub(needed);
+        let asking = arrays().find(|&(id, _)| growing.is_some_and(|(grown, _)| grown == id));
+        let [asked, asked_more] = asking.map_or([0; 2], |(id, array)| rooms(id, array));
+        // Half of what is left stays free for arrays that move or come, unless one like that which asks would not fit.
+        let shared = if asked + asked_more <= spare / 2 { spare / 2 } else { spare };
+        // That one may be the only one to grow, so it has up to a quarter before all have their shares.
+        let first = asked_more.min(shared / 4) / self.granule * self.granule;
+        let (wished, granted) = (wished - first, wished.min(shared) - first);
+        let total = needed + first + granted;
+        let capacity = if growing.is_some() { buffer_room(total).min(limit).max(needed) } else { needed };
 
         let mut packed = Self::new(capacity, self.granule);
         for (id, array) in arrays() {
             let [least, more] = rooms(id, array);
-            let room = least + more * granted / wished.max(1) / self.granule * self.granule;
+            let first = if asking.is_some_and(|(grown, _)| grown == id) { first } else { 0 };
+            let room = least + first + (more - first) * granted / wished.max(1) / self.granule * self.granule;
             let array = packed.allocate(array.len, room).expect("the capacity is at least the sum");
             packed.arrays.insert(id, array);
         }
@@ -137,10 +145,12 @@ mod tests {
     fn appends_copy_a_constant_for_each_element_up_to_the_limit() {
         const LIMIT: usize = 1 << 29;
         const CHUNK: usize = 4096;
-        for count in [1, 2, 50] {
+        // All grow in turn, but for the last tenth of the way only the first few.
+        for (count, few) in [(1, 1), (2, 2), (50, 50), (50, 1), (50, 3)] {
             let (mut layout, ids) = (Layout::new(0, 4), Vec::from_iter((0..count).map(|_| ArrayId::next())));
             let mut copied = 0;
-            for (step, &id) in (0..LIMIT / CHUNK).zip(ids.iter().cycle()) {
+            for step in 0..LIMIT / CHUNK {
+                let id = ids[step % if step * CHUNK < LIMIT / 10 * 9 { count } else { few }];
                 let old = layout.get(id).unwrap_or_default();
                 let len = old.len + CHUNK;
                 if let Some(new) = layout.find_room(old, len) {
@@ -154,7 +164,7 @@ mod tests {
                     copied += step * CHUNK;
                 }
             }
-            assert!(copied < 100 * LIMIT, "{count} arrays: each element was copied {} times", copied / LIMIT);
+            assert!(copied < 100 * LIMIT, "{few} of {count} arrays: each element was copied {} times", copied / LIMIT);
         }
     }
 }
