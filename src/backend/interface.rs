@@ -26,7 +26,8 @@ impl<B: HasState> HostAllocator for B {
     }
 }
 
-/// Borrows resources from one OpenGL context: [`Cuda`] for the GPU, [`Cpu`] for any machine, [`Auto`] for either.
+/// Borrows resources from one OpenGL context: [`Cuda`] for the GPU, [`Cpu`](crate::Cpu) for any machine,
+/// [`Auto`](crate::Auto) for either.
 ///
 /// A backend is a cheap handle that stays on its context's thread. Its clones are the same backend, and its resources
 /// keep it alive, so things may be dropped in any order. Its `Display` text suits a title bar.

@@ -1,4 +1,4 @@
-//! What a [`Backend`](crate::Backend) is made from, and what it says about its GPU.
+//! What a [`Backend`] is made from, and what it says about its GPU.
 //!
 //! ```
 //! use cugl::backend::GlContext;

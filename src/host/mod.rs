@@ -1,4 +1,4 @@
-//! Host memory that the GPU copies at full speed: what a [`HostBlock`](crate::HostBlock) can count in.
+//! Host memory that the GPU copies at full speed: what a [`HostBlock`] can count in.
 //!
 //! ```
 //! use cugl::{Auto, Headless, HostBlock, host::Countable};

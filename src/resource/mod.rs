@@ -1,4 +1,4 @@
-//! What can be [`Shared`](crate::Shared) and mapped together, and the records that a backend keeps of it.
+//! What can be [`Shared`] and mapped together, and the records that a backend keeps of it.
 //!
 //! ```
 //! use cugl::resource::{Kind, Shareable};

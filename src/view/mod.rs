@@ -1,4 +1,4 @@
-//! What [`View`](crate::View) and [`ImageView`](crate::ImageView) may do, and groups of them.
+//! What [`View`] and [`ImageView`] may do, and groups of them.
 //!
 //! A view's access is part of its type. Bound it by [`Readable`] or [`Writable`] to take any view that will do:
 //!
