@@ -1,12 +1,11 @@
 //! `Live` on files as people save and arrange them.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cugl::kernel::CompileOptions;
 use cugl::{Error, Live};
 
-use crate::isolated::isolated;
 use crate::rig;
 
 cugl::kernels! {
@@ -98,6 +97,10 @@ fn nvrtc_finds_the_toolkits_libraries() {
 #[cfg(target_os = "linux")]
 #[ignore = "needs NVRTC"]
 fn nvrtc_isolated_works_from_any_folder() {
+    use std::path::Path;
+
+    use crate::isolated::isolated;
+
     let compile = || _ = OneWord::compile(&rig::cpu().device, "__device__ unsigned table;").unwrap();
     compile();
     if std::env::var_os("CUGL_NVRTC").is_some() {
