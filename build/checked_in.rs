@@ -58,7 +58,7 @@ pub fn read(path: &Path, flags: &[OsString], checked: bool) -> Option<Result<Che
     let text = read_text(path).ok()?;
     let stamp = |line| {
         let (version, rest) = str::strip_prefix(line, STAMP)?.split_once(": ")?;
-        Some((version.parse::<u32>().ok()?, rest.split_once(' ')?))
+        Some((version.parse::<u32>().ok()?, rest.trim_end().split_once(' ')?))
     };
     let stamps: Vec<_> = text.lines().map_while(stamp).collect();
     for (_, (_, file)) in stamps.iter().filter(|(_, (_, name))| *name != FLAGS) {

@@ -162,6 +162,9 @@ fn an_editor_may_save_the_source_or_the_checked_in_ptx_its_own_way() {
         package.write(name, [&b"\xef\xbb\xbf"[..], &lines].concat());
         assert_eq!(package.build(&[("NVCC", "none")]).unwrap().0, expected, "{name}");
     }
+    let stored = "my kernels/portable/set.ptx";
+    package.write(stored, fs::read_to_string(package.path(stored)).unwrap().replace('\r', " \t"));
+    assert!(package.build(&[("NVCC", "none")]).unwrap().0.contains("1234"));
     assert!(package.build(&[]).unwrap().0.contains("1234"));
 }
 
