@@ -71,7 +71,6 @@ impl TwinTexture {
                     gl.get_level(&self.twin, level, floats.as_mut_ptr().cast());
                     integers.iter_mut().zip(floats).for_each(|(integer, float)| *integer = to_integer(float));
                     areas.in_level(level).for_each(|area| gl.put_area(signed, area, integers.as_mut_ptr().cast()));
-                    self.copy_bits(gl, &self.original, signed, areas);
                 } else {
                     gl.copy_texels(signed, &self.original, level, signed.shape.size);
                     gl.get_level(signed, level, integers.as_mut_ptr().cast());
@@ -79,6 +78,9 @@ impl TwinTexture {
                     gl.put_level(&self.twin, level, floats.as_mut_ptr().cast());
                 }
             }
+        }
+        if let Some(areas) = sent {
+            self.copy_bits(gl, &self.original, signed, areas);
         }
         Ok(())
     }
