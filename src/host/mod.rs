@@ -18,4 +18,6 @@ mod spares;
 pub use block::Countable;
 pub(crate) use block::{HostAllocator, HostBlock};
 pub(crate) use memory::{ALIGN, HostMemory, assert_element, zeroed_vec};
+#[cfg(feature = "viewer")]
+pub(crate) use spares::reusable_size;
 pub(crate) use spares::{Block, Spares};

@@ -10,6 +10,13 @@ const MOST_IDLE_BYTES: usize = 256 << 20;
 
 const SMALLEST_BLOCK: usize = 4096;
 
+/// Rounds up to one of eight sizes in each doubling, so that lengths which vary a little share memory and waste an eighth
+/// at most.
+pub(crate) fn reusable_size(bytes: usize) -> usize {
+    let bytes = bytes.max(8);
+    bytes.next_multiple_of(1 << (bytes.ilog2() - 3))
+}
+
 pub(crate) struct Block<E> {
     pub memory: HostMemory,
     capacity: usize,
@@ -34,8 +41,7 @@ impl<E> Spares<E> {
         is_reached: impl Fn(&E) -> bool,
         allocate: impl FnOnce(usize) -> Result<(E, HostMemory)>,
     ) -> Result<Block<E>> {
-        // Eight sizes to each doubling let lengths that vary a little share blocks, and waste an eighth at most.
-        let capacity = bytes.max(SMALLEST_BLOCK).next_multiple_of(1 << (bytes.max(SMALLEST_BLOCK).ilog2() - 3));
+        let capacity = reusable_size(bytes.max(SMALLEST_BLOCK));
         let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let fits = |block: &Block<E>| (capacity..=2 * capacity).contains(&block.capacity) && is_reached(&block.idle);
         let found = spares.iter().position(fits).map(|index| spares.remove(index));

@@ -7,6 +7,7 @@ use super::input::{Bytes, Lent};
 use crate::backend::Auto;
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
+use crate::host::reusable_size;
 use crate::queue::{CpuQueue, Event, OwnedQueue, Queue, Store};
 use crate::show::{ArrayLayout, SampleType};
 use crate::types::access::ReadWrite;
@@ -135,8 +136,7 @@ impl Mailbox {
         let slot = match spare {
             Some(slot) => slot,
             None => {
-                // An array that grows a little at each step seldom needs a new one.
-                let capacity = bytes.max(8).next_multiple_of(1 << (bytes.max(8).ilog2() - 3));
+                let capacity = reusable_size(bytes);
                 let queue = on_gpu.map_or_else(|| OwnedQueue::Cpu(CpuQueue::new()), Queue::to_owned);
                 let (store, filled) =
                     (queue.get().allocate(&Storage::Buffer { bytes: capacity })?, queue.get().new_event()?);
