@@ -46,7 +46,7 @@ impl Resource {
         self.with_twin(|twin| twin.send(gl, written.parts().filter(|_| !is_whole)))?;
         if image.levels > 1
             && written.are_within(image.faces() as usize)
-            && (self.has_automatic_mipmaps.get() || gl.asks_for_mipmaps(&object))
+            && (self.has_automatic_mipmaps || gl.asks_for_mipmaps(&object))
         {
             self.stale.borrow_mut().reset(true);
             gl.generate_mipmaps(&object)?;

@@ -27,7 +27,7 @@ pub(crate) struct Resource {
     pub(super) written: RefCell<Changes>,
     pub(super) writes: RefCell<Writes>,
     /// Whether glium regenerates the mipmaps when it writes level 0.
-    pub(super) has_automatic_mipmaps: Cell<bool>,
+    pub(super) has_automatic_mipmaps: bool,
     pub(super) gl_writes: Cell<bool>,
     /// Where a backend's copy differs from the object, apart from the app's own writes through OpenGL.
     pub(super) stale: RefCell<Changes>,

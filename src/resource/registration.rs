@@ -24,7 +24,12 @@ impl BackendState {
 
 impl Resource {
     /// Makes a resource of an object. A blank one is zeroed.
-    pub fn new(state: &Rc<BackendState>, object: Object, preserve: Preserve) -> Result<Rc<Self>> {
+    pub fn new(
+        state: &Rc<BackendState>,
+        object: Object,
+        preserve: Preserve,
+        has_automatic_mipmaps: bool,
+    ) -> Result<Rc<Self>> {
         state.check_unshared(&object)?;
         let binding = state.bind(&object, preserve, None)?;
         let resource = Rc::new(Self {
@@ -38,7 +43,7 @@ impl Resource {
             stale: RefCell::default(),
             written: RefCell::default(),
             writes: RefCell::default(),
-            has_automatic_mipmaps: Cell::new(false),
+            has_automatic_mipmaps,
             default_flags: Cell::default(),
             label: RefCell::default(),
             mirror: Cell::new(None),

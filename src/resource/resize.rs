@@ -129,7 +129,7 @@ impl<G: Resizable, B: Backend> Shared<G, B> {
 
     pub(crate) fn replace_storage(&mut self, sides: [usize; 3], carry: Carry) -> Result<()> {
         self.resource.unmap_if_forgotten()?;
-        let mipmaps = Mipmaps { levels: self.levels, regenerated: self.resource.has_automatic_mipmaps.get() };
+        let mipmaps = Mipmaps { levels: self.levels, regenerated: self.resource.has_automatic_mipmaps };
         let (spare, new) = self.object.allocate(&self.resource.state.gl, sides, mipmaps)?;
         let mirror = self.mirror_for(&new, matches!(carry, Carry::Common))?;
         self.resource.replace(new, carry)?;

@@ -45,7 +45,7 @@ impl<G: Shareable, B: Backend> Shared<G, B> {
             let described = object.describe(&state.gl)?;
             let has_automatic_mipmaps =
                 preserve != Preserve::Nothing && object.has_automatic_mipmaps(&state.gl, &described)?;
-            Resource::new(state, described, preserve).inspect(|it| it.has_automatic_mipmaps.set(has_automatic_mipmaps))
+            Resource::new(state, described, preserve, has_automatic_mipmaps)
         };
         match share() {
             Ok(resource) => {
