@@ -45,7 +45,7 @@ fn main() -> std::io::Result<()> {
     let write = target.is_some();
     Folder::new("kernels".as_ref()).compile(Nvcc::find(), target.clone(), write);
     // These would add half a minute of nvcc to every build.
-    Folder::new("kernels/show".as_ref()).compile(Nvcc::find().filter(|_| write), target, write);
+    Folder::new("kernels/show".as_ref()).compile(write.then(Nvcc::find).flatten(), target, write);
 
     manual::write(&out)
 }

@@ -122,7 +122,7 @@ impl Stream {
     /// The event is live, and the context bound.
     unsafe fn is_captured(&self, event: Handle) -> Result<bool> {
         let mut capture_probes = self.capture_probes.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        // SAFETY: the capture_probes are live, and the caller vouches for the event.
+        // SAFETY: the probes are live, and the caller vouches for the event.
         unsafe {
             let free = capture_probes.iter().position(|probe| matches!(is_capturing(*probe.handle()), Ok(false)));
             let index = free.unwrap_or(capture_probes.len());
