@@ -4,6 +4,8 @@
 mod checked_in;
 #[path = "build/folder.rs"]
 mod folder;
+#[path = "build/format_1.rs"]
+mod format_1;
 #[path = "build/manual.rs"]
 mod manual;
 #[path = "build/nvcc.rs"]

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use crate::folder::{Result, read_text};
+use crate::format_1;
 
 /// Starts each line of hashes, and is followed by the version of the format.
 const STAMP: &str = "// cugl-build ";
@@ -74,6 +75,9 @@ pub fn read(path: &Path, flags: &[OsString], checked: bool) -> Option<Result<Che
             let with_checks: String = lines().filter_map(|line| line.strip_prefix(CHECKED)).collect();
             let plain = || lines().filter(|line| !line.starts_with(CHECKED.trim_end())).collect();
             let ptx = if checked && !with_checks.is_empty() { with_checks } else { plain() };
+            let is_affected = |name| read_text(Path::new(name)).is_ok_and(|source| format_1::is_affected(&source));
+            let is_old = version == 1 && stamps.iter().any(|&(_, (_, name))| is_affected(name));
+            let ptx = if is_old { format_1::migrate(&ptx) } else { ptx };
             return Some(Ok(CheckedIn { ptx, lacks_checks: checked && version == 1 }));
         }
     };

@@ -35,6 +35,8 @@
 mod checked_in;
 #[path = "../../build/folder.rs"]
 mod folder;
+#[path = "../../build/format_1.rs"]
+mod format_1;
 #[path = "../../build/nvcc.rs"]
 mod nvcc;
 #[path = "../../build/outputs.rs"]

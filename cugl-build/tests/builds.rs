@@ -129,7 +129,12 @@ fn a_folder_of_format_1_builds_whole_with_no_nvcc() {
         assert_eq!(told.contains("is of format 1"), profile != "RELEASE", "{told}");
         for name in ["checked.ptx", "typed.ptx"] {
             let built = fs::read_to_string(package.path("out").join(name)).unwrap();
-            assert!(built == read(&format!("kernels/portable/{name}")).replace('\r', ""));
+            let stored = read(&format!("kernels/portable/{name}"));
+            let changed = Vec::from_iter(stored.lines().zip(built.lines()).filter(|(was, is)| was != is));
+            assert_eq!(stored.lines().count(), built.lines().count());
+            assert!(
+                !changed.is_empty() && changed.iter().all(|(was, is)| was.ends_with("id.x;") && is.contains("id.z;"))
+            );
         }
     }
 }

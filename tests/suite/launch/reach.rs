@@ -6,6 +6,9 @@ use glium::texture::Texture2dArray;
 use super::{Checked, typed};
 use crate::rig::{self, Rig};
 
+#[path = "../../../build/format_1.rs"]
+mod format_1;
+
 on_both_transports!(
     an_index_counts_every_thread_of_any_shape,
     a_launch_leaves_the_rest_of_a_discarding_map,
@@ -111,7 +114,9 @@ fn a_replay_may_use_a_whole_pool(rig: &Rig<Cuda>) {
 
 fn ptx_of_format_1_runs(rig: &Rig<Cuda>) {
     cugl::kernels! { struct Old { fn add_to_slice(values: &mut [u32], amount: u32); } }
-    let old = Old::load(&rig.device, include_str!("../../format_1/kernels/portable/typed.ptx")).unwrap();
+    assert!(format_1::is_affected(include_str!("../../format_1/kernels/typed.cu")));
+    let ptx = format_1::migrate(include_str!("../../format_1/kernels/portable/typed.ptx"));
+    let old = Old::load(&rig.device, &ptx).unwrap();
     let checked = Checked::load(&rig.device, include_str!("../../format_1/kernels/portable/checked.ptx")).unwrap();
     let mut words = rig.device.array::<u32>(300).unwrap();
     unsafe {
@@ -120,6 +125,12 @@ fn ptx_of_format_1_runs(rig: &Rig<Cuda>) {
         assert_fails!(beyond, Error::IndexOutOfRange { index: 2, .. });
     }
     assert_eq!(words.view().to_vec().unwrap()[..3], [105, 5, 5]);
+
+    let mut words = rig.device.array::<u32>(64 * 64 * 64).unwrap();
+    for launch in [Launch::from([64, 64, 64]), Launch::from([513, 513])] {
+        unsafe { old.add_to_slice(launch, &mut words.view(), 1) }.unwrap();
+    }
+    assert!(words.view().to_vec().unwrap().iter().all(|&word| word == 2));
 }
 
 /// The build's PTX, marked as newer than the driver, as CUDA 12.1's, and as an editor on Windows saves it.
