@@ -197,6 +197,12 @@ fn ring(trial: &mut Trial) {
     });
     // A frame that was published arrives, at the latest when it is asked for again.
     if let Some((_, ring)) = ends.as_mut().filter(|_| published) {
+        // A fault that lasts also fails the unmap of the guard that the first error drops, and that is told once.
+        let deferred = trial.cuda.synchronize();
+        assert!(
+            deferred.is_ok() || trial.lasts() && matches!(deferred, Err(Error::KernelFault { .. })),
+            "{deferred:?}"
+        );
         ring.take().map(drop).unwrap();
         assert_eq!(ring.current().map(|(buffer, &value)| (buffer.read().unwrap(), value)), Some((vec![5; 2], "frame")));
     }
