@@ -7,6 +7,7 @@ macro_rules! ptx {
 }
 
 ptx! {
+    BENCHMARK = "benchmark",
     CHECKED = "checked",
     TESTING = "testing",
     TYPED = "typed",

@@ -87,15 +87,26 @@ need_rust() {
   need_command cc build-essential
 }
 
-# Puts ruff and mypy on the path.
-need_python_linters() {
-  local prefix=$root/.toolkit/python
-  if [[ ! -x $prefix/bin/mypy ]]; then
+# need_python_packages NAME REQUIREMENT...: installs them into .toolkit/NAME, and puts that on the path.
+need_python_packages() {
+  local prefix=$root/.toolkit/$1
+  shift
+  if [[ ! -e $prefix/installed ]]; then
     python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
     python3 -m venv "$prefix"
-    "$prefix/bin/pip" install -q --no-compile --disable-pip-version-check 'ruff==0.14.*' 'mypy==1.18.*'
+    "$prefix/bin/pip" install -q --no-compile --disable-pip-version-check "$@"
+    touch "$prefix/installed"
   fi
   PATH=$prefix/bin:$PATH
+}
+
+# Sets NVCC_12 to the nvcc of CUDA 12.1, which needs micromamba, and gcc 12 or older.
+need_old_toolkit() {
+  local prefix=$root/.toolkit/portable
+  export NVCC_12=$prefix/bin/nvcc
+  [[ -x $NVCC_12 && -n $(first_of "$prefix"/targets/*/include/curand.h) ]] ||
+    micromamba create -y -q -p "$prefix" -c conda-forge \
+      cuda-version=12.1 cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-cccl libcurand-dev >&2
 }
 
 need_headless_gl() { need_packages libegl1 libegl-mesa0 libgl1-mesa-dri; }
@@ -163,6 +174,14 @@ need_toolkit() {
   rm -f "$link/lib64/libcuda.so"
   [[ -z $libcuda ]] || ln -s "$libcuda" "$link/lib64/libcuda.so"
   CUDA_LIBRARY_PATH+=:$link
+}
+
+# Sets `build` to the one choice of packages and features that every step which runs something shares.
+choose_build() {
+  need_headless_gl
+  need_toolkit
+  # shellcheck disable=SC2034 # The callers use it.
+  build=(--locked --workspace --exclude egui-viewer --features "cudarc,dlpack,viewer${libcuda:+,cust}")
 }
 
 # collect DIR CARGO_ARGS: builds for release, and puts the executables and C libraries that cargo reports into DIR.

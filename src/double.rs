@@ -1,6 +1,6 @@
 //! Doubles floats through their exponent bits.
 
-use crate::backend::{Backend, Cuda};
+use crate::backend::Backend;
 use crate::error::Result;
 use crate::kernel::Launch;
 use crate::kernel::built_in::BuiltIn;
@@ -24,9 +24,10 @@ use crate::view::{Dirty, Natives, View, native};
 pub fn double_exponent(view: View<'_, f32, impl Readable + Writable, impl Backend>) -> Result<()> {
     view.raw.check_read().and(view.raw.check_write())?;
     let mut words = view.reinterpret::<i32>()?;
+    let is_recorded = words.raw.queue.is_recorded();
     match native(words.reborrow())? {
-        Natives::Cpu(mut view) => view.as_mut_slice().map(double_all),
-        Natives::Cuda(view) => launch(&view),
+        Natives::Cpu(mut view) if !is_recorded => view.as_mut_slice().map(double_all),
+        _ => launch(&words),
     }
     .map(|()| words.note_written(Dirty::Certainly))
 }
@@ -66,11 +67,11 @@ static KERNEL: BuiltIn = BuiltIn::new(crate::include_ptx!("double"), || {
     vec![Item::kernel(&["double_exponent"], &[Parameter::memory::<u32>("values", Form::Slice, true)])]
 });
 
-fn launch(view: &View<'_, i32, impl Writable, Cuda>) -> Result<()> {
+fn launch(view: &View<'_, i32, impl Writable, impl Backend>) -> Result<()> {
     // A thread for each four words. The block is tuned on an H200, and must have more threads than the head has words.
     let threads = Launch::from(view.len().div_ceil(4)).block([256]);
     // SAFETY: the kernel stays within its slice, and the caller has given up the view.
-    unsafe { KERNEL.launch(view.stream(), "double_exponent", threads, [Argument::memory(view)]) }
+    unsafe { KERNEL.launch(view.raw.queue, "double_exponent", threads, [Argument::memory(view)]) }
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ pub mod host;
 
 mod gl;
 mod ptx;
+mod steps;
 
 mod cpu;
 mod cuda;

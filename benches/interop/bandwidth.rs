@@ -9,7 +9,8 @@ use glium::Texture2d;
 
 use crate::by_hand;
 use crate::results::{Results, Target};
-use crate::rig::{GIB, MIB, Rig, UHD, alternate, check, doubled, gpu_time, random_word};
+use crate::rig::{GIB, MIB, Rig, UHD, check, doubled, gpu_time, random_word};
+use crate::turns::alternate;
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let (cuda, stream) = (&rig.cuda, rig.cuda.stream());

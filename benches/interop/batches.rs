@@ -6,7 +6,8 @@ use glium::Texture2d;
 use glium::buffer::{Buffer, BufferMode, BufferType};
 
 use crate::results::{Results, Target};
-use crate::rig::{Rig, alternate};
+use crate::rig::Rig;
+use crate::turns::alternate;
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let times = alternate(5, [&mut shown(rig, 100, 20)?, &mut shown(rig, 10_000, 1)?])?;

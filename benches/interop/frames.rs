@@ -11,7 +11,8 @@ use glow::HasContext;
 
 use crate::by_hand;
 use crate::results::{Results, Target};
-use crate::rig::{GIB, MIB, Point, Points, Rig, UHD, alternate, check_points, doubled, random_word};
+use crate::rig::{GIB, MIB, Point, Points, Rig, UHD, check_points, doubled, random_word};
+use crate::turns::alternate;
 
 /// Times `frames` frames by hand, which map the buffers `together` at a time.
 fn by_hand_frames(rig: &Rig, buffers: &by_hand::Buffers, together: usize, frames: u32) -> Result<f64> {

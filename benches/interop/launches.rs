@@ -9,7 +9,8 @@ use cugl::{Backend, ReadWrite, Recording};
 
 use crate::by_hand::{self, Graph};
 use crate::results::{Results, Target};
-use crate::rig::{GIB, Points, Rig, alternate, check, check_points, gpu_time};
+use crate::rig::{GIB, Points, Rig, check, check_points, gpu_time};
+use crate::turns::alternate;
 
 /// A small launch.
 const WORDS: usize = 1024;

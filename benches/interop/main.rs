@@ -9,11 +9,14 @@ mod by_hand;
 mod frames;
 mod launches;
 mod memory;
+#[path = "../common/results.rs"]
 mod results;
 mod rig;
 mod rings;
 mod show;
 mod streaming;
+#[path = "../common/turns.rs"]
+mod turns;
 mod twins;
 #[cfg(feature = "viewer")]
 mod viewer;

@@ -135,20 +135,6 @@ pub fn gpu_time(stream: &Stream, count: u32, mut work: impl FnMut() -> Result<()
     Ok(f64::from(end.elapsed_time_f32(&start)?) / 1e3 / f64::from(count))
 }
 
-/// Runs the sides in turn, once to warm up and then `rounds` times, and gives each side's median.
-pub fn alternate<const N: usize>(rounds: usize, mut sides: [&mut dyn FnMut() -> Result<f64>; N]) -> Result<[f64; N]> {
-    let mut times = [const { Vec::new() }; N];
-    for _ in 0..=rounds {
-        for (index, (side, times)) in sides.iter_mut().zip(&mut times).enumerate() {
-            times.push(side().with_context(|| format!("side {index} in round {}", times.len()))?);
-        }
-    }
-    Ok(times.map(|mut times| {
-        times[1..].sort_by(f64::total_cmp);
-        times[1 + rounds / 2]
-    }))
-}
-
 /// What the `randomise` kernel writes at `index`.
 pub fn random_word(index: usize) -> u32 {
     let x = (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -14,7 +14,8 @@ use glium::backend::Facade;
 
 use crate::by_hand;
 use crate::results::{Results, Target};
-use crate::rig::{MIB, Point, Rig, alternate, check, check_points, random_word};
+use crate::rig::{MIB, Point, Rig, check, check_points, random_word};
+use crate::turns::alternate;
 
 const BYTES: usize = 4 * MIB;
 const FACTOR: u32 = 1_664_525;

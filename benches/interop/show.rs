@@ -8,7 +8,8 @@ use glium::Texture2d;
 
 use crate::by_hand;
 use crate::results::{Results, Target};
-use crate::rig::{MIB, Rig, UHD, alternate, gpu_time, random_word};
+use crate::rig::{MIB, Rig, UHD, gpu_time, random_word};
+use crate::turns::alternate;
 
 const WIDTH: usize = UHD.0 as usize;
 const HEIGHT: usize = UHD.1 as usize;

@@ -12,7 +12,8 @@ use cugl::{Backend, Cuda, Pool, ReadWrite, Recording, Transport};
 use crate::by_hand;
 use crate::launches::Kernels;
 use crate::results::{Results, Target};
-use crate::rig::{Point, Points, Rig, alternate, check_points};
+use crate::rig::{Point, Points, Rig, check_points};
+use crate::turns::alternate;
 
 const ARRAYS: usize = 1024;
 const ARRAY_BYTES: usize = 64 << 10;

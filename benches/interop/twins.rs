@@ -9,7 +9,8 @@ use glium::{GlObject, Surface};
 use glow::HasContext;
 
 use crate::results::{Results, Target};
-use crate::rig::{Rig, alternate};
+use crate::rig::Rig;
+use crate::turns::alternate;
 
 const WIDTH: u32 = 1920;
 const HEIGHT: u32 = 1080;

@@ -8,7 +8,8 @@ use cugl::{Backend, Viewer};
 
 use crate::launches::Kernels;
 use crate::results::{Results, Target};
-use crate::rig::{Rig, alternate};
+use crate::rig::Rig;
+use crate::turns::alternate;
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let (kernels, mut asking, mut always) = (Kernels::load(&rig.cuda, dev_kernels::TYPED)?, Vec::new(), Vec::new());

@@ -1,7 +1,7 @@
-//! Launches the kernels in `kernels/cloud.cu`, or does the same on the CPU.
+//! Launches the kernels in `kernels/cloud.cu`.
 
 use bytemuck::{Pod, Zeroable};
-use cugl::{Natives, ReadOnly, ReadWrite, Result, View};
+use cugl::{ReadOnly, ReadWrite, Result, View};
 
 use crate::scanner::Point;
 
@@ -27,13 +27,6 @@ pub struct Camera {
     pub zoom: [f32; 2],
 }
 
-impl Camera {
-    fn seen(&self, at: [f32; 3]) -> [f32; 3] {
-        let ([x, y, z], [cosine, sine]) = ([0, 1, 2].map(|axis| at[axis] - self.eye[axis]), self.pitch);
-        [x, cosine * y + sine * z, cosine * z - sine * y]
-    }
-}
-
 cugl::kernels! {
     pub struct Sight {
         fn cull(chunks: &[Chunk], camera: Camera, draws: &mut [[u32; 4]]);
@@ -49,35 +42,13 @@ impl Sight {
     /// Writes the draws of the chunks that are in view, which have up to `most` points each, and picks the point at
     /// `cursor`. Its intensity is negative if there is none. `nearest` and `picked` have one element.
     pub fn look(&self, views: Views, (camera, cursor, most): (Camera, [f32; 2], u32)) -> Result<()> {
-        match cugl::native(views)? {
-            // SAFETY: the chunks' ranges are within the points, and the two pointers have an element each.
-            Natives::Cuda((points, chunks, mut draws, mut nearest, mut picked)) => unsafe {
-                nearest.fill(u64::MAX)?;
-                self.cull(chunks.len(), &chunks, camera, &mut draws)?;
-                self.pick([most, draws.len() as u32], &points, &draws, camera, cursor, &mut nearest)?;
-                self.fetch(1, &points, &nearest, &mut picked)
-            },
-            Natives::Cpu((points, chunks, mut draws, _, mut picked)) => {
-                let (points, chunks) = (points.as_slice()?, chunks.as_slice()?);
-                draws.fill_with(|index| {
-                    let (chunk, at) = (chunks[index], camera.seen(chunks[index].centre));
-                    let within = |axis: usize| {
-                        at[axis].abs() * camera.zoom[axis] - at[2] < chunk.radius * camera.zoom[axis].hypot(1.0)
-                    };
-                    [if within(0) && within(1) { chunk.count } else { 0 }, 1, chunk.first, 0]
-                })?;
-                let drawn = draws
-                    .as_slice()?
-                    .iter()
-                    .flat_map(|&[count, _, first, _]| &points[first as usize..][..count as usize]);
-                let near = drawn.filter_map(|&point| {
-                    let at = camera.seen(point.position);
-                    let [x, y] = [0, 1].map(|axis| at[axis] * camera.zoom[axis] / at[2] - cursor[axis]);
-                    (at[2] > 0.0 && x * x + y * y < 0.02 * 0.02).then_some((x * x + y * y, point))
-                });
-                let nearest = near.min_by(|a, b| a.0.total_cmp(&b.0));
-                picked.fill(nearest.map_or(Point { intensity: -1.0, ..Point::zeroed() }, |(_, point)| point))
-            }
+        let (points, chunks, mut draws, mut nearest, mut picked) = views;
+        nearest.fill(u64::MAX)?;
+        // SAFETY: the chunks' ranges are within the points, and the two pointers have an element each.
+        unsafe {
+            self.cull(chunks.len(), &chunks, camera, &mut draws)?;
+            self.pick([most, draws.len() as u32], &points, &draws, camera, cursor, &mut nearest)?;
+            self.fetch(1, &points, &nearest, &mut picked)
         }
     }
 }

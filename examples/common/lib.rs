@@ -66,7 +66,7 @@ pub fn run<S: Scene>() -> Result<()> {
     }
 }
 
-/// For a scene that has no twin on the CPU.
+/// For a scene that calls a library of CUDA's.
 pub fn require_gpu(device: &Auto) -> Result<&Cuda> {
     device.cuda().context("this example needs an NVIDIA GPU")
 }

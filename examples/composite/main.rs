@@ -66,7 +66,7 @@ impl Scene for Composite {
 
     fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
         let (width, height) = target.get_dimensions();
-        let coarseness = if self.device.cuda().is_some() { 1 } else { 3 };
+        let (coarseness, steps) = if self.device.cuda().is_some() { (1, 160.0) } else { (3, 40.0) };
         let size = (width.div_ceil(coarseness), height.div_ceil(coarseness));
         self.depth.resize_discard(size)?;
         self.solids.resize_discard(size)?;
@@ -77,7 +77,7 @@ impl Scene for Composite {
 
         let mut mapped = self.device.map((self.depth.with(ReadOnly), self.mist.with(WriteDiscard)))?;
         let (depth, mist) = mapped.view();
-        self.cloud.gather(depth, mist, self.time)?;
+        self.cloud.gather(depth, mist, steps, self.time)?;
         mapped.unmap()?;
 
         self.blend.draw(target, &uniform! { solids: smooth(self.solids.gl()), mist: smooth(self.mist.gl()) })

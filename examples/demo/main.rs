@@ -5,7 +5,6 @@
 //! have left the picture back towards its centre.
 
 mod spiral;
-mod swirl;
 
 use anyhow::Result;
 use common::glow::{self, Glow};
@@ -13,15 +12,20 @@ use common::{Gl, Scene};
 use cugl::{Auto, Backend, ReadWrite, Shared, double_exponent};
 use glium::{VertexBuffer, framebuffer::SimpleFrameBuffer, uniform};
 use spiral::{Look, POINTS, Point, REACH};
-use swirl::Swirl;
 
 const OCTAVES_PER_SECOND: f32 = 0.25;
 const RADIANS_PER_SECOND: f32 = 0.6;
 
+cugl::kernels! {
+    struct Kernels {
+        fn swirl(points: &mut [[f32; 4]], tangent: f32, sine: f32, reach: f32);
+    }
+}
+
 struct Demo {
     points: Shared<VertexBuffer<Point>>,
     looks: VertexBuffer<Look>,
-    swirl: Swirl,
+    kernels: Kernels,
     glow: Glow,
     zoom: f32,
     doublings: u64,
@@ -38,7 +42,7 @@ impl Scene for Demo {
         Ok(Self {
             points,
             looks: VertexBuffer::new(gl, &looks)?,
-            swirl: Swirl::load(device, cugl::include_ptx!("demo"))?,
+            kernels: Kernels::load(device, cugl::include_ptx!("demo"))?,
             glow: Glow::new(gl, include_str!("spiral.vert"))?,
             zoom: 1.0,
             doublings: 0,
@@ -54,7 +58,9 @@ impl Scene for Demo {
             self.zoom /= 2.0;
             self.doublings += 1;
         }
-        self.swirl.run(mapped.view().reinterpret()?, RADIANS_PER_SECOND * seconds, REACH / self.zoom)?;
+        let (mut points, angle) = (mapped.view().reinterpret()?, RADIANS_PER_SECOND * seconds);
+        // SAFETY: the kernel stays within its slice.
+        unsafe { self.kernels.swirl(POINTS, &mut points, (angle / 2.0).tan(), angle.sin(), REACH / self.zoom) }?;
         Ok(mapped.unmap()?)
     }
 

@@ -36,7 +36,7 @@ glium::implement_vertex!(Point, centre, offset);
 glium::implement_vertex!(Look, heat, strength, octaves);
 
 /// How many doublings a point lives through. Few start deep inside, where there are few pixels to fill.
-pub fn octaves(index: usize) -> u32 {
+fn octaves(index: usize) -> u32 {
     3 + (index | 64).trailing_zeros()
 }
 

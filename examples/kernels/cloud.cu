@@ -1,4 +1,4 @@
-// The kernels of examples/cloud, where sight.rs has their CPU twins and explains these structs.
+// The kernels of examples/cloud, where sight.rs explains these structs.
 
 #include <cugl.cuh>
 

@@ -1,4 +1,4 @@
-// The kernel of examples/composite, where cloud.rs has its CPU twin and explains these numbers.
+// The kernel of examples/composite, where cloud.rs explains these numbers.
 
 #include <cugl.cuh>
 

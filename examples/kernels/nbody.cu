@@ -1,4 +1,4 @@
-// The kernel of examples/nbody, where gravity.rs has its CPU twin.
+// The kernel of examples/nbody.
 
 #include <cugl.cuh>
 

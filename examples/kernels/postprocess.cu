@@ -1,4 +1,4 @@
-// The kernel of examples/postprocess, where lens.rs has its CPU twin.
+// The kernel of examples/postprocess.
 
 #include <cugl.cuh>
 

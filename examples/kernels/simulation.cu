@@ -1,4 +1,4 @@
-// The kernel of examples/simulation, where reaction.rs has its CPU twin.
+// The kernel of examples/simulation.
 
 #include <cugl.cuh>
 

@@ -1,4 +1,4 @@
-//! A picture that is drawn by a `.cu` file, which you edit while it runs. It needs a GPU, and NVRTC from the toolkit.
+//! A picture that is drawn by a `.cu` file, which you edit while it runs. It needs NVRTC from the toolkit.
 //!
 //! The file is `live.cu` in the working directory, and is written if it is not there.
 
@@ -30,7 +30,6 @@ impl Scene for Sketch {
     const FRAMES: u64 = 10;
 
     fn new(gl: &Gl, device: &Auto) -> Result<Self> {
-        common::require_gpu(device)?;
         if !fs::exists(FILE)? {
             fs::write(FILE, include_str!("picture.cu"))?;
         }
@@ -58,7 +57,9 @@ impl Scene for Sketch {
         let size = self.picture.size();
         // SAFETY: the kernel only writes its surface. Whoever edits it answers for keeping it so.
         match unsafe { self.kernels.paint(size, &mut self.picture.map(WriteDiscard)?.view(), self.time) } {
-            Err(error @ cugl::Error::IndexOutOfRange { .. }) => eprintln!("{error}"),
+            Err(error @ (cugl::Error::IndexOutOfRange { .. } | cugl::Error::InvalidAccess { .. })) => {
+                eprintln!("{error}")
+            }
             outcome => outcome?,
         }
         self.show.draw(target, &uniform! { light: smooth(self.picture.gl()) })

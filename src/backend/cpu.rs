@@ -11,6 +11,8 @@ use crate::transport::HostCopies;
 
 /// The backend that needs no CUDA: views are slices of host memory, copied from and to real GL objects.
 ///
+/// With the `cpu-kernels` feature it runs the PTX of [`kernels!`](crate::kernels!) too.
+///
 /// ```
 /// use cugl::{Backend, Cpu, Headless, ReadWrite};
 ///

@@ -156,7 +156,10 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
         let start = Instant::now();
         match self.cuda() {
             Some(cuda) => cuda.stream().time(work),
-            None => work().map(|()| start.elapsed()),
+            None => {
+                self.state().queue().check_uncaptured("time work")?;
+                work().map(|()| start.elapsed())
+            }
         }
     }
 

@@ -1,10 +1,10 @@
 //! Copies and fills on a stream.
 
-use super::graph::Step;
 use super::sys::{self, Copy3d, CopySide, Handle};
 use super::{Stream, is_recording};
 use crate::copy::{CopyEnd, Space};
 use crate::error::Result;
+use crate::steps::Step;
 
 /// `CU_DEVICE_ATTRIBUTE_MAX_PITCH` on every GPU so far.
 const MAX_PITCH: usize = i32::MAX as usize;

@@ -6,29 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::sys::{self, Handle, KernelNodeParameters, out};
 use super::{Module, Stream};
 use crate::error::{Error, Result};
+use crate::types::launch::{Dimensions, Limits};
 
 /// What a kernel may have without opting in.
 const PLAIN_SHARED_BYTES: u32 = 48 << 10;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Dimensions {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared_bytes: u32,
-}
-
-/// The most that one kernel can be launched with on one device.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
-    /// In a block. It allows for the kernel's registers and launch bounds.
-    pub threads: u32,
-    pub block: [u32; 3],
-    pub grid: [u32; 3],
-    /// Beside the kernel's static shared memory.
-    pub shared_bytes: u32,
-    /// How much of that it can have without opting in.
-    pub plain_shared_bytes: u32,
-}
 
 #[derive(Clone)]
 pub(crate) struct Function {
@@ -149,11 +130,6 @@ impl Stream {
             );
             copied.and(sys::cuStreamSynchronize(stream))?;
         }
-        match record {
-            [0, ..] => Ok(()),
-            [_, index, len] => {
-                Err(Error::IndexOutOfRange { kernel: function.name.into(), index: index as i64, len: len as usize })
-            }
-        }
+        Error::of_index_record(function.name, record)
     }
 }

@@ -20,8 +20,8 @@ mod toolkit;
 
 pub(crate) use bounce::BounceBuffer;
 pub(crate) use device::{KeepContext, Primary, check_driver_version, devices, driver_version};
-pub(crate) use function::{Dimensions, Function, Limits};
-pub(crate) use graph::{RecordedArgument, Reference, Replay, Span, ValueParameter, Written, is_recording};
+pub(crate) use function::Function;
+pub(crate) use graph::{Replay, is_recording};
 pub(crate) use graphics::{Registration, SMALLEST_MOVED, move_to_cuda_storage, trial};
 pub(crate) use handles::Event;
 pub(crate) use memory::{DeviceStore, page_locked};

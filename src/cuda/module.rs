@@ -11,6 +11,7 @@ use super::handles::RawModule;
 use super::nvrtc::Compiled;
 use super::sys::{self, Handle, out};
 use crate::error::{Error, Result};
+use crate::types::launch::INDEX_ERROR;
 
 pub(crate) struct Module {
     raw: ManuallyDrop<RawModule>,
@@ -27,11 +28,10 @@ fn c_string(symbol: &str) -> CString {
 impl Module {
     fn new(context: Primary, raw: RawModule, ptx: &str) -> Result<Arc<Self>> {
         let mut module = Self { raw: ManuallyDrop::new(raw), context, index_error: None, globals: Globals::default() };
-        if ptx
-            .lines()
-            .any(|line| line.contains(".global") && line.contains(" cugl_index_error[") && !line.starts_with("//"))
-        {
-            module.index_error = Some(Mutex::new(module.variable("cugl_index_error")?.0));
+        if ptx.lines().any(|line| {
+            line.contains(".global") && line.contains(&format!(" {INDEX_ERROR}[")) && !line.starts_with("//")
+        }) {
+            module.index_error = Some(Mutex::new(module.variable(INDEX_ERROR)?.0));
         }
         Ok(Arc::new(module))
     }

@@ -5,8 +5,8 @@ use std::collections::{HashMap, VecDeque};
 use super::sys::{self, Handle, ResourceDescriptor, TextureDescriptor, out};
 use super::{Event, Stream};
 use crate::error::{Error, Result};
-use crate::types::format::{ChannelType, Format};
-use crate::types::sampling::{Addressing, Filter, Sampling};
+use crate::types::format::Format;
+use crate::types::sampling::Sampling;
 
 /// A texture object if it has a sampling, else a surface object.
 #[derive(Clone, Copy)]
@@ -31,32 +31,20 @@ impl ImageObject {
 }
 
 impl Sampling {
-    fn descriptor(self, format: Format) -> Result<TextureDescriptor> {
-        let as_integers =
-            format.is_integer() || self.raw && !matches!(format.channel_type(), ChannelType::F16 | ChannelType::F32);
-        if as_integers && [Some(self.filter), self.mipmaps].contains(&Some(Filter::Linear)) {
-            return Err(Error::invalid(format!("{format} cannot be filtered as integers"), "use Filter::Nearest"));
-        }
-        if self.has_mipmaps() && !self.normalized {
-            return Err(Error::invalid("CUDA samples mipmaps only at normalised coordinates", "set `normalized`"));
-        }
-        if matches!(self.addressing, Addressing::Wrap | Addressing::Mirror) && !self.normalized {
-            let problem = format!("CUDA would ignore {:?} addressing for coordinates in texels", self.addressing);
-            return Err(Error::invalid(problem, "set `normalized`"));
-        }
+    fn descriptor(self, format: Format) -> TextureDescriptor {
         let flags = [
-            (as_integers, sys::TRSF_READ_AS_INTEGER),
+            (self.gives_integers(format), sys::TRSF_READ_AS_INTEGER),
             (self.normalized, sys::TRSF_NORMALIZED_COORDINATES),
             (format == Format::Srgb8Alpha8 && !self.raw, sys::TRSF_SRGB),
         ];
-        Ok(TextureDescriptor {
+        TextureDescriptor {
             address_modes: [self.addressing as u32; 3],
             filter_mode: self.filter as u32,
             flags: flags.into_iter().filter(|&(set, _)| set).map(|(_, bit)| bit).sum(),
             mipmap_filter_mode: self.mipmaps.unwrap_or_default() as u32,
             levels: [0.0, self.last_level as f32],
             ..TextureDescriptor::default()
-        })
+        }
     }
 }
 
@@ -115,7 +103,7 @@ impl Stream {
         // SAFETY: the descriptors are complete, and the caller vouches for the array.
         let handle = out(|handle| unsafe {
             match sampling {
-                Some(sampling) => sys::cuTexObjectCreate(handle, &resource, &sampling.descriptor(format)?, 0),
+                Some(sampling) => sys::cuTexObjectCreate(handle, &resource, &sampling.descriptor(format), 0),
                 None => sys::cuSurfObjectCreate(handle, &resource),
             }
         })?;

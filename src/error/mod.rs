@@ -184,7 +184,79 @@ pub enum Error {
         len: usize,
     },
 
-    /// The work can be done only on a GPU, and the backend is on the CPU.
+    /// On the CPU, a kernel was stopped before an access outside its memory, a misaligned one or a write to a read-only view.
+    #[error(
+        "thread {thread:?} of block {block:?} of kernel `{kernel}` {problem} (PTX line {line}); correct the kernel or its arguments"
+    )]
+    #[non_exhaustive]
+    InvalidAccess {
+        /// Its name in Rust.
+        kernel: String,
+        /// `blockIdx`.
+        block: [u32; 3],
+        /// `threadIdx`.
+        thread: [u32; 3],
+        /// In the PTX.
+        line: usize,
+        /// As the kernel gave it.
+        address: u64,
+        /// What happened.
+        problem: String,
+    },
+
+    /// On the CPU, a kernel failed an `assert` or came to a trap.
+    #[error("thread {thread:?} of block {block:?} of kernel `{kernel}` stopped: {problem} (PTX line {line})")]
+    #[non_exhaustive]
+    KernelTrap {
+        /// Its name in Rust.
+        kernel: String,
+        /// `blockIdx`.
+        block: [u32; 3],
+        /// `threadIdx`.
+        thread: [u32; 3],
+        /// In the PTX.
+        line: usize,
+        /// What happened.
+        problem: String,
+    },
+
+    /// On the CPU, a kernel's threads were waiting for each other for good.
+    #[error(
+        "thread {thread:?} of block {block:?} of kernel `{kernel}` {problem} (PTX line {line}); have them all come to it"
+    )]
+    #[non_exhaustive]
+    Deadlock {
+        /// Its name in Rust.
+        kernel: String,
+        /// `blockIdx`.
+        block: [u32; 3],
+        /// `threadIdx`.
+        thread: [u32; 3],
+        /// In the PTX.
+        line: usize,
+        /// What happened.
+        problem: String,
+    },
+
+    /// On the CPU, a kernel's calls went too deep.
+    #[error(
+        "thread {thread:?} of block {block:?} of kernel `{kernel}` overflowed its stack of {limit} bytes (PTX line {line}); recurse less deeply"
+    )]
+    #[non_exhaustive]
+    StackOverflow {
+        /// Its name in Rust.
+        kernel: String,
+        /// `blockIdx`.
+        block: [u32; 3],
+        /// `threadIdx`.
+        thread: [u32; 3],
+        /// In the PTX.
+        line: usize,
+        /// In bytes.
+        limit: usize,
+    },
+
+    /// The CPU cannot run a kernel: it has an instruction that needs a GPU, or the `cpu-kernels` feature is off.
     #[error("{problem}; {remedy}")]
     #[non_exhaustive]
     NeedsGpu {
@@ -573,6 +645,12 @@ fn sides(extent: &[usize; 3]) -> String {
 }
 
 impl Error {
+    /// What a checked kernel left in its `cugl_index_error`.
+    pub(crate) fn of_index_record(kernel: &str, [has_failed, index, len]: [u64; 3]) -> Result<()> {
+        let failure = || Self::IndexOutOfRange { kernel: kernel.into(), index: index as i64, len: len as usize };
+        if has_failed == 0 { Ok(()) } else { Err(failure()) }
+    }
+
     pub(crate) fn invalid(problem: impl Into<String>, remedy: &'static str) -> Self {
         Self::InvalidArgument { problem: problem.into(), remedy }
     }

@@ -108,7 +108,7 @@ impl Cuda {
 
 impl<L: Batch<Cuda>> Mapped<L, Cuda> {
     /// [`unmap`](Self::unmap), with an event that completes when the mapping's work has.
-    pub fn unmap_with_event(self) -> Result<Event> {
+    pub fn unmap_with_event(mut self) -> Result<Event> {
         self.hand_back()?;
         self.stream().record_event()
     }

@@ -5,11 +5,11 @@ use bytemuck::{NoUninit, Pod};
 use super::check::Passing;
 use super::declaration::{Form, Number, Scalar, Shape};
 use crate::backend::{Auto, Backend};
-use crate::cuda::{Reference, Stream};
+use crate::cuda::Stream;
 use crate::error::{Error, Result};
-use crate::queue::Queue;
 use crate::types::access::{Access, MapFlags};
 use crate::types::format::Format;
+use crate::types::launch::Reference;
 use crate::types::object::Kind;
 use crate::types::sampling::Sampling;
 use crate::view::{AnyView, Dirty, ImageView, RawView, Source, View};
@@ -54,18 +54,17 @@ impl<'a> Argument<'a> {
         Self(Given::Scratch)
     }
 
-    /// Checks the argument, and gives the bytes that the kernel takes and what they refer to. A view is on `stream`, and
-    /// its bytes are put in `room`.
+    /// Checks the argument, and gives the bytes that the kernel takes and what they refer to. A view is on `stream`, or with
+    /// none on the CPU, and its bytes are put in `room`.
     #[inline(always)]
     pub(super) fn lay_out<'r>(
         &'r self,
         kernel: &str,
         passing: &Passing,
-        stream: &Stream,
+        stream: Option<&Stream>,
         room: &'r mut Packed,
     ) -> Result<(&'r [u8], Option<Reference>)> {
         let place = |view: &RawView<'r, MapFlags, Auto>| {
-            debug_assert!(view.queue == Queue::Cuda(stream));
             if passing.declared.writes { view.check_write() } else { view.check_read() }?;
             Ok::<_, Error>(Place { kernel, passing, source: view.source })
         };
@@ -78,7 +77,7 @@ impl<'a> Argument<'a> {
                 Reference::Memory { address: view.address, bytes: view.len(), align }
             }
             Given::Scratch => {
-                room[..2].copy_from_slice(&halves(stream.scratch()?));
+                room[..2].copy_from_slice(&halves(stream.map_or(Ok(0), Stream::scratch)?));
                 Reference::Scratch
             }
         };
@@ -138,7 +137,12 @@ impl Place<'_> {
         Ok(Reference::Memory { address, bytes, align: *align })
     }
 
-    fn pack_image(self, image: &ImageView<MapFlags, Auto>, stream: &Stream, packed: &mut Packed) -> Result<Reference> {
+    fn pack_image(
+        self,
+        image: &ImageView<MapFlags, Auto>,
+        stream: Option<&Stream>,
+        packed: &mut Packed,
+    ) -> Result<Reference> {
         let declared = self.passing.declared;
         let (Form::Surface(shape) | Form::Texture(shape)) = declared.form else {
             return Err(self.refuse("is an image".into(), "pass a buffer's view"));

@@ -6,15 +6,17 @@ use super::Launch;
 use super::argument::Argument;
 use super::check::check;
 use super::declaration::Declaration;
-use super::launcher::{Kernel, load};
+use super::launcher::{Kernel, Module};
 use crate::cuda::{Primary, Stream};
 use crate::error::Result;
+use crate::queue::Queue;
 
 /// One file of kernels, loaded into each context on first use and kept for the life of the process.
 pub(crate) struct BuiltIn {
     ptx: &'static str,
     declaration: fn() -> Declaration,
-    loaded: Mutex<Vec<(Primary, &'static [Kernel])>>,
+    /// With no context, for the CPU, which needs them only in recordings.
+    loaded: Mutex<Vec<(Option<Primary>, &'static [Kernel])>>,
 }
 
 impl BuiltIn {
@@ -27,17 +29,18 @@ impl BuiltIn {
         check(&(self.declaration)(), self.ptx).map(drop)
     }
 
-    /// The context is bound.
-    fn kernels(&self, stream: &Stream) -> Result<&'static [Kernel]> {
+    /// A GPU's context is bound.
+    fn kernels(&self, queue: Queue<'_>) -> Result<&'static [Kernel]> {
+        let context = queue.stream().map(|stream| stream.context);
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&(_, kernels)) = loaded.iter().find(|(context, _)| *context == stream.context) {
+        if let Some(&(_, kernels)) = loaded.iter().find(|(known, _)| *known == context) {
             return Ok(kernels);
         }
         let items = (self.declaration)();
-        let (module, matches) = load(&items, stream, self.ptx, check(&items, self.ptx)?)?;
+        let (module, matches) = Module::load(&items, queue, self.ptx, check(&items, self.ptx)?)?;
         let kernels = items.iter().zip(matches).map(|(item, found)| Kernel::new(&module, item.name, found));
         let kernels = &*kernels.collect::<Result<Vec<_>>>()?.leak();
-        loaded.push((stream.context, kernels));
+        loaded.push((context, kernels));
         Ok(kernels)
     }
 
@@ -46,14 +49,14 @@ impl BuiltIn {
     #[inline]
     pub unsafe fn launch<const N: usize>(
         &self,
-        stream: &Stream,
+        queue: Queue<'_>,
         name: &str,
         launch: Launch,
         arguments: [Argument; N],
     ) -> Result<()> {
-        stream.bind()?;
-        let kernel = self.kernels(stream)?.iter().find(|kernel| kernel.function.name == name);
+        queue.stream().map_or(Ok(()), Stream::bind)?;
+        let kernel = self.kernels(queue)?.iter().find(|kernel| kernel.name == name);
         // SAFETY: the caller vouches for the launch.
-        unsafe { kernel.expect("the kernel is declared").launch(stream, launch, &arguments) }
+        unsafe { kernel.expect("the kernel is declared").launch(queue, launch, &arguments) }
     }
 }

@@ -3,7 +3,7 @@
 use super::cpp::{self, CppType, Symbol};
 use super::declaration::{Form, Item, Number, Parameter, RustType, Scalar, Signature};
 use crate::error::{Error, Result};
-use crate::ptx::{self, Class, Entry, Required, Value};
+use crate::ptx::{self, Class, Function, Required, Value};
 
 /// How the kernel takes one parameter.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +27,8 @@ pub(super) struct Match {
 pub(super) fn check(items: &[Item], text: &str) -> Result<Vec<Match>> {
     let ptx = ptx::read(text)?;
     let kernels: Vec<_> = ptx.entries.iter().map(|entry| (Symbol::new(entry.name), entry)).collect();
-    let variables = ptx.variables.iter().filter(|variable| !variable.name.starts_with('$'));
+    let variables = ptx.variables.iter().filter(|variable| variable.is_stored()).map(|variable| &variable.value);
+    let variables = variables.filter(|variable| !variable.name.starts_with('$'));
     let variables: Vec<_> = variables.map(|variable| (Symbol::new(variable.name), variable)).collect();
     let find = |item: &Item| match item.signature {
         Signature::Kernel(ref parameters) => {
@@ -75,7 +76,7 @@ fn choose<T>(
     }
 }
 
-fn kernel(parameters: &[Parameter], symbol: &Symbol, entry: &Entry) -> Result<Match, String> {
+fn kernel(parameters: &[Parameter], symbol: &Symbol, entry: &Function) -> Result<Match, String> {
     let place = entry.line.map_or("in the kernel".into(), |line| format!("in the kernel at line {line}"));
     let types = symbol.parameters.as_ref().filter(|types| types.len() == entry.parameters.len());
     let theirs =

@@ -6,82 +6,138 @@ use super::Launch;
 use super::argument::{Argument, Packed};
 use super::check::{Match, Passing, check};
 use super::declaration::Item;
-use crate::cuda::{Dimensions, Function, Limits, Module, RecordedArgument, Stream, ValueParameter, is_recording};
+use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
 use crate::ptx::Required;
+use crate::queue::{CpuQueue, Queue};
+use crate::steps::Step;
+use crate::types::launch::{Limits, Passed, ValueParameter};
+use crate::{cpu, cuda};
 
-/// Loads PTX in which the items were found as `matches`. If the driver takes its fallback, they are found in that.
-pub(super) fn load(
-    items: &[Item],
-    stream: &Stream,
-    ptx: &str,
-    matches: Vec<Match>,
-) -> Result<(Arc<Module>, Vec<Match>)> {
-    let (module, fallback) = Module::from_ptx(stream, ptx)?;
-    Ok((module, fallback.map_or(Ok(matches), |ptx| check(items, &ptx))?))
+pub(super) enum Module {
+    Cpu(Arc<cpu::Module>),
+    Cuda(Arc<cuda::Module>),
+}
+
+impl Module {
+    /// Loads PTX in which the items were found as `matches`. If the driver takes its fallback, they are found in that.
+    pub fn load(items: &[Item], queue: Queue<'_>, ptx: &str, matches: Vec<Match>) -> Result<(Self, Vec<Match>)> {
+        let Queue::Cuda(stream) = queue else { return Ok((Self::Cpu(cpu::Module::new(ptx)), matches)) };
+        let (module, fallback) = cuda::Module::from_ptx(stream, ptx)?;
+        Ok((Self::Cuda(module), fallback.map_or(Ok(matches), |ptx| check(items, &ptx))?))
+    }
+}
+
+enum Function {
+    Cpu(Arc<cpu::Function>),
+    Cuda(cuda::Function, Limits),
 }
 
 pub(super) struct Kernel {
-    pub function: Function,
-    limits: Limits,
+    pub name: &'static str,
+    function: Function,
     parameters: Vec<Passing>,
     required: Required,
 }
 
 impl Kernel {
-    /// The context is bound.
-    pub fn new(module: &Arc<Module>, name: &'static str, found: Match) -> Result<Self> {
+    /// A GPU's context is bound.
+    pub fn new(module: &Module, name: &'static str, found: Match) -> Result<Self> {
         let Match { symbol, parameters, required } = found;
-        let function = Function::new(module, name, &symbol)?;
-        Ok(Self { limits: function.limits()?, function, parameters, required })
+        let function = match module {
+            Module::Cpu(module) => Function::Cpu(cpu::Function::new(module, name, &symbol)),
+            Module::Cuda(module) => {
+                let function = cuda::Function::new(module, name, &symbol)?;
+                function.limits().map(|limits| Function::Cuda(function, limits))?
+            }
+        };
+        Ok(Self { name, function, parameters, required })
     }
 
     /// Checks the launch and its arguments, and queues or records it.
     ///
     /// # Safety
-    /// The arguments are the declared ones, with their views on `stream` and those that are written borrowed
-    /// exclusively. The kernel is sound with them.
+    /// The queue is of the kernel's backend. The arguments are the declared ones, with their views on the queue and those
+    /// that are written borrowed exclusively. The kernel is sound with them.
     #[inline(always)]
     pub unsafe fn launch<const N: usize>(
         &self,
-        stream: &Stream,
+        queue: Queue<'_>,
         launch: Launch,
         arguments: &[Argument; N],
     ) -> Result<()> {
-        let Self { function, limits, parameters, required } = self;
-        assert!(parameters.len() == N, "the kernel was loaded for another declaration");
-        let Some(dimensions) = launch.plan(function.name, limits, required)? else { return Ok(()) };
+        assert!(self.parameters.len() == N, "the kernel was loaded for another declaration");
+        let (function, limits, stream) = match (&self.function, queue) {
+            (Function::Cuda(function, limits), Queue::Cuda(stream)) => (function, limits, stream),
+            (Function::Cpu(function), Queue::Cpu(queue)) => {
+                // SAFETY: the caller vouches for the launch.
+                return unsafe { self.launch_on_cpu(function, queue, launch, arguments) };
+            }
+            _ => unreachable!("the queue is of the kernel's backend"),
+        };
+        let Some(dimensions) = launch.plan(self.name, limits, &self.required)? else { return Ok(()) };
 
         if dimensions.shared_bytes > limits.plain_shared_bytes {
             function.allow_shared_memory(limits.shared_bytes)?;
         }
         if is_recording() {
-            return self.record(stream, dimensions, arguments);
+            let (function, arguments) = (function.clone(), self.passed(Some(stream), arguments)?);
+            return stream.push(Step::Launch { function, name: self.name, dimensions, arguments });
         }
         let (mut room, mut pointers) = ([Packed::default(); N], [std::ptr::null(); N]);
         for (index, room) in room.iter_mut().enumerate() {
-            let (bytes, _) = arguments[index].lay_out(function.name, &parameters[index], stream, room)?;
+            let (bytes, _) = arguments[index].lay_out(self.name, &self.parameters[index], Some(stream), room)?;
             pointers[index] = bytes.as_ptr().cast();
         }
         // SAFETY: each argument has its parameter's size, and the caller vouches for the kernel.
         let outcome = unsafe { stream.run(function, &dimensions, &pointers) };
         if let Ok(()) | Err(Error::IndexOutOfRange { .. }) = outcome {
-            for (index, argument) in arguments.iter().enumerate() {
-                argument.note_launch(&parameters[index]);
-            }
+            self.note_writes(arguments);
         }
         outcome
     }
 
+    /// # Safety
+    /// As for [`launch`](Self::launch).
     #[cold]
-    fn record(&self, stream: &Stream, dimensions: Dimensions, arguments: &[Argument]) -> Result<()> {
-        let record = |(argument, passing): (&Argument, &Passing)| {
+    unsafe fn launch_on_cpu(
+        &self,
+        function: &Arc<cpu::Function>,
+        queue: &CpuQueue,
+        launch: Launch,
+        arguments: &[Argument],
+    ) -> Result<()> {
+        let Some(dimensions) = launch.plan(self.name, function.limits()?, &self.required)? else { return Ok(()) };
+        let passed = self.passed(None, arguments)?;
+        if CpuQueue::is_recording() {
+            return queue.push(Step::Launch {
+                function: function.clone(),
+                name: self.name,
+                dimensions,
+                arguments: passed,
+            });
+        }
+        // What it writes before an error stays.
+        self.note_writes(arguments);
+        // SAFETY: the launch is within the limits, and the caller vouches for the views and the kernel.
+        unsafe { function.run(&dimensions, &passed, &mut 0) }
+    }
+
+    #[inline(always)]
+    fn note_writes(&self, arguments: &[Argument]) {
+        for (index, argument) in arguments.iter().enumerate() {
+            argument.note_launch(&self.parameters[index]);
+        }
+    }
+
+    #[cold]
+    fn passed(&self, stream: Option<&Stream>, arguments: &[Argument]) -> Result<Vec<Passed>> {
+        let pass = |(argument, passing): (&Argument, &Passing)| {
             let (name, element, room) = (passing.declared.name, passing.declared.element, &mut Packed::default());
-            let (bytes, reference) = argument.lay_out(self.function.name, passing, stream, room)?;
-            let value = reference.is_none().then_some(ValueParameter { name, id: element.id, type_name: element.name });
-            Ok(RecordedArgument { bytes: bytes.into(), value, reference, writes: passing.declared.writes })
+            let (bytes, reference) = argument.lay_out(self.name, passing, stream, room)?;
+            let value = reference.is_none().then_some(ValueParameter { id: element.id, type_name: element.name });
+            Ok(Passed { name, bytes: bytes.into(), value, reference, writes: passing.declared.writes })
         };
-        let arguments = arguments.iter().zip(&self.parameters).map(record).collect::<Result<_>>()?;
-        stream.record_launch(&self.function, dimensions, arguments)
+        arguments.iter().zip(&self.parameters).map(pass).collect()
     }
 }

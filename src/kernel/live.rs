@@ -7,8 +7,8 @@ use std::{fmt, sync::Arc};
 use super::loaded::{KernelSet, Loaded};
 use super::sources::Sources;
 use crate::backend::Backend;
-use crate::cuda::Stream;
 use crate::error::{Error, Result};
+use crate::queue::{OwnedQueue, Queue};
 
 /// What `build.rs` gives nvcc, for [`Live::open_with`] to give NVRTC.
 ///
@@ -68,27 +68,22 @@ impl CompileOptions {
 /// It needs NVRTC from the CUDA toolkit, 11.2 or later, which is loaded on first use: from the file that `CUGL_NVRTC`
 /// names, the system's library path, or wherever `cugl-build` looks for nvcc. Of several, it takes one that
 /// suits the GPU and the driver. Builds are checked (see [`kernels!`](crate::kernels!)) if the crate that declares the
-/// kernels has debug assertions. On the CPU the source is only compiled and checked.
+/// kernels has debug assertions. NVRTC needs no GPU, so this works on the CPU too.
 pub struct Live<K> {
     kernels: K,
     path: PathBuf,
     options: CompileOptions,
     /// As they were at the last attempt, whether or not it succeeded.
     sources: Sources,
-    stream: Option<Arc<Stream>>,
+    queue: OwnedQueue,
 }
 
-fn compile<K: KernelSet>(
-    path: &Path,
-    sources: &Sources,
-    options: &CompileOptions,
-    stream: Option<&Arc<Stream>>,
-) -> Result<K> {
+fn compile<K: KernelSet>(path: &Path, sources: &Sources, options: &CompileOptions, queue: Queue<'_>) -> Result<K> {
     if let Some(kind) = sources.failure() {
         return Err(Error::Io { path: path.into(), action: "read", cause: Arc::new(kind.into()) });
     }
     let folders = options.folders.iter().map(|folder| format!("-I{}", folder.display()));
-    Loaded::compile::<K>(stream, &sources.files, folders.chain(options.flags.clone()).collect()).map(K::from_loaded)
+    Loaded::compile::<K>(queue, &sources.files, folders.chain(options.flags.clone()).collect()).map(K::from_loaded)
 }
 
 impl<K: KernelSet> Live<K> {
@@ -99,10 +94,10 @@ impl<K: KernelSet> Live<K> {
 
     /// [`open`](Self::open) with folders of headers, or flags.
     pub fn open_with(backend: &impl Backend, path: impl Into<PathBuf>, mut options: CompileOptions) -> Result<Self> {
-        let (path, stream) = (path.into(), backend.state().owned_queue.stream().cloned());
+        let (path, queue) = (path.into(), backend.state().owned_queue.clone());
         options.folders.push(Path::new(".").join(&path).with_file_name(""));
         let sources = Sources::read(&path, &options.folders, &options.flags);
-        Ok(Self { kernels: compile(&path, &sources, &options, stream.as_ref())?, path, options, sources, stream })
+        Ok(Self { kernels: compile(&path, &sources, &options, queue.get())?, path, options, sources, queue })
     }
 
     /// Compiles the file again if it or any header but the toolkit's has changed, and says whether it did. Call it each
@@ -115,7 +110,7 @@ impl<K: KernelSet> Live<K> {
             return Ok(false);
         }
         self.sources = Sources::read(&self.path, &self.options.folders, &self.options.flags);
-        self.kernels = compile(&self.path, &self.sources, &self.options, self.stream.as_ref())?;
+        self.kernels = compile(&self.path, &self.sources, &self.options, self.queue.get())?;
         Ok(true)
     }
 }

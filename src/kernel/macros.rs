@@ -32,9 +32,9 @@
 /// | Function | Does |
 /// |---|---|
 /// | `check(ptx)` | Compares the declarations with the PTX. It needs no GPU, so call it in a test. |
-/// | `load(&backend, ptx)` | Checks, and loads the PTX. On the CPU it only checks, and the methods below fail. |
+/// | `load(&backend, ptx)` | Checks, and loads the PTX. The CPU compiles each kernel at its first launch. |
 /// | `compile(&backend, source)` | The same for CUDA source, through NVRTC. [`Live`](crate::Live) follows a file. |
-/// | a kernel's name | Queues it on its views' stream. The first argument is a [`Launch`](crate::Launch), a count or an extent. |
+/// | a kernel's name | Queues it on its views' stream, or on the CPU runs it. The first argument is a [`Launch`](crate::Launch), a count or an extent. |
 /// | a variable's name | Gives a view of the `__constant__` or `__device__` variable: one `T`, or all of a `[T]`. |
 ///
 /// A name needs no namespace or template arguments unless several kernels fit; then give it after `=`. Do the same
@@ -78,6 +78,9 @@
 /// In a checked build, which `cugl-build` makes along with debug assertions, `cugl::Slice` and `cugl::Surface` check each
 /// index. One that is out of range touches nothing, and the launch, which then waits for the kernel, returns
 /// [`Error::IndexOutOfRange`](crate::Error::IndexOutOfRange).
+///
+/// On the CPU every access is checked, in any build, and one that the kernel may not make is
+/// [`Error::InvalidAccess`](crate::Error::InvalidAccess). Data races are not caught.
 #[macro_export]
 macro_rules! kernels {
     ($(
@@ -116,12 +119,12 @@ macro_rules! kernels {
                     $crate::kernel::expansion::Loaded::check(&<Self as $crate::kernel::KernelSet>::declaration(), ptx)
                 }
 
-                /// Checks the PTX and, unless the backend is on the CPU, loads it.
+                /// Checks the PTX, and loads it.
                 $visibility fn load(backend: &impl $crate::Backend, ptx: &str) -> $crate::Result<Self> {
                     $crate::kernel::expansion::Loaded::from_ptx(&<Self as $crate::kernel::KernelSet>::declaration(), backend, ptx).map(Self)
                 }
 
-                /// Compiles CUDA source with NVRTC, checks it and, unless the backend is on the CPU, loads it.
+                /// Compiles CUDA source with NVRTC, checks it, and loads it.
                 $visibility fn compile(backend: &impl $crate::Backend, source: &str) -> $crate::Result<Self> {
                     $crate::kernel::expansion::Loaded::from_source::<Self>(backend, source).map(Self)
                 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::Range};
 
-use crate::cuda::{Span, Written};
+use crate::steps::{Span, Written};
 use crate::types::access::MapFlags;
 use crate::types::info::ResourceId;
 use crate::types::object::{Image, Part, Storage};
@@ -61,7 +61,9 @@ fn add_spans(view: &AnyView, spans: &mut Vec<Span>) {
     match view {
         AnyView::Buffer(view) => spans.push(Span::Linear { address: view.address, bytes: view.len() }),
         AnyView::Image(view) => {
-            let handles = 0..Storage::Image(view.image).handle_count();
+            // Only CUDA has a handle for the whole chain of levels.
+            let storage = Storage::Image(view.image);
+            let handles = 0..view.raw.queue.stream().map_or(storage.subresources().count(), |_| storage.handle_count());
             spans.extend(handles.filter_map(|index| view.raw.source.handle(index)).map(Span::Array));
         }
     }

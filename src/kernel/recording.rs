@@ -1,16 +1,18 @@
 //! Work that is recorded once and replayed with one call.
 
 use std::any::{TypeId, type_name};
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use bytemuck::NoUninit;
 
 use super::recorded::Recorded;
-use crate::cuda::{Replay, Span, Stream, Written};
 use crate::error::{Error, Result};
+use crate::queue::{OwnedQueue, Queue};
+use crate::steps::{Span, Steps, Written};
 use crate::view::Views;
+use crate::{cpu, cuda};
 
-/// A frame's launches, copies and fills, which run again with one call, as a CUDA graph.
+/// A frame's launches, copies and fills, which run again with one call: on a GPU, as a CUDA graph.
 ///
 /// Kernels that check their indices, as in a debug build, are replayed one by one, and each is waited for.
 ///
@@ -41,9 +43,10 @@ use crate::view::Views;
 /// |---|---|
 /// | Launches through [`kernels!`](crate::kernels!), and the built-in kernels | Taking an address or the stream's handle, for cust, cuFFT or other code whose pointers cugl cannot see |
 /// | `fill`, and copies between views | Copies to or from the host, waits, maps and unmaps |
-/// | Work on the views that it is given | Work on any other memory, or on the CPU |
+/// | Work on the views that it is given | Work on any other memory; a slice of a view on the CPU |
 pub struct Recording {
     replay: Replay,
+    home: OwnedQueue,
     views: Vec<Recorded>,
     /// What a replay may write, in the order of the spans.
     writes: Vec<(usize, Written)>,
@@ -51,12 +54,19 @@ pub struct Recording {
     spans: Vec<Span>,
 }
 
-fn stream_of(views: &impl Views) -> Result<&Stream> {
-    let on_cpu = || Error::NeedsGpu {
-        problem: "work on the CPU cannot be recorded".into(),
-        remedy: "record only where `cugl::native` gives `Cuda`",
+enum Replay {
+    Cpu(Steps<Arc<cpu::Function>>),
+    Cuda(cuda::Replay),
+}
+
+/// Gives the steps of either kind of replay a name.
+macro_rules! with_steps {
+    ($replay:expr, |$steps:ident| $work:expr) => {
+        match $replay {
+            Replay::Cpu($steps) => $work,
+            Replay::Cuda(cuda::Replay { steps: $steps, .. }) => $work,
+        }
     };
-    views.queue()?.stream().ok_or_else(on_cpu)
 }
 
 impl Recording {
@@ -85,16 +95,29 @@ impl Recording {
             recorded.push(Recorded::new(&view, arrays, &mut spans));
             Ok(())
         })?;
-        let mut replay = Replay::new(stream_of(&views)?.shared(), || work(views), &spans, is_concurrent)?;
-        let used = replay.used_spans();
-        recorded.iter_mut().for_each(|view| view.keep_needed(&used, &mut spans));
-        replay.narrow(&spans);
-        Ok(Self { writes: replay.writes(), replay, views: recorded, spans })
+        let home = views.queue()?.to_owned();
+        let mut replay = match &home {
+            OwnedQueue::Cpu(queue) => Replay::Cpu(Steps::new(queue.record_steps(|| work(views))?, &spans)?),
+            OwnedQueue::Cuda(stream) => {
+                Replay::Cuda(cuda::Replay::new(stream.clone(), || work(views), &spans, is_concurrent)?)
+            }
+        };
+        let writes = with_steps!(&mut replay, |steps| {
+            let used = steps.used_spans();
+            recorded.iter_mut().for_each(|view| view.keep_needed(&used, &mut spans));
+            steps.narrow(&spans);
+            steps.writes()
+        });
+        Ok(Self { writes, replay, home, views: recorded, spans })
     }
 
     /// Gives later replays a new value for each parameter that was declared as `name`, or as `kernel.name`.
     pub fn set<T: NoUninit>(&mut self, name: &str, value: T) -> Result<()> {
-        self.replay.set(name, (TypeId::of::<T>(), type_name::<T>()), bytemuck::bytes_of(&value))
+        with_steps!(&mut self.replay, |steps| steps.set(
+            name,
+            (TypeId::of::<T>(), type_name::<T>()),
+            bytemuck::bytes_of(&value)
+        ))
     }
 
     /// Queues the work on `views`, which must have the number, sizes and formats of those recorded, and no less access.
@@ -107,9 +130,10 @@ impl Recording {
     ///
     /// # Safety
     /// Each recorded launch is still sound, with what the views now hold and with any value that was [`set`](Self::set).
+    /// No other thread has a slice of the kernels' variables.
     /// In a [`concurrent`](Self::concurrent) recording it is also sound beside any step whose views it does not overlap.
     pub unsafe fn replay(&mut self, views: impl Views) -> Result<()> {
-        let (stream, mut count) = (stream_of(&views)?, 0);
+        let (queue, mut count) = (views.queue()?, 0);
         let unlike =
             |problem| Error::ReplayMismatch { problem, remedy: "pass views like those recorded, or record again" };
         self.spans.clear();
@@ -117,7 +141,7 @@ impl Recording {
             let (raw, recorded) = (view.raw(), self.views.get(count));
             count += 1;
             let Some(recorded) = recorded else { return Ok(()) };
-            if !stream.is_related_to(self.replay.stream()) {
+            if !queue.is_related_to(self.home.get()) {
                 return Err(Error::DifferentBackends { resource: raw.resource() });
             }
             recorded.locate(&view, arrays, &mut self.spans).map_err(|how| unlike(format!("view {count} {how}")))?;
@@ -130,9 +154,18 @@ impl Recording {
         if count != self.views.len() {
             return Err(unlike(format!("{} views were recorded, and {count} are given", self.views.len())));
         }
-        // SAFETY: the views are like the recorded ones and borrowed on this stream, and the caller vouches for the kernels.
-        let outcome = unsafe { self.replay.run(stream, &self.spans) };
-        if let Ok(()) | Err(Error::IndexOutOfRange { .. }) = outcome {
+        // SAFETY: the views are like the recorded ones and borrowed on this queue, and the caller vouches for the kernels.
+        let outcome = unsafe {
+            match (&mut self.replay, queue) {
+                (Replay::Cuda(replay), Queue::Cuda(stream)) => replay.run(stream, &self.spans),
+                (Replay::Cpu(steps), _) => {
+                    queue.check_uncaptured("replay").and_then(|()| steps.follow(&self.spans))?;
+                    cpu::replay(steps)
+                }
+                _ => unreachable!("the queues are related"),
+            }
+        };
+        if matches!(self.replay, Replay::Cpu(_)) || matches!(outcome, Ok(()) | Err(Error::IndexOutOfRange { .. })) {
             let mut recorded = self.views.iter();
             views.each(&mut |view, _| {
                 let recorded = recorded.next().filter(|_| view.raw().is_watched);
@@ -146,6 +179,11 @@ impl Recording {
 
 impl fmt::Debug for Recording {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Recording({} steps on {} views)", self.replay.len(), self.views.len())
+        write!(
+            f,
+            "Recording({} steps on {} views)",
+            with_steps!(&self.replay, |steps| steps.all.len()),
+            self.views.len()
+        )
     }
 }

@@ -1,8 +1,8 @@
 //! How many threads a launch has, and in what blocks.
 
-use crate::cuda::{Dimensions, Limits};
 use crate::error::{Error, Result};
 use crate::ptx::Required;
+use crate::types::launch::{Dimensions, Limits};
 
 /// The first argument of each method that [`kernels!`](crate::kernels!) makes: how many threads to run.
 ///

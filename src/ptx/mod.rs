@@ -1,6 +1,17 @@
-//! Reads what PTX says of its kernels and variables. It skips their code, which the driver checks.
+//! Reads what PTX says of its kernels and variables. Their code and values are left until the CPU needs them.
 
-use crate::error::{Error, Result};
+#![cfg_attr(not(feature = "cpu-kernels"), allow(dead_code, unused_imports))]
+
+#[cfg(feature = "cpu-kernels")]
+pub(crate) mod code;
+mod reader;
+
+pub(crate) use reader::{Reader, line_at};
+
+use crate::error::Result;
+
+/// The longest text that is read.
+const MOST_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
@@ -20,6 +31,28 @@ pub(crate) struct Value<'a> {
     pub name: &'a str,
     pub class: Class,
     pub bytes: usize,
+    pub align: usize,
+    /// The type of its scalars, such as `.b8`.
+    pub scalar: &'a str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Space {
+    Generic,
+    Global,
+    Constant,
+    Shared,
+    Local,
+    Parameter,
+}
+
+#[derive(Debug)]
+pub(crate) struct Variable<'a> {
+    pub value: Value<'a>,
+    pub space: Space,
+    pub is_external: bool,
+    /// Where its initial value starts.
+    pub initial: Option<Reader<'a>>,
 }
 
 /// What a kernel's launches must have.
@@ -30,117 +63,53 @@ pub(crate) struct Required {
     pub cluster: Option<[u32; 3]>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Entry<'a> {
+/// A kernel or a device function.
+#[derive(Debug)]
+pub(crate) struct Function<'a> {
     pub name: &'a str,
+    pub results: Vec<Value<'a>>,
     pub parameters: Vec<Value<'a>>,
     pub required: Required,
     /// Its line in the CUDA source, if that was compiled with line information.
     pub line: Option<u32>,
+    /// Its launch bounds.
+    pub most_threads: Option<u32>,
+    /// Just after its `{`.
+    pub body: Reader<'a>,
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default)]
 pub(crate) struct Ptx<'a> {
-    pub entries: Vec<Entry<'a>>,
-    /// Those in constant or global memory.
-    pub variables: Vec<Value<'a>>,
+    pub entries: Vec<Function<'a>>,
+    pub functions: Vec<Function<'a>>,
+    pub variables: Vec<Variable<'a>>,
+    /// Each is a name, and the function that it stands for.
+    pub aliases: Vec<[&'a str; 2]>,
 }
 
-struct Reader<'a> {
-    text: &'a str,
-    rest: &'a str,
+impl Variable<'_> {
+    /// Whether it lives as long as the module.
+    pub fn is_stored(&self) -> bool {
+        !self.is_external && self.space != Space::Shared
+    }
 }
 
 impl<'a> Reader<'a> {
-    fn fail<T>(&self, problem: impl Into<String>) -> Result<T> {
-        let line = 1 + self.text[..self.text.len() - self.rest.len()].matches('\n').count();
-        Err(Error::MalformedPtx { line, problem: problem.into() })
-    }
-
-    fn skip_line(&mut self) {
-        self.rest = self.rest.split_once(['\n', '\r']).unwrap_or_default().1;
-    }
-
-    /// A word, a string or a punctuation mark, or `None` at the end.
-    fn token(&mut self) -> Result<Option<&'a str>> {
-        loop {
-            self.rest = self.rest.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}'));
-            if self.rest.starts_with("//") {
-                self.skip_line();
-            } else if let Some(comment) = self.rest.strip_prefix("/*") {
-                self.rest = comment.split_once("*/").map_or_else(|| self.fail("a comment never ends"), Ok)?.1;
-            } else {
-                break;
-            }
-        }
-        let in_word = |c: char| c.is_ascii_alphanumeric() || "_$%.".contains(c);
-        let len = match self.rest.chars().next() {
-            None => return Ok(None),
-            Some('"') => 2 + self.rest[1..].find('"').map_or_else(|| self.fail("a string never ends"), Ok)?,
-            Some(first) if in_word(first) => self.rest.find(|c| !in_word(c)).unwrap_or(self.rest.len()),
-            Some(mark) => mark.len_utf8(),
-        };
-        let token;
-        (token, self.rest) = self.rest.split_at(len);
-        Ok(Some(token))
-    }
-
-    fn next(&mut self) -> Result<&'a str> {
-        self.token()?.map_or_else(|| self.fail("the text ends inside a declaration, as if it was cut off"), Ok)
-    }
-
-    fn take(&mut self, wanted: &str) -> Result<bool> {
-        let before = self.rest;
-        let found = self.token()? == Some(wanted);
-        if !found {
-            self.rest = before;
-        }
-        Ok(found)
-    }
-
-    fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
-        let token = self.next()?;
-        token.parse().or_else(|_| self.fail(format!("`{token}` stands where a number should")))
-    }
-
-    /// Skips to the end of a block whose `{` has been read, and gives the first source line that it names.
-    fn block(&mut self) -> Result<Option<u32>> {
-        let (mut depth, mut line) = (1usize, None);
-        while depth > 0 {
-            match self.next()? {
-                "{" => depth += 1,
-                "}" => depth -= 1,
-                ".loc" if line.is_none() => line = self.next().and_then(|_file| self.number()).map(Some)?,
-                _ => {}
-            }
-        }
-        Ok(line)
-    }
-
-    /// Skips to a `;`, or to the end of a body.
-    fn statement(&mut self) -> Result<()> {
-        loop {
-            match self.next()? {
-                ";" => return Ok(()),
-                "{" => return self.block().map(drop),
-                _ => {}
-            }
-        }
-    }
-
     /// Reads the likes of `.align 4 .b8 name[16]`.
     fn value(&mut self) -> Result<Value<'a>> {
         let (mut class, mut bytes, mut lanes) = (Class::Aggregate, 8usize, 1);
+        let (mut align, mut scalar) = (1, "");
         let name = loop {
             let word = self.next()?;
             let bits = word.get(2..).and_then(|bits| bits.parse::<u8>().ok()).map(usize::from);
             match (word, word.get(..2), bits) {
-                (".align", ..) => _ = self.number::<u32>()?,
+                (".align", ..) if class == Class::Pointer => _ = self.number::<u32>()?,
+                (".align", ..) => align = self.number::<u16>()?.into(),
                 (".attribute", ..) => while self.next()? != ")" {},
                 (_, Some(".v"), Some(count)) => lanes = count,
-                (_, Some(".f"), Some(bits)) => (class, bytes) = (Class::Float, bits / 8),
-                (_, Some(".u" | ".s"), Some(bits)) => (class, bytes) = (Class::Integer, bits / 8),
-                (_, Some(".b"), Some(bits)) => (class, bytes) = (Class::Bits, bits / 8),
+                (_, Some(".f"), Some(bits)) => (class, bytes, scalar) = (Class::Float, bits / 8, word),
+                (_, Some(".u" | ".s"), Some(bits)) => (class, bytes, scalar) = (Class::Integer, bits / 8, word),
+                (_, Some(".b"), Some(bits)) => (class, bytes, scalar) = (Class::Bits, bits / 8, word),
                 _ if word.starts_with(".ptr") => {
                     class = Class::Pointer;
                     if word.ends_with(".align") {
@@ -153,6 +122,7 @@ impl<'a> Reader<'a> {
             }
         };
         bytes *= lanes;
+        let align = bytes.max(align).next_power_of_two();
         class = if lanes > 1 { Class::Aggregate } else { class };
         while self.take("[")? {
             let count = if self.take("]")? { 0 } else { self.number().and_then(|count| self.next().map(|_| count))? };
@@ -160,7 +130,7 @@ impl<'a> Reader<'a> {
             bytes =
                 bytes.checked_mul(count).map_or_else(|| self.fail(format!("the size of `{name}` overflows")), Ok)?;
         }
-        Ok(Value { name, class, bytes })
+        Ok(Value { name, class, bytes, align, scalar })
     }
 
     fn sides(&mut self) -> Result<[u32; 3]> {
@@ -173,29 +143,50 @@ impl<'a> Reader<'a> {
         Ok(sides)
     }
 
-    /// `None` for one that is only declared.
-    fn entry(&mut self) -> Result<Option<Entry<'a>>> {
-        let mut entry = Entry { name: self.next()?, parameters: Vec::new(), required: Required::default(), line: None };
+    /// A list in brackets, if one is next.
+    fn parameters(&mut self) -> Result<Vec<Value<'a>>> {
+        let mut all = Vec::new();
         if self.take("(")? && !self.take(")")? {
             loop {
-                entry.parameters.push(self.value()?);
+                all.push(self.value()?);
                 match self.next()? {
                     "," => {}
                     ")" => break,
-                    other => return self.fail(format!("`{other}` stands among the parameters of `{}`", entry.name)),
+                    other => return self.fail(format!("`{other}` stands among the parameters")),
                 }
             }
         }
+        Ok(all)
+    }
+
+    /// `None` for one that is only declared.
+    fn function(&mut self) -> Result<Option<Function<'a>>> {
+        if self.take(".attribute")? {
+            while self.next()? != ")" {}
+            self.take(")")?;
+        }
+        let (results, name, parameters) = (self.parameters()?, self.next()?, self.parameters()?);
+        let (mut required, mut most_threads) = (Required::default(), None);
         loop {
             match self.next()? {
-                "{" => return self.block().map(|line| Some(Entry { line, ..entry })),
+                "{" => {
+                    let (body, line) = (*self, self.block()?);
+                    return Ok(Some(Function { name, results, parameters, required, line, most_threads, body }));
+                }
                 ";" => return Ok(None),
                 ".pragma" => self.statement()?,
-                ".reqntid" => entry.required.block = Some(self.sides()?),
-                ".reqnctapercluster" => entry.required.cluster = Some(self.sides()?),
+                ".maxntid" => most_threads = self.sides()?.into_iter().reduce(u32::saturating_mul),
+                ".reqntid" => required.block = Some(self.sides()?),
+                ".reqnctapercluster" => required.cluster = Some(self.sides()?),
                 _ => {}
             }
         }
+    }
+
+    fn variable(&mut self, space: Space, is_external: bool) -> Result<Variable<'a>> {
+        let (value, initial) = (self.value()?, self.take("=")?.then_some(*self));
+        while self.next()? != ";" {}
+        Ok(Variable { value, space, is_external, initial })
     }
 }
 
@@ -214,7 +205,10 @@ pub(crate) fn mistaken_for_ptx(text: &str) -> Option<String> {
 }
 
 pub(crate) fn read(text: &str) -> Result<Ptx<'_>> {
-    let (mut reader, mut ptx, mut is_64_bit) = (Reader { text, rest: text }, Ptx::default(), false);
+    let (mut reader, mut ptx, mut is_64_bit) = (Reader::new(text), Ptx::default(), false);
+    if text.len() > MOST_BYTES {
+        return reader.fail(format!("it has {} bytes, and the limit is {MOST_BYTES}", text.len()));
+    }
     if let Some(mistake) = mistaken_for_ptx(text) {
         return reader.fail(mistake);
     }
@@ -227,10 +221,14 @@ pub(crate) fn read(text: &str) -> Result<Ptx<'_>> {
             ".version" => _ = reader.number::<f32>()?,
             ".address_size" => is_64_bit = reader.number::<u32>()? == 64,
             ".target" | ".file" => reader.skip_line(),
-            ".entry" => ptx.entries.extend(reader.entry()?),
-            ".const" | ".global" if !is_external => {
-                ptx.variables.push(reader.value()?);
-                while reader.next()? != ";" {}
+            ".entry" => ptx.entries.extend(reader.function()?),
+            ".func" => ptx.functions.extend(reader.function()?),
+            ".const" => ptx.variables.push(reader.variable(Space::Constant, is_external)?),
+            ".global" => ptx.variables.push(reader.variable(Space::Global, is_external)?),
+            ".shared" => ptx.variables.push(reader.variable(Space::Shared, is_external)?),
+            ".alias" => {
+                ptx.aliases.push([reader.next()?, reader.take(",").and_then(|_| reader.next())?]);
+                reader.statement()?;
             }
             _ if word.starts_with('.') => reader.statement()?,
             _ => return reader.fail(format!("`{word}` stands where a directive should")),
@@ -246,6 +244,7 @@ pub(crate) fn read(text: &str) -> Result<Ptx<'_>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::Error;
 
     const SAMPLE: &str = ".version 8.1 // {\n.target sm_50, debug\n.address_size 64 /* } */
         .extern .func (.param .b32 r) vprintf(.param .b64 a);
@@ -257,7 +256,8 @@ mod tests {
 
     #[test]
     fn kernels_and_variables_are_read() {
-        let Ptx { entries, variables } = read(SAMPLE).unwrap();
+        let Ptx { entries, variables, .. } = read(SAMPLE).unwrap();
+        let variables = Vec::from_iter(variables.iter().filter(|it| it.is_stored()).map(|it| it.value));
         let shapes = |values: &[Value]| values.iter().map(|value| (value.class, value.bytes)).collect::<Vec<_>>();
         assert_eq!(shapes(&variables), [(Class::Aggregate, 16), (Class::Aggregate, 8)]);
         let expected = [(Class::Pointer, 8), (Class::Float, 4), (Class::Aggregate, 24), (Class::Bits, 2)];
@@ -268,11 +268,14 @@ mod tests {
 
     #[test]
     fn cut_off_text_is_an_error_or_has_only_whole_kernels() {
+        fn kernels<'a>(ptx: &Ptx<'a>) -> Vec<(&'a str, Vec<Value<'a>>, Required)> {
+            ptx.entries.iter().map(|entry| (entry.name, entry.parameters.clone(), entry.required)).collect()
+        }
         for text in [SAMPLE, include_str!("../../kernels/portable/double.ptx")] {
             let (whole, mut refused) = (read(text).unwrap(), 0);
             for cut in 0..text.len() {
                 match read(&text[..cut]) {
-                    Ok(part) => assert!(whole.entries.starts_with(&part.entries), "cut at {cut}"),
+                    Ok(part) => assert!(kernels(&whole).starts_with(&kernels(&part)), "cut at {cut}"),
                     Err(Error::MalformedPtx { line, .. }) if line <= text.lines().count() => refused += 1,
                     Err(error) => panic!("cut at {cut}: {error}"),
                 }

@@ -1,29 +1,20 @@
 //! Sends work on a backend's memory to the CPU or to a CUDA stream, whichever the backend turns out to have.
 
+mod cpu;
 mod retired;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
+pub(crate) use cpu::CpuQueue;
 pub(crate) use retired::Retired;
 
 use crate::copy::CopyEnd;
-use crate::cpu::{self, HostStore};
+use crate::cpu::HostStore;
 use crate::cuda::{self, DeviceStore, KeepContext, Stream};
 use crate::error::Result;
 use crate::host::{HostMemory, Spares};
+use crate::steps::Step;
 use crate::types::object::Storage;
-
-/// Stands for work that is done before the call returns.
-pub(crate) struct CpuQueue {
-    this: Weak<Self>,
-    spares: Spares<Event>,
-}
-
-impl CpuQueue {
-    pub fn new() -> Arc<Self> {
-        Arc::new_cyclic(|this| Self { this: this.clone(), spares: Spares::default() })
-    }
-}
 
 /// Runs work in order, and perhaps after the call returns. Queues compare by identity.
 #[derive(Clone, Copy)]
@@ -39,13 +30,7 @@ pub(crate) enum OwnedQueue {
 }
 
 impl OwnedQueue {
-    pub fn stream(&self) -> Option<&Arc<Stream>> {
-        match self {
-            Self::Cpu(_) => None,
-            Self::Cuda(stream) => Some(stream),
-        }
-    }
-
+    #[inline]
     pub fn get(&self) -> Queue<'_> {
         match self {
             Self::Cpu(queue) => Queue::Cpu(queue),
@@ -76,6 +61,7 @@ pub(crate) type Event = Option<cuda::Event>;
 pub(crate) type Block = crate::host::Block<Event>;
 
 impl PartialEq for Queue<'_> {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         match (*self, *other) {
             (Self::Cpu(ours), Self::Cpu(theirs)) => std::ptr::eq(ours, theirs),
@@ -95,7 +81,7 @@ impl<'a> Queue<'a> {
 
     pub fn to_owned(self) -> OwnedQueue {
         match self {
-            Self::Cpu(queue) => OwnedQueue::Cpu(queue.this.upgrade().expect("a borrow of it keeps its `Arc` alive")),
+            Self::Cpu(queue) => OwnedQueue::Cpu(queue.shared()),
             Self::Cuda(stream) => OwnedQueue::Cuda(stream.shared()),
         }
     }
@@ -120,12 +106,28 @@ impl<'a> Queue<'a> {
 
     /// Whether this thread is recording the queue's work instead of running it.
     pub fn is_recorded(self) -> bool {
-        self.stream().is_some_and(Stream::is_recorded)
+        match self {
+            Self::Cpu(queue) => queue.is_recorded(),
+            Self::Cuda(stream) => stream.is_recorded(),
+        }
+    }
+
+    /// Whether both are of one backend, as its own or a ring's.
+    #[inline]
+    pub fn is_related_to(self, other: Queue<'_>) -> bool {
+        match (self, other) {
+            (Self::Cpu(ours), Queue::Cpu(theirs)) => ours.is_related_to(theirs),
+            (Self::Cuda(ours), Queue::Cuda(theirs)) => ours.is_related_to(theirs),
+            _ => false,
+        }
     }
 
     /// Refuses what a recording or a capture could not repeat.
     pub fn check_uncaptured(self, action: &str) -> Result<()> {
-        self.stream().map_or(Ok(()), |stream| stream.bind().and_then(|()| stream.check_uncaptured(action)))
+        match self {
+            Self::Cpu(queue) => queue.check_unrecorded(action),
+            Self::Cuda(stream) => stream.bind().and_then(|()| stream.check_uncaptured(action)),
+        }
     }
 
     /// While the result lives the queue may change the thread's CUDA context, which is then put back. It is for drops.
@@ -136,7 +138,7 @@ impl<'a> Queue<'a> {
     /// Another queue of the same backend.
     pub fn fork(self) -> Result<OwnedQueue> {
         match self {
-            Self::Cpu(_) => Ok(OwnedQueue::Cpu(CpuQueue::new())),
+            Self::Cpu(queue) => Ok(OwnedQueue::Cpu(queue.fork())),
             Self::Cuda(stream) => stream.fork().map(OwnedQueue::Cuda),
         }
     }
@@ -162,7 +164,10 @@ impl<'a> Queue<'a> {
         // SAFETY: the caller vouches for the ends.
         unsafe {
             match self {
-                Self::Cpu(_) => cpu::copy(to, from, extent),
+                Self::Cpu(queue) if CpuQueue::is_recording() && !extent.contains(&0) => {
+                    queue.push(Step::Copy { to, from, extent })?
+                }
+                Self::Cpu(_) => crate::cpu::copy(to, from, extent),
                 Self::Cuda(stream) => stream.copy(to, from, extent)?,
             }
         }
@@ -177,7 +182,10 @@ impl<'a> Queue<'a> {
         // SAFETY: the caller vouches for the memory.
         unsafe {
             match self {
-                Self::Cpu(_) => cpu::fill(address, element, count),
+                Self::Cpu(queue) if CpuQueue::is_recording() && count > 0 => {
+                    queue.push(Step::Fill { address, element: element.into(), count })?
+                }
+                Self::Cpu(_) => crate::cpu::fill(address, element, count),
                 Self::Cuda(stream) => stream.fill(address, element, count)?,
             }
         }
@@ -186,7 +194,10 @@ impl<'a> Queue<'a> {
 
     /// Waits for everything queued.
     pub fn finish(self) -> Result<()> {
-        self.stream().map_or(Ok(()), Stream::synchronize)
+        match self {
+            Self::Cpu(queue) => queue.check_unrecorded("wait"),
+            Self::Cuda(stream) => stream.synchronize(),
+        }
     }
 
     /// An event that counts as reached until it is recorded.

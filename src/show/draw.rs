@@ -1,6 +1,6 @@
 //! Puts a 2-D array or a video frame into an RGBA image.
 
-use super::{ArrayLayout, FoundRange, Job, SampleType, Showable, Style, cpu, cuda};
+use super::{ArrayLayout, FoundRange, Job, SampleType, Showable, Style, cpu, kernels};
 use crate::backend::{Auto, Backend};
 use crate::bounds::{check_range, same_extent};
 use crate::error::{Error, Result};
@@ -48,12 +48,12 @@ impl<T: Showable, A: Readable, B: Backend> View<'_, T, A, B> {
 /// [`View::show`] for samples whose type is known only at run time. A range that has to be found is also written to `found`,
 /// which has one element. `source` is aligned for its samples, and `target` stands for a view that is borrowed exclusively.
 pub(crate) fn draw(
-    source: View<'_, u8, MapFlags, Auto>,
+    mut source: View<'_, u8, MapFlags, Auto>,
     sample: SampleType,
     layout: ArrayLayout,
     mut target: ImageView<'_, MapFlags, Auto>,
     style: &Style,
-    found: Option<View<'_, FoundRange, ReadWrite, Auto>>,
+    mut found: Option<View<'_, FoundRange, ReadWrite, Auto>>,
 ) -> Result<()> {
     target.raw.check_copy_from(&source.raw)?;
     if target.format().channels() != 4
@@ -73,13 +73,14 @@ pub(crate) fn draw(
     if target.is_empty() {
         return Ok(());
     }
-    match native((source, target.reborrow(), found))? {
-        Natives::Cpu((source, mut target, found)) => {
+    let is_recorded = target.raw.queue.is_recorded();
+    match native((source.reborrow(), target.reborrow(), found.as_mut().map(View::reborrow)))? {
+        Natives::Cpu((source, mut target, found)) if !is_recorded => {
             let range = cpu::show(&job, source.as_slice()?, &mut target)?;
             found.map_or(Ok(()), |mut found| found.fill(range))
         }
-        // SAFETY: the views are on one stream. The source contains the layout, and the target has its size.
-        Natives::Cuda((source, target, found)) => unsafe { cuda::show(&job, &source, &target, found.as_ref()) },
+        // SAFETY: the views are on one queue. The source contains the layout, and the target has its size.
+        _ => unsafe { kernels::show(&job, &source, &target, found.as_ref()) },
     }
     .map(|()| target.note_written(Dirty::Certainly))
 }

@@ -17,9 +17,9 @@
 //! ```
 
 mod cpu;
-mod cuda;
 mod draw;
 mod job;
+mod kernels;
 pub(crate) mod layout;
 mod sample;
 pub(crate) mod style;

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod format;
 pub mod info;
+pub mod launch;
 pub mod object;
 pub mod region;
 pub mod sampling;

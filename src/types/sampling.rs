@@ -1,5 +1,7 @@
 //! How texture objects sample.
 
+use super::format::{ChannelType, Format};
+
 /// How a texture object blends texels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -74,6 +76,10 @@ impl Sampling {
 
     pub(crate) fn has_mipmaps(self) -> bool {
         self.mipmaps.is_some()
+    }
+
+    pub(crate) fn gives_integers(self, format: Format) -> bool {
+        format.is_integer() || self.raw && !matches!(format.channel_type(), ChannelType::F16 | ChannelType::F32)
     }
 
     /// The same, for an image of this many levels.

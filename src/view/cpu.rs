@@ -7,16 +7,28 @@ use bytemuck::Pod;
 use crate::backend::Cpu;
 use crate::bounds::rows;
 use crate::cpu::pointer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::host::ALIGN;
 use crate::types::access::{Access, Readable, Writable};
 use crate::types::format::Texel;
-use crate::view::{Dirty, ImageView, View};
+use crate::view::{Dirty, ImageView, RawView, View};
+
+impl<A> RawView<'_, A, Cpu> {
+    fn check_unrecorded(&self) -> Result<()> {
+        let problem = || "Rust code cannot be recorded, and a view was asked for its slice during a recording".into();
+        let refusal = || Error::NotRecordable {
+            problem: problem(),
+            remedy: "launch through `kernels!`, or run that code between replays",
+        };
+        if self.queue.is_recorded() { Err(refusal()) } else { Ok(()) }
+    }
+}
 
 impl<T: Pod, A: Access> View<'_, T, A, Cpu> {
     /// Aligned, initialised, and the view's alone unless it is read-only.
-    fn elements(&self) -> *mut [T] {
-        ptr::slice_from_raw_parts_mut(pointer(self.address), self.len())
+    fn elements(&self) -> Result<*mut [T]> {
+        self.raw.check_unrecorded()?;
+        Ok(ptr::slice_from_raw_parts_mut(pointer(self.address), self.len()))
     }
 
     /// The elements.
@@ -24,8 +36,9 @@ impl<T: Pod, A: Access> View<'_, T, A, Cpu> {
     where
         A: Readable,
     {
+        self.raw.check_read()?;
         // SAFETY: see `elements`; nothing writes them while the view is borrowed.
-        self.raw.check_read().map(|()| unsafe { &*self.elements() })
+        Ok(unsafe { &*self.elements()? })
     }
 
     /// The elements, to change in place.
@@ -36,7 +49,7 @@ impl<T: Pod, A: Access> View<'_, T, A, Cpu> {
         self.raw.check_read().and(self.raw.check_write())?;
         self.note_written(Dirty::Possibly);
         // SAFETY: see `elements`; the view is writable and borrowed exclusively.
-        Ok(unsafe { &mut *self.elements() })
+        Ok(unsafe { &mut *self.elements()? })
     }
 
     /// Sets each element to what `value` gives for its index.
@@ -46,7 +59,7 @@ impl<T: Pod, A: Access> View<'_, T, A, Cpu> {
     {
         self.raw.check_write()?;
         // SAFETY: as in `as_mut_slice`.
-        unsafe { &mut *self.elements() }.iter_mut().enumerate().for_each(|(index, element)| *element = value(index));
+        unsafe { &mut *self.elements()? }.iter_mut().enumerate().for_each(|(index, element)| *element = value(index));
         self.note_written(Dirty::Certainly);
         Ok(())
     }
@@ -55,7 +68,7 @@ impl<T: Pod, A: Access> View<'_, T, A, Cpu> {
 impl<A: Access> ImageView<'_, A, Cpu> {
     /// Aligned, initialised, and the view's alone unless it is read-only. A level's faces follow each other in memory.
     fn texels<T: Texel>(&self) -> Result<*mut [T]> {
-        self.check_texel::<T>()?;
+        self.check_texel::<T>().and(self.raw.check_unrecorded())?;
         let address = self.copy_end([0; 3]).map_or(ALIGN as u64, |place| place.address());
         Ok(ptr::slice_from_raw_parts_mut(pointer(address), self.len()))
     }

@@ -4,13 +4,12 @@ use std::fmt;
 
 use bytemuck::Pod;
 
-use crate::backend::{Backend, Cuda};
+use crate::backend::Cuda;
 use crate::bounds::bytes_of;
-use crate::cuda::{Reference, Stream};
+use crate::cuda::Stream;
 use crate::error::{Error, Result};
 use crate::queue::Queue;
 use crate::types::access::{Access, Readable, Writable};
-use crate::types::object::Kind;
 use crate::types::sampling::Sampling;
 use crate::view::{Dirty, ImageView, RawView, Source, View};
 
@@ -89,7 +88,7 @@ impl<'m, A: Access> ImageView<'m, A, Cuda> {
         A: Writable,
     {
         self.raw.check_write()?;
-        let (object, _) = self.object_on(self.stream(), None)?;
+        let (object, _) = self.object_on(Some(self.stream()), None)?;
         self.note_written(Dirty::Possibly);
         self.stream().note_foreign_use();
         Ok(object)
@@ -102,45 +101,6 @@ impl<'m, A: Access> ImageView<'m, A, Cuda> {
     {
         self.raw.check_read()?;
         self.stream().note_foreign_use();
-        Ok(self.object_on(self.stream(), Some(sampling))?.0)
-    }
-}
-
-impl<A: Access, B: Backend> ImageView<'_, A, B> {
-    /// The same view, with the sampling that a kernel's `&Texture<T>` parameter gets. It starts as [`Sampling::new`].
-    pub fn sampled(self, sampling: Sampling) -> Self {
-        Self { sampling, ..self }
-    }
-
-    /// A texture object if there is a sampling, else a surface object, and what it is over. `stream` is the view's.
-    pub(crate) fn object_on(&self, stream: &Stream, sampling: Option<Sampling>) -> Result<(u64, Reference)> {
-        let refuse = |what, remedy| {
-            Error::invalid(format!("{what} {} has no surface or texture object", self.raw.source), remedy)
-        };
-        match (self.kind(), self.layer) {
-            (Kind::Cubemap, None) => return Err(refuse("the whole of", "choose a face with `layer`")),
-            (Kind::Texture2dArray | Kind::Texture3d, Some(_)) => {
-                return Err(refuse("one layer of", "take the level's, and pass the layer to the kernel"));
-            }
-            _ => {}
-        }
-        let place =
-            self.copy_end([0; 3]).ok_or_else(|| refuse("the empty", "skip the launch when the view `is_empty`"))?;
-        if sampling.is_some_and(Sampling::has_mipmaps) && (self.level > 0 || self.kind() == Kind::Cubemap) {
-            return Err(refuse(
-                "with mipmaps, a cube face or a later level of",
-                "sample level 0 of another kind of image",
-            ));
-        }
-        let (format, sampling) = (self.format(), sampling.map(|sampling| sampling.for_levels(self.levels())));
-        let array = match sampling {
-            Some(sampling) if sampling.is_on_chain() => {
-                self.raw.source.handle(self.levels() as usize).filter(|&chain| chain != 0)
-            }
-            _ => Some(place.base),
-        };
-        let array = array.ok_or_else(|| refuse("the mip chain of", "share it as `Twin(image)`"))?;
-        // SAFETY: the array is this view's.
-        Ok((unsafe { stream.object(array, format, sampling) }?, Reference::Object { array, format, sampling }))
+        Ok(self.object_on(Some(self.stream()), Some(sampling))?.0)
     }
 }

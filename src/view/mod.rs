@@ -24,6 +24,7 @@ mod erased;
 mod group;
 pub(crate) mod image;
 pub(crate) mod native;
+mod object;
 pub(crate) mod queued;
 mod raw;
 mod untyped;

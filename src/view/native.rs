@@ -16,6 +16,8 @@ pub enum Natives<V: Views> {
 
 /// Finds out, in one step, which backend a group of views is on. It fails unless they are all on the same one.
 ///
+/// It is for Rust code on the CPU and libraries on the GPU. A launch through [`kernels!`](crate::kernels!) needs none.
+///
 /// ```
 /// use cugl::{Backend, Natives, ReadOnly, View, WriteDiscard};
 ///
@@ -25,7 +27,7 @@ pub enum Natives<V: Views> {
 ///             let from = from.as_slice()?;
 ///             to.fill_with(|index| from[index] * from[index])
 ///         }
-///         Natives::Cuda((from, to)) => todo!("launch a kernel on {from:?} and {to:?}"),
+///         Natives::Cuda((from, to)) => todo!("call a CUDA library on {from:?} and {to:?}"),
 ///     }
 /// }
 /// ```

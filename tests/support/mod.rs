@@ -43,6 +43,22 @@ macro_rules! on_both_transports {
     )+};
 }
 
+/// Makes a test for the CPU and for each transport, or for one, out of each `fn(&Rig<Auto>)`.
+macro_rules! on_cpu_and {
+    (both: $($test:ident),+ $(,)?) => { $(on_cpu_and!(@ $test: direct, staged);)+ };
+    (direct: $($test:ident),+ $(,)?) => { $(on_cpu_and!(@ $test: direct);)+ };
+    (@ $test:ident: $($make:ident),+) => {
+        mod $test {
+            #[test]
+            fn cpu() {
+                super::$test(&crate::rig::cpu().auto());
+            }
+
+            on_gpu!(@ |rig| super::$test(&rig.auto()); $($make),+);
+        }
+    };
+}
+
 /// Asserts that a result is an error of this pattern, whose message has each of the given parts.
 macro_rules! assert_fails {
     ($result:expr, $pattern:pat $(, $part:expr)* $(,)?) => {{

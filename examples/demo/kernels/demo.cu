@@ -1,4 +1,4 @@
-// The kernel of examples/demo, where swirl.rs has its CPU twin.
+// The kernel of examples/demo.
 
 #include <cugl.cuh>
 

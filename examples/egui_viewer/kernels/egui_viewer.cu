@@ -1,4 +1,4 @@
-// The kernel of examples/egui_viewer, where julia.rs has its CPU twin.
+// The kernel of examples/egui_viewer.
 
 #include <cugl.cuh>
 

@@ -8,8 +8,9 @@ use crate::copy::{CopyEnd, Space};
 use crate::cuda::copy::{Copies, side};
 use crate::cuda::handles::{Graph, GraphExec};
 use crate::cuda::sys::{self, Copy3d, Handle, MemsetParameters, out};
-use crate::cuda::{Dimensions, Function, Primary};
+use crate::cuda::{Function, Primary};
 use crate::error::Result;
+use crate::types::launch::Dimensions;
 
 /// The longest copy of one node, whose pitch has 31 bits.
 const MOST_BYTES: usize = 1 << 30;

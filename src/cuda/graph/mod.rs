@@ -5,10 +5,7 @@ mod lanes;
 mod record;
 mod replay;
 mod side_streams;
-mod step;
 
 pub(super) use record::Decoy;
 pub(crate) use record::is_recording;
 pub(crate) use replay::Replay;
-pub(super) use step::Step;
-pub(crate) use step::{RecordedArgument, Reference, Span, ValueParameter, Written};

@@ -3,17 +3,16 @@
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, OnceLock};
 
-use super::step::{RecordedArgument, Step};
-use crate::copy::Space;
 use crate::cuda::handles::{Graph, RawStream};
 use crate::cuda::ordering::is_capturing;
 use crate::cuda::sys::{self, Handle};
-use crate::cuda::{Dimensions, Function, Stream};
+use crate::cuda::{Function, Stream};
 use crate::error::{Error, Result};
+use crate::steps::{Step, outside_recording};
 
 struct Collected {
     stream: Arc<Stream>,
-    steps: Vec<Step>,
+    steps: Vec<Step<Function>>,
     has_foreign_use: bool,
 }
 
@@ -28,11 +27,6 @@ thread_local! {
 #[inline]
 pub(crate) fn is_recording() -> bool {
     IS_RECORDING.get()
-}
-
-pub(super) fn outside_recording() -> Error {
-    let problem = "the recorded work uses memory that is in none of the recording's views".into();
-    Error::NotRecordable { problem, remedy: "pass every view that it uses to `Recording::new`" }
 }
 
 /// What other code gets for a stream that is being recorded. The driver captures it, so nothing on it runs.
@@ -91,24 +85,9 @@ impl Stream {
         decoy.flatten().unwrap_or(self.handle())
     }
 
-    /// Adds a launch to this thread's recording.
-    pub(crate) fn record_launch(
-        &self,
-        function: &Function,
-        dimensions: Dimensions,
-        arguments: Vec<RecordedArgument>,
-    ) -> Result<()> {
-        self.push(Step::Launch { function: function.clone(), dimensions, arguments })
-    }
-
     /// Adds to this thread's recording, which must be of this stream unless the step is a launch with no views.
-    pub(in crate::cuda) fn push(&self, step: Step) -> Result<()> {
-        if matches!(step, Step::Copy { to, from, .. } if to.space == Space::Host || from.space == Space::Host) {
-            return Err(Error::NotRecordable {
-                problem: "a copy to or from the host cannot be recorded".into(),
-                remedy: "make it between replays",
-            });
-        }
+    pub(crate) fn push(&self, step: Step<Function>) -> Result<()> {
+        step.check_recordable()?;
         let has_no_views = step.has_no_views();
         RECORDING.with_borrow_mut(|recording| match recording {
             Some(Collected { stream, steps, .. })
@@ -122,7 +101,7 @@ impl Stream {
     }
 
     /// Gives what `work` queues through cugl, none of which runs.
-    pub(super) fn record_steps(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<Step>> {
+    pub(super) fn record_steps(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<Step<Function>>> {
         /// Stops after a panic too.
         struct Stop;
         impl Drop for Stop {

@@ -1,14 +1,26 @@
 //! Values, views and sizes on their way to a kernel.
 
-use cugl::{Auto, Backend, Cpu, Cuda, Error, Format, Launch, MapFlags, ReadOnly, ReadWrite, Ring, View, half::f16};
+use cugl::{Auto, Backend, Cpu, Error, Format, Launch, MapFlags, ReadOnly, ReadWrite, Ring, View, half::f16};
 
 use super::{Body, Checked, MILLISECOND, typed};
 use crate::rig::{self, Rig};
 
-on_both_transports!(every_kind_of_value_arrives, a_view_is_checked_before_the_launch);
+on_cpu_and!(
+    both:
+    every_kind_of_value_arrives, a_view_is_checked_before_the_launch);
 
-fn every_kind_of_value_arrives(rig: &Rig<Cuda>) {
-    let device = Auto::from(rig.device.clone());
+on_cpu_and!(
+    direct:
+    a_launch_is_sized_within_the_limits,
+    variables_are_views,
+    variables_keep_their_order_with_launches_on_a_slot,
+    work_is_timed_on_the_gpu_and_outlives_its_kernels,
+    a_checked_build_reports_an_index_and_touches_nothing,
+    a_queued_read_comes_after_a_slow_kernel,
+);
+
+fn every_kind_of_value_arrives(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
     let (kernels, mut seen) = (typed(&device), device.buffer_zeroed::<f64>(3).unwrap());
     // Unsuffixed numbers take the declared types.
     unsafe { kernels.echo(1, &mut seen.map(ReadWrite).unwrap().view(), 3, -7, 3.0) }.unwrap();
@@ -26,7 +38,7 @@ fn every_kind_of_value_arrives(rig: &Rig<Cuda>) {
     assert_eq!(y.view().to_vec().unwrap(), [5, 8]);
 }
 
-fn a_view_is_checked_before_the_launch(rig: &Rig<Cuda>) {
+fn a_view_is_checked_before_the_launch(rig: &Rig<Auto>) {
     let (kernels, values) = (typed(&rig.device), [0f32, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
     let mut buffer = rig.device.buffer_from_slice(&values).unwrap();
     let mut swap = |flags: MapFlags, start: usize| {
@@ -79,11 +91,9 @@ fn a_launch_goes_on_the_stream_of_its_views() {
     assert_eq!(ring.take().unwrap().next().unwrap().0.read().unwrap(), [5, 6]);
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn a_launch_is_sized_within_the_limits() {
-    let cuda = rig::direct().device;
-    let (kernels, mut seen) = (typed(&cuda), cuda.array::<u32>(7).unwrap());
+fn a_launch_is_sized_within_the_limits(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (kernels, mut seen) = (typed(&device), device.array::<u32>(7).unwrap());
     let too_wide = unsafe { kernels.add_to_slice(Launch::grid([1], [64, 64]), &mut seen.view(), 1) };
     assert_fails!(too_wide, Error::LaunchLimit { asked: 4096, limit: 1024, .. }, "`add_to_slice`");
 
@@ -104,11 +114,9 @@ fn a_launch_is_sized_within_the_limits() {
     assert_fails!(geometry(Launch::grid([1, 65536], [1]), 0), Error::LaunchLimit { limit: 65535, .. }, "along y");
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn variables_are_views() {
-    let cuda = rig::direct().device;
-    let (mut kernels, mut values) = (typed(&cuda), cuda.array::<f32>(4).unwrap());
+fn variables_are_views(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (mut kernels, mut values) = (typed(&device), device.array::<f32>(4).unwrap());
     assert_eq!(kernels.weights().unwrap().to_vec().unwrap(), [1.0, 2.0, 3.0]);
     kernels.weights().unwrap().slice(..1).unwrap().fill(5.0).unwrap();
     values.view().fill(1.0).unwrap();
@@ -117,12 +125,10 @@ fn variables_are_views() {
     assert_eq!(kernels.launches().unwrap().to_vec().unwrap(), [2]);
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn variables_keep_their_order_with_launches_on_a_slot() {
-    let cuda = rig::direct().device;
-    let (mut kernels, mut array) = (typed(&cuda), cuda.array::<u32>(1).unwrap());
-    let (mut producer, _ring) = Ring::in_order(vec![cuda.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
+fn variables_keep_their_order_with_launches_on_a_slot(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (mut kernels, mut array) = (typed(&device), device.array::<u32>(1).unwrap());
+    let (mut producer, _ring) = Ring::in_order(vec![device.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
     // The write is held up behind this, on the backend's stream.
     unsafe { kernels.spin(1, 20 * MILLISECOND, &mut array.view(), 0) }.unwrap();
     kernels.launches().unwrap().fill(10).unwrap();
@@ -153,12 +159,10 @@ fn variables_keep_their_order_with_launches_on_a_slot() {
 }
 
 /// Of how long the work took, this asserts only that a kernel which counts 20 million cycles needs some time.
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn work_is_timed_on_the_gpu_and_outlives_its_kernels() {
-    let cuda = rig::direct().device;
-    let (kernels, mut array) = (typed(&cuda), cuda.array::<u32>(1).unwrap());
-    let time = cuda.time(|| unsafe { kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 1) }).unwrap();
+fn work_is_timed_on_the_gpu_and_outlives_its_kernels(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (kernels, mut array) = (typed(&device), device.array::<u32>(1).unwrap());
+    let time = device.time(|| unsafe { kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 1) }).unwrap();
     assert!(time.as_millis() >= 2, "{time:?}");
     unsafe { kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 2) }.unwrap();
     drop(kernels);
@@ -166,11 +170,9 @@ fn work_is_timed_on_the_gpu_and_outlives_its_kernels() {
 }
 
 /// The indices are outside the view but inside the array, so nothing could fault even if the checks did not work.
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn a_checked_build_reports_an_index_and_touches_nothing() {
-    let cuda = rig::direct().device;
-    let (kernels, mut array) = (Checked::load(&cuda, dev_kernels::CHECKED).unwrap(), cuda.array::<u32>(4).unwrap());
+fn a_checked_build_reports_an_index_and_touches_nothing(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (kernels, mut array) = (Checked::load(&device, dev_kernels::CHECKED).unwrap(), device.array::<u32>(4).unwrap());
     array.view().copy_from_slice(&[1, 2, 3, 4]).unwrap();
     let mut move_word = |from, to| unsafe { kernels.move_word(1, &mut array.view().slice(1..3)?, from, to) };
     assert_fails!(move_word(0, 2), Error::IndexOutOfRange { index: 2, len: 2, .. }, "`move_word`");
@@ -178,7 +180,7 @@ fn a_checked_build_reports_an_index_and_touches_nothing() {
     move_word(1, 1).unwrap();
     assert_eq!(array.view().to_vec().unwrap(), [1, 100, 103, 4]);
 
-    let mut texture = cuda.texture::<glium::Texture2d>(Format::R32F, (2, 1)).unwrap();
+    let mut texture = device.texture::<glium::Texture2d>(Format::R32F, (2, 1)).unwrap();
     let mut mapped = texture.map(ReadWrite).unwrap();
     let mut image = mapped.view();
     assert_fails!(unsafe { kernels.set_texel(1, &mut image, 0, 3) }, Error::IndexOutOfRange { index: 3, len: 1, .. });
@@ -186,11 +188,9 @@ fn a_checked_build_reports_an_index_and_touches_nothing() {
     assert_eq!(image.to_vec::<f32>().unwrap(), [0.0, 1.0]);
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn a_queued_read_comes_after_a_slow_kernel() {
-    let cuda = rig::direct().device;
-    let (kernels, mut array) = (typed(&cuda), cuda.array::<u32>(1).unwrap());
+fn a_queued_read_comes_after_a_slow_kernel(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (kernels, mut array) = (typed(&device), device.array::<u32>(1).unwrap());
     unsafe { kernels.spin(1, 30 * MILLISECOND, &mut array.view(), 1) }.unwrap();
     let read = array.view().queue_read().unwrap();
     array.view().queue_write(&[2]).unwrap();

@@ -1,9 +1,9 @@
 //! Declarations against PTX, with no GPU.
 
-use cugl::{Backend, Error, Recording};
+use cugl::Error;
 use dev_kernels::{CHECKED, TYPED};
 
-use super::{Body, Checked, Typed, typed};
+use super::{Body, Checked, Typed};
 
 /// Checks one declaration against both the PTX of this build and that of an older nvcc.
 macro_rules! check {
@@ -258,13 +258,6 @@ fn what_is_not_whole_ptx_is_named() {
 }
 
 #[test]
-fn on_the_cpu_kernels_are_checked_and_cannot_be_used() {
-    let device = crate::rig::cpu().device;
-    assert_fails!(Typed::load(&device, CHECKED), Error::NotInPtx { .. });
-    let (mut kernels, mut array) = (typed(&device), device.array::<u32>(1).unwrap());
-    let launched = unsafe { kernels.add_to_slice(1, &mut array.view(), 1) };
-    assert_fails!(launched, Error::NeedsGpu { .. }, "`add_to_slice`", "CPU");
-    assert_fails!(kernels.weights(), Error::NeedsGpu { .. }, "CPU");
-    assert_fails!(Recording::new(array.view(), |mut view| view.fill(1)), Error::NeedsGpu { .. }, "CPU");
-    assert_eq!(array.view().to_vec().unwrap(), [0]);
+fn a_load_on_the_cpu_is_checked() {
+    assert_fails!(Typed::load(&crate::rig::cpu().device, CHECKED), Error::NotInPtx { .. });
 }

@@ -2,25 +2,27 @@
 
 use cugl::half::f16;
 use cugl::kernel::{Addressing, Filter, Sampling};
-use cugl::{Backend, Cuda, Error, Format, ReadOnly, ReadWrite};
+use cugl::{Auto, Backend, Error, Format, ReadOnly, ReadWrite};
 use glium::texture::{Cubemap, SrgbTexture2d, Texture2d, Texture2dArray, Texture3d};
 
 use super::typed;
 use crate::rig::Rig;
 
-on_both_transports!(surfaces_count_in_texels, textures_read_floats_or_raw_and_refuse_the_other, mipmaps_are_sampled);
+on_cpu_and!(
+    both:
+    surfaces_count_in_texels, textures_read_floats_or_raw_and_refuse_the_other, mipmaps_are_sampled);
 
-fn surfaces_count_in_texels(rig: &Rig<Cuda>) {
-    let (cuda, kernels) = (&rig.device, typed(&rig.device));
+fn surfaces_count_in_texels(rig: &Rig<Auto>) {
+    let (device, kernels) = (&rig.device, typed(&rig.device));
     let mut images = (
-        cuda.texture::<Cubemap>(Format::Rgba8, 3).unwrap(),
-        cuda.texture::<Texture2dArray>(Format::Rgba8, (3, 2, 2)).unwrap(),
-        cuda.texture::<Texture3d>(Format::Rgba8, (3, 2, 2)).unwrap(),
-        cuda.texture::<Texture2d>(Format::Rg16F, (2, 1)).unwrap(),
-        cuda.texture::<Texture2d>(Format::Rg32F, (2, 1)).unwrap(),
+        device.texture::<Cubemap>(Format::Rgba8, 3).unwrap(),
+        device.texture::<Texture2dArray>(Format::Rgba8, (3, 2, 2)).unwrap(),
+        device.texture::<Texture3d>(Format::Rgba8, (3, 2, 2)).unwrap(),
+        device.texture::<Texture2d>(Format::Rg16F, (2, 1)).unwrap(),
+        device.texture::<Texture2d>(Format::Rg32F, (2, 1)).unwrap(),
     );
     let (a, b, c, d, e) = &mut images;
-    let mut mapped = cuda
+    let mut mapped = device
         .map((a.with(ReadWrite), b.with(ReadWrite), c.with(ReadWrite), d.with(ReadWrite), e.with(ReadWrite)))
         .unwrap();
     let (cube, mut layers, mut volume, mut halves, mut floats) = mapped.view();
@@ -50,22 +52,22 @@ fn surfaces_count_in_texels(rig: &Rig<Cuda>) {
     }
 }
 
-fn textures_read_floats_or_raw_and_refuse_the_other(rig: &Rig<Cuda>) {
-    let (cuda, kernels, raw) = (&rig.device, typed(&rig.device), Sampling::new().raw(true));
+fn textures_read_floats_or_raw_and_refuse_the_other(rig: &Rig<Auto>) {
+    let (device, kernels, raw) = (&rig.device, typed(&rig.device), Sampling::new().raw(true));
     let mut images = (
-        cuda.texture::<Texture2d>(Format::Rgba8, (2, 1)).unwrap(),
-        cuda.texture::<SrgbTexture2d>(Format::Srgb8Alpha8, (1, 1)).unwrap(),
-        cuda.texture::<Texture2dArray>(Format::Rgba8, (1, 1, 2)).unwrap(),
-        cuda.texture::<Texture3d>(Format::Rgba8, (1, 1, 2)).unwrap(),
+        device.texture::<Texture2d>(Format::Rgba8, (2, 1)).unwrap(),
+        device.texture::<SrgbTexture2d>(Format::Srgb8Alpha8, (1, 1)).unwrap(),
+        device.texture::<Texture2dArray>(Format::Rgba8, (1, 1, 2)).unwrap(),
+        device.texture::<Texture3d>(Format::Rgba8, (1, 1, 2)).unwrap(),
     );
     let (a, b, c, d) = &mut images;
-    let mut mapped = cuda.map((a.with(ReadWrite), b.with(ReadWrite), c.with(ReadWrite), d.with(ReadWrite))).unwrap();
+    let mut mapped = device.map((a.with(ReadWrite), b.with(ReadWrite), c.with(ReadWrite), d.with(ReadWrite))).unwrap();
     let (mut flat, mut srgb, mut layers, mut volume) = mapped.view();
     [&mut flat, &mut layers, &mut volume]
         .into_iter()
         .for_each(|image| image.copy_from_slice(&[[51u8; 4], [255; 4]]).unwrap());
 
-    let (mut floats, mut bytes) = (cuda.array::<[f32; 4]>(1).unwrap(), cuda.array::<[u8; 4]>(3).unwrap());
+    let (mut floats, mut bytes) = (device.array::<[f32; 4]>(1).unwrap(), device.array::<[u8; 4]>(3).unwrap());
     let mut sample = |sampling, x| {
         unsafe { kernels.look_up(1, &flat.reborrow().sampled(sampling), [x, 0.5, 0.0, 0.0], &mut floats.view()) }?;
         Ok::<_, Error>((floats.view().to_vec()?[0][0] * 100.0).round())
@@ -94,7 +96,7 @@ fn textures_read_floats_or_raw_and_refuse_the_other(rig: &Rig<Cuda>) {
     assert_eq!(bytes.view().to_vec().unwrap(), [[51; 4], [255; 4], [255; 4]]);
 }
 
-fn mipmaps_are_sampled(rig: &Rig<Cuda>) {
+fn mipmaps_are_sampled(rig: &Rig<Auto>) {
     let (kernels, mut seen) = (typed(&rig.device), rig.device.array::<[f32; 4]>(1).unwrap());
     let mut texture = rig.device.texture_with_levels::<Texture2d>(Format::Rgba32F, (4, 4), 3).unwrap();
     let mut mapped = texture.map(ReadWrite).unwrap();

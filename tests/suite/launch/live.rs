@@ -52,9 +52,9 @@ fn edit(device: &impl Backend, mut stamps: impl FnMut(&Stamp)) {
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn nvrtc_compiles_and_checks_with_no_gpu() {
+fn nvrtc_compiles_and_reloads_with_no_gpu() {
     let device = rig::cpu().device;
-    edit(&device, |_| ());
+    each_edit_takes_effect_or_keeps_the_old_kernels(&device);
     Typed::compile(&device, include_str!("../../../dev-kernels/kernels/typed.cu")).unwrap();
     assert_fails!(
         Typed::compile(&device, include_str!("../../../examples/live/picture.cu")),
@@ -65,11 +65,14 @@ fn nvrtc_compiles_and_checks_with_no_gpu() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU and NVRTC"]
-fn each_edit_takes_effect_or_keeps_the_old_kernels() {
-    let cuda = rig::direct().device;
-    let (mut words, mut launches) = (cuda.array::<u32>(4).unwrap(), 0);
+fn kernels_are_reloaded_on_a_gpu() {
+    each_edit_takes_effect_or_keeps_the_old_kernels(&rig::direct().device);
+}
+
+fn each_edit_takes_effect_or_keeps_the_old_kernels(device: &impl Backend) {
+    let (mut words, mut launches) = (device.array::<u32>(4).unwrap(), 0);
     // Nothing waits here, so each launch may still be running when its kernel is replaced.
-    edit(&cuda, |kernels| {
+    edit(device, |kernels| {
         launches += 1;
         unsafe { kernels.stamp(1, &mut words.view().slice(launches - 1..launches).unwrap(), 200 * MILLISECOND) }
             .unwrap();

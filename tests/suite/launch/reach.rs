@@ -1,6 +1,6 @@
 //! What a launch or a replay reaches, and what it leaves alone.
 
-use cugl::{Backend, Cuda, Error, Format, Launch, Pool, ReadOnly, ReadWrite, Recording, Region, WriteDiscard};
+use cugl::{Auto, Backend, Error, Format, Launch, Pool, ReadOnly, ReadWrite, Recording, Region, WriteDiscard};
 use glium::texture::Texture2dArray;
 
 use super::{Checked, typed};
@@ -9,7 +9,8 @@ use crate::rig::{self, Rig};
 #[path = "../../../build/format_1.rs"]
 mod format_1;
 
-on_both_transports!(
+on_cpu_and!(
+    both:
     an_index_counts_every_thread_of_any_shape,
     a_launch_leaves_the_rest_of_a_discarding_map,
     a_replay_leaves_the_rest_of_a_discarding_map,
@@ -18,7 +19,12 @@ on_both_transports!(
     ptx_of_format_1_runs,
 );
 
-fn an_index_counts_every_thread_of_any_shape(rig: &Rig<Cuda>) {
+on_cpu_and!(
+    direct:
+    ptx_loads_whatever_its_version_and_encoding,
+);
+
+fn an_index_counts_every_thread_of_any_shape(rig: &Rig<Auto>) {
     let (kernels, len) = (typed(&rig.device), 64 * 64 * 64);
     let mut words = rig.device.array::<u32>(len).unwrap();
     let whole = [Launch::from([64, 64, 64]), Launch::from([513, 513]), Launch::from([1, 1, 4096]).block([4, 16, 1])];
@@ -28,7 +34,7 @@ fn an_index_counts_every_thread_of_any_shape(rig: &Rig<Cuda>) {
     assert!(words.view().to_vec().unwrap() == vec![6; len]);
 }
 
-fn a_launch_leaves_the_rest_of_a_discarding_map(rig: &Rig<Cuda>) {
+fn a_launch_leaves_the_rest_of_a_discarding_map(rig: &Rig<Auto>) {
     let (kernels, mut buffer) = (typed(&rig.device), rig.device.buffer_from_slice(&[9u32; 8]).unwrap());
     let mut mapped = buffer.map(WriteDiscard).unwrap();
     unsafe { kernels.spin(2, 0, &mut mapped.view().slice(2..4).unwrap(), 1) }.unwrap();
@@ -38,12 +44,12 @@ fn a_launch_leaves_the_rest_of_a_discarding_map(rig: &Rig<Cuda>) {
     assert_eq!(buffer.gl().read().unwrap(), [9, 9, 1, 1, 9, 9, 9, 9]);
 }
 
-fn a_replay_leaves_the_rest_of_a_discarding_map(rig: &Rig<Cuda>) {
-    let (cuda, kernels) = (&rig.device, typed(&rig.device));
-    let (mut buffer, mut ones) = (cuda.buffer_from_slice(&[9u32; 8]).unwrap(), cuda.array::<u32>(2).unwrap());
-    let mut layers = cuda.texture::<Texture2dArray>(Format::R32F, (1, 1, 3)).unwrap();
+fn a_replay_leaves_the_rest_of_a_discarding_map(rig: &Rig<Auto>) {
+    let (device, kernels) = (&rig.device, typed(&rig.device));
+    let (mut buffer, mut ones) = (device.buffer_from_slice(&[9u32; 8]).unwrap(), device.array::<u32>(2).unwrap());
+    let mut layers = device.texture::<Texture2dArray>(Format::R32F, (1, 1, 3)).unwrap();
     ones.view().fill(1).unwrap();
-    let mut mapped = cuda.map((buffer.with(WriteDiscard), layers.with(WriteDiscard))).unwrap();
+    let mut mapped = device.map((buffer.with(WriteDiscard), layers.with(WriteDiscard))).unwrap();
     let mut recording = Recording::new((mapped.view(), ones.view()), |((mut words, image), ones)| {
         let column = Region::new([0; 3], [1, 2, 1]);
         words.reborrow().slice(4..)?.copy_region_from(column.with_pitches(2, 0), &ones, column)?;
@@ -54,21 +60,21 @@ fn a_replay_leaves_the_rest_of_a_discarding_map(rig: &Rig<Cuda>) {
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [9; 8]);
 
-    let mut mapped = cuda.map((buffer.with(WriteDiscard), layers.with(WriteDiscard))).unwrap();
+    let mut mapped = device.map((buffer.with(WriteDiscard), layers.with(WriteDiscard))).unwrap();
     unsafe { recording.replay((mapped.view(), ones.view())) }.unwrap();
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [9, 2, 9, 9, 1, 9, 1, 9]);
     assert_eq!(layers.map(ReadOnly).unwrap().view().to_vec::<f32>().unwrap(), [0, 1, 0].map(f32::from_bits));
 }
 
-type Words = Pool<glium::buffer::Buffer<[u32]>, Cuda>;
+type Words = Pool<glium::buffer::Buffer<[u32]>>;
 
 fn firsts(pool: &Words) -> Vec<u32> {
     pool.ranges().map(|(_, range)| pool.gl().slice(range).unwrap().read().unwrap()[0]).collect()
 }
 
 /// The array before the recorded one goes and another comes, so the count is the same and the order is not.
-fn a_replay_follows_an_arrays_id(rig: &Rig<Cuda>) {
+fn a_replay_follows_an_arrays_id(rig: &Rig<Auto>) {
     let (kernels, mut pool) = (typed(&rig.device), Pool::new(rig.device.buffer_zeroed::<u32>(0).unwrap()));
     let [a, b, c] = [1, 2, 3].map(|word| pool.insert(&[word]).unwrap());
     let mut on_one = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| unsafe {
@@ -97,7 +103,7 @@ fn a_replay_follows_an_arrays_id(rig: &Rig<Cuda>) {
     assert_fails!(replay(&mut on_one, &mut pool), Error::ReplayMismatch { .. }, "lacks an array");
 }
 
-fn a_replay_may_use_a_whole_pool(rig: &Rig<Cuda>) {
+fn a_replay_may_use_a_whole_pool(rig: &Rig<Auto>) {
     let (kernels, mut pool) = (typed(&rig.device), Pool::new(rig.device.buffer_zeroed::<u32>(64).unwrap()));
     let [a, _] = [1, 2].map(|word| pool.insert(&[word]).unwrap());
     let mut recording = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| unsafe {
@@ -112,7 +118,7 @@ fn a_replay_may_use_a_whole_pool(rig: &Rig<Cuda>) {
     assert_fails!(unsafe { recording.replay(pool.map(ReadWrite).unwrap().view()) }, Error::ReplayMismatch { .. });
 }
 
-fn ptx_of_format_1_runs(rig: &Rig<Cuda>) {
+fn ptx_of_format_1_runs(rig: &Rig<Auto>) {
     cugl::kernels! { struct Old { fn add_to_slice(values: &mut [u32], amount: u32); } }
     assert!(format_1::is_affected(include_str!("../../format_1/kernels/typed.cu")));
     let ptx = format_1::migrate(include_str!("../../format_1/kernels/portable/typed.ptx"));
@@ -134,15 +140,13 @@ fn ptx_of_format_1_runs(rig: &Rig<Cuda>) {
 }
 
 /// The build's PTX, marked as newer than the driver, as CUDA 12.1's, and as an editor on Windows saves it.
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn ptx_loads_whatever_its_version_and_encoding() {
-    let cuda = rig::direct().device;
-    let (mut words, own) = (cuda.array::<u32>(1).unwrap(), dev_kernels::TYPED.split("//| ").next().unwrap());
+fn ptx_loads_whatever_its_version_and_encoding(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (mut words, own) = (device.array::<u32>(1).unwrap(), dev_kernels::TYPED.split("//| ").next().unwrap());
     let version = own.lines().find(|line| line.starts_with(".version")).unwrap();
     let saved = format!("\u{feff}// Größe\n{own}").replace('\n', "\r\n");
     for ptx in [own.replace(version, ".version 99.9"), own.replace(version, ".version 8.1"), saved] {
-        unsafe { super::Typed::load(&cuda, &ptx).unwrap().add_to_slice(1, &mut words.view(), 1) }.unwrap();
+        unsafe { super::Typed::load(&device, &ptx).unwrap().add_to_slice(1, &mut words.view(), 1) }.unwrap();
     }
     assert_eq!(words.view().to_vec().unwrap(), [3]);
 }

@@ -3,14 +3,15 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use cugl::{
-    ArrayLayout, Backend, Cuda, Error, Format, MapFlags, Pool, ReadOnly, ReadWrite, Recording, Ring, Style, View,
+    ArrayLayout, Auto, Backend, Error, Format, MapFlags, Pool, ReadOnly, ReadWrite, Recording, Ring, Style, View,
 };
 use glium::Texture2d;
 
 use super::{Checked, MILLISECOND, typed};
-use crate::rig::{self, Rig};
+use crate::rig::Rig;
 
-on_both_transports!(
+on_cpu_and!(
+    both:
     a_replay_follows_its_views_and_takes_new_values,
     images_are_replayed,
     a_replay_follows_a_pool,
@@ -21,10 +22,20 @@ on_both_transports!(
     a_concurrent_replay_keeps_its_place_on_the_stream
 );
 
-fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Cuda>) {
-    let (cuda, kernels) = (&rig.device, typed(&rig.device));
-    let [mut first, mut second] = [[1u32, 2, 3], [10, 20, 30]].map(|words| cuda.buffer_from_slice(&words).unwrap());
-    let mut mapped = cuda.map((first.with(ReadWrite), second.with(ReadWrite))).unwrap();
+on_cpu_and!(
+    direct:
+    a_recorded_launch_with_no_views_keeps_its_order,
+    a_replay_finds_its_range_on_any_stream,
+    views_that_overlapped_cannot_part,
+    another_thread_is_not_drawn_into_a_recording,
+    what_cannot_be_recorded_leaves_the_stream_usable,
+    a_replay_keeps_the_checks_of_a_launch,
+);
+
+fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Auto>) {
+    let (device, kernels) = (&rig.device, typed(&rig.device));
+    let [mut first, mut second] = [[1u32, 2, 3], [10, 20, 30]].map(|words| device.buffer_from_slice(&words).unwrap());
+    let mut mapped = device.map((first.with(ReadWrite), second.with(ReadWrite))).unwrap();
     let mut recording = Recording::new(mapped.view(), |(from, mut to)| unsafe {
         to.copy_from(&from)?;
         to.reborrow().slice(2..)?.fill(7)?;
@@ -39,7 +50,7 @@ fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Cuda>) {
     for (amount, expected) in [(100u32, [2, 104, 110]), (100, [4, 308, 217]), (0, [8, 616, 224]), (1, [16, 1233, 232])]
     {
         recording.set("amount", amount).unwrap();
-        let mut mapped = cuda.map((first.with(ReadWrite), second.with(ReadWrite))).unwrap();
+        let mut mapped = device.map((first.with(ReadWrite), second.with(ReadWrite))).unwrap();
         unsafe { recording.replay(mapped.view()) }.unwrap();
         mapped.unmap().unwrap();
         assert_eq!(second.gl().read().unwrap(), expected);
@@ -49,7 +60,7 @@ fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Cuda>) {
     assert_fails!(recording.set("amount", 1.0), Error::TypeMismatch { .. }, "`u32`, not `f64`");
     assert_fails!(recording.set("axpy_u32.amount", 1u32), Error::InvalidArgument { .. }, "no recorded launch");
     recording.set("axpy_u32.a", 0u32).unwrap();
-    let (mut array, mut stranger) = (cuda.array::<u32>(6).unwrap(), (rig.open)(&rig.gl).array::<u32>(6).unwrap());
+    let (mut array, mut stranger) = (device.array::<u32>(6).unwrap(), (rig.open)(&rig.gl).array::<u32>(6).unwrap());
     unsafe {
         assert_fails!(
             recording.replay(array.view().split_at(2).unwrap()),
@@ -59,14 +70,14 @@ fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Cuda>) {
         );
         assert_fails!(recording.replay(array.view().slice(..3).unwrap()), Error::ReplayMismatch { .. }, "2 views");
         assert_fails!(recording.replay(stranger.view().split_at(3).unwrap()), Error::DifferentBackends { .. });
-        let mut mapped = cuda.map((first.with(ReadWrite), second.with(MapFlags::ReadOnly))).unwrap();
+        let mut mapped = device.map((first.with(ReadWrite), second.with(MapFlags::ReadOnly))).unwrap();
         assert_fails!(recording.replay(mapped.view()), Error::Access { verb: "written", .. });
         recording.replay(array.view().split_at(3).unwrap()).unwrap();
     }
     assert_eq!(array.view().to_vec().unwrap(), [0, 0, 0, 0, 1, 8]);
 }
 
-fn a_replay_follows_a_pool(rig: &Rig<Cuda>) {
+fn a_replay_follows_a_pool(rig: &Rig<Auto>) {
     let (kernels, mut pool) = (typed(&rig.device), Pool::new(rig.device.buffer_zeroed::<u32>(64).unwrap()));
     let [gone, first, second] = [0, 1, 2].map(|word| pool.insert(&[word]).unwrap());
     pool.remove(gone).unwrap();
@@ -82,13 +93,13 @@ fn a_replay_follows_a_pool(rig: &Rig<Cuda>) {
     }
 }
 
-fn a_concurrent_recording_keeps_the_order_of_steps_that_share_memory(rig: &Rig<Cuda>) {
+fn a_concurrent_recording_keeps_the_order_of_steps_that_share_memory(rig: &Rig<Auto>) {
     const PARTS: usize = 24;
     const WORDS: usize = 4096;
     let (kernels, rng) = (typed(&rig.device), &mut fastrand::Rng::with_seed(13));
     // Each step changes a part, or adds it to its neighbour in a group of three. Hardly any two commute.
     let steps: Vec<_> = (0..300).map(|_| (rng.usize(..PARTS), rng.u8(..10), rng.u32(2..100))).collect();
-    let work = |mut all: View<u32, ReadWrite, Cuda>| {
+    let work = |mut all: View<u32, ReadWrite>| {
         steps.iter().try_for_each(|&(part, kind, value)| {
             let (mut this, rest) = all.reborrow().slice(part * WORDS..)?.split_at(WORDS)?;
             match kind {
@@ -110,7 +121,7 @@ fn a_concurrent_recording_keeps_the_order_of_steps_that_share_memory(rig: &Rig<C
     }
 }
 
-fn a_concurrent_replay_keeps_its_place_on_the_stream(rig: &Rig<Cuda>) {
+fn a_concurrent_replay_keeps_its_place_on_the_stream(rig: &Rig<Auto>) {
     let (kernels, mut buffer) = (typed(&rig.device), rig.device.buffer_zeroed::<u32>(3).unwrap());
     let mut mapped = buffer.map(ReadWrite).unwrap();
     let mut recording = Recording::concurrent(mapped.view(), |mut all| unsafe {
@@ -125,7 +136,7 @@ fn a_concurrent_replay_keeps_its_place_on_the_stream(rig: &Rig<Cuda>) {
     assert_eq!(buffer.gl().read().unwrap(), [10, 11, 2]);
 }
 
-fn a_later_declaration_keeps_what_a_replay_wrote(rig: &Rig<Cuda>) {
+fn a_later_declaration_keeps_what_a_replay_wrote(rig: &Rig<Auto>) {
     let mut buffer = rig.device.buffer_zeroed::<u32>(4).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
     let (mut first, mut second) = mapped.view().split_at(2).unwrap();
@@ -136,7 +147,7 @@ fn a_later_declaration_keeps_what_a_replay_wrote(rig: &Rig<Cuda>) {
     assert_eq!(buffer.gl().read().unwrap(), [1, 1, 2, 2]);
 }
 
-fn a_later_declaration_keeps_the_level_that_a_replay_wrote(rig: &Rig<Cuda>) {
+fn a_later_declaration_keeps_the_level_that_a_replay_wrote(rig: &Rig<Auto>) {
     let mut texture = rig.device.texture_with_levels::<Texture2d>(Format::Rgba8, (2, 2), 2).unwrap();
     let mut texel = rig.device.array::<[u8; 4]>(1).unwrap();
     texel.view().fill([9; 4]).unwrap();
@@ -151,24 +162,22 @@ fn a_later_declaration_keeps_the_level_that_a_replay_wrote(rig: &Rig<Cuda>) {
     assert_eq!(texels, [[(9, 9, 9, 9)]]);
 }
 
-fn another_backends_hand_over_during_a_recording_loses_nothing(rig: &Rig<Cuda>) {
+fn another_backends_hand_over_during_a_recording_loses_nothing(rig: &Rig<Auto>) {
     let (mut array, other) = (rig.device.array::<u32>(1).unwrap(), (rig.open)(&rig.gl));
     let mut buffer = other.buffer_zeroed::<u32>(2).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
     mapped.view().fill(5).unwrap();
     let recorded = Recording::new(array.view(), |_| mapped.unmap());
-    match other.transport().kind {
-        cugl::Transport::Direct => assert!(recorded.is_ok(), "{recorded:?}"),
+    match other.cuda().map(|cuda| cuda.transport().kind) {
+        None | Some(cugl::Transport::Direct) => assert!(recorded.is_ok(), "{recorded:?}"),
         _ => assert_fails!(recorded, Error::Capturing { .. }, "unmap"),
     }
     assert_eq!(buffer.gl().read().unwrap(), [5, 5]);
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn a_recorded_launch_with_no_views_keeps_its_order() {
-    let cuda = rig::direct().device;
-    let (mut kernels, mut seen) = (typed(&cuda), cuda.array::<u32>(1).unwrap());
+fn a_recorded_launch_with_no_views_keeps_its_order(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (mut kernels, mut seen) = (typed(&device), device.array::<u32>(1).unwrap());
     let mut recording = Recording::concurrent(seen.view(), |mut seen| unsafe {
         kernels.count_slowly(1, 20 * MILLISECOND, &mut seen).and_then(|()| kernels.set_launches(1, 50))
     })
@@ -176,7 +185,7 @@ fn a_recorded_launch_with_no_views_keeps_its_order() {
     unsafe { recording.replay(seen.view()) }.unwrap();
     assert_eq!([seen.view().to_vec().unwrap(), kernels.launches().unwrap().to_vec().unwrap()], [[1], [50]]);
 
-    let (mut producer, _ring) = Ring::<_, (), _>::in_order(vec![cuda.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
+    let (mut producer, _ring) = Ring::<_, (), _>::in_order(vec![device.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
     let mut slot = producer.begin().unwrap();
     let mut recording = Recording::new(seen.view(), |_| unsafe { kernels.set_launches(1, 70) }).unwrap();
     unsafe { kernels.count_slowly(1, 20 * MILLISECOND, &mut slot.view()) }.unwrap();
@@ -184,14 +193,13 @@ fn a_recorded_launch_with_no_views_keeps_its_order() {
     assert_eq!([slot.view().to_vec().unwrap(), kernels.launches().unwrap().to_vec().unwrap()], [[51], [70]]);
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn a_replay_finds_its_range_on_any_stream() {
-    let cuda = rig::direct().device;
-    let frame = || (cuda.buffer_zeroed::<f32>(3).unwrap(), cuda.texture::<Texture2d>(Format::Rgba8, (3, 1)).unwrap());
+fn a_replay_finds_its_range_on_any_stream(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let frame =
+        || (device.buffer_zeroed::<f32>(3).unwrap(), device.texture::<Texture2d>(Format::Rgba8, (3, 1)).unwrap());
     let ((mut samples, mut texture), (mut producer, _ring)) =
         (frame(), Ring::<_, (), _>::in_order(vec![frame()]).unwrap());
-    let mut mapped = cuda.map((samples.with(ReadWrite), texture.with(ReadWrite))).unwrap();
+    let mut mapped = device.map((samples.with(ReadWrite), texture.with(ReadWrite))).unwrap();
     let mut recording = Recording::new(mapped.view(), |(samples, mut image)| {
         samples.show(ArrayLayout::planar(3, 1, 1), &mut image, &Style::new().auto_range())
     })
@@ -207,12 +215,10 @@ fn a_replay_finds_its_range_on_any_stream() {
     }
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn views_that_overlapped_cannot_part() {
-    let cuda = rig::direct().device;
-    let (kernels, mut sum) = (typed(&cuda), cuda.array::<u32>(1).unwrap());
-    let mut pool = Pool::new(cuda.buffer_zeroed::<u32>(8).unwrap());
+fn views_that_overlapped_cannot_part(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (kernels, mut sum) = (typed(&device), device.array::<u32>(1).unwrap());
+    let mut pool = Pool::new(device.buffer_zeroed::<u32>(8).unwrap());
     let [first, second] = [1, 10].map(|word| pool.insert(&[word]).unwrap());
     let mut mapped = pool.map(ReadOnly).unwrap();
     let arrays = mapped.view();
@@ -230,11 +236,9 @@ fn views_that_overlapped_cannot_part() {
     assert_eq!(sum.view().to_vec().unwrap(), [20]);
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn another_thread_is_not_drawn_into_a_recording() {
-    let cuda = rig::direct().device;
-    let (mut kernels, mut array) = (typed(&cuda), cuda.array::<u32>(1).unwrap());
+fn another_thread_is_not_drawn_into_a_recording(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (mut kernels, mut array) = (typed(&device), device.array::<u32>(1).unwrap());
     let mut recording = Recording::new(array.view(), |mut view| {
         std::thread::scope(|scope| scope.spawn(|| kernels.launches()?.fill(7)).join()).unwrap()?;
         view.fill(1)
@@ -245,10 +249,10 @@ fn another_thread_is_not_drawn_into_a_recording() {
     assert_eq!(array.view().to_vec().unwrap(), [1]);
 }
 
-fn images_are_replayed(rig: &Rig<Cuda>) {
-    let (cuda, kernels) = (&rig.device, typed(&rig.device));
-    let (mut samples, mut texels) = (cuda.array::<f32>(2).unwrap(), cuda.array::<[u8; 4]>(2).unwrap());
-    let new_texture = || cuda.texture::<Texture2d>(Format::Rgba8, (2, 1)).unwrap();
+fn images_are_replayed(rig: &Rig<Auto>) {
+    let (device, kernels) = (&rig.device, typed(&rig.device));
+    let (mut samples, mut texels) = (device.array::<f32>(2).unwrap(), device.array::<[u8; 4]>(2).unwrap());
+    let new_texture = || device.texture::<Texture2d>(Format::Rgba8, (2, 1)).unwrap();
     let mut texture = new_texture();
     let mut recording = Recording::new(
         (samples.view(), texture.map(ReadWrite).unwrap().view(), texels.view()),
@@ -274,13 +278,11 @@ fn images_are_replayed(rig: &Rig<Cuda>) {
     }
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn what_cannot_be_recorded_leaves_the_stream_usable() {
-    let cuda = rig::direct().device;
-    let (mut array, mut other) = (cuda.array::<u32>(2).unwrap(), cuda.array::<u32>(2).unwrap());
-    let (mut buffer, mut count) = (cuda.buffer_zeroed::<u32>(1).unwrap(), 0);
-    type Work<'a> = dyn FnMut(View<u32, ReadWrite, Cuda>) -> cugl::Result<()> + 'a;
+fn what_cannot_be_recorded_leaves_the_stream_usable(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (mut array, mut other) = (device.array::<u32>(2).unwrap(), device.array::<u32>(2).unwrap());
+    let (mut buffer, mut count) = (device.buffer_zeroed::<u32>(1).unwrap(), 0);
+    type Work<'a> = dyn FnMut(View<u32, ReadWrite>) -> cugl::Result<()> + 'a;
     let mut refused = |work: &mut Work, part: &str| {
         let record = || Recording::new(array.view(), |mut view| view.fill(99).and_then(|()| work(view)));
         let message =
@@ -293,20 +295,18 @@ fn what_cannot_be_recorded_leaves_the_stream_usable() {
     refused(&mut |view| view.to_vec().map(drop), "to or from the host");
     refused(&mut |mut view| view.copy_from_slice(&[1, 2]), "to or from the host");
     refused(&mut |view| view.queue_read().map(drop), "cannot queue a copy");
-    refused(&mut |_| cuda.synchronize(), "being recorded");
-    refused(&mut |_| cuda.array::<u8>(1).map(drop), "being recorded");
+    refused(&mut |_| device.synchronize(), "being recorded");
+    refused(&mut |_| device.array::<u8>(1).map(drop), "being recorded");
     refused(&mut |_| buffer.map(ReadOnly).map(drop), "cannot map");
     refused(&mut |mut view| view.copy_from(&other.view()), "none of the recording's views");
     refused(&mut |view| Recording::new(view, |_| Ok(())).map(drop), "begin a recording");
     refused(&mut |_| resume_unwind(Box::new(())), "panic");
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn a_replay_keeps_the_checks_of_a_launch() {
-    let cuda = rig::direct().device;
-    let (kernels, mut floats) = (typed(&cuda), cuda.array::<f32>(8).unwrap());
-    let swap = |view: View<f32, ReadWrite, Cuda>| unsafe { kernels.swap_ends(1, &mut view.reinterpret()?, 1) };
+fn a_replay_keeps_the_checks_of_a_launch(rig: &Rig<Auto>) {
+    let device = rig.device.clone();
+    let (kernels, mut floats) = (typed(&device), device.array::<f32>(8).unwrap());
+    let swap = |view: View<f32, ReadWrite>| unsafe { kernels.swap_ends(1, &mut view.reinterpret()?, 1) };
     let mut recording = Recording::new(floats.view().slice(..4).unwrap(), swap).unwrap();
     assert_fails!(
         unsafe { recording.replay(floats.view().slice(1..5).unwrap()) },
@@ -314,7 +314,7 @@ fn a_replay_keeps_the_checks_of_a_launch() {
         "16 bytes"
     );
 
-    let (checked, mut words) = (Checked::load(&cuda, dev_kernels::CHECKED).unwrap(), cuda.array::<u32>(3).unwrap());
+    let (checked, mut words) = (Checked::load(&device, dev_kernels::CHECKED).unwrap(), device.array::<u32>(3).unwrap());
     let move_word = |mut view| unsafe { checked.move_word(1, &mut view, 0, 1) };
     let mut recording = Recording::new(words.view().slice(..2).unwrap(), move_word).unwrap();
     unsafe { recording.replay(words.view().slice(..2).unwrap()) }.unwrap();

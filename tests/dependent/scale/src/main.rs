@@ -1,11 +1,11 @@
-use cugl::{Backend, Cuda, Headless, ReadWrite};
+use cugl::{Auto, Backend, Headless, ReadWrite};
 
 cugl::kernels!(struct Kernels { fn scale(values: &mut [f32], factor: f32); });
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let cuda = Cuda::new(&Headless::new()?)?;
-    let kernels = Kernels::load(&cuda, cugl::include_ptx!("scale"))?; // Fails if the types differ.
-    let mut numbers = cuda.buffer_from_slice(&[1f32; 1000])?;
+    let device = Auto::new(&Headless::new()?)?;
+    let kernels = Kernels::load(&device, cugl::include_ptx!("scale"))?; // Fails if the types differ.
+    let mut numbers = device.buffer_from_slice(&[1f32; 1000])?;
 
     // SAFETY: `scale` stays within its slice.
     unsafe { kernels.scale(1000, &mut numbers.map(ReadWrite)?.view(), 3.0) }?;

@@ -4,7 +4,7 @@ use half::f16;
 
 use super::video::Matrix;
 use super::{FoundRange, Job, Steps};
-use crate::backend::Cuda;
+use crate::backend::Auto;
 use crate::error::Result;
 use crate::kernel::Launch;
 use crate::kernel::built_in::BuiltIn;
@@ -125,18 +125,18 @@ fn packed(address: u64, bytes: usize, steps: &Steps, [width, _, channels]: [usiz
     fits.then_some(Packed { start, flags, align })
 }
 
-/// A range that has to be found is left at `range`, or else in the stream's scratch memory.
+/// A range that has to be found is left at `range`, or else in the queue's scratch memory.
 ///
 /// # Safety
-/// The views are on one stream. `source` is aligned samples that contain the job's layout, and `target` has the layout's
+/// The views are on one queue. `source` is aligned samples that contain the job's layout, and `target` has the layout's
 /// size. Those that are written stand for views that are borrowed exclusively.
 pub(super) unsafe fn show(
     job: &Job,
-    source: &View<'_, u8, MapFlags, Cuda>,
-    target: &ImageView<'_, MapFlags, Cuda>,
-    range: Option<&View<'_, FoundRange, ReadWrite, Cuda>>,
+    source: &View<'_, u8, MapFlags, Auto>,
+    target: &ImageView<'_, MapFlags, Auto>,
+    range: Option<&View<'_, FoundRange, ReadWrite, Auto>>,
 ) -> Result<()> {
-    let (Job { sample, steps, style, scaling, .. }, stream) = (job, target.stream());
+    let (Job { sample, steps, style, scaling, .. }, queue) = (job, target.raw.queue);
     let ([width, height, _], channels) = (target.size(), job.extent[2]);
     let flags = [
         (style.flip, FLIP),
@@ -176,10 +176,10 @@ pub(super) unsafe fn show(
         return unsafe {
             if scaling.is_found {
                 let rows = Launch::grid([width.div_ceil(4 * THREADS), height.min(256)], [THREADS]);
-                GENERAL.launch(stream, "clear_range", Launch::grid([1], [1]), [range()])?;
-                GENERAL.launch(stream, "find_range", rows, [settings(), samples(), range()])?;
+                GENERAL.launch(queue, "clear_range", Launch::grid([1], [1]), [range()])?;
+                GENERAL.launch(queue, "find_range", rows, [settings(), samples(), range()])?;
             }
-            GENERAL.launch(stream, name, pixels, [settings(), samples(), surface, range()])
+            GENERAL.launch(queue, name, pixels, [settings(), samples(), surface, range()])
         };
     }
 
@@ -202,7 +202,7 @@ pub(super) unsafe fn show(
         (by_type, "show_scattered", tiled(1, 4))
     };
     // SAFETY: as above.
-    unsafe { kernels.launch(stream, name, size, [Argument::value(&picture), samples(align), surface]) }
+    unsafe { kernels.launch(queue, name, size, [Argument::value(&picture), samples(align), surface]) }
 }
 
 #[cfg(test)]

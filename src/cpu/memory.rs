@@ -2,6 +2,8 @@
 
 use std::{ptr, slice};
 
+use smallvec::SmallVec;
+
 use crate::bounds::rows;
 use crate::copy::CopyEnd;
 use crate::error::Result;
@@ -10,7 +12,7 @@ use crate::types::object::Storage;
 
 pub(crate) struct HostStore {
     memory: HostMemory,
-    addresses: Vec<u64>,
+    addresses: SmallVec<[u64; 1]>,
 }
 
 impl HostStore {

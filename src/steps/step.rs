@@ -1,15 +1,11 @@
 //! One recorded launch, copy or fill, and the memory that it touches.
 
-use std::any::TypeId;
-use std::{ffi::c_void, ops::Range};
+use std::ops::Range;
 
 use crate::bounds::rows;
 use crate::copy::{CopyEnd, Space};
-use crate::cuda::copy::{self, Copies};
-use crate::cuda::{Dimensions, Function};
-use crate::error::Result;
-use crate::types::format::Format;
-use crate::types::sampling::Sampling;
+use crate::error::{Error, Result};
+use crate::types::launch::{Dimensions, Passed, Reference};
 
 /// Memory that a recording is lent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,11 +23,11 @@ impl Span {
         }
     }
 
-    pub(super) fn end(self) -> u64 {
+    pub fn end(self) -> u64 {
         self.start() + if let Self::Linear { bytes, .. } = self { bytes as u64 } else { 1 }
     }
 
-    pub(super) fn contains(self, part: Self) -> bool {
+    pub fn contains(self, part: Self) -> bool {
         match (self, part) {
             (Self::Linear { address, bytes }, Self::Linear { address: start, bytes: len }) => {
                 start.checked_sub(address).is_some_and(|offset| offset as usize + len <= bytes)
@@ -51,33 +47,6 @@ impl Span {
     }
 }
 
-/// What eight bytes of a kernel's argument refer to.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Reference {
-    /// They are `address`. It may move by any multiple of `align`.
-    Memory { address: u64, bytes: usize, align: usize },
-    /// They are a surface or texture object.
-    Object { array: u64, format: Format, sampling: Option<Sampling> },
-    /// They are the address of the [scratch memory](crate::cuda::Stream::scratch) of whichever stream runs the step.
-    Scratch,
-}
-
-/// A parameter that can be given a new value.
-#[derive(Clone, Copy)]
-pub(crate) struct ValueParameter {
-    pub name: &'static str,
-    pub id: TypeId,
-    pub type_name: &'static str,
-}
-
-pub(crate) struct RecordedArgument {
-    pub bytes: Vec<u8>,
-    pub value: Option<ValueParameter>,
-    /// What the first eight bytes refer to.
-    pub reference: Option<Reference>,
-    pub writes: bool,
-}
-
 /// A part of a span that a step may write.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Written {
@@ -87,26 +56,39 @@ pub(crate) enum Written {
     Subresource,
 }
 
-pub(in crate::cuda) enum Step {
-    Launch { function: Function, dimensions: Dimensions, arguments: Vec<RecordedArgument> },
+/// `F` is the backend's kernel, and `name` that in messages.
+pub(crate) enum Step<F> {
+    Launch { function: F, name: &'static str, dimensions: Dimensions, arguments: Vec<Passed> },
     Copy { to: CopyEnd, from: CopyEnd, extent: [usize; 3] },
     Fill { address: u64, element: Vec<u8>, count: usize },
 }
 
-impl Step {
+impl<F> Step<F> {
+    pub fn check_recordable(&self) -> Result<()> {
+        match self {
+            Self::Copy { to, from, .. } if to.space == Space::Host || from.space == Space::Host => {
+                Err(Error::NotRecordable {
+                    problem: "a copy to or from the host cannot be recorded".into(),
+                    remedy: "make it between replays",
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Such a launch can only be for its module's variables.
-    pub(super) fn has_no_views(&self) -> bool {
+    pub fn has_no_views(&self) -> bool {
         matches!(self, Self::Launch { arguments, .. } if arguments.iter().all(|it| it.reference.is_none()))
     }
 
-    pub(super) fn uses_scratch(&self) -> bool {
-        let is_scratch = |it: &RecordedArgument| matches!(it.reference, Some(Reference::Scratch));
+    pub fn uses_scratch(&self) -> bool {
+        let is_scratch = |it: &Passed| matches!(it.reference, Some(Reference::Scratch));
         matches!(self, Self::Launch { arguments, .. } if arguments.iter().any(is_scratch))
     }
 
     /// Gives `visit` each piece of memory that the step touches, the alignment that it keeps if it moves, and the number
     /// that moves with it.
-    pub(super) fn each_span(&mut self, mut visit: impl FnMut(Span, usize, &mut u64) -> Result<()>) -> Result<()> {
+    pub fn each_span(&mut self, mut visit: impl FnMut(Span, usize, &mut u64) -> Result<()>) -> Result<()> {
         match self {
             Self::Fill { address, element, count } => {
                 visit(Span::Linear { address: *address, bytes: element.len() * *count }, 1, address)
@@ -129,7 +111,7 @@ impl Step {
 
     /// What it may write, each with the place of its memory among those of [`each_span`](Self::each_span). Bytes are given
     /// by their addresses.
-    pub(super) fn writes(&self) -> Vec<(usize, Written)> {
+    pub fn writes(&self) -> Vec<(usize, Written)> {
         let bytes = |address: u64, len: usize| Written::Bytes(address as usize..address as usize + len);
         match *self {
             Self::Fill { address, ref element, count } => vec![(0, bytes(address, element.len() * count))],
@@ -147,28 +129,4 @@ impl Step {
             }
         }
     }
-
-    /// Makes a copy or a fill.
-    ///
-    /// # Safety
-    /// The step's memory is valid when it runs.
-    pub(super) unsafe fn transfer(&self, target: &mut impl Copies) -> Result<()> {
-        // SAFETY: the caller vouches for the step.
-        unsafe {
-            match self {
-                Self::Launch { .. } => unreachable!("launches are told apart first"),
-                Self::Copy { to, from, extent } => copy::copy(target, *to, *from, *extent),
-                Self::Fill { address, element, count } => copy::fill(target, *address, element, *count),
-            }
-        }
-    }
-}
-
-pub(super) fn point_at<'a>(
-    arguments: &[RecordedArgument],
-    pointers: &'a mut Vec<*const c_void>,
-) -> &'a [*const c_void] {
-    pointers.clear();
-    pointers.extend(arguments.iter().map(|argument| argument.bytes.as_ptr().cast::<c_void>()));
-    pointers
 }

@@ -1,0 +1,161 @@
+//! Kernels on the CPU, against plain Rust loops and Warp's CPU device. docs/performance.md explains each figure.
+//!
+//! The sides of a ratio take turns within one run on the same numbers, and their results are compared.
+
+mod launches;
+mod loops;
+#[allow(dead_code)]
+#[path = "../common/results.rs"]
+mod results;
+#[path = "../common/turns.rs"]
+mod turns;
+mod warp;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use cugl::{Cpu, Headless, Report};
+use launches::Launches;
+use loops::{CASES, Case};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use results::{Results, Target};
+use turns::alternate;
+use warp::Warp;
+
+const ROUNDS: usize = 9;
+
+/// The cases whose ratios to Warp have targets.
+const JUDGED: [&str; 4] = ["saxpy", "julia", "stencil", "nbody"];
+
+#[derive(Parser)]
+struct Arguments {
+    /// A Python that has warp-lang. Without it, nothing is compared with Warp.
+    #[arg(long)]
+    python: Option<PathBuf>,
+    /// Fail if a target is missed.
+    #[arg(long)]
+    check: bool,
+    /// Run only the kernels whose names contain this.
+    #[arg(default_value = "")]
+    filter: String,
+    /// Passed by `cargo bench`.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let start = Instant::now();
+    work().map(|()| start.elapsed().as_secs_f64())
+}
+
+/// From 0 to 1. by_warp.py has the same.
+fn numbers() -> Vec<f32> {
+    (0..4 << 20).map(|index: u32| (index.wrapping_mul(2_654_435_761) >> 8) as f32 / (1 << 24) as f32).collect()
+}
+
+/// Gives `work` a backend whose launches have so many threads.
+fn on_threads<T: Send>(count: usize, work: impl FnOnce(Cpu) -> Result<T> + Send) -> Result<T> {
+    let pool: ThreadPool = ThreadPoolBuilder::new().num_threads(count).build()?;
+    pool.install(|| work(Cpu::new(&Headless::new()?)?))
+}
+
+fn main() -> Result<()> {
+    let (arguments, input) = (Arguments::parse(), numbers());
+    let mut results = Results::new(&Report::of(&Cpu::new(&Headless::new()?)?.into())?, "CPU", "");
+    let mut warp = arguments.python.as_deref().map(Warp::start).transpose()?;
+    let cases = || CASES.iter().filter(|case| case.name.contains(&arguments.filter));
+    on_threads(1, |cpu| one_core(&cpu, cases(), &input, warp.as_mut(), &mut results))?;
+    for case in cases().filter(|case| ["julia", "nbody"].contains(&case.name)) {
+        scaling(case, &input, &mut results)?;
+    }
+    let cpu = Cpu::new(&Headless::new()?)?;
+    let [small] = alternate(ROUNDS, [&mut Launches::new(&cpu, &input)?.small(1000)])?;
+    results.figure("cpu_small_launch", small * 1e6, Target::AtMost(5.0), "us for 1,024 threads of saxpy".into());
+    print!("{}", results.table);
+    if warp.is_none() {
+        println!("Not measured: the ratios to Warp, which need --python.");
+    }
+    ensure!(!arguments.check || results.missed.is_empty(), "missed: {}", results.missed.join(", "));
+    Ok(())
+}
+
+fn one_core<'a>(
+    cpu: &Cpu,
+    cases: impl Iterator<Item = &'a Case>,
+    input: &[f32],
+    mut warp: Option<&mut Warp>,
+    results: &mut Results,
+) -> Result<()> {
+    let (mut launches, mut ratios, mut firsts) = (Launches::new(cpu, input)?, Vec::new(), Vec::new());
+    for case @ &Case { name, len, .. } in cases {
+        let (mut expected, mut warp) = (vec![0.0; len], warp.as_deref_mut().filter(|_| name != "reduce"));
+        let first = launches.run(case)?;
+        let their_first = warp.as_mut().map(|warp| warp.run(name)).transpose()?;
+        let mut by_rust = || {
+            expected.copy_from_slice(&input[..len]);
+            timed(|| {
+                (case.plain)(&mut expected, input);
+                Ok(())
+            })
+        };
+        let mut by_warp = || warp.as_mut().map_or(Ok(0.0), |warp| Ok(warp.run(name)?.seconds));
+        // A few rounds of a short case would all fall within one hiccup of the host.
+        let rounds = if launches.run(case)? < 2e-3 { 201 } else { ROUNDS };
+        let [ours, plain, theirs] = alternate(rounds, [&mut || launches.run(case), &mut by_rust, &mut by_warp])?;
+
+        // Fused multiplications change a few chaotic orbits.
+        let wrong = launches
+            .output(case)?
+            .iter()
+            .zip(&expected)
+            .filter(|(a, b)| (*a - *b).abs() > 2e-3 * b.abs().max(1.0))
+            .count();
+        ensure!(wrong <= len / 100, "{wrong} results of {name} are wrong");
+        results.speedup(&format!("cpu_{name}_vs_rust"), [plain, ours], Target::None);
+        let Some(their_first) = their_first else { continue };
+        let mean = expected.iter().map(|&value| f64::from(value.abs())).sum::<f64>() / len as f64;
+        ensure!(
+            (their_first.mean / mean - 1.0).abs() < 1e-3,
+            "Warp's {name} has a mean of {}, not {mean}",
+            their_first.mean
+        );
+        let is_judged = JUDGED.contains(&name);
+        results.speedup(
+            &format!("cpu_{name}_vs_warp"),
+            [theirs, ours],
+            if is_judged { Target::AtLeast(0.5) } else { Target::None },
+        );
+        ratios.extend(is_judged.then_some(theirs / ours));
+        let their_first = their_first.seconds;
+        firsts.push((format!("{name} ({:.0} ms against {:.0})", first * 1e3, their_first * 1e3), their_first / first));
+    }
+    if ratios.len() == JUDGED.len() {
+        let mean = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
+        results.figure(
+            "cpu_vs_warp",
+            mean,
+            Target::AtLeast(1.0),
+            format!("the geometric mean of {}", JUDGED.join(", ")),
+        );
+        // Warp compiles its headers with the first kernel of a process.
+        results.worst("cpu_first_launch", &firsts[..1], Target::AtLeast(10.0));
+        results.worst("cpu_later_first_launch", &firsts[1..], Target::None);
+    }
+    Ok(())
+}
+
+fn scaling(case: &Case, input: &[f32], results: &mut Results) -> Result<()> {
+    let cores = std::thread::available_parallelism()?.get();
+    let median = |count| {
+        on_threads(count, |cpu| {
+            let mut launches = Launches::new(&cpu, input)?;
+            Ok(alternate(ROUNDS, [&mut || launches.run(case)])?[0])
+        })
+    };
+    let [one, all] = alternate(3, [&mut || median(1), &mut || median(cores)])?;
+    let detail = format!("{:.2} ms on {cores} cores against {:.2} ms on one", all * 1e3, one * 1e3);
+    results.figure(&format!("cpu_scaling_{}", case.name), one / all / cores as f64, Target::AtLeast(0.8), detail);
+    Ok(())
+}

@@ -1,0 +1,203 @@
+//! Runs blocks, one after another, on one thread of the host.
+
+use bytemuck::Zeroable;
+
+use super::barrier::Barriers;
+use super::fault::{Failure, Fault};
+use super::frames::{Aligned, Frames, grow};
+use super::memory::Machine;
+use super::{Context, FIRST_ADDRESS, Job, MOST_THREADS, Site, Strand, warp};
+use crate::cpu::kernels::ir::{Given, Stop};
+use crate::cpu::kernels::program::Program;
+use crate::error::Result;
+
+/// After so many rounds in which threads spun, the block that they may be waiting for is offered the core.
+const PATIENCE: u32 = 64;
+
+/// A worker that needed more local memory than this does not keep it.
+const MOST_IDLE_BYTES: usize = 16 << 20;
+
+/// A mask of lanes for each warp of a block.
+#[derive(Clone, Copy, Default)]
+pub struct Warps(pub [u32; MOST_THREADS / 32]);
+
+impl Warps {
+    pub fn add(&mut self, strand: &Strand) {
+        self.0[strand.thread as usize / 32] |= strand.mask << (strand.thread % 32);
+    }
+
+    pub fn count(&self) -> u32 {
+        self.0.iter().map(|mask| mask.count_ones()).sum()
+    }
+}
+
+/// What the machine code is lent.
+struct Processor {
+    context: Context,
+    sites: Vec<Site>,
+    /// Strands have no lane in common, so there are no more than threads.
+    parked: [Strand; MOST_THREADS],
+    count: usize,
+}
+
+impl Processor {
+    /// Adds the strands that pause to `parked`.
+    #[inline]
+    fn run(&mut self, machine: &Machine, function: usize, strands: &[Strand]) -> Result<(), Failure> {
+        let (context, parked, strands) = (&mut self.context, self.parked.as_mut_ptr(), strands.as_ptr_range());
+        (context.machine, context.sites) = (std::ptr::from_ref(machine).cast(), self.sites.as_mut_ptr());
+        // SAFETY: `Worker::begin` made the context, the sites and the frames for this program, and the strands, of which
+        // there are some, are at points of this function. The code checks every address that the kernel gives it.
+        unsafe {
+            context.parked = parked.add(self.count);
+            (machine.job.program.tables.functions[function].entry)(context, strands.start, strands.end);
+            self.count = context.parked.offset_from_unsigned(parked);
+        }
+        if context.has_failed == 0 { Ok(()) } else { context.failure.take().map_or(Ok(()), Err) }
+    }
+}
+
+/// It is kept between launches, so that they allocate little.
+pub struct Worker {
+    processor: Processor,
+    shared: Vec<Aligned>,
+    local: Vec<Aligned>,
+    frames: Frames,
+    /// The strands that each block starts with.
+    first: Vec<Strand>,
+    ready: Vec<Strand>,
+    /// Those that wait for their warp, and that ask which of its lanes are active.
+    meeting: Vec<Strand>,
+    asking: Vec<Strand>,
+    barriers: Barriers,
+}
+
+impl Worker {
+    pub fn new() -> Box<Self> {
+        let processor = Processor { context: Context::new(), sites: Vec::new(), parked: Zeroable::zeroed(), count: 0 };
+        let (shared, local, frames, first, ready, meeting, asking, barriers) = Default::default();
+        Box::new(Self { processor, shared, local, frames, first, ready, meeting, asking, barriers })
+    }
+
+    pub fn is_worth_keeping(&self) -> bool {
+        size_of_val(&self.local[..]) <= MOST_IDLE_BYTES
+    }
+
+    pub fn begin<'a>(&mut self, job: &'a Job<'a>) -> Result<Machine<'a>> {
+        let (program, context, [width, height, _]) = (job.program, &mut self.processor.context, job.size.block);
+        if context.given[Given::BlockSize as usize..][..3] != job.size.block {
+            for (thread, number) in (0..job.threads().next_multiple_of(32)).zip(0..) {
+                let index = [number % width, number / width % height, number / width / height];
+                (0..3).for_each(|axis| context.threads[axis][thread] = index[axis]);
+            }
+        }
+        let (dynamic, all) = (job.size.shared_bytes, job.shared_bytes as u32);
+        context.given[Given::BlockSize as usize..][..3].copy_from_slice(&job.size.block);
+        context.given[Given::GridSize as usize..][..3].copy_from_slice(&job.size.grid);
+        context.given[Given::DynamicBytes as usize..].copy_from_slice(&[
+            dynamic,
+            FIRST_ADDRESS as u32 + all - dynamic,
+            all,
+        ]);
+        (context.parameters, context.has_failed, self.processor.count) = (job.parameters, 0, 0);
+        self.processor.sites.clear();
+        self.processor.sites.resize(program.tables.sites, Site::EMPTY);
+        [&mut self.first, &mut self.ready, &mut self.meeting, &mut self.asking].into_iter().for_each(Vec::clear);
+        self.barriers.clear();
+        self.frames.keep(0);
+        for thread in (0..job.threads()).step_by(program.gang.lanes) {
+            let mask = (1 << program.gang.lanes.min(job.threads() - thread)) - 1;
+            let strand = Strand { mask, thread: thread as u32, local: FIRST_ADDRESS as u32, ..Strand::zeroed() };
+            self.first.push(self.frames.enter(program, &program.tables.functions[0], strand)?);
+        }
+        grow(&mut self.shared, job.shared_bytes)?;
+        // The lanes of a last gang that are no threads may load too.
+        grow(&mut self.local, job.threads().next_multiple_of(32) * job.local_stride())?;
+        let [shared, local] = [&mut self.shared, &mut self.local].map(|memory| memory.as_mut_ptr().expose_provenance());
+        Ok(Machine { job, shared, local })
+    }
+
+    pub fn thread_index(&self, thread: usize) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.processor.context.threads[axis][thread])
+    }
+
+    #[inline]
+    pub fn run(&mut self, machine: &Machine, block: [u32; 3]) -> Result<(), Failure> {
+        self.processor.context.given[Given::BlockIndex as usize..][..3].copy_from_slice(&block);
+        self.processor.run(machine, 0, &self.first)?;
+        if self.processor.count == 0 { Ok(()) } else { self.schedule(machine) }
+    }
+
+    /// Gives each strand that can go on a turn, until none can.
+    fn schedule(&mut self, machine: &Machine) -> Result<(), Failure> {
+        let (program, mut spins) = (machine.job.program, 0);
+        let function = |strand: &Strand| program.tables.points[strand.point as usize].function;
+        while !machine.job.has_failed() {
+            spins += u32::from(self.sort_parked(machine)?);
+            if spins == PATIENCE {
+                spins = 0;
+                std::thread::yield_now();
+            }
+            let mut alive = Warps::default();
+            self.ready.iter().chain(&self.meeting).chain(self.barriers.waiting()).for_each(|strand| alive.add(strand));
+            if !self.meeting.is_empty() {
+                warp::release(program, &mut self.frames, &mut self.meeting, &alive, &mut self.ready);
+            }
+            self.barriers.release(program, &mut self.frames, (&alive, machine.job.threads()), &mut self.ready);
+            if self.ready.is_empty() {
+                self.check_ended(program, &alive)?;
+                break;
+            }
+            if self.ready.iter().any(|strand| strand.mask.count_ones() as usize != program.gang.lanes) {
+                self.frames.merge(program, &mut self.ready);
+            }
+            for strands in self.ready.chunk_by(|first, second| function(first) == function(second)) {
+                self.processor.run(machine, function(&strands[0]), strands)?;
+            }
+            self.ready.clear();
+        }
+        self.barriers.clear();
+        self.frames.keep(self.first.len());
+        Ok(())
+    }
+
+    /// Puts each strand that has paused where it waits, and says whether any may be spinning.
+    fn sort_parked(&mut self, machine: &Machine) -> Result<bool, Failure> {
+        let (program, mut may_spin) = (machine.job.program, false);
+        for &(mut strand) in &self.processor.parked[..std::mem::take(&mut self.processor.count)] {
+            match program.pause(&strand).stop {
+                Stop::Yield => {
+                    may_spin = true;
+                    self.ready.push(strand);
+                }
+                Stop::Barrier(kind) => {
+                    self.barriers.arrive(program, &mut self.frames, strand, kind, &mut self.ready)?
+                }
+                Stop::Collective(_) => self.meeting.push(strand),
+                Stop::ActiveMask => self.asking.push(strand),
+                Stop::Call { .. } => {
+                    while let Some((caller, [lower, upper])) = self.frames.split_alike(program, &mut strand) {
+                        self.ready.push(self.frames.call(
+                            machine,
+                            caller,
+                            u64::from(upper) << 32 | u64::from(lower),
+                        )?);
+                    }
+                }
+                Stop::Return => self.ready.push(self.frames.back(machine, strand)),
+            }
+        }
+        warp::tell_active(program, &mut self.frames, &mut self.asking, &mut self.ready);
+        Ok(may_spin)
+    }
+
+    /// No strand can go on, so none may be waiting.
+    fn check_ended(&mut self, program: &Program, alive: &Warps) -> Result<(), Failure> {
+        let in_warp = self.meeting.first().map(|strand| {
+            let mask = self.frames.operand(program, strand, 0, strand.mask.trailing_zeros() as usize);
+            (*strand, format!("waits for lanes {mask:#010x} of its warp, of which some are waiting elsewhere"))
+        });
+        let Some((strand, problem)) = in_warp.or_else(|| self.barriers.stuck(alive)) else { return Ok(()) };
+        Err(Failure { fault: Fault::Deadlock(problem), thread: strand.leader(), place: program.pause(&strand).place })
+    }
+}

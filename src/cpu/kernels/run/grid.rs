@@ -1,0 +1,190 @@
+//! Deals a launch's blocks to the host's threads.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
+use std::time::{Duration, Instant};
+
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+
+use super::block::Worker;
+use super::{Image, Region};
+use crate::cpu::kernels::program::Program;
+use crate::error::{Error, Result};
+use crate::ptx::line_at;
+use crate::types::launch::Dimensions;
+
+/// Waking other threads takes about this long, so a launch that is over sooner does without them.
+const SHORT: Duration = Duration::from_micros(30);
+
+/// A thread takes blocks for about this long at a time.
+const TURN: Duration = Duration::from_micros(20);
+
+/// What recursion has of each thread's stack, beyond one call of each function.
+const SPARE_STACK_BYTES: usize = 32 << 10;
+const MOST_STACK_BYTES: usize = 1 << 20;
+
+/// For launches from outside any pool. In rayon's global one, they would wait behind the app's long jobs.
+static POOL: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> =
+    LazyLock::new(|| ThreadPoolBuilder::new().thread_name(|index| format!("cugl kernels {index}")).build());
+
+thread_local! {
+    static WORKER: Cell<Option<Box<Worker>>> = const { Cell::new(None) };
+}
+
+/// One launch.
+pub struct Job<'a> {
+    pub name: &'static str,
+    ptx: &'a str,
+    pub program: &'a Program,
+    pub size: Dimensions,
+    /// The address of the parameters, which are among the regions.
+    pub parameters: usize,
+    pub regions: &'a [Region],
+    pub variables: &'a [Region],
+    pub images: &'a [Image],
+    /// For each block.
+    pub shared_bytes: usize,
+    /// For each thread: what calls may take, and that with the kernel's own variables.
+    pub stack_bytes: usize,
+    pub local_bytes: usize,
+    /// Blocks start in increasing order, so that one may wait for an earlier one.
+    next_block: AtomicU64,
+    error: OnceLock<Error>,
+}
+
+impl<'a> Job<'a> {
+    /// The name of their region.
+    pub const PARAMETERS: &'static str = "the parameters";
+
+    /// The first region is the parameters.
+    pub fn new(
+        (name, ptx): (&'static str, &'a str),
+        program: &'a Program,
+        size: Dimensions,
+        [regions, variables]: [&'a [Region]; 2],
+        images: &'a [Image],
+    ) -> Self {
+        let (kernel, callees) = program.tables.functions.split_first().expect("the kernel is one");
+        let calls: usize = callees.iter().map(|callee| program.cost(callee)).sum();
+        let stack_bytes = if callees.is_empty() { 0 } else { (calls + SPARE_STACK_BYTES).min(MOST_STACK_BYTES) };
+        let padding = if size.shared_bytes == 0 { 1 } else { program.dynamic_align };
+        Self {
+            name,
+            ptx,
+            program,
+            size,
+            parameters: regions[0].start as usize,
+            regions,
+            variables,
+            images,
+            shared_bytes: program.shared_bytes.next_multiple_of(padding) + size.shared_bytes as usize,
+            stack_bytes,
+            local_bytes: kernel.layout.bytes + stack_bytes,
+            next_block: AtomicU64::new(0),
+            error: OnceLock::new(),
+        }
+    }
+
+    /// In a block.
+    pub fn threads(&self) -> usize {
+        self.size.block.iter().product::<u32>() as usize
+    }
+
+    fn blocks(&self) -> u64 {
+        self.size.grid.iter().map(|&side| u64::from(side)).product()
+    }
+
+    /// An odd number of 16 bytes, so that the threads' stacks are in different sets of the cache.
+    pub fn local_stride(&self) -> usize {
+        self.local_bytes.next_multiple_of(16) | 16
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.error.get().is_some()
+    }
+
+    /// Runs the launch. `pace` keeps how many nanoseconds a thousand of the kernel's threads last took, or 0.
+    ///
+    /// A pool's thread takes other jobs while it waits for help. One that `holds_lock` works alone, as those may need that.
+    pub fn run(self, pace: &AtomicU64, holds_lock: bool) -> Result<()> {
+        let threads = self.blocks().saturating_mul(self.threads() as u64);
+        let is_long = |pace: u64| pace == 0 || pace.saturating_mul(threads) / 1000 > SHORT.as_nanos() as u64;
+        let mut is_slow = self.blocks() > 1 && is_long(pace.load(Relaxed));
+        if !is_slow {
+            self.work(pace, Some(&mut is_slow));
+        }
+        if is_slow {
+            let workers = |threads: usize| (threads as u64).min(self.blocks());
+            match rayon::current_thread_index().is_none().then(|| POOL.as_ref()) {
+                None if holds_lock => self.work(pace, None),
+                None => {
+                    rayon::in_place_scope(|scope| self.work_with(scope, pace, 0, workers(rayon::current_num_threads())))
+                }
+                Some(Ok(pool)) => {
+                    pool.in_place_scope(|scope| self.work_with(scope, pace, 0, workers(pool.current_num_threads())))
+                }
+                Some(Err(_)) => self.work(pace, None),
+            }
+        }
+        self.error.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// Each worker first wakes a few more, so that none spends long on that.
+    fn work_with<'s>(&'s self, scope: &rayon::Scope<'s>, pace: &'s AtomicU64, number: u64, workers: u64) {
+        if self.next_block.load(Relaxed) < self.blocks() {
+            for helper in (4 * number + 1..workers).take(4) {
+                scope.spawn(move |scope| self.work_with(scope, pace, helper, workers));
+            }
+            self.work(pace, None);
+        }
+    }
+
+    /// Takes blocks until there are none. With `is_slow`, it sets that and stops if they turn out to need help.
+    fn work(&self, pace: &AtomicU64, is_slow: Option<&mut bool>) {
+        let mut worker = WORKER.try_with(Cell::take).ok().flatten().unwrap_or_else(Worker::new);
+        if let Err(error) = self.take_blocks(&mut worker, pace, is_slow) {
+            _ = self.error.set(error);
+        }
+        _ = WORKER.try_with(|kept| kept.set(worker.is_worth_keeping().then_some(worker)));
+    }
+
+    fn take_blocks(&self, worker: &mut Worker, pace: &AtomicU64, mut is_slow: Option<&mut bool>) -> Result<()> {
+        let (machine, [width, height, _]) = (worker.begin(self)?, self.size.grid.map(u64::from));
+        let (start, mut done, mut count) = (Instant::now(), 0, 1);
+        while !self.has_failed() {
+            let first = self.next_block.fetch_add(count, Relaxed);
+            let blocks = first.min(self.blocks())..(first + count).min(self.blocks());
+            let mut index = [first % width, first / width % height, first / width / height].map(|at| at as u32);
+            for _ in blocks.clone().take_while(|_| !self.has_failed()) {
+                worker.run(&machine, index).map_err(|failure| {
+                    let (thread, line) = (worker.thread_index(failure.thread), line_at(self.ptx, failure.place));
+                    failure.fault.into_error(self.name, index, thread, line)
+                })?;
+                index = match index.map(u64::from) {
+                    [x, ..] if x + 1 < width => [index[0] + 1, index[1], index[2]],
+                    [_, y, _] if y + 1 < height => [0, index[1] + 1, index[2]],
+                    _ => [0, 0, index[2] + 1],
+                };
+            }
+            done += blocks.end - blocks.start;
+            let elapsed = start.elapsed().as_nanos() as u64 + 1;
+            if blocks.end == self.blocks() {
+                (1000 * elapsed)
+                    .checked_div(done * self.threads() as u64)
+                    .into_iter()
+                    .for_each(|it| pace.store(it.max(1), Relaxed));
+                break;
+            } else if let Some(is_slow) = is_slow.as_mut().filter(|_| elapsed > 2 * SHORT.as_nanos() as u64) {
+                **is_slow = true;
+                break;
+            }
+            // Quick blocks may be followed by slow ones, so turns grow by steps and stay short of the rest.
+            count = (TURN.as_nanos() as u64 * done / elapsed)
+                .min(4 * count)
+                .min((self.blocks() - blocks.end) / 32)
+                .clamp(1, 256);
+        }
+        Ok(())
+    }
+}

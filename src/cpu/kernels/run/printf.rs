@@ -1,0 +1,56 @@
+//! `printf`.
+
+use std::io::Write;
+
+use fish_printf::{Arg, printf_c_locale};
+
+use super::{Fault, Thread};
+
+/// A width or a precision beyond this would only fill the host's memory.
+const WIDEST: u64 = 1 << 16;
+
+/// Prints to the standard output, and gives the number of arguments. Each is aligned to its size.
+pub fn printf(thread: &Thread, format: u64, mut address: u64) -> Result<u64, Fault> {
+    let (format, mut text, mut count) = (thread.text(format)?, String::new(), 0);
+    let mut next = |bytes: u64| {
+        (address, count) = (address.wrapping_add(2 * bytes - 1) & !(bytes - 1), count + 1);
+        thread.read(address.wrapping_sub(bytes), bytes as usize)
+    };
+    let mut rest = &*format;
+    while let Some((before, after)) = rest.split_once('%') {
+        let (field, after) = after.split_at(after.find(|c| !"-+ #0123456789.*".contains(c)).unwrap_or(after.len()));
+        let (size, after) = after.split_at(after.find(|c| !"hlzjtL".contains(c)).unwrap_or(after.len()));
+        let Some(letter) = after.chars().next() else { break };
+        let bits = match size {
+            "hh" => 8,
+            "h" => 16,
+            "" => 32,
+            _ => 64,
+        };
+        let mut arguments = Vec::new();
+        for _ in field.matches('*') {
+            arguments.push(Arg::SInt((next(4)? as i32 as i64).clamp(-(WIDEST as i64), WIDEST as i64), 32));
+        }
+        let mut integer = || next(bits.max(32) / 8).map(|value| value << (64 - bits));
+        arguments.extend(match letter {
+            'd' | 'i' => Some(Arg::SInt(integer()? as i64 >> (64 - bits), 64)),
+            'u' | 'o' | 'x' | 'X' => Some(Arg::UInt(integer()? >> (64 - bits))),
+            'c' => Some(Arg::UInt(next(4)? & 0xff)),
+            'p' => Some(Arg::UInt(next(8)?)),
+            's' => {
+                Some(Arg::String(next(8).and_then(|at| if at == 0 { Ok("(null)".into()) } else { thread.text(at) })?))
+            }
+            'a' | 'A' | 'e' | 'E' | 'f' | 'F' | 'g' | 'G' => Some(Arg::Float(f64::from_bits(next(8)?))),
+            _ => None,
+        });
+        let (conversion, mut numbers) = (format!("%{field}{letter}"), field.split(|c: char| !c.is_ascii_digit()));
+        text += before;
+        if numbers.any(|digits| digits.len() > 5) || printf_c_locale(&mut text, &*conversion, &mut arguments).is_err() {
+            text += &conversion;
+        }
+        rest = &after[letter.len_utf8()..];
+    }
+    // As in C, a closed output is no reason to stop.
+    _ = std::io::stdout().write_all((text + rest).as_bytes());
+    Ok(count)
+}

@@ -1,0 +1,10 @@
+//! Memory, copies and kernels on the CPU.
+
+#[cfg_attr(not(feature = "cpu-kernels"), path = "no_kernels.rs")]
+mod kernels;
+mod memory;
+mod replay;
+
+pub(crate) use kernels::{Function, Module};
+pub(crate) use memory::{HostStore, copy, fill, pointer};
+pub(crate) use replay::replay;

@@ -1,0 +1,41 @@
+//! Takes the place of `kernels` without the `cpu-kernels` feature.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::types::launch::{Dimensions, Limits, Passed};
+
+fn refuse<T>() -> Result<T> {
+    Err(Error::NeedsGpu {
+        problem: "the backend is on the CPU, and cugl was built without its `cpu-kernels` feature".into(),
+        remedy: "turn that on, or use kernels only if `backend.cuda()` is some",
+    })
+}
+
+pub(crate) struct Module;
+
+impl Module {
+    pub fn new(_: &str) -> Arc<Self> {
+        Arc::new(Self)
+    }
+
+    pub fn variable(&self, _: &str) -> Result<(u64, usize)> {
+        refuse()
+    }
+}
+
+pub(crate) struct Function;
+
+impl Function {
+    pub fn new(_: &Arc<Module>, _: &'static str, _: &str) -> Arc<Self> {
+        Arc::new(Self)
+    }
+
+    pub fn limits(&self) -> Result<&Limits> {
+        refuse()
+    }
+
+    pub unsafe fn run(&self, _: &Dimensions, _: &[Passed], _: &mut u128) -> Result<()> {
+        refuse()
+    }
+}

@@ -1,0 +1,143 @@
+//! Real kernels, as each nvcc and each way of building compiles them.
+
+use std::process::Command;
+
+use cugl::{Backend, Error, Launch};
+
+use crate::answers::{Outcome, are_close, check_or_store, hold_to, single};
+use crate::rig;
+
+const STORED: &[u8] = include_bytes!("answers/kernels.gz");
+const SOURCE: &str = include_str!("kernels.cu");
+
+cugl::kernels! {
+    struct Kernels {
+        fn run(input: *const u32, output: *mut u32);
+    }
+}
+
+/// The one that this variable names.
+pub fn nvcc(variable: &str) -> Command {
+    Command::new(std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable} to an nvcc")))
+}
+
+fn compile(mut nvcc: Command, source: &str, flags: &[&str]) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("it.cu"), source).unwrap();
+    let output = nvcc.args(["-ptx", "-std=c++17", "it.cu"]).args(flags).current_dir(&folder).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    std::fs::read_to_string(folder.path().join("it.ptx")).unwrap()
+}
+
+fn run(device: &impl Backend, ptx: &str, name: &str) -> cugl::Result<Vec<u32>> {
+    let (mut input, mut output, rng) = (device.array(8192)?, device.array(4096)?, &mut fastrand::Rng::with_seed(24));
+    input.view().copy_from_slice(&Vec::from_iter((0..8192).map(|_| rng.u32(..))))?;
+    let kernels = Kernels::load(device, &ptx.replace(&format!(".entry {name}("), ".entry run("))?;
+    unsafe { kernels.run(Launch::grid([4], [128]).shared_memory(512), &input.view(), &mut output.view()) }?;
+    output.view().to_vec()
+}
+
+/// The maths library is built on approximate instructions, so a kernel that uses it says so in its name.
+fn outcomes(device: &impl Backend, ptx: &str) -> Vec<Outcome> {
+    let names = SOURCE.lines().filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(')')?.0));
+    let outcome = |name: &'static str| {
+        let words = run(device, ptx, name).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let values = if name.starts_with("closer_") {
+            bytemuck::pod_collect_to_vec(&words)
+        } else {
+            words.into_iter().map(u64::from).collect()
+        };
+        let judge = move |_, ours, theirs| match name.split_once('_') {
+            Some(("close", _)) => are_close(single(ours), single(theirs), 4e-6, 4e-6),
+            Some(("closer", _)) => are_close(f64::from_bits(ours), f64::from_bits(theirs), 2e-15, 2e-15),
+            _ => false,
+        };
+        Outcome {
+            name: name.into(),
+            values,
+            judge: Box::new(judge),
+            case: Box::new(|at| format!("result {} of thread {}", at % 8, at / 8)),
+        }
+    };
+    names.filter(|&name| name != "asserts").map(outcome).collect()
+}
+
+fn on_cpu(variable: &str, flags: &[&str]) {
+    let (device, ptx) = (rig::cpu().device, compile(nvcc(variable), SOURCE, flags));
+    assert_fails!(
+        run(&device, &ptx, "asserts"),
+        Error::KernelTrap { block: [1, 0, 0], thread: [72, 0, 0], .. },
+        "!= 200` at it.cu:"
+    );
+    hold_to(STORED, &outcomes(&device, &ptx));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_for_compute_75() {
+    on_cpu("NVCC", &["-arch=compute_75"]);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_for_compute_90() {
+    on_cpu("NVCC", &["-arch=compute_90", "-lineinfo"]);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_with_no_optimisation() {
+    on_cpu("NVCC", &["-arch=compute_80", "-G"]);
+}
+
+#[test]
+#[ignore = "needs the nvcc of CUDA 12"]
+fn nvcc_12() {
+    on_cpu("NVCC_12", &["-arch=compute_86"]);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_prints_as_c_does() {
+    const CHILD: &str = "CUGL_TEST_PRINTS";
+    if std::env::var_os(CHILD).is_some() {
+        let call = SOURCE.lines().find_map(|line| line.split_once("(ID == 0)")).unwrap().1;
+        let source = format!(
+            "#include <cstdio>\nextern \"C\" __global__ void prints(int *, int *out) {{ if (threadIdx.x == 0) {call} }}"
+        );
+        return assert_eq!(run(&rig::cpu().device, &compile(nvcc("NVCC"), &source, &[]), "prints").unwrap()[0], 8);
+    }
+    let arguments = ["--ignored", "--exact", "kernels::nvcc_prints_as_c_does"];
+    let output = Command::new(std::env::current_exe().unwrap()).args(arguments).env(CHILD, "1").output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        output.status.success() && text.contains("-7| 3.14|ab  |0x10000000000|z|+1.234e+03|00042|1e-05|100%\n"),
+        "{text}"
+    );
+}
+
+#[test]
+#[ignore = "needs nvcc and glm"]
+fn nvcc_with_glm() {
+    let ptx = compile(nvcc("NVCC"), include_str!("glm.cu"), &["--expt-relaxed-constexpr"]);
+    let words = run(&rig::cpu().device, &ptx, "there_and_back").unwrap();
+    for (index, seen) in words.chunks(8).enumerate() {
+        let ([x, y, z], (sin, cos)) = ([7, 5, 3].map(|count| (index % count) as f64), (0.01 * index as f64).sin_cos());
+        let expected = [x * cos - y * sin + 1.0, x * sin + y * cos + 2.0, z + 3.0, 1.0, x, y, z, 1.0];
+        assert!(
+            seen.iter().zip(expected).all(|(&seen, expected)| are_close(single(seen.into()), expected, 0.0, 2e-5)),
+            "point {index}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU and nvcc"]
+fn soak_gpu() {
+    let nvcc = if std::env::var_os("NVCC").is_some() { nvcc("NVCC") } else { Command::new("nvcc") };
+    check_or_store(
+        "kernels.gz",
+        STORED,
+        &outcomes(&rig::direct().device, &compile(nvcc, SOURCE, &["-arch=compute_75"])),
+    );
+}
