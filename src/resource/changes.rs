@@ -1,5 +1,7 @@
 //! Which parts of a resource one side has changed, so that a hand-over copies no more.
 
+use smallvec::SmallVec;
+
 use crate::types::access::MapFlags;
 use crate::types::object::{Part, Storage};
 use crate::view::Dirty;
@@ -10,7 +12,8 @@ const MOST_PARTS: usize = 1 << 16;
 #[derive(Default)]
 pub(super) struct Changes {
     all: bool,
-    parts: Vec<Part>,
+    /// There is nearly always one at most, and a large batch would miss the cache for each pointer to it.
+    parts: SmallVec<[Part; 1]>,
     /// Whether copying more than the parts would do harm, as the rest was never fetched.
     is_exact: bool,
     /// How many parts there were when they were last merged.

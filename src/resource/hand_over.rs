@@ -10,6 +10,7 @@ use super::record::Resource;
 use crate::backend::BackendState;
 use crate::error::{Error, Result};
 use crate::gl::{Current, Edit, TwinTexture, without_twin};
+use crate::queue::Queue;
 use crate::transport::{HandOver, Interop};
 use crate::types::access::MapFlags;
 use crate::types::object::{Object, Part, Storage};
@@ -104,19 +105,21 @@ impl BackendState {
     /// Maps all the members, or none. The caller has each borrowed exclusively.
     pub fn map<'a>(&self, members: impl Iterator<Item = Member<'a>> + Clone) -> Result<()> {
         self.take_deferred()?;
-        if let Some(stranger) = members.clone().find(|member| !std::ptr::eq(&*member.resource.state, self)) {
-            return Err(Error::DifferentBackends { resource: stranger.resource.to_string() });
+        // CUDA's transports ask their streams, which other code may be capturing too.
+        if let Queue::Cpu(queue) = self.queue() {
+            queue.check_unrecorded("map")?;
         }
         let gl = self.gl.enter()?;
-        members.clone().try_for_each(|Member { resource, flags, .. }| {
-            resource.unmap_if_forgotten().and_then(|()| resource.verify(gl, flags))
-        })?;
-
-        for Member { resource, .. } in members.clone().filter(|member| member.flags.reads()) {
-            if resource.gl_writes.get() {
+        // Each pass over a large batch misses the cache for every member, so there are as few as can be.
+        for Member { resource, flags, .. } in members.clone() {
+            if !std::ptr::eq(&*resource.state, self) {
+                return Err(Error::DifferentBackends { resource: resource.to_string() });
+            }
+            resource.unmap_if_forgotten().and_then(|()| resource.verify(gl, flags))?;
+            if flags.reads() && resource.gl_writes.get() {
                 resource.stale.borrow_mut().reset(true);
             }
-            if !resource.stale.borrow().is_empty() {
+            if flags.reads() && !resource.stale.borrow().is_empty() {
                 resource.with_twin(|twin| twin.fetch(gl))?;
             }
         }
@@ -134,10 +137,10 @@ impl BackendState {
         Ok(())
     }
 
-    /// Unmaps those of the members that are mapped. They stay mapped only if the GL context cannot be had, a stream
+    /// Unmaps those of them that are mapped. They stay mapped only if the GL context cannot be had, a stream
     /// capture is in the way or CUDA is out of memory, since those can be put right.
-    pub fn unmap<'a>(&self, members: impl Iterator<Item = &'a Resource> + Clone) -> Result<()> {
-        let members = members.filter_map(|resource| Some((resource, resource.mapped.get()?)));
+    pub fn unmap<'a>(&self, all: impl Iterator<Item = &'a Resource> + Clone) -> Result<()> {
+        let members = all.clone().filter_map(|resource| Some((resource, resource.mapped.get()?)));
         if members.clone().next().is_none() {
             return Ok(());
         }
@@ -151,16 +154,15 @@ impl BackendState {
             return outcome;
         }
         // OpenGL failing one resource's copy is no reason to lose the others'. After any other error a twin may be mapped.
-        if let Ok(()) | Err(Error::Gl { .. }) = outcome {
-            for (resource, _) in members.clone().filter(|(resource, _)| !resource.written.borrow().is_empty()) {
+        let was_sent = matches!(outcome, Ok(()) | Err(Error::Gl { .. }));
+        for (resource, _) in members {
+            if was_sent && !resource.written.borrow().is_empty() {
                 outcome = outcome.and(resource.pass_writes_on(gl));
             }
-        }
-        for (resource, _) in members {
-            if outcome.is_err() {
-                resource.stale.borrow_mut().reset(true);
-            }
             resource.mapped.set(None);
+        }
+        if outcome.is_err() {
+            all.for_each(|resource| resource.stale.borrow_mut().reset(true));
         }
         outcome
     }

@@ -17,12 +17,13 @@ use crate::error::Result;
 pub struct Mapped<L: Batch<B>, B: Backend = Auto> {
     batch: L,
     pub(crate) backend: B,
+    is_back: bool,
 }
 
 impl<L: Batch<B>, B: Backend> Mapped<L, B> {
     pub(crate) fn new(backend: &B, batch: L) -> Result<Self> {
         backend.state().map(batch.members())?;
-        Ok(Self { batch, backend: backend.clone() })
+        Ok(Self { batch, backend: backend.clone(), is_back: false })
     }
 
     /// The view of one resource, or the views of a batch in its shape.
@@ -34,12 +35,16 @@ impl<L: Batch<B>, B: Backend> Mapped<L, B> {
     ///
     /// On the direct transport this does not wait for that work, so a kernel's fault is reported here only if it has
     /// already happened, and otherwise by a later call.
-    pub fn unmap(self) -> Result<()> {
+    pub fn unmap(mut self) -> Result<()> {
         self.hand_back()
     }
 
-    pub(crate) fn hand_back(&self) -> Result<()> {
-        self.backend.state().unmap(self.batch.members().map(|member| member.resource))
+    pub(crate) fn hand_back(&mut self) -> Result<()> {
+        if !self.is_back {
+            self.backend.state().unmap(self.batch.members().map(|member| member.resource))?;
+            self.is_back = true;
+        }
+        Ok(())
     }
 }
 
