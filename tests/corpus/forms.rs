@@ -40,8 +40,11 @@ b32 b64: T T: brev.T
 s32 u32 s64 u64: u32 T: bfind(_ .shiftamt).T
 s32 u32 s64 u64: T T count count: bfe.T
 b32 b64: T T T count: bfi.T d, a, b, c, (0 5 32 60);
-s32 u32 s64 u64: T T: bfe.T d, a, (0 5 24 60), (0 4 8 32);
-b32 b64: T T T: bfi.T d, a, b, (0 10 32), (1 22 32);
+u32 s64 u64: T T: bfe.T d, a, (0 5 24 60), (0 4 8 32);
+s32: T T: bfe.T d, a, (0 5 24), (0 4 8 32);
+b64: T T T: bfi.T d, a, b, (0 10 32), (1 22 32);
+b32: T T T: bfi.T d, a, b, (0 32), (1 22 32);
+b32: T T T: bfi.T d, a, b, 10, (1 22);
 b32: T T T: shf.(l r).(clamp wrap).T d, a, b, (0 7 31 32);
 b32: T T T: prmt.T d, a, b, (0x3210 0x0123 0x5410 0x7632 0x8a41);
 b32: T T lane offset: fns.T
