@@ -19,7 +19,7 @@ mod toolkit;
 
 use std::{env, fs::File, path::PathBuf};
 
-use folder::Folder;
+use folder::{Folder, or_exit};
 use gl_generator::{Api, Fallbacks, Profile, Registry, StructGenerator};
 use nvcc::Nvcc;
 
@@ -45,9 +45,9 @@ fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-env-changed=CUGL_WRITE_OWN_PTX");
     let target = env::var("CUGL_WRITE_OWN_PTX").ok();
     let write = target.is_some();
-    Folder::new("kernels".as_ref()).compile(Nvcc::find(), target.clone(), write);
+    or_exit(Folder::new("kernels".as_ref()).compile(Nvcc::find(), target.clone(), write));
     // These would add half a minute of nvcc to every build.
-    Folder::new("kernels/show".as_ref()).compile(write.then(Nvcc::find).flatten(), target, write);
+    or_exit(Folder::new("kernels/show".as_ref()).compile(write.then(Nvcc::find).flatten(), target, write));
 
     manual::write(&out)
 }

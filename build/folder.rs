@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use crate::checked_in::{self, CheckedIn};
-use crate::nvcc::{self, Compiled, Nvcc};
+use crate::nvcc::{self, Compiled, Job, Nvcc};
 use crate::outputs::Outputs;
 use crate::sources::{RULE, Sources};
 
@@ -19,6 +19,7 @@ pub struct Folder {
     pub includes: Vec<PathBuf>,
     /// Whether indices are checked. `None` if they never are, so that no such build is checked in.
     pub checked: Option<bool>,
+    pub compiler: fn(&Job) -> Result<Compiled>,
 }
 
 /// Paths within the package are kept relative, so that checked-in PTX means the same on every machine.
@@ -29,6 +30,14 @@ pub fn relative(path: &Path) -> PathBuf {
 /// A file's text, in whichever encoding and with whichever line ends it was saved.
 pub fn read_text(path: &Path) -> io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Ends the build script with the reason for an error.
+pub fn or_exit<T>(outcome: Result<T>) -> T {
+    outcome.unwrap_or_else(|error| {
+        eprintln!("{error}");
+        std::process::exit(1)
+    })
 }
 
 fn warn(text: &str) {
@@ -45,18 +54,8 @@ fn with_fallback(mut ptx: String, older: &str) -> String {
 
 impl Folder {
     pub fn new(path: &Path) -> Self {
-        let architecture = nvcc::ARCHITECTURE.into();
-        Self { path: relative(path), architecture, flags: Vec::new(), includes: Vec::new(), checked: None }
-    }
-
-    /// Writes `NAME.ptx` into `OUT_DIR` for each `NAME.cu`, or ends the build script with the reason why it cannot.
-    ///
-    /// `target` replaces the architecture without outdating what is checked in. `write` checks the PTX in too.
-    pub fn compile(self, nvcc: Option<Nvcc>, target: Option<String>, write: bool) {
-        if let Err(error) = self.compile_all(nvcc, target, write) {
-            eprintln!("{error}");
-            std::process::exit(1);
-        }
+        let (architecture, flags, includes) = (nvcc::ARCHITECTURE.into(), Vec::new(), Vec::new());
+        Self { path: relative(path), architecture, flags, includes, checked: None, compiler: |job| job.compile() }
     }
 
     /// What the build script chose that checked-in PTX depends on. Folders outside the package differ between machines.
@@ -68,7 +67,15 @@ impl Folder {
         Ok(architecture.into_iter().chain(includes).map(OsString::from).chain(self.flags.clone()).collect())
     }
 
-    fn compile_all(mut self, nvcc: Option<Nvcc>, target: Option<String>, write: bool) -> Result<()> {
+    /// Writes `NAME.ptx` into `OUT_DIR` for each `NAME.cu`, and gives each source with its PTX.
+    ///
+    /// `target` replaces the architecture without outdating what is checked in. `write` checks the PTX in too.
+    pub fn compile(
+        mut self,
+        nvcc: Option<Nvcc>,
+        target: Option<String>,
+        write: bool,
+    ) -> Result<Vec<(PathBuf, String)>> {
         let (out, folder) = (Outputs::open()?, self.path.display().to_string());
         println!("cargo::rerun-if-changed={folder}");
         let Sources { kernels, strays } =
@@ -81,6 +88,7 @@ impl Folder {
         let settings = self.settings()?;
         self.architecture = nvcc::architecture(&target.unwrap_or(self.architecture))?;
 
+        let mut compiled = Vec::new();
         for source in kernels {
             let portable =
                 self.path.join("portable").join(source.file_name().unwrap_or_default()).with_extension("ptx");
@@ -94,14 +102,16 @@ impl Folder {
                 checked_in::write(&portable, [&plain.ptx, &checked.ptx], &settings, &files)?;
             }
             let portable = checked_in::read(&portable, &settings, self.checked == Some(true));
-            out.write(&source, &self.compile_one(nvcc.as_ref(), &source, portable)?)?;
+            let ptx = self.compile_one(nvcc.as_ref(), &source, portable)?;
+            out.write(&source, &ptx)?;
+            compiled.push((source, ptx));
         }
         for stray in &strays {
             for name in [stray.strip_prefix(&self.path)?, stray.file_name().unwrap_or_default().as_ref()] {
                 out.refuse(name, &refusal(stray))?;
             }
         }
-        Ok(())
+        Ok(compiled)
     }
 
     fn compile_one(&self, nvcc: Option<&Nvcc>, source: &Path, portable: Option<Result<CheckedIn>>) -> Result<String> {
@@ -142,7 +152,8 @@ impl Folder {
 
     fn run(&self, nvcc: &Nvcc, source: &Path, checked: bool) -> Result<Compiled> {
         let flags = Vec::from_iter(checked.then(|| "-DCUGL_CHECKED=".into()).into_iter().chain(self.flags.clone()));
-        let compiled = nvcc.compile(source, &self.architecture, &self.includes, &flags)?;
+        let Self { architecture, includes, .. } = self;
+        let compiled = (self.compiler)(&Job { nvcc, source, architecture, includes, flags: &flags, more: "" })?;
         warn(&compiled.messages);
         compiled.files.iter().for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
         Ok(compiled)

@@ -2,8 +2,8 @@
 
 use std::{fs, io, path::Path};
 
-const PAGES: [&str; 7] =
-    ["architecture", "contributing", "cpu", "from-cuda-c", "guide", "performance", "troubleshooting"];
+const PAGES: [&str; 8] =
+    ["architecture", "bindings", "contributing", "cpu", "from-cuda-c", "guide", "performance", "troubleshooting"];
 
 /// Writes `README.md`, each page, and `manual.rs` with a module for each page into `out`.
 pub fn write(out: &Path) -> io::Result<()> {

@@ -11,7 +11,7 @@ use crate::toolkit;
 const HEADER: &str = include_str!("../kernels/include/cugl.cuh");
 
 /// Variables that nvcc itself reads.
-const NVCC_OPTIONS: [&str; 3] = ["NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+pub const NVCC_OPTIONS: [&str; 3] = ["NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
 /// The oldest that every nvcc from 10 to 13 accepts. The build machine's GPU says nothing about the user's.
 pub const ARCHITECTURE: &str = "compute_75";
@@ -54,7 +54,7 @@ fn without_path_hash(ptx: String) -> String {
 /// nvcc splits its options at commas, and hands them and its input's full path to a shell. So it gets an input in
 /// `scratch` that includes the source, and the host's preprocessor reads the folders from a file there.
 #[cfg(unix)]
-fn inputs(scratch: &Path, source: &Path, includes: &[&Path]) -> Result<Vec<OsString>> {
+fn inputs(scratch: &Path, source: &Path, includes: &[&Path], more: &str) -> Result<Vec<OsString>> {
     let name = source.as_os_str().as_encoded_bytes();
     if name.iter().any(|byte| b"\"\n".contains(byte)) {
         return Err(format!("{source:?} cannot be compiled, as its path has a quote or a line end; rename it").into());
@@ -64,18 +64,21 @@ fn inputs(scratch: &Path, source: &Path, includes: &[&Path]) -> Result<Vec<OsStr
         |folder: &&Path| folder.as_os_str().as_encoded_bytes().iter().flat_map(|&byte| [b'\\', byte]).collect();
     let folders = includes.iter().map(escaped).flat_map(|folder: Vec<u8>| [&b" -I "[..], &folder].concat());
     fs::write(&options, Vec::from_iter(b"-iquote .".iter().copied().chain(folders)))?;
-    fs::write(&input, [b"#include \"", name, b"\"\n"].concat())?;
+    fs::write(&input, [b"#include \"", name, b"\"\n", more.as_bytes()].concat())?;
     Ok(vec!["-Xcompiler".into(), format!("\"@{}\"", options.display()).into(), input.into()])
 }
 
 #[cfg(not(unix))]
-fn inputs(_: &Path, source: &Path, includes: &[&Path]) -> Result<Vec<OsString>> {
+fn inputs(scratch: &Path, source: &Path, includes: &[&Path], more: &str) -> Result<Vec<OsString>> {
+    let input = scratch.join(".input.cu");
+    fs::write(&input, format!("#include \"{}\"\n{more}", std::path::absolute(source)?.display()))?;
     let folders = includes.iter().flat_map(|folder| ["-I".into(), folder.into()]);
-    Ok(folders.chain([Path::new(".").join(source).into()]).collect())
+    Ok(folders.chain([if more.is_empty() { Path::new(".").join(source) } else { input }.into()]).collect())
 }
 
+#[derive(Debug)]
 pub struct Nvcc {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Whether `NVCC` named it. Any other was merely found, perhaps through a variable that an installer set.
     pub is_named: bool,
 }
@@ -100,24 +103,33 @@ impl Nvcc {
     fn search() -> Option<PathBuf> {
         toolkit::bin_folders().map(|folder| folder.join(toolkit::NVCC)).find(|nvcc| nvcc.is_file())
     }
+}
 
+/// One run of nvcc.
+#[derive(Clone, Copy, Debug)]
+pub struct Job<'a> {
+    pub nvcc: &'a Nvcc,
+    pub source: &'a Path,
+    pub architecture: &'a str,
+    pub includes: &'a [PathBuf],
+    pub flags: &'a [OsString],
+    /// Code to follow the source.
+    pub more: &'a str,
+}
+
+impl Job<'_> {
     /// The error has nvcc's own messages.
-    pub fn compile(
-        &self,
-        source: &Path,
-        architecture: &str,
-        includes: &[PathBuf],
-        flags: &[OsString],
-    ) -> Result<Compiled> {
+    pub fn compile(&self) -> Result<Compiled> {
+        let Self { nvcc, source, architecture, includes, flags, more } = *self;
         let scratch = tempfile::tempdir()?;
         let [rule, ptx, header] = ["rule", "ptx", "cugl.cuh"].map(|name| scratch.path().join(name));
         fs::write(header, HEADER)?;
         let includes = Vec::from_iter(includes.iter().map(PathBuf::as_path).chain([scratch.path()]));
 
-        let mut command = Command::new(&self.path);
+        let mut command = Command::new(&nvcc.path);
         // No host code is generated, so the version of the host compiler hardly matters.
         command.args(["--ptx", "--gpu-architecture", architecture, "--allow-unsupported-compiler", "-MD", "-MF"]);
-        command.arg(&rule).args(flags).arg("-o").arg(&ptx).args(inputs(scratch.path(), source, &includes)?);
+        command.arg(&rule).args(flags).arg("-o").arg(&ptx).args(inputs(scratch.path(), source, &includes, more)?);
         let (succeeded, messages) = match command.output() {
             Ok(output) => (
                 output.status.success(),
@@ -134,12 +146,12 @@ impl Nvcc {
                 false => "",
             };
             return Err(
-                format!("{} could not compile {}:\n{messages}{hint}", self.path.display(), source.display()).into()
+                format!("{} could not compile {}:\n{messages}{hint}", nvcc.path.display(), source.display()).into()
             );
         }
 
         // Other builders have a toolkit elsewhere, or none.
-        let toolkit = self.path.parent().and_then(Path::parent).map(relative);
+        let toolkit = nvcc.path.parent().and_then(Path::parent).map(relative);
         let toolkit = toolkit.filter(|root| root.is_relative() && root.file_name().is_some());
         let is_apart =
             |file: &PathBuf| toolkit.iter().chain([&relative(scratch.path())]).any(|it| file.starts_with(it));

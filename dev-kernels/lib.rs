@@ -1,17 +1,23 @@
-//! The PTX of the tests and benchmark: a constant `NAME` for each `kernels/NAME.cu`.
+//! The kernels of the tests and benchmark: PTX, in a constant `NAME` for `kernels/NAME.cu`, and bindings.
+
+// The bindings are held to this, as to clippy's and rustdoc's lints.
+#![warn(missing_docs, missing_debug_implementations)]
 
 macro_rules! ptx {
     ($($constant:ident = $name:literal,)+) => {
-        $(pub const $constant: &str = include_str!(concat!(env!("OUT_DIR"), "/", $name, ".ptx"));)+
+        $(#[doc = $name] pub const $constant: &str = cugl::include_ptx!($name);)+
     };
 }
 
 ptx! {
     BENCHMARK = "benchmark",
+    BOUND = "bound",
     CHECKED = "checked",
     TESTING = "testing",
     TYPED = "typed",
 }
 
-// For cudarc's own loader, which has no fallback for a driver that is older than nvcc.
+/// For cudarc's own loader, which has no fallback for a driver that is older than nvcc.
 pub const PORTABLE_TESTING: &str = include_str!("kernels/portable/testing.ptx");
+
+cugl::include_kernels!("bound", "tables", "typed");

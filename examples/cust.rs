@@ -1,6 +1,6 @@
 //! Uses a GL buffer with cust: copies a `DeviceBuffer` in, and launches a kernel on the mapped view with `launch!`.
 //!
-//! Nothing checks that launch's arguments. `cugl::kernels!` does, and needs no cust.
+//! Nothing checks that launch's arguments. `cugl::include_kernels!` does, and needs no cust.
 
 use cugl::cust::{launch, memory::DeviceBuffer};
 use cugl::{Backend, Cuda, Headless, ReadWrite};

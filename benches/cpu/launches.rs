@@ -8,10 +8,6 @@ use glium::Texture2d;
 use crate::loops::{BODIES, Case, MIST, SIDE};
 use crate::timed;
 
-#[derive(Clone, Copy, bytemuck::NoUninit)]
-#[repr(C)]
-struct View([f32; 7]);
-
 cugl::kernels! {
     struct Plain {
         fn saxpy(y: *mut f32, x: *const f32, n: i32);
@@ -42,7 +38,7 @@ cugl::kernels! {
     }
 
     struct Composite {
-        fn march(depths: &Texture<f32>, mist: &mut Surface<[f32; 4]>, view: View);
+        fn march(depths: &Texture<f32>, mist: &mut Surface<[f32; 4]>, view: [f32; 7]);
     }
 }
 
@@ -135,7 +131,7 @@ impl<'a> Launches<'a> {
                     MIST,
                     &[1.0; MIST * MIST],
                     y,
-                    |from, to| composite.march(to.size(), from, to, View([4.0, 1.0, 10.0, 2.4, 1.2, 0.06, 0.5])),
+                    |from, to| composite.march(to.size(), from, to, [4.0, 1.0, 10.0, 2.4, 1.2, 0.06, 0.5]),
                 ),
                 name => bail!("{name} has no launch"),
             }

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use cugl::cust::function::Function;
 use cugl::cust::stream::{Stream, StreamFlags};
 use cugl::{Backend, ReadWrite, Recording};
+pub use dev_kernels::typed::Kernels;
 
 use crate::by_hand::{self, Graph};
 use crate::results::{Results, Target};
@@ -15,15 +16,8 @@ use crate::turns::alternate;
 /// A small launch.
 const WORDS: usize = 1024;
 
-cugl::kernels! {
-    pub struct Kernels {
-        fn add_to_slice(values: &mut [u32], amount: u32);
-        fn add_to_pointer(values: *mut u32, len: usize, amount: u32);
-    }
-}
-
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
-    let (kernels, module) = (Kernels::load(&rig.cuda, dev_kernels::TYPED)?, rig.cuda.load_ptx(dev_kernels::TYPED)?);
+    let (kernels, module) = (Kernels::load(&rig.cuda)?, rig.cuda.load_ptx(dev_kernels::TYPED)?);
     let add = module.get_function("add_to_pointer")?;
     results.speedup("checked_launch", launches(rig, &kernels, &add)?, Target::AtLeast(0.97));
     for (count, target) in [(200, 1.3), (1000, 2.2)] {

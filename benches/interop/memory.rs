@@ -85,7 +85,7 @@ fn allocations(rig: &Rig, cuda: &impl Backend) -> Result<f64> {
     let (mut buffer, mut texture) =
         (cuda.buffer_zeroed::<f32>(64)?, cuda.texture::<glium::Texture2d>(Format::Rgba8, (8, 8))?);
     let ((mut producer, mut ring), style) = (Ring::newest(cuda.buffer_zeroed::<f32>(64)?)?, Style::new());
-    let (kernels, mut words) = (crate::launches::Kernels::load(cuda, dev_kernels::TYPED)?, cuda.array::<u32>(64)?);
+    let (kernels, mut words) = (crate::launches::Kernels::load(cuda)?, cuda.array::<u32>(64)?);
     // SAFETY: here and below, the kernel stays within its slice.
     let mut recording = Recording::new(words.view(), |mut words| unsafe { kernels.add_to_slice(64, &mut words, 0) })?;
     let mut frames = || -> Result<usize> {

@@ -50,7 +50,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
 /// in a concurrent recording and in a plain one.
 fn many_arrays(rig: &Rig) -> Result<[f64; 5]> {
     const FRAMES: u32 = 10;
-    let (kernels, module) = (Kernels::load(&rig.cuda, dev_kernels::TYPED)?, rig.cuda.load_ptx(dev_kernels::TYPED)?);
+    let (kernels, module) = (Kernels::load(&rig.cuda)?, rig.cuda.load_ptx(dev_kernels::TYPED)?);
     let (add, stream) = (module.get_function("add_to_pointer")?, &Stream::new(StreamFlags::DEFAULT, None)?);
     let (theirs, zeroes) = (by_hand::Buffers::new(rig, ARRAYS, ARRAY_BYTES)?, points(ARRAY_BYTES, 0));
     theirs.points[ARRAYS - 1].write(&zeroes);

@@ -12,7 +12,7 @@ use crate::rig::Rig;
 use crate::turns::alternate;
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
-    let (kernels, mut asking, mut always) = (Kernels::load(&rig.cuda, dev_kernels::TYPED)?, Vec::new(), Vec::new());
+    let (kernels, mut asking, mut always) = (Kernels::load(&rig.cuda)?, Vec::new(), Vec::new());
     let viewer = RefCell::new(Viewer::open("benchmark")?);
     for (size, waits) in [([512, 512], false), ([1920, 1080], true), ([3840, 2160], false)] {
         let len = size[0] * size[1];

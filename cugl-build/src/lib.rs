@@ -6,8 +6,9 @@
 //! }
 //! ```
 //!
-//! Each `kernels/NAME.cu` may `#include <cugl.cuh>`, and the program gets its PTX from `cugl::include_ptx!("NAME")`.
-//! It is compiled again when it or any header of its changes. nvcc's errors fail the build, and its warnings are cargo's.
+//! Each `kernels/NAME.cu` may `#include <cugl.cuh>`, and the program gets its bindings from
+//! `cugl::include_kernels!("NAME")`, or its PTX alone from `cugl::include_ptx!("NAME")`.
+//! It is compiled again only when it or any header of its changes. nvcc's errors fail the build, and its warnings are cargo's.
 //!
 //! | Variable | Effect |
 //! |---|---|
@@ -23,12 +24,20 @@
 //!
 //! Each file starts with a line `// cugl-build 2: SHA-256 NAME` for the flags, the source and each header in the package.
 //! If one has changed since, in more than its line ends or a byte order mark, the file is not used: the build warns, or
-//! fails if it has no nvcc. The plain PTX follows, and then the checked PTX with `//+ ` before each line.
+//! fails if it has no nvcc. The plain PTX follows, and then the checked PTX with `//+ ` before each line. Each ends
+//! with its description, as JSON after `//@ `.
 //!
-//! Files of format 1 are read too. They have no checked build, and a `cugl::index()` that counts only along x.
+//! Files of format 1 are read too. They have no checked build and no description, so they give no bindings.
 
 #![warn(missing_docs, missing_debug_implementations)]
 #![allow(clippy::needless_doctest_main)]
+
+mod bindings;
+mod described;
+// cugl describes what NVRTC compiles with it, and uses more of it.
+#[path = "../../src/description/mod.rs"]
+#[allow(dead_code)]
+mod description;
 
 // cugl's own build script is made of these files too.
 #[path = "../../build/checked_in.rs"]
@@ -50,7 +59,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::Path;
 
-use folder::{Folder, relative};
+use folder::{Folder, or_exit, relative};
 use nvcc::Nvcc;
 
 /// Compiles each `.cu` file in `folder`, with the defaults of [`Build`].
@@ -76,7 +85,7 @@ impl Build {
     /// For the `.cu` files directly in `folder`, less the hidden ones.
     pub fn new(folder: impl AsRef<Path>) -> Self {
         let checked = Some(env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some());
-        Self(Folder { checked, ..Folder::new(folder.as_ref()) })
+        Self(Folder { checked, compiler: described::compile, ..Folder::new(folder.as_ref()) })
     }
 
     /// The oldest GPU to run on. The default, `compute_75`, is Turing (GeForce 16 and 20), and the oldest that nvcc 13
@@ -103,13 +112,13 @@ impl Build {
         Self(Folder { checked: Some(checked), ..self.0 })
     }
 
-    /// Writes the PTX, or ends the build script with the reason why it cannot.
+    /// Writes the PTX and the bindings, or ends the build script with the reason why it cannot.
     pub fn compile(self) {
         let (target, write) = (variable("CUGL_ARCHITECTURE"), variable("CUGL_WRITE_PTX").is_some());
         let nvcc = Nvcc::find();
         if variable("NVCC").is_none() {
             println!("cargo::rerun-if-env-changed=PATH");
         }
-        self.0.compile(nvcc, target, write);
+        or_exit(self.0.compile(nvcc, target, write).and_then(bindings::write));
     }
 }

@@ -51,6 +51,10 @@ impl Package {
         fs::read_to_string(self.path(&format!("out/cugl/{name}.rs"))).ok()
     }
 
+    fn bindings(&self) -> String {
+        fs::read_to_string(self.path("out/cugl-bindings/alone/set.rs")).unwrap()
+    }
+
     fn run(&self, variables: &[(&str, &str)]) -> Result<String, String> {
         let mut script = Command::new(env::current_exe().unwrap());
         script
@@ -127,6 +131,8 @@ fn a_folder_of_format_1_builds_whole_with_no_nvcc() {
     for profile in ["RELEASE", "CARGO_CFG_DEBUG_ASSERTIONS"] {
         let told = package.run(&[("FOLDERS", "kernels"), ("NVCC", "none"), (profile, "")]).unwrap();
         assert_eq!(told.contains("is of format 1"), profile != "RELEASE", "{told}");
+        let bindings = fs::read_to_string(package.path("out/cugl-bindings/alone/typed.rs")).unwrap();
+        assert!(bindings.contains("compile_error!") && bindings.contains("format 1"), "{bindings}");
         for name in ["checked.ptx", "typed.ptx"] {
             let built = fs::read_to_string(package.path("out").join(name)).unwrap();
             let stored = read(&format!("kernels/portable/{name}"));
@@ -234,4 +240,110 @@ fn a_folder_with_no_kernels_is_named() {
     assert!(package.build(&[]).unwrap_err().contains("the folder my kernels has no .cu file"));
     fs::remove_dir(package.path("my kernels")).unwrap();
     assert!(package.build(&[]).unwrap_err().contains("the folder my kernels cannot be read"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn bindings_leave_libraries_out_and_are_the_same_with_no_nvcc() {
+    let package = Package::new();
+    let source = "#include <curand_kernel.h>
+        #include <cub/util_device.cuh>
+        #include <value.h>
+        struct Virtual { int a; virtual __device__ int get() { return a; } };
+        // Gr\u{f6}\u{df}e \u{202e} */ \" \r
+        __global__ void set(curandState *states, Kept<VALUE> kept, Virtual *) {}
+        template <class F> __global__ void each(F) {}
+        void host() { each<<<1, 1>>>([] __device__ () {}); }";
+    package.write("my kernels/set.cu", source);
+    package.write(
+        "include/value.h",
+        "#define VALUE 2\n#define T\n/* Its own. */\ntemplate <int N>\nstruct Kept { long a[N]; };\n#undef T",
+    );
+    package.run(&[("CUGL_WRITE_PTX", "1"), ("FLAG", "--extended-lambda")]).unwrap();
+    let bindings = package.bindings();
+    for part in [
+        "pub struct curandState(pub [u8; 48]);",
+        "pub struct Virtual(pub [u8; 16]);",
+        "/// Its own.",
+        "pub a: [i64; 2],",
+        "/// Gr\u{f6}\u{df}e   \\*/ \"\n",
+        "states: Option<*mut curandState>,",
+        "kept: Kept_2,",
+        "cannot be called from Rust: it takes a lambda",
+    ] {
+        assert!(bindings.contains(part), "{part} is not in {bindings}");
+    }
+    assert!(!bindings.contains("precalc") && !bindings.contains("EmptyKernel"), "{bindings}");
+    package.run(&[("NVCC", "none"), ("FLAG", "--extended-lambda")]).unwrap();
+    assert_eq!(package.bindings(), bindings);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn bindings_have_what_dwarf_lacks_or_has_twice() {
+    let package = Package::new();
+    let source = "struct alignas(16) Params { float dt; int n, a, b; };
+        __constant__ Params params;
+        __global__ void cugl_copy(Params *to) { *to = params; }
+        struct alignas(8) Far { float a, b; };
+        namespace inner { extern \"C\" __global__ void far(Far *) {} }
+        enum class Small : signed char { A };
+        enum source : unsigned { B };
+        struct Base { int id; };
+        struct Derived : Base {
+            Small small;
+        #ifndef __CUDACC_DEBUG__
+            float id;
+        #endif
+        };
+        __global__ void set(Derived, source, long double *) {}
+        __global__ void unused(const __grid_constant__ Params) {}";
+    package.write("my kernels/set.cu", source);
+    package.run(&[]).unwrap();
+    let bindings = package.bindings();
+    for part in [
+        "to: Option<*mut Params>",
+        "align_of::<Params>() == 16",
+        "align_of::<Far>() == 8",
+        "pub struct Small(pub i8);",
+        "pub struct source_(pub u32);",
+        "pub id: f32,",
+        "`unused(Params)` cannot be called from Rust",
+    ] {
+        assert!(bindings.contains(part), "{part} is not in {bindings}");
+    }
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+#[cfg(unix)]
+fn nvcc_runs_only_for_a_file_that_has_changed() {
+    use std::os::unix::fs::PermissionsExt;
+    let (package, tools) = (Package::new(), TempDir::new().unwrap());
+    let nvcc = tools.path().join("nvcc");
+    fs::write(&nvcc, "#!/bin/sh\necho >>\"$0.runs\"\nexec \"$REAL\" \"$@\"\n").unwrap();
+    fs::set_permissions(&nvcc, fs::Permissions::from_mode(0o755)).unwrap();
+    let real = env::var("NVCC").unwrap_or("nvcc".into());
+    let build = || {
+        fs::write(nvcc.with_extension("runs"), "").unwrap();
+        let ptx =
+            package.build(&[("NVCC", nvcc.to_str().unwrap()), ("REAL", &real), ("FLAG", "-Ifirst,second")]).unwrap().0;
+        (fs::read(nvcc.with_extension("runs")).unwrap().len(), ptx)
+    };
+    package.write(
+        "my kernels/set.cu",
+        "#include \"value.h\"\n#include <far.h>\n__global__ void set(int *to) { *to = VALUE; }",
+    );
+    package.write("first/idle.h", "");
+    package.write("second/far.h", "");
+    package.write("my kernels/other.cu", "__global__ void other(int) {}");
+    let (runs, ptx) = build();
+    assert_eq!((runs, build()), (4, (0, ptx)));
+    package.write("include/value.h", "#define VALUE 5678");
+    assert!(matches!(build(), (2, ptx) if ptx.contains("5678")));
+    // Each of these hides another.
+    package.write("my kernels/value.h", "#define VALUE 4321");
+    assert!(build().1.contains("4321"));
+    package.write("first/far.h", "#undef VALUE\n#define VALUE 8765");
+    assert!(build().1.contains("8765"));
 }

@@ -15,8 +15,8 @@ use common::{Gl, Scene};
 use cugl::{ArrayId, Auto, Backend, DeviceArray, Pool, ReadOnly, ReadWrite, Shared, Transfer};
 use glium::index::{DrawCommandsNoIndicesBuffer, PrimitiveType};
 use glium::{Surface, VertexBuffer, framebuffer::SimpleFrameBuffer, uniform};
-use scanner::{ACROSS, Point};
-use sight::{Camera, Chunk, Sight};
+use scanner::ACROSS;
+use sight::{Camera, Chunk, Kernels, Point};
 
 /// 15 rows. On a GPU a tile has 65,536 points.
 const MOST_TILES: usize = 15 * ACROSS as usize;
@@ -36,7 +36,7 @@ struct Cloud {
     cursor: [f32; 2],
     flown: f32,
     device: Auto,
-    sight: Sight,
+    sight: Kernels,
     glow: Glow,
 }
 
@@ -72,7 +72,7 @@ impl Scene for Cloud {
             cursor: [0.0; 2],
             flown: 0.0,
             device: device.clone(),
-            sight: Sight::load(device, cugl::include_ptx!("cloud"))?,
+            sight: Kernels::load(device)?,
             glow: Glow::new(gl, include_str!("point.vert"))?,
         };
         cloud.pool.set_gl_writes(false);
@@ -92,7 +92,7 @@ impl Scene for Cloud {
     fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
         let (width, height) = target.get_dimensions();
         let zoom = [2.2 * height as f32 / width as f32, 2.2];
-        let camera = Camera { eye: [0.0, 2.2, self.flown], padding: 0.0, pitch: [0.906, 0.423], zoom };
+        let camera = Camera { eye: [0.0, 2.2, self.flown], pitch: [0.906, 0.423], zoom, ..Default::default() };
         let chunk = |&(id, centre): &(ArrayId, _)| {
             self.pool.range(id).map(|range| Chunk {
                 centre,

@@ -2,17 +2,10 @@
 
 use std::sync::mpsc::{Receiver, sync_channel};
 
+use crate::sight::Point;
+
 /// The tiles in a row across the flight's path, each a unit square.
 pub const ACROSS: u32 = 10;
-
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct Point {
-    pub position: [f32; 3],
-    /// How much light came back, from 0 to 1.
-    pub intensity: f32,
-}
-glium::implement_vertex!(Point, position, intensity);
 
 /// Ridges from ever finer waves that are turned against each other.
 fn height(mut x: f32, mut z: f32) -> f32 {

@@ -7,18 +7,9 @@ use crate::{DISTANCE, FAR, NEAR, ZOOM};
 /// The cloud lies within this distance of the plane through the origin.
 const REACH: f32 = 1.2;
 
-/// The kernel's struct of this name: the camera's four numbers, the reach, the step and the time.
-#[derive(Clone, Copy, bytemuck::NoUninit)]
-#[repr(C)]
-pub struct View([f32; 7]);
+cugl::include_kernels!("composite");
 
-cugl::kernels! {
-    pub struct Cloud {
-        fn march(depths: &Texture<f32>, mist: &mut Surface<[f32; 4]>, view: View);
-    }
-}
-
-impl Cloud {
+impl Kernels {
     /// Gathers the cloud in front of each depth, in so many steps. The images are of one size, R32F and RGBA32F.
     pub fn gather(
         &self,
@@ -27,7 +18,15 @@ impl Cloud {
         steps: f32,
         time: f32,
     ) -> Result<()> {
-        let view = View([DISTANCE, NEAR, FAR, ZOOM, REACH, 2.0 * REACH / steps, time]);
+        let view = View {
+            distance: DISTANCE,
+            near: NEAR,
+            far: FAR,
+            zoom: ZOOM,
+            reach: REACH,
+            step: 2.0 * REACH / steps,
+            time,
+        };
         // SAFETY: the kernel touches only its images.
         unsafe { self.march(mist.size(), &depth, &mut mist, view) }
     }

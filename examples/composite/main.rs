@@ -7,7 +7,7 @@ mod cloud;
 mod rings;
 
 use anyhow::Result;
-use cloud::Cloud;
+use cloud::Kernels;
 use common::pass::{Pass, smooth};
 use common::{Gl, Scene};
 use cugl::{Auto, Backend, Format, ReadOnly, Shared, Twin, WriteDiscard};
@@ -36,7 +36,7 @@ struct Composite {
     device: Auto,
     gl: Gl,
     rings: Rings,
-    cloud: Cloud,
+    cloud: Kernels,
     blend: Pass,
     time: f32,
 }
@@ -53,7 +53,7 @@ impl Scene for Composite {
             device: device.clone(),
             gl: gl.clone(),
             rings: Rings::new(gl)?,
-            cloud: Cloud::load(device, cugl::include_ptx!("composite"))?,
+            cloud: Kernels::load(device)?,
             blend: Pass::new(gl, BLEND)?,
             time: 0.0,
         })

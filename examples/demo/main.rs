@@ -16,11 +16,7 @@ use spiral::{Look, POINTS, Point, REACH};
 const OCTAVES_PER_SECOND: f32 = 0.25;
 const RADIANS_PER_SECOND: f32 = 0.6;
 
-cugl::kernels! {
-    struct Kernels {
-        fn swirl(points: &mut [[f32; 4]], tangent: f32, sine: f32, reach: f32);
-    }
-}
+cugl::include_kernels!("demo");
 
 struct Demo {
     points: Shared<VertexBuffer<Point>>,
@@ -42,7 +38,7 @@ impl Scene for Demo {
         Ok(Self {
             points,
             looks: VertexBuffer::new(gl, &looks)?,
-            kernels: Kernels::load(device, cugl::include_ptx!("demo"))?,
+            kernels: Kernels::load(device)?,
             glow: Glow::new(gl, include_str!("spiral.vert"))?,
             zoom: 1.0,
             doublings: 0,

@@ -24,13 +24,9 @@ impl Settings {
     }
 }
 
-cugl::kernels! {
-    pub struct Julia {
-        fn add_sample(means: &mut [[f32; 3]], size: [u32; 2], samples: u32, jitter: [f32; 2], pixel: f32, c: [f32; 2]);
-    }
-}
+cugl::include_kernels!("egui_viewer");
 
-impl Julia {
+impl Kernels {
     /// Adds a sample to each pixel's mean of `samples` colours. The view has the picture's shape, and is not empty.
     pub fn refine(&self, mut means: View<'_, [f32; 3], ReadWrite>, samples: u32, settings: Settings) -> Result<()> {
         let [width, height, _] = means.shape().map(|side| side as u32);
@@ -39,6 +35,6 @@ impl Julia {
         // The inverse powers of the plastic number spread the samples evenly over a pixel.
         let jitter = [0.754_877_7, 0.569_840_3].map(|step| (0.5 + step * samples as f32).fract());
         // SAFETY: the slice has `width * height` means.
-        unsafe { self.add_sample([width, height], &mut means, [width, height], samples, jitter, pixel, c) }
+        unsafe { self.add_sample(means.shape(), &mut means, [width, height], samples, jitter, pixel, c) }
     }
 }

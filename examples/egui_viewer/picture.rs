@@ -7,7 +7,7 @@ use cugl::{ArrayLayout, Auto, Backend, RawBuffer, RawImage, ReadWrite, Shared, S
 use eframe::egui::TextureId;
 use eframe::glow::{self, HasContext};
 
-use crate::julia::{Julia, Settings};
+use crate::julia::{Kernels, Settings};
 
 pub struct Picture {
     means: Shared<RawBuffer<[f32; 3]>>,
@@ -16,7 +16,7 @@ pub struct Picture {
     texture: glow::Texture,
     gl: Arc<glow::Context>,
     device: Auto,
-    julia: Julia,
+    julia: Kernels,
     style: Style,
     settings: Settings,
     pub id: TextureId,
@@ -37,7 +37,7 @@ impl Picture {
             // From here on the texture is egui's to delete.
             id: frame.register_native_glow_texture(texture),
             device: device.clone(),
-            julia: Julia::load(device, cugl::include_ptx!("egui_viewer"))?,
+            julia: Kernels::load(device)?,
             style: Style::new(),
             settings: Settings::default(),
             samples: 0,

@@ -1,16 +1,24 @@
-// The kernels of examples/cloud, where sight.rs explains these structs.
+// The kernels of examples/cloud.
 
 #include <cugl.cuh>
 
+struct alignas(16) Point {
+    float3 position;
+    float intensity;  // How much light came back, from 0 to 1.
+};
+
+// A sphere around a tile, and where its points are in the pool.
 struct Chunk {
     float3 centre;
     float radius;
     unsigned first, count;
 };
 
+// It looks along z, and down.
 struct Camera {
     float3 eye;
-    float2 pitch, zoom;
+    float2 pitch;  // The cosine and the sine.
+    float2 zoom;
 };
 
 // Right, up and ahead.
@@ -32,16 +40,16 @@ __global__ void cull(cugl::Slice<const Chunk> chunks, Camera camera, cugl::Slice
 // Among the points that are drawn, lowers `nearest` to the distance from the cursor and then the index of the nearest.
 // Each row of threads takes one draw.
 __global__ void pick(
-    cugl::Slice<const float4> points, cugl::Slice<const uint4> draws, Camera camera, float2 cursor, unsigned long long *nearest
+    cugl::Slice<const Point> points, cugl::Slice<const uint4> draws, Camera camera, float2 cursor, unsigned long long *nearest
 ) {
     const auto [i, draw] = cugl::index2();
     if (draw >= draws.len() || i >= draws[draw].x) return;
     const unsigned index = draws[draw].z + i;
-    const float3 at = seen(camera, make_float3(points[index].x, points[index].y, points[index].z));
+    const float3 at = seen(camera, points[index].position);
     const float distance = hypotf(at.x * camera.zoom.x / at.z - cursor.x, at.y * camera.zoom.y / at.z - cursor.y);
     if (at.z > 0 && distance < 0.02f) atomicMin(nearest, (unsigned long long)__float_as_uint(distance) << 32 | index);
 }
 
-__global__ void fetch(cugl::Slice<const float4> points, const unsigned long long *nearest, float4 *picked) {
-    if (cugl::index() == 0) *picked = unsigned(*nearest) < points.len() ? points[unsigned(*nearest)] : make_float4(0, 0, 0, -1);
+__global__ void fetch(cugl::Slice<const Point> points, const unsigned long long *nearest, Point *picked) {
+    if (cugl::index() == 0) *picked = unsigned(*nearest) < points.len() ? points[unsigned(*nearest)] : Point{{0, 0, 0}, -1};
 }

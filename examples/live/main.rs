@@ -12,11 +12,7 @@ use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, uniform};
 
 const FILE: &str = "live.cu";
 
-cugl::kernels! {
-    struct Kernels {
-        fn paint(picture: &mut Surface<[f32; 4]>, time: f32);
-    }
-}
+cugl::include_kernels!("live");
 
 struct Sketch {
     kernels: Live<Kernels>,
@@ -31,7 +27,7 @@ impl Scene for Sketch {
 
     fn new(gl: &Gl, device: &Auto) -> Result<Self> {
         if !fs::exists(FILE)? {
-            fs::write(FILE, include_str!("picture.cu"))?;
+            fs::write(FILE, include_str!("../kernels/live.cu"))?;
         }
         Ok(Self {
             kernels: Live::open(device, FILE)?,

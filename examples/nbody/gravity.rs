@@ -7,13 +7,9 @@ pub const SOFTENING: f32 = 0.15;
 
 type Float4s<'m, A> = View<'m, [f32; 4], A>;
 
-cugl::kernels! {
-    pub struct Gravity {
-        fn attract(before: &[[f32; 4]], after: &mut [[f32; 4]], velocities: &mut [[f32; 4]], softening: f32, dt: f32);
-    }
-}
+cugl::include_kernels!("nbody");
 
-impl Gravity {
+impl Kernels {
     /// Moves the bodies on by `dt`.
     pub fn step(
         &self,

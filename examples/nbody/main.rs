@@ -12,7 +12,7 @@ use common::{Gl, Scene};
 use cugl::{Auto, Backend, ReadOnly, ReadWrite, Shared, WriteDiscard};
 use galaxies::{Body, Motion};
 use glium::{VertexBuffer, framebuffer::SimpleFrameBuffer, uniform};
-use gravity::Gravity;
+use gravity::Kernels;
 
 /// A longer step would throw stars out of the galaxies' cores.
 const LONGEST_STEP: f32 = 1.0 / 30.0;
@@ -22,7 +22,7 @@ struct Nbody {
     next: Shared<VertexBuffer<Body>>,
     motions: Shared<VertexBuffer<Motion>>,
     device: Auto,
-    gravity: Gravity,
+    gravity: Kernels,
     glow: Glow,
 }
 
@@ -37,7 +37,7 @@ impl Scene for Nbody {
             next: device.share(VertexBuffer::empty(gl, bodies.len())?)?,
             motions: device.share(VertexBuffer::new(gl, &motions)?)?,
             device: device.clone(),
-            gravity: Gravity::load(device, cugl::include_ptx!("nbody"))?,
+            gravity: Kernels::load(device)?,
             glow: Glow::new(gl, include_str!("star.vert"))?,
         })
     }

@@ -18,11 +18,7 @@ use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, uniform};
 const SIDE: u32 = 512;
 const METRES: f32 = 80.0;
 
-cugl::kernels! {
-    struct Kernels {
-        fn spectrum(waves: &[[f32; 2]], slopes: &mut [[f32; 2]], side: u32, metres: f32, time: f32);
-    }
-}
+cugl::include_kernels!("ocean");
 
 struct Ocean {
     fft: Fft,
@@ -59,7 +55,7 @@ impl Scene for Ocean {
         waves.view().copy_from_slice(&start)?;
         Ok(Self {
             fft: Fft::new(cuda, SIDE)?,
-            kernels: Kernels::load(cuda, cugl::include_ptx!("ocean"))?,
+            kernels: Kernels::load(cuda)?,
             waves,
             scratch: cuda.array(start.len())?,
             slopes: cuda.texture_with_levels(Format::Rg32F, (SIDE, SIDE), u32::MAX)?,

@@ -1,18 +1,13 @@
 //! Launches the kernel in `kernels/postprocess.cu`.
 
-use cugl::half::f16;
 use cugl::{ImageView, ReadOnly, Result, WriteDiscard};
 
 /// The work grows with the square of the radius, which is in texels.
 const WIDEST_BLUR: f32 = 24.0;
 
-cugl::kernels! {
-    pub struct Lens {
-        fn disc_means(sharp: &Texture<[f32; 4]>, blurred: &mut Surface<[f16; 4]>, blur: f32);
-    }
-}
+cugl::include_kernels!("postprocess");
 
-impl Lens {
+impl Kernels {
     /// Keeps the middle row sharp, and blurs more and more above and below it. The images are alike, and RGBA16F.
     pub fn defocus(&self, sharp: ImageView<'_, ReadOnly>, mut blurred: ImageView<'_, WriteDiscard>) -> Result<()> {
         let [width, height, _] = blurred.size();

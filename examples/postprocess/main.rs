@@ -12,7 +12,7 @@ use common::{Gl, Scene};
 use cugl::{Auto, Backend, Format, ReadOnly, Shared, WriteDiscard};
 use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, uniform};
 use lamps::Lamps;
-use lens::Lens;
+use lens::Kernels;
 
 const SHOW: &str = "
     uniform sampler2D blurred;
@@ -23,7 +23,7 @@ struct Postprocess {
     blurred: Shared<Texture2d>,
     device: Auto,
     lamps: Lamps,
-    lens: Lens,
+    lens: Kernels,
     show: Pass,
     time: f32,
 }
@@ -38,7 +38,7 @@ impl Scene for Postprocess {
             blurred: device.texture(Format::Rgba16F, (0, 0))?,
             device: device.clone(),
             lamps: Lamps::new(gl)?,
-            lens: Lens::load(device, cugl::include_ptx!("postprocess"))?,
+            lens: Kernels::load(device)?,
             show: Pass::new(gl, SHOW)?,
             time: 0.0,
         })

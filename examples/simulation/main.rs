@@ -17,11 +17,11 @@ use cugl::resource::Texels;
 use cugl::ring::Producer;
 use cugl::{Auto, Backend, Format, Ring};
 use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, uniform};
-use reaction::Reaction;
+use reaction::Kernels;
 use worker::Worker;
 
 /// Publishes steps, each with its number, until the ring is dropped.
-fn simulate(mut producer: Producer<Texels, u64>, reaction: &Reaction, paused: &AtomicBool) -> Result<()> {
+fn simulate(mut producer: Producer<Texels, u64>, reaction: &Kernels, paused: &AtomicBool) -> Result<()> {
     let mut running = Duration::ZERO;
     for step in 0.. {
         while paused.load(Relaxed) {
@@ -57,8 +57,7 @@ impl Scene for Simulation {
     const PERIOD: Duration = Duration::from_nanos(1_000_000_000 / 60);
 
     fn new(gl: &Gl, device: &Auto) -> Result<Self> {
-        let (relief, reaction) =
-            (Pass::new(gl, include_str!("relief.glsl"))?, Reaction::load(device, cugl::include_ptx!("simulation"))?);
+        let (relief, reaction) = (Pass::new(gl, include_str!("relief.glsl"))?, Kernels::load(device)?);
         let size = if device.cuda().is_some() { (768, 432) } else { (320, 180) };
         let (producer, ring) = Ring::newest(device.texture(Format::Rg32F, size)?)?;
         let worker = Worker::spawn(move |paused| simulate(producer, &reaction, paused));

@@ -14,13 +14,9 @@ pub fn seed([width, height, _]: [u32; 3]) -> Vec<[f32; 2]> {
     (0..width * height).map(|i| if is_drop(i % width, i / width) { [0.5, 0.25] } else { [1.0, 0.0] }).collect()
 }
 
-cugl::kernels! {
-    pub struct Reaction {
-        fn react(before: &Texture<[f32; 2]>, after: &mut Surface<[f32; 2]>, phase: f32);
-    }
-}
+cugl::include_kernels!("simulation");
 
-impl Reaction {
+impl Kernels {
     /// Takes one step under the conditions at `time`. The images are alike, and RG32F.
     pub fn step(
         &self,

@@ -1,5 +1,7 @@
 //! Memory, copies and fills on the CPU.
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 use std::{ptr, slice};
 
 use smallvec::SmallVec;
@@ -9,6 +11,14 @@ use crate::copy::CopyEnd;
 use crate::error::Result;
 use crate::host::HostMemory;
 use crate::types::object::Storage;
+
+/// The size of each `DeviceArray`'s memory, by its address.
+static ARRAYS: Mutex<BTreeMap<u64, usize>> = Mutex::new(BTreeMap::new());
+
+#[cfg(feature = "cpu-kernels")]
+pub(super) fn arrays() -> BTreeMap<u64, usize> {
+    ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).clone()
+}
 
 pub(crate) struct HostStore {
     memory: HostMemory,
@@ -22,12 +32,23 @@ impl HostStore {
         Ok(Self { memory, addresses: storage.subresources().map(|part| (start + part.offset) as u64).collect() })
     }
 
+    /// Lets kernels reach it through a stored pointer.
+    pub fn list_as_array(&self, bytes: usize) {
+        ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).insert(self.addresses[0], bytes);
+    }
+
     pub fn as_ptr(&self) -> *mut u8 {
         self.memory.as_ptr()
     }
 
     pub fn handles(&self) -> &[u64] {
         &self.addresses
+    }
+}
+
+impl Drop for HostStore {
+    fn drop(&mut self) {
+        ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).remove(&(self.as_ptr().addr() as u64));
     }
 }
 

@@ -27,7 +27,7 @@ impl Module {
 pub(crate) struct Function;
 
 impl Function {
-    pub fn new(_: &Arc<Module>, _: &'static str, _: &str) -> Arc<Self> {
+    pub fn new(_: &Arc<Module>, _: &'static str, _: &str, _: bool) -> Arc<Self> {
         Arc::new(Self)
     }
 

@@ -7,7 +7,7 @@ use super::device::{KeepContext, Primary};
 use super::sys::{self, ArrayDescriptor, Handle, out, sized};
 use crate::error::{Error, Result};
 use crate::host::HostMemory;
-use crate::types::format::ChannelType;
+use crate::types::format::{ChannelType, Format};
 use crate::types::object::{Image, Kind, Storage, Subresource};
 
 /// Linear memory for a buffer, or an array for each subresource of an image, shaped as a mapped GL object's are.
@@ -19,6 +19,19 @@ pub(crate) struct DeviceStore {
     chain: Option<Handle>,
 }
 
+pub(super) fn channel_format(format: Format) -> u32 {
+    match format.channel_type() {
+        ChannelType::U8 => sys::AD_FORMAT_UNSIGNED_INT8,
+        ChannelType::U16 => sys::AD_FORMAT_UNSIGNED_INT16,
+        ChannelType::U32 => sys::AD_FORMAT_UNSIGNED_INT32,
+        ChannelType::I8 => sys::AD_FORMAT_SIGNED_INT8,
+        ChannelType::I16 => sys::AD_FORMAT_SIGNED_INT16,
+        ChannelType::I32 => sys::AD_FORMAT_SIGNED_INT32,
+        ChannelType::F16 => sys::AD_FORMAT_HALF,
+        ChannelType::F32 => sys::AD_FORMAT_FLOAT,
+    }
+}
+
 fn array_descriptor(image: &Image, subresource: &Subresource) -> ArrayDescriptor {
     const LAYERED: u32 = 1;
     const SURFACE: u32 = 2;
@@ -28,18 +41,8 @@ fn array_descriptor(image: &Image, subresource: &Subresource) -> ArrayDescriptor
         Kind::Texture3d => (slices, SURFACE),
         _ => (0, SURFACE),
     };
-    let format = match image.format.channel_type() {
-        ChannelType::U8 => sys::AD_FORMAT_UNSIGNED_INT8,
-        ChannelType::U16 => sys::AD_FORMAT_UNSIGNED_INT16,
-        ChannelType::U32 => sys::AD_FORMAT_UNSIGNED_INT32,
-        ChannelType::I8 => sys::AD_FORMAT_SIGNED_INT8,
-        ChannelType::I16 => sys::AD_FORMAT_SIGNED_INT16,
-        ChannelType::I32 => sys::AD_FORMAT_SIGNED_INT32,
-        ChannelType::F16 => sys::AD_FORMAT_HALF,
-        ChannelType::F32 => sys::AD_FORMAT_FLOAT,
-    };
     let size = [row / image.format.texel_bytes(), height, depth];
-    ArrayDescriptor { size, format, channels: image.format.channels() as u32, flags }
+    ArrayDescriptor { size, format: channel_format(image.format), channels: image.format.channels() as u32, flags }
 }
 
 impl DeviceStore {

@@ -16,6 +16,7 @@ mod objects;
 mod ordering;
 mod stream;
 mod sys;
+mod tables;
 mod toolkit;
 
 pub(crate) use bounce::BounceBuffer;

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use super::memory::DeviceStore;
 use super::sys::{self, Handle, ResourceDescriptor, TextureDescriptor, out};
 use super::{Event, Stream};
 use crate::error::{Error, Result};
@@ -31,7 +32,7 @@ impl ImageObject {
 }
 
 impl Sampling {
-    fn descriptor(self, format: Format) -> TextureDescriptor {
+    pub(super) fn descriptor(self, format: Format) -> TextureDescriptor {
         let flags = [
             (self.gives_integers(format), sys::TRSF_READ_AS_INTEGER),
             (self.normalized, sys::TRSF_NORMALIZED_COORDINATES),
@@ -58,6 +59,8 @@ pub(super) struct Objects {
     unmaps: VecDeque<(usize, Event)>,
     /// How many of the newest have no such event yet, because making it failed.
     unfenced: usize,
+    /// Memory that only one object uses, by its handle.
+    copies: HashMap<u64, DeviceStore>,
     /// Kept so that a frame allocates nothing.
     spare_lists: Vec<Vec<ImageObject>>,
     spare_events: Vec<Event>,
@@ -76,8 +79,19 @@ impl Objects {
     /// # Safety
     /// No kernel will use the oldest `count` retired objects again.
     unsafe fn destroy(&mut self, count: usize) -> Result<()> {
-        // SAFETY: the caller vouches for them.
-        self.retired.drain(..count).map(|object| unsafe { object.destroy() }).fold(Ok(()), Result::and)
+        let destroy = |object: ImageObject| {
+            let _copy = object.sampling.and_then(|_| self.copies.remove(&object.handle));
+            // SAFETY: the caller vouches for it.
+            unsafe { object.destroy() }
+        };
+        self.retired.drain(..count).map(destroy).fold(Ok(()), Result::and)
+    }
+
+    /// Takes over a texture object, and the memory that is there for it alone.
+    pub fn keep(&mut self, array: u64, handle: u64, sampling: Sampling, copy: Option<DeviceStore>) {
+        let list = self.live.entry(array).or_insert_with(|| self.spare_lists.pop().unwrap_or_default());
+        list.push(ImageObject { sampling: Some(sampling), handle });
+        self.copies.extend(copy.map(|copy| (handle, copy)));
     }
 
     pub fn arrays(&self) -> Vec<u64> {

@@ -136,14 +136,14 @@ pub enum Error {
     },
 
     /// A declared kernel or variable is not in the PTX.
-    #[error("the PTX has no {what} `{name}`; it has {available:?}")]
+    #[error("the PTX has no {what} `{name}`; the nearest that it has are {available:?}")]
     #[non_exhaustive]
     NotInPtx {
         /// `"kernel"` or `"variable"`.
         what: &'static str,
         /// The name that was looked for.
         name: String,
-        /// The names that there are.
+        /// Up to three names that there are, the most alike first.
         available: Vec<String>,
     },
 

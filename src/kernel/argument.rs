@@ -3,14 +3,12 @@
 use bytemuck::{NoUninit, Pod};
 
 use super::check::Passing;
-use super::declaration::{Form, Number, Scalar, Shape};
 use crate::backend::{Auto, Backend};
 use crate::cuda::Stream;
 use crate::error::{Error, Result};
 use crate::types::access::{Access, MapFlags};
 use crate::types::format::Format;
 use crate::types::launch::Reference;
-use crate::types::object::Kind;
 use crate::types::sampling::Sampling;
 use crate::view::{AnyView, Dirty, ImageView, RawView, Source, View};
 
@@ -22,10 +20,19 @@ pub struct Argument<'a>(pub(super) Given<'a>);
 
 pub(super) enum Given<'a> {
     Value(&'a [u8]),
-    View(AnyView<'a>),
+    View(AnyView<'a>, Use),
+    Null,
     /// Memory that is read in words of this size, which its declared type cannot tell.
     Words(View<'a, u8, MapFlags, Auto>, usize),
     Scratch,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Use {
+    AsDeclared,
+    OnlyRead,
+    /// A buffer as a texture, of one of the formats that the function accepts.
+    Table(fn(Format) -> bool, Option<Sampling>),
 }
 
 impl<'a> Argument<'a> {
@@ -35,13 +42,13 @@ impl<'a> Argument<'a> {
     }
 
     #[inline]
-    pub fn memory(view: &'a View<'_, impl Pod, impl Access, impl Backend>) -> Self {
-        Self(Given::View(AnyView::Buffer(view.erased())))
+    pub(crate) fn memory(view: &'a View<'_, impl Pod, impl Access, impl Backend>) -> Self {
+        Self(Given::View(AnyView::Buffer(view.erased()), Use::AsDeclared))
     }
 
     #[inline]
-    pub fn image(view: &'a ImageView<'_, impl Access, impl Backend>) -> Self {
-        Self(Given::View(AnyView::Image(view.erased())))
+    pub(crate) fn image(view: &'a ImageView<'_, impl Access, impl Backend>) -> Self {
+        Self(Given::View(AnyView::Image(view.erased()), Use::AsDeclared))
     }
 
     /// A view to read. The caller has checked that the words which the kernel loads are aligned to their `size`.
@@ -52,6 +59,16 @@ impl<'a> Argument<'a> {
     /// The [scratch memory](Stream::scratch) of the stream that runs the launch.
     pub(crate) fn scratch() -> Self {
         Self(Given::Scratch)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_written(&self, passing: &Passing) -> bool {
+        passing.declared.writes && !matches!(self.0, Given::View(_, Use::OnlyRead))
+    }
+
+    #[inline(always)]
+    pub(super) fn is_table(&self) -> bool {
+        matches!(self.0, Given::View(_, Use::Table(..)))
     }
 
     /// Checks the argument, and gives the bytes that the kernel takes and what they refer to. A view is on `stream`, or with
@@ -65,13 +82,17 @@ impl<'a> Argument<'a> {
         room: &'r mut Packed,
     ) -> Result<(&'r [u8], Option<Reference>)> {
         let place = |view: &RawView<'r, MapFlags, Auto>| {
-            if passing.declared.writes { view.check_write() } else { view.check_read() }?;
+            if self.is_written(passing) { view.check_write() } else { view.check_read() }?;
             Ok::<_, Error>(Place { kernel, passing, source: view.source })
         };
         let reference = match &self.0 {
             Given::Value(bytes) => return Ok((&bytes[..passing.bytes], None)),
-            Given::View(AnyView::Buffer(view)) => place(&view.raw)?.pack_memory(view.address, view.len(), room)?,
-            Given::View(AnyView::Image(image)) => place(&image.raw)?.pack_image(image, stream, room)?,
+            Given::Null => return Ok((&[0; 8], None)),
+            &Given::View(AnyView::Buffer(ref view), Use::Table(holds, sampling)) => {
+                place(&view.raw)?.pack_table(view, (holds, sampling), stream, room)?
+            }
+            Given::View(AnyView::Buffer(view), _) => place(&view.raw)?.pack_memory(view.address, view.len(), room)?,
+            Given::View(AnyView::Image(image), _) => place(&image.raw)?.pack_image(image, stream, room)?,
             &Given::Words(ref view, align) => {
                 place(&view.raw)?.pack_memory(view.address, view.len(), room)?;
                 Reference::Memory { address: view.address, bytes: view.len(), align }
@@ -87,9 +108,9 @@ impl<'a> Argument<'a> {
     /// Notes that a kernel has been launched on it.
     #[inline(always)]
     pub(super) fn note_launch(&self, passing: &Passing) {
-        if let Given::View(view) = &self.0
+        if let Given::View(view, _) = &self.0
             && view.raw().is_watched
-            && passing.declared.writes
+            && self.is_written(passing)
         {
             view.note_written(Dirty::Possibly);
         }
@@ -97,25 +118,25 @@ impl<'a> Argument<'a> {
 }
 
 #[inline]
-fn halves(value: u64) -> [u32; 2] {
+pub(super) fn halves(value: u64) -> [u32; 2] {
     bytemuck::cast(value)
 }
 
 /// A kernel's parameter, and the memory that is given for it.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+pub(super) struct Place<'a> {
     kernel: &'a str,
-    passing: &'a Passing,
+    pub passing: &'a Passing,
     source: &'a dyn Source,
 }
 
 impl Place<'_> {
-    fn problem(self, why: &str) -> String {
+    pub fn problem(self, why: &str) -> String {
         let Self { kernel, passing: Passing { declared, .. }, source } = self;
         format!("`{}` of kernel `{kernel}` is `{declared}`, and {source} {why}", declared.name)
     }
 
-    fn refuse(self, why: String, remedy: &'static str) -> Error {
+    pub fn refuse(self, why: String, remedy: &'static str) -> Error {
         Error::TypeMismatch { problem: self.problem(&why), remedy }
     }
 
@@ -135,74 +156,5 @@ impl Place<'_> {
         packed[..2].copy_from_slice(&halves(address));
         packed[2..4].copy_from_slice(&halves((bytes / declared.element.bytes) as u64));
         Ok(Reference::Memory { address, bytes, align: *align })
-    }
-
-    fn pack_image(
-        self,
-        image: &ImageView<MapFlags, Auto>,
-        stream: Option<&Stream>,
-        packed: &mut Packed,
-    ) -> Result<Reference> {
-        let declared = self.passing.declared;
-        let (Form::Surface(shape) | Form::Texture(shape)) = declared.form else {
-            return Err(self.refuse("is an image".into(), "pass a buffer's view"));
-        };
-        let sampling = matches!(declared.form, Form::Texture(_)).then_some(image.sampling);
-        if shape != shape_of(image.kind()) {
-            let why = format!("is a {}, which is `{:?}`", image.kind(), shape_of(image.kind()));
-            return Err(self.refuse(why, "declare that shape on both sides"));
-        }
-        if let Some((why, remedy)) = misread(declared.element.number, image.format(), sampling) {
-            return Err(self.refuse(why, remedy));
-        }
-        let (object, reference) = image.object_on(stream, sampling)?;
-        packed[..2].copy_from_slice(&halves(object));
-        packed[2..5].copy_from_slice(&image.size());
-        if let Some(sampling) = sampling {
-            packed[5] = if sampling.has_mipmaps() { image.levels() } else { 1 };
-            packed[6..9].copy_from_slice(&scale(image, sampling).map(f32::to_bits));
-        }
-        Ok(reference)
-    }
-}
-
-fn shape_of(kind: Kind) -> Shape {
-    match kind {
-        Kind::Texture2dArray => Shape::Layered,
-        Kind::Texture3d => Shape::Volume,
-        _ => Shape::Flat,
-    }
-}
-
-/// What turns texels into the texture object's coordinates. Layers are never normalised.
-fn scale(image: &ImageView<MapFlags, Auto>, sampling: Sampling) -> [f32; 3] {
-    let axes = if image.kind() == Kind::Texture3d { 3 } else { 2 };
-    std::array::from_fn(|axis| if sampling.normalized && axis < axes { 1.0 / image.size()[axis] as f32 } else { 1.0 })
-}
-
-/// Why a kernel that takes texels as `declared` would get garbage, and the remedy. A surface has no sampling.
-fn misread(declared: Option<Number>, format: Format, sampling: Option<Sampling>) -> Option<(String, &'static str)> {
-    let stored = Number::of_format(format);
-    let is = |scalar| declared == Some(Number { scalar, ..stored });
-    let holds = || format!("is {format}, whose texels are `{}`", format.texel_name());
-    let Some(sampling) = sampling else {
-        return (!is(stored.scalar)).then(|| (holds(), "declare that type on both sides"));
-    };
-
-    // A texture unit gives 32 bits for each channel, which the kernel may narrow again.
-    let (widened, is_raw) = match stored.scalar {
-        Scalar::Signed(_) => (Scalar::Signed(4), true),
-        Scalar::Unsigned(_) => (Scalar::Unsigned(4), format.is_integer() || sampling.raw),
-        _ => (Scalar::Float(4), false),
-    };
-    match is_raw {
-        true if is(stored.scalar) || is(widened) => None,
-        true if format.is_integer() => Some((holds(), "declare that type on both sides")),
-        true => Some((holds(), "declare that type on both sides, or sample without `raw`")),
-        false if is(Scalar::Float(4)) => None,
-        false => Some((
-            format!("is {format}, which samples as {} `f32` for each texel", format.channels()),
-            "declare floats on both sides or, for the stored integers, use `image.sampled(Sampling::new().raw(true))`",
-        )),
     }
 }

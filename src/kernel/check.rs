@@ -1,9 +1,14 @@
 //! Compares declarations with PTX. It needs no GPU.
 
-use super::cpp::{self, CppType, Symbol};
-use super::declaration::{Form, Item, Number, Parameter, RustType, Scalar, Signature};
+use super::declaration::{Form, Item, Parameter, Signature};
+use super::fields::{Parts, RustType};
+use super::layouts::has_pointer;
+use super::textures::RowLookups;
+use super::{described, undescribed};
+use crate::description::symbol::{Symbol, arguments, scope_and_name};
+use crate::description::{Description, Role, Type};
 use crate::error::{Error, Result};
-use crate::ptx::{self, Class, Function, Required, Value};
+use crate::ptx::{self, Function, Ptx, Required, Value};
 
 /// How the kernel takes one parameter.
 #[derive(Clone, Copy, Debug)]
@@ -13,30 +18,39 @@ pub(super) struct Passing {
     pub bytes: usize,
     /// The alignment that its memory needs.
     pub align: usize,
+    /// Those of its kernel, if it is a texture.
+    pub lookups: RowLookups,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Match {
     /// The name in the PTX.
     pub symbol: String,
     pub parameters: Vec<Passing>,
     pub required: Required,
+    /// Whether it may follow a pointer that is stored in memory.
+    pub follows_pointers: bool,
 }
 
 /// Finds each item in the PTX.
 pub(super) fn check(items: &[Item], text: &str) -> Result<Vec<Match>> {
     let ptx = ptx::read(text)?;
+    let description = Description::of(text).transpose().map_err(|damage| Error::MalformedPtx {
+        line: text.lines().position(|line| line.starts_with("//@")).unwrap_or(0) + 1,
+        problem: format!("the description of its kernels is damaged: {damage}"),
+    })?;
+    let description = &description.unwrap_or_default();
     let kernels: Vec<_> = ptx.entries.iter().map(|entry| (Symbol::new(entry.name), entry)).collect();
     let variables = ptx.variables.iter().filter(|variable| variable.is_stored()).map(|variable| &variable.value);
     let variables = variables.filter(|variable| !variable.name.starts_with('$'));
     let variables: Vec<_> = variables.map(|variable| (Symbol::new(variable.name), variable)).collect();
     let find = |item: &Item| match item.signature {
         Signature::Kernel(ref parameters) => {
-            choose(item, "kernel", &kernels, |symbol, entry| kernel(parameters, symbol, entry))
+            choose(item, "kernel", &kernels, |symbol, entry| kernel(parameters, symbol, entry, &ptx, description))
         }
-        Signature::Variable { element, is_slice } => {
-            choose(item, "variable", &variables, |_, value| variable(element, is_slice, value))
-        }
+        Signature::Variable { element, is_slice } => choose(item, "variable", &variables, |symbol, value| {
+            variable(element, is_slice, symbol, value, description)
+        }),
     };
     items.iter().map(find).collect()
 }
@@ -49,14 +63,14 @@ fn choose<T>(
     fit: impl Fn(&Symbol, &T) -> Result<Match, String>,
 ) -> Result<Match> {
     // A name that is written out in full means that one.
-    let is_full = all.iter().any(|(symbol, _)| symbol.name == item.symbol);
-    let named = all
-        .iter()
-        .filter(|(symbol, _)| if is_full { symbol.name == item.symbol } else { symbol.answers_to(item.symbol) });
+    let is_full = |symbol: &Symbol| symbol.name == item.symbol || symbol.signature() == item.symbol;
+    let has_full = all.iter().any(|(symbol, _)| is_full(symbol));
+    let named =
+        all.iter().filter(|(symbol, _)| if has_full { is_full(symbol) } else { symbol.answers_to(item.symbol) });
     let (mut fitting, mut problems) = (Vec::new(), Vec::new());
     for (symbol, candidate) in named {
         match fit(symbol, candidate) {
-            Ok(found) => fitting.push((&*symbol.name, found)),
+            Ok(found) => fitting.push((symbol, found)),
             Err(problem) if symbol.name == item.name => problems.push(problem),
             Err(problem) => problems.push(format!("as `{}`, {problem}", symbol.name)),
         }
@@ -65,123 +79,122 @@ fn choose<T>(
     match fitting.len() {
         1 => Ok(fitting.remove(0).1),
         0 if problems.is_empty() => {
-            let available = all.iter().map(|(symbol, _)| symbol.name.clone()).collect();
+            let available = nearest(item.symbol, all.iter().map(|(symbol, _)| &*symbol.name));
             Err(Error::NotInPtx { what, name: item.symbol.into(), available })
         }
         0 => Err(mismatch(problems.join("; "))),
         _ => {
-            let names: Vec<_> = fitting.iter().map(|&(name, _)| name).collect();
+            let is_overloaded = fitting[0].0.name == fitting[1].0.name;
+            let names = Vec::from_iter(
+                fitting.iter().map(|(it, _)| if is_overloaded { it.signature() } else { it.name.clone() }),
+            );
             Err(mismatch(format!("it could be any of {names:?}, so name one with `= \"{}\"`", names[0])))
         }
     }
 }
 
-fn kernel(parameters: &[Parameter], symbol: &Symbol, entry: &Function) -> Result<Match, String> {
+/// The few names that are most like `wanted`. A library's, with its long list of template arguments, is cut short.
+fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let bare = |name: &str| {
+        let name = scope_and_name(name).1;
+        arguments(name, ['<', '>']).map_or(name, |(name, _)| name).to_lowercase()
+    };
+    let mut all =
+        Vec::from_iter(names.map(|name| (strsim::normalized_damerau_levenshtein(&bare(wanted), &bare(name)), name)));
+    all.sort_by(|first, second| second.0.total_cmp(&first.0).then(first.1.len().cmp(&second.1.len())));
+    all.dedup();
+    let short = |name: &str| {
+        if name.len() > 60 {
+            format!("…{}", scope_and_name(name).1.split('<').next().unwrap_or(name))
+        } else {
+            name.into()
+        }
+    };
+    all.into_iter().take(3).map(|(_, name)| short(name)).collect()
+}
+
+fn role<'a>(symbol: &Symbol, description: &'a Description) -> Option<&'a Role> {
+    let signature = symbol.signature();
+    description.items.iter().find(|item| item.signature == signature).map(|item| &item.role)
+}
+
+fn in_brackets(detail: String) -> String {
+    if detail.is_empty() { detail } else { format!(" ({detail})") }
+}
+
+fn kernel(
+    ours: &[Parameter],
+    symbol: &Symbol,
+    entry: &Function,
+    ptx: &Ptx,
+    all: &Description,
+) -> Result<Match, String> {
+    let count = entry.parameters.len();
     let place = entry.line.map_or("in the kernel".into(), |line| format!("in the kernel at line {line}"));
-    let types = symbol.parameters.as_ref().filter(|types| types.len() == entry.parameters.len());
-    let theirs =
-        |index: usize| types.map_or_else(|| describe(&entry.parameters[index]), |all| format!("`{}`", all[index]));
-    if parameters.len() != entry.parameters.len() {
-        let ours: Vec<_> = parameters.iter().map(|parameter| format!("`{parameter}`")).collect();
-        let theirs: Vec<_> = (0..entry.parameters.len()).map(theirs).collect();
-        let [ours, theirs] = [ours, theirs].map(|all| format!("{} ({})", all.len(), all.join(", ")));
+    let mangled =
+        |index: usize| symbol.parameters.as_ref().filter(|types| types.len() == count).map(|types| &*types[index]);
+    let known = match role(symbol, all) {
+        Some(Role::Kernel(known)) if known.len() == count => Some(known),
+        _ => None,
+    };
+    let theirs = |index: usize| {
+        let name = mangled(index).map(String::from).or_else(|| known.map(|known| all.name(&known[index].1)));
+        name.map_or_else(|| undescribed::describe(&entry.parameters[index]), |name| format!("`{name}`"))
+    };
+    if ours.len() != count {
+        let lists = [ours.iter().map(|it| format!("`{it}`")).collect(), Vec::from_iter((0..count).map(theirs))];
+        let [ours, theirs] = lists.map(|all| format!("{} ({})", all.len(), all.join(", ")));
         return Err(format!("the parameters are {ours} in Rust, and {theirs} {place}"));
     }
+    let has_texture = ours.iter().any(|it| matches!(it.form, Form::Texture(_)));
+    let lookups = if has_texture { RowLookups::among(ptx.words_of(entry)) } else { RowLookups::default() };
     let pass = |(index, (&declared, found)): (usize, (&Parameter, &Value))| {
-        let align = types.map_or(Some(likely_align(declared.element)), |all| by_type(&declared, &all[index], found));
-        let sizes = match declared.form == Form::Value && declared.element.bytes != found.bytes {
-            true => format!(" ({} bytes against {})", declared.element.bytes, found.bytes),
-            false => String::new(),
+        let is_value = declared.form == Form::Value;
+        let outcome = match known {
+            _ if is_value && declared.element.bytes != found.bytes => {
+                Err(format!("{} bytes against {}", declared.element.bytes, found.bytes))
+            }
+            _ if !is_value && !undescribed::by_size(&declared, found) => Err(String::new()),
+            Some(known) => described::parameter(declared, &known[index].1, all),
+            None => undescribed::parameter(&declared, mangled(index), found)
+                .map(|align| (declared, align))
+                .ok_or_else(String::new),
         };
-        let align = align.filter(|_| by_size(&declared, found)).ok_or_else(|| {
-            format!(
-                "parameter {}, `{}`, is `{declared}` in Rust, and {} {place}{sizes}",
-                index + 1,
-                declared.name,
-                theirs(index)
-            )
+        let (declared, align) = outcome.map_err(|detail| {
+            let (number, name, theirs, detail) = (index + 1, declared.name, theirs(index), in_brackets(detail));
+            format!("parameter {number}, `{name}`, is `{declared}` in Rust, and {theirs} {place}{detail}")
         })?;
-        Ok(Passing { declared, bytes: found.bytes, align })
+        Ok(Passing { declared, bytes: found.bytes, align, lookups })
     };
-    let parameters = parameters.iter().zip(&entry.parameters).enumerate().map(pass).collect::<Result<_, String>>()?;
-    Ok(Match { symbol: entry.name.into(), parameters, required: entry.required })
+    let parameters = ours.iter().zip(&entry.parameters).enumerate().map(pass).collect::<Result<_, String>>()?;
+    known.map_or(Ok(()), |known| described::order(ours, known))?;
+
+    let given = known.into_iter().flatten().map(|(_, of)| match of {
+        Type::Pointer { to: of, .. } | Type::Slice { of, .. } => &**of,
+        _ => of,
+    });
+    let variables = all.items.iter().filter_map(|it| if let Role::Variable(of) = &it.role { Some(of) } else { None });
+    let follows_pointers = given.chain(variables).any(|of| has_pointer(all, of))
+        || ours.iter().any(|it| matches!(it.element.parts, Parts::Pointer(_)));
+    Ok(Match { symbol: entry.name.into(), parameters, required: entry.required, follows_pointers })
 }
 
-fn variable(element: RustType, is_slice: bool, found: &Value) -> Result<Match, String> {
-    let count = found.bytes.checked_div(element.bytes).filter(|count| count * element.bytes == found.bytes);
-    if count.is_some_and(|count| is_slice || count == 1)
-        && (found.class == Class::Aggregate || same_class(element, found))
-    {
-        return Ok(Match { symbol: found.name.into(), parameters: Vec::new(), required: Required::default() });
-    }
+fn variable(
+    element: RustType,
+    is_slice: bool,
+    symbol: &Symbol,
+    found: &Value,
+    all: &Description,
+) -> Result<Match, String> {
     let name = if is_slice { format!("[{}]", element.name) } else { element.name.into() };
-    Err(format!("it is `{name}` in Rust, and {} in the PTX", describe(found)))
-}
-
-fn describe(value: &Value) -> String {
-    let bits = value.bytes.saturating_mul(8);
-    match value.class {
-        Class::Float => format!("a {bits}-bit float"),
-        Class::Integer if bits == 64 => "a 64-bit integer or pointer".into(),
-        Class::Integer => format!("a {bits}-bit integer"),
-        Class::Pointer => "a pointer".into(),
-        Class::Bits => format!("a {bits}-bit scalar"),
-        Class::Aggregate => format!("a struct or array of {} bytes", value.bytes),
-    }
-}
-
-/// Whether a value is a float, an integer or a struct on both sides. A Rust struct may wrap any of them.
-fn same_class(element: RustType, found: &Value) -> bool {
-    let Some(Number { scalar, lanes }) = element.number else { return found.class != Class::Pointer };
-    match (found.class, scalar) {
-        // C++'s 16-bit floats are structs.
-        (Class::Aggregate, _) => {
-            element.name.starts_with('[') || matches!(scalar, Scalar::Float(2) | Scalar::BrainFloat)
+    match role(symbol, all) {
+        Some(Role::Variable(theirs)) if all.bytes(theirs) == found.bytes => {
+            described::variable(element, is_slice, theirs, all).map_err(|detail| {
+                format!("it is `{name}` in Rust, and `{}` in C++{}", all.name(theirs), in_brackets(detail))
+            })?
         }
-        (Class::Pointer, _) => false,
-        (Class::Bits, _) => lanes == 1,
-        (class, scalar) => {
-            lanes == 1 && (class == Class::Float) == matches!(scalar, Scalar::Float(_) | Scalar::BrainFloat)
-        }
+        _ if undescribed::variable(element, is_slice, found) => {}
+        _ => return Err(format!("it is `{name}` in Rust, and {} in the PTX", undescribed::describe(found))),
     }
-}
-
-/// What the PTX itself can tell.
-fn by_size(declared: &Parameter, found: &Value) -> bool {
-    match (declared.form, found.class, found.bytes) {
-        (Form::Value, _, bytes) => bytes == declared.element.bytes && same_class(declared.element, found),
-        (Form::Pointer, Class::Pointer | Class::Integer | Class::Bits, 8) => true,
-        (Form::Surface(_) | Form::Texture(_), Class::Integer | Class::Bits, 8) => true,
-        (Form::Slice, Class::Aggregate, 16) | (Form::Surface(_), Class::Aggregate, 24) => true,
-        (Form::Texture(_), Class::Aggregate, 40) => true,
-        _ => false,
-    }
-}
-
-/// The most that a C++ type of this size is aligned to without asking, as `float4` is for `[f32; 4]`.
-fn likely_align(element: RustType) -> usize {
-    element.align.max(1 << element.bytes.trailing_zeros().min(4))
-}
-
-/// What a mangled name can tell. If the types agree, gives the alignment that the kernel relies on.
-fn by_type(declared: &Parameter, name: &str, found: &Value) -> Option<usize> {
-    let (cpp, element) = (CppType::new(name), declared.element);
-    if matches!(declared.form, Form::Surface(_) | Form::Texture(_)) && name == "unsigned long long" {
-        return Some(1);
-    }
-    if (cpp.form, cpp.writes) != (declared.form, declared.writes) {
-        return None;
-    }
-    let numbers = cpp::numbers(cpp.element);
-    if !numbers.is_empty() {
-        // A struct may stand for a vector of its size, as a vertex does for a `float4`.
-        let same = |theirs: Number| {
-            element.number.map_or(theirs.scalar.bytes() * theirs.lanes == element.bytes, |ours| ours == theirs)
-        };
-        return numbers.into_iter().find(|&(number, _)| same(number)).map(|(_, align)| align.max(element.align));
-    }
-    // A number may be an enum, and an array a struct, as C++ can pass no array by value. Their sizes are in the PTX.
-    let is_by_size = declared.form == Form::Value && (found.class != Class::Aggregate || element.name.starts_with('['));
-    let same_name = element.number.is_none() && cpp::is_same_struct(element.name, cpp.element);
-    (is_by_size || same_name || cpp.element == "void").then(|| likely_align(element))
+    Ok(Match { symbol: found.name.into(), ..Match::default() })
 }

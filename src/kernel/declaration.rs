@@ -1,105 +1,21 @@
 //! What `kernels!` says of a user's kernels and variables.
 
-use std::any::{TypeId, type_name};
 use std::fmt;
 
 use bytemuck::{NoUninit, Pod};
-use half::{bf16, f16};
 
-use crate::types::format::{self, Format, Texel};
+use super::fields::{Parts, RustType};
+use crate::description::number::Shape;
+use crate::types::format::Texel;
 
-/// Each with its size in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Scalar {
-    Bool,
-    Signed(usize),
-    Unsigned(usize),
-    Float(usize),
-    BrainFloat,
-}
-
-impl Scalar {
-    pub fn bytes(self) -> usize {
-        match self {
-            Self::Bool => 1,
-            Self::BrainFloat => 2,
-            Self::Signed(bytes) | Self::Unsigned(bytes) | Self::Float(bytes) => bytes,
-        }
-    }
-}
-
-/// A scalar, or a vector of up to four.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Number {
-    pub scalar: Scalar,
-    pub lanes: usize,
-}
-
-impl Number {
-    /// A texel as it is stored.
-    pub fn of_format(format: Format) -> Self {
-        use format::ChannelType::*;
-        let bytes = format.texel_bytes() / format.channels();
-        let scalar = match format.channel_type() {
-            U8 | U16 | U32 => Scalar::Unsigned(bytes),
-            I8 | I16 | I32 => Scalar::Signed(bytes),
-            F16 | F32 => Scalar::Float(bytes),
-        };
-        Self { scalar, lanes: format.channels() }
-    }
-
-    /// By the name that `type_name` gives.
-    pub fn named(name: &str) -> Option<Self> {
-        macro_rules! table {
-            ($($scalar:expr => $($type:ty),+;)+) => {
-                [$($(($scalar, [type_name::<$type>(), type_name::<[$type; 1]>(), type_name::<[$type; 2]>(),
-                    type_name::<[$type; 3]>(), type_name::<[$type; 4]>()])),+),+]
-            };
-        }
-        use Scalar::*;
-        let table = table! {
-            Bool => bool; BrainFloat => bf16; Float(2) => f16; Float(4) => f32; Float(8) => f64;
-            Signed(1) => i8; Signed(2) => i16; Signed(4) => i32; Signed(8) => i64, isize;
-            Unsigned(1) => u8; Unsigned(2) => u16; Unsigned(4) => u32; Unsigned(8) => u64, usize;
-        };
-        let mut rows = table.into_iter();
-        rows.find_map(|(scalar, names)| {
-            Some(Self { scalar, lanes: names.iter().position(|&known| known == name)?.max(1) })
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct RustType {
-    pub name: &'static str,
-    pub id: TypeId,
-    pub bytes: usize,
-    pub align: usize,
-    /// `None` for a struct or a longer array.
-    pub number: Option<Number>,
-}
-
-impl RustType {
-    fn of<T: 'static>() -> Self {
-        let (name, id) = (type_name::<T>(), TypeId::of::<T>());
-        Self { name, id, bytes: size_of::<T>(), align: align_of::<T>(), number: Number::named(name) }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    Flat,
-    Layered,
-    Volume,
-}
-
+/// An image with no shape has no texel either, and may be any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Value,
     Pointer,
     Slice,
-    Surface(Shape),
-    Texture(Shape),
+    Surface(Option<Shape>),
+    Texture(Option<Shape>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -112,15 +28,24 @@ pub struct Parameter {
 
 impl Parameter {
     pub fn value<T: NoUninit>(name: &'static str) -> Self {
-        Self { name, form: Form::Value, writes: false, element: RustType::of::<T>() }
+        Self { name, form: Form::Value, writes: false, element: RustType::new::<T>(Parts::Unknown) }
     }
 
     pub fn memory<T: Pod>(name: &'static str, form: Form, writes: bool) -> Self {
-        Self { name, form, writes, element: RustType::of::<T>() }
+        Self { name, form, writes, element: RustType::new::<T>(Parts::Unknown) }
     }
 
     pub fn image<T: Texel>(name: &'static str, form: Form, writes: bool) -> Self {
         Self::memory::<T>(name, form, writes)
+    }
+
+    pub fn any_image(name: &'static str, form: Form, writes: bool) -> Self {
+        Self::memory::<()>(name, form, writes)
+    }
+
+    /// Adds what the type says of its layout, which only a macro can ask of any type.
+    pub fn with(self, element: RustType) -> Self {
+        Self { name: self.name.trim_start_matches("r#"), element, ..self }
     }
 }
 
@@ -132,10 +57,12 @@ impl fmt::Display for Parameter {
             Form::Value => f.write_str(element),
             Form::Pointer => write!(f, "*{} {element}", if self.writes { "mut" } else { "const" }),
             Form::Slice => write!(f, "{borrow}[{element}]"),
-            Form::Surface(Shape::Flat) => write!(f, "{borrow}Surface<{element}>"),
-            Form::Texture(Shape::Flat) => write!(f, "&Texture<{element}>"),
-            Form::Surface(shape) => write!(f, "{borrow}Surface<{element}, {shape:?}>"),
-            Form::Texture(shape) => write!(f, "&Texture<{element}, {shape:?}>"),
+            Form::Surface(None) => write!(f, "{borrow}Surface"),
+            Form::Texture(None) => f.write_str("&Texture"),
+            Form::Surface(Some(Shape::Flat)) => write!(f, "{borrow}Surface<{element}>"),
+            Form::Texture(Some(Shape::Flat)) => write!(f, "&Texture<{element}>"),
+            Form::Surface(Some(shape)) => write!(f, "{borrow}Surface<{element}, {shape:?}>"),
+            Form::Texture(Some(shape)) => write!(f, "&Texture<{element}, {shape:?}>"),
         }
     }
 }
@@ -181,8 +108,8 @@ impl Item {
         Self::new(names, Signature::Kernel(parameters.to_vec()))
     }
 
-    pub fn variable<T: VariableType + ?Sized>(names: &[&'static str]) -> Self {
-        Self::new(names, Signature::Variable { element: RustType::of::<T::Element>(), is_slice: T::IS_SLICE })
+    pub fn variable<T: VariableType + ?Sized>(names: &[&'static str], element: RustType) -> Self {
+        Self::new(names, Signature::Variable { element, is_slice: T::IS_SLICE })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Launch;
-use super::argument::{Argument, Packed};
+use super::argument::{Argument, Given, Packed};
 use super::check::{Match, Passing, check};
 use super::declaration::Item;
 use crate::cuda::{Stream, is_recording};
@@ -43,9 +43,9 @@ pub(super) struct Kernel {
 impl Kernel {
     /// A GPU's context is bound.
     pub fn new(module: &Module, name: &'static str, found: Match) -> Result<Self> {
-        let Match { symbol, parameters, required } = found;
+        let Match { symbol, parameters, required, follows_pointers } = found;
         let function = match module {
-            Module::Cpu(module) => Function::Cpu(cpu::Function::new(module, name, &symbol)),
+            Module::Cpu(module) => Function::Cpu(cpu::Function::new(module, name, &symbol, follows_pointers)),
             Module::Cuda(module) => {
                 let function = cuda::Function::new(module, name, &symbol)?;
                 function.limits().map(|limits| Function::Cuda(function, limits))?
@@ -84,17 +84,21 @@ impl Kernel {
             let (function, arguments) = (function.clone(), self.passed(Some(stream), arguments)?);
             return stream.push(Step::Launch { function, name: self.name, dimensions, arguments });
         }
+        let has_table = arguments.iter().any(Argument::is_table);
+        let finish = |outcome: Result<()>| if has_table { outcome.and(stream.retire_tables()) } else { outcome };
         let (mut room, mut pointers) = ([Packed::default(); N], [std::ptr::null(); N]);
         for (index, room) in room.iter_mut().enumerate() {
-            let (bytes, _) = arguments[index].lay_out(self.name, &self.parameters[index], Some(stream), room)?;
-            pointers[index] = bytes.as_ptr().cast();
+            match arguments[index].lay_out(self.name, &self.parameters[index], Some(stream), room) {
+                Ok((bytes, _)) => pointers[index] = bytes.as_ptr().cast(),
+                Err(error) => return finish(Err(error)),
+            }
         }
         // SAFETY: each argument has its parameter's size, and the caller vouches for the kernel.
         let outcome = unsafe { stream.run(function, &dimensions, &pointers) };
         if let Ok(()) | Err(Error::IndexOutOfRange { .. }) = outcome {
             self.note_writes(arguments);
         }
-        outcome
+        finish(outcome)
     }
 
     /// # Safety
@@ -135,8 +139,9 @@ impl Kernel {
         let pass = |(argument, passing): (&Argument, &Passing)| {
             let (name, element, room) = (passing.declared.name, passing.declared.element, &mut Packed::default());
             let (bytes, reference) = argument.lay_out(self.name, passing, stream, room)?;
-            let value = reference.is_none().then_some(ValueParameter { id: element.id, type_name: element.name });
-            Ok(Passed { name, bytes: bytes.into(), value, reference, writes: passing.declared.writes })
+            let value = matches!(argument.0, Given::Value(_))
+                .then_some(ValueParameter { id: element.id, type_name: element.name });
+            Ok(Passed { name, bytes: bytes.into(), value, reference, writes: argument.is_written(passing) })
         };
         arguments.iter().zip(&self.parameters).map(pass).collect()
     }

@@ -79,9 +79,9 @@ impl Loaded {
         check(items, ptx).map(drop)
     }
 
-    pub fn from_ptx(items: &[Item], backend: &impl Backend, ptx: &str) -> Result<Self> {
-        let queue = backend.state().queue();
-        Self::new(items, queue, Module::load(items, queue, ptx, check(items, ptx)?)?)
+    pub fn from_ptx<K: KernelSet>(backend: &impl Backend, ptx: &str) -> Result<K> {
+        let (queue, items) = (backend.state().queue(), &K::declaration());
+        Self::new(items, queue, Module::load(items, queue, ptx, check(items, ptx)?)?).map(K::from_loaded)
     }
 
     pub fn from_source<K: KernelSet>(backend: &impl Backend, source: &str) -> Result<Self> {
@@ -170,7 +170,7 @@ impl Loaded {
 fn queue_of<'a>(arguments: &[Argument<'a>], home: Queue<'_>) -> Result<Option<Queue<'a>>> {
     let mut chosen = None;
     for argument in arguments {
-        if let Given::View(view) = &argument.0 {
+        if let Given::View(view, _) = &argument.0 {
             let queue = view.raw().queue;
             if !queue.is_related_to(home) || queue != *chosen.get_or_insert(queue) {
                 return Err(Error::DifferentBackends { resource: view.raw().resource() });

@@ -1,6 +1,7 @@
-//! The macros that declare kernels and include their PTX.
+//! The macro that declares kernels.
 
-/// Declares CUDA kernels, and makes a struct with a typed method for each.
+/// Declares CUDA kernels, and makes a struct with a typed method for each. For a file that `cugl-build` compiles,
+/// [`include_kernels!`](crate::include_kernels!) writes this for you.
 ///
 /// ```no_run
 /// use cugl::{Auto, Backend, Headless, ReadWrite};
@@ -37,8 +38,8 @@
 /// | a kernel's name | Queues it on its views' stream, or on the CPU runs it. The first argument is a [`Launch`](crate::Launch), a count or an extent. |
 /// | a variable's name | Gives a view of the `__constant__` or `__device__` variable: one `T`, or all of a `[T]`. |
 ///
-/// A name needs no namespace or template arguments unless several kernels fit; then give it after `=`. Do the same
-/// for a kernel called `check`, `load` or `compile`, whose method needs another name.
+/// A name needs no namespace or template arguments unless several kernels fit; then give it after `=`, with the
+/// parameters' types for an overload. Do the same for a kernel called `check`, `load` or `compile`, whose method needs another name.
 ///
 /// The struct is `Send` and `Sync`, so a [`Ring`](crate::Ring)'s producer can have it. Work on a variable, and a launch
 /// with no views, keep their order with all of its launches, whatever the stream. Dropping it waits for their work.
@@ -50,30 +51,34 @@
 /// | `f32`, `usize`, `[f32; 4]`, `Body` | `float`, `size_t`, `float4`, `Body` | by value; any `Pod`, or a `bool` |
 /// | `&[T]`, `&mut [T]` | `cugl::Slice<const T>`, `cugl::Slice<T>` | `&view`, `&mut view` |
 /// | `*const T`, `*mut T` | `const T *`, `T *` | `&view`, `&mut view` |
+/// | `Option<*const T>`, `Option<*mut T>` | the same | those, or `None` |
 /// | `&Surface<T>`, `&mut Surface<T>` | `cugl::Surface<const T>`, `cugl::Surface<T>`, or `cudaSurfaceObject_t` | `&image`, `&mut image` |
-/// | `&Texture<T>` | `cugl::Texture<T>`, or `cudaTextureObject_t` | `&image`, which may be [`sampled`](crate::ImageView::sampled) |
+/// | `&Texture<T>` | `cugl::Texture<T>`, or `cudaTextureObject_t` | `&image`, which may be [`sampled`](crate::ImageView::sampled), or a buffer's [`&view`](crate::View::sampled) |
 ///
-/// `Surface<T, Layered>` is for a 2D array and `Surface<T, Volume>` for a 3D texture, and likewise for `Texture`. The
-/// views of one launch must be of the backend that loaded the kernels, and all its own or all one ring slot's. Their
+/// `Surface<T, Layered>` is for a 2D array and `Surface<T, Volume>` for a 3D texture, and likewise for `Texture`. With
+/// no `<T>`, either takes any image. A [`DeviceArray`](crate::DeviceArray) may be passed as its view is, and
+/// [`only_read`](crate::View::only_read) passes an input that has no `const`. The views of one launch must be of the backend that loaded the kernels, and all its own or all one ring slot's. Their
 /// access, alignment and texel type, and the launch's size, are checked before anything is queued.
 ///
-/// # What `check` cannot tell
+/// # What is checked
 ///
-/// Leave out `extern "C"`: the mangled name then has the exact types, and they must agree. A Rust struct stands for a C++
-/// struct of the same name, or a built-in type of the same size, and an array passed by value for any struct of its
-/// size. That leaves unchecked:
+/// PTX from `cugl-build`, `compile` and `Live` describes its kernels. Each parameter and variable must then have the kernel's
+/// type, and no parameter the name of another. A struct is compared by the fields that it names with
+/// [`fields!`](crate::fields!). That leaves the texel and shape of a bare `cudaSurfaceObject_t` or `cudaTextureObject_t`.
+///
+/// Other PTX tells less, and what it cannot is part of the launch's safety contract. A mangled name has the parameters'
+/// types. A Rust struct stands there for a C++ struct of the same name, or a built-in type of the same size, and an array
+/// passed by value for any struct of its size. These are unchecked:
 ///
 /// - a struct's fields, and its size too when it is behind a pointer or in a slice;
-/// - the texel type of a bare `cudaSurfaceObject_t` or `cudaTextureObject_t`, and the element type of an array variable;
-/// - the order of parameters of one type.
-///
-/// Of an `extern "C"` kernel, PTX keeps only each parameter's size and whether it is a float, an integer or a struct. So
-/// signs, `const`, what a pointer points to, and mostly a pointer against a 64-bit integer, are unchecked as well.
+/// - the element type of an array variable, and the order of parameters of one type;
+/// - of an `extern "C"` kernel, all but each parameter's size and whether it is a float, an integer or a struct.
 ///
 /// # Safety
 ///
 /// Each launch is `unsafe`, because the kernel is C++. With these arguments and this many threads it must stay within its
-/// views, write only those that it is given as `mut`, keep no pointer for later, and have no data race.
+/// views, write only those that it is given as `mut`, follow a stored pointer only as [`Pointer`](crate::kernel::Pointer)
+/// allows, and have no data race.
 ///
 /// In a checked build, which `cugl-build` makes along with debug assertions, `cugl::Slice` and `cugl::Surface` check each
 /// index. One that is out of range touches nothing, and the launch, which then waits for the kernel, returns
@@ -85,7 +90,7 @@
 macro_rules! kernels {
     ($(
         $(#[$attribute:meta])*
-        $visibility:vis struct $set:ident {$(
+        $visibility:vis struct $set:ident $(from $file:literal)? {$(
             $(#[$item_attribute:meta])*
             $keyword:ident $name:ident $(($($parameters:tt)*))? $(: $type:ty)? $(= $symbol:literal)?;
         )*}
@@ -119,10 +124,7 @@ macro_rules! kernels {
                     $crate::kernel::expansion::Loaded::check(&<Self as $crate::kernel::KernelSet>::declaration(), ptx)
                 }
 
-                /// Checks the PTX, and loads it.
-                $visibility fn load(backend: &impl $crate::Backend, ptx: &str) -> $crate::Result<Self> {
-                    $crate::kernel::expansion::Loaded::from_ptx(&<Self as $crate::kernel::KernelSet>::declaration(), backend, ptx).map(Self)
-                }
+                $crate::__kernel_item!(load $visibility $(, $file)?);
 
                 /// Compiles CUDA source with NVRTC, checks it, and loads it.
                 $visibility fn compile(backend: &impl $crate::Backend, source: &str) -> $crate::Result<Self> {
@@ -142,10 +144,29 @@ macro_rules! kernels {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __kernel_item {
-    (static [describe $names:expr] $type:ty) => { $crate::kernel::expansion::Item::variable::<$type>($names) };
+    (load $visibility:vis) => {
+        /// Checks the PTX, and loads it.
+        $visibility fn load(backend: &impl $crate::Backend, ptx: &str) -> $crate::Result<Self> {
+            $crate::kernel::expansion::Loaded::from_ptx::<Self>(backend, ptx)
+        }
+    };
+    (load $visibility:vis, $file:literal) => {
+        /// Loads the file's PTX.
+        $visibility fn load(backend: &impl $crate::Backend) -> $crate::Result<Self> {
+            $crate::kernel::expansion::Loaded::from_ptx::<Self>(backend, $crate::include_ptx!($file))
+        }
+    };
+
+    (type $type:ty) => { $crate::__rust_type!($crate::kernel::expansion::Ask::<$type>(::std::marker::PhantomData)) };
+
+    (static [describe $names:expr] $type:ty) => {
+        $crate::kernel::expansion::Item::variable::<$type>(
+            $names, $crate::__kernel_item!(type <$type as $crate::kernel::expansion::VariableType>::Element),
+        )
+    };
     (static [define $(#[$attribute:meta])* $visibility:vis $name:ident $index:ident] $type:ty) => {
         $(#[$attribute])*
-        #[allow(non_snake_case)]
+        #[allow(non_snake_case, clippy::all)]
         $visibility fn $name(
             &mut self,
         ) -> $crate::Result<$crate::View<'_, <$type as $crate::kernel::expansion::VariableType>::Element, $crate::ReadWrite, $crate::Auto>> {
@@ -165,8 +186,8 @@ macro_rules! __kernel_item {
         $(#[$attribute])*
         ///
         /// # Safety
-        /// The kernel stays within its views, writes only the `mut` ones, keeps no pointer, and has no data race.
-        #[allow(non_snake_case, clippy::too_many_arguments)]
+        /// The kernel stays within its views, writes only the `mut` ones, follows no stale pointer, and has no data race.
+        #[allow(non_snake_case, clippy::all)]
         $visibility unsafe fn $name(
             &self,
             threads: impl ::std::convert::Into<$crate::Launch>,
@@ -177,26 +198,68 @@ macro_rules! __kernel_item {
         }
     };
 
-    (@next $job:tt $done:tt $name:ident: *mut $element:ty $(, $($rest:tt)*)?) => {
-        $crate::__kernel_item! { @memory $job $done $name Pointer $element, [mut] Writable true $($($rest)*)? }
+    (@next $job:tt [$($done:tt)*] $name:ident: *mut $of:ty $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &mut impl $crate::kernel::expansion::Output<$of>,
+            $crate::__kernel_item!(memory $name Pointer true $of),
+            $crate::kernel::expansion::Output::argument($name)
+        ]] $($($rest)*)? }
     };
-    (@next $job:tt $done:tt $name:ident: *const $element:ty $(, $($rest:tt)*)?) => {
-        $crate::__kernel_item! { @memory $job $done $name Pointer $element, [] Readable false $($($rest)*)? }
+    (@next $job:tt [$($done:tt)*] $name:ident: *const $of:ty $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &impl $crate::kernel::expansion::Input<$of>,
+            $crate::__kernel_item!(memory $name Pointer false $of),
+            $crate::kernel::expansion::Input::argument($name)
+        ]] $($($rest)*)? }
     };
-    (@next $job:tt $done:tt $name:ident: &mut [$element:ty] $(, $($rest:tt)*)?) => {
-        $crate::__kernel_item! { @memory $job $done $name Slice $element, [mut] Writable true $($($rest)*)? }
+    (@next $job:tt [$($done:tt)*] $name:ident: Option<*mut $of:ty> $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: impl $crate::kernel::expansion::OptionalOutput<$of>,
+            $crate::__kernel_item!(memory $name Pointer true $of),
+            $crate::kernel::expansion::OptionalOutput::argument(&$name)
+        ]] $($($rest)*)? }
     };
-    (@next $job:tt $done:tt $name:ident: &[$element:ty] $(, $($rest:tt)*)?) => {
-        $crate::__kernel_item! { @memory $job $done $name Slice $element, [] Readable false $($($rest)*)? }
+    (@next $job:tt [$($done:tt)*] $name:ident: Option<*const $of:ty> $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: impl $crate::kernel::expansion::OptionalInput<$of>,
+            $crate::__kernel_item!(memory $name Pointer false $of),
+            $crate::kernel::expansion::OptionalInput::argument(&$name)
+        ]] $($($rest)*)? }
     };
-    (@next $job:tt $done:tt $name:ident: &mut Surface<$texel:ty $(, $shape:ident)?> $(, $($rest:tt)*)?) => {
-        $crate::__kernel_item! { @image $job $done $name Surface $texel, [$($shape)? Flat] [mut] Writable true $($($rest)*)? }
+    (@next $job:tt [$($done:tt)*] $name:ident: &mut [$of:ty] $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &mut impl $crate::kernel::expansion::Output<$of>,
+            $crate::__kernel_item!(memory $name Slice true $of),
+            $crate::kernel::expansion::Output::argument($name)
+        ]] $($($rest)*)? }
     };
-    (@next $job:tt $done:tt $name:ident: &Surface<$texel:ty $(, $shape:ident)?> $(, $($rest:tt)*)?) => {
-        $crate::__kernel_item! { @image $job $done $name Surface $texel, [$($shape)? Flat] [] Readable false $($($rest)*)? }
+    (@next $job:tt [$($done:tt)*] $name:ident: &[$of:ty] $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &impl $crate::kernel::expansion::Input<$of>,
+            $crate::__kernel_item!(memory $name Slice false $of),
+            $crate::kernel::expansion::Input::argument($name)
+        ]] $($($rest)*)? }
     };
-    (@next $job:tt $done:tt $name:ident: &Texture<$texel:ty $(, $shape:ident)?> $(, $($rest:tt)*)?) => {
-        $crate::__kernel_item! { @image $job $done $name Texture $texel, [$($shape)? Flat] [] Readable false $($($rest)*)? }
+    (@next $job:tt [$($done:tt)*] $name:ident: &mut Surface $(<$texel:ty $(, $shape:ident)?>)? $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &mut impl $crate::kernel::expansion::SurfaceOutput,
+            $crate::__kernel_item!(image $name Surface true $($texel, $($shape)? Flat)?),
+            $crate::kernel::expansion::SurfaceOutput::argument($name)
+        ]] $($($rest)*)? }
+    };
+    (@next $job:tt [$($done:tt)*] $name:ident: &Surface $(<$texel:ty $(, $shape:ident)?>)? $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &impl $crate::kernel::expansion::SurfaceInput,
+            $crate::__kernel_item!(image $name Surface false $($texel, $($shape)? Flat)?),
+            $crate::kernel::expansion::SurfaceInput::argument($name)
+        ]] $($($rest)*)? }
+    };
+    (@next $job:tt [$($done:tt)*] $name:ident: &Texture $(<$texel:ty $(, $shape:ident)?>)? $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &impl $crate::kernel::expansion::TextureInput,
+            $crate::__kernel_item!(image $name Texture false $($texel, $($shape)? Flat)?),
+            $crate::kernel::expansion::TextureInput::argument($name)
+        ]] $($($rest)*)? }
     };
     (@next $job:tt $done:tt $name:ident: & $($rest:tt)*) => {
         ::std::compile_error! { ::std::concat!(
@@ -207,45 +270,25 @@ macro_rules! __kernel_item {
     (@next $job:tt [$($done:tt)*] $name:ident: $type:ty $(, $($rest:tt)*)?) => {
         $crate::__kernel_item! { @next $job [$($done)* [
             $name: $type,
-            $crate::kernel::expansion::Parameter::value::<$type>(::std::stringify!($name)),
+            $crate::kernel::expansion::Parameter::value::<$type>(::std::stringify!($name)).with($crate::__kernel_item!(type $type)),
             $crate::kernel::expansion::Argument::value(&$name)
         ]] $($($rest)*)? }
     };
 
-    (@memory $job:tt [$($done:tt)*] $name:ident $form:ident $element:ty, [$($mut:tt)?] $access:ident $writes:tt $($rest:tt)*) => {
-        $crate::__kernel_item! { @next $job [$($done)* [
-            $name: &$($mut)? $crate::View<'_, $element, impl $crate::view::$access, impl $crate::Backend>,
-            $crate::kernel::expansion::Parameter::memory::<$element>(::std::stringify!($name), $crate::kernel::expansion::Form::$form, $writes),
-            $crate::kernel::expansion::Argument::memory($name)
-        ]] $($rest)* }
+    (memory $name:ident $form:ident $writes:tt $of:ty) => {
+        $crate::kernel::expansion::Parameter::memory::<$of>(::std::stringify!($name), $crate::kernel::expansion::Form::$form, $writes)
+            .with($crate::__kernel_item!(type $of))
     };
-    (@image
-        $job:tt [$($done:tt)*] $name:ident $form:ident $texel:ty, [$shape:ident $($default:ident)?] [$($mut:tt)?]
-        $access:ident $writes:tt $($rest:tt)*
-    ) => {
-        $crate::__kernel_item! { @next $job [$($done)* [
-            $name: &$($mut)? $crate::ImageView<'_, impl $crate::view::$access, impl $crate::Backend>,
-            $crate::kernel::expansion::Parameter::image::<$texel>(
-                ::std::stringify!($name), $crate::kernel::expansion::Form::$form($crate::kernel::expansion::Shape::$shape), $writes,
-            ),
-            $crate::kernel::expansion::Argument::image($name)
-        ]] $($rest)* }
+    (image $name:ident $form:ident $writes:tt) => {
+        $crate::kernel::expansion::Parameter::any_image(
+            ::std::stringify!($name), $crate::kernel::expansion::Form::$form(::std::option::Option::None), $writes,
+        )
     };
-}
-
-/// The PTX that `cugl-build` made of `NAME.cu`, as a `&'static str`.
-///
-/// ```ignore
-/// const PTX: &str = cugl::include_ptx!("NAME");
-/// ```
-#[macro_export]
-macro_rules! include_ptx {
-    ($name:literal) => {
-        ::std::include!(::std::concat!(
-            ::std::env!("OUT_DIR", "`include_ptx!` needs a build.rs that calls `cugl_build::compile`"),
-            "/cugl/",
-            $name,
-            ".rs"
-        ))
+    (image $name:ident $form:ident $writes:tt $texel:ty, $shape:ident $($default:ident)?) => {
+        $crate::kernel::expansion::Parameter::image::<$texel>(
+            ::std::stringify!($name),
+            $crate::kernel::expansion::Form::$form(::std::option::Option::Some($crate::kernel::expansion::Shape::$shape)),
+            $writes,
+        )
     };
 }

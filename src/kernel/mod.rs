@@ -1,4 +1,4 @@
-//! Your own kernels: what [`kernels!`](crate::kernels!) makes, and how a kernel samples an image.
+//! Your own kernels: what [`kernels!`](crate::kernels!) makes, what its structs hold, and how it samples an image.
 //!
 //! ```no_run
 //! use cugl::kernel::{Filter, Sampling};
@@ -24,18 +24,30 @@ mod check;
 mod cpp;
 #[allow(missing_docs)]
 mod declaration;
+mod described;
+#[allow(missing_docs)]
+mod fields;
+#[allow(missing_docs)]
+mod given;
+mod include;
 mod launcher;
+mod layouts;
 pub(crate) mod live;
 #[allow(missing_docs)]
 mod loaded;
 mod macros;
+mod members;
 mod recorded;
 pub(crate) mod recording;
 pub(crate) mod size;
 mod sources;
+mod textures;
+mod undescribed;
 
+pub use given::{OnlyRead, Sampled};
 pub use live::CompileOptions;
 pub use loaded::KernelSet;
+pub use members::{Bool, Pointer};
 pub(crate) use size::Launch;
 
 pub use crate::types::sampling::{Addressing, Filter, Sampling};
@@ -44,6 +56,9 @@ pub use crate::types::sampling::{Addressing, Filter, Sampling};
 #[doc(hidden)]
 pub mod expansion {
     pub use super::argument::Argument;
-    pub use super::declaration::{Declaration, Form, Item, Parameter, Shape, VariableType};
+    pub use super::declaration::{Declaration, Form, Item, Parameter, VariableType};
+    pub use super::fields::{Ask, Fields, Parts, WithFields, WithoutFields};
+    pub use super::given::{Input, OptionalInput, OptionalOutput, Output, SurfaceInput, SurfaceOutput, TextureInput};
     pub use super::loaded::Loaded;
+    pub use crate::description::number::Shape;
 }

@@ -113,11 +113,17 @@ impl Recording {
 
     /// Gives later replays a new value for each parameter that was declared as `name`, or as `kernel.name`.
     pub fn set<T: NoUninit>(&mut self, name: &str, value: T) -> Result<()> {
-        with_steps!(&mut self.replay, |steps| steps.set(
-            name,
-            (TypeId::of::<T>(), type_name::<T>()),
-            bytemuck::bytes_of(&value)
-        ))
+        self.set_in(name, None, value)
+    }
+
+    /// As [`set`](Self::set), for one alone of the launches that have such a parameter. The first is number 0.
+    pub fn set_nth<T: NoUninit>(&mut self, name: &str, nth: usize, value: T) -> Result<()> {
+        self.set_in(name, Some(nth), value)
+    }
+
+    fn set_in<T: NoUninit>(&mut self, name: &str, nth: Option<usize>, value: T) -> Result<()> {
+        let (of, value) = ((TypeId::of::<T>(), type_name::<T>()), bytemuck::bytes_of(&value));
+        with_steps!(&mut self.replay, |steps| steps.set(name, nth, of, value))
     }
 
     /// Queues the work on `views`, which must have the number, sizes and formats of those recorded, and no less access.

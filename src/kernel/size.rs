@@ -13,7 +13,7 @@ use crate::types::launch::{Dimensions, Limits};
 /// use cugl::Launch;
 ///
 /// let for_each_element = Launch::from(1000);
-/// let for_each_texel = Launch::from([640, 480]); // or an image's `size()`
+/// let for_each_texel = Launch::from([640, 480]); // or an image's `size()`, or a view's `shape()`
 /// let in_given_blocks = Launch::from(1000).block([128]).shared_memory(64 << 10);
 /// let as_in_cuda_c = Launch::grid([40, 30], [16, 16]);
 /// ```
@@ -27,23 +27,33 @@ pub struct Launch {
     shared_bytes: usize,
 }
 
-fn padded<const N: usize>(sides: [u32; N]) -> [u32; 3] {
+#[inline]
+fn padded<T: Copy + From<u8>, const N: usize>(sides: [T; N]) -> [T; 3] {
     const { assert!(1 <= N && N <= 3, "a launch has one to three sides") };
-    std::array::from_fn(|axis| sides.get(axis).copied().unwrap_or(1))
+    std::array::from_fn(|axis| sides.get(axis).copied().unwrap_or(1.into()))
 }
 
-impl From<usize> for Launch {
-    #[inline]
-    fn from(count: usize) -> Self {
-        Self { extent: [count, 1, 1], is_grid: false, block: None, shared_bytes: 0 }
-    }
+/// A literal has no type of its own, so `i32` is among these. A negative side is beyond every limit.
+macro_rules! sides {
+    ($($side:ty),+) => {$(
+        impl From<$side> for Launch {
+            #[inline]
+            fn from(count: $side) -> Self {
+                Self::from([count])
+            }
+        }
+
+        impl<const N: usize> From<[$side; N]> for Launch {
+            #[inline]
+            fn from(extent: [$side; N]) -> Self {
+                let extent = padded(extent.map(|side| usize::try_from(side).unwrap_or(usize::MAX)));
+                Self { extent, is_grid: false, block: None, shared_bytes: 0 }
+            }
+        }
+    )+};
 }
 
-impl<const N: usize> From<[u32; N]> for Launch {
-    fn from(extent: [u32; N]) -> Self {
-        Self { extent: padded(extent).map(|side| side as usize), ..Self::from(0) }
-    }
-}
+sides!(usize, u64, u32, i32);
 
 impl Launch {
     /// So many blocks of so many threads, each in one to three dimensions.

@@ -6,6 +6,8 @@
 pub(crate) mod code;
 mod reader;
 
+use std::collections::HashMap;
+
 pub(crate) use reader::{Reader, line_at};
 
 use crate::error::Result;
@@ -91,6 +93,24 @@ impl Variable<'_> {
     /// Whether it lives as long as the module.
     pub fn is_stored(&self) -> bool {
         !self.is_external && self.space != Space::Shared
+    }
+}
+
+impl<'a> Ptx<'a> {
+    /// The words of a function's code, and of each function that it names.
+    pub fn words_of(&self, first: &Function<'a>) -> impl Iterator<Item = &'a str> {
+        let mut others: HashMap<_, _> = self.functions.iter().map(|it| (it.name, it.body)).collect();
+        let mut pending = vec![(first.body, 1)];
+        std::iter::from_fn(move || {
+            let (reader, depth) = pending.last_mut()?;
+            let word = reader.next().ok()?;
+            *depth += i32::from(word == "{") - i32::from(word == "}");
+            if *depth == 0 {
+                pending.pop();
+            }
+            pending.extend(others.remove(word).map(|body| (body, 1)));
+            Some(word)
+        })
     }
 }
 

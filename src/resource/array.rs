@@ -95,10 +95,11 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
         View::at(raw, self.memory.handle(0).unwrap_or(ALIGN as u64), self.len)
     }
 
-    #[cfg(feature = "viewer")]
-    pub(crate) fn erased(&self) -> View<'_, u8, MapFlags, crate::backend::Auto> {
-        // SAFETY: nothing writes the array while it is borrowed, and it waits for the queue before it frees its memory.
-        let raw = unsafe { RawView::<_, B>::new(self.backend.state().queue(), &self.memory, MapFlags::ReadOnly) };
+    /// It must only be written through if the array is borrowed exclusively.
+    #[inline]
+    pub(crate) fn erased(&self) -> View<'_, u8, MapFlags, Auto> {
+        // SAFETY: the caller keeps to that, and the array waits for the queue before it frees its memory.
+        let raw = unsafe { RawView::<_, B>::new(self.backend.state().queue(), &self.memory, MapFlags::None) };
         View::<T, _, _>::at(raw, self.memory.handle(0).unwrap_or(ALIGN as u64), self.len).into_erased()
     }
 
@@ -113,6 +114,9 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
         // A recording refuses this, before it can take the steps below for its own.
         backend.state().take_deferred().and_then(|()| queue.finish())?;
         let store = (bytes > 0).then(|| queue.allocate(&Storage::Buffer { bytes })).transpose()?;
+        if let Some(Store::Host(store)) = &store {
+            store.list_as_array(bytes);
+        }
         let new = Memory { store, info: ResourceInfo { bytes, ..self.info() } };
 
         // SAFETY: the memory is new, and is waited for below.

@@ -33,7 +33,7 @@ fn parameters<T: Texel>() -> [Parameter; 4] {
         // `Recording::set` can give no parameter of a user's this name.
         Parameter::value::<Picture>("<picture>"),
         Parameter::memory::<u8>("source", Form::Pointer, false),
-        Parameter::image::<T>("surface", Form::Surface(Shape::Flat), true),
+        Parameter::image::<T>("surface", Form::Surface(Some(Shape::Flat)), true),
         Parameter::memory::<u64>("range", Form::Pointer, true),
     ]
 }

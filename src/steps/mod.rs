@@ -101,15 +101,21 @@ impl<F> Steps<F> {
         all
     }
 
-    pub fn set(&mut self, name: &str, (id, type_name): (TypeId, &str), value: &[u8]) -> Result<()> {
+    /// With `nth`, only in that one of the launches that have the name.
+    pub fn set(&mut self, name: &str, nth: Option<usize>, (id, type_name): (TypeId, &str), value: &[u8]) -> Result<()> {
         let (kernel, parameter) = name.split_once('.').map_or((None, name), |(kernel, rest)| (Some(kernel), rest));
-        let mut found = false;
+        let mut count = 0;
         // The first pass only checks, so that an error changes nothing.
         for changing in [false, true] {
+            count = 0;
             for Placed { step, is_stale, .. } in &mut self.all {
                 let Step::Launch { name, arguments, .. } = step else { continue };
                 for argument in arguments.iter_mut().filter(|_| kernel.is_none_or(|kernel| kernel == *name)) {
                     let Some(declared) = argument.value.filter(|_| argument.name == parameter) else { continue };
+                    count += 1;
+                    if nth.is_some_and(|nth| nth != count - 1) {
+                        continue;
+                    }
                     if declared.id != id {
                         let problem =
                             format!("`{parameter}` of `{name}` is `{}`, not `{type_name}`", declared.type_name);
@@ -118,7 +124,6 @@ impl<F> Steps<F> {
                             remedy: "give the value that type, as in `0.5f32`",
                         });
                     }
-                    found = true;
                     if changing && argument.bytes != value {
                         argument.bytes.copy_from_slice(value);
                         (*is_stale, self.have_changed) = (true, true);
@@ -126,10 +131,17 @@ impl<F> Steps<F> {
                 }
             }
         }
-        let problem = || format!("no recorded launch has a value named `{name}`");
-        found
-            .then_some(())
-            .ok_or_else(|| Error::invalid(problem(), "give a name from `kernels!`, alone or as `kernel.name`"))
+        match nth {
+            _ if count == 0 => Err(Error::invalid(
+                format!("no recorded launch has a value named `{name}`"),
+                "give a parameter's name, alone or as `kernel.name`",
+            )),
+            Some(nth) if nth >= count => Err(Error::invalid(
+                format!("{count} recorded launches have a value named `{name}`, so there is no number {nth}"),
+                "count them from 0",
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// Points the steps at the same places in `spans`. An error changes nothing.

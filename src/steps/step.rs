@@ -81,6 +81,11 @@ impl<F> Step<F> {
         matches!(self, Self::Launch { arguments, .. } if arguments.iter().all(|it| it.reference.is_none()))
     }
 
+    pub fn uses_table(&self) -> bool {
+        let is_table = |it: &Passed| matches!(it.reference, Some(Reference::Table { .. }));
+        matches!(self, Self::Launch { arguments, .. } if arguments.iter().any(is_table))
+    }
+
     pub fn uses_scratch(&self) -> bool {
         let is_scratch = |it: &Passed| matches!(it.reference, Some(Reference::Scratch));
         matches!(self, Self::Launch { arguments, .. } if arguments.iter().any(is_scratch))
@@ -103,6 +108,10 @@ impl<F> Step<F> {
                     Reference::Memory { address, bytes, align } => {
                         visit(Span::Linear { address: *address, bytes: *bytes }, *align, address)
                     }
+                    Reference::Table { address, table } => {
+                        let align = table.format.texel_bytes() / table.format.channels();
+                        visit(Span::Linear { address: *address, bytes: table.bytes() }, align, address)
+                    }
                     Reference::Object { array, .. } => visit(Span::Array(*array), 1, array),
                 })
             }
@@ -123,7 +132,7 @@ impl<F> Step<F> {
                 let memory = arguments.iter().filter_map(|argument| match argument.reference? {
                     Reference::Memory { bytes: 0, .. } | Reference::Scratch => None,
                     Reference::Memory { address, bytes: len, .. } => Some((argument.writes, bytes(address, len))),
-                    Reference::Object { .. } => Some((argument.writes, Written::Subresource)),
+                    Reference::Object { .. } | Reference::Table { .. } => Some((argument.writes, Written::Subresource)),
                 });
                 memory.enumerate().filter_map(|(place, (writes, written))| writes.then_some((place, written))).collect()
             }

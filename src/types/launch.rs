@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 
+use super::format::Format;
 use super::object::Image;
 use super::sampling::Sampling;
 
@@ -28,6 +29,32 @@ pub(crate) struct Limits {
     pub plain_shared_bytes: u32,
 }
 
+/// How a kernel reads a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lookup {
+    /// With `tex1Dfetch`.
+    Fetch,
+    /// With `tex1D`.
+    Row,
+    /// As a 2-D texture.
+    Flat,
+}
+
+/// Linear memory as a texture of one row.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Table {
+    pub format: Format,
+    pub len: u32,
+    pub sampling: Sampling,
+    pub lookup: Lookup,
+}
+
+impl Table {
+    pub fn bytes(self) -> usize {
+        self.len as usize * self.format.texel_bytes()
+    }
+}
+
 /// What eight bytes of a kernel's argument refer to.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Reference {
@@ -36,6 +63,8 @@ pub(crate) enum Reference {
     /// They are a surface or texture object.
     #[cfg_attr(not(feature = "cpu-kernels"), expect(dead_code))]
     Object { array: u64, image: Image, level: u32, sampling: Option<Sampling> },
+    /// They are a texture object over the memory at `address`.
+    Table { address: u64, table: Table },
     /// They are the address of the 16 bytes that the built-in kernels pass from one launch to the next.
     Scratch,
 }

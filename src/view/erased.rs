@@ -32,7 +32,6 @@ impl<'a> AnyView<'a> {
 }
 
 impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
-    #[cfg(feature = "viewer")]
     pub(crate) fn into_erased(self) -> View<'m, u8, MapFlags, Auto> {
         View::at(self.raw.erased(), self.address, self.len() * size_of::<T>())
     }

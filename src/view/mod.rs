@@ -35,6 +35,7 @@ pub use group::Views;
 pub(crate) use group::{Arrays, Group, IsOn, Visit};
 pub(crate) use image::ImageView;
 pub(crate) use native::{Natives, native};
+pub(crate) use object::check_sampling;
 pub(crate) use raw::{Dirty, RawView, Source};
 pub(crate) use untyped::UntypedView;
 

@@ -10,7 +10,7 @@ use crate::types::object::Kind;
 use crate::types::sampling::{Addressing, Filter, Sampling};
 use crate::view::ImageView;
 
-fn check(sampling: Sampling, format: Format) -> Result<()> {
+pub(crate) fn check_sampling(sampling: Sampling, format: Format) -> Result<()> {
     if sampling.gives_integers(format) && [Some(sampling.filter), sampling.mipmaps].contains(&Some(Filter::Linear)) {
         return Err(Error::invalid(format!("{format} cannot be filtered as integers"), "use Filter::Nearest"));
     }
@@ -52,7 +52,7 @@ impl<A: Access, B: Backend> ImageView<'_, A, B> {
             ));
         }
         let (format, sampling) = (self.format(), sampling.map(|sampling| sampling.for_levels(self.levels())));
-        sampling.map_or(Ok(()), |sampling| check(sampling, format))?;
+        sampling.map_or(Ok(()), |sampling| check_sampling(sampling, format))?;
         let array = match sampling.zip(stream) {
             Some((sampling, _)) if sampling.is_on_chain() => {
                 self.raw.source.handle(self.levels() as usize).filter(|&chain| chain != 0)

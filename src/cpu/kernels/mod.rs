@@ -24,7 +24,8 @@ use variables::Variables;
 
 use crate::error::{Error, Result};
 use crate::ptx;
-use crate::types::launch::{Dimensions, INDEX_ERROR, Limits, Passed, Reference};
+use crate::types::launch::{Dimensions, INDEX_ERROR, Limits, Passed, Reference, Table};
+use crate::types::object::{self, Kind};
 
 /// The most that any GPU has for a block.
 const MOST_SHARED_BYTES: u32 = 227 << 10;
@@ -72,6 +73,8 @@ pub(crate) struct Function {
     module: Arc<Module>,
     name: &'static str,
     symbol: String,
+    /// Whether it may reach every array, and not only its arguments.
+    follows_pointers: bool,
     outline: OnceLock<Result<Outline>>,
     /// For gangs of 4, 8 and 16 lanes in a row, and for any other.
     programs: [OnceLock<Result<Program>>; 4],
@@ -80,9 +83,17 @@ pub(crate) struct Function {
 
 impl Function {
     /// `name` is for messages, and the PTX has a kernel `symbol`.
-    pub fn new(module: &Arc<Module>, name: &'static str, symbol: &str) -> Arc<Self> {
+    pub fn new(module: &Arc<Module>, name: &'static str, symbol: &str, follows_pointers: bool) -> Arc<Self> {
         let (outline, programs, pace) = Default::default();
-        Arc::new(Self { module: module.clone(), name, symbol: symbol.into(), outline, programs, pace })
+        Arc::new(Self {
+            module: module.clone(),
+            name,
+            symbol: symbol.into(),
+            follows_pointers,
+            outline,
+            programs,
+            pace,
+        })
     }
 
     fn decoded<T>(&self, then: impl FnOnce(&ptx::Function, decode::Kernel) -> Result<T>) -> Result<T> {
@@ -155,8 +166,26 @@ impl Function {
                     images.push(Image { name, address: array, image, level, sampling, writes });
                     IMAGES + images.len() as u64 - 1
                 }
+                Some(Reference::Table { address, table: Table { format, len, sampling, .. } }) => {
+                    let image = object::Image { kind: Kind::Texture2d, format, size: [len, 1, 1], levels: 1 };
+                    images.push(Image { name, address, image, level: 0, sampling: Some(sampling), writes });
+                    IMAGES + images.len() as u64 - 1
+                }
             };
             parameters[range.start..][..8].copy_from_slice(&value.to_le_bytes());
+        }
+        if self.follows_pointers {
+            // An array that is an argument keeps that one's bounds and access.
+            let is_given =
+                |start: u64, bytes| regions.iter().any(|it: &Region| it.start.wrapping_sub(start) < bytes as u64);
+            let others = super::memory::arrays().into_iter().filter(|&(start, bytes)| !is_given(start, bytes));
+            let others = Vec::from_iter(others.map(|(start, bytes)| Region {
+                start,
+                bytes,
+                writes: true,
+                name: "an array".into(),
+            }));
+            regions.extend(others);
         }
         let program = self.program(outline.lanes, size.block)?;
         let job = Job::new((self.name, &self.module.ptx), program, *size, [&regions, &variables.regions], &images);

@@ -28,11 +28,13 @@ fn lanes_of(run: &mut [Placed<Function>]) -> Result<Vec<Vec<usize>>> {
     Ok(lanes::deal(run.len(), touches))
 }
 
-/// Whether a step runs outside the graphs. A checked kernel has to be waited for, a launch with no views belongs in no one
+/// Whether a step runs outside the graphs. A checked kernel has to be waited for, a table is made for one launch, a launch with no views belongs in no one
 /// lane, a graph would keep an array that is gone by the next map, and a copy that has moved once will move again.
 fn is_apart(Placed { step, has_moved, .. }: &Placed<Function>, is_concurrent: bool) -> bool {
     match step {
-        Step::Launch { function, .. } => function.is_checked() || is_concurrent && step.has_no_views(),
+        Step::Launch { function, .. } => {
+            function.is_checked() || step.uses_table() || is_concurrent && step.has_no_views()
+        }
         Step::Copy { to, from, .. } if to.space == Space::Image || from.space == Space::Image => true,
         _ => *has_moved,
     }
@@ -160,7 +162,7 @@ impl Replay {
             let Step::Launch { arguments, .. } = step else { continue };
             for Passed { bytes, reference, .. } in arguments {
                 let value = match *reference {
-                    None => continue,
+                    None | Some(Reference::Table { .. }) => continue,
                     Some(Reference::Memory { address, .. }) => address,
                     Some(Reference::Scratch) => stream.scratch()?,
                     Some(Reference::Object { array, image, sampling, .. }) => {
@@ -211,9 +213,17 @@ impl Replay {
                 self.settle(stream)?;
             }
             self.segments.iter().try_for_each(|segment| {
-                match (&segment.lanes[..], &self.steps.all[segment.steps.start].step) {
+                match (&segment.lanes[..], &mut self.steps.all[segment.steps.start].step) {
                     ([], Step::Launch { function, dimensions, arguments, .. }) => {
-                        stream.run(function, dimensions, point_at(arguments, &mut self.pointers))
+                        let mut has_table = false;
+                        for Passed { bytes, reference, .. } in &mut *arguments {
+                            if let Some(Reference::Table { address, table }) = *reference {
+                                bytes[..8].copy_from_slice(&stream.table(address, table)?.to_ne_bytes());
+                                has_table = true;
+                            }
+                        }
+                        let outcome = stream.run(function, dimensions, point_at(arguments, &mut self.pointers));
+                        if has_table { outcome.and(stream.retire_tables()) } else { outcome }
                     }
                     ([], step) => transfer(step, &mut handle),
                     (lanes, _) => self.side_streams.launch(handle, lanes),

@@ -4,12 +4,13 @@ mod library;
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use library::{INSTALL, Nvrtc, Target, nvrtc, toolkits};
 
 use super::Stream;
 use super::sys::Handle;
+use crate::description::{debug_flags, describe};
 use crate::error::{Error, Result};
 
 const HEADER: &str = include_str!("../../../kernels/include/cugl.cuh");
@@ -73,18 +74,36 @@ fn c_strings<'a>(texts: impl IntoIterator<Item = &'a str>) -> Result<(Vec<CStrin
     Ok((strings, pointers))
 }
 
-/// Compiles the first of the files for the stream's device, or with no stream for any.
+/// Compiles the first of the files for the stream's device, or with no stream for any. The PTX has its description.
 pub(crate) fn compile(files: &[File], flags: &[String], stream: Option<&Stream>) -> Result<Compiled> {
     let target = match stream {
         Some(stream) => Target { capability: stream.capability()?, driver: Some(super::device::version()?.0) },
         None => Target { capability: 75, driver: None },
     };
     let nvrtc = Nvrtc::for_target(target)?;
-    let defaults = [nvrtc.architecture(target)?, "--std=c++17".into(), "--generate-line-info".into()];
+    let options = [nvrtc.architecture(target)?, "--generate-line-info".into()];
+    let (mut compiled, log) = run(nvrtc, files, "", &[&options, flags].concat())?;
+    if !log.trim().is_empty() {
+        log::warn!("{}", log.trim_end());
+    }
+    let mut options = [&[nvrtc.architecture(Target { driver: None, ..target })?], flags].concat();
+    options.extend(debug_flags(flags).map(String::from));
+    let debug = |more: &str| run(nvrtc, files, more, &options).map(|(it, _)| it.ptx).map_err(|error| error.to_string());
+    let is_at = |file: &File, path: &str| Path::new(path).ends_with(file.name.trim_start_matches("./"));
+    let own = |path: &str| files.iter().find(|file| is_at(file, path)).map(|file| file.name.clone());
+    let description = describe(&compiled.ptx, debug, own).map_err(|log| Error::InvalidSource { log })?;
+    compiled.ptx += &format!("\n{}", description.comment());
+    Ok(compiled)
+}
+
+/// `more` follows the source. It gives the log too.
+fn run(nvrtc: &'static Nvrtc, files: &[File], more: &str, flags: &[String]) -> Result<(Compiled, String)> {
+    let (defaults, source) = (["--std=c++17".to_owned()], files[0].text.clone() + "\n" + more);
     let folders = Vec::from_iter(include_folders(nvrtc).map(|folder| format!("-I{}", folder.display())));
     let (_options, options) = c_strings(defaults.iter().chain(flags).chain(&folders).map(String::as_str))?;
     let (_names, names) = c_strings(files.iter().map(|file| &*file.name).chain(["cugl.cuh"]))?;
-    let (_texts, texts) = c_strings(files.iter().map(|file| &*file.text).chain([HEADER]))?;
+    let (_texts, texts) =
+        c_strings([&*source].into_iter().chain(files[1..].iter().map(|file| &*file.text)).chain([HEADER]))?;
 
     type Texts = *const *const c_char;
     let mut program = Program(nvrtc, 0);
@@ -102,8 +121,6 @@ pub(crate) fn compile(files: &[File], flags: &[String], stream: Option<&Stream>)
             log: if log.is_empty() { format!("NVRTC gave status {status}") } else { log },
         });
     }
-    if !log.trim().is_empty() {
-        log::warn!("{}", log.trim_end());
-    }
-    Ok(Compiled { ptx: program.text("PTX")?, cubin: Some(program.output("CUBIN")?).filter(|cubin| !cubin.is_empty()) })
+    let cubin = Some(program.output("CUBIN")?).filter(|cubin| !cubin.is_empty());
+    Ok((Compiled { ptx: program.text("PTX")?, cubin }, log))
 }

@@ -37,6 +37,8 @@ pub const FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 
 pub const RESOURCE_TYPE_ARRAY: c_uint = 0;
 pub const RESOURCE_TYPE_MIPMAPPED_ARRAY: c_uint = 1;
+pub const RESOURCE_TYPE_LINEAR: c_uint = 2;
+pub const RESOURCE_TYPE_PITCH2D: c_uint = 3;
 
 pub const MEMORYTYPE_HOST: c_uint = 1;
 pub const MEMORYTYPE_DEVICE: c_uint = 2;
@@ -89,7 +91,8 @@ pub struct ArrayDescriptor {
     pub flags: c_uint,
 }
 
-/// `CUDA_RESOURCE_DESC` for an array or a mipmapped array.
+/// `CUDA_RESOURCE_DESC`. For linear memory, `array` is the address, and `rest` starts with the format and channels, and then
+/// the size in bytes or else the width, height and pitch.
 #[repr(C)]
 #[derive(Default)]
 pub struct ResourceDescriptor {

@@ -5,13 +5,20 @@ use dev_kernels::{CHECKED, TYPED};
 
 use super::{Body, Checked, Typed};
 
-/// Checks one declaration against both the PTX of this build and that of an older nvcc.
+/// As PTX from elsewhere is.
+fn undescribed(ptx: &str) -> String {
+    ptx.split_inclusive('\n').filter(|line| !line.starts_with("//@")).collect()
+}
+
+/// Checks one declaration against the PTX of this build, that of an older nvcc, and the first with no description. It gives
+/// the last outcome.
 macro_rules! check {
     ($($item:tt)+) => {{
         cugl::kernels!(struct One { $($item)+ });
-        let [built, portable] = [TYPED, include_str!("../../../dev-kernels/kernels/portable/typed.ptx")].map(One::check);
-        assert_eq!(built.is_ok(), portable.is_ok());
-        built
+        let all = [TYPED, include_str!("../../../dev-kernels/kernels/portable/typed.ptx"), &undescribed(TYPED)];
+        let [built, portable, bare] = all.map(One::check);
+        assert!(built.is_ok() == bare.is_ok() && portable.is_ok() == bare.is_ok(), "{built:?}, {portable:?}, {bare:?}");
+        bare
     }};
 }
 
@@ -21,10 +28,13 @@ macro_rules! assert_mismatch {
 
 #[test]
 fn true_declarations_pass() {
-    Typed::check(TYPED).and(Checked::check(CHECKED)).unwrap();
+    Typed::check(TYPED).and(Typed::check(&undescribed(TYPED))).and(Checked::check(CHECKED)).unwrap();
     // A struct stands for a vector of its size, `u64` and `usize` are one, and an array variable may be one value.
+    #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    #[repr(C)]
+    struct Vertex([f32; 3], u32);
     check!(
-        fn swap_ends(vectors: *mut Body, len: u64);
+        fn swap_ends(vectors: *mut Vertex, len: u64);
         static weights: [f32; 3];
     )
     .unwrap();
@@ -202,8 +212,7 @@ fn names_are_listed_when_one_is_wrong_or_not_enough() {
         ),
         Error::NotInPtx { .. },
         "no kernel `wiegh`",
-        "\"weigh\"",
-        "\"echo\""
+        "are [\"weigh\", "
     );
     // `reference::transform` would fit, but another has the very name.
     assert_mismatch!(
@@ -219,7 +228,7 @@ fn names_are_listed_when_one_is_wrong_or_not_enough() {
         ),
         Error::NotInPtx { .. },
         "no variable `weight`",
-        "stats::launches"
+        "[\"weights\", \"stats::launches\"]"
     );
     assert_mismatch!(
         {
@@ -255,6 +264,18 @@ fn what_is_not_whole_ptx_is_named() {
     assert_fails!(Typed::check("kernels/typed.ptx"), Error::MalformedPtx { .. }, "a path");
     assert_fails!(Typed::check("__global__ void k() {}"), Error::MalformedPtx { .. }, "CUDA source");
     assert_fails!(Typed::check(""), Error::MalformedPtx { .. }, ".version");
+}
+
+/// Linux's `int64_t` is a `long`, which has half the size on Windows.
+#[test]
+fn a_long_has_the_size_that_it_had_for_nvcc() {
+    cugl::kernels! {
+        struct Narrow { fn k(values: &mut [i32]); }
+        struct Wide { fn k(values: &mut [i64]); }
+    }
+    let ptx = ".version 8.1\n.address_size 64\n.entry _Z1kN4cugl5SliceIlEE(.param .align 8 .b8 a[16]) { ret; }";
+    Wide::check(ptx).unwrap();
+    assert_fails!(Narrow::check(ptx), Error::KernelMismatch { .. }, "cugl::Slice<long>");
 }
 
 #[test]

@@ -14,7 +14,7 @@ cugl::kernels! {
     }
 
     struct OneWord {
-        static table: u32;
+        static table: [u8; 4];
     }
 }
 
@@ -49,9 +49,9 @@ fn nvrtc_takes_any_encoding_and_line_end() {
         folder.write("size.h", save("// Größe\n#define SIZE 4\n"));
         let mut live = Live::<OneWord>::open(&device, folder.write("a.cu", save(SOURCE))).unwrap();
         folder.write("size.h", save("// Größe\n#define SIZE 8\n"));
-        assert_fails!(live.reload(), Error::KernelMismatch { .. }, "8 bytes");
+        assert_fails!(live.reload(), Error::KernelMismatch { .. }, "4 bytes against 8");
     }
-    OneWord::compile(&device, "\u{feff}__device__ unsigned table;").unwrap();
+    OneWord::compile(&device, "\u{feff}__device__ unsigned char table[4];").unwrap();
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn nvrtc_finds_the_toolkits_libraries() {
     let headers =
         ["cooperative_groups.h", "curand_kernel.h", "cub/block/block_reduce.cuh", "cuda/std/array", "cuda_fp16.h"];
     let source = headers.map(|header| format!("#include <{header}>\n")).concat()
-        + "__device__ cuda::std::array<__half, 2> table;";
+        + "__device__ cuda::std::array<unsigned char, 2 * sizeof(__half)> table;";
     OneWord::compile(&rig::cpu().device, &source).unwrap();
 }
 
@@ -101,7 +101,7 @@ fn nvrtc_isolated_works_from_any_folder() {
 
     use crate::isolated::isolated;
 
-    let compile = || _ = OneWord::compile(&rig::cpu().device, "__device__ unsigned table;").unwrap();
+    let compile = || _ = OneWord::compile(&rig::cpu().device, "__device__ unsigned char table[4];").unwrap();
     compile();
     if std::env::var_os("CUGL_NVRTC").is_some() {
         return;

@@ -57,7 +57,7 @@ fn nvrtc_compiles_and_reloads_with_no_gpu() {
     each_edit_takes_effect_or_keeps_the_old_kernels(&device);
     Typed::compile(&device, include_str!("../../../dev-kernels/kernels/typed.cu")).unwrap();
     assert_fails!(
-        Typed::compile(&device, include_str!("../../../examples/live/picture.cu")),
+        Typed::compile(&device, include_str!("../../../examples/kernels/live.cu")),
         Error::NotInPtx { .. },
         "paint"
     );

@@ -3,12 +3,15 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 mod arguments;
+mod bindings;
 mod declarations;
 mod files;
 mod images;
 mod live;
 mod reach;
 mod recordings;
+mod structs;
+mod tables;
 
 use cugl::{Backend, half::f16};
 
@@ -18,6 +21,7 @@ pub struct Body {
     position: [f32; 3],
     id: u32,
 }
+cugl::fields!(Body, position, id);
 
 cugl::kernels! {
     /// Those of `dev-kernels/kernels/typed.cu`.

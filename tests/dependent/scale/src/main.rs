@@ -1,10 +1,10 @@
 use cugl::{Auto, Backend, Headless, ReadWrite};
 
-cugl::kernels!(struct Kernels { fn scale(values: &mut [f32], factor: f32); });
+cugl::include_kernels!("scale");
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let device = Auto::new(&Headless::new()?)?;
-    let kernels = Kernels::load(&device, cugl::include_ptx!("scale"))?; // Fails if the types differ.
+    let kernels = Kernels::load(&device)?;
     let mut numbers = device.buffer_from_slice(&[1f32; 1000])?;
 
     // SAFETY: `scale` stays within its slice.

@@ -1,0 +1,216 @@
+//! What the compiler knows of a file's kernels and variables: their names, types and layouts.
+//!
+//! It travels in the PTX, as one comment. cugl-build is made of these files too, so they import nothing else of cugl's.
+
+// DWARF's constants have lower case in their names.
+#[allow(non_upper_case_globals)]
+mod dwarf;
+#[allow(missing_docs)]
+pub mod number;
+mod passes;
+mod probes;
+pub mod symbol;
+#[allow(non_upper_case_globals)]
+mod translate;
+
+use number::{Number, Scalar, Shape};
+pub use passes::{debug_flags, describe};
+use serde::{Deserialize, Serialize};
+
+/// Starts the line that holds it, as JSON.
+const MARK: &str = "//@ ";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Description {
+    pub items: Vec<Item>,
+    pub definitions: Vec<Definition>,
+}
+
+/// A line of one of the user's own files. What a library declares has none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    pub line: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Item {
+    /// As [`Symbol::signature`](symbol::Symbol::signature) gives it.
+    pub signature: String,
+    pub place: Option<Place>,
+    pub role: Role,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Role {
+    /// A parameter may have no name.
+    Kernel(Vec<(String, Type)>),
+    Variable(Type),
+    /// A kernel of so many parameters, which the compiler has not all described.
+    Unknown(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Type {
+    Number(Scalar),
+    /// `char`, which has no fixed sign.
+    Char,
+    /// `size_t`.
+    Size,
+    Array(Box<Type>, usize),
+    /// Or a reference.
+    Pointer {
+        to: Box<Type>,
+        writes: bool,
+    },
+    Slice {
+        of: Box<Type>,
+        writes: bool,
+    },
+    /// CUDA's bare objects have no shape and no texel.
+    Image {
+        is_texture: bool,
+        writes: bool,
+        shape: Option<Shape>,
+        texel: Option<Number>,
+    },
+    /// The definition at this place.
+    Defined(usize),
+    /// So many bytes of bit-fields.
+    Bits(usize),
+    /// `void`, or a type that is only declared.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Definition {
+    /// With its template arguments.
+    pub name: String,
+    /// The namespaces and classes around it, where those are known.
+    pub scope: String,
+    pub place: Option<Place>,
+    pub bytes: usize,
+    pub align: usize,
+    /// Otherwise that is what its fields need, and it may ask for more.
+    pub is_align_known: bool,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Body {
+    /// In the order of their offsets, with those of its bases.
+    Struct(Vec<Field>),
+    /// Each value has 64 bits at most, and is given as text, since JSON's numbers do not hold them all.
+    Enum(Scalar, Vec<(String, String)>),
+    /// A library's number, vector or matrix, such as `float4`, which is this type with more alignment.
+    Numbers(Type),
+    /// A union, or a class with virtual parts.
+    Opaque,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub offset: usize,
+    pub of: Type,
+    pub place: Option<Place>,
+}
+
+impl Description {
+    /// `None` if the PTX has none.
+    pub fn of(ptx: &str) -> Option<Result<Self, String>> {
+        let json = ptx.split(['\n', '\r']).find_map(|line| line.strip_prefix(MARK))?;
+        let read = serde_json::from_str::<Self>(json).map_err(|error| error.to_string());
+        Some(read.and_then(|it| if it.is_sound() { Ok(it) } else { Err("its types do not add up".into()) }))
+    }
+
+    /// The line to add to the PTX, which must be ASCII.
+    pub fn comment(&self) -> String {
+        let json = serde_json::to_string(self).expect("it is plain data");
+        let escape = |unit| if unit < 128 { char::from(unit as u8).into() } else { format!("\\u{unit:04x}") };
+        format!("{MARK}{}\n", json.encode_utf16().map(escape).collect::<String>())
+    }
+
+    /// Whether every definition that is named is there, and each holds only what fits in it and comes before it.
+    fn is_sound(&self) -> bool {
+        let all = self.definitions.len();
+        let is_sound = |(index, it): (usize, &Definition)| {
+            let fits = |offset: usize, of| {
+                of_known(of, index, all) && offset.checked_add(self.bytes(of)).is_some_and(|end| end <= it.bytes)
+            };
+            it.align.is_power_of_two()
+                && match &it.body {
+                    Body::Struct(fields) => fields.iter().all(|field| fits(field.offset, &field.of)),
+                    Body::Numbers(of) => fits(0, of),
+                    _ => true,
+                }
+        };
+        self.definitions.iter().enumerate().all(is_sound)
+            && self.items.iter().all(|item| match &item.role {
+                Role::Kernel(parameters) => parameters.iter().all(|(_, of)| of_known(of, all, all)),
+                Role::Variable(of) => of_known(of, all, all),
+                Role::Unknown(_) => true,
+            })
+    }
+
+    pub fn bytes(&self, of: &Type) -> usize {
+        match of {
+            Type::Number(scalar) => scalar.bytes(),
+            Type::Char => 1,
+            Type::Size | Type::Pointer { .. } | Type::Image { shape: None, .. } => 8,
+            Type::Array(of, count) => self.bytes(of).saturating_mul(*count),
+            Type::Slice { .. } => 16,
+            Type::Image { is_texture, .. } => [24, 40][usize::from(*is_texture)],
+            Type::Defined(index) => self.definitions[*index].bytes,
+            Type::Bits(bytes) => *bytes,
+            Type::Unknown => 0,
+        }
+    }
+
+    pub fn align(&self, of: &Type) -> usize {
+        match of {
+            Type::Array(of, _) => self.align(of),
+            Type::Defined(index) => self.definitions[*index].align,
+            Type::Bits(_) | Type::Unknown => 1,
+            Type::Number(scalar) => scalar.bytes().clamp(1, 16).next_power_of_two(),
+            _ => self.bytes(of).min(8),
+        }
+    }
+
+    /// The type, much as C++ writes it.
+    pub fn name(&self, of: &Type) -> String {
+        let qualified = |of, writes: &bool| format!("{}{}", if *writes { "" } else { "const " }, self.name(of));
+        match of {
+            Type::Number(scalar) => scalar.in_cpp().into(),
+            Type::Char => "char".into(),
+            Type::Size => "size_t".into(),
+            Type::Array(of, count) => {
+                let name = self.name(of);
+                let (element, sides) = name.split_at(name.find('[').unwrap_or(name.len()));
+                format!("{element}[{count}]{sides}")
+            }
+            Type::Pointer { to, writes } => format!("{}*", qualified(to, writes)),
+            Type::Slice { of, writes } => format!("cugl::Slice<{}>", qualified(of, writes)),
+            Type::Image { is_texture: true, shape: None, .. } => "cudaTextureObject_t".into(),
+            Type::Image { shape: None, .. } => "cudaSurfaceObject_t".into(),
+            Type::Image { is_texture, writes, shape: Some(shape), texel } => {
+                let texel = texel.map_or("T".into(), |it| format!("{}[{}]", it.scalar.in_cpp(), it.lanes));
+                let start = if *is_texture { "Texture<" } else { ["Surface<const ", "Surface<"][usize::from(*writes)] };
+                format!("cugl::{start}{}, {shape:?}>", texel.trim_end_matches("[1]"))
+            }
+            Type::Defined(index) => self.definitions[*index].name.clone(),
+            Type::Bits(_) => "bit-fields".into(),
+            Type::Unknown => "void".into(),
+        }
+    }
+}
+
+/// Whether the definitions that it holds are among the first `held`, and those that it points to among `all`.
+fn of_known(of: &Type, held: usize, all: usize) -> bool {
+    match of {
+        Type::Array(of, _) => of_known(of, held, all),
+        Type::Pointer { to: of, .. } | Type::Slice { of, .. } => of_known(of, all, all),
+        Type::Defined(index) => *index < held,
+        _ => true,
+    }
+}

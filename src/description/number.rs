@@ -1,0 +1,96 @@
+//! The numbers and images that both languages have.
+
+use serde::{Deserialize, Serialize};
+
+/// Each with its size in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scalar {
+    Bool,
+    Signed(u8),
+    Unsigned(u8),
+    Float(u8),
+    BrainFloat,
+}
+
+impl Scalar {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::BrainFloat => 2,
+            Self::Signed(bytes) | Self::Unsigned(bytes) | Self::Float(bytes) => bytes.into(),
+        }
+    }
+
+    pub fn in_cpp(self) -> &'static str {
+        let by_size = |names: [&'static str; 5]| names[(self.bytes().max(1).ilog2() as usize).min(4)];
+        match self {
+            Self::Bool => "bool",
+            Self::BrainFloat => "__nv_bfloat16",
+            Self::Signed(_) => by_size(["signed char", "short", "int", "long long", "__int128"]),
+            Self::Unsigned(_) => {
+                by_size(["unsigned char", "unsigned short", "unsigned int", "unsigned long long", "unsigned __int128"])
+            }
+            Self::Float(_) => by_size(["__nv_fp8", "__half", "float", "double", "long double"]),
+        }
+    }
+}
+
+/// A scalar, or a vector of up to four.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Number {
+    pub scalar: Scalar,
+    pub lanes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shape {
+    Flat,
+    Layered,
+    Volume,
+}
+
+impl Shape {
+    /// Of one of `cugl.cuh`'s tags.
+    pub fn named(tag: &str) -> Self {
+        match tag.trim_start_matches("cugl::") {
+            "Layered" => Self::Layered,
+            "Volume" => Self::Volume,
+            _ => Self::Flat,
+        }
+    }
+}
+
+/// What a built-in type or one of CUDA's vectors can be, with its alignment. Nothing, for a struct or an enum.
+pub fn numbers(name: &str) -> Vec<(Number, usize)> {
+    use Scalar::*;
+    let vector =
+        name.split_once('_').filter(|(_, align)| matches!(*align, "16a" | "32a")).map_or(name, |(name, _)| name);
+    let (stem, lanes) = match vector.as_bytes().last() {
+        Some(digit @ b'1'..=b'4') => (&vector[..vector.len() - 1], usize::from(digit - b'0')),
+        _ => (name, 1),
+    };
+    let scalars: &[Scalar] = match stem {
+        "bool" => &[Bool, Unsigned(1)],
+        "char" if stem == name => &[Signed(1), Unsigned(1)],
+        "char" | "signed char" => &[Signed(1)],
+        "uchar" | "unsigned char" => &[Unsigned(1)],
+        "short" => &[Signed(2)],
+        "ushort" | "unsigned short" => &[Unsigned(2)],
+        "int" => &[Signed(4)],
+        "uint" | "unsigned" | "unsigned int" => &[Unsigned(4)],
+        // Only Windows has a `long` of 32 bits, and its `int64_t` and `size_t` are `long long`.
+        "long" | "longlong" | "long long" => &[Signed(8)],
+        "ulong" | "ulonglong" | "unsigned long" | "unsigned long long" => &[Unsigned(8)],
+        "__half" | "Half" | "cugl::Half" => &[Float(2)],
+        "__nv_bfloat16" => &[BrainFloat],
+        "float" => &[Float(4)],
+        "double" => &[Float(8)],
+        _ => &[],
+    };
+    let align = |scalar: Scalar| match lanes {
+        _ if name.ends_with("_32a") => 32,
+        3 => scalar.bytes(),
+        _ => (scalar.bytes() * lanes).min(16),
+    };
+    scalars.iter().map(|&scalar| (Number { scalar, lanes }, align(scalar))).collect()
+}

@@ -1,0 +1,87 @@
+//! Compares declarations with PTX that has no description: by its sizes and its mangled names.
+
+use super::cpp::{self, CppType};
+use super::declaration::{Form, Parameter};
+use super::fields::{Parts, RustType};
+use crate::description::number::{Number, Scalar, numbers};
+use crate::ptx::{Class, Value};
+
+/// The alignment that the kernel relies on, if the two agree. `name` is the type in the kernel's mangled name.
+pub(super) fn parameter(declared: &Parameter, name: Option<&str>, found: &Value) -> Option<usize> {
+    let align = name.map_or(Some(likely_align(declared.element)), |name| by_type(declared, name, found));
+    align.filter(|_| by_size(declared, found))
+}
+
+pub(super) fn variable(element: RustType, is_slice: bool, found: &Value) -> bool {
+    let count = found.bytes.checked_div(element.bytes).filter(|count| count * element.bytes == found.bytes);
+    count.is_some_and(|count| is_slice || count == 1) && (found.class == Class::Aggregate || same_class(element, found))
+}
+
+pub(super) fn describe(value: &Value) -> String {
+    let bits = value.bytes.saturating_mul(8);
+    match value.class {
+        Class::Float => format!("a {bits}-bit float"),
+        Class::Integer if bits == 64 => "a 64-bit integer or pointer".into(),
+        Class::Integer => format!("a {bits}-bit integer"),
+        Class::Pointer => "a pointer".into(),
+        Class::Bits => format!("a {bits}-bit scalar"),
+        Class::Aggregate => format!("a struct or array of {} bytes", value.bytes),
+    }
+}
+
+/// Whether a value is a float, an integer or a struct on both sides. A Rust struct may wrap any of them.
+fn same_class(element: RustType, found: &Value) -> bool {
+    let Some(Number { scalar, lanes }) = element.number else { return found.class != Class::Pointer };
+    match (found.class, scalar) {
+        // C++'s 16-bit floats are structs.
+        (Class::Aggregate, _) => {
+            element.name.starts_with('[') || matches!(scalar, Scalar::Float(2) | Scalar::BrainFloat)
+        }
+        (Class::Pointer, _) => false,
+        (Class::Bits, _) => lanes == 1,
+        (class, scalar) => {
+            lanes == 1 && (class == Class::Float) == matches!(scalar, Scalar::Float(_) | Scalar::BrainFloat)
+        }
+    }
+}
+
+/// What the PTX itself can tell.
+pub(super) fn by_size(declared: &Parameter, found: &Value) -> bool {
+    match (declared.form, found.class, found.bytes) {
+        (Form::Value, _, bytes) => bytes == declared.element.bytes && same_class(declared.element, found),
+        (Form::Pointer, Class::Pointer | Class::Integer | Class::Bits, 8) => true,
+        (Form::Surface(_) | Form::Texture(_), Class::Integer | Class::Bits, 8) => true,
+        (Form::Slice, Class::Aggregate, 16) | (Form::Surface(_), Class::Aggregate, 24) => true,
+        (Form::Texture(_), Class::Aggregate, 40) => true,
+        _ => false,
+    }
+}
+
+/// The most that a C++ type of this size is aligned to without asking, as `float4` is for `[f32; 4]`.
+pub(super) fn likely_align(element: RustType) -> usize {
+    element.align.max(1 << element.bytes.trailing_zeros().min(4))
+}
+
+/// What a mangled name can tell. If the types agree, gives the alignment that the kernel relies on.
+fn by_type(declared: &Parameter, name: &str, found: &Value) -> Option<usize> {
+    let (cpp, element) = (CppType::new(name), declared.element);
+    if matches!(declared.form, Form::Surface(_) | Form::Texture(_)) && name == "unsigned long long" {
+        return Some(1);
+    }
+    if (cpp.form, cpp.writes) != (declared.form, declared.writes) {
+        return None;
+    }
+    let numbers = numbers(cpp.element);
+    if !numbers.is_empty() {
+        // A struct may stand for a vector of its size, as a vertex does for a `float4`.
+        let same = |theirs: Number| {
+            element.number.map_or(theirs.scalar.bytes() * theirs.lanes == element.bytes, |ours| ours == theirs)
+        };
+        return numbers.into_iter().find(|&(number, _)| same(number)).map(|(_, align)| align.max(element.align));
+    }
+    // A number may be an enum, and an array a struct, as C++ can pass no array by value. Their sizes are in the PTX.
+    let is_by_size = declared.form == Form::Value && (found.class != Class::Aggregate || element.name.starts_with('['));
+    let is_pointer = matches!(element.parts, Parts::Pointer(_)) && cpp.element.ends_with('*');
+    let same_name = element.number.is_none() && cpp::is_same_struct(element.name, cpp.element);
+    (is_by_size || is_pointer || same_name || cpp.element == "void").then(|| likely_align(element))
+}
