@@ -98,7 +98,7 @@ fn every_kernel_is_compiled_for_a_fixed_architecture() {
     assert!(build.ptx().contains("--ptx --gpu-architecture compute_75"));
     let mut written: Vec<_> = fs::read_dir(build.out).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     written.sort();
-    assert_eq!(written, ["cugl", "first.ptx", "second.ptx"]);
+    assert_eq!(written, ["cugl", "cugl-bindings", "cugl-kept", "first.ptx", "second.ptx"]);
 }
 
 #[test]
