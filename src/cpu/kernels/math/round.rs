@@ -185,10 +185,11 @@ impl Format {
     pub fn root(self, value: f64) -> f64 {
         // Scaling keeps the error from underflowing.
         let (root, scale) = (value.sqrt(), power_of_two(if value < 1.0 { 200 } else { -200 }));
-        let excess = (root * scale).mul_add(root * scale, -(value * scale * scale));
+        // Not `f64::mul_add`, which is MinGW's `fma` on Windows, and loses a small error there.
+        let excess = || self.multiply_add(root * scale, root * scale, -(value * scale * scale));
         match self.rounding {
-            Zero | Down if self.is_double() && excess > 0.0 => root.next_down(),
-            Up if self.is_double() && excess < 0.0 => root.next_up(),
+            Zero | Down if self.is_double() && excess() > 0.0 => root.next_down(),
+            Up if self.is_double() && excess() < 0.0 => root.next_up(),
             _ => root,
         }
     }
