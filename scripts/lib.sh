@@ -180,8 +180,9 @@ need_toolkit() {
 choose_build() {
   need_headless_gl
   need_toolkit
-  # shellcheck disable=SC2034 # The callers use it.
   build=(--locked --workspace --exclude egui-viewer --features "cudarc,dlpack,viewer${libcuda:+,cust}")
+  # Optimising the tests takes longer than it saves. With debug information, steps would compile cugl-build two ways.
+  build+=(--config profile.dev.opt-level=0 --config profile.dev.debug=false)
 }
 
 # collect DIR CARGO_ARGS: builds for release, and puts the executables and C libraries that cargo reports into DIR.
