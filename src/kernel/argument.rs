@@ -41,9 +41,14 @@ impl<'a> Argument<'a> {
         Self(Given::Value(bytemuck::bytes_of(value)))
     }
 
+    #[inline(always)]
+    pub(super) fn buffer(view: View<'a, u8, MapFlags, Auto>, usage: Use) -> Self {
+        Self(Given::View(AnyView::Buffer(view), usage))
+    }
+
     #[inline]
     pub(crate) fn memory(view: &'a View<'_, impl Pod, impl Access, impl Backend>) -> Self {
-        Self(Given::View(AnyView::Buffer(view.erased()), Use::AsDeclared))
+        Self::buffer(view.erased(), Use::AsDeclared)
     }
 
     #[inline]

@@ -174,8 +174,8 @@ fn kernel(
         _ => of,
     });
     let variables = all.items.iter().filter_map(|it| if let Role::Variable(of) = &it.role { Some(of) } else { None });
-    let follows_pointers = given.chain(variables).any(|of| has_pointer(all, of))
-        || ours.iter().any(|it| matches!(it.element.parts, Parts::Pointer(_)));
+    let follows_pointers =
+        has_pointer(all, given.chain(variables)) || ours.iter().any(|it| matches!(it.element.parts, Parts::Pointer(_)));
     Ok(Match { symbol: entry.name.into(), parameters, required: entry.required, follows_pointers })
 }
 

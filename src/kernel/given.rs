@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use super::argument::{Argument, Given, Use};
 use crate::backend::{Auto, Backend};
 use crate::resource::array::DeviceArray;
-use crate::types::access::{Access, ReadOnly, ReadWrite, Readable, Writable};
+use crate::types::access::{Access, MapFlags, ReadOnly, ReadWrite, Readable, Writable};
 use crate::types::format::{Format, Texel};
 use crate::types::sampling::Sampling;
 use crate::view::{AnyView, ImageView, View};
@@ -107,21 +107,18 @@ macro_rules! arguments {
 }
 
 #[inline(always)]
-fn table<'a, T: Texel>(
-    view: View<'a, u8, crate::types::access::MapFlags, Auto>,
-    sampling: Option<Sampling>,
-) -> Argument<'a> {
-    Argument(Given::View(AnyView::Buffer(view), Use::Table(Format::holds::<T>, sampling)))
+fn table<'a, T: Texel>(view: View<'a, u8, MapFlags, Auto>, sampling: Option<Sampling>) -> Argument<'a> {
+    Argument::buffer(view, Use::Table(Format::holds::<T>, sampling))
 }
 
 // `None` has no type of its own, so each trait has just one `Option`.
 arguments! {
     [T: Pod, A: Readable, B: Backend] Input<T>, View<'_, T, A, B>, |it| Argument::memory(it);
-    [T: Pod, B: Backend] Input<T>, DeviceArray<T, B>, |it| Argument(Given::View(AnyView::Buffer(it.erased()), Use::AsDeclared));
+    [T: Pod, B: Backend] Input<T>, DeviceArray<T, B>, |it| Argument::buffer(it.erased(), Use::AsDeclared);
     [T: Pod, A: Writable, B: Backend] Output<T>, View<'_, T, A, B>, |it| Argument::memory(it);
-    [T: Pod, B: Backend] Output<T>, DeviceArray<T, B>, |it| Argument(Given::View(AnyView::Buffer(it.erased()), Use::AsDeclared));
+    [T: Pod, B: Backend] Output<T>, DeviceArray<T, B>, |it| Argument::buffer(it.erased(), Use::AsDeclared);
     [T: Pod, A: Access, B: Backend] Output<T>, OnlyRead<'_, View<'_, T, A, B>>,
-        |it| Argument(Given::View(AnyView::Buffer(it.0.erased()), Use::OnlyRead));
+        |it| Argument::buffer(it.0.erased(), Use::OnlyRead);
 
     [T, V: Input<T>] OptionalInput<T>, &V, |it| V::argument(it);
     [T, V: Input<T>] OptionalInput<T>, &mut V, |it| V::argument(it);

@@ -193,8 +193,8 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// Whether memory of this type may hold a pointer.
-pub(super) fn has_pointer(description: &Description, of: &Type) -> bool {
+/// Whether memory of any of these types may hold a pointer.
+pub(super) fn has_pointer<'a>(description: &Description, mut types: impl Iterator<Item = &'a Type>) -> bool {
     let mut has = Vec::<bool>::new();
     fn look(of: &Type, has: &[bool]) -> bool {
         match of {
@@ -210,5 +210,5 @@ pub(super) fn has_pointer(description: &Description, of: &Type) -> bool {
             body => *body == Body::Opaque && definition.align >= 8,
         });
     }
-    look(of, &has)
+    types.any(|of| look(of, &has))
 }

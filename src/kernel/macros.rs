@@ -39,7 +39,8 @@
 /// | a variable's name | Gives a view of the `__constant__` or `__device__` variable: one `T`, or all of a `[T]`. |
 ///
 /// A name needs no namespace or template arguments unless several kernels fit; then give it after `=`, with the
-/// parameters' types for an overload. Do the same for a kernel called `check`, `load` or `compile`, whose method needs another name.
+/// parameters' types for an overload. Do the same for a kernel called `check`, `load` or `compile`, whose method needs
+/// another name.
 ///
 /// The struct is `Send` and `Sync`, so a [`Ring`](crate::Ring)'s producer can have it. Work on a variable, and a launch
 /// with no views, keep their order with all of its launches, whatever the stream. Dropping it waits for their work.
@@ -57,7 +58,9 @@
 ///
 /// `Surface<T, Layered>` is for a 2D array and `Surface<T, Volume>` for a 3D texture, and likewise for `Texture`. With
 /// no `<T>`, either takes any image. A [`DeviceArray`](crate::DeviceArray) may be passed as its view is, and
-/// [`only_read`](crate::View::only_read) passes an input that has no `const`. The views of one launch must be of the backend that loaded the kernels, and all its own or all one ring slot's. Their
+/// [`only_read`](crate::View::only_read) passes an input that has no `const`.
+///
+/// The views of one launch must be of the backend that loaded the kernels, and all its own or all one ring slot's. Their
 /// access, alignment and texel type, and the launch's size, are checked before anything is queued.
 ///
 /// # What is checked
@@ -198,6 +201,7 @@ macro_rules! __kernel_item {
         }
     };
 
+    // Each arm takes its parameter in one step. An arm that they shared would halve how many fit in rustc's 128.
     (@next $job:tt [$($done:tt)*] $name:ident: *mut $of:ty $(, $($rest:tt)*)?) => {
         $crate::__kernel_item! { @next $job [$($done)* [
             $name: &mut impl $crate::kernel::expansion::Output<$of>,

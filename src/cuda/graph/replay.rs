@@ -28,8 +28,9 @@ fn lanes_of(run: &mut [Placed<Function>]) -> Result<Vec<Vec<usize>>> {
     Ok(lanes::deal(run.len(), touches))
 }
 
-/// Whether a step runs outside the graphs. A checked kernel has to be waited for, a table is made for one launch, a launch with no views belongs in no one
-/// lane, a graph would keep an array that is gone by the next map, and a copy that has moved once will move again.
+/// Whether a step runs outside the graphs. A checked kernel has to be waited for, a table is made for one launch, a
+/// launch with no views belongs in no one lane, a graph would keep an array that is gone by the next map, and a copy that
+/// has moved once will move again.
 fn is_apart(Placed { step, has_moved, .. }: &Placed<Function>, is_concurrent: bool) -> bool {
     match step {
         Step::Launch { function, .. } => {
