@@ -46,8 +46,10 @@ fn main() -> std::io::Result<()> {
     let target = env::var("CUGL_WRITE_OWN_PTX").ok();
     let write = target.is_some();
     or_exit(Folder::new("kernels".as_ref()).compile(Nvcc::find(), target.clone(), write));
-    // These would add half a minute of nvcc to every build.
-    or_exit(Folder::new("kernels/show".as_ref()).compile(write.then(Nvcc::find).flatten(), target, write));
+    // These would add a minute of nvcc to every build.
+    for folder in ["kernels/show", "kernels/algorithms"] {
+        or_exit(Folder::new(folder.as_ref()).compile(write.then(Nvcc::find).flatten(), target.clone(), write));
+    }
 
     manual::write(&out)
 }

@@ -13,6 +13,7 @@ ptx! {
     BENCHMARK = "benchmark",
     BOUND = "bound",
     CHECKED = "checked",
+    LISTS = "lists",
     TESTING = "testing",
     TYPED = "typed",
 }
@@ -20,4 +21,4 @@ ptx! {
 /// For cudarc's own loader, which has no fallback for a driver that is older than nvcc.
 pub const PORTABLE_TESTING: &str = include_str!("kernels/portable/testing.ptx");
 
-cugl::include_kernels!("bound", "tables", "typed");
+cugl::include_kernels!("bound", "lists", "tables", "typed");

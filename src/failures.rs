@@ -100,7 +100,22 @@ macro_rules! scenarios {
     )+};
 }
 
-scenarios!(open, create, share, map, unmap, resize, ring, array, pool, queued_copies, record, lanes, drop_everything);
+scenarios!(
+    open,
+    create,
+    share,
+    map,
+    unmap,
+    resize,
+    ring,
+    array,
+    pool,
+    queued_copies,
+    record,
+    lanes,
+    sort,
+    drop_everything
+);
 
 fn filled(cuda: &Cuda, value: u8) -> Shared<Texture2d, Cuda> {
     let mut texture = cuda.texture_with_levels::<Texture2d>(Format::Rgba8, (2, 1), 2).unwrap();
@@ -239,6 +254,19 @@ fn record(trial: &mut Trial) {
     });
     assert_eq!(first.view().to_vec().unwrap(), [0.0]);
     assert!(second.view().to_vec().unwrap() == [2.0] || replayed.is_none());
+}
+
+fn sort(trial: &mut Trial) {
+    let builder = trial.builder.clone();
+    // The backend keeps its scratch memory, so this has one of its own.
+    let cuda = &builder.build(trial.gl).unwrap();
+    let [mut keys, mut sorted, mut starts] = [(); 3].map(|()| cuda.array::<u32>(3).unwrap());
+    keys.view().copy_from_slice(&[2, 0, 1]).unwrap();
+    trial.fail(|| {
+        algorithms::sort(&mut keys.view().slice(..0)?).and_then(|()| algorithms::run_starts(&sorted, &mut starts))
+    });
+    algorithms::gather(&keys, &keys, &mut sorted).and_then(|()| algorithms::sort(&mut sorted)).unwrap();
+    assert_eq!(sorted.view().to_vec().unwrap(), [0, 1, 2]);
 }
 
 fn lanes(trial: &mut Trial) {

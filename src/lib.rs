@@ -7,6 +7,10 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("cugl needs a 64-bit target, as CUDA does");
 
+// For the files that the unit tests share with the others.
+#[cfg(test)]
+extern crate self as cugl;
+
 // The layers, from the bottom, with a blank line between them. Each imports only from those before it.
 
 mod types;
@@ -40,6 +44,8 @@ pub mod ring;
 
 mod double;
 pub mod show;
+
+pub mod algorithms;
 
 pub mod interop;
 
@@ -88,7 +94,7 @@ pub use types::format::Format;
 pub use types::region::Region;
 pub use types::transport::{Reason, Transport};
 pub use view::native::{Natives, native};
-pub use view::{buffer::View, image::ImageView, queued::Transfer};
+pub use view::{buffer::View, image::ImageView, list::List, queued::Transfer};
 #[cfg(feature = "viewer")]
 pub use viewer::handle::Viewer;
 pub use {bytemuck, glium, half};

@@ -7,7 +7,8 @@ use sha2::{Digest, Sha256};
 #[test]
 fn the_portable_ptx_matches_its_source() {
     let packages = ["", "dev-kernels", "examples", "examples/demo", "examples/egui_viewer"];
-    for (package, folder) in packages.map(|package| (package, "kernels")).into_iter().chain([("", "kernels/show")]) {
+    let own = [("", "kernels/show"), ("", "kernels/algorithms")];
+    for (package, folder) in packages.map(|package| (package, "kernels")).into_iter().chain(own) {
         let package = Path::new(env!("CARGO_MANIFEST_DIR")).join(package);
         let entries = fs::read_dir(package.join(folder)).unwrap().map(|entry| entry.unwrap().path());
         let sources: Vec<_> = entries.filter(|path| path.extension().is_some_and(|it| it == "cu")).collect();

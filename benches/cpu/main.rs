@@ -1,7 +1,8 @@
-//! Kernels on the CPU, against plain Rust loops and Warp's CPU device. docs/performance.md explains each figure.
+//! Kernels and algorithms on the CPU, against plain Rust loops and Warp's CPU device. docs/performance.md explains each figure.
 //!
 //! The sides of a ratio take turns within one run on the same numbers, and their results are compared.
 
+mod algorithms;
 mod launches;
 mod loops;
 #[allow(dead_code)]
@@ -37,7 +38,7 @@ struct Arguments {
     /// Fail if a target is missed.
     #[arg(long)]
     check: bool,
-    /// Run only the kernels whose names contain this.
+    /// Run only the kernels and algorithms whose names contain this, or with `algorithms` all of those.
     #[arg(default_value = "")]
     filter: String,
     /// Passed by `cargo bench`.
@@ -73,6 +74,7 @@ fn main() -> Result<()> {
     let cpu = Cpu::new(&Headless::new()?)?;
     let [small] = alternate(ROUNDS, [&mut Launches::new(&cpu, &input)?.small(1000)])?;
     results.figure("cpu_small_launch", small * 1e6, Target::AtMost(5.0), "us for 1,024 threads of saxpy".into());
+    algorithms::measure(&cpu, &arguments.filter, &mut results)?;
     print!("{}", results.table);
     if warp.is_none() {
         println!("Not measured: the ratios to Warp, which need --python.");

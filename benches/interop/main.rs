@@ -3,9 +3,12 @@
 //! The sides of a ratio take turns within one run, on random data, and their results are checked. With OpenGL on another
 //! vendor's driver, only the staged frames are measured.
 
+mod algorithms;
 mod bandwidth;
 mod batches;
 mod by_hand;
+mod counted;
+mod cub;
 mod frames;
 mod launches;
 mod memory;
@@ -35,7 +38,7 @@ struct Arguments {
     /// Fail if a target is missed.
     #[arg(long)]
     check: bool,
-    /// Run only the groups whose names contain this: memory, bandwidth, show, frames, launches, rings, staged,
+    /// Run only the groups whose names contain this: memory, algorithms, counted, allocations, bandwidth, show, frames, launches, rings, staged,
     /// pools, twins, batches, scaling. Two need a display, and run only when named: `viewer`, which needs that
     /// feature, and `window`, which is the frames and twins in glium's default window.
     filter: Option<String>,
@@ -46,9 +49,12 @@ struct Arguments {
 
 type Group = fn(&Rig, &mut Results) -> Result<()>;
 
-/// Memory comes first, before the drivers have freed blocks to reuse.
-const GROUPS: [(&str, Group); 12] = [
+/// Memory comes first, before the drivers have freed blocks to reuse, and then the algorithms, before any is loaded.
+const GROUPS: [(&str, Group); 15] = [
     ("memory", memory::measure),
+    ("algorithms", algorithms::measure),
+    ("counted", counted::measure),
+    ("allocations", memory::count_allocations),
     ("bandwidth", bandwidth::measure),
     ("show", show::measure),
     ("frames", frames::measure),

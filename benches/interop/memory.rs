@@ -4,7 +4,10 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
-use cugl::{ArrayLayout, Backend, Cuda, Format, ReadWrite, Recording, Ring, Shared, Style, Transport, WriteDiscard};
+use cugl::{
+    ArrayLayout, Backend, Cuda, Format, List, ReadWrite, Recording, Ring, Shared, Style, Transport, WriteDiscard,
+    algorithms,
+};
 use glium::buffer::{Buffer, BufferMode, BufferType};
 
 use crate::results::{Results, Target};
@@ -72,10 +75,14 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     case("memory_per_byte_filled", Target::AtMost(1.05), 1, awkward, &filled)?;
     case("memory_per_byte_filled_more", Target::AtMost(1.05), 8, awkward, &filled)?;
     case("memory_per_byte_filled_1_gib", Target::AtMost(1.05), 1, GIB, &filled)?;
+    Ok(())
+}
 
+pub fn count_allocations(rig: &Rig, results: &mut Results) -> Result<()> {
+    let (cuda, staged) = (&rig.cuda, Cuda::builder().transport(Transport::Staged).build(&rig.gl)?);
     let most = allocations(rig, cuda)?.max(allocations(rig, &staged)?).max(allocations(rig, &rig.auto)?);
     let detail =
-        "a batch, both built-in kernels, a typed launch, a replay, queued copies and a ring: direct, staged and `Auto`"
+        "a batch, both built-in kernels, typed launches, a list, algorithms, a replay, queued copies and a ring: direct, staged and `Auto`"
             .to_owned();
     results.figure("allocations_per_frame", most, Target::AtMost(0.0), detail);
     Ok(())
@@ -86,6 +93,8 @@ fn allocations(rig: &Rig, cuda: &impl Backend) -> Result<f64> {
         (cuda.buffer_zeroed::<f32>(64)?, cuda.texture::<glium::Texture2d>(Format::Rgba8, (8, 8))?);
     let ((mut producer, mut ring), style) = (Ring::newest(cuda.buffer_zeroed::<f32>(64)?)?, Style::new());
     let (kernels, mut words) = (crate::launches::Kernels::load(cuda)?, cuda.array::<u32>(64)?);
+    let (mut count, flags, mut kept) = (cuda.array::<u32>(1)?, cuda.array::<u8>(64)?, cuda.array::<f32>(64)?);
+    let lists = dev_kernels::lists::Kernels::load(cuda)?;
     // SAFETY: here and below, the kernel stays within its slice.
     let mut recording = Recording::new(words.view(), |mut words| unsafe { kernels.add_to_slice(64, &mut words, 0) })?;
     let mut frames = || -> Result<usize> {
@@ -96,6 +105,11 @@ fn allocations(rig: &Rig, cuda: &impl Backend) -> Result<f64> {
             cugl::double_exponent(values.reborrow())?;
             values.show(ArrayLayout::planar(8, 8, 1), &mut image, &style)?;
             values.queue_write(&[0.0; 64]).and(values.queue_read()).and(values.wrote(..8))?;
+            let mut list = List(&mut values, &mut count);
+            algorithms::sort(&mut list).and(algorithms::exclusive_sum(&mut list))?;
+            algorithms::select(&list, &flags, &mut kept, &mut words.view().slice(..1)?)?;
+            // SAFETY: the kernel only pushes.
+            unsafe { lists.push_multiples(1, &mut List(&mut words, &mut count), 0, 1) }?;
             recording.set("amount", frame)?;
             // SAFETY: as above.
             unsafe { kernels.add_to_slice(64, &mut values.reinterpret()?, 0).and(recording.replay(words.view())) }?;

@@ -9,7 +9,7 @@ use cugl::cust::function::Function;
 use cugl::cust::{launch, module::Module, stream::Stream};
 use cugl::{Auto, Backend, Cuda, Headless, Shared};
 use glium::backend::{Facade, glutin::SimpleWindowBuilder};
-use glium::index::{NoIndices, PrimitiveType};
+use glium::index::{IndicesSource, NoIndices, PrimitiveType};
 use glium::{Program, Surface, Texture2d, VertexBuffer, uniform};
 
 pub const MIB: usize = 1 << 20;
@@ -96,6 +96,11 @@ impl Rig {
             &uniforms,
             &Default::default(),
         )?)
+    }
+
+    pub fn draw_indexed(&self, points: &Points, indices: IndicesSource) -> Result<()> {
+        let uniforms = uniform! { image: &self.blank };
+        Ok(self.target.as_surface().draw(points, indices, &self.program, &uniforms, &Default::default())?)
     }
 
     /// Waits for both OpenGL and CUDA.

@@ -75,7 +75,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     results.worst(
         "show_auto_range_vs_copy",
         &ratios(rig, &found, [array(1, false), array(3, false)], levels)?,
-        Target::None,
+        Target::AtLeast(0.4),
     );
     Ok(())
 }

@@ -1,7 +1,7 @@
 // The kernel's side of cugl's `kernels!`. It includes nothing, so NVRTC takes it too.
 //
-// With CUGL_CHECKED defined, an index that is out of range for a Slice or a Surface touches nothing, and the launch
-// returns an error with the kernel, the index and the length. Without it the checks are not compiled.
+// With CUGL_CHECKED defined, an index that is out of range for a Slice, a List or a Surface touches nothing, and the
+// launch returns an error with the kernel, the index and the length. Without it the checks are not compiled.
 //
 // cugl fills these structs in, and checked-in PTX depends on their layouts, so those never change.
 #pragma once
@@ -123,6 +123,49 @@ public:
         }
 #endif
         return data_[index];
+    }
+};
+
+// Rust's `&mut List<T>`, or with a const T `&List<T>`: room for elements, and a count of those in use.
+//
+// Pushes from many threads land in any order, and can be read by a later launch.
+template <class T> class List {
+    T *data_;
+    size_t capacity_;
+    unsigned *count_;
+
+    __device__ unsigned reserve(unsigned elements) const {
+        static_assert(!detail::Mutable<T>::was_const, "a List<const T> cannot be pushed to");
+        const unsigned first = atomicAdd(count_, elements), beyond_any = 1u << 31;
+        // The count must not wrap round.
+        if (first > beyond_any) atomicMin(count_, beyond_any);
+        return first;
+    }
+
+public:
+    __device__ size_t capacity() const { return capacity_; }
+    __device__ size_t len() const { return *count_ < capacity_ ? *count_ : capacity_; }
+
+    // For code that takes a pointer. Nothing checks what is done through it.
+    __device__ T *data() const { return data_; }
+
+    __device__ __forceinline__ T &operator[](size_t index) const { return Slice<T>(data_, len())[index]; }
+
+    // Says whether there was room. If not, nothing is written, and the app gets an error with the room that was wanted.
+    __device__ bool push(const T &value) const { return push(&value, 1); }
+
+    // Pushes these side by side, as a triangle's corners must be. Those that fit are written.
+    __device__ bool push(const T *values, unsigned count) const {
+        const size_t first = reserve(count);
+        for (unsigned i = 0; i < count && first + i < capacity_; ++i) data_[first + i] = values[i];
+        return first + count <= capacity_;
+    }
+
+    // As `push`, for a list that may well be full: that is no error.
+    __device__ bool try_push(const T &value) const {
+        if (push(value)) return true;
+        atomicSub(count_, 1u);
+        return false;
     }
 };
 

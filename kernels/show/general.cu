@@ -1,13 +1,11 @@
-// Video frames, the search for a range, and everything that the kernels of show.cuh leave: wide images, a range that was
-// found, and a logarithmic scale.
+// Video frames, and everything that the kernels of show.cuh leave: wide images and a logarithmic scale.
 
 #include "show.cuh"
 
-enum Sample { U8, U16, I16, U32, I32, HALF, BRAIN, F32, F64 };
 enum Target { UNORM8, UNORM16, FLOAT16, FLOAT32 };
 
 // Into an 8-bit image. A thread takes four pixels in each of two rows, which have two pairs of chroma samples.
-template <class T> __device__ __forceinline__ void show_video(const Picture &p, const void *source, cudaSurfaceObject_t surface) {
+template <class T> __device__ __forceinline__ void show_video(const Picture &p, const void *source, cudaSurfaceObject_t surface, const u64 *range) {
     const uint2 at = corner(4, 2);
     if (at.x >= p.width) return;
     T luma[2][4], chroma[2][2][2];
@@ -26,6 +24,7 @@ template <class T> __device__ __forceinline__ void show_video(const Picture &p, 
             }
         }
     }
+    const Scale<float> scale(p, range);
 #pragma unroll
     for (unsigned row = 0; row < 2; ++row) {
         unsigned c[4];
@@ -33,7 +32,7 @@ template <class T> __device__ __forceinline__ void show_video(const Picture &p, 
         for (unsigned pixel = 0; pixel < 4; ++pixel) {
             float rgb[4];
             to_rgb(p, widen(luma[row][pixel]), widen(chroma[row][pixel / 2][0]), widen(chroma[row][pixel / 2][1]), rgb);
-            c[pixel] = color_of<T>(p, rgb, 3, nullptr);
+            c[pixel] = color_of<T>(p, scale, rgb, 3, nullptr);
         }
         const unsigned y = at.y + 2 * row;
         if (y >= p.height) return;
@@ -49,27 +48,13 @@ template <class T> __device__ __forceinline__ void show_video(const Picture &p, 
 SHOW_KERNEL(show_video_8, show_video<unsigned char>)
 SHOW_KERNEL(show_video_16, show_video<unsigned short>)
 
-__device__ __forceinline__ double load_any(const Picture &p, const void *source, long long index) {
-    switch (p.sample) {
-        case U8: return widen(load<unsigned char>(source, index));
-        case U16: return widen(load<unsigned short>(source, index));
-        case I16: return widen(load<short>(source, index));
-        case U32: return load<unsigned>(source, index);
-        case I32: return load<int>(source, index);
-        case HALF: return widen(load<F16>(source, index));
-        case BRAIN: return widen(load<Bf16>(source, index));
-        case F32: return load<float>(source, index);
-        default: return load<double>(source, index);
-    }
-}
-
 // The values at (x, y) of the array, or the red, green and blue of a video frame. Missing channels are 0.
 __device__ __forceinline__ void fetch(const Picture &p, const void *source, unsigned x, unsigned y, double (&values)[4]) {
 #pragma unroll
     for (unsigned c = 0; c < 4; ++c) {
         const bool is_chroma = c > 0 && p.flags & VIDEO;
         const long long index = p.start[c] + (x >> is_chroma) * p.step_x[c] + (is_chroma ? y >> p.chroma_shift_y : y) * p.step_y[c];
-        values[c] = c < p.channels ? load_any(p, source, index) : 0;
+        values[c] = c < p.channels ? load_any(p.sample, source, index) : 0;
     }
     if (p.flags & VIDEO) {
         float rgb[4];
@@ -78,34 +63,20 @@ __device__ __forceinline__ void fetch(const Picture &p, const void *source, unsi
     }
 }
 
-// Integers that compare as their doubles do.
-__device__ u64 ordered(double value) {
-    const u64 bits = __double_as_longlong(value);
-    return bits >> 63 ? ~bits : bits | 1ull << 63;
-}
-__device__ double from_ordered(u64 key) { return __longlong_as_double(key >> 63 ? key ^ 1ull << 63 : ~key); }
-
-// A range is the least and the greatest value, as `ordered` keys.
 __global__ void clear_range(u64 *range) { range[0] = ~0ull, range[1] = 0; }
 
-// Blocks of one row of threads stride over the array. A logarithmic scale takes only the positive values.
-__global__ void find_range(const Picture p, const void *source, u64 *range) {
-    u64 least = ~0ull, most = 0;
+// Blocks of one row of threads stride over a video frame.
+__global__ void __launch_bounds__(THREADS) search_video(const Picture p, const void *source, u64 *range) {
+    Extremes<float> extremes;
     for (unsigned y = blockIdx.y; y < p.height; y += gridDim.y) {
-        for (unsigned x = blockIdx.x * blockDim.x + threadIdx.x; x < p.width; x += gridDim.x * blockDim.x) {
+        for (unsigned x = blockIdx.x * THREADS + threadIdx.x; x < p.width; x += gridDim.x * THREADS) {
             double values[4];
             fetch(p, source, x, y, values);
 #pragma unroll
-            for (unsigned c = 0; c < 3; ++c) {
-                if (c >= p.channels || !isfinite(values[c]) || (p.flags & LOGARITHMIC && values[c] <= 0)) continue;
-                least = min(least, ordered(values[c])), most = max(most, ordered(values[c]));
-            }
+            for (unsigned c = 0; c < 3; ++c) extremes.add(p, float(values[c]));
         }
     }
-    for (unsigned apart = 16; apart > 0; apart /= 2) {
-        least = min(least, __shfl_xor_sync(~0u, least, apart)), most = max(most, __shfl_xor_sync(~0u, most, apart));
-    }
-    if (threadIdx.x % 32 == 0) atomicMin(range, least), atomicMax(range + 1, most);
+    extremes.widen(range);
 }
 
 __device__ __noinline__ double logarithm(double value) { return log2(fmax(value, 0.0)); }
@@ -118,18 +89,11 @@ __device__ __forceinline__ unsigned short narrow(float value, unsigned target) {
 }
 
 // One pixel a thread, in blocks of 16 by 16.
-__global__ void show_any(const Picture p, const void *source, cudaSurfaceObject_t surface, u64 *range) {
+__global__ void show_any(const Picture p, const void *source, cudaSurfaceObject_t surface, const u64 *range) {
     const auto scaled = [&](double value) { return p.flags & LOGARITHMIC ? logarithm(value) : value; };
-    __shared__ double half_low, inverse;
-    if (threadIdx.x + threadIdx.y == 0) {
-        half_low = p.half_low, inverse = p.inverse;
-        if (p.flags & FOUND) {
-            const bool has_width = range[0] < range[1];
-            half_low = has_width ? scaled(from_ordered(range[0])) / 2 : 0;
-            const double half_span = has_width ? __dadd_rn(scaled(from_ordered(range[1])) / 2, -half_low) : 0;
-            inverse = half_span > 0 ? 1 / half_span : 0;
-        }
-    }
+    __shared__ Scale<float> in_floats;
+    __shared__ Scale<double> in_doubles;
+    if (threadIdx.x + threadIdx.y == 0) in_floats = Scale<float>(p, range), in_doubles = Scale<double>(p, range, scaled);
     __syncthreads();
     const unsigned x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= p.width || y >= p.height) return;
@@ -138,7 +102,7 @@ __global__ void show_any(const Picture p, const void *source, cudaSurfaceObject_
     fetch(p, source, x, source_row(p, y), v);
     const auto unit = [&](unsigned c) {
         if (c >= p.channels) return 0.0f;
-        return p.flags & IN_DOUBLES ? ranged(scaled(v[c]), half_low, inverse) : ranged(p, float(v[c]));
+        return p.flags & IN_DOUBLES ? in_doubles(scaled(v[c])) : in_floats(float(v[c]));
     };
     float4 c = make_float4(unit(0), unit(1), unit(2), p.channels > 3 ? opacity(p, float(v[3])) : 1.0f);
     const bool has_nan = v[0] != v[0] || v[1] != v[1] || v[2] != v[2] || v[3] != v[3];

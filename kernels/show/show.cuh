@@ -3,47 +3,16 @@
 // Each rounding is spelled out, so that no multiply and add are fused and the twin picks the same colour map entry.
 #pragma once
 
-typedef unsigned long long u64;
+#include "range.cuh"
+#include "samples.cuh"
 
-enum Flag { FLIP = 1, MIRROR = 2, PLANAR = 4, SWAP = 8, VIDEO = 16, LOGARITHMIC = 32, IN_DOUBLES = 64, FOUND = 128 };
-
-struct Picture {
-    long long start[4], step_x[4], step_y[4];    // for each channel, in samples
-    double half_low, inverse;                    // in doubles, a value becomes (value / 2 - half_low) * inverse
-    uint2 color_map[128];                        // colours are RGBA8, red in the low byte
-    unsigned width, height, sample, channels, target, flags, nan_color, chroma_shift_y;
-    float unit, low, scale, alpha_scale;         // in floats, (value * unit - low) * scale, with `unit` a power of two
-    float black, luma_scale, neutral, red_cr, green_cb, green_cr, blue_cb, padding;
-};
-
-// Tuned on an H200; src/show/cuda.rs has the same numbers. An image keeps neighbouring rows together in memory,
+// Tuned on an H200; src/show/kernels.rs has the same numbers. An image keeps neighbouring rows together in memory,
 // so a warp stores faster to two short rows than to one long one.
-constexpr unsigned THREADS = 256;
 constexpr unsigned WARP_WIDTH = 16;
 constexpr unsigned SCATTERED_ROWS = 4;
+constexpr unsigned SEARCHED_ROWS = 8;
 
 __host__ __device__ constexpr unsigned rows_for(unsigned pixel_bytes) { return pixel_bytes <= 2 ? 4 : pixel_bytes <= 4 ? 2 : 1; }
-
-// Adding 2^23 leaves a small float's nearest integer in its low bits, and is faster than a conversion either way.
-constexpr float INTEGER_BIAS = 8388608.0f;
-
-struct F16 { unsigned short bits; };
-struct Bf16 { unsigned short bits; };
-
-// The narrowest of float and double that holds every value.
-__device__ __forceinline__ float widen(unsigned char value) { return __uint_as_float(0x4b000000u | value) - INTEGER_BIAS; }
-__device__ __forceinline__ float widen(unsigned short value) { return __uint_as_float(0x4b000000u | value) - INTEGER_BIAS; }
-__device__ __forceinline__ float widen(short value) { return __int_as_float(0x4b400000 + value) - 1.5f * INTEGER_BIAS; }
-__device__ __forceinline__ float widen(Bf16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
-__device__ __forceinline__ float widen(float value) { return value; }
-__device__ __forceinline__ double widen(unsigned value) { return value; }
-__device__ __forceinline__ double widen(int value) { return value; }
-__device__ __forceinline__ double widen(double value) { return value; }
-__device__ __forceinline__ float widen(F16 value) {
-    float wide;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
-    return wide;
-}
 
 // The sample at `index` in words as they were loaded. One instruction both picks a byte and adds the bias.
 template <class T> __device__ __forceinline__ decltype(widen(T())) widen_in(const unsigned *words, unsigned index) {
@@ -59,39 +28,8 @@ template <class T> struct IsInteger { static constexpr bool value = T(0.5) == T(
 template <> struct IsInteger<F16> { static constexpr bool value = false; };
 template <> struct IsInteger<Bf16> { static constexpr bool value = false; };
 
-template <unsigned BYTES> struct Word { typedef uint4 Type; };
-template <> struct Word<1> { typedef unsigned char Type; };
-template <> struct Word<2> { typedef unsigned short Type; };
-template <> struct Word<4> { typedef unsigned Type; };
-template <> struct Word<8> { typedef uint2 Type; };
-
-// Loads N samples in the widest words that divide them, of up to 16 bytes. The first must be aligned to such a word.
-template <unsigned N, class T> __device__ __forceinline__ void load(const void *source, long long index, T (&samples)[N]) {
-    constexpr unsigned BYTES = N * sizeof(T);
-    typedef typename Word<BYTES & (0 - BYTES)>::Type Type;
-    Type words[BYTES / sizeof(Type)];
-#pragma unroll
-    for (unsigned word = 0; word < BYTES / sizeof(Type); ++word) {
-        words[word] = __ldg(reinterpret_cast<const Type *>(static_cast<const T *>(source) + index) + word);
-    }
-    memcpy(samples, words, BYTES);
-}
-
-template <class T> __device__ __forceinline__ T load(const void *source, long long index) {
-    T sample[1];
-    load(source, index, sample);
-    return sample[0];
-}
-
 __device__ __forceinline__ unsigned source_row(const Picture &p, unsigned y) { return p.flags & FLIP ? p.height - 1 - y : y; }
 
-__device__ __forceinline__ float ranged(const Picture &p, float value) {
-    return __saturatef(__fmul_rn(__fmaf_rn(value, p.unit, -p.low), p.scale));
-}
-__device__ __forceinline__ float ranged(double value, double half_low, double inverse) {
-    return __saturatef(__double2float_rn(__dmul_rn(__fma_rn(value, 0.5, -half_low), inverse)));
-}
-__device__ __forceinline__ float ranged(const Picture &p, double value) { return ranged(value, p.half_low, p.inverse); }
 __device__ __forceinline__ float opacity(const Picture &p, float value) { return __saturatef(__fmul_rn(value, p.alpha_scale)); }
 
 // The result is in the low bits, under those of the bias.
@@ -116,14 +54,14 @@ __device__ __forceinline__ const unsigned *share_color_map(const Picture &p) {
 }
 
 template <class T, class Wide>
-__device__ __forceinline__ unsigned color_of(const Picture &p, const Wide (&v)[4], unsigned channels, const unsigned *color_map) {
-    unsigned color = biased(ranged(p, v[0]), 255.0f);
+__device__ __forceinline__ unsigned color_of(const Picture &p, Scale<Wide> scale, const Wide (&v)[4], unsigned channels, const unsigned *color_map) {
+    unsigned color = biased(scale(v[0]), 255.0f);
     if (channels == 1) {
         color = color_map[color & 255];
     } else {
-        const unsigned blue = channels > 2 ? biased(ranged(p, v[2]), 255.0f) : 0;
+        const unsigned blue = channels > 2 ? biased(scale(v[2]), 255.0f) : 0;
         const unsigned alpha = channels > 3 ? biased(opacity(p, float(v[3])), 255.0f) : 255;
-        const unsigned low = __byte_perm(color, biased(ranged(p, v[1]), 255.0f), 0x40), high = __byte_perm(blue, alpha, 0x40);
+        const unsigned low = __byte_perm(color, biased(scale(v[1]), 255.0f), 0x40), high = __byte_perm(blue, alpha, 0x40);
         color = __byte_perm(low, high, p.flags & SWAP ? 0x5014 : 0x5410);
     }
     const bool has_nan = v[0] != v[0] || (channels > 1 && v[1] != v[1]) || (channels > 2 && v[2] != v[2]) || (channels > 3 && v[3] != v[3]);
@@ -138,7 +76,7 @@ __device__ __forceinline__ uint2 corner(unsigned across, unsigned rows) {
 
 // The usual case: an 8-bit image whose width is a multiple of 4, from rows that are packed and aligned. A thread loads four
 // pixels in whole words and stores them at once, since the number of loads and stores is what bounds small pixels.
-template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packed(const Picture &p, const void *source, cudaSurfaceObject_t surface) {
+template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packed(const Picture &p, const void *source, cudaSurfaceObject_t surface, const u64 *range) {
     constexpr unsigned ROWS = rows_for(CHANNELS * sizeof(T));
     const uint2 at = corner(4, ROWS);
     const unsigned x = min(at.x, p.width - 4), source_x = p.flags & MIRROR ? p.width - 4 - x : x;
@@ -167,6 +105,7 @@ template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packe
             memcpy(words[row], samples, sizeof samples);
         }
     }
+    const Scale<decltype(widen(T()))> scale(p, range);
     const unsigned *const color_map = CHANNELS == 1 ? share_color_map(p) : nullptr;
 #pragma unroll
     for (unsigned row = 0; row < ROWS; ++row) {
@@ -176,7 +115,7 @@ template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packe
             decltype(widen(T())) values[4] = {};
 #pragma unroll
             for (unsigned channel = 0; channel < CHANNELS; ++channel) values[channel] = widen_in<T>(words[row], pixel * CHANNELS + channel);
-            c[pixel] = color_of<T>(p, values, CHANNELS, color_map);
+            c[pixel] = color_of<T>(p, scale, values, CHANNELS, color_map);
         }
         const uint4 colors = p.flags & MIRROR ? make_uint4(c[3], c[2], c[1], c[0]) : make_uint4(c[0], c[1], c[2], c[3]);
         if (at.x < p.width && at.y + 2 * row < p.height) surf2Dwrite(colors, surface, x * 4, at.y + 2 * row, cudaBoundaryModeZero);
@@ -184,7 +123,7 @@ template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packe
 }
 
 // An 8-bit image from any other array. Each thread loads a column of pixels before it stores any, to keep memory busy.
-template <class T> __device__ __forceinline__ void show_column(const Picture &p, const void *source, cudaSurfaceObject_t surface) {
+template <class T> __device__ __forceinline__ void show_column(const Picture &p, const void *source, cudaSurfaceObject_t surface, const u64 *range) {
     const uint2 at = corner(1, SCATTERED_ROWS);
     const long long across = min(at.x, p.width - 1) * p.step_x[0];
 
@@ -197,24 +136,47 @@ template <class T> __device__ __forceinline__ void show_column(const Picture &p,
             if (channel < p.channels) samples[row][channel] = load<T>(source, p.start[channel] + pixel);
         }
     }
+    const Scale<decltype(widen(T()))> scale(p, range);
     const unsigned *const color_map = p.channels == 1 ? share_color_map(p) : nullptr;
 #pragma unroll
     for (unsigned row = 0; row < SCATTERED_ROWS; ++row) {
         const T(&s)[4] = samples[row];
         const decltype(widen(T())) values[4] = {widen(s[0]), widen(s[1]), widen(s[2]), widen(s[3])};
-        const unsigned color = color_of<T>(p, values, p.channels, color_map);
+        const unsigned color = color_of<T>(p, scale, values, p.channels, color_map);
         if (at.x < p.width && at.y + 2 * row < p.height) surf2Dwrite(color, surface, at.x * 4, at.y + 2 * row, cudaBoundaryModeZero);
     }
 }
 
-#define SHOW_KERNEL(name, ...)                                                                                      \
-    __global__ void __launch_bounds__(THREADS) name(const Picture p, const void *source, cudaSurfaceObject_t surface) { \
-        __VA_ARGS__(p, source, surface);                                                                            \
+// Looks at N neighbouring samples in each of some rows. Along z are the channels, unless `channels` says how many are
+// interleaved, of which a fourth is alpha. `width` counts the steps along a row.
+template <class T, unsigned N> __device__ __forceinline__ void search(const Picture &p, const void *source, u64 *range) {
+    const long long across = p.start[blockIdx.z] + min(blockIdx.x * THREADS + threadIdx.x, p.width - 1) * p.step_x[0];
+    T samples[SEARCHED_ROWS][N];
+#pragma unroll
+    for (unsigned row = 0; row < SEARCHED_ROWS; ++row) {
+        load(source, across + min(blockIdx.y * SEARCHED_ROWS + row, p.height - 1) * p.step_y[0], samples[row]);
+    }
+    Extremes<decltype(widen(T()))> extremes;
+#pragma unroll
+    for (unsigned i = 0; i < SEARCHED_ROWS * N; ++i) {
+        if (i % N < 3 || p.channels < 4) extremes.add(p, widen(samples[i / N][i % N]));
+    }
+    extremes.widen(range);
+}
+
+#define SHOW_KERNEL(name, ...)                                                                                                          \
+    __global__ void __launch_bounds__(THREADS) name(const Picture p, const void *source, cudaSurfaceObject_t surface, const u64 *range) { \
+        __VA_ARGS__(p, source, surface, range);                                                                                         \
     }
 
-#define SHOW_KERNELS(T)                       \
-    SHOW_KERNEL(show_1, show_packed<T, 1>)    \
-    SHOW_KERNEL(show_2, show_packed<T, 2>)    \
-    SHOW_KERNEL(show_3, show_packed<T, 3>)    \
-    SHOW_KERNEL(show_4, show_packed<T, 4>)    \
-    SHOW_KERNEL(show_scattered, show_column<T>)
+#define SEARCH_KERNEL(name, ...) \
+    __global__ void __launch_bounds__(THREADS) name(const Picture p, const void *source, u64 *range) { __VA_ARGS__(p, source, range); }
+
+#define SHOW_KERNELS(T)                         \
+    SHOW_KERNEL(show_1, show_packed<T, 1>)      \
+    SHOW_KERNEL(show_2, show_packed<T, 2>)      \
+    SHOW_KERNEL(show_3, show_packed<T, 3>)      \
+    SHOW_KERNEL(show_4, show_packed<T, 4>)      \
+    SHOW_KERNEL(show_scattered, show_column<T>) \
+    SEARCH_KERNEL(search_packed, search<T, 4>)  \
+    SEARCH_KERNEL(search_scattered, search<T, 1>)

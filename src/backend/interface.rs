@@ -135,9 +135,10 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
         None
     }
 
-    /// Blocks until the work queued on this backend's views has run, and reports a kernel's fault if there was one.
+    /// Blocks until the work queued on this backend's views has run, and reports a kernel's fault or a list's overflow.
     fn synchronize(&self) -> Result<()> {
-        self.state().take_deferred().and(self.state().retired.release_all(self.state().queue()))
+        let (state, queue) = (self.state(), self.state().queue());
+        state.take_deferred().and(state.retired.release_all(queue)).and_then(|()| queue.take_report())
     }
 
     /// Runs `work`, waits for what it queued on this backend's views, and gives the time that took.
@@ -163,7 +164,7 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
         }
     }
 
-    /// The live resources and arrays, oldest first.
+    /// The live resources and arrays, oldest first. The [`algorithms`](crate::algorithms)' memory is an array labelled `scratch`.
     fn resources(&self) -> Vec<ResourceInfo> {
         self.state().resources()
     }

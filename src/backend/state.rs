@@ -1,6 +1,6 @@
 //! What a backend consists of, and its list of its resources.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::rc::{Rc, Weak};
@@ -34,6 +34,7 @@ pub(crate) struct BackendState {
     pub keeps_copies: bool,
     /// An error that lost a mapping's writes and had no caller to go to.
     deferred: Cell<Option<Error>>,
+    scratch_id: OnceCell<ResourceId>,
 }
 
 impl BackendState {
@@ -42,6 +43,7 @@ impl BackendState {
         Rc::new(Self {
             keeps_copies: interop.keeps_copies(),
             deferred: Cell::new(None),
+            scratch_id: OnceCell::new(),
             interop: RefCell::new(interop),
             owned_queue,
             retired: Retired::default(),
@@ -76,6 +78,10 @@ impl BackendState {
     pub fn resources(&self) -> Vec<ResourceInfo> {
         let mut all: Vec<_> = self.registry.borrow().values().filter_map(|weak| Some(weak.upgrade()?.info())).collect();
         all.extend(self.arrays.borrow().values().cloned());
+        if let bytes @ 1.. = self.queue().scratch_bytes() {
+            let id = *self.scratch_id.get_or_init(ResourceId::next);
+            all.push(ResourceInfo::of_array(id, bytes, Some("scratch".into())));
+        }
         all.sort_by_key(|info| info.id);
         all
     }

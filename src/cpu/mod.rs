@@ -4,7 +4,10 @@
 mod kernels;
 mod memory;
 mod replay;
+pub(crate) mod threads;
+mod workspace;
 
 pub(crate) use kernels::{Function, Module};
 pub(crate) use memory::{HostStore, copy, fill, pointer};
-pub(crate) use replay::replay;
+pub(crate) use replay::{Work, replay};
+pub(crate) use workspace::Workspace;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Workspace;
 use crate::error::{Error, Result};
 use crate::types::launch::{Dimensions, Limits, Passed};
 
@@ -35,7 +36,7 @@ impl Function {
         refuse()
     }
 
-    pub unsafe fn run(&self, _: &Dimensions, _: &[Passed], _: &mut u128) -> Result<()> {
+    pub unsafe fn run(&self, _: &Dimensions, _: &[Passed], _: &Workspace) -> Result<()> {
         refuse()
     }
 }

@@ -14,6 +14,7 @@ mod module;
 pub(crate) mod nvrtc;
 mod objects;
 mod ordering;
+mod scratch;
 mod stream;
 mod sys;
 mod tables;

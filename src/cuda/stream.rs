@@ -1,19 +1,18 @@
 //! The stream that orders work on views.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, ThreadId};
 use std::{ffi::c_void, fmt, time::Duration};
 
 use super::device::{KeepContext, Primary};
 use super::graph::Decoy;
 use super::handles::{Event, RawStream};
-use super::memory::DeviceStore;
 use super::objects::Objects;
+use super::scratch::Scratch;
 use super::sys::{self, Handle};
 use crate::error::{Error, Result};
-use crate::host::Spares;
-use crate::types::object::Storage;
+use crate::host::{Reports, Spares};
 
 /// The CUDA stream that work on a view must be queued on, since mapping and unmapping order no other.
 ///
@@ -43,7 +42,8 @@ pub struct Stream {
     /// The thread that made it, which for a backend's own stream is the only one that queues on it.
     pub(crate) thread: ThreadId,
     pub(crate) spares: Spares<Option<Event>>,
-    scratch: OnceLock<DeviceStore>,
+    pub(super) scratch: Scratch,
+    pub(crate) reports: Reports,
     /// Streams that never run anything. See `is_captured`.
     pub(super) capture_probes: Mutex<Vec<RawStream>>,
 }
@@ -66,7 +66,8 @@ impl Stream {
             decoy: Decoy::default(),
             thread: thread::current().id(),
             spares: Spares::default(),
-            scratch: OnceLock::new(),
+            scratch: Scratch::default(),
+            reports: Reports::default(),
             capture_probes: Mutex::default(),
         }))
     }
@@ -83,16 +84,6 @@ impl Stream {
 
     pub(crate) fn shared(&self) -> Arc<Self> {
         self.this.upgrade().expect("every stream is in an `Arc`, which a borrow of it keeps alive")
-    }
-
-    /// The address of 16 bytes that the built-in kernels pass from one launch to the next. They last as long as the stream.
-    pub(crate) fn scratch(&self) -> Result<u64> {
-        let store = match self.scratch.get() {
-            Some(store) => store,
-            None => DeviceStore::new(self, &Storage::Buffer { bytes: 16 })
-                .map(|store| self.scratch.get_or_init(|| store))?,
-        };
-        Ok(store.handles()[0])
     }
 
     /// The device's compute capability, such as 90.

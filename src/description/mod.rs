@@ -67,6 +67,10 @@ pub enum Type {
         of: Box<Type>,
         writes: bool,
     },
+    List {
+        of: Box<Type>,
+        writes: bool,
+    },
     /// CUDA's bare objects have no shape and no texel.
     Image {
         is_texture: bool,
@@ -160,6 +164,7 @@ impl Description {
             Type::Size | Type::Pointer { .. } | Type::Image { shape: None, .. } => 8,
             Type::Array(of, count) => self.bytes(of).saturating_mul(*count),
             Type::Slice { .. } => 16,
+            Type::List { .. } => 24,
             Type::Image { is_texture, .. } => [24, 40][usize::from(*is_texture)],
             Type::Defined(index) => self.definitions[*index].bytes,
             Type::Bits(bytes) => *bytes,
@@ -191,6 +196,7 @@ impl Description {
             }
             Type::Pointer { to, writes } => format!("{}*", qualified(to, writes)),
             Type::Slice { of, writes } => format!("cugl::Slice<{}>", qualified(of, writes)),
+            Type::List { of, writes } => format!("cugl::List<{}>", qualified(of, writes)),
             Type::Image { is_texture: true, shape: None, .. } => "cudaTextureObject_t".into(),
             Type::Image { shape: None, .. } => "cudaSurfaceObject_t".into(),
             Type::Image { is_texture, writes, shape: Some(shape), texel } => {
@@ -209,7 +215,7 @@ impl Description {
 fn of_known(of: &Type, held: usize, all: usize) -> bool {
     match of {
         Type::Array(of, _) => of_known(of, held, all),
-        Type::Pointer { to: of, .. } | Type::Slice { of, .. } => of_known(of, all, all),
+        Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => of_known(of, all, all),
         Type::Defined(index) => *index < held,
         _ => true,
     }

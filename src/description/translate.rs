@@ -70,8 +70,9 @@ impl<'a> Translator<'a> {
         let is_ours = |entry: &&Entry| dwarf.files.get(&entry.file).is_some_and(|path| path.ends_with("cugl.cuh"));
         let ours = dwarf.plain(parameter.of).map(|(_, entry)| entry).filter(is_ours);
         match ours.and_then(|entry| Some((entry, arguments(&entry.name, ['<', '>'])?))) {
-            Some((slice, ("Slice", _))) => {
+            Some((slice, (kind @ ("Slice" | "List"), _))) => {
                 match dwarf.children(slice, DW_TAG_member).next().map(|data| self.of(data.of, &parameter.name, false)) {
+                    Some(Type::Pointer { to, writes }) if kind == "List" => Type::List { of: to, writes },
                     Some(Type::Pointer { to, writes }) => Type::Slice { of: to, writes },
                     _ => Type::Unknown,
                 }
@@ -274,7 +275,9 @@ impl<'a> Translator<'a> {
         fn settle(of: &mut Type, is_pointed_to: bool, places: &HashMap<usize, usize>) {
             match of {
                 Type::Array(of, _) => settle(of, is_pointed_to, places),
-                Type::Pointer { to: of, .. } | Type::Slice { of, .. } => settle(of, true, places),
+                Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => {
+                    settle(of, true, places)
+                }
                 Type::Defined(index) if is_pointed_to => *index = places[index],
                 _ => {}
             }

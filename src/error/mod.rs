@@ -171,9 +171,26 @@ pub enum Error {
         limit: usize,
     },
 
-    /// A kernel in a checked build used an index outside a `cugl::Slice` or `cugl::Surface`. That access did nothing, the
-    /// rest of the kernel ran, and CUDA is unharmed.
-    #[error("kernel `{kernel}` used index {index} where the length is {len}; have it compare the two first")]
+    /// A kernel pushed more to a [`List`](crate::List) than it has room for. The list is full, and the rest was not written.
+    ///
+    /// The work was queued earlier. The call that returns this has done nothing, so grow the list and make it again.
+    #[error("kernel `{kernel}` wanted room for {wanted} elements in `{list}`, which had {capacity}; make it larger")]
+    #[non_exhaustive]
+    Overflow {
+        /// The kernel.
+        kernel: String,
+        /// Its parameter.
+        list: String,
+        /// How long the list would have been after the launch, up to about 2³¹.
+        wanted: usize,
+        /// The room that it had then.
+        capacity: usize,
+    },
+
+    /// A kernel in a checked build used an index outside a `cugl::Slice`, `List` or `Surface`, or one of the
+    /// [`algorithms`](crate::algorithms) was given such an index. That access did nothing, the rest of the kernel ran, and
+    /// CUDA is unharmed.
+    #[error("kernel `{kernel}` used index {index} where the length is {len}; compare the two first")]
     #[non_exhaustive]
     IndexOutOfRange {
         /// The kernel.

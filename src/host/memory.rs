@@ -20,6 +20,11 @@ pub(crate) fn zeroed_vec<T: bytemuck::Pod>(len: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory { memory: "host", bytes: len * size_of::<T>() })
 }
 
+/// How much scratch memory to allocate, so that data which grows a little each frame seldom needs more.
+pub(crate) fn with_headroom(bytes: usize) -> usize {
+    bytes.saturating_add(bytes / 32)
+}
+
 /// Frees page-locked memory, given its address.
 pub(crate) type Unlock = Box<dyn FnOnce(NonNull<u8>) + Send + Sync>;
 
@@ -60,6 +65,15 @@ impl HostMemory {
 
     pub fn as_ptr(&self) -> *mut u8 {
         self.start.as_ptr()
+    }
+
+    pub fn as_mut_slice(&mut self) -> &mut [u8] {
+        // SAFETY: the bytes are initialised, and borrowed exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), self.len()) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.layout.size()
     }
 
     pub fn is_page_locked(&self) -> bool {

@@ -13,11 +13,13 @@
 
 pub(crate) mod block;
 mod memory;
+mod reports;
 mod spares;
 
 pub use block::Countable;
 pub(crate) use block::{HostAllocator, HostBlock};
-pub(crate) use memory::{ALIGN, HostMemory, assert_element, zeroed_vec};
+pub(crate) use memory::{ALIGN, HostMemory, assert_element, with_headroom, zeroed_vec};
+pub(crate) use reports::Reports;
 #[cfg(feature = "viewer")]
 pub(crate) use spares::reusable_size;
 pub(crate) use spares::{Block, Spares};

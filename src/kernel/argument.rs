@@ -4,13 +4,13 @@ use bytemuck::{NoUninit, Pod};
 
 use super::check::Passing;
 use crate::backend::{Auto, Backend};
-use crate::cuda::Stream;
+use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
-use crate::types::access::{Access, MapFlags};
+use crate::types::access::{Access, MapFlags, Readable};
 use crate::types::format::Format;
-use crate::types::launch::Reference;
+use crate::types::launch::{COUNT_AT, Reference, Subject};
 use crate::types::sampling::Sampling;
-use crate::view::{AnyView, Dirty, ImageView, RawView, Source, View};
+use crate::view::{AnyView, Array, Bytes, Dirty, HasParts, ImageView, List, RawView, Source, View};
 
 /// Room for the largest of `cugl.cuh`'s structs.
 pub(super) type Packed = [u32; 10];
@@ -22,9 +22,12 @@ pub(super) enum Given<'a> {
     Value(&'a [u8]),
     View(AnyView<'a>, Use),
     Null,
-    /// Memory that is read in words of this size, which its declared type cannot tell.
+    List(&'a dyn HasParts),
+    /// Memory that is used in words of this size, which its declared type cannot tell.
     Words(View<'a, u8, MapFlags, Auto>, usize),
-    Scratch,
+    /// So many bytes.
+    Scratch(usize),
+    Report(Subject),
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +42,11 @@ impl<'a> Argument<'a> {
     #[inline]
     pub fn value(value: &'a impl NoUninit) -> Self {
         Self(Given::Value(bytemuck::bytes_of(value)))
+    }
+
+    #[inline]
+    pub fn list(list: &'a List<impl Array, impl Array<Element = u32, Access: Readable>>) -> Self {
+        Self(Given::List(list))
     }
 
     #[inline(always)]
@@ -56,14 +64,30 @@ impl<'a> Argument<'a> {
         Self(Given::View(AnyView::Image(view.erased()), Use::AsDeclared))
     }
 
-    /// A view to read. The caller has checked that the words which the kernel loads are aligned to their `size`.
+    /// The caller has checked that the words which the kernel uses are aligned to their `size`, and notes what is written.
     pub(crate) fn words(view: &'a View<'_, u8, impl Access, impl Backend>, size: usize) -> Self {
         Self(Given::Words(view.erased(), size))
     }
 
     /// The [scratch memory](Stream::scratch) of the stream that runs the launch.
-    pub(crate) fn scratch() -> Self {
-        Self(Given::Scratch)
+    pub(crate) fn scratch(bytes: usize) -> Self {
+        Self(Given::Scratch(bytes))
+    }
+
+    /// The [word](Stream::report) in which that stream's kernels tell of `subject`.
+    pub(crate) fn report(subject: Subject) -> Self {
+        Self(Given::Report(subject))
+    }
+
+    pub(crate) fn null() -> Self {
+        Self(Given::Null)
+    }
+
+    /// A list's elements and count.
+    #[inline(always)]
+    pub(super) fn list_parts(&self) -> Result<Option<[Bytes<'a>; 2]>> {
+        let Given::List(list) = self.0 else { return Ok(None) };
+        list.parts().map(|(elements, count)| count.map(|count| [elements, count]))
     }
 
     #[inline(always)]
@@ -90,6 +114,8 @@ impl<'a> Argument<'a> {
             if self.is_written(passing) { view.check_write() } else { view.check_read() }?;
             Ok::<_, Error>(Place { kernel, passing, source: view.source })
         };
+        // A replay has the memory of the stream that it runs on.
+        let running = || stream.filter(|_| !is_recording());
         let reference = match &self.0 {
             Given::Value(bytes) => return Ok((&bytes[..passing.bytes], None)),
             Given::Null => return Ok((&[0; 8], None)),
@@ -102,9 +128,19 @@ impl<'a> Argument<'a> {
                 place(&view.raw)?.pack_memory(view.address, view.len(), room)?;
                 Reference::Memory { address: view.address, bytes: view.len(), align }
             }
-            Given::Scratch => {
-                room[..2].copy_from_slice(&halves(stream.map_or(Ok(0), Stream::scratch)?));
-                Reference::Scratch
+            Given::List(_) => {
+                let [elements, count] = self.list_parts()?.expect("it is a list");
+                place(&count.raw)?;
+                room[COUNT_AT / 4..][..2].copy_from_slice(&halves(count.address));
+                place(&elements.raw)?.pack_memory(elements.address, elements.len(), room)?
+            }
+            &Given::Scratch(bytes) => {
+                room[..2].copy_from_slice(&halves(running().map_or(Ok(0), |stream| stream.scratch(bytes))?));
+                Reference::Scratch { bytes }
+            }
+            &Given::Report(subject) => {
+                room[..2].copy_from_slice(&halves(running().map_or(Ok(0), |stream| stream.report(subject))?));
+                Reference::Report(subject)
             }
         };
         Ok((&bytemuck::bytes_of(room)[..passing.bytes], Some(reference)))
@@ -118,6 +154,9 @@ impl<'a> Argument<'a> {
             && self.is_written(passing)
         {
             view.note_written(Dirty::Possibly);
+        }
+        if let (Ok(Some(parts)), true) = (self.list_parts(), self.is_written(passing)) {
+            parts.iter().for_each(|part| part.note_written(Dirty::Possibly));
         }
     }
 }

@@ -170,7 +170,7 @@ fn kernel(
     known.map_or(Ok(()), |known| described::order(ours, known))?;
 
     let given = known.into_iter().flatten().map(|(_, of)| match of {
-        Type::Pointer { to: of, .. } | Type::Slice { of, .. } => &**of,
+        Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => &**of,
         _ => of,
     });
     let variables = all.items.iter().filter_map(|it| if let Role::Variable(of) = &it.role { Some(of) } else { None });

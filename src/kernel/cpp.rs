@@ -49,6 +49,7 @@ impl<'a> CppType<'a> {
         {
             (Some(element), _) => (Form::Pointer, element),
             (_, Some(("cugl::Slice", &[element]))) => (Form::Slice, element),
+            (_, Some(("cugl::List", &[element]))) => (Form::List, element),
             (_, Some(("cugl::Surface", &[element, tag]))) => (Form::Surface(Some(Shape::named(tag))), element),
             (_, Some(("cugl::Texture", &[element, tag]))) => (Form::Texture(Some(Shape::named(tag))), element),
             _ => (Form::Value, name),

@@ -14,6 +14,7 @@ pub enum Form {
     Value,
     Pointer,
     Slice,
+    List,
     Surface(Option<Shape>),
     Texture(Option<Shape>),
 }
@@ -57,6 +58,7 @@ impl fmt::Display for Parameter {
             Form::Value => f.write_str(element),
             Form::Pointer => write!(f, "*{} {element}", if self.writes { "mut" } else { "const" }),
             Form::Slice => write!(f, "{borrow}[{element}]"),
+            Form::List => write!(f, "{borrow}List<{element}>"),
             Form::Surface(None) => write!(f, "{borrow}Surface"),
             Form::Texture(None) => f.write_str("&Texture"),
             Form::Surface(Some(Shape::Flat)) => write!(f, "{borrow}Surface<{element}>"),

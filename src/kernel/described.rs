@@ -11,9 +11,9 @@ use crate::description::{Description, Type};
 pub(super) fn parameter(declared: Parameter, theirs: &Type, all: &Description) -> Result<(Parameter, usize), String> {
     let Parameter { form, writes, element, .. } = declared;
     let (of, their_writes) = match (form, theirs) {
-        (Form::Pointer, Type::Pointer { to: of, writes }) | (Form::Slice, Type::Slice { of, writes }) => {
-            (&**of, *writes)
-        }
+        (Form::Pointer, Type::Pointer { to: of, writes })
+        | (Form::Slice, Type::Slice { of, writes })
+        | (Form::List, Type::List { of, writes }) => (&**of, *writes),
         // Either object is only a name for this.
         (Form::Surface(_) | Form::Texture(_), Type::Number(scalar)) if scalar.bytes() == 8 => return Ok((declared, 1)),
         (Form::Surface(own) | Form::Texture(own), &Type::Image { is_texture, writes: theirs, shape, texel }) => {
@@ -25,13 +25,14 @@ pub(super) fn parameter(declared: Parameter, theirs: &Type, all: &Description) -
         }
         // An object that was made elsewhere.
         (Form::Value, Type::Image { shape: None, .. }) if element.bytes == 8 => return Ok((declared, 1)),
-        (Form::Value, Type::Slice { .. } | Type::Image { .. }) => return Err(String::new()),
+        (Form::Value, Type::Slice { .. } | Type::List { .. } | Type::Image { .. }) => return Err(String::new()),
         (Form::Value, Type::Pointer { .. }) if element.number.is_some() => return Err(String::new()),
         (Form::Value, _) => (theirs, false),
         _ => return Err(String::new()),
     };
     Comparison::new(all).whole(element, of)?;
     match (writes, their_writes) {
+        (false, true) if form == Form::List => Err("declare it `mut`, or make its elements `const`".into()),
         (false, true) => Err("if the kernel only reads it, declare it `mut` and pass `&mut view.only_read()`".into()),
         (true, false) => Err(String::new()),
         _ if all.bytes(of) == 0 => Ok((declared, likely_align(element))),

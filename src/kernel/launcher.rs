@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::ptx::Required;
 use crate::queue::{CpuQueue, Queue};
 use crate::steps::Step;
-use crate::types::launch::{Limits, Passed, ValueParameter};
+use crate::types::launch::{Limits, Passed, Reference, ValueParameter};
 use crate::{cpu, cuda};
 
 pub(super) enum Module {
@@ -36,7 +36,7 @@ enum Function {
 pub(super) struct Kernel {
     pub name: &'static str,
     function: Function,
-    parameters: Vec<Passing>,
+    pub parameters: Vec<Passing>,
     required: Required,
 }
 
@@ -115,7 +115,7 @@ impl Kernel {
         let passed = self.passed(None, arguments)?;
         if CpuQueue::is_recording() {
             return queue.push(Step::Launch {
-                function: function.clone(),
+                function: cpu::Work::Kernel(function.clone()),
                 name: self.name,
                 dimensions,
                 arguments: passed,
@@ -124,7 +124,7 @@ impl Kernel {
         // What it writes before an error stays.
         self.note_writes(arguments);
         // SAFETY: the launch is within the limits, and the caller vouches for the views and the kernel.
-        unsafe { function.run(&dimensions, &passed, &mut 0) }
+        unsafe { function.run(&dimensions, &passed, &queue.workspace) }
     }
 
     #[inline(always)]
@@ -141,7 +141,12 @@ impl Kernel {
             let (bytes, reference) = argument.lay_out(self.name, passing, stream, room)?;
             let value = matches!(argument.0, Given::Value(_))
                 .then_some(ValueParameter { id: element.id, type_name: element.name });
-            Ok(Passed { name, bytes: bytes.into(), value, reference, writes: argument.is_written(passing) })
+            let count = argument.list_parts()?.map(|[_, count]| Reference::Memory {
+                address: count.address,
+                bytes: 4,
+                align: 4,
+            });
+            Ok(Passed { name, bytes: bytes.into(), value, reference, count, writes: argument.is_written(passing) })
         };
         arguments.iter().zip(&self.parameters).map(pass).collect()
     }

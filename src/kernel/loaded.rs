@@ -10,6 +10,7 @@ use super::argument::{Argument, Given};
 use super::check::{Match, check};
 use super::declaration::{Declaration, Item, Signature};
 use super::launcher::{Kernel, Module};
+use super::lists;
 use super::sources::decode;
 use crate::backend::{Auto, Backend};
 use crate::cuda::{Stream, is_recording, nvrtc};
@@ -161,7 +162,12 @@ impl Loaded {
         let Found::Kernel(kernel) = &self.items[index] else { unreachable!("`kernels!` numbers the items") };
         let queue = queue_of(&arguments, self.home.get())?.map_or_else(|| self.queue_for_variables(), Ok)?;
         // SAFETY: the views are on this queue, and the caller vouches for the rest.
-        unsafe { kernel.launch(queue, launch, &arguments) }
+        let outcome = unsafe { kernel.launch(queue, launch, &arguments) };
+        match arguments.iter().any(|argument| matches!(argument.0, Given::List(_))) {
+            // SAFETY: likewise.
+            true => unsafe { lists::settle(kernel, &arguments, outcome) },
+            false => outcome,
+        }
     }
 }
 
@@ -170,11 +176,13 @@ impl Loaded {
 fn queue_of<'a>(arguments: &[Argument<'a>], home: Queue<'_>) -> Result<Option<Queue<'a>>> {
     let mut chosen = None;
     for argument in arguments {
-        if let Given::View(view, _) = &argument.0 {
-            let queue = view.raw().queue;
-            if !queue.is_related_to(home) || queue != *chosen.get_or_insert(queue) {
-                return Err(Error::DifferentBackends { resource: view.raw().resource() });
-            }
+        let raw = match &argument.0 {
+            Given::View(view, _) => view.raw().again(),
+            Given::List(list) => list.parts()?.0.raw,
+            _ => continue,
+        };
+        if !raw.queue.is_related_to(home) || raw.queue != *chosen.get_or_insert(raw.queue) {
+            return Err(Error::DifferentBackends { resource: raw.resource() });
         }
     }
     Ok(chosen)

@@ -53,6 +53,7 @@
 /// | `&[T]`, `&mut [T]` | `cugl::Slice<const T>`, `cugl::Slice<T>` | `&view`, `&mut view` |
 /// | `*const T`, `*mut T` | `const T *`, `T *` | `&view`, `&mut view` |
 /// | `Option<*const T>`, `Option<*mut T>` | the same | those, or `None` |
+/// | `&List<T>`, `&mut List<T>` | `cugl::List<const T>`, `cugl::List<T>` | `&list`, `&mut list`, of a [`List`](crate::List) |
 /// | `&Surface<T>`, `&mut Surface<T>` | `cugl::Surface<const T>`, `cugl::Surface<T>`, or `cudaSurfaceObject_t` | `&image`, `&mut image` |
 /// | `&Texture<T>` | `cugl::Texture<T>`, or `cudaTextureObject_t` | `&image`, which may be [`sampled`](crate::ImageView::sampled), or a buffer's [`&view`](crate::View::sampled) |
 ///
@@ -83,7 +84,7 @@
 /// views, write only those that it is given as `mut`, follow a stored pointer only as [`Pointer`](crate::kernel::Pointer)
 /// allows, and have no data race.
 ///
-/// In a checked build, which `cugl-build` makes along with debug assertions, `cugl::Slice` and `cugl::Surface` check each
+/// In a checked build, which `cugl-build` makes along with debug assertions, `cugl::Slice`, `List` and `Surface` check each
 /// index. One that is out of range touches nothing, and the launch, which then waits for the kernel, returns
 /// [`Error::IndexOutOfRange`](crate::Error::IndexOutOfRange).
 ///
@@ -244,6 +245,26 @@ macro_rules! __kernel_item {
             $crate::kernel::expansion::Input::argument($name)
         ]] $($($rest)*)? }
     };
+    (@next $job:tt [$($done:tt)*] $name:ident: &mut List<$of:ty> $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &mut $crate::List<
+                impl $crate::view::Array<Element = $of, Access: $crate::view::Writable>,
+                impl $crate::view::Array<Element = u32, Access: $crate::view::Readable + $crate::view::Writable>,
+            >,
+            $crate::__kernel_item!(memory $name List true $of),
+            $crate::kernel::expansion::Argument::list($name)
+        ]] $($($rest)*)? }
+    };
+    (@next $job:tt [$($done:tt)*] $name:ident: &List<$of:ty> $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: &$crate::List<
+                impl $crate::view::Array<Element = $of, Access: $crate::view::Readable>,
+                impl $crate::view::Array<Element = u32, Access: $crate::view::Readable>,
+            >,
+            $crate::__kernel_item!(memory $name List false $of),
+            $crate::kernel::expansion::Argument::list($name)
+        ]] $($($rest)*)? }
+    };
     (@next $job:tt [$($done:tt)*] $name:ident: &mut Surface $(<$texel:ty $(, $shape:ident)?>)? $(, $($rest:tt)*)?) => {
         $crate::__kernel_item! { @next $job [$($done)* [
             $name: &mut impl $crate::kernel::expansion::SurfaceOutput,
@@ -267,8 +288,8 @@ macro_rules! __kernel_item {
     };
     (@next $job:tt $done:tt $name:ident: & $($rest:tt)*) => {
         ::std::compile_error! { ::std::concat!(
-            "`", ::std::stringify!($name), "` must be `&[T]`, `&mut [T]`, `&Surface<T>`, `&mut Surface<T>`, ",
-            "`&Texture<T>`, a pointer or a value",
+            "`", ::std::stringify!($name), "` must be `&[T]`, `&mut [T]`, `&List<T>`, `&mut List<T>`, ",
+            "`&Surface<T>`, `&mut Surface<T>`, `&Texture<T>`, a pointer or a value",
         ) }
     };
     (@next $job:tt [$($done:tt)*] $name:ident: $type:ty $(, $($rest:tt)*)?) => {

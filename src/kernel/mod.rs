@@ -32,6 +32,7 @@ mod given;
 mod include;
 mod launcher;
 mod layouts;
+mod lists;
 pub(crate) mod live;
 #[allow(missing_docs)]
 mod loaded;

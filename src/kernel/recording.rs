@@ -1,7 +1,7 @@
 //! Work that is recorded once and replayed with one call.
 
 use std::any::{TypeId, type_name};
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use bytemuck::NoUninit;
 
@@ -41,7 +41,7 @@ use crate::{cpu, cuda};
 ///
 /// | Can be recorded | Is an error |
 /// |---|---|
-/// | Launches through [`kernels!`](crate::kernels!), and the built-in kernels | Taking an address or the stream's handle, for cust, cuFFT or other code whose pointers cugl cannot see |
+/// | Launches through [`kernels!`](crate::kernels!), the built-in kernels and the [`algorithms`](crate::algorithms) | Taking an address or the stream's handle, for cust, cuFFT or other code whose pointers cugl cannot see |
 /// | `fill`, and copies between views | Copies to or from the host, waits, maps and unmaps |
 /// | Work on the views that it is given | Work on any other memory; a slice of a view on the CPU |
 pub struct Recording {
@@ -55,7 +55,7 @@ pub struct Recording {
 }
 
 enum Replay {
-    Cpu(Steps<Arc<cpu::Function>>),
+    Cpu(Steps<cpu::Work>),
     Cuda(cuda::Replay),
 }
 
@@ -164,9 +164,9 @@ impl Recording {
         let outcome = unsafe {
             match (&mut self.replay, queue) {
                 (Replay::Cuda(replay), Queue::Cuda(stream)) => replay.run(stream, &self.spans),
-                (Replay::Cpu(steps), _) => {
+                (Replay::Cpu(steps), Queue::Cpu(on)) => {
                     queue.check_uncaptured("replay").and_then(|()| steps.follow(&self.spans))?;
-                    cpu::replay(steps)
+                    cpu::replay(steps, &on.workspace)
                 }
                 _ => unreachable!("the queues are related"),
             }

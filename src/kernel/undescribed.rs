@@ -51,7 +51,7 @@ pub(super) fn by_size(declared: &Parameter, found: &Value) -> bool {
         (Form::Value, _, bytes) => bytes == declared.element.bytes && same_class(declared.element, found),
         (Form::Pointer, Class::Pointer | Class::Integer | Class::Bits, 8) => true,
         (Form::Surface(_) | Form::Texture(_), Class::Integer | Class::Bits, 8) => true,
-        (Form::Slice, Class::Aggregate, 16) | (Form::Surface(_), Class::Aggregate, 24) => true,
+        (Form::Slice, Class::Aggregate, 16) | (Form::List | Form::Surface(_), Class::Aggregate, 24) => true,
         (Form::Texture(_), Class::Aggregate, 40) => true,
         _ => false,
     }

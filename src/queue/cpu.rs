@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use super::Event;
-use crate::cpu::Function;
+use crate::cpu::{Work, Workspace};
 use crate::error::{Error, Result};
 use crate::host::Spares;
 use crate::steps::{Step, outside_recording};
 
-type Recorded = Vec<Step<Arc<Function>>>;
+type Recorded = Vec<Step<Work>>;
 
 thread_local! {
     /// What this thread is recording.
@@ -22,6 +22,7 @@ pub(crate) struct CpuQueue {
     /// The same for a backend's own queue and for those of its rings.
     family: u64,
     pub(super) spares: Spares<Event>,
+    pub workspace: Workspace,
 }
 
 impl CpuQueue {
@@ -31,7 +32,12 @@ impl CpuQueue {
     }
 
     fn in_family(family: u64) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self { this: this.clone(), family, spares: Spares::default() })
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            family,
+            spares: Spares::default(),
+            workspace: Workspace::default(),
+        })
     }
 
     /// Another queue of the same backend.
@@ -68,7 +74,7 @@ impl CpuQueue {
     }
 
     /// Adds to this thread's recording, which must be of this queue unless the step is a launch with no views.
-    pub fn push(&self, step: Step<Arc<Function>>) -> Result<()> {
+    pub fn push(&self, step: Step<Work>) -> Result<()> {
         step.check_recordable()?;
         RECORDING.with_borrow_mut(|recording| match recording {
             Some((queue, steps))

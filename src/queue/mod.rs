@@ -104,6 +104,22 @@ impl<'a> Queue<'a> {
         self.spares().put(block, |event| self.is_reached(event).unwrap_or(false));
     }
 
+    /// Gives an error that queued work has met by now, once. It does not wait.
+    pub fn take_report(self) -> Result<()> {
+        match self {
+            Self::Cpu(queue) => queue.workspace.reports.take(),
+            Self::Cuda(stream) => stream.reports.take(),
+        }
+    }
+
+    /// How much memory the algorithms keep.
+    pub fn scratch_bytes(self) -> usize {
+        match self {
+            Self::Cpu(queue) => queue.workspace.scratch_bytes(),
+            Self::Cuda(stream) => stream.scratch_bytes(),
+        }
+    }
+
     /// Whether this thread is recording the queue's work instead of running it.
     pub fn is_recorded(self) -> bool {
         match self {

@@ -11,7 +11,7 @@ use crate::host::{ALIGN, assert_element};
 use crate::queue::Store;
 use crate::resource::{ResourceId, ResourceInfo};
 use crate::types::access::{MapFlags, ReadWrite};
-use crate::types::object::{Kind, Storage};
+use crate::types::object::Storage;
 use crate::view::{RawView, Source, View};
 
 /// `T`s that only the backend sees, for sort keys and scratch, from [`Backend::array`]. Its view needs no hand-over.
@@ -58,16 +58,7 @@ impl Source for Memory {
 impl<T: Pod, B: Backend> DeviceArray<T, B> {
     pub(crate) fn new(backend: &B, len: usize) -> Result<Self> {
         assert_element::<T>();
-        let info = ResourceInfo {
-            id: ResourceId::next(),
-            name: 0,
-            kind: Kind::DeviceArray,
-            bytes: 0,
-            default_flags: MapFlags::None,
-            mapped: false,
-            label: None,
-            mirror: None,
-        };
+        let info = ResourceInfo::of_array(ResourceId::next(), 0, None);
         let mut array =
             Self { memory: Memory { store: None, info }, len: 0, backend: backend.clone(), element: PhantomData };
         array.list();

@@ -22,6 +22,7 @@ pub struct Mapped<L: Batch<B>, B: Backend = Auto> {
 
 impl<L: Batch<B>, B: Backend> Mapped<L, B> {
     pub(crate) fn new(backend: &B, batch: L) -> Result<Self> {
+        backend.state().queue().take_report()?;
         backend.state().map(batch.members())?;
         Ok(Self { batch, backend: backend.clone(), is_back: false })
     }

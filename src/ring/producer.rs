@@ -33,6 +33,7 @@ impl<C: Content + ?Sized, B: Backend, V> Producer<C, V, B> {
     /// An in-order ring that is full blocks here until the GL thread takes frames. A newest-frame ring waits only for
     /// the producer's own earlier work, so as not to run more than a few frames ahead of the GPU.
     pub fn begin(&mut self) -> Result<Slot<'_, C, V, B>> {
+        self.queue.get().take_report()?;
         let index = self.claim()?;
         self.writing = Some(index);
         // The copy out of the slot waits for OpenGL. A stream that waited for it on the GPU would keep OpenGL from running

@@ -42,8 +42,8 @@ pub(super) fn show(job: &Job, bytes: &[u8], target: &mut ImageView<'_, MapFlags,
             (0..height).flat_map(|y| (0..width).flat_map(move |x| fetch(x, y).into_iter().take(channels.min(3))));
         values
             .filter(|&value| value.is_finite() && (value > 0.0 || !style.logarithmic))
-            .for_each(|value| found.add(value));
-        (scaling.half_low, scaling.inverse) = Scaling::in_doubles(found.get().unwrap_or_default(), style.logarithmic);
+            .for_each(|value| found.add(value + 0.0));
+        scaling = scaling.over(found.get().unwrap_or_default(), style.logarithmic);
     }
     let ranged = |value: f64| match scaling.in_doubles {
         true => {

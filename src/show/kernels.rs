@@ -34,27 +34,37 @@ fn parameters<T: Texel>() -> [Parameter; 4] {
         Parameter::value::<Picture>("<picture>"),
         Parameter::memory::<u8>("source", Form::Pointer, false),
         Parameter::image::<T>("surface", Form::Surface(Some(Shape::Flat)), true),
-        Parameter::memory::<u64>("range", Form::Pointer, true),
+        Parameter::memory::<u64>("range", Form::Pointer, false),
     ]
 }
 
 fn eight_bit_kernel(name: &'static str) -> Item {
-    Item::kernel(&[name], &parameters::<[u8; 4]>()[..3])
+    Item::kernel(&[name], &parameters::<[u8; 4]>())
+}
+
+fn written_range() -> Parameter {
+    Parameter::memory::<u64>("range", Form::Pointer, true)
+}
+
+fn search_kernel(name: &'static str) -> Item {
+    let [picture, source, ..] = parameters::<[u8; 4]>();
+    Item::kernel(&[name], &[picture, source, written_range()])
 }
 
 fn kernels_of_a_type() -> Declaration {
-    PACKED.into_iter().chain(["show_scattered"]).map(eight_bit_kernel).collect()
+    let searches = ["search_packed", "search_scattered"].map(search_kernel);
+    PACKED.into_iter().chain(["show_scattered"]).map(eight_bit_kernel).chain(searches).collect()
 }
 
 fn general_kernels() -> Declaration {
-    let [picture, source, _, range] = parameters::<[u8; 4]>();
     let any = [parameters::<[u8; 4]>(), parameters::<[u16; 4]>(), parameters::<[f16; 4]>(), parameters::<[f32; 4]>()];
     let any = ANY.into_iter().zip(any).map(|(name, parameters)| Item::kernel(&[name, "show_any"], &parameters));
-    let search = [Item::kernel(&["clear_range"], &[range]), Item::kernel(&["find_range"], &[picture, source, range])];
+    let search = [Item::kernel(&["clear_range"], &[written_range()]), search_kernel("search_video")];
     any.chain(search).chain(["show_video_8", "show_video_16"].map(eight_bit_kernel)).collect()
 }
 
 const THREADS: u32 = 256;
+const SEARCHED_ROWS: u32 = 8;
 
 // The kernels' `Flag`s.
 const FLIP: u32 = 1;
@@ -64,7 +74,6 @@ const SWAP: u32 = 8;
 const VIDEO: u32 = 16;
 const LOGARITHMIC: u32 = 32;
 const IN_DOUBLES: u32 = 64;
-const FOUND: u32 = 128;
 
 /// The kernels' first parameter.
 #[derive(Clone, Copy, bytemuck::NoUninit)]
@@ -125,6 +134,20 @@ fn packed(address: u64, bytes: usize, steps: &Steps, [width, _, channels]: [usiz
     fits.then_some(Packed { start, flags, align })
 }
 
+/// The kernel that finds the range of an array, what it is told, and its size.
+fn search(picture: Picture, packed: Option<&Packed>) -> (&'static str, Picture, Launch) {
+    let Picture { size: [width, height], channels, .. } = picture;
+    let (name, runs, picture) = match packed {
+        None => ("search_scattered", channels.min(3), picture),
+        Some(&Packed { start, flags, .. }) => {
+            let (runs, channels) = if flags & PLANAR != 0 { (channels.min(3), 1) } else { (1, channels) };
+            let size = [width / 4 * channels, height];
+            ("search_packed", runs, Picture { start, step_x: [4; 4], size, channels, ..picture })
+        }
+    };
+    (name, picture, Launch::grid([picture.size[0].div_ceil(THREADS), height.div_ceil(SEARCHED_ROWS), runs], [THREADS]))
+}
+
 /// A range that has to be found is left at `range`, or else in the queue's scratch memory.
 ///
 /// # Safety
@@ -143,7 +166,6 @@ pub(super) unsafe fn show(
         (steps.video.is_some(), VIDEO),
         (style.logarithmic, LOGARITHMIC),
         (scaling.in_doubles, IN_DOUBLES),
-        (scaling.is_found, FOUND),
     ];
     let mut picture = Picture {
         start: steps.start,
@@ -167,31 +189,37 @@ pub(super) unsafe fn show(
 
     // Only what the layout reaches is lent, so a recording depends on no more.
     let source = source.part(0, steps.len * sample.bytes());
-    let (samples, surface) = (|align| Argument::words(&source, align), Argument::image(target));
-    if picture.target != 0 || scaling.is_found || style.logarithmic {
-        let (settings, samples) = (|| Argument::value(&picture), || samples(sample.bytes()));
-        let range = || range.map_or_else(Argument::scratch, Argument::memory);
-        let (name, pixels) = (ANY[picture.target as usize], Launch::from([width, height]).block([16, 16]));
-        // SAFETY: the picture describes the views, for which the caller vouches.
-        return unsafe {
-            if scaling.is_found {
-                let rows = Launch::grid([width.div_ceil(4 * THREADS), height.min(256)], [THREADS]);
-                GENERAL.launch(queue, "clear_range", Launch::grid([1], [1]), [range()])?;
-                GENERAL.launch(queue, "find_range", rows, [settings(), samples(), range()])?;
-            }
-            GENERAL.launch(queue, name, pixels, [settings(), samples(), surface, range()])
+    let (samples, by_type) = (|align| Argument::words(&source, align), &BY_TYPE[sample.stored() as usize]);
+    let packed = packed(source.address, sample.bytes(), steps, job.extent).filter(|_| steps.video.is_none());
+    let align = packed.as_ref().map_or(sample.bytes(), |packed| packed.align);
+    let range = || match range {
+        _ if !scaling.is_found => Argument::null(),
+        Some(range) => Argument::memory(range),
+        None => Argument::scratch(size_of::<FoundRange>()),
+    };
+    if scaling.is_found {
+        let rows = Launch::grid([width.div_ceil(4 * THREADS), height.min(256)], [THREADS]);
+        let (kernels, (name, picture, size)) = match steps.video {
+            Some(_) => (&GENERAL, ("search_video", picture, rows)),
+            None => (by_type, search(picture, packed.as_ref())),
         };
+        // SAFETY: the picture describes the views, for which the caller vouches.
+        unsafe {
+            GENERAL.launch(queue, "clear_range", Launch::grid([1], [1]), [range()])?;
+            kernels.launch(queue, name, size, [Argument::value(&picture), samples(align), range()])?;
+        }
     }
 
     // A block of the kernels for 8-bit images is 128 threads across, and each thread has some pixels in every other row.
     let tiled = |across: u32, rows: u32| {
         Launch::grid([width.div_ceil(THREADS / 2 * across), height.div_ceil(2 * rows)], [THREADS])
     };
-    let (by_type, mut align) = (&BY_TYPE[sample.stored() as usize], sample.bytes());
-    let (kernels, name, size) = if steps.video.is_some() {
+    let (kernels, name, size) = if picture.target != 0 || style.logarithmic {
+        (&GENERAL, ANY[picture.target as usize], Launch::from([width, height]).block([16, 16]))
+    } else if steps.video.is_some() {
         (&GENERAL, if sample.bytes() == 1 { "show_video_8" } else { "show_video_16" }, tiled(4, 2))
-    } else if let Some(packed) = packed(source.address, sample.bytes(), steps, job.extent) {
-        (picture.start, picture.flags, align) = (packed.start, picture.flags | packed.flags, packed.align);
+    } else if let Some(packed) = &packed {
+        (picture.start, picture.flags) = (packed.start, picture.flags | packed.flags);
         let rows = match channels * sample.bytes() {
             ..=2 => 4,
             3..=4 => 2,
@@ -201,8 +229,11 @@ pub(super) unsafe fn show(
     } else {
         (by_type, "show_scattered", tiled(1, 4))
     };
+    let align = if picture.target != 0 || style.logarithmic { sample.bytes() } else { align };
     // SAFETY: as above.
-    unsafe { kernels.launch(queue, name, size, [Argument::value(&picture), samples(align), surface]) }
+    unsafe {
+        kernels.launch(queue, name, size, [Argument::value(&picture), samples(align), Argument::image(target), range()])
+    }
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ pub trait Showable: Pod + Typed {}
 
 macro_rules! sample_types {
     ($($variant:ident $type:ident $range:expr,)+) => {
-        /// In the order of `Sample` in `kernels/show/general.cu`, but for the last.
+        /// In the order of `Sample` in `kernels/show/samples.cuh`, but for the last.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum SampleType {
             $($variant,)+
@@ -71,6 +71,10 @@ impl SampleType {
     /// The type that memory holds.
     pub fn stored(self) -> Self {
         if self == Self::Bool { Self::U8 } else { self }
+    }
+
+    pub fn is_integer(self) -> bool {
+        !matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }
 
     /// Whether an `f32` cannot hold every value.

@@ -73,7 +73,7 @@ pub(super) struct Scaling {
     pub in_doubles: bool,
     pub half_low: f64,
     pub inverse: f64,
-    /// Whether those two are yet to be worked out from the array.
+    /// Whether those numbers are yet to be worked out from the array.
     pub is_found: bool,
 }
 
@@ -82,10 +82,25 @@ impl Scaling {
         if logarithmic { value.max(0.0).log2() } else { value }
     }
 
-    /// `half_low` and `inverse`. A range with no width makes everything darkest.
-    pub fn in_doubles((low, high): (f64, f64), logarithmic: bool) -> (f64, f64) {
-        let [half_low, half_high] = [low, high].map(|end| Self::on_scale(end, logarithmic) / 2.0);
-        if half_low == half_high { (0.0, 0.0) } else { (half_low, 1.0 / (half_high - half_low)) }
+    /// With the numbers for this range. One with no width makes everything darkest.
+    pub fn over(self, (low, high): (f64, f64), logarithmic: bool) -> Self {
+        if self.in_doubles {
+            let [half_low, half_high] = [low, high].map(|end| Self::on_scale(end, logarithmic) / 2.0);
+            return if half_low == half_high {
+                self
+            } else {
+                Self { half_low, inverse: 1.0 / (half_high - half_low), ..self }
+            };
+        }
+        let (low, high) = (low as f32, high as f32);
+        let unit = match 1.0 / (high - low) {
+            _ if low == high => return Self { unit: 1.0, ..self },
+            scale if scale.is_normal() => 1.0,
+            scale if scale.is_infinite() => (1u64 << 32) as f32,
+            _ => 1.0 / 16.0,
+        };
+        let (low, high) = (low * unit, high * unit);
+        Self { unit, low, scale: 1.0 / (high - low), ..self }
     }
 }
 
@@ -168,23 +183,12 @@ impl Style {
     }
 
     pub(super) fn scaling(&self, sample: SampleType, is_video: bool) -> Result<Scaling> {
-        let base = Scaling { alpha_scale: 1.0 / sample.own_range().1 as f32, in_doubles: true, ..Scaling::default() };
-        let Some((low, high)) = self.fixed_range(sample, is_video) else {
-            return Ok(Scaling { is_found: true, ..base });
-        };
-        self.check()?;
-        if self.logarithmic || sample.needs_doubles() {
-            let (half_low, inverse) = Scaling::in_doubles((low, high), self.logarithmic);
-            return Ok(Scaling { half_low, inverse, ..base });
+        let (alpha_scale, in_doubles) = (1.0 / sample.own_range().1 as f32, self.logarithmic || sample.needs_doubles());
+        let base = Scaling { alpha_scale, in_doubles, ..Scaling::default() };
+        match self.fixed_range(sample, is_video) {
+            Some(range) => self.check().map(|()| base.over(range, self.logarithmic)),
+            None => Ok(Scaling { is_found: true, ..base }),
         }
-        let (low, high) = (low as f32, high as f32);
-        let unit = match 1.0 / (high - low) {
-            scale if scale.is_normal() => 1.0,
-            scale if scale.is_infinite() => (1u64 << 32) as f32,
-            _ => 1.0 / 16.0,
-        };
-        let (low, high) = (low * unit, high * unit);
-        Ok(Scaling { unit, low, scale: 1.0 / (high - low), in_doubles: false, ..base })
     }
 }
 

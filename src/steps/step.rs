@@ -86,9 +86,9 @@ impl<F> Step<F> {
         matches!(self, Self::Launch { arguments, .. } if arguments.iter().any(is_table))
     }
 
-    pub fn uses_scratch(&self) -> bool {
-        let is_scratch = |it: &Passed| matches!(it.reference, Some(Reference::Scratch));
-        matches!(self, Self::Launch { arguments, .. } if arguments.iter().any(is_scratch))
+    pub fn scratch_bytes(&self) -> usize {
+        let Self::Launch { arguments, .. } = self else { return 0 };
+        arguments.iter().filter_map(|it| it.reference).map(Reference::scratch_bytes).sum()
     }
 
     /// Gives `visit` each piece of memory that the step touches, the alignment that it keeps if it moves, and the number
@@ -102,9 +102,9 @@ impl<F> Step<F> {
                 [to, from].into_iter().try_for_each(|end| visit(Span::of_copy(end, *extent), 1, &mut end.base))
             }
             Self::Launch { arguments, .. } => {
-                let mut references = arguments.iter_mut().filter_map(|argument| argument.reference.as_mut());
+                let mut references = arguments.iter_mut().flat_map(|it| it.reference.iter_mut().chain(&mut it.count));
                 references.try_for_each(|reference| match reference {
-                    Reference::Memory { bytes: 0, .. } | Reference::Scratch => Ok(()),
+                    Reference::Memory { bytes: 0, .. } | Reference::Scratch { .. } | Reference::Report(_) => Ok(()),
                     Reference::Memory { address, bytes, align } => {
                         visit(Span::Linear { address: *address, bytes: *bytes }, *align, address)
                     }
@@ -129,10 +129,11 @@ impl<F> Step<F> {
                 rows(extent).map(|(y, z)| (0, bytes(to.advanced(y, z).address(), extent[0]))).collect()
             }
             Self::Launch { ref arguments, .. } => {
-                let memory = arguments.iter().filter_map(|argument| match argument.reference? {
-                    Reference::Memory { bytes: 0, .. } | Reference::Scratch => None,
-                    Reference::Memory { address, bytes: len, .. } => Some((argument.writes, bytes(address, len))),
-                    Reference::Object { .. } | Reference::Table { .. } => Some((argument.writes, Written::Subresource)),
+                let references = arguments.iter().flat_map(|it| it.references().map(|(_, to)| (it.writes, to)));
+                let memory = references.filter_map(|(writes, reference)| match reference {
+                    Reference::Memory { bytes: 0, .. } | Reference::Scratch { .. } | Reference::Report(_) => None,
+                    Reference::Memory { address, bytes: len, .. } => Some((writes, bytes(address, len))),
+                    Reference::Object { .. } | Reference::Table { .. } => Some((writes, Written::Subresource)),
                 });
                 memory.enumerate().filter_map(|(place, (writes, written))| writes.then_some((place, written))).collect()
             }

@@ -38,6 +38,13 @@ pub struct ResourceInfo {
     pub mirror: Option<MirrorInfo>,
 }
 
+impl ResourceInfo {
+    pub(crate) fn of_array(id: ResourceId, bytes: usize, label: Option<String>) -> Self {
+        let (kind, default_flags) = (Kind::DeviceArray, MapFlags::None);
+        Self { id, name: 0, kind, bytes, default_flags, mapped: false, label, mirror: None }
+    }
+}
+
 /// A buffer's host mirror.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

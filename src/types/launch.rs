@@ -9,7 +9,7 @@ use super::sampling::Sampling;
 /// The variable in which a checked kernel notes an index that is out of range.
 pub(crate) const INDEX_ERROR: &str = "cugl_index_error";
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Dimensions {
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -65,8 +65,29 @@ pub(crate) enum Reference {
     Object { array: u64, image: Image, level: u32, sampling: Option<Sampling> },
     /// They are a texture object over the memory at `address`.
     Table { address: u64, table: Table },
-    /// They are the address of the 16 bytes that the built-in kernels pass from one launch to the next.
-    Scratch,
+    /// They are the address of the queue's scratch memory, which built-in kernels pass from one launch to the next.
+    Scratch { bytes: usize },
+    /// They are the address of the word in which the queue's kernels tell the host of this.
+    Report(Subject),
+}
+
+impl Reference {
+    /// How much scratch memory it needs.
+    pub fn scratch_bytes(self) -> usize {
+        if let Self::Scratch { bytes } = self { bytes } else { 0 }
+    }
+}
+
+/// What can go wrong in queued work, and is told to the host later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Subject {
+    Overflow {
+        kernel: &'static str,
+        list: &'static str,
+    },
+    /// An index or a key that is too large for this algorithm.
+    Index(&'static str),
+    Unsorted,
 }
 
 /// A parameter that can be given a new value.
@@ -83,5 +104,17 @@ pub(crate) struct Passed {
     pub value: Option<ValueParameter>,
     /// What the first eight bytes refer to.
     pub reference: Option<Reference>,
+    /// For a list, what the eight from [`COUNT_AT`] on refer to.
+    pub count: Option<Reference>,
     pub writes: bool,
+}
+
+/// Where `cugl::List` has the address of its count.
+pub(crate) const COUNT_AT: usize = 16;
+
+impl Passed {
+    /// Each with its place in the bytes.
+    pub fn references(&self) -> impl Iterator<Item = (usize, Reference)> + use<> {
+        [(0, self.reference), (COUNT_AT, self.count)].into_iter().filter_map(|(at, reference)| Some((at, reference?)))
+    }
 }

@@ -235,7 +235,8 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
         same_extent(self.raw.source, region.extent, target_region.extent)?;
         let (to, from) = (host_end(target as *mut [T], target_region)?, self.copy_end(region)?);
         // SAFETY: both regions are in bounds, and `target` stays borrowed exclusively until the copy has finished.
-        self.raw.finished(unsafe { self.raw.queue.copy(to, from, in_bytes::<T>(region.extent)) })
+        self.raw.finished(unsafe { self.raw.queue.copy(to, from, in_bytes::<T>(region.extent)) })?;
+        self.raw.queue.take_report()
     }
 
     /// Sets every element to `value`.

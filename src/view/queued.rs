@@ -78,14 +78,16 @@ impl<T: Pod> Transfer<T> {
 
     /// The elements that were copied if the copy is over, and otherwise `None`. It never waits.
     pub fn poll(&self) -> Result<Option<&[T]>> {
+        let is_over = self.queue.get().is_reached(&self.block().idle)?;
         // SAFETY: the event follows the copy.
-        Ok(self.queue.get().is_reached(&self.block().idle)?.then(|| unsafe { self.elements() }))
+        self.queue.get().take_report().map(|()| is_over.then(|| unsafe { self.elements() }))
     }
 
     /// Blocks until the copy is over, and gives the elements that were copied.
     pub fn wait(&self) -> Result<&[T]> {
+        self.queue.get().block_until(&self.block().idle)?;
         // SAFETY: the event follows the copy.
-        self.queue.get().block_until(&self.block().idle).map(|()| unsafe { self.elements() })
+        self.queue.get().take_report().map(|()| unsafe { self.elements() })
     }
 }
 

@@ -7,6 +7,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod algorithms;
 mod arrays;
 mod auto;
 mod batches;

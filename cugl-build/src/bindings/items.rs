@@ -31,6 +31,7 @@ fn parameter(types: &Types, of: &Type) -> Option<String> {
             format!("Option<*{} {}>", if *writes { "mut" } else { "const" }, types.pointee(to))
         }
         Type::Slice { of, writes } => format!("{}[{}]", borrow(writes), types.spell(of)?),
+        Type::List { of, writes } => format!("{}List<{}>", borrow(writes), types.spell(of)?),
         Type::Image { is_texture, writes, shape, texel: of } => {
             let arguments = match (of.and_then(texel), shape) {
                 (Some(texel), Some(Shape::Flat)) => format!("<{texel}>"),

@@ -41,7 +41,9 @@ pub struct Types<'a> {
 /// Adds the definitions that become Rust types.
 fn reach(description: &Description, of: &Type, found: &mut BTreeSet<usize>) {
     match of {
-        Type::Array(of, _) | Type::Pointer { to: of, .. } | Type::Slice { of, .. } => reach(description, of, found),
+        Type::Array(of, _) | Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => {
+            reach(description, of, found)
+        }
         &Type::Defined(index) => match &description.definitions[index] {
             Definition { body: Body::Numbers(_), .. } => {}
             Definition { body: Body::Struct(fields), place: Some(_), .. } if found.insert(index) => {
@@ -121,7 +123,7 @@ impl<'a> Types<'a> {
                 Body::Numbers(of) => self.spell(of)?,
                 _ => self.name(index).into(),
             },
-            Type::Slice { .. } | Type::Image { .. } | Type::Unknown => return None,
+            Type::Slice { .. } | Type::List { .. } | Type::Image { .. } | Type::Unknown => return None,
         })
     }
 

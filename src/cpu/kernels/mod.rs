@@ -22,7 +22,9 @@ use run::{IMAGES, Image, Job, MOST_THREADS, Region};
 use shape::Gang;
 use variables::Variables;
 
+use super::Workspace;
 use crate::error::{Error, Result};
+use crate::host::{HostMemory, Reports};
 use crate::ptx;
 use crate::types::launch::{Dimensions, INDEX_ERROR, Limits, Passed, Reference, Table};
 use crate::types::object::{self, Kind};
@@ -138,7 +140,22 @@ impl Function {
     /// # Safety
     /// The size is within the limits, and the arguments are the kernel's. What they refer to is host memory that nothing
     /// else uses meanwhile, unless only to read what is not written. The kernel has no data race.
-    pub unsafe fn run(&self, size: &Dimensions, arguments: &[Passed], scratch: &mut u128) -> Result<()> {
+    pub unsafe fn run(&self, size: &Dimensions, arguments: &[Passed], workspace: &Workspace) -> Result<()> {
+        let bytes = arguments.iter().filter_map(|it| it.reference).map(Reference::scratch_bytes).sum();
+        // SAFETY: the caller vouches for the launch.
+        let run = |scratch: &mut [u8]| unsafe { self.run_with(size, arguments, scratch, &workspace.reports) };
+        workspace.with_scratch(bytes, run)?
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run).
+    unsafe fn run_with(
+        &self,
+        size: &Dimensions,
+        arguments: &[Passed],
+        scratch: &mut [u8],
+        reports: &Reports,
+    ) -> Result<()> {
         let (outline, variables) = (self.outline()?, self.module.variables()?);
         let bytes = outline.parameters.last().map_or(0, |last| last.end);
         let (mut memory, mut regions, mut images) = (vec![0u128; bytes.div_ceil(16)], Vec::new(), Vec::new());
@@ -149,30 +166,29 @@ impl Function {
             writes: false,
             name: Job::PARAMETERS.into(),
         });
-        for (&Passed { name, ref bytes, reference, writes, .. }, range) in arguments.iter().zip(&outline.parameters) {
-            parameters[range.clone()].copy_from_slice(bytes);
-            let value = match reference {
-                None => continue,
-                Some(Reference::Scratch) => {
-                    let start = std::ptr::from_mut(scratch).expose_provenance() as u64;
-                    regions.push(Region { start, bytes: size_of_val(scratch), writes, name: name.into() });
-                    start
-                }
-                Some(Reference::Memory { address, bytes, .. }) => {
-                    regions.push(Region { start: address, bytes, writes, name: name.into() });
-                    address
-                }
-                Some(Reference::Object { array, image, level, sampling }) => {
-                    images.push(Image { name, address: array, image, level, sampling, writes });
-                    IMAGES + images.len() as u64 - 1
-                }
-                Some(Reference::Table { address, table: Table { format, len, sampling, .. } }) => {
-                    let image = object::Image { kind: Kind::Texture2d, format, size: [len, 1, 1], levels: 1 };
-                    images.push(Image { name, address, image, level: 0, sampling: Some(sampling), writes });
-                    IMAGES + images.len() as u64 - 1
-                }
+        for (argument @ &Passed { name, writes, .. }, range) in arguments.iter().zip(&outline.parameters) {
+            parameters[range.clone()].copy_from_slice(&argument.bytes);
+            let mut memory = |start, bytes| {
+                regions.push(Region { start, bytes, writes, name: name.into() });
+                start
             };
-            parameters[range.start..][..8].copy_from_slice(&value.to_le_bytes());
+            let mut image = |address, image, level, sampling| {
+                images.push(Image { name, address, image, level, sampling, writes });
+                IMAGES + images.len() as u64 - 1
+            };
+            for (at, reference) in argument.references() {
+                let value = match reference {
+                    Reference::Scratch { bytes } => memory(scratch.as_mut_ptr().expose_provenance() as u64, bytes),
+                    Reference::Report(subject) => memory(reports.address(subject, HostMemory::zeroed)?, 8),
+                    Reference::Memory { address, bytes, .. } => memory(address, bytes),
+                    Reference::Object { array, image: of, level, sampling } => image(array, of, level, sampling),
+                    Reference::Table { address, table: Table { format, len, sampling, .. } } => {
+                        let row = object::Image { kind: Kind::Texture2d, format, size: [len, 1, 1], levels: 1 };
+                        image(address, row, 0, Some(sampling))
+                    }
+                };
+                parameters[range.start + at..][..8].copy_from_slice(&value.to_le_bytes());
+            }
         }
         if self.follows_pointers {
             // An array that is an argument keeps that one's bounds and access.

@@ -19,7 +19,7 @@ fn lanes_of(run: &mut [Placed<Function>]) -> Result<Vec<Vec<usize>>> {
     let mut touches = Vec::new();
     for (index, placed) in run.iter_mut().enumerate() {
         // One image has several handles, so all images and the scratch memory count as one byte that nothing else has.
-        touches.extend(placed.step.uses_scratch().then_some((index, 0..1)));
+        touches.extend((placed.step.scratch_bytes() > 0).then_some((index, 0..1)));
         placed.step.each_span(|span, _, _| {
             touches.push((index, if let Span::Array(_) = span { 0..1 } else { span.start()..span.end() }));
             Ok(())
@@ -159,21 +159,28 @@ impl Replay {
     unsafe fn settle(&mut self, stream: &Stream) -> Result<()> {
         // Surface and texture objects last for one mapping, and the next replay may be on another stream.
         let mut is_passing = false;
+        // Scratch memory moves when it grows, so all the steps ask for the most that any needs.
+        let scratch_bytes = self.steps.all.iter().map(|placed| placed.step.scratch_bytes()).max();
+        let scratch = scratch_bytes.filter(|&bytes| bytes > 0).map_or(Ok(0), |bytes| stream.scratch(bytes))?;
         for Placed { step, is_stale, .. } in &mut self.steps.all {
             let Step::Launch { arguments, .. } = step else { continue };
-            for Passed { bytes, reference, .. } in arguments {
-                let value = match *reference {
-                    None | Some(Reference::Table { .. }) => continue,
-                    Some(Reference::Memory { address, .. }) => address,
-                    Some(Reference::Scratch) => stream.scratch()?,
-                    Some(Reference::Object { array, image, sampling, .. }) => {
-                        // SAFETY: the caller vouches for the array, which is like the recorded one.
-                        unsafe { stream.object(array, image.format, sampling) }?
-                    }
-                };
-                is_passing |= !matches!(reference, Some(Reference::Memory { .. }));
-                *is_stale |= bytes[..8] != value.to_ne_bytes();
-                bytes[..8].copy_from_slice(&value.to_ne_bytes());
+            for argument in arguments {
+                for (at, reference) in argument.references() {
+                    let value = match reference {
+                        Reference::Table { .. } => continue,
+                        Reference::Memory { address, .. } => address,
+                        Reference::Scratch { .. } => scratch,
+                        Reference::Report(subject) => stream.report(subject)?,
+                        Reference::Object { array, image, sampling, .. } => {
+                            // SAFETY: the caller vouches for the array, which is like the recorded one.
+                            unsafe { stream.object(array, image.format, sampling) }?
+                        }
+                    };
+                    is_passing |= !matches!(reference, Reference::Memory { .. });
+                    let bytes = &mut argument.bytes[at..][..8];
+                    *is_stale |= bytes != value.to_ne_bytes();
+                    bytes.copy_from_slice(&value.to_ne_bytes());
+                }
             }
         }
         let mut in_graphs =

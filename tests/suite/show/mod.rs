@@ -4,7 +4,7 @@ mod video;
 
 use cugl::half::{bf16, f16};
 use cugl::show::{ColorMap, Showable};
-use cugl::{ArrayLayout, Backend, Cpu, Cuda, Error, Format, ReadOnly, Style, WriteDiscard};
+use cugl::{ArrayLayout, Backend, Cpu, Error, Format, ReadOnly, Recording, Style, WriteDiscard};
 use glium::Texture2d;
 
 use crate::rig::Rig;
@@ -21,6 +21,12 @@ on_every_backend!(
 
 mod every_layout_agrees_with_the_cpu {
     on_gpu!(every_layout_agrees_with_the_cpu: direct, cuda_storage, staged, direct_compatibility, staged_compatibility);
+
+    #[test]
+    #[ignore = "compiles each kernel for the CPU, which takes minutes without optimisation"]
+    fn cpu() {
+        super::every_layout_agrees_with_the_cpu(&crate::rig::cpu());
+    }
 }
 
 /// What OpenGL reads back, as 8-bit colours.
@@ -32,10 +38,30 @@ fn shown<T: Showable>(
     format: Format,
     style: &Style,
 ) -> cugl::Result<Vec<[u8; 4]>> {
+    shown_by(device, false, samples, layout, size, format, style)
+}
+
+/// On the CPU, only a recording runs the kernels.
+fn shown_by<T: Showable>(
+    device: &impl Backend,
+    is_recorded: bool,
+    samples: &[T],
+    layout: ArrayLayout,
+    size: (u32, u32),
+    format: Format,
+    style: &Style,
+) -> cugl::Result<Vec<[u8; 4]>> {
     let (mut source, mut picture) = (device.buffer_from_slice(samples)?, device.texture::<Texture2d>(format, size)?);
     let mut mapped = device.map((source.with(ReadOnly), picture.with(WriteDiscard)))?;
-    let (source, mut target) = mapped.view();
-    source.show(layout, &mut target, style)?;
+    if is_recorded {
+        let mut recording =
+            Recording::new(mapped.view(), |(source, mut target)| source.show(layout, &mut target, style))?;
+        // SAFETY: `show` is sound with any contents.
+        unsafe { recording.replay(mapped.view()) }?;
+    } else {
+        let (source, mut target) = mapped.view();
+        source.show(layout, &mut target, style)?;
+    }
     mapped.unmap()?;
     Ok(if size.0 == 0 {
         Vec::new()
@@ -115,6 +141,9 @@ fn a_range_is_found_and_may_be_logarithmic(rig: &Rig<impl Backend>) {
         grays(rig, &[f32::NAN, -3.0, f32::INFINITY, 7.0, -1.0, f32::NEG_INFINITY], &auto),
         [9, 0, 255, 255, 51, 0]
     );
+    assert_eq!(grays(rig, &[f32::MIN, 0.6 * f32::MIN, 0.6 * f32::MAX, f32::MAX], &auto), [0, 51, 204, 255]);
+    assert_eq!(grays(rig, &[5, 6, 9, 10].map(f32::from_bits), &auto), [0, 51, 204, 255]);
+    assert_eq!(grays(rig, &[-0f32, 0.0], &auto), [0, 0]);
     assert_eq!(grays(rig, &[5u16, 5], &auto), [0, 0]);
     assert_eq!(grays(rig, &[f32::NAN, f32::NAN], &auto), [9, 9]);
     assert_eq!(grays(rig, &[-1f32, 0.0, 1e-2, 1e-1, 1e3], &log), [0, 0, 0, 51, 255]);
@@ -134,7 +163,7 @@ fn a_range_is_found_and_may_be_logarithmic(rig: &Rig<impl Backend>) {
 
 /// Requires what the CPU twin gives, to the last bit in an 8-bit image unless the scale is logarithmic.
 fn compare_with_twin<T: Showable>(
-    rig: &Rig<Cuda>,
+    rig: &Rig<impl Backend>,
     samples: &[T],
     layout: ArrayLayout,
     [width, height]: [usize; 2],
@@ -143,7 +172,7 @@ fn compare_with_twin<T: Showable>(
 ) {
     let (cpu, size) = (Cpu::new(&rig.gl).unwrap(), (width as u32, height as u32));
     let twin = shown(&cpu, samples, layout, size, Format::Rgba8, style).unwrap();
-    let ours = shown(&rig.device, samples, layout, size, format, style).unwrap();
+    let ours = shown_by(&rig.device, rig.device.cuda().is_none(), samples, layout, size, format, style).unwrap();
     let gap = ours.as_flattened().iter().zip(twin.as_flattened()).map(|(a, b)| a.abs_diff(*b)).max();
     let allowed = u8::from(format != Format::Rgba8 || *style == style.clone().logarithmic(true));
     assert!(
@@ -153,8 +182,8 @@ fn compare_with_twin<T: Showable>(
     );
 }
 
-fn every_layout_agrees_with_the_cpu(rig: &Rig<Cuda>) {
-    fn compare<T: Showable>(rig: &Rig<Cuda>, range: (f32, f32), sample: impl Fn(&mut fastrand::Rng) -> T) {
+fn every_layout_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
+    fn compare<T: Showable>(rig: &Rig<impl Backend>, range: (f32, f32), sample: impl Fn(&mut fastrand::Rng) -> T) {
         let rng = &mut fastrand::Rng::with_seed(8);
         // A block of threads is up to 512 pixels across and 8 down.
         for (channels, [width, height]) in
@@ -173,8 +202,9 @@ fn every_layout_agrees_with_the_cpu(rig: &Rig<Cuda>) {
                 let style =
                     Style::new().range(range.0, range.1).color_map(ColorMap::turbo()).flip_vertically(rng.bool());
                 compare_with_twin(rig, &samples, layout, [width, height], &style, Format::Rgba8);
+                compare_with_twin(rig, &samples, layout, [width, height], &style.clone().auto_range(), Format::Rgba8);
                 let (style, format) = match rng.usize(..12) {
-                    0 => (style.auto_range(), Format::Rgba8),
+                    0 => (style.auto_range(), Format::Rgba16),
                     1 => (Style::new().logarithmic(true), Format::Rgba8),
                     wide @ 2..5 => (style, [Format::Rgba16, Format::Rgba16F, Format::Rgba32F][wide - 2]),
                     _ => continue,

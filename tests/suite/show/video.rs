@@ -106,15 +106,25 @@ fn color_bars_come_out_as_their_colors(rig: &Rig<impl Backend>) {
 
 mod every_format_agrees_with_the_cpu {
     on_gpu!(every_format_agrees_with_the_cpu: direct, cuda_storage, staged, direct_compatibility, staged_compatibility);
+
+    #[test]
+    #[ignore = "compiles each kernel for the CPU, which takes minutes without optimisation"]
+    fn cpu() {
+        super::every_format_agrees_with_the_cpu(&crate::rig::cpu());
+    }
 }
 
-fn every_format_agrees_with_the_cpu(rig: &Rig<cugl::Cuda>) {
+fn every_format_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
     let rng = &mut fastrand::Rng::with_seed(14);
     for (index, (size, gap)) in
         [([1, 1], 0), ([2, 3], 1), ([131, 19], 5), ([516, 9], 0), ([520, 10], 16)].into_iter().enumerate()
     {
         let (standard, plain) = (CODES[index].0, Style::new().flip_vertically(index % 2 == 0));
-        for (style, format) in [(plain.clone(), Format::Rgba8), (plain.auto_range(), Format::Rgba16)] {
+        for (style, format) in [
+            (plain.clone(), Format::Rgba8),
+            (plain.clone().auto_range(), Format::Rgba8),
+            (plain.auto_range(), Format::Rgba16),
+        ] {
             for packing in [Packing::Nv12, Packing::Yuv420, Packing::Yuyv] {
                 let (samples, layout) = frame(packing, standard, size, gap, |_, _, _| rng.u8(..));
                 compare_with_twin(rig, &samples, layout, size, &style, format);

@@ -1,15 +1,14 @@
 //! Deals a launch's blocks to the host's threads.
 
 use std::cell::Cell;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
-
-use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use super::block::Worker;
 use super::{Image, Region};
 use crate::cpu::kernels::program::Program;
+use crate::cpu::threads::with_helpers;
 use crate::error::{Error, Result};
 use crate::ptx::line_at;
 use crate::types::launch::Dimensions;
@@ -23,10 +22,6 @@ const TURN: Duration = Duration::from_micros(20);
 /// What recursion has of each thread's stack, beyond one call of each function.
 const SPARE_STACK_BYTES: usize = 32 << 10;
 const MOST_STACK_BYTES: usize = 1 << 20;
-
-/// For launches from outside any pool. In rayon's global one, they would wait behind the app's long jobs.
-static POOL: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> =
-    LazyLock::new(|| ThreadPoolBuilder::new().thread_name(|index| format!("cugl kernels {index}")).build());
 
 thread_local! {
     static WORKER: Cell<Option<Box<Worker>>> = const { Cell::new(None) };
@@ -114,18 +109,13 @@ impl<'a> Job<'a> {
         if !is_slow {
             self.work(pace, Some(&mut is_slow));
         }
-        if is_slow {
-            let workers = |threads: usize| (threads as u64).min(self.blocks());
-            match rayon::current_thread_index().is_none().then(|| POOL.as_ref()) {
-                None if holds_lock => self.work(pace, None),
-                None => {
-                    rayon::in_place_scope(|scope| self.work_with(scope, pace, 0, workers(rayon::current_num_threads())))
-                }
-                Some(Ok(pool)) => {
-                    pool.in_place_scope(|scope| self.work_with(scope, pace, 0, workers(pool.current_num_threads())))
-                }
-                Some(Err(_)) => self.work(pace, None),
-            }
+        match is_slow {
+            true if holds_lock && rayon::current_thread_index().is_some() => self.work(pace, None),
+            true => with_helpers(|helpers| match helpers {
+                Some((scope, threads)) => self.work_with(scope, pace, 0, (threads as u64).min(self.blocks())),
+                None => self.work(pace, None),
+            }),
+            false => {}
         }
         self.error.into_inner().map_or(Ok(()), Err)
     }

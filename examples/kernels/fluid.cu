@@ -1,0 +1,119 @@
+// The kernels of examples/fluid: smoothed-particle hydrodynamics.
+//
+// The unit of length is the reach of a particle, which is also the side of a cell, and the unit of time is a step.
+
+#include <cugl.cuh>
+
+struct Particle {
+    float3 position;
+    // How far its density is above that at rest.
+    float squeeze;
+    float3 velocity;
+    // Rises where the water is stirred, and fades.
+    float foam;
+};
+
+struct Tank {
+    // Its size in cells. Up is y.
+    int3 cells;
+    float gravity;
+    // The floor is open within this distance of the far corner.
+    float drain;
+};
+
+constexpr float SPACING = 0.5f;
+// The sum of the weights at that spacing.
+constexpr float REST_DENSITY = 5.156f;
+// These make sound cross a third of a cell in a step.
+constexpr float STIFFNESS = 0.2f, VISCOSITY = 0.02f;
+constexpr float TOP_SPEED = 0.4f;
+
+__device__ float3 operator+(float3 a, float3 b) { return make_float3(a.x + b.x, a.y + b.y, a.z + b.z); }
+__device__ float3 operator-(float3 a, float3 b) { return make_float3(a.x - b.x, a.y - b.y, a.z - b.z); }
+__device__ float3 operator*(float3 a, float b) { return make_float3(a.x * b, a.y * b, a.z * b); }
+__device__ float dot(float3 a, float3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+
+// From 0 to 1, and 0 at the reach.
+__device__ float weight(float square) { return (1 - square) * (1 - square) * (1 - square); }
+
+__device__ int3 cell_of(const Tank &tank, float3 at) {
+    const auto within = [](float along, int cells) { return min(max(int(along), 0), cells - 1); };
+    return make_int3(within(at.x, tank.cells.x), within(at.y, tank.cells.y), within(at.z, tank.cells.z));
+}
+
+__device__ unsigned key_of(const Tank &tank, int x, int y, int z) { return x + tank.cells.x * (z + tank.cells.z * y); }
+
+// Gives `visit` each particle within reach of a place, the way from it to there, and that way's square.
+template <class Particles, class Visit>
+__device__ void for_neighbours(const Tank &tank, Particles particles, cugl::Slice<const unsigned> starts, float3 at, Visit visit) {
+    const int3 low = cell_of(tank, at - make_float3(1, 1, 1)), high = cell_of(tank, at + make_float3(1, 1, 1));
+    for (int y = low.y; y <= high.y; ++y) {
+        for (int z = low.z; z <= high.z; ++z) {
+            // The cells of a row follow each other, and so do their particles.
+            const unsigned end = starts[key_of(tank, high.x, y, z) + 1];
+            for (unsigned other = starts[key_of(tank, low.x, y, z)]; other < end; ++other) {
+                const float3 way = at - particles[other].position;
+                if (dot(way, way) < 1) visit(particles[other], way, dot(way, way));
+            }
+        }
+    }
+}
+
+// Adds a block of so many particles along each side, or as many of them as there is room for.
+__global__ void pour(cugl::List<Particle> particles, float3 corner, uint3 sides, float3 velocity) {
+    const uint3 at = cugl::index3();
+    if (at.x >= sides.x || at.y >= sides.y || at.z >= sides.z) return;
+    const float ripple = 0.02f * __sinf(7.3f * at.x + 3.1f * at.y + 5.7f * at.z);
+    particles.try_push(Particle{corner + make_float3(at.x + ripple, at.y, at.z - ripple) * SPACING, 0, velocity, 0});
+}
+
+__global__ void find_cells(Tank tank, cugl::List<const Particle> particles, cugl::Slice<unsigned> keys) {
+    const size_t i = cugl::index();
+    if (i >= particles.len()) return;
+    const int3 cell = cell_of(tank, particles[i].position);
+    keys[i] = key_of(tank, cell.x, cell.y, cell.z);
+}
+
+__global__ void find_squeeze(Tank tank, cugl::List<Particle> particles, cugl::Slice<const unsigned> starts) {
+    const size_t i = cugl::index();
+    if (i >= particles.len()) return;
+    float density = 0;
+    for_neighbours(tank, particles, starts, particles[i].position, [&](const Particle &, float3, float square) { density += weight(square); });
+    particles[i].squeeze = fmaxf(density / REST_DENSITY - 1, 0);
+}
+
+// Those that fall through the drain are not `alive`.
+__global__ void advance(
+    Tank tank, cugl::List<const Particle> particles, cugl::Slice<const unsigned> starts, cugl::Slice<Particle> moved, cugl::Slice<unsigned char> alive
+) {
+    const size_t i = cugl::index();
+    if (i >= particles.len()) return;
+    Particle own = particles[i];
+    float3 push = make_float3(0, -tank.gravity, 0);
+    float stir = 0;
+    for_neighbours(tank, particles, starts, own.position, [&](const Particle &other, float3 way, float square) {
+        const float distance = sqrtf(square) + 1e-6f, pressure = STIFFNESS * (own.squeeze + other.squeeze);
+        const float3 drag = (other.velocity - own.velocity) * weight(square);
+        push = push + way * (pressure * (1 - distance) * (1 - distance) / distance) + drag * VISCOSITY;
+        stir += dot(drag, drag);
+    });
+    own.velocity = own.velocity + push;
+    own.velocity = own.velocity * fminf(TOP_SPEED * rsqrtf(dot(own.velocity, own.velocity)), 1);
+    own.position = own.position + own.velocity;
+    own.foam = fminf(0.99f * own.foam + 12 * stir, 1);
+
+    alive[i] = own.position.y > 0 || hypotf(tank.cells.x - own.position.x, tank.cells.z - own.position.z) > tank.drain;
+    const auto bounce = [](float &place, float &speed, float wall) {
+        if (place < 0 || place > wall) place = place < 0 ? -0.5f * place : wall - 0.5f * (place - wall), speed *= -0.3f;
+    };
+    bounce(own.position.x, own.velocity.x, tank.cells.x);
+    bounce(own.position.y, own.velocity.y, tank.cells.y);
+    bounce(own.position.z, own.velocity.z, tank.cells.z);
+    moved[i] = own;
+}
+
+// How near each particle is to a camera that is far off in this direction.
+__global__ void find_nearness(float3 towards, cugl::List<const Particle> particles, cugl::Slice<float> nearness, cugl::Slice<unsigned> order) {
+    const size_t i = cugl::index();
+    if (i < particles.len()) nearness[i] = dot(particles[i].position, towards), order[i] = i;
+}

@@ -1,0 +1,304 @@
+// A stable radix sort, from the lowest digit up, by the Onesweep method (Adinets and Merrill, 2022).
+//
+// One launch counts every digit of every key. Each pass is then one launch, between the caller's memory and the scratch
+// memory. A block orders its tile in shared memory, and learns from earlier blocks where each digit's keys go.
+#pragma once
+
+#include "move.cuh"
+
+#ifndef SORT_THREADS
+#define SORT_THREADS 512
+#endif
+#ifndef SORT_BYTES
+#define SORT_BYTES 64
+#endif
+#ifndef SORT_BLOCKS
+#define SORT_BLOCKS 2
+#endif
+#ifndef SORT_WINDOW
+#define SORT_WINDOW 4
+#endif
+#ifndef SORT_BALLOT
+#define SORT_BALLOT 0
+#endif
+constexpr unsigned THREADS = SORT_THREADS, WARPS = THREADS / 32;
+constexpr unsigned DIGITS = 256;
+// How many earlier tiles a thread asks at once.
+constexpr unsigned WINDOW = SORT_WINDOW;
+
+template <class Key> constexpr unsigned ITEMS = SORT_BYTES / sizeof(Key);
+template <class Key> constexpr unsigned TILE = THREADS * ITEMS<Key>;
+
+// The scratch memory starts with DIGITS totals for each pass, which are zeroes at first, and DIGITS states for each tile.
+struct Sorting {
+    u64 flip, flip_if_negative;
+    // Where the other keys and values are in the scratch memory, in bytes.
+    u64 keys_at, values_at;
+    unsigned capacity, value_bytes;
+    // The bits that count, and how many of them make a digit.
+    unsigned bits, digit_bits;
+    unsigned pass, passes;
+
+    __device__ unsigned mask(unsigned pass) const { return (1u << min(digit_bits, bits - pass * digit_bits)) - 1; }
+};
+
+// A tile's state for a digit is a count and these flags. The first tells this pass from the last, so that states need no
+// clearing between them. With the second the count is where the next tile's keys go, and without it the tile's own.
+constexpr unsigned EVEN_PASS = 1u << 31, THROUGH = 1u << 30, COUNT = THROUGH - 1;
+
+// The last pass ends in the caller's memory, so before an odd number of them this also copies everything out of there.
+template <class Key>
+__device__ __forceinline__ void count_all(const Sorting &job, const unsigned *count, Key *keys, void *values, void *scratch) {
+    __shared__ unsigned counts[sizeof(Key) * DIGITS];
+    const Order<Key> order{Key(job.flip), Key(job.flip_if_negative)};
+    unsigned *const totals = static_cast<unsigned *>(scratch), *const states = totals + job.passes * DIGITS;
+    const unsigned len = length(job.capacity, count);
+    for (unsigned i = threadIdx.x; i < job.passes * DIGITS; i += THREADS) counts[i] = 0;
+    __syncthreads();
+
+    for (unsigned tile = blockIdx.x; tile * TILE<Key> < len; tile += gridDim.x) {
+        const unsigned start = tile * TILE<Key>, size = min(len - start, TILE<Key>);
+        if (threadIdx.x < DIGITS) states[tile * DIGITS + threadIdx.x] = 0;
+        const Key *const from = keys + start + threadIdx.x;
+        Key own[ITEMS<Key>];
+#pragma unroll
+        for (unsigned i = 0; i < ITEMS<Key>; ++i) own[i] = threadIdx.x + i * THREADS < size ? from[i * THREADS] : 0;
+        if (job.passes % 2) {
+            Key *const to = reinterpret_cast<Key *>(static_cast<char *>(scratch) + job.keys_at) + start + threadIdx.x;
+#pragma unroll
+            for (unsigned i = 0; i < ITEMS<Key>; ++i) {
+                if (threadIdx.x + i * THREADS < size) to[i * THREADS] = own[i];
+            }
+        }
+#pragma unroll
+        for (Key &key : own) key = order.key(key);
+#pragma unroll 1
+        for (unsigned pass = 0; pass < job.passes; ++pass) {
+            const unsigned shift = pass * job.digit_bits, mask = job.mask(pass);
+            unsigned *const row = counts + pass * DIGITS;
+            if (size == TILE<Key>) {
+#pragma unroll
+                for (const Key key : own) atomicAdd(row + (unsigned(key >> shift) & mask), 1);
+                continue;
+            }
+#pragma unroll
+            for (unsigned i = 0; i < ITEMS<Key>; ++i) {
+                if (threadIdx.x + i * THREADS < size) atomicAdd(row + (unsigned(own[i] >> shift) & mask), 1);
+            }
+        }
+        if (job.passes % 2 && job.value_bytes) {
+            // A whole tile is copied in groups of 16 values, which allow wider words.
+            const unsigned shift = size == TILE<Key> ? 4 : 0, first = start >> shift;
+            const auto in_place = [&](unsigned i) { return Move{first + i, first + i}; };
+            move_elements<THREADS>(static_cast<char *>(scratch) + job.values_at, values, job.value_bytes << shift, size >> shift, in_place);
+        }
+    }
+    __syncthreads();
+    for (unsigned i = threadIdx.x; i < job.passes * DIGITS; i += THREADS) {
+        if (counts[i]) atomicAdd(totals + i, counts[i]);
+    }
+}
+
+// For one digit in one warp: the lanes that have it in this round, and how many keys had it before.
+struct alignas(8) Tally { unsigned lanes, count; };
+
+// How many of the warp's keys with this digit come before this one.
+__device__ __forceinline__ unsigned rank_in_warp(Tally *tallies, unsigned digit) {
+    const unsigned bit = 1u << threadIdx.x % 32;
+#if SORT_BALLOT
+    unsigned lanes = ALL_LANES;
+#pragma unroll
+    for (unsigned i = 0; i < 8; ++i) {
+        unsigned same;
+        asm("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; @!p not.b32 %0, %0; }"
+            : "=r"(same) : "r"(digit), "r"(1u << i));
+        lanes &= same;
+    }
+    const Tally tally{lanes, tallies[digit].count};
+#else
+    atomicOr(&tallies[digit].lanes, bit);
+    __syncwarp();
+    const Tally tally = tallies[digit];
+#endif
+    const unsigned rank = tally.count + __popc(tally.lanes & (bit - 1));
+    __syncwarp();
+    // The last of those lanes.
+#if SORT_BALLOT
+    if (tally.lanes >> 1 < bit) tallies[digit].count = rank + 1;
+#else
+    if (tally.lanes >> 1 < bit) tallies[digit] = Tally{0, rank + 1};
+#endif
+    __syncwarp();
+    return rank;
+}
+
+// The sum over the earlier of the first DIGITS threads. Every thread calls it, as it has a barrier.
+__device__ __forceinline__ unsigned before_digit(unsigned own, unsigned (&sums)[WARPS]) {
+    const unsigned through = scan_warp(own);
+    if (threadIdx.x % 32 == 31) sums[threadIdx.x / 32] = through;
+    __syncthreads();
+    unsigned before = through - own;
+#pragma unroll
+    for (unsigned warp = 0; warp < DIGITS / 32 - 1; ++warp) before += warp < threadIdx.x / 32 ? sums[warp] : 0;
+    return before;
+}
+
+// Where this tile's keys with a digit go. `first` is the first tile's state for it, which is never without THROUGH.
+__device__ __forceinline__ unsigned look_back(const volatile unsigned *first, unsigned this_pass) {
+    unsigned sum = 0;
+    for (int tile = blockIdx.x - 1;;) {
+        unsigned states[WINDOW];
+#pragma unroll
+        for (int i = 0; i < WINDOW; ++i) states[i] = first[max(tile - i, 0) * DIGITS];
+#pragma unroll
+        for (const unsigned state : states) {
+            if ((state & EVEN_PASS) != this_pass) break;
+            sum += state & COUNT, --tile;
+            if (state & THROUGH) return sum;
+        }
+    }
+}
+
+enum Values { NONE, WORDS, ANY };
+
+template <Values VALUES, class Key>
+__device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *count, Key *keys, void *values, void *scratch) {
+    constexpr unsigned N = ITEMS<Key>, SIZE = TILE<Key>;
+    __shared__ union {
+        Tally tallies[WARPS][DIGITS];
+        Key keys[SIZE];
+        unsigned words[SIZE];
+        struct { unsigned short source[SIZE]; unsigned char digit[SIZE]; } of;
+    } shared;
+    // What takes a place in the ordered tile to one in the output, for each digit.
+    __shared__ unsigned offsets[DIGITS], sums[2][WARPS];
+
+    const unsigned len = length(job.capacity, count), start = blockIdx.x * SIZE;
+    if (start >= len) return;
+    const unsigned size = min(len - start, SIZE), thread = threadIdx.x, first = thread / 32 * 32 * N + thread % 32;
+    const bool is_outward = (job.passes - job.pass) % 2 == 0, is_whole = size == SIZE;
+    Key *const other_keys = reinterpret_cast<Key *>(static_cast<char *>(scratch) + job.keys_at);
+    void *const other_values = static_cast<char *>(scratch) + job.values_at;
+    const Order<Key> order{Key(job.flip), Key(job.flip_if_negative)};
+    const bool is_flipped = job.flip | job.flip_if_negative;
+    const unsigned shift = job.pass * job.digit_bits, mask = job.mask(job.pass), this_pass = job.pass % 2 ? 0 : EVEN_PASS;
+    const auto digit_of = [&](Key key) { return unsigned(key >> shift) & mask; };
+
+    // Between the first pass and the last, keys stay as their order makes them. The last tile is padded with the greatest.
+    Key own[N];
+    const Key *const from = (is_outward ? keys : other_keys) + start + first, padding = job.pass ? ~Key(0) : order.bits(~Key(0));
+    if (is_whole) {
+#pragma unroll
+        for (unsigned i = 0; i < N; ++i) own[i] = from[32 * i];
+    } else {
+#pragma unroll
+        for (unsigned i = 0; i < N; ++i) own[i] = first + 32 * i < size ? from[32 * i] : padding;
+    }
+    Tally *const tallies = shared.tallies[thread / 32];
+#pragma unroll
+    for (unsigned digit = 0; digit < DIGITS; digit += 32) tallies[digit + thread % 32] = Tally{0, 0};
+    __syncwarp();
+    if (is_flipped && job.pass == 0) {
+#pragma unroll
+        for (Key &key : own) key = order.key(key);
+    }
+
+    unsigned places[N];
+#pragma unroll
+    for (unsigned i = 0; i < N; ++i) places[i] = rank_in_warp(tallies, digit_of(own[i]));
+    __syncthreads();
+
+    // A thread for each digit tells the later tiles of it, and turns each warp's count into a place in the tile.
+    const unsigned *const totals = static_cast<unsigned *>(scratch) + job.pass * DIGITS;
+    volatile unsigned *const states = static_cast<unsigned *>(scratch) + job.passes * DIGITS + thread;
+    unsigned in_tile = 0, in_output = 0;
+    if (thread < DIGITS) {
+#pragma unroll
+        for (unsigned warp = 0; warp < WARPS; ++warp) in_tile += shared.tallies[warp][thread].count;
+        if (blockIdx.x > 0) states[blockIdx.x * DIGITS] = this_pass | in_tile;
+    }
+    if (blockIdx.x == 0) {
+        in_output = before_digit(thread < DIGITS ? totals[thread] : 0, sums[1]);
+        if (thread < DIGITS) states[0] = this_pass | THROUGH | (in_output + in_tile);
+    }
+    const unsigned digit_start = before_digit(in_tile, sums[0]);
+    if (thread < DIGITS) {
+        unsigned place = digit_start;
+#pragma unroll
+        for (unsigned warp = 0; warp < WARPS; ++warp) {
+            Tally &tally = shared.tallies[warp][thread];
+            const unsigned next = place + tally.count;
+            tally.count = place, place = next;
+        }
+    }
+    __syncthreads();
+#pragma unroll
+    for (unsigned i = 0; i < N; ++i) places[i] += tallies[digit_of(own[i])].count;
+    __syncthreads();
+#pragma unroll
+    for (unsigned i = 0; i < N; ++i) shared.keys[places[i]] = own[i];
+
+    unsigned words[N];
+    if (VALUES == WORDS) {
+        const unsigned *const from = static_cast<unsigned *>(is_outward ? values : other_values) + start + first;
+#pragma unroll
+        for (unsigned i = 0; i < N; ++i) words[i] = first + 32 * i < size ? from[32 * i] : 0;
+    }
+    if (thread < DIGITS) {
+        if (blockIdx.x > 0) {
+            in_output = look_back(states, this_pass);
+            states[blockIdx.x * DIGITS] = this_pass | THROUGH | (in_output + in_tile);
+        }
+        offsets[thread] = in_output - digit_start;
+    }
+    __syncthreads();
+
+    // Four to a register.
+    unsigned digits[(N + 3) / 4] = {};
+    Key *const to = is_outward ? other_keys : keys;
+    const auto store = [&](bool is_plain, Order<Key> last) {
+#pragma unroll
+        for (unsigned i = 0; i < N; ++i) {
+            const unsigned place = thread + i * THREADS;
+            const Key key = shared.keys[place];
+            const unsigned digit = digit_of(key), index = offsets[digit] + place;
+            if (is_plain || place < size) to[index] = last.bits(key);
+            digits[i / 4] |= digit << 8 * (i % 4);
+        }
+    };
+    const bool is_restored = is_flipped && job.pass + 1 == job.passes;
+    if (is_whole && !is_restored) store(true, Order<Key>());
+    else store(false, is_restored ? order : Order<Key>());
+    if (VALUES == NONE) return;
+
+    const auto digit_at = [&](unsigned i) { return digits[i / 4] >> 8 * (i % 4) & 255; };
+    __syncthreads();
+#pragma unroll
+    for (unsigned i = 0; i < N; ++i) {
+        if (VALUES == WORDS) shared.words[places[i]] = words[i];
+        else shared.of.source[places[i]] = first + 32 * i, shared.of.digit[thread + i * THREADS] = digit_at(i);
+    }
+    __syncthreads();
+    void *const to_values = is_outward ? other_values : values;
+    if (VALUES == WORDS) {
+#pragma unroll
+        for (unsigned i = 0; i < N; ++i) {
+            const unsigned place = thread + i * THREADS, index = offsets[digit_at(i)] + place, word = shared.words[place];
+            if (place < size) static_cast<unsigned *>(to_values)[index] = word;
+        }
+    } else {
+        const auto moves = [&](unsigned place) { return Move{offsets[shared.of.digit[place]] + place, start + shared.of.source[place]}; };
+        move_elements<THREADS>(to_values, is_outward ? values : other_values, job.value_bytes, size, moves);
+    }
+}
+
+#define SORT_KERNEL(Key, name, body)                                                                                      \
+    __global__ void __launch_bounds__(THREADS, SORT_BLOCKS) name(Sorting job, const unsigned *count, Key *keys, void *values, void *scratch) { \
+        body(job, count, keys, values, scratch);                                                                          \
+    }
+
+#define SORT_KERNELS(Key)                               \
+    SORT_KERNEL(Key, count_digits, count_all)           \
+    SORT_KERNEL(Key, sort_keys, make_pass<NONE>)        \
+    SORT_KERNEL(Key, sort_with_words, make_pass<WORDS>) \
+    SORT_KERNEL(Key, sort_with_any, make_pass<ANY>)

@@ -1,0 +1,63 @@
+// The types of an array's samples, and their loads.
+#pragma once
+
+enum Sample { U8, U16, I16, U32, I32, HALF, BRAIN, F32, F64 };
+
+// Adding 2^23 leaves a small float's nearest integer in its low bits, and is faster than a conversion either way.
+constexpr float INTEGER_BIAS = 8388608.0f;
+
+struct F16 { unsigned short bits; };
+struct Bf16 { unsigned short bits; };
+
+// The narrowest of float and double that holds every value.
+__device__ __forceinline__ float widen(unsigned char value) { return __uint_as_float(0x4b000000u | value) - INTEGER_BIAS; }
+__device__ __forceinline__ float widen(unsigned short value) { return __uint_as_float(0x4b000000u | value) - INTEGER_BIAS; }
+__device__ __forceinline__ float widen(short value) { return __int_as_float(0x4b400000 + value) - 1.5f * INTEGER_BIAS; }
+__device__ __forceinline__ float widen(Bf16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
+__device__ __forceinline__ float widen(float value) { return value; }
+__device__ __forceinline__ double widen(unsigned value) { return value; }
+__device__ __forceinline__ double widen(int value) { return value; }
+__device__ __forceinline__ double widen(double value) { return value; }
+__device__ __forceinline__ float widen(F16 value) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+}
+
+template <unsigned BYTES> struct Word { typedef uint4 Type; };
+template <> struct Word<1> { typedef unsigned char Type; };
+template <> struct Word<2> { typedef unsigned short Type; };
+template <> struct Word<4> { typedef unsigned Type; };
+template <> struct Word<8> { typedef uint2 Type; };
+
+// Loads N samples in the widest words that divide them, of up to 16 bytes. The first must be aligned to such a word.
+template <unsigned N, class T> __device__ __forceinline__ void load(const void *source, long long index, T (&samples)[N]) {
+    constexpr unsigned BYTES = N * sizeof(T);
+    typedef typename Word<BYTES & (0 - BYTES)>::Type Type;
+    Type words[BYTES / sizeof(Type)];
+#pragma unroll
+    for (unsigned word = 0; word < BYTES / sizeof(Type); ++word) {
+        words[word] = __ldg(reinterpret_cast<const Type *>(static_cast<const T *>(source) + index) + word);
+    }
+    memcpy(samples, words, BYTES);
+}
+
+template <class T> __device__ __forceinline__ T load(const void *source, long long index) {
+    T sample[1];
+    load(source, index, sample);
+    return sample[0];
+}
+
+__device__ __forceinline__ double load_any(unsigned sample, const void *source, long long index) {
+    switch (sample) {
+        case U8: return widen(load<unsigned char>(source, index));
+        case U16: return widen(load<unsigned short>(source, index));
+        case I16: return widen(load<short>(source, index));
+        case U32: return load<unsigned>(source, index);
+        case I32: return load<int>(source, index);
+        case HALF: return widen(load<F16>(source, index));
+        case BRAIN: return widen(load<Bf16>(source, index));
+        case F32: return load<float>(source, index);
+        default: return load<double>(source, index);
+    }
+}

@@ -1,0 +1,72 @@
+//! Words of host memory in which queued work says what went wrong, so that the host learns of it without waiting.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::HostMemory;
+use crate::error::{Error, Result};
+use crate::types::launch::Subject;
+
+/// A word is zero, or this with a value above it and a limit below. `tell` in `kernels/algorithms/common.cuh` writes it.
+const IS_SET: u64 = 1 << 31;
+
+/// One queue's. Its work is over before they are dropped.
+#[derive(Default)]
+pub(crate) struct Reports(Mutex<Vec<(Subject, HostMemory)>>);
+
+fn word(memory: &HostMemory) -> &AtomicU64 {
+    // SAFETY: the memory is aligned and has eight bytes, which everything reads and writes whole.
+    unsafe { AtomicU64::from_ptr(memory.as_ptr().cast()) }
+}
+
+impl Reports {
+    fn all(&self) -> MutexGuard<'_, Vec<(Subject, HostMemory)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The address of the subject's word. `allocate` gives so many zeroes, where the queue's kernels can reach them.
+    pub fn address(&self, subject: Subject, allocate: impl FnOnce(usize) -> Result<HostMemory>) -> Result<u64> {
+        let mut all = self.all();
+        let place = all.iter().position(|(known, _)| *known == subject).unwrap_or(all.len());
+        if place == all.len() {
+            all.push((subject, allocate(size_of::<u64>())?));
+        }
+        Ok(all[place].1.as_ptr().expose_provenance() as u64)
+    }
+
+    /// Reports from the host's own code.
+    pub fn tell(&self, subject: Subject, value: u32, limit: usize) -> Result<()> {
+        self.address(subject, HostMemory::zeroed)?;
+        let report = u64::from(value) << 32 | IS_SET | limit as u64;
+        self.all().iter().filter(|(known, _)| *known == subject).for_each(|(_, it)| word(it).store(report, Relaxed));
+        Ok(())
+    }
+
+    /// Gives one report that has arrived, once.
+    pub fn take(&self) -> Result<()> {
+        let all = self.all();
+        let Some((subject, memory)) = all.iter().find(|(_, it)| word(it).load(Relaxed) != 0) else { return Ok(()) };
+        let report = word(memory).swap(0, Relaxed);
+        let (value, limit) = ((report >> 32) as usize, (report % IS_SET) as usize);
+        Err(match *subject {
+            Subject::Overflow { kernel, list } => {
+                Error::Overflow { kernel: kernel.into(), list: list.into(), wanted: value, capacity: limit }
+            }
+            Subject::Index(name) => Error::IndexOutOfRange { kernel: name.into(), index: value as i64, len: limit },
+            Subject::Unsorted => Error::invalid(
+                format!(
+                    "of the {limit} keys that `run_starts` was given, number {value} is less than the one before it"
+                ),
+                "sort them first",
+            ),
+        })
+    }
+}
+
+impl Drop for Reports {
+    fn drop(&mut self) {
+        while let Err(error) = self.take() {
+            error.log("closing a queue");
+        }
+    }
+}

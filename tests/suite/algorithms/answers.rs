@@ -1,0 +1,326 @@
+//! Each algorithm against the standard library. The library's own tests also put the GPU's kernels through these on the CPU.
+
+use std::cmp::Ordering;
+use std::fmt::Debug;
+
+use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut};
+use cugl::algorithms::*;
+use cugl::show::Showable;
+use cugl::{Auto, Backend, DeviceArray, Error, List, ReadWrite, View};
+use fastrand::Rng;
+
+/// Either side of each tile on a GPU.
+pub const SMALL: [usize; 14] = [0, 1, 2, 33, 1023, 1025, 2047, 2049, 4095, 4096, 4097, 8191, 8192, 8193];
+
+pub type Check = fn(&Auto, usize);
+
+fn random<T: Pod>(rng: &mut Rng, len: usize) -> Vec<T> {
+    let mut values = vec![T::zeroed(); len];
+    rng.fill(cast_slice_mut(&mut values));
+    values
+}
+
+/// Values at any offset in an array, between bytes that nothing may change.
+struct Fenced<T> {
+    array: DeviceArray<u8>,
+    start: usize,
+    was: Vec<T>,
+}
+
+impl<T: Pod> Fenced<T> {
+    const FENCE: u8 = 0xa5;
+
+    fn new(device: &Auto, rng: &mut Rng, values: &[T]) -> Self {
+        let start = 32 + if rng.bool() { 0 } else { rng.usize(..16) * align_of::<T>() };
+        let mut array = device.array(start + size_of_val(values) + 32).unwrap();
+        array.view().fill(Self::FENCE).unwrap();
+        let mut fenced = Self { array, start, was: values.into() };
+        fenced.view().copy_from_slice(values).unwrap();
+        fenced
+    }
+
+    fn view(&mut self) -> View<'_, T, ReadWrite> {
+        let bytes = self.array.view().slice(self.start..self.start + size_of_val(&self.was[..])).unwrap();
+        bytes.reinterpret().unwrap()
+    }
+
+    /// Asserts that it starts with these, and is otherwise as it was.
+    #[track_caller]
+    fn starts_with(&mut self, values: &[T]) {
+        let rest = cast_slice(&self.was[values.len()..]);
+        let expected = [&vec![Self::FENCE; self.start], cast_slice(values), rest, &[Self::FENCE; 32]].concat();
+        let found = self.array.view().to_vec().unwrap();
+        let wrong = (found != expected).then(|| found.iter().zip(&expected).position(|(a, b)| a != b));
+        let (name, start, len) = (std::any::type_name::<T>(), self.start, values.len());
+        assert_eq!(wrong, None, "a byte of {len} `{name}`s from {start}, among {}", self.was.len());
+    }
+}
+
+/// A count and a capacity for `len` elements: the count is below, at or beyond the capacity.
+fn counted(device: &Auto, rng: &mut Rng, len: usize) -> (DeviceArray<u32>, usize) {
+    let (count, capacity) = [(len, len + rng.usize(..9000)), (len, len), (len + rng.usize(..9), len)][rng.usize(..3)];
+    let mut array = device.array(1).unwrap();
+    array.view().fill(count as u32).unwrap();
+    (array, capacity)
+}
+
+trait Key: Number + Debug {
+    fn order(&self, other: &Self) -> Ordering;
+}
+
+macro_rules! keys {
+    ($($type:ident $order:ident),+) => {$(
+        impl Key for $type {
+            fn order(&self, other: &Self) -> Ordering {
+                self.$order(other)
+            }
+        }
+    )+};
+}
+
+keys!(u32 cmp, i32 cmp, f32 total_cmp, u64 cmp, i64 cmp, f64 total_cmp);
+
+/// Of every bit pattern, or few, or all equal, or sorted either way.
+fn keys<K: Key>(rng: &mut Rng, len: usize, edges: &[K]) -> Vec<K> {
+    let (mut keys, few) = (random::<K>(rng, len), [&random(rng, 5), edges].concat());
+    match rng.u8(..6) {
+        0 => keys.fill(few[rng.usize(..few.len())]),
+        1 => keys.fill_with(|| few[rng.usize(..few.len())]),
+        2 => keys.sort_unstable_by(K::order),
+        3 => keys.sort_unstable_by(|a, b| b.order(a)),
+        _ => {}
+    }
+    keys
+}
+
+const F32: [f32; 7] = [0.0, -0.0, f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 1e-45];
+const F64: [f64; 7] = [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 5e-324];
+
+fn sort_with<K: Key, V: Pod>(device: &Auto, rng: &mut Rng, len: usize, edges: &[K], bits: Option<u32>) {
+    let ((count, capacity), is_descending) = (counted(device, rng, len), rng.bool());
+    let (keys, values) = (keys(rng, capacity, edges), random::<V>(rng, capacity));
+    let low =
+        |key: &K| bytes_of(key).iter().rfold(0u128, |all, &byte| all << 8 | u128::from(byte)) % (1 << bits.unwrap());
+    let ascending = |a: &K, b: &K| if bits.is_some() { low(a).cmp(&low(b)) } else { a.order(b) };
+    let mut pairs = Vec::from_iter(keys.iter().copied().zip(values.iter().copied()).take(len));
+    pairs.sort_by(|(a, _), (b, _)| if is_descending { ascending(b, a) } else { ascending(a, b) });
+    let (sorted_keys, sorted_values): (Vec<K>, Vec<V>) = pairs.into_iter().unzip();
+
+    let sort = bits.map_or(Sort::new(), |bits| Sort::new().bits(bits));
+    let sort = if is_descending { sort.descending() } else { sort };
+    let (mut alone, mut paired) = (Fenced::new(device, rng, &keys), Fenced::new(device, rng, &keys));
+    let mut values = Fenced::new(device, rng, &values);
+    sort.sort(&mut List(alone.view(), &count)).unwrap();
+    sort.sort_by_key(&mut List(paired.view(), &count), &mut values.view()).unwrap();
+    alone.starts_with(&sorted_keys);
+    paired.starts_with(&sorted_keys);
+    values.starts_with(&sorted_values);
+}
+
+pub fn narrow_sorts(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(len as u64);
+    let bits = rng.u32(..=32);
+    sort_with::<u32, u32>(device, rng, len, &[0, u32::MAX], None);
+    sort_with::<u32, [u8; 3]>(device, rng, len, &[0, u32::MAX], Some(bits));
+    sort_with::<u32, f32>(device, rng, len, &[0, u32::MAX], Some(20));
+    sort_with::<i32, [u32; 3]>(device, rng, len, &[0, -1, i32::MIN, i32::MAX], None);
+    sort_with::<f32, [f32; 4]>(device, rng, len, &F32, None);
+}
+
+pub fn wide_sorts(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(len as u64);
+    let bits = rng.u32(..=64);
+    sort_with::<u64, u64>(device, rng, len, &[0, u64::MAX], Some(bits));
+    sort_with::<i64, [u8; 4]>(device, rng, len, &[0, -1, i64::MIN, i64::MAX], None);
+    sort_with::<f64, u32>(device, rng, len, &F64, None);
+}
+
+fn sums_with<T: Number>(device: &Auto, rng: &mut Rng, len: usize, value: fn(&mut Rng) -> T, add: fn(T, T) -> T) {
+    let (count, capacity) = counted(device, rng, len);
+    let values = Vec::from_iter((0..capacity).map(|_| value(rng)));
+    let mut running = vec![T::zeroed()];
+    values[..len].iter().for_each(|&value| running.push(add(running[running.len() - 1], value)));
+
+    let [mut exclusive, mut inclusive] = [(); 2].map(|()| Fenced::new(device, rng, &values));
+    let stale = value(rng);
+    let mut total = Fenced::new(device, rng, &[stale]);
+    sum(&List(exclusive.view(), &count), &mut total.view()).unwrap();
+    exclusive_sum(&mut List(exclusive.view(), &count)).unwrap();
+    inclusive_sum(&mut List(inclusive.view(), &count)).unwrap();
+    total.starts_with(&running[len..]);
+    exclusive.starts_with(&running[..len]);
+    inclusive.starts_with(&running[1..]);
+}
+
+pub fn sums(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(len as u64);
+    sums_with(device, rng, len, |rng| rng.u32(..), u32::wrapping_add);
+    sums_with(device, rng, len, |rng| rng.i32(..), i32::wrapping_add);
+    sums_with(device, rng, len, |rng| rng.u64(..), u64::wrapping_add);
+    sums_with(device, rng, len, |rng| rng.i64(..), i64::wrapping_add);
+    // These add exactly in any order.
+    sums_with(device, rng, len, |rng| f32::from(rng.i8(-9..=9)) / 4.0, |a, b| a + b);
+    sums_with(device, rng, len, |rng| f64::from(rng.i16(..)) / 4.0, |a, b| a + b);
+}
+
+/// Wherever they are and however much room they have, and close to the sums in doubles.
+pub fn float_sums_repeat(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(len as u64);
+    let (values, mut first) = (Vec::from_iter((0..len + 9000).map(|_| rng.f32())), None);
+    for _ in 0..4 {
+        let (count, capacity) = counted(device, rng, len);
+        let (mut values, mut total) = (Fenced::new(device, rng, &values[..capacity]), device.array(1).unwrap());
+        sum(&List(values.view(), &count), &mut total).and(inclusive_sum(&mut List(values.view(), &count))).unwrap();
+        let found = [&values.view().to_vec().unwrap()[..len], &total.view().to_vec().unwrap()].concat();
+        assert!(*first.get_or_insert_with(|| found.clone()) == found);
+    }
+    let mut exact = 0.0;
+    for (&found, value) in first.unwrap().iter().zip(values[..len].iter().chain(&[0.0])) {
+        exact += f64::from(*value);
+        assert!((f64::from(found) - exact).abs() <= 2e-5 * exact, "{found} for {exact}");
+    }
+}
+
+fn extremes_with<K: Key + PartialOrd>(device: &Auto, rng: &mut Rng, len: usize, edges: &[K], [least, most]: [K; 2]) {
+    let (count, capacity) = counted(device, rng, len);
+    let values = keys(rng, capacity, edges);
+    let numbers = || values[..len].iter().copied().filter(|value| value.partial_cmp(value).is_some());
+    let (mut fenced, mut result) = (Fenced::new(device, rng, &values), Fenced::new(device, rng, &edges[..1]));
+    min(&List(fenced.view(), &count), &mut result.view()).unwrap();
+    result.starts_with(&[numbers().min_by(K::order).unwrap_or(most)]);
+    max(&List(fenced.view(), &count), &mut result.view()).unwrap();
+    result.starts_with(&[numbers().max_by(K::order).unwrap_or(least)]);
+    fenced.starts_with(&[]);
+}
+
+pub fn extremes(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(len as u64);
+    extremes_with(device, rng, len, &[7], [u32::MIN, u32::MAX]);
+    extremes_with(device, rng, len, &[-7], [i32::MIN, i32::MAX]);
+    extremes_with(device, rng, len, &[7], [u64::MIN, u64::MAX]);
+    extremes_with(device, rng, len, &[-7], [i64::MIN, i64::MAX]);
+    extremes_with(device, rng, len, &F32, [f32::NEG_INFINITY, f32::INFINITY]);
+    extremes_with(device, rng, len, &F64, [f64::NEG_INFINITY, f64::INFINITY]);
+}
+
+/// The values are whole numbers about `low..=high`, and `extra` is 1 where each is one wide.
+fn histogram_with<T: Showable>(
+    device: &Auto,
+    rng: &mut Rng,
+    len: usize,
+    [low, high, extra]: [i64; 3],
+    of: fn(i64) -> T,
+) {
+    let ((count, capacity), bins) = (counted(device, rng, len), [1, 7, 256, 8192, 8193][rng.usize(..5)]);
+    let (only, margin) = (rng.bool().then(|| rng.i64(low..=high)), i64::from(high - low < 255) * 3);
+    let whole = Vec::from_iter((0..capacity).map(|_| only.unwrap_or_else(|| rng.i64(low - margin..=high + margin))));
+    let mut expected = vec![0u32; bins];
+    for value in whole[..len].iter().filter(|value| (low..=high).contains(value)) {
+        expected[(((value - low) * bins as i64 / (high - low + extra)) as usize).min(bins - 1)] += 1;
+    }
+    let mut values = Fenced::new(device, rng, &Vec::from_iter(whole.into_iter().map(of)));
+    let mut found = Fenced::new(device, rng, &vec![9; bins]);
+    histogram(&List(values.view(), &count), of(low)..=of(high), &mut found.view()).unwrap();
+    found.starts_with(&expected);
+}
+
+pub fn histograms(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(len as u64);
+    histogram_with(device, rng, len, [0, 255, 1], |value| value as u8);
+    histogram_with(device, rng, len, [10, 58, 1], |value| value as u8);
+    histogram_with(device, rng, len, [-100, 100, 1], |value| value as i16);
+    histogram_with(device, rng, len, [0, u32::MAX.into(), 1], |value| value as u32);
+    histogram_with(device, rng, len, [-49, 49, 0], |value| if value == 50 { f32::NAN } else { value as f32 / 8.0 });
+    histogram_with(device, rng, len, [0, 1 << 30, 0], |value| value as f64);
+}
+
+fn select_with<T: Pod>(device: &Auto, rng: &mut Rng, len: usize) {
+    let ((count, capacity), share) = (counted(device, rng, len), [0.0, 0.01, 0.5, 0.5, 1.0][rng.usize(..5)]);
+    let flags = Vec::from_iter((0..capacity).map(|_| if rng.f32() < share { 1 << rng.u8(..8) } else { 0 }));
+    let (values, stale) = (random::<T>(rng, capacity), random::<T>(rng, capacity + 2));
+    let expected = Vec::from_iter((0..len).filter(|&index| flags[index] != 0).map(|index| values[index]));
+    let (mut values, mut flags) = (Fenced::new(device, rng, &values), Fenced::new(device, rng, &flags));
+    let (mut kept, mut kept_count) = (Fenced::new(device, rng, &stale), Fenced::new(device, rng, &[9]));
+    select(&List(values.view(), &count), &flags.view(), &mut kept.view(), &mut kept_count.view()).unwrap();
+    kept_count.starts_with(&[expected.len() as u32]);
+    kept.starts_with(&expected);
+}
+
+pub fn selections(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(len as u64);
+    select_with::<u32>(device, rng, len);
+    select_with::<u8>(device, rng, len);
+    select_with::<[f32; 3]>(device, rng, len);
+    select_with::<[u64; 2]>(device, rng, len);
+    select_with::<[u16; 600]>(device, rng, len.min(4100));
+}
+
+fn gather_with<T: Pod>(device: &Auto, rng: &mut Rng, len: usize) {
+    let ((count, capacity), limit) = (counted(device, rng, len), rng.usize(1..5000));
+    let (values, stale) = (random::<T>(rng, limit), random::<T>(rng, capacity));
+    let mut indices = Vec::from_iter((0..capacity).map(|at| if at < len { rng.u32(..limit as u32) } else { u32::MAX }));
+    let wrong = (len > 0 && rng.bool()).then(|| [limit as u32, u32::MAX][rng.usize(..2)]);
+    wrong.into_iter().for_each(|wrong| indices[rng.usize(..len)] = wrong);
+    let expected = Vec::from_iter((0..len).map(|at| *values.get(indices[at] as usize).unwrap_or(&stale[at])));
+
+    let (mut values, mut indices) = (Fenced::new(device, rng, &values), Fenced::new(device, rng, &indices));
+    let mut gathered = Fenced::new(device, rng, &stale);
+    gather(&values.view(), &List(indices.view(), &count), &mut gathered.view()).unwrap();
+    match device.synchronize() {
+        Err(Error::IndexOutOfRange { index, len, .. }) => assert_eq!((Some(index as u32), len), (wrong, limit)),
+        outcome => assert_eq!((outcome.unwrap(), wrong), ((), None)),
+    }
+    gathered.starts_with(&expected);
+}
+
+pub fn gathers(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(len as u64);
+    gather_with::<u32>(device, rng, len);
+    gather_with::<[u8; 5]>(device, rng, len);
+    gather_with::<f64>(device, rng, len);
+    gather_with::<[f32; 8]>(device, rng, len);
+}
+
+pub fn runs(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(len as u64);
+    for cells in [1, 300, 70_000] {
+        let (count, capacity) = counted(device, rng, len);
+        let mut keys = Vec::from_iter((0..capacity).map(|_| rng.u32(..cells)));
+        keys[..len].sort_unstable();
+        let expected = Vec::from_iter((0..=cells).map(|cell| keys[..len].partition_point(|&key| key < cell) as u32));
+        let (mut keys, mut starts) =
+            (Fenced::new(device, rng, &keys), Fenced::new(device, rng, &vec![9; expected.len()]));
+        run_starts(&List(keys.view(), &count), &mut starts.view()).unwrap();
+        starts.starts_with(&expected);
+    }
+    let mut starts = Fenced::new(device, rng, &[9; 3]);
+    run_starts(&Fenced::new(device, rng, &[0, 2, 3]).view(), &mut starts.view()).unwrap();
+    assert!(matches!(device.synchronize(), Err(Error::IndexOutOfRange { index: 3, len: 3, .. })));
+    starts.starts_with(&[0, 1, 1]);
+    run_starts(&Fenced::new(device, rng, &[0, 2, 1]).view(), &mut starts.view()).unwrap();
+    assert!(device.synchronize().unwrap_err().to_string().contains("number 2 is less than the one before it"));
+}
+
+pub fn commands(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(len as u64);
+    let (count, capacity) = counted(device, rng, len);
+    let list = List(device.array::<u16>(capacity).unwrap(), count);
+    let (mut plain, mut indexed) = (Fenced::new(device, rng, &[[9; 4]]), Fenced::new(device, rng, &[[9; 5]]));
+    draw_command(&list, &mut plain.view()).and(instanced_draw_command(&list, 6, &mut indexed.view())).unwrap();
+    plain.starts_with(&[[len as u32, 1, 0, 0]]);
+    indexed.starts_with(&[[6, len as u32, 0, 0, 0]]);
+    draw_command(&list.0, &mut indexed.view()).unwrap();
+    indexed.starts_with(&[[capacity as u32, 1, 0, 0, 0]]);
+}
+
+/// With no count, and as many elements as use every level of the blocks' sums once there are over 2²⁷.
+pub fn plain_arrays(device: &Auto, len: usize) {
+    let rng = &mut Rng::with_seed(1);
+    let (values, flags) = (random::<u8>(rng, len), Vec::from_iter(random::<u8>(rng, len).iter().map(|byte| byte % 2)));
+    let expected = Vec::from_iter(values.iter().zip(&flags).filter(|(_, flag)| **flag != 0).map(|(value, _)| *value));
+    let [mut kept, mut values, mut flags] = [&flags, &values, &flags].map(|bytes| Fenced::new(device, rng, bytes));
+    let mut count = Fenced::new(device, rng, &[9]);
+    select(&values.view(), &flags.view(), &mut kept.view(), &mut count.view()).unwrap();
+    count.starts_with(&[expected.len() as u32]);
+    kept.starts_with(&expected);
+}
