@@ -58,7 +58,7 @@ impl Drops {
         let ((width, height), [x, y, z]) = (target.get_dimensions(), self.tank);
         let pixels_per_cell = (width as f32 / (1.2 * x)).min(height as f32 / (1.1 * y));
         let fit = [width, height].map(|side| 2.0 * pixels_per_cell / side as f32);
-        let uniforms = uniform! { centre: [x / 2.0, y / 3.2, z / 2.0], towards: self.towards(), fit: fit };
+        let uniforms = uniform! { centre: [x / 2.0, y / 4.5, z / 2.0], towards: self.towards(), fit: fit };
         let point_size = Some(0.8 * pixels_per_cell);
         let parameters = DrawParameters { blend: Blend::alpha_blending(), point_size, ..Default::default() };
         target.clear_color(0.02, 0.03, 0.06, 1.0);

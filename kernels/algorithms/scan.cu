@@ -2,15 +2,10 @@
 
 #include "prefix.cuh"
 
-#ifndef SCAN_THREADS
-#define SCAN_THREADS 256
-#endif
-#ifndef SCAN_ROWS
-#define SCAN_ROWS 8
-#endif
-constexpr unsigned THREADS = SCAN_THREADS;
+// Tuned on an H200.
+constexpr unsigned THREADS = 256;
 // A warp has this many rows of 32 vectors, one after another.
-constexpr unsigned ROWS = SCAN_ROWS;
+constexpr unsigned ROWS = 8;
 
 struct Scan { unsigned capacity, is_inclusive; };
 

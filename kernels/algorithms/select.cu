@@ -3,10 +3,8 @@
 #include "move.cuh"
 #include "prefix.cuh"
 
-#ifndef SELECT_THREADS
-#define SELECT_THREADS 256
-#endif
-constexpr unsigned THREADS = SELECT_THREADS;
+// Tuned on an H200.
+constexpr unsigned THREADS = 512;
 typedef Vector<unsigned char> Flags;
 constexpr unsigned TILE = THREADS * Flags::LANES;
 

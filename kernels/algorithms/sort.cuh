@@ -6,27 +6,13 @@
 
 #include "move.cuh"
 
-#ifndef SORT_THREADS
-#define SORT_THREADS 512
-#endif
-#ifndef SORT_BYTES
-#define SORT_BYTES 64
-#endif
-#ifndef SORT_BLOCKS
-#define SORT_BLOCKS 2
-#endif
-#ifndef SORT_WINDOW
-#define SORT_WINDOW 4
-#endif
-#ifndef SORT_BALLOT
-#define SORT_BALLOT 0
-#endif
-constexpr unsigned THREADS = SORT_THREADS, WARPS = THREADS / 32;
+// Tuned on an H200. The shared memory is within what any GPU has.
+constexpr unsigned THREADS = 512, WARPS = THREADS / 32;
 constexpr unsigned DIGITS = 256;
 // How many earlier tiles a thread asks at once.
-constexpr unsigned WINDOW = SORT_WINDOW;
+constexpr unsigned WINDOW = 4;
 
-template <class Key> constexpr unsigned ITEMS = SORT_BYTES / sizeof(Key);
+template <class Key> constexpr unsigned ITEMS = 64 / sizeof(Key);
 template <class Key> constexpr unsigned TILE = THREADS * ITEMS<Key>;
 
 // The scratch memory starts with DIGITS totals for each pass, which are zeroes at first, and DIGITS states for each tile.
@@ -99,37 +85,39 @@ __device__ __forceinline__ void count_all(const Sorting &job, const unsigned *co
     }
 }
 
-// For one digit in one warp: the lanes that have it in this round, and how many keys had it before.
-struct alignas(8) Tally { unsigned lanes, count; };
+// One warp's, for each digit.
+struct Tallies {
+    unsigned count[DIGITS];
+    // Those that have the digit in this round.
+    unsigned lanes[DIGITS];
+};
 
-// How many of the warp's keys with this digit come before this one.
-__device__ __forceinline__ unsigned rank_in_warp(Tally *tallies, unsigned digit) {
+// Gives the warp's keys with this digit the next places from its count on, in the order of their lanes.
+__device__ __forceinline__ unsigned take_place(Tallies &tallies, unsigned digit, bool by_votes) {
     const unsigned bit = 1u << threadIdx.x % 32;
-#if SORT_BALLOT
     unsigned lanes = ALL_LANES;
+    if (by_votes) {
 #pragma unroll
-    for (unsigned i = 0; i < 8; ++i) {
-        unsigned same;
-        asm("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; @!p not.b32 %0, %0; }"
-            : "=r"(same) : "r"(digit), "r"(1u << i));
-        lanes &= same;
+        for (unsigned i = 0; i < 8; ++i) {
+            unsigned same;
+            asm("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; @!p not.b32 %0, %0; }"
+                : "=r"(same) : "r"(digit), "r"(1u << i));
+            lanes &= same;
+        }
+    } else {
+        atomicOr(&tallies.lanes[digit], bit);
+        __syncwarp();
+        lanes = tallies.lanes[digit];
     }
-    const Tally tally{lanes, tallies[digit].count};
-#else
-    atomicOr(&tallies[digit].lanes, bit);
-    __syncwarp();
-    const Tally tally = tallies[digit];
-#endif
-    const unsigned rank = tally.count + __popc(tally.lanes & (bit - 1));
+    const unsigned place = tallies.count[digit] + __popc(lanes & (bit - 1));
     __syncwarp();
     // The last of those lanes.
-#if SORT_BALLOT
-    if (tally.lanes >> 1 < bit) tallies[digit].count = rank + 1;
-#else
-    if (tally.lanes >> 1 < bit) tallies[digit] = Tally{0, rank + 1};
-#endif
+    if (lanes >> 1 < bit) {
+        tallies.count[digit] = place + 1;
+        if (!by_votes) tallies.lanes[digit] = 0;
+    }
     __syncwarp();
-    return rank;
+    return place;
 }
 
 // The sum over the earlier of the first DIGITS threads. Every thread calls it, as it has a barrier.
@@ -165,7 +153,7 @@ template <Values VALUES, class Key>
 __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *count, Key *keys, void *values, void *scratch) {
     constexpr unsigned N = ITEMS<Key>, SIZE = TILE<Key>;
     __shared__ union {
-        Tally tallies[WARPS][DIGITS];
+        Tallies tallies[WARPS];
         Key keys[SIZE];
         unsigned words[SIZE];
         struct { unsigned short source[SIZE]; unsigned char digit[SIZE]; } of;
@@ -194,18 +182,17 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
 #pragma unroll
         for (unsigned i = 0; i < N; ++i) own[i] = first + 32 * i < size ? from[32 * i] : padding;
     }
-    Tally *const tallies = shared.tallies[thread / 32];
+    Tallies &tallies = shared.tallies[thread / 32];
 #pragma unroll
-    for (unsigned digit = 0; digit < DIGITS; digit += 32) tallies[digit + thread % 32] = Tally{0, 0};
+    for (unsigned digit = 0; digit < DIGITS; digit += 32) tallies.count[digit + thread % 32] = tallies.lanes[digit + thread % 32] = 0;
     __syncwarp();
     if (is_flipped && job.pass == 0) {
 #pragma unroll
         for (Key &key : own) key = order.key(key);
     }
 
-    unsigned places[N];
 #pragma unroll
-    for (unsigned i = 0; i < N; ++i) places[i] = rank_in_warp(tallies, digit_of(own[i]));
+    for (const Key key : own) atomicAdd(&tallies.count[digit_of(key)], 1);
     __syncthreads();
 
     // A thread for each digit tells the later tiles of it, and turns each warp's count into a place in the tile.
@@ -214,7 +201,7 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
     unsigned in_tile = 0, in_output = 0;
     if (thread < DIGITS) {
 #pragma unroll
-        for (unsigned warp = 0; warp < WARPS; ++warp) in_tile += shared.tallies[warp][thread].count;
+        for (unsigned warp = 0; warp < WARPS; ++warp) in_tile += shared.tallies[warp].count[thread];
         if (blockIdx.x > 0) states[blockIdx.x * DIGITS] = this_pass | in_tile;
     }
     if (blockIdx.x == 0) {
@@ -226,14 +213,15 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
         unsigned place = digit_start;
 #pragma unroll
         for (unsigned warp = 0; warp < WARPS; ++warp) {
-            Tally &tally = shared.tallies[warp][thread];
-            const unsigned next = place + tally.count;
-            tally.count = place, place = next;
+            const unsigned next = place + shared.tallies[warp].count[thread];
+            shared.tallies[warp].count[thread] = place, place = next;
         }
     }
     __syncthreads();
+    // Votes keep the integer units busy, and the other way the shared memory, so they take turns.
+    unsigned places[N];
 #pragma unroll
-    for (unsigned i = 0; i < N; ++i) places[i] += tallies[digit_of(own[i])].count;
+    for (unsigned i = 0; i < N; ++i) places[i] = take_place(tallies, digit_of(own[i]), i % 2);
     __syncthreads();
 #pragma unroll
     for (unsigned i = 0; i < N; ++i) shared.keys[places[i]] = own[i];
@@ -292,9 +280,9 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
     }
 }
 
-#define SORT_KERNEL(Key, name, body)                                                                                      \
-    __global__ void __launch_bounds__(THREADS, SORT_BLOCKS) name(Sorting job, const unsigned *count, Key *keys, void *values, void *scratch) { \
-        body(job, count, keys, values, scratch);                                                                          \
+#define SORT_KERNEL(Key, name, body)                                                                                                 \
+    __global__ void __launch_bounds__(THREADS, 2) name(Sorting job, const unsigned *count, Key *keys, void *values, void *scratch) { \
+        body(job, count, keys, values, scratch);                                                                                     \
     }
 
 #define SORT_KERNELS(Key)                               \

@@ -96,9 +96,9 @@ fn on_cpu<T: Showable>(job: &Histogram, Host { len, reads: [values], writes: [bi
 
 /// With four tables, equal neighbours do not wait for each other.
 fn count_bytes(bytes: &[u8]) -> [u32; 256] {
-    let (mut tables, (groups, rest)) = ([[0; 256]; 4], bytes.as_chunks::<4>());
-    for group in groups {
-        tables.iter_mut().zip(group).for_each(|(table, &byte)| table[usize::from(byte)] += 1);
+    let (mut tables, (groups, rest)) = ([[0; 256]; 4], bytes.as_chunks::<8>());
+    for word in groups.iter().map(|&group| u64::from_ne_bytes(group)) {
+        (0..8).for_each(|at| tables[at % 4][usize::from((word >> (8 * at)) as u8)] += 1);
     }
     rest.iter().for_each(|&byte| tables[0][usize::from(byte)] += 1);
     std::array::from_fn(|value| tables.iter().map(|table| table[value]).sum())

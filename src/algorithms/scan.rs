@@ -64,14 +64,16 @@ fn on_cpu<T: Number, const INCLUSIVE: bool>(Host { len, writes: [values], worksp
         starts[0] = T::zeroed();
         for_each(values.chunks(CHUNK).zip(&mut starts[1..]), |(chunk, sum)| *sum = total(chunk));
         (1..starts.len()).for_each(|index| starts[index] = starts[index - 1].plus(starts[index]));
-        for_each(values.chunks_mut(CHUNK).zip(&*starts), |(chunk, &start)| {
-            // Floats round less while the sum is kept small.
-            let mut within = T::zeroed();
-            for value in chunk {
-                let before = within;
-                within = within.plus(*value);
-                *value = start.plus(if INCLUSIVE { within } else { before });
-            }
-        });
+        for_each(values.chunks_mut(CHUNK).zip(&*starts), |(chunk, &start)| scan_chunk::<T, INCLUSIVE>(chunk, start));
     })
+}
+
+fn scan_chunk<T: Number, const INCLUSIVE: bool>(values: &mut [T], start: T) {
+    // Floats round less while their sum is kept small, and integers save an addition if it is not.
+    let (start, mut within) = if T::INFINITY.is_some() { (start, T::zeroed()) } else { (T::zeroed(), start) };
+    for value in values {
+        let before = within;
+        within = within.plus(*value);
+        *value = start.plus(if INCLUSIVE { within } else { before });
+    }
 }

@@ -10,7 +10,7 @@ use crate::kernel::built_in::BuiltIn;
 use crate::kernel::expansion::Argument;
 use crate::view::{Array, Elements, Readable, Writable};
 
-const THREADS: usize = 256;
+const THREADS: usize = 512;
 const TILE: usize = THREADS * 16;
 
 #[derive(Clone, Copy, bytemuck::NoUninit)]

@@ -24,12 +24,12 @@ macro_rules! kernels {
         #[ignore = "takes minutes without optimisation"]
         fn exhaustively() {
             $(as_kernels(answers::$check, answers::SMALL.into_iter().chain([300_000, 9 << 20]));)+
-            as_kernels(answers::plain_arrays, [(1 << 27) + 5000]);
+            as_kernels(answers::plain_arrays, [(1 << 28) + 9000]);
         }
     };
 }
 
 kernels!(
-    narrow_sorts 30_000, wide_sorts 9000, sums 140_000, float_sums_repeat 20_000, extremes 20_000, histograms 20_000,
-    selections 140_000, gathers 1025, runs 257, commands 5
+    narrow_sorts 30_000, wide_sorts 9000, sums 270_000, float_sums_repeat 20_000, extremes 20_000, histograms 20_000,
+    selections 270_000, gathers 1025, runs 257, commands 5
 );

@@ -313,7 +313,7 @@ pub fn commands(device: &Auto, len: usize) {
     indexed.starts_with(&[[capacity as u32, 1, 0, 0, 0]]);
 }
 
-/// With no count, and as many elements as use every level of the blocks' sums once there are over 2²⁷.
+/// With no count, and as many elements as use every level of the blocks' sums once there are over 2²⁸.
 pub fn plain_arrays(device: &Auto, len: usize) {
     let rng = &mut Rng::with_seed(1);
     let (values, flags) = (random::<u8>(rng, len), Vec::from_iter(random::<u8>(rng, len).iter().map(|byte| byte % 2)));

@@ -40,7 +40,7 @@ answers!(narrow_sorts, wide_sorts, sums, float_sums_repeat, extremes, histograms
 #[ignore = "needs an NVIDIA GPU"]
 fn soak_at_ten_times_the_benchmarks_size() {
     let (rig, len) = (crate::rig::direct().auto(), 10 << 24);
-    answers::plain_arrays(&rig.device, len);
+    answers::plain_arrays(&rig.device, 2 * len);
 
     let mut keys = vec![0u32; len];
     fastrand::Rng::with_seed(2).fill(bytemuck::cast_slice_mut(&mut keys));
