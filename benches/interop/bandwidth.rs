@@ -98,3 +98,20 @@ fn on_cpu(rig: &Rig) -> Result<[f64; 2]> {
     check(words.len(), doubled(8), |range| Ok(mapped.view().slice(range)?.to_vec()?))?;
     Ok(times)
 }
+
+/// A copy of 64 MiB from another backend's array, against one from the same backend's.
+pub fn between_backends(rig: &Rig, results: &mut Results) -> Result<()> {
+    const WORDS: usize = 16 << 20;
+    let (cuda, other) = (&rig.cuda, Cuda::new(&rig.gl)?);
+    let (mut own, mut theirs, target) =
+        (cuda.array::<u32>(WORDS)?, other.array(WORDS)?, std::cell::RefCell::new(cuda.array(WORDS)?));
+    let copy = |source: &mut cugl::DeviceArray<u32, Cuda>, value: u32| {
+        let target = &mut target.borrow_mut();
+        source.view().fill(value)?;
+        let seconds = gpu_time(cuda.stream(), 20, || Ok(target.view().copy_from(&source.view())?))?;
+        check(WORDS, |_| value, |range| Ok(target.view().slice(range)?.to_vec()?)).map(|()| seconds)
+    };
+    let times = alternate(9, [&mut || copy(&mut own, 1), &mut || copy(&mut theirs, 2)])?;
+    results.speedup("cross_backend_copy", times, Target::AtLeast(0.9));
+    Ok(())
+}

@@ -80,10 +80,20 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     measure_on(rig, &rig.auto, "_auto", results)
 }
 
+pub fn one_buffer(rig: &Rig, results: &mut Results) -> Result<()> {
+    one_buffer_on(rig, &rig.cuda, "", results)
+}
+
+fn one_buffer_on(rig: &Rig, device: &impl Backend, suffix: &str, results: &mut Results) -> Result<()> {
+    let [small, large] = [compare(rig, device, 1, 4 * MIB, 15, 120)?, compare(rig, device, 1, GIB, 7, 60)?];
+    results.speedup(&format!("small_frame{suffix}"), small, Target::AtLeast(0.98));
+    results.speedup(&format!("large_frame{suffix}"), large, Target::AtLeast(1.12));
+    Ok(())
+}
+
 fn measure_on(rig: &Rig, device: &impl Backend, suffix: &str, results: &mut Results) -> Result<()> {
+    one_buffer_on(rig, device, suffix, results)?;
     let mut figure = |key, times, target| results.speedup(&format!("{key}{suffix}"), times, Target::AtLeast(target));
-    figure("small_frame", compare(rig, device, 1, 4 * MIB, 15, 120)?, 0.98);
-    figure("large_frame", compare(rig, device, 1, GIB, 7, 60)?, 1.12);
     figure("texture_frame", textures(rig, device)?, 0.97);
 
     let theirs = by_hand::Buffers::new(rig, 64, MIB)?;

@@ -7,6 +7,10 @@ mod algorithms;
 mod bandwidth;
 mod batches;
 mod by_hand;
+#[macro_use]
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/support/contexts/mod.rs"]
+mod contexts;
 mod counted;
 mod cub;
 mod frames;
@@ -38,9 +42,10 @@ struct Arguments {
     /// Fail if a target is missed.
     #[arg(long)]
     check: bool,
-    /// Run only the groups whose names contain this: memory, algorithms, counted, allocations, bandwidth, show, frames, launches, rings, staged,
+    /// Run only the groups whose names contain this: memory, algorithms, counted, allocations, bandwidth, crossing, show, frames, launches, rings, staged,
     /// pools, twins, batches, scaling. Two need a display, and run only when named: `viewer`, which needs that
-    /// feature, and `window`, which is the frames and twins in glium's default window.
+    /// feature, and `window`, which is the frames and twins in glium's default window. `es`, likewise
+    /// only when named, is frames on OpenGL ES.
     filter: Option<String>,
     /// Passed by `cargo bench`.
     #[arg(long, hide = true)]
@@ -50,12 +55,13 @@ struct Arguments {
 type Group = fn(&Rig, &mut Results) -> Result<()>;
 
 /// Memory comes first, before the drivers have freed blocks to reuse, and then the algorithms, before any is loaded.
-const GROUPS: [(&str, Group); 15] = [
+const GROUPS: [(&str, Group); 16] = [
     ("memory", memory::measure),
     ("algorithms", algorithms::measure),
     ("counted", counted::measure),
     ("allocations", memory::count_allocations),
     ("bandwidth", bandwidth::measure),
+    ("crossing", bandwidth::between_backends),
     ("show", show::measure),
     ("frames", frames::measure),
     ("launches", launches::measure),
@@ -74,6 +80,7 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     match arguments.filter.as_deref() {
         Some("window") => Rig::in_window(|rig| run(&arguments, rig, &IN_WINDOW, "_window")),
+        Some("es") => run(&arguments, &Rig::es()?, &[("frames on OpenGL ES", frames::one_buffer)], "_es"),
         _ => run(&arguments, &Rig::headless()?, &GROUPS, ""),
     }
 }

@@ -12,6 +12,8 @@ use glium::backend::{Facade, glutin::SimpleWindowBuilder};
 use glium::index::{IndicesSource, NoIndices, PrimitiveType};
 use glium::{Program, Surface, Texture2d, VertexBuffer, uniform};
 
+use crate::contexts;
+
 pub const MIB: usize = 1 << 20;
 pub const GIB: usize = 1 << 30;
 pub const UHD: (u32, u32) = (3840, 2160);
@@ -46,6 +48,10 @@ impl Rig {
         Self::new(gl.get_context().clone(), |name| gl.get_proc_address(name))
     }
 
+    pub fn es() -> Result<Self> {
+        Self::new(contexts::Gl::new(contexts::Profile::Es).get_context().clone(), contexts::address)
+    }
+
     /// Lends `work` a rig in the window that glium makes by default.
     pub fn in_window(work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let events = glium::winit::event_loop::EventLoop::new()?;
@@ -68,10 +74,15 @@ impl Rig {
         let double = cuda.load_ptx(include_str!(concat!(env!("OUT_DIR"), "/double.ptx")))?;
         let double = Box::leak(Box::new(double)).get_function("_Z15double_exponentN4cugl5SliceIjEE")?;
 
-        let vertex = "#version 330\nin vec2 position; void main() { gl_Position = vec4(fract(position), 0, 1); }";
-        let fragment = "#version 330\nuniform sampler2D image; out vec4 color;
-            void main() { color = texelFetch(image, ivec2(0), 0); }";
-        let program = Program::from_source(&gl, vertex, fragment, None)?;
+        let (version, size) = match glow::HasContext::version(&raw).is_embedded {
+            true => ("#version 300 es\nprecision highp float;", "gl_PointSize = 1.0;"),
+            false => ("#version 330", ""),
+        };
+        let vertex =
+            format!("{version}\nin vec2 position; void main() {{ gl_Position = vec4(fract(position), 0, 1); {size} }}");
+        let fragment =
+            "uniform sampler2D image; out vec4 color; void main() { color = texelFetch(image, ivec2(0), 0); }";
+        let program = Program::from_source(&gl, &vertex, &format!("{version}\n{fragment}"), None)?;
         let (target, blank) = (Texture2d::empty(&gl, 64, 64)?, Texture2d::empty(&gl, 1, 1)?);
         Ok(Self { cuda, auto, gl, raw, testing, double, program, target, blank })
     }
@@ -168,8 +179,8 @@ pub fn check(
 /// [`check`], as OpenGL sees a buffer. It is copied on the GPU first, as a direct read may move it to host memory.
 pub fn check_points(rig: &Rig, points: &Points, expected: impl Fn(usize) -> u32) -> Result<()> {
     check(points.len() * 2, expected, |words| {
-        let part = rig.points(words.len() * 4)?;
+        let mut part = rig.points(words.len() * 4)?;
         points.slice(words.start / 2..words.end / 2).expect("in range").copy_to(&part)?;
-        Ok(bytemuck::pod_collect_to_vec(&part.read()?))
+        Ok(bytemuck::pod_collect_to_vec(&part.map_read()))
     })
 }

@@ -2,10 +2,11 @@
 
 use anyhow::{Result, ensure};
 use cugl::half::{bf16, f16};
-use cugl::show::{ColorMap, Showable};
+use cugl::show::{ColorMap, Showable, show_planes};
 use cugl::{ArrayLayout, Backend, Cpu, Format, Plane, ReadOnly, ReadWrite, Style, YCbCr};
 use glium::Texture2d;
 
+use crate::algorithms::array as array_of;
 use crate::by_hand;
 use crate::results::{Results, Target};
 use crate::rig::{MIB, Rig, UHD, gpu_time, random_word};
@@ -44,12 +45,23 @@ fn video(name: &str) -> Case {
     let layout: Box<dyn Fn(usize) -> ArrayLayout> = match name {
         "NV12" => Box::new(move |rows| ArrayLayout::nv12([WIDTH, rows], luma, chroma(4, WIDTH), standard)),
         "P010" => Box::new(move |rows| ArrayLayout::p010([WIDTH, rows], luma, chroma(4, WIDTH), standard)),
+        "4:4:4" => Box::new(move |rows| {
+            ArrayLayout::yuv444([WIDTH, rows], [luma, chroma(4, WIDTH), chroma(8, WIDTH)], standard)
+        }),
         "YUYV" => Box::new(move |rows| ArrayLayout::yuyv([WIDTH, rows], chroma(0, 2 * WIDTH), standard)),
         _ => Box::new(move |rows| {
             ArrayLayout::yuv420([WIDTH, rows], [luma, chroma(4, WIDTH / 2), chroma(5, WIDTH / 2)], standard)
         }),
     };
-    (format!(" {name}"), layout, if name == "YUYV" { 4 } else { 3 })
+    (
+        format!(" {name}"),
+        layout,
+        match name {
+            "YUYV" => 4,
+            "4:4:4" => 6,
+            _ => 3,
+        },
+    )
 }
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
@@ -59,15 +71,19 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     first.extend(ratios(rig, style, usual(), unit)?);
     results.worst("show_vs_copy", &first, Target::AtLeast(0.8));
 
-    let frames = ["NV12", "4:2:0", "YUYV"].map(video);
+    let frames = ["NV12", "4:2:0", "4:4:4", "YUYV"].map(video);
     let mut rest = ratios(rig, style, reordered().into_iter().chain(frames), |word| word as u8)?;
     rest.extend(ratios(rig, style, reordered(), unit)?);
-    rest.extend(ratios(rig, style, usual().into_iter().chain([video("P010")]), |word| word as u16)?);
+    rest.extend(ratios(rig, style, usual().into_iter().chain(["P010", "4:4:4"].map(video)), |word| word as u16)?);
     rest.extend(ratios(rig, style, usual(), |word| word as i16)?);
     rest.extend(ratios(rig, style, usual(), |word| word << 9)?);
     rest.extend(ratios(rig, style, usual(), |word| (word << 9) as i32)?);
     rest.extend(ratios(rig, style, usual(), |word| bf16::from_f32(unit(word)))?);
     rest.extend(ratios(rig, style, usual(), |word| f64::from(unit(word)))?);
+    rest.extend(ratios(rig, style, usual(), |word| word as i8)?);
+    rest.extend(ratios(rig, style, usual(), |word| u64::from(word) << 41)?);
+    rest.extend(ratios(rig, style, usual(), |word| i64::from(word) << 41)?);
+    rest.extend(separate_planes(rig, style)?);
     results.worst("show_any_layout_vs_copy", &rest, Target::AtLeast(0.6));
 
     // The first row has the same ends as the whole, which its twin needs.
@@ -78,6 +94,38 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
         Target::AtLeast(0.4),
     );
     Ok(())
+}
+
+/// As [`ratios`], for frames whose planes are arrays of their own. Each must look as it does from one array.
+fn separate_planes(rig: &Rig, style: &Style) -> Result<Vec<(String, f64)>> {
+    let (stream, size, len) = (rig.cuda.stream(), [WIDTH, HEIGHT], WIDTH * HEIGHT);
+    let samples = Vec::from_iter((0..4 * len).map(|index| random_word(index) as u8));
+    let (mut all, mut spare) = (array_of(&rig.cuda, &samples)?, rig.cuda.array::<u8>(4 * len)?);
+    let mut arrays = samples.chunks(len).map(|plane| array_of(&rig.cuda, plane)).collect::<Result<Vec<_>>>()?;
+    let views = Vec::from_iter(arrays.iter_mut().map(|array| array.view()));
+    let mut picture = rig.cuda.texture::<Texture2d>(Format::Rgba8, UHD)?;
+    let mut mapped = picture.map(ReadWrite)?;
+    let mut target = mapped.view();
+    let layouts = |apart: usize| {
+        let planes @ [luma, chroma, _] = [0, 1, 2].map(|index| Plane { offset: index * apart, pitch: WIDTH });
+        [ArrayLayout::nv12(size, luma, chroma, YCbCr::Bt709), ArrayLayout::yuv444(size, planes, YCbCr::Bt709)]
+    };
+    let measure = |(index, (name, samples)): (usize, (&str, usize))| {
+        let (layout, bytes) = (layouts(0)[index], len * (samples + 8) / 4);
+        let mut show = || match index {
+            0 => Ok(show_planes(&[&views[0], &views[1]], layout, &mut target, style)?),
+            _ => Ok(show_planes(&[&views[0], &views[1], &views[2]], layout, &mut target, style)?),
+        };
+        // SAFETY: both arrays have that many bytes.
+        let mut copy = || unsafe { by_hand::copy(stream, spare.view().address(), all.view().address(), bytes) };
+        let [copy, ours] =
+            alternate(5, [&mut || gpu_time(stream, 20, &mut copy), &mut || gpu_time(stream, 20, &mut show)])?;
+        let apart = target.to_vec::<[u8; 4]>()?;
+        all.view().show(layouts(len)[index], &mut target, style)?;
+        ensure!(apart == target.to_vec::<[u8; 4]>()?, "{name} looks different with its planes apart");
+        Ok((format!("u8 {name} apart"), copy / ours))
+    };
+    [("NV12", 3), ("4:4:4", 6)].into_iter().enumerate().map(measure).collect()
 }
 
 /// For each case, the time of a copy that reads and writes as many bytes in all, over that of `show`.

@@ -1,11 +1,19 @@
-// Video frames, and everything that the kernels of show.cuh leave: wide images and a logarithmic scale.
+// Video frames, and everything that the kernels of show.cuh leave: wide images, another size and a logarithmic scale.
 
 #include "show.cuh"
 
 enum Target { UNORM8, UNORM16, FLOAT16, FLOAT32 };
 
+// Those of four pixels that are within the picture.
+__device__ __forceinline__ void store_four(const Picture &p, cudaSurfaceObject_t surface, unsigned x, unsigned y, const unsigned (&c)[4]) {
+    if (y >= p.height) return;
+    if (x + 4 <= p.width) return surf2Dwrite(make_uint4(c[0], c[1], c[2], c[3]), surface, x * 4, y, cudaBoundaryModeZero);
+#pragma unroll
+    for (unsigned pixel = 0; pixel < 3; ++pixel) surf2Dwrite(c[pixel], surface, (x + pixel) * 4, y, cudaBoundaryModeZero);
+}
+
 // Into an 8-bit image. A thread takes four pixels in each of two rows, which have two pairs of chroma samples.
-template <class T> __device__ __forceinline__ void show_video(const Picture &p, const void *source, cudaSurfaceObject_t surface, const u64 *range) {
+template <class T> __device__ __forceinline__ void show_video(const Picture &p, const Sources &source, cudaSurfaceObject_t surface, const u64 *range) {
     const uint2 at = corner(4, 2);
     if (at.x >= p.width) return;
     T luma[2][4], chroma[2][2][2];
@@ -16,11 +24,11 @@ template <class T> __device__ __forceinline__ void show_video(const Picture &p, 
         for (unsigned pixel = 0; pixel < 4; ++pixel) {
             // Steps along a row are small, so that part of the index needs only 32 bits.
             const unsigned x = min(at.x + pixel, p.width - 1);
-            luma[row][pixel] = load<T>(source, p.start[0] + y * p.step_y[0] + x * unsigned(p.step_x[0]));
+            luma[row][pixel] = load<T>(source.of[0], p.start[0] + y * p.step_y[0] + x * unsigned(p.step_x[0]));
 #pragma unroll
             for (unsigned c = 1; c < 3 && pixel % 2 == 0; ++c) {
                 const long long start = p.start[c] + (y >> p.chroma_shift_y) * p.step_y[c];
-                chroma[row][pixel / 2][c - 1] = load<T>(source, start + x / 2 * unsigned(p.step_x[c]));
+                chroma[row][pixel / 2][c - 1] = load<T>(source.of[c], start + x / 2 * unsigned(p.step_x[c]));
             }
         }
     }
@@ -34,27 +42,55 @@ template <class T> __device__ __forceinline__ void show_video(const Picture &p, 
             to_rgb(p, widen(luma[row][pixel]), widen(chroma[row][pixel / 2][0]), widen(chroma[row][pixel / 2][1]), rgb);
             c[pixel] = color_of<T>(p, scale, rgb, 3, nullptr);
         }
-        const unsigned y = at.y + 2 * row;
-        if (y >= p.height) return;
-        if (at.x + 4 <= p.width) {
-            surf2Dwrite(make_uint4(c[0], c[1], c[2], c[3]), surface, at.x * 4, y, cudaBoundaryModeZero);
-            continue;
-        }
-#pragma unroll
-        for (unsigned pixel = 0; pixel < 3; ++pixel) surf2Dwrite(c[pixel], surface, (at.x + pixel) * 4, y, cudaBoundaryModeZero);
+        store_four(p, surface, at.x, at.y + 2 * row, c);
     }
 }
 
+// The same with chroma for each pixel. With PLANAR, each four samples are a whole, aligned word.
+template <class T> __device__ __forceinline__ void show_444(const Picture &p, const Sources &source, cudaSurfaceObject_t surface, const u64 *range) {
+    const uint2 at = corner(4, 2);
+    if (at.x >= p.width) return;
+    unsigned words[2][3][sizeof(T)];
+    const auto load_all = [&](bool is_in_words) {
+#pragma unroll
+        for (unsigned run = 0; run < 6; ++run) {
+            const unsigned row = run / 3, c = run % 3;
+            const long long start = p.start[c] + source_row(p, min(at.y + 2 * row, p.height - 1)) * p.step_y[c];
+            T samples[4];
+            if (is_in_words) load(source.of[c], start + at.x, samples);
+#pragma unroll
+            for (unsigned pixel = 0; pixel < 4 && !is_in_words; ++pixel) samples[pixel] = load<T>(source.of[c], start + min(at.x + pixel, p.width - 1));
+            memcpy(words[row][c], samples, sizeof samples);
+        }
+    };
+    if (p.flags & PLANAR) load_all(true);
+    else load_all(false);
+    const Scale<float> scale(p, range);
+#pragma unroll
+    for (unsigned row = 0; row < 2; ++row) {
+        unsigned c[4];
+#pragma unroll
+        for (unsigned pixel = 0; pixel < 4; ++pixel) {
+            float rgb[4];
+            to_rgb(p, widen_in<T>(words[row][0], pixel), widen_in<T>(words[row][1], pixel), widen_in<T>(words[row][2], pixel), rgb);
+            c[pixel] = color_of<T>(p, scale, rgb, 3, nullptr);
+        }
+        store_four(p, surface, at.x, at.y + 2 * row, c);
+    }
+}
+
+SHOW_KERNEL(show_444_8, show_444<unsigned char>)
+SHOW_KERNEL(show_444_16, show_444<unsigned short>)
 SHOW_KERNEL(show_video_8, show_video<unsigned char>)
 SHOW_KERNEL(show_video_16, show_video<unsigned short>)
 
 // The values at (x, y) of the array, or the red, green and blue of a video frame. Missing channels are 0.
-__device__ __forceinline__ void fetch(const Picture &p, const void *source, unsigned x, unsigned y, double (&values)[4]) {
+__device__ __forceinline__ void fetch(const Picture &p, const Sources &source, unsigned x, unsigned y, double (&values)[4]) {
 #pragma unroll
     for (unsigned c = 0; c < 4; ++c) {
         const bool is_chroma = c > 0 && p.flags & VIDEO;
-        const long long index = p.start[c] + (x >> is_chroma) * p.step_x[c] + (is_chroma ? y >> p.chroma_shift_y : y) * p.step_y[c];
-        values[c] = c < p.channels ? load_any(p.sample, source, index) : 0;
+        const long long index = p.start[c] + (is_chroma ? x >> p.chroma_shift_x : x) * p.step_x[c] + (is_chroma ? y >> p.chroma_shift_y : y) * p.step_y[c];
+        values[c] = c < p.channels ? load_any(p.sample, source.of[c], index) : 0;
     }
     if (p.flags & VIDEO) {
         float rgb[4];
@@ -66,12 +102,12 @@ __device__ __forceinline__ void fetch(const Picture &p, const void *source, unsi
 __global__ void clear_range(u64 *range) { range[0] = ~0ull, range[1] = 0; }
 
 // Blocks of one row of threads stride over a video frame.
-__global__ void __launch_bounds__(THREADS) search_video(const Picture p, const void *source, u64 *range) {
+__global__ void __launch_bounds__(THREADS) search_video(const Picture p, SOURCES, u64 *range) {
     Extremes<float> extremes;
     for (unsigned y = blockIdx.y; y < p.height; y += gridDim.y) {
         for (unsigned x = blockIdx.x * THREADS + threadIdx.x; x < p.width; x += gridDim.x * THREADS) {
             double values[4];
-            fetch(p, source, x, y, values);
+            fetch(p, ALL_SOURCES, x, y, values);
 #pragma unroll
             for (unsigned c = 0; c < 3; ++c) extremes.add(p, float(values[c]));
         }
@@ -89,17 +125,19 @@ __device__ __forceinline__ unsigned short narrow(float value, unsigned target) {
 }
 
 // One pixel a thread, in blocks of 16 by 16.
-__global__ void show_any(const Picture p, const void *source, cudaSurfaceObject_t surface, const u64 *range) {
+__global__ void show_any(const Picture p, SOURCES, cudaSurfaceObject_t surface, const u64 *range) {
     const auto scaled = [&](double value) { return p.flags & LOGARITHMIC ? logarithm(value) : value; };
     __shared__ Scale<float> in_floats;
     __shared__ Scale<double> in_doubles;
     if (threadIdx.x + threadIdx.y == 0) in_floats = Scale<float>(p, range), in_doubles = Scale<double>(p, range, scaled);
     __syncthreads();
     const unsigned x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-    if (x >= p.width || y >= p.height) return;
+    if (x >= p.target_width || y >= p.target_height) return;
 
+    // The sample under the pixel's centre.
+    const auto nearest = [](unsigned at, unsigned from, unsigned to) { return from == to ? at : unsigned((2 * u64(at) + 1) * from / (2 * u64(to))); };
     double v[4];
-    fetch(p, source, x, source_row(p, y), v);
+    fetch(p, ALL_SOURCES, nearest(x, p.width, p.target_width), source_row(p, nearest(y, p.height, p.target_height)), v);
     const auto unit = [&](unsigned c) {
         if (c >= p.channels) return 0.0f;
         return p.flags & IN_DOUBLES ? in_doubles(scaled(v[c])) : in_floats(float(v[c]));

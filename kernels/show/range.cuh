@@ -11,10 +11,16 @@ struct Picture {
     long long start[4], step_x[4], step_y[4];    // for each channel, in samples
     double half_low, inverse;                    // in doubles, a value becomes (value / 2 - half_low) * inverse
     uint2 color_map[128];                        // colours are RGBA8, red in the low byte
-    unsigned width, height, sample, channels, target, flags, nan_color, chroma_shift_y;
+    unsigned width, height, sample, channels, target, flags, nan_color, chroma_shift_x, chroma_shift_y;
+    unsigned target_width, target_height;
     float unit, low, scale, alpha_scale;         // in floats, (value * unit - low) * scale, with `unit` a power of two
-    float black, luma_scale, neutral, red_cr, green_cb, green_cr, blue_cb, padding;
+    float black, luma_scale, neutral, red_cr, green_cb, green_cr, blue_cb;
 };
+
+// Where each channel's samples are, which for most arrays is one place.
+struct Sources { const void *of[4]; };
+#define SOURCES const void *first, const void *second, const void *third, const void *fourth
+#define ALL_SOURCES Sources{{first, second, third, fourth}}
 
 constexpr unsigned THREADS = 256;
 

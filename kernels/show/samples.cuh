@@ -1,7 +1,7 @@
 // The types of an array's samples, and their loads.
 #pragma once
 
-enum Sample { U8, U16, I16, U32, I32, HALF, BRAIN, F32, F64 };
+enum Sample { U8, U16, I16, U32, I32, HALF, BRAIN, F32, F64, I8, I64, U64 };
 
 // Adding 2^23 leaves a small float's nearest integer in its low bits, and is faster than a conversion either way.
 constexpr float INTEGER_BIAS = 8388608.0f;
@@ -9,14 +9,17 @@ constexpr float INTEGER_BIAS = 8388608.0f;
 struct F16 { unsigned short bits; };
 struct Bf16 { unsigned short bits; };
 
-// The narrowest of float and double that holds every value.
+// The narrowest of float and double that holds every value, or that comes nearest.
 __device__ __forceinline__ float widen(unsigned char value) { return __uint_as_float(0x4b000000u | value) - INTEGER_BIAS; }
 __device__ __forceinline__ float widen(unsigned short value) { return __uint_as_float(0x4b000000u | value) - INTEGER_BIAS; }
 __device__ __forceinline__ float widen(short value) { return __int_as_float(0x4b400000 + value) - 1.5f * INTEGER_BIAS; }
+__device__ __forceinline__ float widen(signed char value) { return widen(short(value)); }
 __device__ __forceinline__ float widen(Bf16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
 __device__ __forceinline__ float widen(float value) { return value; }
 __device__ __forceinline__ double widen(unsigned value) { return value; }
 __device__ __forceinline__ double widen(int value) { return value; }
+__device__ __forceinline__ double widen(long long value) { return value; }
+__device__ __forceinline__ double widen(unsigned long long value) { return value; }
 __device__ __forceinline__ double widen(double value) { return value; }
 __device__ __forceinline__ float widen(F16 value) {
     float wide;
@@ -58,6 +61,9 @@ __device__ __forceinline__ double load_any(unsigned sample, const void *source, 
         case HALF: return widen(load<F16>(source, index));
         case BRAIN: return widen(load<Bf16>(source, index));
         case F32: return load<float>(source, index);
+        case I8: return widen(load<signed char>(source, index));
+        case I64: return load<long long>(source, index);
+        case U64: return load<unsigned long long>(source, index);
         default: return load<double>(source, index);
     }
 }

@@ -23,6 +23,9 @@ template <class T> __device__ __forceinline__ decltype(widen(T())) widen_in(cons
 template <> __device__ __forceinline__ float widen_in<unsigned char>(const unsigned *words, unsigned index) {
     return __uint_as_float(__byte_perm(words[index / 4], 0x4b000000u, 0x7440 + index % 4)) - INTEGER_BIAS;
 }
+template <> __device__ __forceinline__ float widen_in<signed char>(const unsigned *words, unsigned index) {
+    return __uint_as_float(__byte_perm(words[index / 4] ^ 0x80808080u, 0x4b000000u, 0x7440 + index % 4)) - (INTEGER_BIAS + 128);
+}
 
 template <class T> struct IsInteger { static constexpr bool value = T(0.5) == T(0); };
 template <> struct IsInteger<F16> { static constexpr bool value = false; };
@@ -76,7 +79,7 @@ __device__ __forceinline__ uint2 corner(unsigned across, unsigned rows) {
 
 // The usual case: an 8-bit image whose width is a multiple of 4, from rows that are packed and aligned. A thread loads four
 // pixels in whole words and stores them at once, since the number of loads and stores is what bounds small pixels.
-template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packed(const Picture &p, const void *source, cudaSurfaceObject_t surface, const u64 *range) {
+template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packed(const Picture &p, const Sources &source, cudaSurfaceObject_t surface, const u64 *range) {
     constexpr unsigned ROWS = rows_for(CHANNELS * sizeof(T));
     const uint2 at = corner(4, ROWS);
     const unsigned x = min(at.x, p.width - 4), source_x = p.flags & MIRROR ? p.width - 4 - x : x;
@@ -88,14 +91,14 @@ template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packe
 #pragma unroll
         for (unsigned row = 0; row < ROWS; ++row) {
             T samples[4 * CHANNELS];
-            load(source, p.start[0] + down(row) + source_x * CHANNELS, samples);
+            load(source.of[0], p.start[0] + down(row) + source_x * CHANNELS, samples);
             memcpy(words[row], samples, sizeof samples);
         }
     } else {
         T planes[ROWS][CHANNELS][4];
 #pragma unroll
         for (unsigned run = 0; run < ROWS * CHANNELS; ++run) {
-            load(source, p.start[run % CHANNELS] + down(run / CHANNELS) + source_x, planes[run / CHANNELS][run % CHANNELS]);
+            load(source.of[run % CHANNELS], p.start[run % CHANNELS] + down(run / CHANNELS) + source_x, planes[run / CHANNELS][run % CHANNELS]);
         }
 #pragma unroll
         for (unsigned row = 0; row < ROWS; ++row) {
@@ -123,7 +126,7 @@ template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packe
 }
 
 // An 8-bit image from any other array. Each thread loads a column of pixels before it stores any, to keep memory busy.
-template <class T> __device__ __forceinline__ void show_column(const Picture &p, const void *source, cudaSurfaceObject_t surface, const u64 *range) {
+template <class T> __device__ __forceinline__ void show_column(const Picture &p, const Sources &source, cudaSurfaceObject_t surface, const u64 *range) {
     const uint2 at = corner(1, SCATTERED_ROWS);
     const long long across = min(at.x, p.width - 1) * p.step_x[0];
 
@@ -133,7 +136,7 @@ template <class T> __device__ __forceinline__ void show_column(const Picture &p,
         const long long pixel = across + source_row(p, min(at.y + 2 * row, p.height - 1)) * p.step_y[0];
 #pragma unroll
         for (unsigned channel = 0; channel < 4; ++channel) {
-            if (channel < p.channels) samples[row][channel] = load<T>(source, p.start[channel] + pixel);
+            if (channel < p.channels) samples[row][channel] = load<T>(source.of[channel], p.start[channel] + pixel);
         }
     }
     const Scale<decltype(widen(T()))> scale(p, range);
@@ -149,12 +152,13 @@ template <class T> __device__ __forceinline__ void show_column(const Picture &p,
 
 // Looks at N neighbouring samples in each of some rows. Along z are the channels, unless `channels` says how many are
 // interleaved, of which a fourth is alpha. `width` counts the steps along a row.
-template <class T, unsigned N> __device__ __forceinline__ void search(const Picture &p, const void *source, u64 *range) {
+template <class T, unsigned N> __device__ __forceinline__ void search(const Picture &p, const Sources &source, u64 *range) {
     const long long across = p.start[blockIdx.z] + min(blockIdx.x * THREADS + threadIdx.x, p.width - 1) * p.step_x[0];
+    const void *const plane = blockIdx.z == 0 ? source.of[0] : blockIdx.z == 1 ? source.of[1] : source.of[2];
     T samples[SEARCHED_ROWS][N];
 #pragma unroll
     for (unsigned row = 0; row < SEARCHED_ROWS; ++row) {
-        load(source, across + min(blockIdx.y * SEARCHED_ROWS + row, p.height - 1) * p.step_y[0], samples[row]);
+        load(plane, across + min(blockIdx.y * SEARCHED_ROWS + row, p.height - 1) * p.step_y[0], samples[row]);
     }
     Extremes<decltype(widen(T()))> extremes;
 #pragma unroll
@@ -164,13 +168,13 @@ template <class T, unsigned N> __device__ __forceinline__ void search(const Pict
     extremes.widen(range);
 }
 
-#define SHOW_KERNEL(name, ...)                                                                                                          \
-    __global__ void __launch_bounds__(THREADS) name(const Picture p, const void *source, cudaSurfaceObject_t surface, const u64 *range) { \
-        __VA_ARGS__(p, source, surface, range);                                                                                         \
+#define SHOW_KERNEL(name, ...)                                                                                                 \
+    __global__ void __launch_bounds__(THREADS) name(const Picture p, SOURCES, cudaSurfaceObject_t surface, const u64 *range) { \
+        __VA_ARGS__(p, ALL_SOURCES, surface, range);                                                                           \
     }
 
 #define SEARCH_KERNEL(name, ...) \
-    __global__ void __launch_bounds__(THREADS) name(const Picture p, const void *source, u64 *range) { __VA_ARGS__(p, source, range); }
+    __global__ void __launch_bounds__(THREADS) name(const Picture p, SOURCES, u64 *range) { __VA_ARGS__(p, ALL_SOURCES, range); }
 
 #define SHOW_KERNELS(T)                         \
     SHOW_KERNEL(show_1, show_packed<T, 1>)      \

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::kernel::Launch;
 use crate::kernel::built_in::BuiltIn;
 use crate::kernel::expansion::{Argument, Form, Item, Parameter};
-use crate::queue::{CpuQueue, Queue};
+use crate::queue::{CpuQueue, Joined, Queue};
 use crate::steps::Step;
 use crate::types::launch::{Passed, Reference};
 use crate::view::{Array, Bytes, Dirty, Elements, MOST_ELEMENTS};
@@ -120,14 +120,13 @@ impl<'a> Call<'a> {
     /// The operands in `writes` stand for exclusive borrows.
     pub unsafe fn run<const R: usize, const W: usize>(
         &self,
-        (reads, writes): ([&Operand; R], [&Operand; W]),
+        (reads, writes): ([&Operand<'a>; R], [&Operand<'a>; W]),
         on_cpu: impl Fn(Host<R, W>) -> Result<()> + Send + Sync + 'static,
         on_gpu: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        if let Some(other) = reads.iter().chain(&writes).find(|it| it.bytes.raw.queue != self.queue) {
-            return Err(Error::DifferentBackends { resource: other.bytes.raw.resource() });
-        }
         writes.iter().try_for_each(|it| it.bytes.raw.check_write())?;
+        let mut joined = Joined::new(self.queue);
+        reads.iter().chain(&writes).try_for_each(|it| joined.add(it.bytes.raw.queue, it.bytes.raw.source))?;
         let capacity = self.capacity;
         let run = move |count: Option<Place>, reads: [Place; R], writes: [Place; W], workspace: &Workspace| {
             // SAFETY: these are the operands' places, or in a replay those of views like them. They are aligned and

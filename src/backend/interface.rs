@@ -11,6 +11,7 @@ use glium::{IndexBuffer, Vertex, VertexBuffer};
 use crate::backend::{BackendState, Cuda};
 use crate::error::{Error, Result};
 use crate::host::{HostAllocator, HostMemory};
+use crate::resource::array::ArrayOwner;
 use crate::resource::{Batch, DeviceArray, Mapped, ResourceInfo, Shareable, Shared, Texture, allocate_buffer};
 use crate::transport::Preserve;
 use crate::types::format::Format;
@@ -109,7 +110,7 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
 
     /// `len` zeroes in the backend's own memory, which OpenGL cannot draw and which needs no hand-over.
     fn array<T: Pod>(&self, len: usize) -> Result<DeviceArray<T, Self>> {
-        DeviceArray::new(self, len)
+        DeviceArray::new(ArrayOwner::Backend(self.state().clone()), len)
     }
 
     /// Maps a [`Batch`] of resources in one hand-over. After an error all of them are unmapped and usable.

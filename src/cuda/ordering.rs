@@ -25,14 +25,14 @@ impl Stream {
         }
     }
 
-    /// Makes later work wait for what `other`, of the same backend, has queued.
-    pub(super) fn follow(&self, other: &Self) -> Result<()> {
+    /// Makes later work wait for what `other`, on the same device, has queued.
+    pub(crate) fn follow(&self, other: &Self) -> Result<()> {
         // A stream that is being recorded has run all that it was given.
         if other.is_recorded() || std::ptr::eq(self, other) {
             return Ok(());
         }
         let event = self.new_event()?;
-        other.check_uncaptured("order a kernel's variables with the captured stream")?;
+        other.check_uncaptured("order other work with the captured stream")?;
         other.record(&event).and_then(|()| self.wait_for(&event))
     }
 

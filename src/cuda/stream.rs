@@ -1,6 +1,5 @@
 //! The stream that orders work on views.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, ThreadId};
 use std::{ffi::c_void, fmt, time::Duration};
@@ -34,8 +33,6 @@ use crate::host::{Reports, Spares};
 pub struct Stream {
     pub(crate) context: Primary,
     raw: RawStream,
-    /// The same for a backend's own stream and for those of its rings.
-    family: u64,
     this: Weak<Self>,
     objects: Mutex<Objects>,
     pub(super) decoy: Decoy,
@@ -50,17 +47,11 @@ pub struct Stream {
 
 impl Stream {
     pub(crate) fn new(context: Primary) -> Result<Arc<Self>> {
-        static FAMILIES: AtomicU64 = AtomicU64::new(0);
-        Self::in_family(context, FAMILIES.fetch_add(1, Relaxed))
-    }
-
-    fn in_family(context: Primary, family: u64) -> Result<Arc<Self>> {
         context.bind()?;
         let raw = RawStream::new(sys::STREAM_DEFAULT)?;
         Ok(Arc::new_cyclic(|this| Self {
             context,
             raw,
-            family,
             this: this.clone(),
             objects: Mutex::default(),
             decoy: Decoy::default(),
@@ -72,14 +63,9 @@ impl Stream {
         }))
     }
 
-    /// Another stream of the same backend.
+    /// Another stream on the same device.
     pub(crate) fn fork(&self) -> Result<Arc<Self>> {
-        Self::in_family(self.context, self.family)
-    }
-
-    #[inline]
-    pub(crate) fn is_related_to(&self, other: &Self) -> bool {
-        self.family == other.family
+        Self::new(self.context)
     }
 
     pub(crate) fn shared(&self) -> Arc<Self> {

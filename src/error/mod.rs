@@ -367,7 +367,7 @@ pub enum Error {
 
     /// The OpenGL context lacks something that cugl needs.
     #[error(
-        "OpenGL {} lacks {missing}; ask for a desktop OpenGL context, 3.3 or later, on an up-to-date driver",
+        "OpenGL {} lacks {missing}; ask for OpenGL 3.3 or OpenGL ES 3.1 or later, on an up-to-date driver",
         version.trim_start_matches("OpenGL ")
     )]
     #[non_exhaustive]
@@ -392,8 +392,10 @@ pub enum Error {
     #[error("no EGL, GLX or WGL context is current on this thread; make one current first")]
     NoContext,
 
-    /// The [`RawContext`](crate::RawContext) that a backend was made from is not current.
-    #[error("this needs OpenGL context {needed:#x}, but {current:#x} is current (0x0 is none); make it current first")]
+    /// The [`RawContext`](crate::RawContext) that a backend was made from is not current, nor another of its share group.
+    #[error(
+        "this needs OpenGL context {needed:#x} or one that shares with it, but {current:#x} is current (0x0 is none); make it current first"
+    )]
     #[non_exhaustive]
     WrongContext {
         /// The backend's context handle.
@@ -414,8 +416,8 @@ pub enum Error {
     #[error("this backend has no glium context; create the object yourself and share a RawBuffer or RawImage")]
     NeedsGlium,
 
-    /// One batch, copy or launch involves two backends.
-    #[error("{resource} belongs to another backend or ring; use one backend, or copy through host memory")]
+    /// A copy or a launch involves two devices; or a batch, a ring, a list, a recording or [`native`](crate::native) two backends.
+    #[error("{resource} belongs to another backend, ring or device; use one, or copy between them first")]
     #[non_exhaustive]
     DifferentBackends {
         /// The odd one out.
@@ -705,6 +707,6 @@ mod tests {
     #[test]
     fn opengl_es_is_named_once() {
         let error = Error::UnsupportedGl { version: "OpenGL ES 3.2 Mesa".into(), missing: "things" };
-        assert!(error.to_string().starts_with("OpenGL ES 3.2 Mesa lacks things; ask for a desktop"), "{error}");
+        assert!(error.to_string().starts_with("OpenGL ES 3.2 Mesa lacks things; ask for"), "{error}");
     }
 }

@@ -1,8 +1,10 @@
 //! New storage for a resize: made like the old, and filled from it.
 
-use super::image::GlImage;
-use super::{Current, sys};
+use super::image::{Area, GlImage};
+use super::state::{PACK, UNPACK};
+use super::{Current, check_transferable, sys};
 use crate::error::{Error, Result};
+use crate::host::zeroed_vec;
 use crate::types::object::{Image, Kind, Object, Storage};
 
 impl Current<'_> {
@@ -47,23 +49,50 @@ impl Current<'_> {
     }
 
     /// Fills a new object with what it has in common with `old`, counted from the origin, and with zeroes elsewhere.
-    pub fn initialise(self, new: &Object, old: Option<&Object>) {
+    pub fn initialise(self, new: &Object, old: Option<&Object>) -> Result<()> {
         self.barrier();
         let old = old.filter(|old| old.storage.bytes() > 0);
         let Storage::Buffer { bytes } = new.storage else {
             let new = GlImage::of(new);
             self.clear_image(&new);
-            return old.into_iter().for_each(|old| self.copy_common(&new, &GlImage::of(old)));
+            return old.into_iter().try_for_each(|old| self.copy_common(&new, &GlImage::of(old)));
         };
         let kept = old.map_or(0, |old| old.storage.bytes().min(bytes));
         self.zero_bytes(new.name, kept..bytes);
         old.into_iter().for_each(|old| self.copy_bytes((new.name, 0), (old.name, 0), kept));
+        Ok(())
     }
 
-    fn copy_common(self, new: &GlImage, old: &GlImage) {
-        for level in 0..new.shape.levels.min(old.shape.levels) {
+    fn copy_common(self, new: &GlImage, old: &GlImage) -> Result<()> {
+        (0..new.shape.levels.min(old.shape.levels)).try_for_each(|level| {
             let (now, was) = (new.shape.level_size(level), old.shape.level_size(level));
-            self.copy_texels(new, old, level, [0, 1, 2].map(|axis| now[axis].min(was[axis])));
+            let size = [0, 1, 2].map(|axis| now[axis].min(was[axis]));
+            let copy = || self.copy_texels(new, old, level, size);
+            // On ES glium makes textures that are incomplete or have no size in their format, which cannot be copied.
+            if !self.api.is_es || !old.has_pixel_transfers() {
+                copy();
+            } else if !self.attempt(|| {
+                copy();
+                true
+            }) {
+                self.transfer_common(new, old, level, size)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Copies a box at the origin of a level through host memory.
+    fn transfer_common(self, new: &GlImage, old: &GlImage, level: u32, [width, height, depth]: [u32; 3]) -> Result<()> {
+        check_transferable(&Storage::Image(old.shape))?;
+        let mut texels = zeroed_vec::<u8>(old.shape.level_bytes(level))?;
+        let (texels, laid_out_as_old) = (texels.as_mut_ptr().cast(), GlImage { shape: old.shape, ..*new });
+        let layer = |z| Area { level, origin: [0, 0, z], size: [width, height, 1] };
+        // SAFETY: pixels are plain, and the vector has the size of the old level.
+        unsafe {
+            self.with_plain_pixels(&PACK, 0, || self.get_level(old, level, texels))?;
+            self.with_plain_pixels(&UNPACK, 0, || {
+                (0..depth).try_for_each(|z| self.put_area(&laid_out_as_old, layer(z), texels))
+            })
         }
     }
 }

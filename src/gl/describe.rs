@@ -191,7 +191,9 @@ impl Current<'_> {
             let get = |which| at(level, face, which);
             let depth = if kind == Kind::Cubemap { 6 } else { get(sys::TEXTURE_DEPTH) };
             let size = [get(sys::TEXTURE_WIDTH), get(sys::TEXTURE_HEIGHT), depth].map(|side| side as u32);
-            (size, formats::sized(get(sys::TEXTURE_INTERNAL_FORMAT) as u32, get))
+            // ES cannot tell the size of luminance, which has only one there.
+            let bits = |which| if self.api.is_es && which == sys::TEXTURE_LUMINANCE_SIZE { 8 } else { get(which) };
+            (size, formats::sized(get(sys::TEXTURE_INTERNAL_FORMAT) as u32, bits))
         };
         let (base_level, last) = self.level_range(name, kind);
         let (size, internal) = shape_at(base_level, 0);
@@ -212,7 +214,7 @@ impl Current<'_> {
             let problem = format!("face {face} of cube map {name} {flaw}");
             return Err(Error::UnsupportedImage { problem, remedy: "give all six faces one size and format" });
         }
-        if self.features.compatibility && at(base_level, 0, sys::TEXTURE_BORDER) != 0 {
+        if self.is_compatibility.get() && at(base_level, 0, sys::TEXTURE_BORDER) != 0 {
             return Err(Error::UnsupportedImage {
                 problem: format!("{kind} {name} has a border"),
                 remedy: "pass a border of 0 to glTexImage*",

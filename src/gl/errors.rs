@@ -27,7 +27,7 @@ impl Current<'_> {
             match code {
                 sys::INVALID_ENUM => self.api.Enable(sys::NONE),
                 sys::INVALID_VALUE => self.api.Scissor(0, 0, -1, -1),
-                sys::INVALID_OPERATION => self.api.GetNamedBufferParameteriv(0, sys::BUFFER_SIZE, &mut 0),
+                sys::INVALID_OPERATION => self.api.BindVertexArray(u32::MAX),
                 _ => log::warn!("an OpenGL call from before cugl's left error {code:#06x}, which is now cleared"),
             }
         });

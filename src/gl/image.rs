@@ -6,6 +6,7 @@ use std::ptr;
 use super::formats::{Class, GlFormat, internal_format};
 use super::state::{UNPACK, changed};
 use super::{Current, out, sys, target};
+use crate::error::Result;
 use crate::types::object::{GlLayout, Image, Kind, Object, Part};
 
 /// A box of texels in one level.
@@ -44,7 +45,7 @@ impl GlImage {
         GlFormat::of(self.layout.internal)
     }
 
-    fn client(&self) -> (u32, u32) {
+    pub fn client(&self) -> (u32, u32) {
         self.packing.unwrap_or_else(|| self.format().client())
     }
 
@@ -145,13 +146,14 @@ impl Current<'_> {
     }
 
     /// Lends `work` the image or, if that is a renderbuffer, a new texture like it.
-    pub(super) fn as_texture(self, image: &GlImage, work: impl FnOnce(&GlImage)) {
+    pub(super) fn as_texture<T>(self, image: &GlImage, work: impl FnOnce(&GlImage) -> T) -> T {
         if image.shape.kind != Kind::Renderbuffer {
             return work(image);
         }
         let stand_in = self.texture_for(image, image.layout.samples);
-        work(&stand_in);
+        let outcome = work(&stand_in);
         self.delete_texture(stand_in.name);
+        outcome
     }
 
     /// [`copy_box`](Self::copy_box) at the origin.
@@ -184,12 +186,14 @@ impl Current<'_> {
     ///
     /// # Safety
     /// Pixels are [plain](Self::with_plain_pixels), and `to` is writable for the level's size, which is under 2 GiB.
-    pub(super) unsafe fn get_level(self, texture: &GlImage, level: u32, to: *mut c_void) {
+    pub(super) unsafe fn get_level(self, texture: &GlImage, level: u32, to: *mut c_void) -> Result<()> {
         let ((layout, scalar), bytes) = (texture.client(), texture.shape.level_bytes(level) as i32);
         let number = texture.level(level);
         // SAFETY: the context is current, and the caller vouches for `to`.
         unsafe {
-            if texture.shape.kind == Kind::Cubemap {
+            if self.api.is_es {
+                return self.read_level(texture, level, to);
+            } else if texture.shape.kind == Kind::Cubemap {
                 self.with_texture(sys::TEXTURE_CUBE_MAP, texture.name, || {
                     for face in 0..6 {
                         let to = to.wrapping_byte_add(face as usize * bytes as usize / 6);
@@ -200,26 +204,32 @@ impl Current<'_> {
                 self.api.GetTextureImage(texture.name, number, layout, scalar, bytes, to);
             }
         }
+        Ok(())
     }
 
     /// Writes a level of a texture.
     ///
     /// # Safety
     /// Pixels are [plain](Self::with_plain_pixels), and `from` is readable for the level's size.
-    pub(super) unsafe fn put_level(self, texture: &GlImage, level: u32, from: *mut c_void) {
+    pub(super) unsafe fn put_level(self, texture: &GlImage, level: u32, from: *mut c_void) -> Result<()> {
         let ([width, height, depth], faces) = (texture.shape.level_size(level), texture.shape.faces());
-        for face in 0..faces {
+        (0..faces).try_for_each(|face| {
             let from = from.wrapping_byte_add(face as usize * texture.shape.level_bytes(level) / faces as usize);
             // SAFETY: the caller vouches for `from`, of which this is the face's part.
-            unsafe { self.put_box(texture, level, [0, 0, face], [width, height, depth / faces], from) };
-        }
+            unsafe { self.put_box(texture, level, [0, 0, face], [width, height, depth / faces], from) }
+        })
     }
 
     /// Writes an area of a texture from the same area of its whole level.
     ///
     /// # Safety
     /// Pixels are [plain](Self::with_plain_pixels), and `from` is readable for the level's size.
-    pub(super) unsafe fn put_area(self, texture: &GlImage, Area { level, origin, size }: Area, from: *mut c_void) {
+    pub(super) unsafe fn put_area(
+        self,
+        texture: &GlImage,
+        Area { level, origin, size }: Area,
+        from: *mut c_void,
+    ) -> Result<()> {
         let ([width, height, _], [x, y, z]) = (texture.shape.level_size(level), origin.map(|start| start as usize));
         let texels = x + width as usize * (y + height as usize * z);
         // SAFETY: the context is current.
@@ -230,8 +240,8 @@ impl Current<'_> {
         changed([0; 2], if size[..2] == [width, height] { [0; 2] } else { [width, height] }, set_pitches, || {
             let from = from.wrapping_byte_add(texels * texture.shape.format.texel_bytes());
             // SAFETY: with those pitches, the box is within the level.
-            unsafe { self.put_box(texture, level, origin, size, from) };
-        });
+            unsafe { self.put_box(texture, level, origin, size, from) }
+        })
     }
 
     /// Writes a box of a level. For a cube map it is on one face, which `origin` has as its z: NVIDIA's
@@ -239,11 +249,18 @@ impl Current<'_> {
     ///
     /// # Safety
     /// `from` is readable for the box, as the pixel storage state lays it out.
-    unsafe fn put_box(self, texture: &GlImage, level: u32, origin: [u32; 3], size: [u32; 3], from: *mut c_void) {
-        let ((layout, scalar), name, number) = (texture.client(), texture.name, texture.level(level));
+    unsafe fn put_box(
+        self,
+        texture: &GlImage,
+        level: u32,
+        origin: [u32; 3],
+        size: [u32; 3],
+        from: *mut c_void,
+    ) -> Result<()> {
+        let (name, number) = (texture.name, texture.level(level));
         let [[x, y, z], [w, h, d]] = [origin, size].map(|sides| sides.map(|side| side as i32));
-        // SAFETY: the context is current, and the caller vouches for `from`.
-        unsafe {
+        // SAFETY: the context is current, and the caller vouches for `from`, or ES has made pixels like those.
+        let write = |(layout, scalar), from: *mut c_void| unsafe {
             match texture.shape.kind {
                 Kind::Cubemap => self.with_texture(sys::TEXTURE_CUBE_MAP, name, || {
                     let face = sys::TEXTURE_CUBE_MAP_POSITIVE_X + origin[2];
@@ -254,6 +271,12 @@ impl Current<'_> {
                 }
                 _ => self.api.TextureSubImage2D(name, number, x, y, w, h, layout, scalar, from),
             }
+        };
+        if self.api.is_es {
+            // SAFETY: as above.
+            return unsafe { self.with_accepted(texture, size, from, write) };
         }
+        write(texture.client(), from);
+        Ok(())
     }
 }

@@ -9,13 +9,16 @@ mod context;
 mod describe;
 mod edit;
 mod errors;
+mod es;
 mod formats;
+mod group;
 #[cfg(feature = "headless")]
 mod headless;
 mod image;
 mod mipmaps;
 mod offload;
 mod platform;
+mod programs;
 mod staging;
 mod state;
 mod transfer;

@@ -3,7 +3,7 @@
 use super::{Current, sys};
 
 /// Each texture target, with the query for what is bound to it.
-const TARGETS: [(u32, u32); 11] = [
+pub(super) const TARGETS: [(u32, u32); 11] = [
     (sys::TEXTURE_2D, sys::TEXTURE_BINDING_2D),
     (sys::TEXTURE_2D_ARRAY, sys::TEXTURE_BINDING_2D_ARRAY),
     (sys::TEXTURE_3D, sys::TEXTURE_BINDING_3D),
@@ -20,9 +20,11 @@ const TARGETS: [(u32, u32); 11] = [
 /// One direction of pixel transfers.
 pub(super) struct Direction {
     target: u32,
-    binding: u32,
+    pub binding: u32,
     /// The alignment first, then those that must be 0.
     parameters: [u32; 7],
+    /// How many of those ES has.
+    on_es: usize,
 }
 
 pub(super) const PACK: Direction = Direction {
@@ -31,12 +33,13 @@ pub(super) const PACK: Direction = Direction {
     parameters: [
         sys::PACK_ALIGNMENT,
         sys::PACK_ROW_LENGTH,
-        sys::PACK_IMAGE_HEIGHT,
         sys::PACK_SKIP_PIXELS,
         sys::PACK_SKIP_ROWS,
+        sys::PACK_IMAGE_HEIGHT,
         sys::PACK_SKIP_IMAGES,
         sys::PACK_SWAP_BYTES,
     ],
+    on_es: 4,
 };
 
 pub(super) const UNPACK: Direction = Direction {
@@ -51,6 +54,7 @@ pub(super) const UNPACK: Direction = Direction {
         sys::UNPACK_SKIP_IMAGES,
         sys::UNPACK_SWAP_BYTES,
     ],
+    on_es: 6,
 };
 
 /// The arithmetic that a compatibility profile does on transferred pixels, with the values at which it does none.
@@ -122,6 +126,9 @@ impl Current<'_> {
     /// Mesa answers `GL_TEXTURE_TARGET` only in core profiles, and no driver does for a buffer texture. So the texture is
     /// bound with the one call that needs no target, to see where it turns up.
     pub(super) fn texture_target(self, name: u32) -> Option<u32> {
+        if self.api.is_es {
+            return self.find_target(name);
+        }
         let targets = &TARGETS[..TARGETS.len() - usize::from(!self.features.cube_map_arrays)];
         let found: [_; TARGETS.len()] =
             std::array::from_fn(|index| targets.get(index).map_or(0, |&(_, query)| self.integer(query) as u32));
@@ -139,20 +146,21 @@ impl Current<'_> {
 
     /// Makes pixels cross packed tightly and unchanged, through `buffer`, or through host memory if that is 0.
     pub(super) fn with_plain_pixels<T>(self, direction: &Direction, buffer: u32, work: impl FnOnce() -> T) -> T {
-        let Direction { target, binding, parameters } = *direction;
+        let Direction { target, binding, parameters, on_es } = *direction;
+        let present = &parameters[..if self.api.is_es { on_es } else { parameters.len() }];
         let inverts = self.features.pack_invert && target == sys::PIXEL_PACK_BUFFER;
         let found = (
             self.integer(binding) as u32,
-            parameters.map(|name| self.integer(name)),
+            parameters.map(|name| if present.contains(&name) { self.integer(name) } else { 0 }),
             inverts.then(|| self.integer(sys::PACK_INVERT_MESA)),
-            self.features.compatibility.then(|| ARITHMETIC.map(|(name, _)| self.floats::<1>(name)[0])),
+            self.is_compatibility.get().then(|| ARITHMETIC.map(|(name, _)| self.floats::<1>(name)[0])),
         );
         let neutral = ARITHMETIC.map(|(_, value)| value);
         let wanted = (buffer, [1, 0, 0, 0, 0, 0, 0], found.2.and(Some(0)), found.3.and(Some(neutral)));
         // SAFETY: the context is current and has each parameter, and these calls take no pointers.
         let set = |(buffer, values, invert, arithmetic): (u32, [i32; 7], Option<i32>, Option<[f32; 14]>)| unsafe {
             self.api.BindBuffer(target, buffer);
-            parameters.into_iter().zip(values).for_each(|(name, value)| self.api.PixelStorei(name, value));
+            present.iter().zip(values).for_each(|(&name, value)| self.api.PixelStorei(name, value));
             invert.into_iter().for_each(|invert| self.api.PixelStorei(sys::PACK_INVERT_MESA, invert));
             let arithmetic = ARITHMETIC.iter().zip(arithmetic.into_iter().flatten());
             arithmetic.for_each(|(&(name, _), value)| self.api.PixelTransferf(name, value));

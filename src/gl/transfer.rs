@@ -67,24 +67,28 @@ impl Current<'_> {
         }
         self.barrier();
         let ranges = parts.iter().map(|part| (part.start(), part.bytes()));
-        self.checked("read a shared object", object.storage.bytes(), || match (object.storage, to) {
-            // SAFETY: the context is current, and the caller vouches for `to`.
-            (Storage::Buffer { .. }, Bytes::Host(to)) => ranges.for_each(|(start, bytes)| unsafe {
-                self.api.GetNamedBufferSubData(object.name, start as isize, bytes as isize, to.add(start).cast());
-            }),
-            (Storage::Buffer { .. }, Bytes::Buffer(name, at)) => {
-                ranges.for_each(|(start, bytes)| self.copy_bytes((name, at + start), (object.name, start), bytes));
-            }
-            (Storage::Image(shape), _) => self.as_texture(&GlImage::of(object), |texture| {
-                self.copy_texels(texture, &GlImage::of(object), 0, shape.size);
-                self.with_plain_pixels(&PACK, to.argument(0).0, || {
-                    for (level, first) in (0..).zip(object.storage.subresources().step_by(shape.faces() as usize)) {
+        self.checked("read a shared object", object.storage.bytes(), || {
+            match (object.storage, to) {
+                // SAFETY: the context is current, and the caller vouches for `to`.
+                (Storage::Buffer { .. }, Bytes::Host(to)) => ranges.for_each(|(start, bytes)| unsafe {
+                    self.api.GetNamedBufferSubData(object.name, start as isize, bytes as isize, to.add(start).cast());
+                }),
+                (Storage::Buffer { .. }, Bytes::Buffer(name, at)) => {
+                    ranges.for_each(|(start, bytes)| self.copy_bytes((name, at + start), (object.name, start), bytes));
+                }
+                (Storage::Image(shape), _) => self.as_texture(&GlImage::of(object), |texture| {
+                    self.copy_texels(texture, &GlImage::of(object), 0, shape.size);
+                    let mut levels = (0..).zip(object.storage.subresources().step_by(shape.faces() as usize));
+                    self.with_plain_pixels(&PACK, to.argument(0).0, || {
                         // SAFETY: the caller vouches for `to`, of which this is the level's part.
-                        unsafe { self.get_level(texture, level, to.argument(first.offset).1) };
-                    }
-                });
-            }),
-        })
+                        levels.try_for_each(|(level, first)| unsafe {
+                            self.get_level(texture, level, to.argument(first.offset).1)
+                        })
+                    })
+                })?,
+            }
+            Ok(())
+        })?
     }
 
     /// NVIDIA's OpenGL may answer a read into host memory from a copy that misses what was drawn through an EGLImage.
@@ -112,33 +116,39 @@ impl Current<'_> {
     pub unsafe fn write(self, object: &Object, from: Bytes, parts: &[Part]) -> Result<()> {
         self.barrier();
         let ranges = parts.iter().map(|part| ((object.name, part.start()), part.bytes()));
-        self.checked("write a shared object", parts.iter().map(Part::bytes).sum(), || match (object.storage, from) {
-            (Storage::Buffer { .. }, Bytes::Host(from)) => {
-                // SAFETY: the caller vouches for `from`.
-                ranges.for_each(|(to, bytes)| unsafe { self.write_buffer(to, from.add(to.1), bytes) });
-            }
-            (Storage::Buffer { .. }, Bytes::Buffer(name, at)) => {
-                ranges.for_each(|(to, bytes)| self.copy_bytes(to, (name, at + to.1), bytes));
-            }
-            (Storage::Image(_), _) => self.as_texture(&GlImage::of(object), |texture| {
-                self.with_plain_pixels(&UNPACK, from.argument(0).0, || {
+        self.checked("write a shared object", parts.iter().map(Part::bytes).sum(), || {
+            match (object.storage, from) {
+                (Storage::Buffer { .. }, Bytes::Host(from)) => {
                     // SAFETY: the caller vouches for `from`.
-                    parts.iter().for_each(|part| unsafe { self.write_box(&GlImage::of(object), texture, part, from) });
-                });
-            }),
-        })
+                    ranges.for_each(|(to, bytes)| unsafe { self.write_buffer(to, from.add(to.1), bytes) });
+                }
+                (Storage::Buffer { .. }, Bytes::Buffer(name, at)) => {
+                    ranges.for_each(|(to, bytes)| self.copy_bytes(to, (name, at + to.1), bytes));
+                }
+                (Storage::Image(_), _) => self.as_texture(&GlImage::of(object), |texture| {
+                    self.with_plain_pixels(&UNPACK, from.argument(0).0, || {
+                        // SAFETY: the caller vouches for `from`.
+                        parts
+                            .iter()
+                            .try_for_each(|part| unsafe { self.write_box(&GlImage::of(object), texture, part, from) })
+                    })
+                })?,
+            }
+            Ok(())
+        })?
     }
 
     /// `texture` is the image, or stands in for one that is a renderbuffer.
     ///
     /// # Safety
     /// As for [`write`](Self::write), and pixels are plain.
-    unsafe fn write_box(self, image: &GlImage, texture: &GlImage, part: &Part, from: Bytes) {
+    unsafe fn write_box(self, image: &GlImage, texture: &GlImage, part: &Part, from: Bytes) -> Result<()> {
         let area = image.box_of(part);
         let level: usize = (0..area.level).map(|level| image.shape.level_bytes(level)).sum();
         // SAFETY: the caller vouches for `from`, of which this is the level's part.
-        unsafe { self.put_area(texture, area, from.argument(level).1) };
+        unsafe { self.put_area(texture, area, from.argument(level).1) }?;
         self.copy_box(image, texture, 0, area.origin, area.size);
+        Ok(())
     }
 
     /// # Safety

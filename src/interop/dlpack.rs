@@ -89,6 +89,9 @@ fn sample_type(DLDataType { code, bits, lanes }: DLDataType) -> Result<SampleTyp
         (DLDataTypeCode::UINT, 8, 1) => SampleType::U8,
         (DLDataTypeCode::UINT, 16, 1) => SampleType::U16,
         (DLDataTypeCode::UINT, 32, 1) => SampleType::U32,
+        (DLDataTypeCode::UINT, 64, 1) => SampleType::U64,
+        (DLDataTypeCode::INT, 8, 1) => SampleType::I8,
+        (DLDataTypeCode::INT, 64, 1) => SampleType::I64,
         (DLDataTypeCode::INT, 16, 1) => SampleType::I16,
         (DLDataTypeCode::INT, 32, 1) => SampleType::I32,
         (DLDataTypeCode::BFLOAT, 16, 1) => SampleType::Bf16,
@@ -102,7 +105,7 @@ fn sample_type(DLDataType { code, bits, lanes }: DLDataType) -> Result<SampleTyp
             let problem = format!("the tensor's elements are {kind}{bits}, in {lanes} lane(s)");
             return Err(Error::UnsupportedTensor {
                 problem,
-                remedy: "convert it to bool, uint8, a 16-bit or 32-bit integer, or a float of 16 bits or more",
+                remedy: "convert it to bool, an integer of 8 to 64 bits, or a float of 16 bits or more",
             });
         }
     })
@@ -236,7 +239,7 @@ impl<B: Backend> Tensor<B> {
 
     /// [`View::show`] for whatever type the tensor has.
     pub fn show(&self, target: &mut ImageView<'_, impl Writable, B>, style: &Style) -> Result<()> {
-        draw(self.samples().0.erased(), self.sample, self.layout, target.erased(), style, None)
+        draw(&[self.samples().0.erased()], self.sample, self.layout, target.erased(), style, None)
     }
 }
 

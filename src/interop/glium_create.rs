@@ -1,16 +1,14 @@
 //! Creates glium's textures and renderbuffers in a [`Format`].
 
-use std::rc::Rc;
-
 use glium::framebuffer::RenderBuffer;
-use glium::texture::{self, MipmapsOption};
+use glium::texture;
 
-use super::glium_images::mipmaps;
+use super::glium_images::{dimensions, mipmaps};
 use crate::error::{Error, Result};
 use crate::gl::Context;
 use crate::resource::CreateImage;
 use crate::types::format::Format;
-use crate::types::object::{Image, Kind, Storage};
+use crate::types::object::{Image, Kind, Object, Storage};
 
 macro_rules! glium_formats {
     ($($function:ident -> $glium:ident { $($ours:ident = $theirs:ident),+ })+) => {$(
@@ -39,55 +37,47 @@ glium_formats! {
     }
 }
 
-/// Checks the request, and has `make` allocate it. `make` returns `None` if its type cannot have the format.
-fn create<G, E: std::fmt::Display>(
-    gl: &Context,
-    wanted: Image,
-    make: impl FnOnce(&Rc<glium::backend::Context>, MipmapsOption) -> Option<Result<G, E>>,
-) -> Result<G> {
-    let (glium, current) = (gl.glium()?, gl.enter()?);
-    let image = current.plan_image(wanted, 0)?;
-    let refused = |why: String| {
-        let problem = format!("{} cannot be {}{why}", std::any::type_name::<G>(), image.format);
-        Error::TypeMismatch {
-            problem,
-            remedy: "integer and sRGB formats, and only they, need glium's Integral, Unsigned or Srgb textures, or a RawImage",
-        }
-    };
-    current
-        .checked("create an image", Storage::Image(image).bytes(), || make(glium, mipmaps(image.levels, false)))?
-        .ok_or_else(|| refused(String::new()))?
-        .map_err(|error| refused(format!(" ({error})")))
+fn refused<G>(format: Format, why: String) -> Error {
+    Error::TypeMismatch {
+        problem: format!("{} cannot be {format}{why}", std::any::type_name::<G>()),
+        remedy: "integer and sRGB formats, and only they, need glium's Integral, Unsigned or Srgb textures, or a RawImage",
+    }
 }
 
+// cugl allocates these itself, since on OpenGL ES glium has few formats and gives levels no storage.
 macro_rules! textures {
-    ($kind:ident, $axes:tt: $($texture:ident in $family:ident),+) => {
-        $(textures!(@ $kind, $axes, $texture, $family);)+
-    };
-    (@ $kind:ident, [$($axis:literal),+], $texture:ident, $family:ident) => {
+    ($kind:ident: $($texture:ident in $family:ident),+) => {$(
         impl CreateImage for texture::$texture {
             fn create(gl: &Context, format: Format, size: [u32; 3], levels: u32) -> Result<Self> {
-                create(gl, Image { kind: Kind::$kind, format, size, levels }, |glium, mipmaps| {
-                    Some(Self::empty_with_format(glium, $family(format)?, mipmaps, $(size[$axis]),+))
+                let (glium, current) = (gl.glium()?, gl.enter()?);
+                let shape = current.plan_image(Image { kind: Kind::$kind, format, size, levels }, 0)?;
+                let family = $family(format).ok_or_else(|| refused::<Self>(format, String::new()))?;
+                // SAFETY: the texture is new, and has this format, these dimensions and these levels.
+                current.texture_like(&Object::new(0, Storage::Image(shape)), shape, |name| unsafe {
+                    Self::from_id(glium, family, name, true, mipmaps(shape.levels, false), dimensions(shape, 0))
                 })
             }
         }
-    };
+    )+};
 }
 
-textures!(Texture2d, [0, 1]:
+textures!(Texture2d:
     Texture2d in float, SrgbTexture2d in srgb, IntegralTexture2d in integral, UnsignedTexture2d in unsigned);
-textures!(Texture2dArray, [0, 1, 2]:
+textures!(Texture2dArray:
     Texture2dArray in float, SrgbTexture2dArray in srgb,
     IntegralTexture2dArray in integral, UnsignedTexture2dArray in unsigned);
-textures!(Texture3d, [0, 1, 2]:
+textures!(Texture3d:
     Texture3d in float, SrgbTexture3d in srgb, IntegralTexture3d in integral, UnsignedTexture3d in unsigned);
-textures!(Cubemap, [0]:
+textures!(Cubemap:
     Cubemap in float, SrgbCubemap in srgb, IntegralCubemap in integral, UnsignedCubemap in unsigned);
 
 impl CreateImage for RenderBuffer {
     fn create(gl: &Context, format: Format, size: [u32; 3], levels: u32) -> Result<Self> {
-        let wanted = Image { kind: Kind::Renderbuffer, format, size, levels };
-        create(gl, wanted, |glium, _| Some(Self::new(glium, float(format)?, size[0], size[1])))
+        let (glium, current) = (gl.glium()?, gl.enter()?);
+        let shape = current.plan_image(Image { kind: Kind::Renderbuffer, format, size, levels }, 0)?;
+        let family = float(format).ok_or_else(|| refused::<Self>(format, String::new()))?;
+        current
+            .checked("create an image", Storage::Image(shape).bytes(), || Self::new(glium, family, size[0], size[1]))?
+            .map_err(|error| refused::<Self>(format, format!(" ({error})")))
     }
 }

@@ -46,7 +46,7 @@ pub(super) fn mipmaps(levels: u32, regenerated: bool) -> MipmapsOption {
     }
 }
 
-fn dimensions(Image { kind, size: [width, height, depth], .. }: Image, samples: u32) -> Dimensions {
+pub(super) fn dimensions(Image { kind, size: [width, height, depth], .. }: Image, samples: u32) -> Dimensions {
     match kind {
         Kind::Texture2dArray => Dimensions::Texture2dArray { width, height, array_size: depth },
         Kind::Texture3d => Dimensions::Texture3d { width, height, depth },
@@ -122,7 +122,7 @@ macro_rules! twinnable {
             // SAFETY: it is this texture, which the wrapper does not own and does not outlive.
             let plain = unsafe { Self::from_id(gl.glium()?, $format, object.name, false, MipmapsOption::NoMipmap, sides) };
             write(&plain);
-            Ok(gl.enter()?.regenerates_mipmaps(|| write(self)))
+            gl.enter()?.regenerates_mipmaps(|| write(self))
         });
     };
     ($image:ty, $describe:ident $(, $kind:ident $format:expr)?) => {

@@ -83,6 +83,16 @@ impl<'a> Argument<'a> {
         Self(Given::Null)
     }
 
+    /// What a user's view or list is on. A list's own errors come when it is laid out.
+    #[inline(always)]
+    pub(super) fn raw(&self) -> Option<RawView<'a, MapFlags, Auto>> {
+        match &self.0 {
+            Given::View(view, _) => Some(view.raw().again()),
+            &Given::List(list) => Some(list.parts().ok()?.0.raw),
+            _ => None,
+        }
+    }
+
     /// A list's elements and count.
     #[inline(always)]
     pub(super) fn list_parts(&self) -> Result<Option<[Bytes<'a>; 2]>> {
@@ -100,8 +110,8 @@ impl<'a> Argument<'a> {
         matches!(self.0, Given::View(_, Use::Table(..)))
     }
 
-    /// Checks the argument, and gives the bytes that the kernel takes and what they refer to. A view is on `stream`, or with
-    /// none on the CPU, and its bytes are put in `room`.
+    /// Checks the argument, and gives the bytes that the kernel takes and what they refer to. The launch is on `stream`, or with
+    /// none on the CPU. A view's bytes are put in `room`.
     #[inline(always)]
     pub(super) fn lay_out<'r>(
         &'r self,
@@ -123,7 +133,7 @@ impl<'a> Argument<'a> {
                 place(&view.raw)?.pack_table(view, (holds, sampling), stream, room)?
             }
             Given::View(AnyView::Buffer(view), _) => place(&view.raw)?.pack_memory(view.address, view.len(), room)?,
-            Given::View(AnyView::Image(image), _) => place(&image.raw)?.pack_image(image, stream, room)?,
+            Given::View(AnyView::Image(image), _) => place(&image.raw)?.pack_image(image, room)?,
             &Given::Words(ref view, align) => {
                 place(&view.raw)?.pack_memory(view.address, view.len(), room)?;
                 Reference::Memory { address: view.address, bytes: view.len(), align }

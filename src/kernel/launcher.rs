@@ -57,7 +57,7 @@ impl Kernel {
     /// Checks the launch and its arguments, and queues or records it.
     ///
     /// # Safety
-    /// The queue is of the kernel's backend. The arguments are the declared ones, with their views on the queue and those
+    /// The queue is on the kernel's device. The arguments are the declared ones, with their views in its order and those
     /// that are written borrowed exclusively. The kernel is sound with them.
     #[inline(always)]
     pub unsafe fn launch<const N: usize>(
@@ -73,7 +73,7 @@ impl Kernel {
                 // SAFETY: the caller vouches for the launch.
                 return unsafe { self.launch_on_cpu(function, queue, launch, arguments) };
             }
-            _ => unreachable!("the queue is of the kernel's backend"),
+            _ => unreachable!("the queue is on the kernel's device"),
         };
         let Some(dimensions) = launch.plan(self.name, limits, &self.required)? else { return Ok(()) };
 

@@ -15,7 +15,7 @@ use super::sources::decode;
 use crate::backend::{Auto, Backend};
 use crate::cuda::{Stream, is_recording, nvrtc};
 use crate::error::{Error, Result};
-use crate::queue::{OwnedQueue, Queue};
+use crate::queue::{Joined, OwnedQueue, Queue};
 use crate::types::access::ReadWrite;
 use crate::view::{RawView, Source, View};
 use crate::{cpu, cuda};
@@ -160,30 +160,23 @@ impl Loaded {
     #[inline(always)]
     pub unsafe fn launch<const N: usize>(&self, index: usize, launch: Launch, arguments: [Argument; N]) -> Result<()> {
         let Found::Kernel(kernel) = &self.items[index] else { unreachable!("`kernels!` numbers the items") };
-        let queue = queue_of(&arguments, self.home.get())?.map_or_else(|| self.queue_for_variables(), Ok)?;
-        // SAFETY: the views are on this queue, and the caller vouches for the rest.
-        let outcome = unsafe { kernel.launch(queue, launch, &arguments) };
+        let mut raws = arguments.iter().filter_map(Argument::raw);
+        let Some(first) = raws.next() else {
+            // SAFETY: the caller vouches for the launch.
+            return unsafe { kernel.launch(self.queue_for_variables()?, launch, &arguments) };
+        };
+        if !first.queue.shares_device_with(self.home.get()) {
+            return Err(Error::DifferentBackends { resource: first.resource() });
+        }
+        let mut joined = Joined::new(first.queue);
+        raws.try_for_each(|raw| joined.add(raw.queue, raw.source))?;
+        // SAFETY: the views are on this queue or on joined ones, and the caller vouches for the rest.
+        let outcome = unsafe { kernel.launch(first.queue, launch, &arguments) };
+        drop(joined);
         match arguments.iter().any(|argument| matches!(argument.0, Given::List(_))) {
             // SAFETY: likewise.
             true => unsafe { lists::settle(kernel, &arguments, outcome) },
             false => outcome,
         }
     }
-}
-
-/// The queue that all the views are on, which must be of the kernel's backend.
-#[inline(always)]
-fn queue_of<'a>(arguments: &[Argument<'a>], home: Queue<'_>) -> Result<Option<Queue<'a>>> {
-    let mut chosen = None;
-    for argument in arguments {
-        let raw = match &argument.0 {
-            Given::View(view, _) => view.raw().again(),
-            Given::List(list) => list.parts()?.0.raw,
-            _ => continue,
-        };
-        if !raw.queue.is_related_to(home) || raw.queue != *chosen.get_or_insert(raw.queue) {
-            return Err(Error::DifferentBackends { resource: raw.resource() });
-        }
-    }
-    Ok(chosen)
 }

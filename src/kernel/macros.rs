@@ -61,8 +61,8 @@
 /// no `<T>`, either takes any image. A [`DeviceArray`](crate::DeviceArray) may be passed as its view is, and
 /// [`only_read`](crate::View::only_read) passes an input that has no `const`.
 ///
-/// The views of one launch must be of the backend that loaded the kernels, and all its own or all one ring slot's. Their
-/// access, alignment and texel type, and the launch's size, are checked before anything is queued.
+/// The views of one launch may be of any backends and rings on the device that loaded the kernels, and it keeps its order
+/// with the work of each. Their access, alignment and texel type, and the launch's size, are checked before anything is queued.
 ///
 /// # What is checked
 ///

@@ -147,7 +147,7 @@ impl Recording {
             let (raw, recorded) = (view.raw(), self.views.get(count));
             count += 1;
             let Some(recorded) = recorded else { return Ok(()) };
-            if !queue.is_related_to(self.home.get()) {
+            if !queue.shares_device_with(self.home.get()) {
                 return Err(Error::DifferentBackends { resource: raw.resource() });
             }
             recorded.locate(&view, arrays, &mut self.spans).map_err(|how| unlike(format!("view {count} {how}")))?;

@@ -40,12 +40,7 @@ impl RowLookups {
 }
 
 impl Place<'_> {
-    pub(super) fn pack_image(
-        self,
-        image: &ImageView<MapFlags, Auto>,
-        stream: Option<&Stream>,
-        packed: &mut Packed,
-    ) -> Result<Reference> {
+    pub(super) fn pack_image(self, image: &ImageView<MapFlags, Auto>, packed: &mut Packed) -> Result<Reference> {
         let declared = self.passing.declared;
         let (Form::Surface(shape) | Form::Texture(shape)) = declared.form else {
             return Err(self.refuse("is an image".into(), "pass a buffer's view"));
@@ -56,7 +51,8 @@ impl Place<'_> {
             return Err(self.refuse(why, "declare that shape on both sides"));
         }
         self.check_texel(image.format(), sampling)?;
-        let (object, reference) = image.object_on(stream, sampling)?;
+        // The object goes when the image's own backend unmaps it.
+        let (object, reference) = image.object_on(image.raw.queue.stream(), sampling)?;
         packed[..2].copy_from_slice(&halves(object));
         packed[2..5].copy_from_slice(&image.size());
         if let Some(sampling) = sampling {

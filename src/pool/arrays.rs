@@ -5,6 +5,7 @@
 use std::{fmt, ops::Range};
 
 use bytemuck::Pod;
+use glium::buffer::BufferCreationError;
 use glium::index::{DrawCommandNoIndices, DrawCommandsNoIndicesBuffer};
 
 use super::layout::{Allocation, ArrayId, Layout};
@@ -154,7 +155,13 @@ impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B: Backend> Pool<G, B> {
         };
         let commands: Vec<_> = self.ranges().map(command).collect();
         let buffer = DrawCommandsNoIndicesBuffer::empty(self.buffer.resource.state.gl.glium()?, commands.len());
-        let buffer = buffer.map_err(|_| Error::OutOfMemory { memory: "OpenGL", bytes: size_of_val(&*commands) })?;
+        let buffer = buffer.map_err(|error| match error {
+            BufferCreationError::OutOfMemory => Error::OutOfMemory { memory: "OpenGL", bytes: size_of_val(&*commands) },
+            BufferCreationError::BufferTypeNotSupported => Error::invalid(
+                "glium has no draw commands in this context, which lacks GL_EXT_multi_draw_indirect",
+                "draw each of the pool's `ranges` by itself",
+            ),
+        })?;
         if !commands.is_empty() {
             buffer.write(&commands);
         }

@@ -1,7 +1,6 @@
 //! Stands for a stream on the CPU, where work is done before the call returns unless it is being recorded.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use super::Event;
@@ -19,34 +18,13 @@ thread_local! {
 
 pub(crate) struct CpuQueue {
     this: Weak<Self>,
-    /// The same for a backend's own queue and for those of its rings.
-    family: u64,
     pub(super) spares: Spares<Event>,
     pub workspace: Workspace,
 }
 
 impl CpuQueue {
     pub fn new() -> Arc<Self> {
-        static FAMILIES: AtomicU64 = AtomicU64::new(0);
-        Self::in_family(FAMILIES.fetch_add(1, Relaxed))
-    }
-
-    fn in_family(family: u64) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self {
-            this: this.clone(),
-            family,
-            spares: Spares::default(),
-            workspace: Workspace::default(),
-        })
-    }
-
-    /// Another queue of the same backend.
-    pub fn fork(&self) -> Arc<Self> {
-        Self::in_family(self.family)
-    }
-
-    pub fn is_related_to(&self, other: &Self) -> bool {
-        self.family == other.family
+        Arc::new_cyclic(|this| Self { this: this.clone(), spares: Spares::default(), workspace: Workspace::default() })
     }
 
     pub fn shared(&self) -> Arc<Self> {
@@ -77,9 +55,7 @@ impl CpuQueue {
     pub fn push(&self, step: Step<Work>) -> Result<()> {
         step.check_recordable()?;
         RECORDING.with_borrow_mut(|recording| match recording {
-            Some((queue, steps))
-                if std::ptr::eq(&**queue, self) || step.has_no_views() && queue.is_related_to(self) =>
-            {
+            Some((queue, steps)) if std::ptr::eq(&**queue, self) || step.has_no_views() => {
                 steps.push(step);
                 Ok(())
             }

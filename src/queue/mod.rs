@@ -1,11 +1,13 @@
 //! Sends work on a backend's memory to the CPU or to a CUDA stream, whichever the backend turns out to have.
 
 mod cpu;
+mod joined;
 mod retired;
 
 use std::sync::Arc;
 
 pub(crate) use cpu::CpuQueue;
+pub(crate) use joined::Joined;
 pub(crate) use retired::Retired;
 
 use crate::copy::CopyEnd;
@@ -128,12 +130,12 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Whether both are of one backend, as its own or a ring's.
+    /// Whether both are on one GPU, or on the CPU.
     #[inline]
-    pub fn is_related_to(self, other: Queue<'_>) -> bool {
+    pub fn shares_device_with(self, other: Queue<'_>) -> bool {
         match (self, other) {
-            (Self::Cpu(ours), Queue::Cpu(theirs)) => ours.is_related_to(theirs),
-            (Self::Cuda(ours), Queue::Cuda(theirs)) => ours.is_related_to(theirs),
+            (Self::Cpu(_), Queue::Cpu(_)) => true,
+            (Self::Cuda(ours), Queue::Cuda(theirs)) => ours.context == theirs.context,
             _ => false,
         }
     }
@@ -151,10 +153,10 @@ impl<'a> Queue<'a> {
         self.stream().map(|_| KeepContext::new())
     }
 
-    /// Another queue of the same backend.
+    /// Another queue on the same device.
     pub fn fork(self) -> Result<OwnedQueue> {
         match self {
-            Self::Cpu(queue) => Ok(OwnedQueue::Cpu(queue.fork())),
+            Self::Cpu(_) => Ok(OwnedQueue::Cpu(CpuQueue::new())),
             Self::Cuda(stream) => stream.fork().map(OwnedQueue::Cuda),
         }
     }

@@ -1,20 +1,21 @@
 //! A backend's own memory, which is no GL object.
 
-use std::{fmt, marker::PhantomData};
+use std::{fmt, marker::PhantomData, rc::Rc, sync::Arc};
 
 use bytemuck::Pod;
 
-use crate::backend::{Auto, Backend};
+use crate::backend::{Auto, Backend, BackendState};
 use crate::bounds::bytes_of;
 use crate::error::Result;
 use crate::host::{ALIGN, assert_element};
-use crate::queue::Store;
+use crate::queue::{OwnedQueue, Queue, Store};
 use crate::resource::{ResourceId, ResourceInfo};
 use crate::types::access::{MapFlags, ReadWrite};
 use crate::types::object::Storage;
 use crate::view::{RawView, Source, View};
 
-/// `T`s that only the backend sees, for sort keys and scratch, from [`Backend::array`]. Its view needs no hand-over.
+/// `T`s that only the backend sees, for sort keys and scratch, from [`Backend::array`] or [`Producer::array`](crate::ring::Producer::array).
+/// Its view needs no hand-over.
 ///
 /// ```
 /// use cugl::{Backend, WriteDiscard};
@@ -32,8 +33,28 @@ use crate::view::{RawView, Source, View};
 pub struct DeviceArray<T, B: Backend = Auto> {
     memory: Memory,
     len: usize,
-    backend: B,
-    element: PhantomData<T>,
+    owner: ArrayOwner,
+    element: PhantomData<(T, B)>,
+}
+
+pub(crate) enum ArrayOwner {
+    Backend(Rc<BackendState>),
+    /// A ring's producer, which counts the clones to know whether it has arrays on some thread.
+    Producer(Arc<OwnedQueue>),
+}
+
+impl ArrayOwner {
+    #[inline]
+    fn queue(&self) -> Queue<'_> {
+        match self {
+            Self::Backend(state) => state.queue(),
+            Self::Producer(queue) => queue.get(),
+        }
+    }
+
+    fn backend(&self) -> Option<&BackendState> {
+        if let Self::Backend(state) = self { Some(state) } else { None }
+    }
 }
 
 struct Memory {
@@ -56,17 +77,19 @@ impl Source for Memory {
 }
 
 impl<T: Pod, B: Backend> DeviceArray<T, B> {
-    pub(crate) fn new(backend: &B, len: usize) -> Result<Self> {
+    /// The owner's queue is one that a `B` can have.
+    pub(crate) fn new(owner: ArrayOwner, len: usize) -> Result<Self> {
         assert_element::<T>();
         let info = ResourceInfo::of_array(ResourceId::next(), 0, None);
-        let mut array =
-            Self { memory: Memory { store: None, info }, len: 0, backend: backend.clone(), element: PhantomData };
+        let mut array = Self { memory: Memory { store: None, info }, len: 0, owner, element: PhantomData };
         array.list();
         array.resize(len).map(|()| array)
     }
 
     fn list(&self) {
-        self.backend.state().arrays.borrow_mut().insert(self.memory.info.id, self.info());
+        if let Some(state) = self.owner.backend() {
+            state.arrays.borrow_mut().insert(self.memory.info.id, self.info());
+        }
     }
 
     /// The number of elements.
@@ -82,7 +105,7 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
     /// The elements, on the same queue as the backend's mappings.
     pub fn view(&mut self) -> View<'_, T, ReadWrite, B> {
         // SAFETY: the array is borrowed exclusively, and waits for the queue before it frees its memory.
-        let raw = unsafe { RawView::new(self.backend.state().queue(), &self.memory, ReadWrite) };
+        let raw = unsafe { RawView::new(self.owner.queue(), &self.memory, ReadWrite) };
         View::at(raw, self.memory.handle(0).unwrap_or(ALIGN as u64), self.len)
     }
 
@@ -90,7 +113,7 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
     #[inline]
     pub(crate) fn erased(&self) -> View<'_, u8, MapFlags, Auto> {
         // SAFETY: the caller keeps to that, and the array waits for the queue before it frees its memory.
-        let raw = unsafe { RawView::<_, B>::new(self.backend.state().queue(), &self.memory, MapFlags::None) };
+        let raw = unsafe { RawView::<_, B>::new(self.owner.queue(), &self.memory, MapFlags::None) };
         View::<T, _, _>::at(raw, self.memory.handle(0).unwrap_or(ALIGN as u64), self.len).into_erased()
     }
 
@@ -100,10 +123,10 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
         if len == self.len {
             return Ok(());
         }
-        let (backend, bytes, kept) = (self.backend.clone(), bytes_of::<T>(len)?, len.min(self.len));
-        let queue = backend.state().queue();
+        let (queue, bytes, kept) = (self.owner.queue().to_owned(), bytes_of::<T>(len)?, len.min(self.len));
+        let queue = queue.get();
         // A recording refuses this, before it can take the steps below for its own.
-        backend.state().take_deferred().and_then(|()| queue.finish())?;
+        self.owner.backend().map_or(Ok(()), BackendState::take_deferred).and_then(|()| queue.finish())?;
         let store = (bytes > 0).then(|| queue.allocate(&Storage::Buffer { bytes })).transpose()?;
         if let Some(Store::Host(store)) = &store {
             store.list_as_array(bytes);
@@ -133,12 +156,13 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
 
 impl<T, B: Backend> Drop for DeviceArray<T, B> {
     fn drop(&mut self) {
-        let state = self.backend.state();
-        let _context = state.queue().keep_context();
-        if let Err(error) = state.queue().finish() {
+        let _context = self.owner.queue().keep_context();
+        if let Err(error) = self.owner.queue().finish() {
             error.log("dropping an array");
         }
-        state.arrays.borrow_mut().remove(&self.memory.info.id);
+        if let Some(state) = self.owner.backend() {
+            state.arrays.borrow_mut().remove(&self.memory.info.id);
+        }
     }
 }
 

@@ -17,7 +17,7 @@ pub(crate) enum Carry<'a> {
 
 fn initialise(gl: Current<'_>, new: &Object, old: Option<(&Object, Carry)>) -> Result<()> {
     let common = old.filter(|(_, carry)| matches!(carry, Carry::Common)).map(|(old, _)| old);
-    gl.checked("initialise a new object", new.storage.bytes(), || gl.initialise(new, common))?;
+    gl.checked("initialise a new object", new.storage.bytes(), || gl.initialise(new, common))??;
     if let Some((old, Carry::Edits(edits))) = old { gl.edit(new.name, old.name, edits) } else { Ok(()) }
 }
 

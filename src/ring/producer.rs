@@ -2,20 +2,27 @@
 
 use std::marker::PhantomData;
 use std::sync::PoisonError;
+use std::thread::{self, ThreadId};
 use std::{fmt, sync::Arc};
+
+use bytemuck::Pod;
 
 use super::exchange::{Delivery, Exchange, SlotPart};
 use crate::backend::{Auto, Backend};
 use crate::error::{Error, Result};
 use crate::queue::OwnedQueue;
-use crate::resource::Content;
+use crate::resource::array::ArrayOwner;
+use crate::resource::{Content, DeviceArray};
 use crate::types::access::{Access, ReadOnly, ReadWrite};
 use crate::view::UntypedView;
 
 /// The end of a [`Ring`](crate::Ring) that writes frames of content `C`. It can be sent to a thread that has no GL
 /// context, and on `Cuda` it has a stream of its own.
 pub struct Producer<C: Content + ?Sized, V = (), B: Backend = Auto> {
-    queue: OwnedQueue,
+    /// Its arrays have clones.
+    queue: Arc<OwnedQueue>,
+    /// Where those are.
+    thread: ThreadId,
     exchange: Arc<Exchange<V>>,
     /// The slot that was begun and not published.
     writing: Option<usize>,
@@ -25,7 +32,33 @@ pub struct Producer<C: Content + ?Sized, V = (), B: Backend = Auto> {
 
 impl<C: Content + ?Sized, B: Backend, V> Producer<C, V, B> {
     pub(super) fn new(queue: OwnedQueue, exchange: Arc<Exchange<V>>) -> Self {
-        Self { queue, exchange, writing: None, published: None, content: PhantomData }
+        Self {
+            queue: Arc::new(queue),
+            thread: thread::current().id(),
+            exchange,
+            writing: None,
+            published: None,
+            content: PhantomData,
+        }
+    }
+
+    /// `len` zeroes for this producer's work, as from [`Backend::array`].
+    ///
+    /// The array stays on this thread, so make it on the one that uses the producer. While it lives, the producer works on
+    /// no other.
+    pub fn array<T: Pod>(&mut self, len: usize) -> Result<DeviceArray<T, B>> {
+        self.stay_with_arrays()?;
+        DeviceArray::new(ArrayOwner::Producer(self.queue.clone()), len)
+    }
+
+    /// A queue's scratch memory and objects are for one thread at a time.
+    fn stay_with_arrays(&mut self) -> Result<()> {
+        if self.thread != thread::current().id() && Arc::get_mut(&mut self.queue).is_none() {
+            let problem = "the producer has moved to another thread than its arrays are on";
+            return Err(Error::invalid(problem, "make them on the thread that uses it"));
+        }
+        self.thread = thread::current().id();
+        Ok(())
     }
 
     /// Starts a frame. Fails with [`Error::RingClosed`] once the ring is dropped.
@@ -33,13 +66,13 @@ impl<C: Content + ?Sized, B: Backend, V> Producer<C, V, B> {
     /// An in-order ring that is full blocks here until the GL thread takes frames. A newest-frame ring waits only for
     /// the producer's own earlier work, so as not to run more than a few frames ahead of the GPU.
     pub fn begin(&mut self) -> Result<Slot<'_, C, V, B>> {
-        self.queue.get().take_report()?;
+        self.stay_with_arrays().and_then(|()| self.queue.get().take_report())?;
         let index = self.claim()?;
         self.writing = Some(index);
         // The copy out of the slot waits for OpenGL. A stream that waited for it on the GPU would keep OpenGL from running
         // until CUDA's time slice ended, so the thread waits instead.
         self.queue.get().block_until(&self.exchange.slots[index].read)?;
-        Ok(Slot { producer: self, index })
+        Ok(Slot { producer: self, index, on_this_thread: PhantomData })
     }
 
     fn claim(&self) -> Result<usize> {
@@ -97,6 +130,7 @@ impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Producer<C, V, B> {
 pub struct Slot<'a, C: Content + ?Sized, V = (), B: Backend = Auto> {
     producer: &'a mut Producer<C, V, B>,
     index: usize,
+    on_this_thread: PhantomData<*const ()>,
 }
 
 impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, V, B> {
@@ -128,7 +162,7 @@ impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, V, B> {
 
     /// Offers the frame to the GL thread, with a value such as its step or time. It does not wait for queued work.
     pub fn publish(self, value: V) -> Result<()> {
-        let Self { producer, index } = self;
+        let Self { producer, index, .. } = self;
         producer.queue.get().record(&producer.exchange.slots[index].written)?;
         (producer.writing, producer.published) = (None, Some(index));
         producer.exchange.lock().ready.push_back((index, value));

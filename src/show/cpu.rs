@@ -2,6 +2,7 @@
 
 use half::f16;
 
+use super::job::nearest;
 use super::style::Scaling;
 use super::video::Matrix;
 use super::{FoundRange, Job};
@@ -20,16 +21,15 @@ fn saturate(value: f32) -> f32 {
     if value > 0.0 { value.min(1.0) } else { 0.0 }
 }
 
-/// `bytes` contain the job's layout. Gives the range, if it had to be found.
-pub(super) fn show(job: &Job, bytes: &[u8], target: &mut ImageView<'_, MapFlags, Cpu>) -> Result<FoundRange> {
+/// Each channel's `bytes` contain its samples. Gives the range, if it had to be found.
+pub(super) fn show(job: &Job, bytes: [&[u8]; 4], target: &mut ImageView<'_, MapFlags, Cpu>) -> Result<FoundRange> {
     let (Job { sample, steps, style, .. }, [width, height, channels]) = (job, job.extent);
     let matrix = steps.video.map(|standard| Matrix::new(standard, *sample));
     // The values at a pixel of the array, or the red, green and blue of a video frame. Missing channels are 0.
     let fetch = |x, y| -> [f64; 4] {
-        let values =
-            std::array::from_fn(
-                |channel| if channel < channels { sample.read(bytes, steps.index(channel, x, y)) } else { 0.0 },
-            );
+        let values = std::array::from_fn(|channel| {
+            if channel < channels { sample.read(bytes[channel], steps.index(channel, x, y)) } else { 0.0 }
+        });
         matrix.map_or(values, |matrix| {
             let [red, green, blue] = matrix.to_rgb([0, 1, 2].map(|channel| values[channel] as f32));
             [red, green, blue, 0.0].map(f64::from)
@@ -51,8 +51,12 @@ pub(super) fn show(job: &Job, bytes: &[u8], target: &mut ImageView<'_, MapFlags,
         }
         false => saturate((value as f32 * scaling.unit - scaling.low) * scaling.scale),
     };
+    let [across, down, _] = target.size();
+    let is_scaled = [across as usize, down as usize] != [width, height];
     let color = |[x, y, _]: [u32; 3]| {
-        let values = fetch(x as usize, if style.flip { height - 1 - y as usize } else { y as usize });
+        let [x, y] =
+            if is_scaled { [nearest(x, width, across), nearest(y, height, down)] } else { [x as usize, y as usize] };
+        let values = fetch(x, if style.flip { height - 1 - y } else { y });
         let [red, green, blue] =
             [0, 1, 2].map(|channel| if channel < channels { ranged(values[channel]) } else { 0.0 });
         let bytes = match channels {

@@ -3,6 +3,11 @@
 use super::style::Scaling;
 use super::{SampleType, Steps, Style};
 
+/// Which of so many samples is under the centre of pixel `at` of so many.
+pub(super) fn nearest(at: u32, samples: usize, pixels: u32) -> usize {
+    (2 * at as usize + 1) * samples / (2 * pixels as usize)
+}
+
 /// A request that has passed every check.
 pub(super) struct Job<'a> {
     pub sample: SampleType,

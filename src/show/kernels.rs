@@ -11,7 +11,7 @@ use crate::kernel::built_in::BuiltIn;
 use crate::kernel::expansion::{Argument, Declaration, Form, Item, Parameter, Shape};
 use crate::types::access::{MapFlags, ReadWrite};
 use crate::types::format::{Format, Texel};
-use crate::view::{ImageView, View};
+use crate::view::{Bytes, ImageView, View};
 
 static GENERAL: BuiltIn = BuiltIn::new(crate::include_ptx!("general"), general_kernels);
 
@@ -20,7 +20,8 @@ macro_rules! by_type {
 }
 
 /// In the order of `SampleType`.
-static BY_TYPE: [BuiltIn; 9] = by_type!("u8", "u16", "i16", "u32", "i32", "f16", "bf16", "f32", "f64");
+static BY_TYPE: [BuiltIn; 12] =
+    by_type!("u8", "u16", "i16", "u32", "i32", "f16", "bf16", "f32", "f64", "i8", "i64", "u64");
 
 /// By the number of channels.
 const PACKED: [&str; 4] = ["show_1", "show_2", "show_3", "show_4"];
@@ -28,39 +29,34 @@ const PACKED: [&str; 4] = ["show_1", "show_2", "show_3", "show_4"];
 /// By the kernels' `Target`.
 const ANY: [&str; 4] = ["show_rgba8", "show_rgba16", "show_rgba16f", "show_rgba32f"];
 
-fn parameters<T: Texel>() -> [Parameter; 4] {
-    [
-        // `Recording::set` can give no parameter of a user's this name.
-        Parameter::value::<Picture>("<picture>"),
-        Parameter::memory::<u8>("source", Form::Pointer, false),
-        Parameter::image::<T>("surface", Form::Surface(Some(Shape::Flat)), true),
-        Parameter::memory::<u64>("range", Form::Pointer, false),
-    ]
+/// By whether each pixel has chroma of its own, and by the size of a sample.
+const VIDEO_KERNELS: [[&str; 2]; 2] = [["show_video_8", "show_video_16"], ["show_444_8", "show_444_16"]];
+
+/// One that takes a picture, where each channel is, and the `rest`.
+fn kernel(names: &[&'static str], rest: &[Parameter]) -> Item {
+    // `Recording::set` can give no parameter of a user's this name.
+    let picture = Parameter::value::<Picture>("<picture>");
+    Item::kernel(names, &[&[picture], &[Parameter::memory::<u8>("source", Form::Pointer, false); 4][..], rest].concat())
 }
 
-fn eight_bit_kernel(name: &'static str) -> Item {
-    Item::kernel(&[name], &parameters::<[u8; 4]>())
+fn range(writes: bool) -> Parameter {
+    Parameter::memory::<u64>("range", Form::Pointer, writes)
 }
 
-fn written_range() -> Parameter {
-    Parameter::memory::<u64>("range", Form::Pointer, true)
-}
-
-fn search_kernel(name: &'static str) -> Item {
-    let [picture, source, ..] = parameters::<[u8; 4]>();
-    Item::kernel(&[name], &[picture, source, written_range()])
+fn drawing<T: Texel>(names: &[&'static str]) -> Item {
+    kernel(names, &[Parameter::image::<T>("surface", Form::Surface(Some(Shape::Flat)), true), range(false)])
 }
 
 fn kernels_of_a_type() -> Declaration {
-    let searches = ["search_packed", "search_scattered"].map(search_kernel);
-    PACKED.into_iter().chain(["show_scattered"]).map(eight_bit_kernel).chain(searches).collect()
+    let searches = ["search_packed", "search_scattered"].map(|name| kernel(&[name], &[range(true)]));
+    PACKED.into_iter().chain(["show_scattered"]).map(|name| drawing::<[u8; 4]>(&[name])).chain(searches).collect()
 }
 
 fn general_kernels() -> Declaration {
-    let any = [parameters::<[u8; 4]>(), parameters::<[u16; 4]>(), parameters::<[f16; 4]>(), parameters::<[f32; 4]>()];
-    let any = ANY.into_iter().zip(any).map(|(name, parameters)| Item::kernel(&[name, "show_any"], &parameters));
-    let search = [Item::kernel(&["clear_range"], &[written_range()]), search_kernel("search_video")];
-    any.chain(search).chain(["show_video_8", "show_video_16"].map(eight_bit_kernel)).collect()
+    let any = [drawing::<[u8; 4]>, drawing::<[u16; 4]>, drawing::<[f16; 4]>, drawing::<[f32; 4]>];
+    let any = ANY.into_iter().zip(any).map(|(name, declare)| declare(&[name, "show_any"]));
+    let search = [Item::kernel(&["clear_range"], &[range(true)]), kernel(&["search_video"], &[range(true)])];
+    any.chain(search).chain(VIDEO_KERNELS.as_flattened().iter().map(|&name| drawing::<[u8; 4]>(&[name]))).collect()
 }
 
 const THREADS: u32 = 256;
@@ -90,7 +86,8 @@ struct Picture {
     target: u32,
     flags: u32,
     nan_color: [u8; 4],
-    chroma_shift_y: u32,
+    chroma_shift: [u32; 2],
+    target_size: [u32; 2],
     in_floats: [f32; 4],
     matrix: Matrix,
 }
@@ -106,7 +103,7 @@ struct Packed {
 }
 
 /// `None` unless every four pixels of a row are whole, aligned words.
-fn packed(address: u64, bytes: usize, steps: &Steps, [width, _, channels]: [usize; 3]) -> Option<Packed> {
+fn packed(addresses: [u64; 4], bytes: usize, steps: &Steps, [width, _, channels]: [usize; 3]) -> Option<Packed> {
     let (step, mut start, mut flags) = (steps.step_x[0], steps.start, 0);
     if step < 0 {
         start.iter_mut().for_each(|start| *start += step * (width as i64 - 1));
@@ -129,8 +126,8 @@ fn packed(address: u64, bytes: usize, steps: &Steps, [width, _, channels]: [usiz
         base.wrapping_add((samples as u64).wrapping_mul(bytes as u64)).is_multiple_of(align as u64)
     };
     let fits = width.is_multiple_of(4)
-        && is_aligned(0, steps.step_y[0])
-        && start[..runs].iter().all(|&start| is_aligned(address, start));
+        && steps.chroma_shift == [0; 2]
+        && (0..runs).all(|run| is_aligned(0, steps.step_y[run]) && is_aligned(addresses[run], start[run]));
     fits.then_some(Packed { start, flags, align })
 }
 
@@ -151,16 +148,17 @@ fn search(picture: Picture, packed: Option<&Packed>) -> (&'static str, Picture, 
 /// A range that has to be found is left at `range`, or else in the queue's scratch memory.
 ///
 /// # Safety
-/// The views are on one queue. `source` is aligned samples that contain the job's layout, and `target` has the layout's
-/// size. Those that are written stand for views that are borrowed exclusively.
+/// The views are in the order of the target's queue. Each source is aligned samples that contain its channel, and none is
+/// empty. Those that are written stand for views that are borrowed exclusively.
 pub(super) unsafe fn show(
     job: &Job,
-    source: &View<'_, u8, MapFlags, Auto>,
+    sources: &[Bytes<'_>; 4],
     target: &ImageView<'_, MapFlags, Auto>,
     range: Option<&View<'_, FoundRange, ReadWrite, Auto>>,
 ) -> Result<()> {
     let (Job { sample, steps, style, scaling, .. }, queue) = (job, target.raw.queue);
-    let ([width, height, _], channels) = (target.size(), job.extent[2]);
+    let ([across, down, _], [width, height, _], channels) =
+        (target.size(), job.extent.map(|side| side as u32), job.extent[2]);
     let flags = [
         (style.flip, FLIP),
         (steps.video.is_some(), VIDEO),
@@ -182,15 +180,15 @@ pub(super) unsafe fn show(
             .map_or(0, |index| index as u32 + 1),
         flags: flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, flag)| flag).sum(),
         nan_color: style.nan_color,
-        chroma_shift_y: steps.chroma_shift_y,
+        chroma_shift: steps.chroma_shift,
+        target_size: [across, down],
         in_floats: [scaling.unit, scaling.low, scaling.scale, scaling.alpha_scale],
         matrix: steps.video.map(|standard| Matrix::new(standard, *sample)).unwrap_or_default(),
     };
 
-    // Only what the layout reaches is lent, so a recording depends on no more.
-    let source = source.part(0, steps.len * sample.bytes());
-    let (samples, by_type) = (|align| Argument::words(&source, align), &BY_TYPE[sample.stored() as usize]);
-    let packed = packed(source.address, sample.bytes(), steps, job.extent).filter(|_| steps.video.is_none());
+    let samples = |align| sources.each_ref().map(|source| Argument::words(source, align));
+    let by_type = &BY_TYPE[sample.stored() as usize];
+    let packed = packed(sources.each_ref().map(|it| it.address), sample.bytes(), steps, job.extent);
     let align = packed.as_ref().map_or(sample.bytes(), |packed| packed.align);
     let range = || match range {
         _ if !scaling.is_found => Argument::null(),
@@ -203,10 +201,11 @@ pub(super) unsafe fn show(
             Some(_) => (&GENERAL, ("search_video", picture, rows)),
             None => (by_type, search(picture, packed.as_ref())),
         };
+        let [first, second, third, fourth] = samples(align);
         // SAFETY: the picture describes the views, for which the caller vouches.
         unsafe {
             GENERAL.launch(queue, "clear_range", Launch::grid([1], [1]), [range()])?;
-            kernels.launch(queue, name, size, [Argument::value(&picture), samples(align), range()])?;
+            kernels.launch(queue, name, size, [Argument::value(&picture), first, second, third, fourth, range()])?;
         }
     }
 
@@ -214,10 +213,12 @@ pub(super) unsafe fn show(
     let tiled = |across: u32, rows: u32| {
         Launch::grid([width.div_ceil(THREADS / 2 * across), height.div_ceil(2 * rows)], [THREADS])
     };
-    let (kernels, name, size) = if picture.target != 0 || style.logarithmic {
-        (&GENERAL, ANY[picture.target as usize], Launch::from([width, height]).block([16, 16]))
+    let is_general = picture.target != 0 || style.logarithmic || [across, down] != [width, height];
+    let (kernels, name, size) = if is_general {
+        (&GENERAL, ANY[picture.target as usize], Launch::from([across, down]).block([16, 16]))
     } else if steps.video.is_some() {
-        (&GENERAL, if sample.bytes() == 1 { "show_video_8" } else { "show_video_16" }, tiled(4, 2))
+        picture.flags |= packed.map_or(0, |packed| packed.flags);
+        (&GENERAL, VIDEO_KERNELS[usize::from(steps.chroma_shift == [0; 2])][sample.bytes() - 1], tiled(4, 2))
     } else if let Some(packed) = &packed {
         (picture.start, picture.flags) = (packed.start, picture.flags | packed.flags);
         let rows = match channels * sample.bytes() {
@@ -229,11 +230,10 @@ pub(super) unsafe fn show(
     } else {
         (by_type, "show_scattered", tiled(1, 4))
     };
-    let align = if picture.target != 0 || style.logarithmic { sample.bytes() } else { align };
+    let [first, second, third, fourth] = samples(if is_general { sample.bytes() } else { align });
+    let arguments = [Argument::value(&picture), first, second, third, fourth, Argument::image(target), range()];
     // SAFETY: as above.
-    unsafe {
-        kernels.launch(queue, name, size, [Argument::value(&picture), samples(align), Argument::image(target), range()])
-    }
+    unsafe { kernels.launch(queue, name, size, arguments) }
 }
 
 #[cfg(test)]
@@ -262,7 +262,7 @@ mod tests {
             let (steps, bytes) =
                 (if rng.bool() { layout.bgr() } else { layout }.check(sample).unwrap(), sample.bytes());
             let ([width, height, channels], address) = (extent, 4096 + rng.u64(..2) * 8);
-            let Some(Packed { start, flags, align }) = packed(address, bytes, &steps, extent) else { continue };
+            let Some(Packed { start, flags, align }) = packed([address; 4], bytes, &steps, extent) else { continue };
             taken += 1;
             for (x, y, channel) in
                 (0..width * height * channels).map(|at| (at % width, at / width % height, at / width / height))

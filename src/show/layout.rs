@@ -28,7 +28,7 @@ pub struct ArrayLayout {
     form: Form,
 }
 
-/// One plane of a video frame. All of a frame's planes are in one view.
+/// One plane of a video frame. They are all in one view, or with [`show_planes`](crate::show::show_planes) each in its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Plane {
     /// The index of its first sample.
@@ -48,25 +48,33 @@ enum Packing {
     Nv12,
     P010,
     Yuv420,
+    Yuv444,
     Yuyv,
 }
 
 /// A layout whose indices all fit. Channel `c` of pixel `(x, y)` is at `start[c] + x * step_x[c] + y * step_y[c]`, where a
-/// video frame's chroma has half the x and perhaps half the y.
+/// video frame's chroma may have half the x and half the y.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Steps {
     pub start: [i64; 4],
     pub step_x: [i64; 4],
     pub step_y: [i64; 4],
     pub video: Option<YCbCr>,
-    pub chroma_shift_y: u32,
-    /// One past the greatest index.
+    pub chroma_shift: [u32; 2],
+    /// For each channel, which of the separate planes it would be in, and one past its greatest index.
+    pub plane: [usize; 4],
+    pub end: [usize; 4],
+    /// The greatest of those.
     pub len: usize,
 }
 
 impl Steps {
     fn coordinates(&self, channel: usize, x: usize, y: usize) -> [usize; 2] {
-        if channel > 0 && self.video.is_some() { [x / 2, y >> self.chroma_shift_y] } else { [x, y] }
+        if channel > 0 && self.video.is_some() {
+            [x >> self.chroma_shift[0], y >> self.chroma_shift[1]]
+        } else {
+            [x, y]
+        }
     }
 
     pub fn index(&self, channel: usize, x: usize, y: usize) -> usize {
@@ -136,6 +144,11 @@ impl ArrayLayout {
         Self::video(size, Packing::Yuv420, planes, standard)
     }
 
+    /// A frame in planar 4:4:4, with a Cb and a Cr for each pixel. It is of `u8`s, or of `u16`s as in [`p010`](Self::p010).
+    pub fn yuv444(size: [usize; 2], planes: [Plane; 3], standard: YCbCr) -> Self {
+        Self::video(size, Packing::Yuv444, planes, standard)
+    }
+
     /// A `u8` frame whose rows have Y, Cb, Y, Cr for each two pixels. An odd width rounds that up.
     pub fn yuyv(size: [usize; 2], plane: Plane, standard: YCbCr) -> Self {
         Self::video(size, Packing::Yuyv, [plane; 3], standard)
@@ -147,6 +160,22 @@ impl ArrayLayout {
         self.steps().map(|steps| steps.len)
     }
 
+    /// The layout for planes that are in so many views. If it is one, nothing changes.
+    pub(super) fn in_planes(mut self, views: usize) -> Result<Self> {
+        let planes = match &mut self.form {
+            _ if views == 1 => return Ok(self),
+            Form::Array { strides, .. } => {
+                strides[2] = 0;
+                self.extent[2]
+            }
+            Form::Video { packing: Packing::Yuyv, .. } => 1,
+            Form::Video { packing: Packing::Nv12 | Packing::P010, .. } => 2,
+            Form::Video { .. } => 3,
+        };
+        let problem = || format!("the layout has {planes} plane(s), and {views} views are given");
+        if planes == views { Ok(self) } else { Err(Error::invalid(problem(), "give a view for each, or one for all")) }
+    }
+
     /// Fails unless the layout can be shown, with samples of this type.
     pub(crate) fn check(&self, sample: SampleType) -> Result<Steps> {
         let channels = self.extent[2];
@@ -154,7 +183,8 @@ impl ArrayLayout {
             return Err(Error::invalid(format!("an array of {channels} channels cannot be shown"), "give it 1 to 4"));
         }
         if let Form::Video { packing, .. } = self.form
-            && sample != if packing == Packing::P010 { SampleType::U16 } else { SampleType::U8 }
+            && !matches!((packing, sample), (Packing::P010 | Packing::Yuv444, SampleType::U16))
+            && (packing == Packing::P010 || sample != SampleType::U8)
         {
             let problem = format!("a {packing:?} frame cannot be made of `{}`", sample.name());
             return Err(Error::TypeMismatch {
@@ -200,7 +230,8 @@ impl ArrayLayout {
                     remedy: "raise its origin by that much",
                 });
             }
-            steps.len = steps.len.max(fitted(Some(i128::from(start) + across.max(0) + down.max(0) + 1))? as usize);
+            steps.end[channel] = fitted(Some(i128::from(start) + across.max(0) + down.max(0) + 1))? as usize;
+            steps.len = steps.len.max(steps.end[channel]);
             // A step that is never taken may be any size.
             let [step_x, step_y] = [0, 1].map(|axis| if last[axis] == 0 { 0 } else { along[axis] as i64 });
             (steps.start[channel], steps.step_x[channel], steps.step_y[channel]) = (start, step_x, step_y);
@@ -211,19 +242,25 @@ impl ArrayLayout {
             Form::Array { strides: [x, y, step], origin, bgr } => (0..channels.min(4)).try_for_each(|slot| {
                 let channel = if slot == 3 { channels - 1 } else if bgr { 2 - slot } else { slot };
                 let start = step.checked_mul(channel as i128).and_then(|offset| offset.checked_add(origin as i128));
+                steps.plane[slot] = channel;
                 place(&mut steps, slot, start, [x, y])
             }),
             Form::Video { packing, planes, standard } => {
-                (steps.video, steps.chroma_shift_y) = (Some(standard), u32::from(packing != Packing::Yuyv));
+                (steps.video, steps.chroma_shift, steps.plane) = match packing {
+                    Packing::Nv12 | Packing::P010 => (Some(standard), [1, 1], [0, 1, 1, 0]),
+                    Packing::Yuv420 => (Some(standard), [1, 1], [0, 1, 2, 0]),
+                    Packing::Yuv444 => (Some(standard), [0, 0], [0, 1, 2, 0]),
+                    Packing::Yuyv => (Some(standard), [1, 0], [0; 4]),
+                };
                 // Where in its plane each channel starts, and its step along a row.
                 let places = match packing {
                     Packing::Nv12 | Packing::P010 => [(0, 1), (0, 2), (1, 2)],
-                    Packing::Yuv420 => [(0, 1); 3],
+                    Packing::Yuv420 | Packing::Yuv444 => [(0, 1); 3],
                     Packing::Yuyv => [(0, 2), (1, 4), (3, 4)],
                 };
                 (0..3).try_for_each(|channel| {
                     let (Plane { offset, pitch }, (first, step)) = (planes[channel], places[channel]);
-                    let least = (if channel == 0 { width } else { width.div_ceil(2) }).saturating_mul(step);
+                    let least = (steps.coordinates(channel, width - 1, 0)[0] + 1).saturating_mul(step);
                     if pitch < least {
                         let problem = format!("a pitch of {pitch} is too small for a {packing:?} frame that is {width} wide: it needs {least}");
                         return Err(Error::InvalidLayout { problem, remedy: "give the distance between the plane's rows, in samples" });

@@ -27,6 +27,7 @@ pub(crate) mod video;
 
 #[cfg(any(feature = "dlpack", feature = "viewer"))]
 pub(crate) use draw::draw;
+pub use draw::show_planes;
 pub(crate) use job::FoundRange;
 use job::Job;
 pub(crate) use layout::{ArrayLayout, Steps};

@@ -7,12 +7,17 @@ pub(crate) trait Typed {
     const TYPE: SampleType;
 }
 
-/// An element type that [`View::show`](crate::View::show) reads: `u8`, `u16`, `i16`, `u32`, `i32`, [`f16`](struct@f16),
-/// [`bf16`], `f32` or `f64`.
+/// An element type that [`View::show`](crate::View::show) reads: an integer of 8 to 64 bits, [`f16`](struct@f16), [`bf16`], `f32` or
+/// `f64`. Integers beyond 2⁵³ are rounded to an `f64` first.
 pub trait Showable: Pod + Typed {}
 
+#[inline]
+fn at<T: Pod>(bytes: &[u8], index: usize) -> T {
+    pod_read_unaligned(&bytes[index * size_of::<T>()..][..size_of::<T>()])
+}
+
 macro_rules! sample_types {
-    ($($variant:ident $type:ident $range:expr,)+) => {
+    ($($variant:ident $type:ident $range:expr, $widen:expr;)+) => {
         /// In the order of `Sample` in `kernels/show/samples.cuh`, but for the last.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum SampleType {
@@ -47,7 +52,7 @@ macro_rules! sample_types {
             #[inline]
             pub fn read(self, bytes: &[u8], index: usize) -> f64 {
                 match self {
-                    $(Self::$variant => pod_read_unaligned::<$type>(&bytes[index * size_of::<$type>()..][..size_of::<$type>()]).into(),)+
+                    $(Self::$variant => ($widen)(at::<$type>(bytes, index)),)+
                     Self::Bool => bytes[index].into(),
                 }
             }
@@ -56,15 +61,18 @@ macro_rules! sample_types {
 }
 
 sample_types! {
-    U8 u8 (0.0, u8::MAX.into()),
-    U16 u16 (0.0, u16::MAX.into()),
-    I16 i16 (i16::MIN.into(), i16::MAX.into()),
-    U32 u32 (0.0, u32::MAX.into()),
-    I32 i32 (i32::MIN.into(), i32::MAX.into()),
-    F16 f16 (0.0, 1.0),
-    Bf16 bf16 (0.0, 1.0),
-    F32 f32 (0.0, 1.0),
-    F64 f64 (0.0, 1.0),
+    U8 u8 (0.0, u8::MAX.into()), f64::from;
+    U16 u16 (0.0, u16::MAX.into()), f64::from;
+    I16 i16 (i16::MIN.into(), i16::MAX.into()), f64::from;
+    U32 u32 (0.0, u32::MAX.into()), f64::from;
+    I32 i32 (i32::MIN.into(), i32::MAX.into()), f64::from;
+    F16 f16 (0.0, 1.0), f64::from;
+    Bf16 bf16 (0.0, 1.0), f64::from;
+    F32 f32 (0.0, 1.0), f64::from;
+    F64 f64 (0.0, 1.0), f64::from;
+    I8 i8 (i8::MIN.into(), i8::MAX.into()), f64::from;
+    I64 i64 (i64::MIN as f64, i64::MAX as f64), |value| value as f64;
+    U64 u64 (0.0, u64::MAX as f64), |value| value as f64;
 }
 
 impl SampleType {
@@ -73,12 +81,29 @@ impl SampleType {
         if self == Self::Bool { Self::U8 } else { self }
     }
 
+    /// A value of this type, with no more digits than it has.
+    #[cfg(feature = "viewer")]
+    pub fn number(self, value: f64) -> String {
+        let text = if self.needs_doubles() { format!("{value:?}") } else { format!("{:?}", value as f32) };
+        text.trim_end_matches(".0").into()
+    }
+
+    /// The one sample in these bytes, exactly.
+    #[cfg(feature = "viewer")]
+    pub fn text(self, bytes: &[u8]) -> String {
+        match self {
+            Self::I64 => at::<i64>(bytes, 0).to_string(),
+            Self::U64 => at::<u64>(bytes, 0).to_string(),
+            _ => self.number(self.read(bytes, 0)),
+        }
+    }
+
     pub fn is_integer(self) -> bool {
         !matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }
 
     /// Whether an `f32` cannot hold every value.
     pub fn needs_doubles(self) -> bool {
-        matches!(self, Self::U32 | Self::I32 | Self::F64)
+        matches!(self, Self::U32 | Self::I32 | Self::F64 | Self::I64 | Self::U64)
     }
 }

@@ -21,7 +21,7 @@ pub enum YCbCr {
     Bt2020Full,
 }
 
-/// As in `Picture` in `kernels/show/show.cuh`.
+/// As in `Picture` in `kernels/show/range.cuh`.
 #[derive(Clone, Copy, Default, bytemuck::NoUninit)]
 #[repr(C)]
 pub(super) struct Matrix {
@@ -32,7 +32,6 @@ pub(super) struct Matrix {
     green_cb: f32,
     green_cr: f32,
     blue_cb: f32,
-    padding: f32,
 }
 
 impl Matrix {
@@ -54,7 +53,7 @@ impl Matrix {
         let [black, luma_scale, neutral, red_cr, green_cb, green_cr, blue_cb] =
             [black, 1.0 / luma, 128.0 * step, red_cr, -blue_cb * blue / green, -red_cr * red / green, blue_cb]
                 .map(|it| it as f32);
-        Self { black, luma_scale, neutral, red_cr, green_cb, green_cr, blue_cb, padding: 0.0 }
+        Self { black, luma_scale, neutral, red_cr, green_cb, green_cr, blue_cb }
     }
 
     pub fn to_rgb(self, [luma, cb, cr]: [f32; 3]) -> [f32; 3] {

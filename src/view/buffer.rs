@@ -275,7 +275,7 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
         )
     }
 
-    /// Copies in another view of the same length and backend.
+    /// Copies in another view of the same length, of any backend on the same device.
     pub fn copy_from(&mut self, source: &View<'_, T, impl Readable, B>) -> Result<()>
     where
         A: Writable,
@@ -295,10 +295,10 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
     where
         A: Writable,
     {
-        self.raw.check_copy_from(&source.raw)?;
+        let _joined = self.raw.copying_from(&source.raw)?;
         same_extent(self.raw.source, region.extent, source_region.extent)?;
         let (to, from) = (self.copy_end(region)?, source.copy_end(source_region)?);
-        // SAFETY: both regions are in bounds of views on this queue, and a writable view overlaps no other.
+        // SAFETY: both regions are in bounds of views on joined queues, and a writable view overlaps no other.
         self.copied_to(region, unsafe { self.raw.queue.copy(to, from, in_bytes::<T>(region.extent)) })
     }
 }

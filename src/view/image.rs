@@ -8,6 +8,7 @@ use crate::bounds::{check_len, check_range, same_extent};
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
 use crate::host::zeroed_vec;
+use crate::queue::Joined;
 use crate::types::access::{Access, MapFlags, Readable, Writable};
 use crate::types::format::{Format, Texel};
 use crate::types::object::{Image, Kind, Part};
@@ -277,8 +278,10 @@ impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
     where
         A: Readable,
     {
-        target.raw.check_copy_from(&self.raw)?;
-        // SAFETY: the region is in bounds of a view on this queue.
+        target.raw.check_write().and(self.raw.check_read())?;
+        let mut joined = Joined::new(self.raw.queue);
+        joined.add(target.raw.queue, target.raw.source)?;
+        // SAFETY: the region is in bounds of a view on this queue, or on one that is joined to it.
         target.copied_to(region, unsafe {
             self.copy_linear::<T>(Direction::Out, origin, region.extent, target.copy_end(region)?)
         })
@@ -322,8 +325,8 @@ impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
     where
         A: Writable,
     {
-        self.raw.check_copy_from(&source.raw)?;
-        // SAFETY: the region is in bounds of a view on this queue.
+        let _joined = self.raw.copying_from(&source.raw)?;
+        // SAFETY: the region is in bounds of a view on a joined queue.
         unsafe { self.copy_linear::<T>(Direction::In, origin, region.extent, source.copy_end(region)?) }
     }
 
@@ -332,14 +335,14 @@ impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
     where
         A: Writable,
     {
-        self.raw.check_copy_from(&source.raw)?;
+        let _joined = self.raw.copying_from(&source.raw)?;
         same_extent(self.raw.source, self.extent(), source.extent())?;
         if self.format() != source.format() {
             let problem =
                 format!("{} is {} and {} is {}", self.raw.source, self.format(), source.raw.source, source.format());
             return Err(Error::TypeMismatch { problem, remedy: "copy between images of one format" });
         }
-        // SAFETY: the source has this extent and texel size, on this queue, and a writable view overlaps no other.
+        // SAFETY: the source has this extent and texel size, on a joined queue, and a writable view overlaps no other.
         unsafe {
             self.copy(Direction::In, [0; 3], self.extent(), |z| source.copy_end([0, 0, z]), source.image.faces() > 1)
         }

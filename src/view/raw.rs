@@ -4,7 +4,7 @@ use std::{fmt::Display, marker::PhantomData};
 
 use crate::backend::{Auto, Backend};
 use crate::error::{Error, Result};
-use crate::queue::Queue;
+use crate::queue::{Joined, Queue};
 use crate::types::access::{Access, MapFlags, ReadOnly};
 use crate::types::object::{Part, Storage};
 
@@ -100,11 +100,12 @@ impl<'m, A: Access, B: Backend> RawView<'m, A, B> {
         self.check(MapFlags::writes, "written")
     }
 
-    /// Checks that this may be written from `from`, in one queue's order.
-    pub(crate) fn check_copy_from(&self, from: &RawView<'_, impl Access, B>) -> Result<()> {
+    /// Checks that this may be written from `from`, and orders what this queue is given next with that one's work.
+    pub(crate) fn copying_from(&self, from: &RawView<'m, impl Access, B>) -> Result<Joined<'m>> {
         self.check_write()?;
         from.check_read()?;
-        if self.queue == from.queue { Ok(()) } else { Err(Error::DifferentBackends { resource: from.resource() }) }
+        let mut joined = Joined::new(self.queue);
+        joined.add(from.queue, from.source).map(|()| joined)
     }
 
     /// Waits for a copy that borrows the caller's memory, even if queueing it failed part of the way.

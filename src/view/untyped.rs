@@ -18,7 +18,7 @@ pub struct UntypedView<'m, A, B: Backend> {
 impl<A: Access, B: Backend> UntypedView<'_, A, B> {
     /// Queues a copy of the first `count` subresources of `source`, which must be alike and on this queue.
     pub(crate) fn copy_from(&mut self, source: &UntypedView<'_, impl Access, B>, count: usize) -> Result<()> {
-        self.raw.check_copy_from(&source.raw)?;
+        let _joined = self.raw.copying_from(&source.raw)?;
         assert_eq!(self.storage, source.storage);
         self.storage.subresources().take(count).try_for_each(|of| {
             let Some(handles) = self.raw.source.handle(of.index).zip(source.raw.source.handle(of.index)) else {

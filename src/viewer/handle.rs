@@ -2,9 +2,11 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::channel;
 use std::{fmt, time::Instant};
 
+use super::event::Event;
 use super::exit;
 use super::input::ViewerInput;
 use super::mailbox::Mailbox;
@@ -35,13 +37,15 @@ const REST: u32 = 20;
 ///
 /// | Input | Does |
 /// |---|---|
-/// | Wheel, drag | Zooms about the cursor, pans |
+/// | Wheel, drag | Zooms about the cursor, pans. With Ctrl the wheel zooms even if it is [yours](Self::set_wheel_zooms). |
 /// | F | Fits the picture to the window, as it is until you zoom or pan |
 /// | Space | Freezes the picture, or lets it go on. Your loop runs meanwhile. |
 /// | C | The next colour map |
 /// | A | Fixes the range as it is, or makes it automatic |
 /// | S | Saves the picture as `cugl-N.png` in the working directory |
 /// | Esc | Closes the window |
+///
+/// Your loop can ask for the [`cursor`](Self::cursor) and for [`events`](Self::events).
 ///
 /// Any number can be open, from any threads. They share a winit event loop on a thread of their own, and winit allows a
 /// process one: an app that has its own draws with [`View::show`](crate::View::show) instead. Dropping a viewer closes its window.
@@ -110,6 +114,38 @@ impl Viewer {
     pub fn wants_frame(&self) -> bool {
         let (has_news, is_taken) = self.mailbox.status();
         has_news || (is_taken || !self.connection.has_window()) && Instant::now() >= self.rested
+    }
+
+    /// The `[x, y]` of the array's element under the cursor, if there is one. It does not wait.
+    pub fn cursor(&self) -> Option<[usize; 2]> {
+        self.mailbox.cursor()
+    }
+
+    /// The clicks, keys and turns of the wheel since the last call, oldest first. It does not wait. The newest 4,096 are kept.
+    ///
+    /// ```no_run
+    /// use cugl::viewer::Event;
+    /// # let (mut viewer, volume) = (cugl::Viewer::open("volume")?, vec![0f32; 64 * 64 * 64]);
+    ///
+    /// let mut slice = 0;
+    /// while viewer.show(&volume[slice * 64 * 64..], [64, 64])? {
+    ///     for event in viewer.events() {
+    ///         match event {
+    ///             Event::Key(key) if key == "ArrowUp" => slice = (slice + 1) % 64,
+    ///             Event::Click { at: [x, y], .. } => println!("{x}, {y}, {slice}"),
+    ///             _ => {}
+    ///         }
+    ///     }
+    /// }
+    /// # Ok::<(), cugl::Error>(())
+    /// ```
+    pub fn events(&mut self) -> impl ExactSizeIterator<Item = Event> + use<> {
+        self.mailbox.take_events().into_iter()
+    }
+
+    /// Whether the wheel alone zooms, as it does at first. If not, it only makes [`events`](Self::events).
+    pub fn set_wheel_zooms(&mut self, zooms: bool) {
+        self.mailbox.leaves_wheel.store(!zooms, Relaxed);
     }
 
     /// Sets how values become colours. Until then the range is automatic for all but `u8`, `bool` and video, and one

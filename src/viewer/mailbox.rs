@@ -1,9 +1,10 @@
-//! Copies of arrays, on their way from the caller's thread to the one that draws.
+//! Copies of arrays, on their way from the caller's thread to the one that draws, and the user's input on its way back.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::input::{Bytes, Lent};
+use super::input::Lent;
 use crate::backend::Auto;
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
@@ -16,6 +17,8 @@ use crate::view::View;
 
 /// Enough for a caller that takes turns with arrays on the host and on the GPU.
 const MOST_SPARES: usize = 4;
+
+const MOST_EVENTS: usize = 4096;
 
 /// A copied mip level is under 2 GiB.
 const MOST_PIXELS: usize = i32::MAX as usize / 4;
@@ -82,6 +85,8 @@ struct State {
     spares: Vec<Slot>,
     error: Option<Error>,
     is_closed: bool,
+    cursor: Option<[usize; 2]>,
+    events: VecDeque<super::Event>,
 }
 
 #[derive(Default)]
@@ -90,6 +95,8 @@ pub(super) struct Mailbox {
     closed: Condvar,
     /// The longest side of a texture.
     pub widest: AtomicUsize,
+    /// Whether the wheel alone does not zoom.
+    pub leaves_wheel: AtomicBool,
 }
 
 impl Mailbox {
@@ -143,15 +150,10 @@ impl Mailbox {
                 Slot { store, capacity, filled, queue }
             }
         };
-        let from = match source {
-            Bytes::Host(bytes) => bytes.as_ptr().expose_provenance() as u64,
-            Bytes::View(view) => view.address,
-        };
-        let (queue, extent) = (slot.queue.get(), [bytes, 1, 1]);
-        let [to, from] = [slot.store.handles()[0], from].map(|address| CopyEnd::packed(Space::Linear, address, extent));
-        // SAFETY: both ends have that many bytes on this kind of queue. On a GPU it is the source's own, and the slot waits
-        // for the copy before it is freed. On the CPU the copy is over when this returns.
-        unsafe { queue.copy(to, from, extent) }.and_then(|()| queue.record(&slot.filled))?;
+        let queue = slot.queue.get();
+        // SAFETY: the slot has room for them on this kind of queue. On a GPU it is the source's own, and the slot waits for
+        // the copy before it is freed. On the CPU the copy is over when this returns.
+        unsafe { source.copy_to(queue, slot.store.handles()[0], bytes) }.and_then(|()| queue.record(&slot.filled))?;
 
         let mut state = self.lock();
         let replaced = state.newest.replace(Snapshot { slot, bytes, sample, layout });
@@ -177,11 +179,30 @@ impl Mailbox {
         self.lock().spares.push(snapshot.slot);
     }
 
+    pub fn cursor(&self) -> Option<[usize; 2]> {
+        self.lock().cursor
+    }
+
+    pub fn set_cursor(&self, cursor: Option<[usize; 2]>) {
+        self.lock().cursor = cursor;
+    }
+
+    pub fn tell(&self, event: super::Event) {
+        let events = &mut self.lock().events;
+        events.drain(..(events.len() + 1).saturating_sub(MOST_EVENTS));
+        events.push_back(event);
+    }
+
+    pub fn take_events(&self) -> VecDeque<super::Event> {
+        std::mem::take(&mut self.lock().events)
+    }
+
     pub fn fail(&self, error: Error) {
         self.lock().error.get_or_insert(error);
     }
 
     pub fn close(&self) {
+        self.set_cursor(None);
         self.lock().is_closed = true;
         self.closed.notify_all();
     }

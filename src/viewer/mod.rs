@@ -1,4 +1,4 @@
-//! What a [`Viewer`](crate::Viewer) can show.
+//! What a [`Viewer`](crate::Viewer) can show, and what it tells of its user.
 //!
 //! ```
 //! use cugl::{Viewer, viewer::ViewerInput};
@@ -20,6 +20,7 @@
 //! own, so that they answer however long the caller computes, and never hold it up.
 
 mod camera;
+mod event;
 mod exit;
 pub(crate) mod handle;
 mod input;
@@ -28,4 +29,5 @@ mod picture;
 mod threads;
 mod window;
 
+pub use event::{Button, Event};
 pub use input::ViewerInput;

@@ -42,7 +42,7 @@ pub(super) struct Picture {
     is_stale: bool,
     pub is_frozen: bool,
     pub device: Auto,
-    mailbox: Arc<Mailbox>,
+    pub mailbox: Arc<Mailbox>,
 }
 
 impl Picture {
@@ -132,7 +132,7 @@ impl Picture {
         let (style, fixed) = (self.style_for(sample, &steps), self.fixed_range(sample, &steps));
         self.texture.resize_discard((width, height))?;
         let mut mapped = self.texture.map(WriteDiscard)?;
-        draw(self.samples.erased(), sample, layout, mapped.view().erased(), &style, Some(self.found.view()))?;
+        draw(&[self.samples.erased()], sample, layout, mapped.view().erased(), &style, Some(self.found.view()))?;
         self.range = if fixed.is_some() || steps.len == 0 { fixed } else { self.found.view().to_vec()?[0].get() };
         mapped.unmap()?;
         if steps.len > 0 {
@@ -142,23 +142,26 @@ impl Picture {
         Ok(())
     }
 
-    /// The size, the type and the range, and the array's values at a point of the texture.
-    pub fn describe(&mut self, at: Option<[f64; 2]>) -> Result<String> {
+    /// The array's element at a point of the texture.
+    pub fn locate(&self, [x, row]: [f64; 2]) -> Option<[usize; 2]> {
+        let (sample, ArrayLayout { extent: [width, height, _], .. }, steps) = self.shown?;
+        let y = || if self.style_for(sample, &steps).is_flipped() { height - 1 - row as usize } else { row as usize };
+        ((0.0..width as f64).contains(&x) && (0.0..height as f64).contains(&row)).then(|| [x as usize, y()])
+    }
+
+    /// The size, the type and the range, and the values of one of the array's elements.
+    pub fn describe(&mut self, at: Option<[usize; 2]>) -> Result<String> {
         let Some((sample, layout, steps)) = self.shown else { return Ok("nothing yet".into()) };
         let [width, height, channels] = layout.extent;
-        let number =
-            |value: f64| if sample.needs_doubles() { format!("{value:?}") } else { format!("{:?}", value as f32) };
-        let number = |value| number(value).trim_end_matches(".0").to_owned();
+        let number = |value| sample.number(value);
         let range = self.range.map_or("no range".into(), |(low, high)| format!("{} to {}", number(low), number(high)));
         let auto = if self.fixed_range(sample, &steps).is_none() { " (auto)" } else { "" };
         let mut text = format!("{width} x {height} x {channels} {} | {range}{auto}", sample.name());
 
-        let is_inside = |&[x, y]: &[f64; 2]| (0.0..width as f64).contains(&x) && (0.0..height as f64).contains(&y);
-        if let Some([x, row]) = at.filter(is_inside).map(|at| at.map(|place| place as usize)) {
-            let y = if self.style_for(sample, &steps).is_flipped() { height - 1 - row } else { row };
+        if let Some([x, y]) = at {
             let value = |channel| {
                 let start = steps.index(channel, x, y) * sample.bytes();
-                Ok(number(sample.read(&self.samples.view().slice(start..start + sample.bytes())?.to_vec()?, 0)))
+                Ok(sample.text(&self.samples.view().slice(start..start + sample.bytes())?.to_vec()?))
             };
             text += &format!(" | ({x}, {y}) = {}", (0..channels).map(value).collect::<Result<Vec<_>>>()?.join(", "));
         }

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use glium::winit::application::ApplicationHandler;
+use glium::winit::error::EventLoopError;
 use glium::winit::event::{KeyEvent, WindowEvent};
 use glium::winit::event_loop::{ActiveEventLoop, ControlFlow, EventLoop, EventLoopProxy};
 use glium::winit::keyboard::{Key, NamedKey};
@@ -78,6 +79,12 @@ impl Connection {
         static PROXY: OnceLock<Result<EventLoopProxy<(u64, Request)>>> = OnceLock::new();
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let run = |reply: Sender<_>| match EventLoop::with_user_event().with_any_thread(true).build() {
+            Err(EventLoopError::RecreationAttempt) => {
+                _ = reply.send(Err(Error::ViewerFailed {
+                    problem: "the app has made a winit event loop, and winit allows a process only one".into(),
+                    remedy: "draw into a window of the app's with `View::show`, or use `Viewer::off_screen`",
+                }));
+            }
             Err(error) => _ = reply.send(Err(no_display(error))),
             Ok(events) => {
                 #[cfg(not(windows))]

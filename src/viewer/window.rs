@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use glium::backend::glutin::SimpleWindowBuilder;
@@ -17,6 +18,7 @@ use glium::winit::window::{self, WindowId};
 use glium::{Display, Program, Surface, uniform};
 
 use super::camera::Camera;
+use super::event::{Button, Event};
 use super::mailbox::Mailbox;
 use super::picture::Picture;
 use crate::backend::Backend;
@@ -24,6 +26,9 @@ use crate::error::{Error, Result};
 
 const SHORTEST_FRAME: Duration = Duration::from_micros(16_667);
 const LONGEST_FRAME: Duration = Duration::from_millis(100);
+
+/// How many pixels the cursor may move during a click.
+const CLICK_REACH: f64 = 4.0;
 
 /// How often to look whether the GPU has filled a snapshot.
 const POLL: Duration = Duration::from_millis(2);
@@ -63,6 +68,9 @@ pub(super) struct Window {
     camera: Option<(Camera, [u32; 2])>,
     cursor: Option<[f64; 2]>,
     is_dragging: bool,
+    /// The button that went down last, where, and on which element, until it moves too far for a click.
+    pressed: Option<(Button, [f64; 2], [usize; 2])>,
+    has_control: bool,
     /// The window's size at the last frame.
     drawn_size: [u32; 2],
     /// When the next snapshot may be taken, and whether there may be one.
@@ -96,6 +104,8 @@ impl Window {
             camera: None,
             cursor: None,
             is_dragging: false,
+            pressed: None,
+            has_control: false,
             drawn_size: [0; 2],
             due: Instant::now(),
             has_mail: false,
@@ -128,29 +138,60 @@ impl Window {
             }
             WindowEvent::CursorMoved { position, .. } => {
                 let (was, now) = (self.cursor.replace(position.into()), [position.x, position.y]);
+                self.pressed.take_if(|(_, [x, y], _)| (now[0] - *x).hypot(now[1] - *y) > CLICK_REACH);
                 if let Some(was) = was.filter(|_| self.is_dragging) {
                     self.steer(|camera| camera.dragged([now[0] - was[0], now[1] - was[1]]));
                 }
             }
             WindowEvent::CursorLeft { .. } if !self.is_dragging => self.cursor = None,
-            WindowEvent::MouseInput { state, button: MouseButton::Left, .. } => self.is_dragging = state.is_pressed(),
+            WindowEvent::MouseInput { state, button, .. } => self.click(button, state.is_pressed()),
+            WindowEvent::ModifiersChanged(modifiers) => self.has_control = modifiers.state().control_key(),
             WindowEvent::MouseWheel { delta, .. } => {
                 let notches = match delta {
                     MouseScrollDelta::LineDelta(_, lines) => f64::from(lines),
                     MouseScrollDelta::PixelDelta(pixels) => pixels.y / 50.0,
                 };
-                self.cursor
-                    .into_iter()
-                    .for_each(|cursor| self.steer(|camera| camera.zoomed((notches / 4.0).exp2(), cursor)));
+                let is_left = self.picture.mailbox.leaves_wheel.load(Relaxed);
+                if let Some(cursor) = self.cursor.filter(|_| self.has_control || !is_left) {
+                    self.steer(|camera| camera.zoomed((notches / 4.0).exp2(), cursor));
+                }
+                if notches != 0.0 && !(is_left && self.has_control) {
+                    self.picture.mailbox.tell(Event::Wheel(notches));
+                }
             }
             WindowEvent::KeyboardInput {
-                event: KeyEvent { logical_key, state: ElementState::Pressed, repeat: false, .. },
+                event: KeyEvent { logical_key, state: ElementState::Pressed, repeat, .. },
                 is_synthetic: false,
                 ..
-            } => self.press(&logical_key),
+            } => {
+                let name = match &logical_key {
+                    Key::Named(NamedKey::Space) => Some(" ".into()),
+                    Key::Named(name) => Some(format!("{name:?}")),
+                    key => key.to_text().map(String::from),
+                };
+                name.into_iter().for_each(|name| self.picture.mailbox.tell(Event::Key(name)));
+                if !repeat {
+                    self.press(&logical_key);
+                }
+            }
             _ => return Ok(()),
         }
         self.show_title()
+    }
+
+    fn click(&mut self, button: MouseButton, is_down: bool) {
+        let button = match button {
+            MouseButton::Left => Button::Left,
+            MouseButton::Middle => Button::Middle,
+            MouseButton::Right => Button::Right,
+            _ => return,
+        };
+        self.is_dragging = if button == Button::Left { is_down } else { self.is_dragging };
+        if is_down {
+            self.pressed = self.cursor.zip(self.under_cursor()).map(|(cursor, at)| (button, cursor, at));
+        } else if let Some((button, _, at)) = self.pressed.take_if(|(pressed, ..)| *pressed == button) {
+            self.picture.mailbox.tell(Event::Click { at, button });
+        }
     }
 
     fn press(&mut self, key: &Key) {
@@ -204,11 +245,14 @@ impl Window {
         Ok(())
     }
 
+    fn under_cursor(&self) -> Option<[usize; 2]> {
+        self.picture.locate(self.camera()?.0.to_picture(self.cursor?.map(|at| at.floor() + 0.5)))
+    }
+
+    /// It also tells the caller's thread where the cursor is.
     fn show_title(&mut self) -> Result<()> {
-        let at = self
-            .cursor
-            .zip(self.camera())
-            .map(|(cursor, (camera, _))| camera.to_picture(cursor.map(|at| at.floor() + 0.5)));
+        let at = self.under_cursor();
+        self.picture.mailbox.set_cursor(at);
         let frozen = if self.picture.is_frozen { " | paused" } else { "" };
         let title = format!("{} | {}{frozen}{}", self.name, self.picture.describe(at)?, self.notice);
         if title != self.title {

@@ -85,7 +85,7 @@ expect("a tensor that Python has dropped", numpy.full((72, 132), 9))
 assert torch.cuda.memory_allocated() == before, "never given back"
 
 assert "host memory" in draw(torch.zeros(2, 2))
-assert "int64" in draw(torch.zeros(2, 2, dtype=torch.int64, device="cuda"))
+assert "complex64" in draw(torch.zeros(2, 2, dtype=torch.complex64, device="cuda"))
 assert "no picture" in draw(cupy.zeros((5, 5, 5), "float32"))
 library.finish()
 print(

@@ -3,7 +3,7 @@
 use cugl::resource::Kind;
 use cugl::{Backend, Error, WriteDiscard};
 
-use crate::rig::Rig;
+use crate::rig::{Contents, Rig};
 
 on_every_backend!(an_array_is_zeroed_resized_and_listed);
 
@@ -17,7 +17,7 @@ fn an_array_is_zeroed_resized_and_listed(rig: &Rig<impl Backend>) {
     [2, 5].into_iter().for_each(|len| array.resize(len).unwrap());
     assert_fails!(array.resize(usize::MAX / 2), Error::InvalidLayout { .. });
     buffer.map(WriteDiscard).unwrap().view().copy_from(&array.view()).unwrap();
-    assert_eq!(buffer.gl().read().unwrap(), [1, 2, 0, 0, 0]);
+    assert_eq!(buffer.gl().contents(), [1, 2, 0, 0, 0]);
 
     array.set_label("keys");
     assert_fails!(array.view().slice(..6), Error::OutOfBounds { len: 5, .. }, "keys");

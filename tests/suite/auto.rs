@@ -5,7 +5,7 @@ use cugl::{
 };
 
 use crate::isolated::isolated;
-use crate::rig::{Rig, logged};
+use crate::rig::{Contents, Rig, logged};
 
 on_every_backend!(views_turn_native_together);
 
@@ -33,13 +33,13 @@ fn views_turn_native_together(rig: &Rig<impl Backend>) {
     assert_fails!(cugl::native((mapped.view(), also_mapped.view())), Error::DifferentBackends { .. });
     assert_eq!(mapped.view().2[0].to_vec::<u8>().unwrap(), [1]);
     mapped.unmap().unwrap();
-    assert_eq!(second.gl().read().unwrap(), [1]);
+    assert_eq!(second.gl().contents(), [1]);
 }
 
 fn doubles(device: &Auto) -> bool {
     let mut buffer = device.buffer_from_slice(&[1f32]).unwrap();
     (0..3).for_each(|_| cugl::double_exponent(buffer.map(ReadWrite).unwrap().view()).unwrap());
-    buffer.gl().read().unwrap() == [8.0]
+    buffer.gl().contents() == [8.0]
 }
 
 /// Either there is no driver, or it sees no GPU.

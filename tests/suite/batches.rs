@@ -5,9 +5,9 @@ use cugl::{Backend, Error, Format, MapFlags, RawBuffer, ReadOnly, ReadWrite, Wri
 use glium::{Texture2d, buffer::Buffer};
 
 use crate::raw_gl;
-use crate::rig::Rig;
+use crate::rig::{Contents, Rig};
 
-on_every_backend!(any_mix_maps_together, a_failed_batch_leaves_everything_usable, backends_do_not_mix);
+on_every_backend!(any_mix_maps_together, a_failed_batch_leaves_everything_usable, a_batch_has_one_backend);
 
 fn any_mix_maps_together<B: Backend>(rig: &Rig<B>) {
     let device = &rig.device;
@@ -41,30 +41,21 @@ fn a_failed_batch_leaves_everything_usable(rig: &Rig<impl Backend>) {
 
     assert_fails!(rig.device.map((good.with(WriteDiscard), changed.with(ReadOnly))), Error::StorageChanged { .. });
     assert!(rig.device.resources().iter().all(|info| !info.mapped));
-    assert_eq!(good.gl().read().unwrap(), [5]);
+    assert_eq!(good.gl().contents(), [5]);
     changed.reshare().unwrap();
     let mut mapped = rig.device.map((good.with(ReadOnly), changed.with(ReadOnly))).unwrap();
     let (first, second) = mapped.view();
     assert_eq!([first.to_vec().unwrap(), second.to_vec().unwrap()].concat(), [5, 1, 2]);
 }
 
-fn backends_do_not_mix(rig: &Rig<impl Backend>) {
+fn a_batch_has_one_backend(rig: &Rig<impl Backend>) {
     let other = (rig.open)(&rig.gl);
     let (mut ours, mut theirs) =
         (rig.device.buffer_from_slice(&[1u8]).unwrap(), other.buffer_from_slice(&[2u8]).unwrap());
-    let mut picture = other.texture::<Texture2d>(Format::R8, (1, 1)).unwrap();
     theirs.set_label("stranger");
     assert_fails!(
         rig.device.map([ours.with(ReadWrite), theirs.with(ReadWrite)]),
         Error::DifferentBackends { .. },
         "stranger"
     );
-
-    let (mut here, mut there) =
-        (ours.map(ReadWrite).unwrap(), other.map((theirs.with(ReadWrite), picture.with(ReadWrite))).unwrap());
-    let (buffer, mut image) = there.view();
-    assert_fails!(here.view().copy_from(&buffer), Error::DifferentBackends { .. });
-    assert_fails!(image.copy_from(&here.view()), Error::DifferentBackends { .. });
-    assert_fails!(image.copy_to(&mut here.view()), Error::DifferentBackends { .. });
-    assert_eq!(here.view().to_vec().unwrap(), [1]);
 }

@@ -8,23 +8,23 @@ use glium::uniforms::{EmptyUniforms, UniformBuffer};
 use glium::{GlObject, IndexBuffer, Surface, Texture2d, VertexBuffer, pixel_buffer::PixelBuffer};
 
 use crate::raw_gl;
-use crate::rig::{Rig, Vertex};
+use crate::rig::{Contents, Rig, Vertex};
 
 on_every_backend!(
     every_buffer_type_round_trips,
     every_storage_mode_keeps_its_contents,
     large_buffers_arrive_whole,
     gl_draws_what_the_backend_wrote,
-    the_backend_sees_what_a_shader_wrote,
     resizing_keeps_and_zeroes,
     a_resize_keeps_the_buffers_mode,
-    transform_feedback_reaches_the_backend,
     a_failed_resize_leaves_the_buffer_whole,
-    a_refused_object_comes_back_and_sharing_goes_on,
     resources_describe_themselves,
     what_is_declared_is_all_that_is_sent,
     nothing_is_fetched_that_gl_never_writes,
 );
+
+// On ES glium has no storage blocks, transform feedback or persistent buffers.
+on_every_backend!(desktop: the_backend_sees_what_a_shader_wrote, transform_feedback_reaches_the_backend, a_refused_object_comes_back_and_sharing_goes_on);
 
 /// Writes `value` through the backend, resizes, and expects `read` to see it through glium.
 fn round_trip<T, G>(rig: &Rig<impl Backend>, buffer: G, value: T, read: impl Fn(&G) -> Vec<T>)
@@ -42,24 +42,32 @@ where
 
 fn every_buffer_type_round_trips(rig: &Rig<impl Backend>) {
     let gl = &rig.gl;
-    let plain = Buffer::empty_array(gl, BufferType::ShaderStorageBuffer, 2, BufferMode::Default).unwrap();
-    round_trip(rig, plain, 7u64, |it| it.read().unwrap());
-    round_trip(rig, VertexBuffer::empty(gl, 2).unwrap(), Vertex { position: [1.0, 2.0] }, |it| it.read().unwrap());
-    round_trip(rig, IndexBuffer::empty(gl, Points, 2).unwrap(), 0x0102u16, |it| it.read().unwrap());
-    round_trip(rig, UniformBuffer::<[f32]>::empty_unsized(gl, 8).unwrap(), 1.5, |it| it.read().unwrap());
+    let plain = Buffer::empty_array(gl, BufferType::CopyReadBuffer, 2, BufferMode::Default).unwrap();
+    round_trip(rig, plain, 7u64, |it| it.contents());
+    round_trip(rig, VertexBuffer::empty(gl, 2).unwrap(), Vertex { position: [1.0, 2.0] }, |it| it.contents());
+    round_trip(rig, IndexBuffer::empty(gl, Points, 2).unwrap(), 0x0102u16, |it| it.contents());
+    round_trip(rig, UniformBuffer::<[f32]>::empty_unsized(gl, 8).unwrap(), 1.5, |it| it.contents());
     let pixels = PixelBuffer::<(u8, u8, u8)>::new_empty(gl, 2);
-    round_trip(rig, pixels, [1, 2, 3], |it| it.read().unwrap().into_iter().map(Into::into).collect());
-    round_trip(rig, DrawCommandsNoIndicesBuffer::empty(gl, 2).unwrap(), [1, 2, 3, 4], |it| {
-        it.read().unwrap().iter().map(|c| [c.count, c.instance_count, c.first_index, c.base_instance]).collect()
-    });
-    round_trip(rig, DrawCommandsIndicesBuffer::empty(gl, 2).unwrap(), [1, 2, 3, 4, 5], |it| {
-        let commands = it.read().unwrap();
-        commands.iter().map(|c| [c.count, c.instance_count, c.first_index, c.base_vertex, c.base_instance]).collect()
-    });
+    round_trip(rig, pixels, [1, 2, 3], |it| it.contents().into_iter().map(Into::into).collect());
+    if rig.has_draw_commands() {
+        round_trip(rig, DrawCommandsNoIndicesBuffer::empty(gl, 2).unwrap(), [1, 2, 3, 4], |it| {
+            it.contents().iter().map(|c| [c.count, c.instance_count, c.first_index, c.base_instance]).collect()
+        });
+        round_trip(rig, DrawCommandsIndicesBuffer::empty(gl, 2).unwrap(), [1, 2, 3, 4, 5], |it| {
+            let commands = it.contents();
+            commands
+                .iter()
+                .map(|c| [c.count, c.instance_count, c.first_index, c.base_vertex, c.base_instance])
+                .collect()
+        });
+    }
 
     let mut block = rig.device.share(UniformBuffer::new(gl, [1u32, 2]).unwrap()).unwrap();
     block.map(ReadWrite).unwrap().view().reinterpret::<u32>().unwrap().slice(1..).unwrap().fill(9).unwrap();
-    assert_eq!(block.gl().read().unwrap(), [1, 9]);
+    assert_eq!(
+        crate::raw_gl::read_bytes(&rig.raw, glium::GlObject::get_id(block.gl()), 0..8),
+        bytemuck::bytes_of(&[1u32, 9])
+    );
 }
 
 fn every_storage_mode_keeps_its_contents(rig: &Rig<impl Backend>) {
@@ -70,7 +78,7 @@ fn every_storage_mode_keeps_its_contents(rig: &Rig<impl Backend>) {
                 rig.device.share(Buffer::new(&rig.gl, &values[..], BufferType::ArrayBuffer, mode).unwrap()).unwrap();
             shared.map(ReadWrite).unwrap().view().slice(1..2).unwrap().fill(77).unwrap();
             values[1] = 77;
-            assert!(shared.gl().read().unwrap() == values, "{mode:?} {len}");
+            assert!(shared.gl().contents() == values, "{mode:?} {len}");
             if mode != BufferMode::Immutable {
                 assert!(raw_gl::read_buffer(&rig.raw, shared.info().name, 0..values.len()) == values, "{mode:?} {len}");
             }
@@ -79,7 +87,7 @@ fn every_storage_mode_keeps_its_contents(rig: &Rig<impl Backend>) {
             shared.gl().write(&values);
             assert!(shared.map(ReadOnly).unwrap().view().to_vec().unwrap() == values, "{mode:?} {len}");
             let again = rig.device.share(shared.into_gl()).unwrap().into_gl();
-            assert!(again.read().unwrap() == values, "{mode:?} {len}");
+            assert!(again.contents() == values, "{mode:?} {len}");
         }
     }
 }
@@ -97,7 +105,7 @@ fn large_buffers_arrive_whole(rig: &Rig<impl Backend>) {
         mapped.view().copy_from_slice(&values).unwrap();
         mapped.view().wrote(..5_000_000).unwrap();
         mapped.unmap().unwrap();
-        assert_eq!(first_wrong(buffer.gl().read().unwrap(), &values), None);
+        assert_eq!(first_wrong(buffer.gl().contents(), &values), None);
     }
 }
 
@@ -112,9 +120,9 @@ fn a_resized_pixel_buffer_no_longer_claims_its_pictures_size() {
 
 fn gl_draws_what_the_backend_wrote(rig: &Rig<impl Backend>) {
     let (gl, device) = (&rig.gl, &rig.device);
-    let vertex = "#version 330\nin vec2 position; void main() { gl_Position = vec4(position, 0, 1); }";
-    let fragment = "#version 330\nout vec4 color; void main() { color = vec4(1); }";
-    let program = glium::Program::from_source(gl, vertex, fragment, None).unwrap();
+    let vertex = "in vec2 position; void main() { gl_Position = vec4(position, 0, 1); gl_PointSize = 1.0; }";
+    let fragment = "out vec4 color; void main() { color = vec4(1); }";
+    let program = rig.program(vertex, fragment);
     let mut target = device.texture::<Texture2d>(Format::R8, (4, 1)).unwrap();
     let mut lit = |vertices: glium::vertex::VertexBufferSlice<Vertex>, indices: glium::index::IndicesSource| {
         let mut surface = target.gl().as_surface();
@@ -125,29 +133,30 @@ fn gl_draws_what_the_backend_wrote(rig: &Rig<impl Backend>) {
 
     let mut points = device.share(VertexBuffer::<Vertex>::empty(gl, 4 + rig.padding).unwrap()).unwrap();
     let mut indices = device.share(IndexBuffer::<u32>::empty(gl, Points, 2 + rig.padding).unwrap()).unwrap();
-    let mut commands = device.share(DrawCommandsNoIndicesBuffer::empty(gl, 1).unwrap()).unwrap();
-    let mut mapped =
-        device.map((points.with(WriteDiscard), indices.with(WriteDiscard), commands.with(WriteDiscard))).unwrap();
-    let (vertices, order, mut command) = mapped.view();
+    let mut mapped = device.map((points.with(WriteDiscard), indices.with(WriteDiscard))).unwrap();
+    let (vertices, order) = mapped.view();
     for (mut part, x) in vertices.chunks(1).unwrap().zip([-0.75, -0.25, 0.25, 0.75]) {
         part.fill(Vertex { position: [x, 0.0] }).unwrap();
     }
     order.slice(..2).unwrap().copy_from_slice(&[0, 3]).unwrap();
-    command.fill([1, 1, 2, 0]).unwrap();
     mapped.unmap().unwrap();
 
     let unindexed = || glium::index::NoIndices(Points).into();
     assert_eq!(lit(points.gl().slice(1..3).unwrap(), unindexed()), [0, 255, 255, 0]);
     assert_eq!(lit(points.gl().slice(..).unwrap(), indices.gl().slice(..2).unwrap().into()), [255, 0, 0, 255]);
-    assert_eq!(lit(points.gl().slice(..).unwrap(), commands.gl().with_primitive_type(Points)), [0, 0, 255, 0]);
+    if rig.has_draw_commands() {
+        let mut commands = device.share(DrawCommandsNoIndicesBuffer::empty(gl, 1).unwrap()).unwrap();
+        commands.map(WriteDiscard).unwrap().view().fill([1, 1, 2, 0]).unwrap();
+        assert_eq!(lit(points.gl().slice(..).unwrap(), commands.gl().with_primitive_type(Points)), [0, 0, 255, 0]);
+    }
     points.resize(2 + rig.padding).unwrap();
     assert_eq!(lit(points.gl().slice(..2).unwrap(), unindexed()), [255, 255, 0, 0]);
 }
 
 fn the_backend_sees_what_a_shader_wrote(rig: &Rig<impl Backend>) {
-    let source = "#version 430\nlayout(local_size_x = 1) in; layout(std430) buffer Data { uint values[]; };
+    let source = "layout(local_size_x = 1) in; layout(std430) buffer Data { uint values[]; };
         void main() { values[gl_GlobalInvocationID.x] += gl_GlobalInvocationID.x; }";
-    let shader = glium::program::ComputeShader::from_source(&rig.gl, source).unwrap();
+    let shader = glium::program::ComputeShader::from_source(&rig.gl, &rig.glsl(source)).unwrap();
     let mut buffer = rig.device.buffer_zeroed::<u32>(4 + rig.padding).unwrap();
     buffer.map(WriteDiscard).unwrap().view().fill(10).unwrap();
     shader.execute(glium::uniform! { Data: buffer.gl() }, 4, 1, 1);
@@ -163,12 +172,12 @@ fn resizing_keeps_and_zeroes(rig: &Rig<impl Backend>) {
 
     for expected in [&[1, 2, 3, 0, 0][..], &[1, 2], &[], &[0; 7]] {
         buffer.resize(expected.len()).unwrap();
-        assert_eq!(buffer.gl().read().unwrap(), expected);
+        assert_eq!(buffer.gl().contents(), expected);
         assert_eq!(buffer.map(ReadWrite).unwrap().view().to_vec().unwrap(), expected);
     }
     buffer.gl().write(&[9; 7]);
     buffer.resize_discard(8).unwrap();
-    assert_eq!((buffer.gl().read().unwrap(), buffer.id()), (vec![0; 8], before.id));
+    assert_eq!((buffer.gl().contents(), buffer.id()), (vec![0; 8], before.id));
     assert_eq!(rig.device.resources(), [buffer.info()]);
 }
 
@@ -186,15 +195,15 @@ fn a_refused_object_comes_back_and_sharing_goes_on(rig: &Rig<impl Backend>) {
     let persistent = Buffer::new(&rig.gl, &[5u32][..], BufferType::ArrayBuffer, BufferMode::Persistent).unwrap();
     let (error, persistent) = rig.device.try_share(persistent).unwrap_err();
     assert!(matches!(error, Error::MappedByGl { .. }), "{error}");
-    assert_eq!(persistent.read().unwrap(), [5]);
+    assert_eq!(persistent.contents(), [5]);
 
     let mut still_mapped = Buffer::new(&rig.gl, &[5u32][..], BufferType::ArrayBuffer, BufferMode::Default).unwrap();
     std::mem::forget(still_mapped.map());
     assert_fails!(rig.device.share(still_mapped), Error::MappedByGl { .. });
 
     cugl::double_exponent(earlier.map(ReadWrite).unwrap().view()).unwrap();
-    assert_eq!(earlier.gl().read().unwrap(), [2.0]);
-    assert_eq!(rig.device.buffer_from_slice(&[3u8]).unwrap().gl().read().unwrap(), [3]);
+    assert_eq!(earlier.gl().contents(), [2.0]);
+    assert_eq!(rig.device.buffer_from_slice(&[3u8]).unwrap().gl().contents(), [3]);
 }
 
 fn resources_describe_themselves(rig: &Rig<impl Backend>) {
@@ -248,12 +257,14 @@ fn transform_feedback_reaches_the_backend(rig: &Rig<impl Backend>) {
     use glium::program::{ProgramCreationInput::SourceCode, TransformFeedbackMode};
     let program = |varying: &str| {
         let source = SourceCode {
-            vertex_shader: "#version 330\nout vec2 position; out float other;
-                void main() { position = vec2(gl_VertexID, 9); other = 1; gl_Position = vec4(0); }",
+            vertex_shader: &rig.glsl(
+                "out vec2 position; out float other;
+                void main() { position = vec2(gl_VertexID, 9); other = 1.0; gl_Position = vec4(0); }",
+            ),
             tessellation_control_shader: None,
             tessellation_evaluation_shader: None,
             geometry_shader: None,
-            fragment_shader: "#version 330\nvoid main() {}",
+            fragment_shader: &rig.glsl("void main() {}"),
             transform_feedback_varyings: Some((vec![varying.to_owned()], TransformFeedbackMode::Interleaved)),
             outputs_srgb: false,
             uses_point_size: false,
@@ -282,7 +293,7 @@ fn what_is_declared_is_all_that_is_sent(rig: &Rig<impl Backend>) {
     assert_fails!(mapped.view().wrote(..6), Error::OutOfBounds { .. }, "0..6", "0..5");
     mapped.view().slice(4..).unwrap().fill(3).and(mapped.view().wrote(..3)).unwrap();
     mapped.unmap().unwrap();
-    assert_eq!(buffer.gl().read().unwrap(), [2, 2, 2, if rig.copies { 1 } else { 2 }, 3]);
+    assert_eq!(buffer.gl().contents(), [2, 2, 2, if rig.copies { 1 } else { 2 }, 3]);
 }
 
 fn nothing_is_fetched_that_gl_never_writes(rig: &Rig<impl Backend>) {

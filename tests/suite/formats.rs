@@ -8,18 +8,17 @@ use cugl::{Backend, Error, Format, ImageView, RawImage, ReadOnly, ReadWrite, Wri
 use glium::texture::{self, MipmapsOption::NoMipmap, UncompressedFloatFormat as Float};
 use glium::{GlObject, framebuffer::RenderBuffer};
 
-use crate::raw_gl::{self, Picture, TARGETS, noise};
+use crate::raw_gl::{self, Picture, noise};
 use crate::rig::Rig;
 
-on_every_backend!(
-    every_format_round_trips_on_every_target,
-    every_format_is_created_zeroed,
-    what_cannot_work_is_refused
-);
+on_every_backend!(every_format_round_trips_on_every_target, every_format_is_created_zeroed,);
+
+// On ES glium makes none of these.
+on_every_backend!(desktop: what_cannot_work_is_refused);
 
 fn round_trip<T: Texel>(rig: &Rig<impl Backend>, format: Format) {
     let mut rng = fastrand::Rng::with_seed(5);
-    for ((kind, size, levels), mutable) in TARGETS.into_iter().flat_map(|target| [(target, false), (target, true)]) {
+    for ((kind, size, levels), mutable) in rig.targets().flat_map(|target| [(target, false), (target, true)]) {
         let picture = match kind {
             Kind::Renderbuffer if mutable => continue,
             _ if mutable => Picture::mutable(&rig.raw, raw_gl::enums(format), kind, format, size, levels),

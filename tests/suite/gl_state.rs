@@ -11,9 +11,11 @@ use glow::*;
 
 use crate::contexts::Profile;
 use crate::raw_gl::{self, Picture};
-use crate::rig::Rig;
+use crate::rig::{Contents, Rig};
 
+// `es` has the like for OpenGL ES.
 on_every_backend!(
+    desktop:
     hostile_state_is_survived_and_left_as_found,
     what_cannot_be_put_aside_is_left_running,
     the_apps_own_error_is_kept_and_not_blamed,
@@ -259,7 +261,7 @@ fn a_hand_over_that_gl_fails_is_an_error(rig: &Rig<impl Backend>) {
     mapped.view().1.fill(1).and(mapped.view().0.wrote([0; 3], [1; 3])).unwrap();
     picture.delete(gl);
     assert_fails!(mapped.unmap(), Error::Gl { .. }, "copy a twin");
-    assert_eq!(bystander.gl().read().unwrap(), [1]);
+    assert_eq!(bystander.gl().contents(), [1]);
 
     // OpenGL maps a buffer meanwhile. On the direct transport that would be undefined, and there is no copy to fail.
     if rig.copies {

@@ -2,7 +2,7 @@
 
 use cugl::{Backend, Error, HostBlock};
 
-use crate::rig::Rig;
+use crate::rig::{Contents, Rig};
 
 on_every_backend!(blocks_are_made_counted_and_compared, a_mirror_moves_only_when_told);
 
@@ -32,12 +32,12 @@ fn a_mirror_moves_only_when_told(rig: &Rig<impl Backend>) {
     assert_eq!(*buffer.mirror().unwrap(), [0, 0]);
     buffer.download().unwrap();
     buffer.mirror_mut().unwrap()[0] += 10;
-    assert_eq!(buffer.gl().read().unwrap(), [1, 2]);
+    assert_eq!(buffer.gl().contents(), [1, 2]);
 
     buffer.resize(3).unwrap();
     assert_eq!(buffer.info().mirror.unwrap().len, 3);
     buffer.upload().unwrap();
-    assert_eq!(buffer.gl().read().unwrap(), [11, 2, 0]);
+    assert_eq!(buffer.gl().contents(), [11, 2, 0]);
     assert_eq!(buffer.detach_mirror().unwrap(), [11, 2, 0]);
     assert_eq!(buffer.info().mirror, None);
 }

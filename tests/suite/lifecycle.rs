@@ -9,7 +9,7 @@ use glium::buffer::{Buffer, BufferMode, BufferType};
 use glium::framebuffer::RenderBuffer;
 use glium::{GlObject, Texture2d, texture::UncompressedFloatFormat};
 
-use crate::rig::{Rig, logged};
+use crate::rig::{Contents, Rig, logged};
 
 on_every_backend!(
     a_forgotten_guard_is_made_up_for,
@@ -30,12 +30,12 @@ fn a_forgotten_guard_is_made_up_for(rig: &Rig<impl Backend>) {
         first
     };
     let complaints = logged(|| {
-        assert_eq!(forgotten().gl().read().unwrap(), [7]);
-        assert_eq!(forgotten().into_gl().read().unwrap(), [7]);
+        assert_eq!(forgotten().gl().contents(), [7]);
+        assert_eq!(forgotten().into_gl().contents(), [7]);
         assert_eq!(forgotten().map(ReadOnly).unwrap().view().to_vec().unwrap(), [7]);
         let mut resized = forgotten();
         resized.resize(2).unwrap();
-        assert_eq!(resized.gl().read().unwrap(), [7, 0]);
+        assert_eq!(resized.gl().contents(), [7, 0]);
         drop(forgotten());
     });
     assert_eq!(complaints, [""; 0]);
@@ -68,7 +68,7 @@ fn a_panic_unwinds_through_a_mapping(rig: &Rig<impl Backend>) {
         std::panic::resume_unwind(Box::new(()));
     }));
     assert!(outcome.is_err() && !buffer.info().mapped);
-    assert_eq!(buffer.gl().read().unwrap(), [3]);
+    assert_eq!(buffer.gl().contents(), [3]);
 }
 
 /// cugl makes a glium context current by itself.
@@ -84,7 +84,7 @@ fn another_context_may_be_current(rig: &Rig<impl Backend>) {
         // Dropping a context leaves none current.
         drop(second);
         cugl::double_exponent(buffer.map(ReadWrite).unwrap().view()).unwrap();
-        assert_eq!(buffer.gl().read().unwrap(), [4.0]);
+        assert_eq!(buffer.gl().contents(), [4.0]);
         let _third = Headless::new().unwrap();
         drop(buffer);
     });
@@ -115,5 +115,5 @@ fn swapped_guards_and_resources_keep_their_own_state(rig: &Rig<impl Backend>) {
     second.view().fill(1).unwrap();
     mem::forget(second);
     mem::swap(&mut short, &mut long);
-    assert_eq!([short.gl().read().unwrap(), long.gl().read().unwrap()].concat(), [3, 3, 3, 1]);
+    assert_eq!([short.gl().contents(), long.gl().contents()].concat(), [3, 3, 3, 1]);
 }

@@ -12,6 +12,8 @@ mod arrays;
 mod auto;
 mod batches;
 mod buffers;
+#[cfg(not(windows))]
+mod es;
 mod formats;
 mod gl_state;
 mod host;
@@ -35,6 +37,8 @@ mod streaming;
 mod tensors;
 mod twins;
 mod views;
+#[cfg(not(windows))]
+mod windows;
 mod write_order;
 
 use support::{contexts, isolated, raw_gl, rig};

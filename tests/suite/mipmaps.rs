@@ -8,7 +8,7 @@ use glium::index::{NoIndices, PrimitiveType};
 use glium::texture::{MipmapsOption, RawImage2d, SrgbTexture2d};
 use glium::uniforms::AsUniformValue;
 use glium::vertex::EmptyVertexAttributes;
-use glium::{Program, Surface, Texture2d, uniform};
+use glium::{Surface, Texture2d, uniform};
 
 use crate::contexts::Profile;
 use crate::raw_gl::Picture;
@@ -31,16 +31,12 @@ fn red() -> RawImage2d<'static, u8> {
 
 /// The middle of the texture, drawn at 128 pixels with glium's default sampler.
 fn drawn(rig: &Rig<Auto>, texture: impl AsUniformValue) -> [u8; 4] {
-    let vertex = "#version 330\nout vec2 at;
+    let vertex = "out vec2 at;
         void main() { at = 2.0 * vec2(gl_VertexID & 1, gl_VertexID >> 1); gl_Position = vec4(2.0 * at - 1.0, 0, 1); }";
-    let fragment = "#version 330\nin vec2 at; out vec4 c; uniform sampler2D t; void main() { c = texture(t, at); }";
-    let (program, target) =
-        (Program::from_source(&rig.gl, vertex, fragment, None), Texture2d::empty(&rig.gl, 128, 128).unwrap());
+    let fragment = "in vec2 at; out vec4 c; uniform sampler2D t; void main() { c = texture(t, at); }";
+    let (program, target) = (rig.program(vertex, fragment), Texture2d::empty(&rig.gl, 128, 128).unwrap());
     let (vertices, triangle) = (EmptyVertexAttributes { len: 3 }, NoIndices(PrimitiveType::TrianglesList));
-    target
-        .as_surface()
-        .draw(vertices, triangle, &program.unwrap(), &uniform! { t: texture }, &Default::default())
-        .unwrap();
+    target.as_surface().draw(vertices, triangle, &program, &uniform! { t: texture }, &Default::default()).unwrap();
     target.read::<Vec<Vec<(u8, u8, u8, u8)>>>()[64][64].into()
 }
 
@@ -87,8 +83,12 @@ fn levels_of_ones_own_stay(rig: &Rig<Auto>) {
     paint(&mut automatic, MapFlags::WriteDiscard, &[GREEN, BLUE]);
     assert_eq!([drawn(rig, automatic.gl()), last_level(&mut automatic)], [BLUE, RED]);
 
-    let mut manual =
-        rig.device.share(Texture2d::with_mipmaps(&rig.gl, red(), MipmapsOption::EmptyMipmaps).unwrap()).unwrap();
+    // On ES glium gives empty mipmaps no storage.
+    let mut manual = match rig.is_es() {
+        true => rig.device.texture_with_levels::<Texture2d>(Format::Rgba8, (256, 256), u32::MAX),
+        false => rig.device.share(Texture2d::with_mipmaps(&rig.gl, red(), MipmapsOption::EmptyMipmaps).unwrap()),
+    }
+    .unwrap();
     paint(&mut manual, MapFlags::WriteDiscard, &[RED, BLUE]);
     paint(&mut manual, MapFlags::WriteDiscard, &[GREEN]);
     assert_eq!(drawn(rig, manual.gl()), BLUE);

@@ -7,16 +7,17 @@ use cugl::resource::Kind;
 use cugl::{Backend, Error, Format, RawImage, ReadOnly, ReadWrite, Twin, WriteDiscard};
 use glow::*;
 
-use crate::raw_gl::Picture;
+use crate::raw_gl::{self, Picture};
 use crate::rig::Rig;
 
 on_every_backend!(
     a_mutable_cube_map_gets_six_faces,
     an_incomplete_cube_map_is_refused_by_face,
     a_view_reaches_its_own_layer,
-    other_targets_are_refused_with_a_way,
-    a_renderbuffer_may_be_unsized,
 );
+
+// ES has neither.
+on_every_backend!(desktop: other_targets_are_refused_with_a_way, a_renderbuffer_may_be_unsized);
 
 #[cfg(unix)]
 on_every_backend!(an_egl_images_source_sees_the_write, what_is_drawn_into_a_sibling_is_mapped);
@@ -76,8 +77,10 @@ fn siblings(gl: &Context) -> [Picture; 2] {
     let name = unsafe {
         let (display, context) = (call!(eglGetCurrentDisplay() -> usize), call!(eglGetCurrentContext() -> usize));
         let image = call!(eglCreateImage(display, context, EGL_GL_TEXTURE_2D, source.name as usize, PRESERVED.as_ptr()) -> usize);
-        let name = gl.create_named_texture(TEXTURE_2D).unwrap().0.get();
-        call!(glEGLImageTargetTextureStorageEXT(name, image, std::ptr::null::<i32>()));
+        let name = raw_gl::texture(gl, Kind::Texture2d);
+        raw_gl::with_texture(gl, Kind::Texture2d, name, |target| {
+            call!(glEGLImageTargetTexStorageEXT(target, image, std::ptr::null::<i32>()))
+        });
         name
     };
     [source, Picture { name, ..source }]
@@ -91,9 +94,10 @@ fn what_is_drawn_into_a_sibling_is_mapped(rig: &Rig<impl Backend>) {
         let mut shared = device.share(source.raw()).unwrap();
         for color in [[1f32, 0.0, 0.0, 1.0], [0.0, 1.0, 0.0, 1.0]] {
             unsafe {
-                let framebuffer = gl.create_named_framebuffer().unwrap();
-                call!(glNamedFramebufferTexture(framebuffer.0.get(), COLOR_ATTACHMENT0, sibling.name, 0));
-                call!(glClearNamedFramebufferfv(framebuffer.0.get(), COLOR, 0, color.as_ptr()));
+                let framebuffer = gl.create_framebuffer().unwrap();
+                gl.bind_framebuffer(FRAMEBUFFER, Some(framebuffer));
+                call!(glFramebufferTexture2D(FRAMEBUFFER, COLOR_ATTACHMENT0, TEXTURE_2D, sibling.name, 0));
+                gl.clear_buffer_f32_slice(COLOR, 0, &color);
                 gl.delete_framebuffer(framebuffer);
             }
             let found = shared.map(ReadWrite).unwrap().view().to_vec::<[u8; 4]>().unwrap();

@@ -3,7 +3,7 @@
 use cugl::{Backend, Error, Format, Natives, Pool, ReadOnly, ReadWrite, Region, Style, WriteDiscard, native};
 use glium::Texture2d;
 
-use crate::rig::Rig;
+use crate::rig::{Contents, Rig};
 
 on_every_backend!(
     a_discarding_map_keeps_what_was_not_written,
@@ -34,7 +34,7 @@ fn a_discarding_map_keeps_what_was_not_written(rig: &Rig<impl Backend>) {
     }
     mapped.unmap().unwrap();
     let expected = [1, 1, 9, 3, 3, 9, 3, 3, 9, 9, 7, 9];
-    assert_eq!(buffer.gl().read().unwrap(), expected);
+    assert_eq!(buffer.gl().contents(), expected);
     assert_eq!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap(), expected);
 }
 
@@ -46,7 +46,7 @@ fn any_count_of_parts_is_kept_apart(rig: &Rig<impl Backend>) {
     let mut bytes = mapped.view().reinterpret::<u8>().unwrap();
     bytes.copy_region_from_slice(column.with_pitches(2, 0), &vec![1; PARTS], column).unwrap();
     mapped.unmap().unwrap();
-    assert!(buffer.gl().read().unwrap() == vec![[1, 9]; PARTS]);
+    assert!(buffer.gl().contents() == vec![[1, 9]; PARTS]);
 }
 
 fn a_pools_other_arrays_are_kept(rig: &Rig<impl Backend>) {
@@ -56,7 +56,7 @@ fn a_pools_other_arrays_are_kept(rig: &Rig<impl Backend>) {
     mapped.view().iter_mut().nth(1).unwrap().1.slice(1..3).unwrap().fill(1).unwrap();
     mapped.view().whole_mut().map(drop).unwrap();
     mapped.unmap().unwrap();
-    let arrays = ids.map(|id| pool.gl().slice(pool.range(id).unwrap()).unwrap().read().unwrap());
+    let arrays = ids.map(|id| pool.gl().slice(pool.range(id).unwrap()).unwrap().contents());
     assert_eq!(arrays, [[9; 4], [9, 1, 1, 9], [9; 4]]);
 }
 
@@ -67,7 +67,7 @@ fn a_failed_write_changes_nothing(rig: &Rig<impl Backend>) {
     assert_fails!(mapped.view().copy_from_slice(&[1; 3]), Error::SizeMismatch { .. });
     assert_fails!(mapped.view().copy_region_from_slice(beyond, &[1; 8], beyond), Error::OutOfBounds { .. });
     mapped.unmap().unwrap();
-    assert_eq!(buffer.gl().read().unwrap(), [9; 4]);
+    assert_eq!(buffer.gl().contents(), [9; 4]);
 }
 
 /// A view of 64 x 48 is taken as 48 x 64, which has as many elements.

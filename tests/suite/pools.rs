@@ -2,9 +2,9 @@
 
 use cugl::{Backend, Error, MapFlags, Natives, Pool, ReadOnly, ReadWrite};
 use glium::index::{NoIndices, PrimitiveType};
-use glium::{Program, Surface, Texture2d, uniforms::EmptyUniforms};
+use glium::{Surface, Texture2d, uniforms::EmptyUniforms};
 
-use crate::rig::{Rig, Vertex};
+use crate::rig::{Contents, Rig, Vertex};
 
 on_every_backend!(
     arrays_are_aligned_disjoint_and_drawn,
@@ -20,11 +20,12 @@ fn hit<'a>(
     points: impl glium::vertex::MultiVerticesSource<'a>,
     indices: impl Into<glium::index::IndicesSource<'a>>,
 ) -> Vec<bool> {
-    let vertex = "#version 330\nin vec2 position; void main() { gl_Position = vec4(position.x / 2 - 0.75, 0, 0, 1); }";
-    let program = Program::from_source(&rig.gl, vertex, "#version 330\nout vec4 c; void main() { c = vec4(1); }", None);
+    let vertex =
+        "in vec2 position; void main() { gl_Position = vec4(position.x / 2.0 - 0.75, 0, 0, 1); gl_PointSize = 1.0; }";
+    let program = rig.program(vertex, "out vec4 c; void main() { c = vec4(1); }");
     let target = Texture2d::empty(&rig.gl, 4, 1).unwrap();
     target.as_surface().clear_color(0.0, 0.0, 0.0, 0.0);
-    target.as_surface().draw(points, indices, &program.unwrap(), &EmptyUniforms, &Default::default()).unwrap();
+    target.as_surface().draw(points, indices, &program, &EmptyUniforms, &Default::default()).unwrap();
     target.read::<Vec<Vec<(u8, u8, u8, u8)>>>()[0].iter().map(|pixel| pixel.0 > 0).collect()
 }
 
@@ -54,6 +55,9 @@ fn arrays_are_aligned_disjoint_and_drawn(rig: &Rig<impl Backend>) {
 
     let one = pool.gl().slice(pool.range(last).unwrap()).unwrap();
     assert_eq!(hit(rig, one, NoIndices(PrimitiveType::Points)), [false, false, true, false]);
+    if !rig.has_draw_commands() {
+        return assert_fails!(pool.draw_commands(), Error::InvalidArgument { .. }, "no draw commands", "ranges");
+    }
     let commands = pool.draw_commands().unwrap();
     assert_eq!(hit(rig, pool.gl(), commands.with_primitive_type(PrimitiveType::Points)), [false, true, true, true]);
 }
@@ -129,11 +133,11 @@ fn a_pool_copies_only_what_it_changed(rig: &Rig<impl Backend>) {
     assert_eq!(arrays.get(other).unwrap().to_vec().unwrap(), [2, 3, 4, 5, 6]);
     arrays.get_mut(other, ..1).unwrap().fill(7).unwrap();
     mapped.unmap().unwrap();
-    assert_eq!(pool.gl().slice(word).unwrap().read().unwrap(), [9]);
-    assert_eq!(pool.gl().slice(pool.range(other).unwrap()).unwrap().read().unwrap(), [7, 3, 4, 5, 6]);
+    assert_eq!(pool.gl().slice(word).unwrap().contents(), [9]);
+    assert_eq!(pool.gl().slice(pool.range(other).unwrap()).unwrap().contents(), [7, 3, 4, 5, 6]);
 
     pool.map(ReadWrite).unwrap().view().whole_mut().unwrap().fill(8).unwrap();
-    assert_eq!(pool.gl().read().unwrap(), [8; 64]);
+    assert_eq!(pool.gl().contents(), [8; 64]);
 }
 
 fn the_backends_own_buffers_can_be_drawn(rig: &Rig<impl Backend>) {

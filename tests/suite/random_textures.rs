@@ -14,7 +14,7 @@ use crate::contexts::Profile;
 use crate::raw_gl::{self, Picture, noise};
 use crate::rig::Rig;
 
-on_every_backend!(right_bytes_or_a_refusal);
+on_every_backend!(desktop: right_bytes_or_a_refusal);
 
 /// Which values a format holds exactly.
 #[derive(Clone, Copy, Debug, PartialEq)]

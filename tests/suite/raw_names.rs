@@ -53,8 +53,7 @@ fn each_bad_name_has_its_own_error(rig: &Rig<impl Backend>) {
     assert_fails!(shared.reshare(), Error::NoSuchObject { .. });
     assert_fails!(share_buffer(device, name), Error::NoSuchObject { .. });
 
-    // SAFETY: the context is current.
-    let texture = unsafe { gl.create_named_texture(glow::TEXTURE_2D) }.unwrap().0.get();
+    let texture = raw_gl::texture(gl, Kind::Texture2d);
     assert_fails!(share_texture(device, texture), Error::NoStorage { kind: Kind::Texture2d, .. });
     let renderbuffer = Picture::new(gl, Kind::Renderbuffer, Format::R8, [0, 0, 1], 1);
     assert_fails!(device.share(renderbuffer.raw()), Error::NoStorage { kind: Kind::Renderbuffer, .. });

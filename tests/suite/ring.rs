@@ -7,7 +7,7 @@ use cugl::{Backend, Error, Format, ReadWrite, Ring, Shared, double_exponent};
 use glium::{buffer::Buffer, texture::Cubemap};
 
 use crate::raw_gl::Picture;
-use crate::rig::Rig;
+use crate::rig::{Contents, Rig};
 
 on_every_backend!(
     every_frame_arrives_in_order,
@@ -18,6 +18,7 @@ on_every_backend!(
     the_taken_frame_can_be_mapped,
     unpublished_frames_are_never_seen,
     the_producer_may_panic,
+    a_producer_has_arrays_of_its_own,
     the_ring_may_go_first,
     a_ring_needs_resources_that_are_alike,
 );
@@ -60,7 +61,7 @@ fn every_frame_arrives_in_order(rig: &Rig<impl Backend>) {
             assert_eq!(ready, count.min(200 - seen as usize));
             for (buffer, &step) in ring.take().unwrap() {
                 assert_eq!(step, seen);
-                assert!(buffer.read().unwrap() == [2f32.powi(step - 100).to_bits(); 1000], "frame {step}");
+                assert!(buffer.contents() == [2f32.powi(step - 100).to_bits(); 1000], "frame {step}");
                 seen += 1;
             }
         }
@@ -80,7 +81,7 @@ fn the_newest_frame_is_never_torn_or_stale(rig: &Rig<impl Backend>) {
     for _ in 0..100 {
         assert_eq!(ring.wait(1, LONG).unwrap(), 1);
         let (buffer, &step) = ring.take().unwrap().next().unwrap();
-        assert!(step > last && buffer.read().unwrap().iter().all(|&value| value == step), "{step} after {last}");
+        assert!(step > last && buffer.contents().iter().all(|&value| value == step), "{step} after {last}");
         last = step;
     }
     drop(ring);
@@ -93,10 +94,10 @@ fn an_unwatched_producer_never_blocks(rig: &Rig<impl Backend>) {
         (1..=50).for_each(|step| publish(&mut producer, step).unwrap());
         drop(producer);
         assert!(!ring.is_finished());
-        let frames: Vec<_> = ring.take().unwrap().map(|(buffer, &step)| (buffer.read().unwrap(), step)).collect();
+        let frames: Vec<_> = ring.take().unwrap().map(|(buffer, &step)| (buffer.contents(), step)).collect();
         assert_eq!(frames, [(vec![50; len], 50)]);
         assert!(ring.is_finished() && ring.take().unwrap().len() == 0);
-        assert_eq!(ring.into_resources()[0].gl().read().unwrap(), vec![50; len]);
+        assert_eq!(ring.into_resources()[0].gl().contents(), vec![50; len]);
     }
 }
 
@@ -139,7 +140,7 @@ fn unpublished_frames_are_never_seen(rig: &Rig<impl Backend>) {
         std::mem::forget(producer.begin().unwrap());
     }
     publish(&mut producer, 2).unwrap();
-    assert_eq!(ring.take().unwrap().map(|(buffer, _)| buffer.read().unwrap()).collect::<Vec<_>>(), [[1; 4], [2; 4]]);
+    assert_eq!(ring.take().unwrap().map(|(buffer, _)| buffer.contents()).collect::<Vec<_>>(), [[1; 4], [2; 4]]);
 }
 
 fn the_producer_may_panic(rig: &Rig<impl Backend>) {
@@ -151,7 +152,7 @@ fn the_producer_may_panic(rig: &Rig<impl Backend>) {
         std::panic::resume_unwind(Box::new(()));
     });
     assert!(simulation.join().is_err());
-    assert_eq!(ring.take().unwrap().next().unwrap().0.read().unwrap(), [1; 4]);
+    assert_eq!(ring.take().unwrap().next().unwrap().0.contents(), [1; 4]);
     assert_eq!((ring.wait(1, LONG).unwrap(), ring.is_finished()), (0, true));
 }
 
@@ -186,11 +187,37 @@ fn a_ring_needs_resources_that_are_alike<B: Backend>(rig: &Rig<B>) {
         "4 bytes"
     );
     assert_fails!(ring(vec![first(), (rig.open)(&rig.gl).buffer_zeroed(1).unwrap()]), Error::DifferentBackends { .. });
+}
 
-    // The producer has its own queue, so its views do not mix with the GL thread's.
-    let (mut producer, _ring) = ring(vec![first()]).unwrap();
-    let (mut slot, mut buffer) = (producer.begin().unwrap(), first());
-    assert_fails!(slot.view().copy_from(&buffer.map(cugl::ReadOnly).unwrap().view()), Error::DifferentBackends { .. });
+fn a_producer_has_arrays_of_its_own(rig: &Rig<impl Backend>) {
+    let (mut producer, mut ring) = Ring::in_order(buffers(&rig.device, 2, 3)).unwrap();
+    let early = producer.array::<u8>(1).unwrap();
+    let refuse = |producer: &mut Producer<_, _, _>| {
+        assert_fails!(producer.begin(), Error::InvalidArgument { .. }, "another thread")
+    };
+    thread::scope(|scope| _ = scope.spawn(|| refuse(&mut producer)));
+    drop(early);
+
+    let worker = thread::spawn(move || {
+        let (mut keys, mut sums) = (producer.array::<u32>(2)?, producer.array::<u32>(3)?);
+        keys.resize(3)?;
+        (1..=20).try_for_each(|step| {
+            let mut slot = producer.begin()?;
+            keys.view()
+                .fill(step)
+                .and(cugl::algorithms::inclusive_sum(&mut keys))
+                .and(sums.view().copy_from(&keys.view()))?;
+            slot.view().copy_from(&sums.view()).and(slot.publish(step))
+        })
+    });
+    let mut seen = 0;
+    while ring.wait(1, LONG).unwrap() > 0 {
+        for (frame, &step) in ring.take().unwrap() {
+            seen += 1;
+            assert_eq!(frame.contents(), [seen, 2 * step, 3 * step]);
+        }
+    }
+    assert!(seen == 20 && worker.join().unwrap().is_ok());
 }
 
 fn several_resources_arrive_together(rig: &Rig<impl Backend>) {
@@ -211,7 +238,7 @@ fn several_resources_arrive_together(rig: &Rig<impl Backend>) {
     while ring.wait(2, LONG).unwrap() > 0 {
         for ((luma, chroma, last), &step) in ring.take().unwrap() {
             let texels = [luma, chroma].map(|plane| plane.read::<glium::texture::RawImage2d<u8>>().data[0]);
-            assert_eq!((step, texels, last.read().unwrap()), (seen, [seen, seen + 1], vec![seen.into()]));
+            assert_eq!((step, texels, last.contents()), (seen, [seen, seen + 1], vec![seen.into()]));
             seen += 1;
         }
     }
@@ -225,13 +252,13 @@ fn the_taken_frame_can_be_mapped(rig: &Rig<impl Backend>) {
     ring.take().map(drop).unwrap();
     let (frame, &step) = ring.current_mut().unwrap();
     frame.map(ReadWrite).unwrap().view().slice(1..).unwrap().fill(step + 8).unwrap();
-    assert_eq!(ring.current().unwrap().0.read().unwrap(), [1, 9]);
+    assert_eq!(ring.current().unwrap().0.contents(), [1, 9]);
     assert_eq!(producer.begin().unwrap().views().0.unwrap().to_vec().unwrap(), [1, 1]);
 
     publish(&mut producer, 2).unwrap();
     ring.current_mut().unwrap().0.resize(3).unwrap();
     assert_fails!(ring.take(), Error::InvalidArgument { .. }, "do not resize");
-    assert_eq!(ring.current().unwrap().0.read().unwrap(), [1, 9, 0]);
+    assert_eq!(ring.current().unwrap().0.contents(), [1, 9, 0]);
     ring.current_mut().unwrap().0.resize(2).unwrap();
-    assert_eq!(ring.take().unwrap().next().unwrap().0.read().unwrap(), [2, 2]);
+    assert_eq!(ring.take().unwrap().next().unwrap().0.contents(), [2, 2]);
 }

@@ -3,8 +3,8 @@
 use cugl::resource::Kind;
 use cugl::{Backend, Error, Format, MapFlags, Natives, ReadOnly, ReadWrite, Twin};
 
-use crate::raw_gl::{Picture, TARGETS};
-use crate::rig::Rig;
+use crate::raw_gl::Picture;
+use crate::rig::{Contents, Rig};
 
 on_every_backend!(only_declared_ranges_are_copied, only_declared_boxes_are_copied, queued_copies_outlive_everything);
 
@@ -19,7 +19,7 @@ fn only_declared_ranges_are_copied(rig: &Rig<impl Backend>) {
     tail.wrote(2..LEN - 5).and(head.wrote(1..2)).and(tail.wrote(3..4)).and(head.wrote(3..3)).unwrap();
     assert_fails!(head.wrote(..5), Error::OutOfBounds { len: 4, .. });
     mapped.unmap().unwrap();
-    let (found, is_sent) = (buffer.gl().read().unwrap(), |index| index == 1 || (6..LEN - 1).contains(&index));
+    let (found, is_sent) = (buffer.gl().contents(), |index| index == 1 || (6..LEN - 1).contains(&index));
     assert!((0..LEN).all(|index| found[index] == u32::from(!rig.copies || is_sent(index))));
 
     // The next mapping starts from everything again, and fetches in several rounds.
@@ -29,14 +29,13 @@ fn only_declared_ranges_are_copied(rig: &Rig<impl Backend>) {
     assert!(mapped.view().to_vec().unwrap() == values);
     mapped.view().fill(2).unwrap();
     mapped.unmap().unwrap();
-    assert!(buffer.gl().read().unwrap().iter().all(|&word| word == 2));
+    assert!(buffer.gl().contents().iter().all(|&word| word == 2));
     assert_fails!(buffer.map(MapFlags::ReadOnly).unwrap().view().wrote(..), Error::Access { .. });
 }
 
 fn only_declared_boxes_are_copied(rig: &Rig<impl Backend>) {
     let rng = &mut fastrand::Rng::with_seed(13);
-    for ((kind, size, levels), twin) in
-        TARGETS.into_iter().flat_map(|target| [false, false, true].map(|twin| (target, twin)))
+    for ((kind, size, levels), twin) in rig.targets().flat_map(|target| [false, false, true].map(|twin| (target, twin)))
     {
         let picture = Picture::new(&rig.raw, kind, Format::Rg8, size, levels);
         (0..levels).for_each(|level| picture.write(&rig.raw, level, &vec![0; picture.bytes_at(level)]));

@@ -133,7 +133,7 @@ fn what_is_no_picture_is_refused_and_given_back(rig: &Rig<impl Backend>) {
     );
     let elsewhere = changed(|tensor| tensor.device = DLDevice { device_type: DLDeviceType::CUDA, device_id: 99 });
     assert_fails!(elsewhere, Error::UnsupportedTensor { .. }, "CUDA device 99");
-    assert_fails!(changed(|tensor| tensor.dtype.bits = 64), Error::UnsupportedTensor { .. }, "uint64");
+    assert_fails!(changed(|tensor| tensor.dtype.bits = 128), Error::UnsupportedTensor { .. }, "uint128");
     assert_fails!(changed(|tensor| tensor.byte_offset = 1), Error::UnsupportedTensor { .. }, "unusable");
     assert_fails!(changed(|tensor| tensor.data = ptr::null_mut()), Error::UnsupportedTensor { .. }, "unusable");
     assert_fails!(framework.lend(device, &[5, 1, 5], &[], |_| ()), Error::UnsupportedTensor { .. }, "[5, 1, 5]");

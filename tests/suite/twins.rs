@@ -10,22 +10,15 @@ use glium::index::{NoIndices, PrimitiveType};
 use glium::texture::{
     self, DepthFormat, DepthStencilFormat, MipmapsOption::NoMipmap, UncompressedFloatFormat as Float,
 };
-use glium::{DrawParameters, GlObject, Program, Rect, Surface, Texture2d, VertexBuffer};
+use glium::{DrawParameters, GlObject, Rect, Surface, Texture2d, VertexBuffer};
 
 use crate::raw_gl::Picture;
-use crate::rig::{Rig, Vertex};
+use crate::rig::{Contents, Rig, Vertex};
 
-on_every_backend!(
-    depth_is_read_and_then_tested_against,
-    stencil_values_stay,
-    a_wide_depth_range_stays,
-    an_untouched_texel_keeps_its_bits,
-    samples_are_resolved_and_never_written,
-    a_compressed_texture_is_read_and_never_written,
-    only_what_the_flags_require_is_copied,
-    twins_follow_resizes,
-    twins_join_batches_and_rings,
-);
+on_every_backend!(stencil_values_stay, an_untouched_texel_keeps_its_bits,);
+
+// On ES glium makes few of these images, so `es` makes its own.
+on_every_backend!(desktop: depth_is_read_and_then_tested_against, a_wide_depth_range_stays, samples_are_resolved_and_never_written, a_compressed_texture_is_read_and_never_written, twins_follow_resizes, twins_join_batches_and_rings, only_what_the_flags_require_is_copied);
 
 /// Draws a white triangle at a depth of 0.5. By default it covers the target.
 pub fn draw_white(
@@ -35,10 +28,10 @@ pub fn draw_white(
     parameters: &DrawParameters,
 ) {
     let corners = corners.unwrap_or([[-1.0, -1.0], [3.0, -1.0], [-1.0, 3.0]]).map(|position| Vertex { position });
-    let vertex = "#version 330\nin vec2 position; void main() { gl_Position = vec4(position, 0, 1); }";
-    let program = Program::from_source(&rig.gl, vertex, "#version 330\nout vec4 c; void main() { c = vec4(1); }", None);
+    let vertex = "in vec2 position; void main() { gl_Position = vec4(position, 0, 1); }";
+    let program = rig.program(vertex, "out vec4 c; void main() { c = vec4(1); }");
     let (vertices, uniforms) = (VertexBuffer::new(&rig.gl, &corners).unwrap(), glium::uniforms::EmptyUniforms);
-    target.draw(&vertices, NoIndices(PrimitiveType::TrianglesList), &program.unwrap(), &uniforms, parameters).unwrap();
+    target.draw(&vertices, NoIndices(PrimitiveType::TrianglesList), &program, &uniforms, parameters).unwrap();
 }
 
 fn reds(texture: &Texture2d) -> Vec<u8> {
@@ -294,7 +287,7 @@ fn twins_join_batches_and_rings(rig: &Rig<impl Backend>) {
     source.copy_to(&mut values).unwrap();
     target.copy_from_image(&source).unwrap();
     mapped.unmap().unwrap();
-    assert_eq!(buffer.gl().read().unwrap(), [0.75; 2]);
+    assert_eq!(buffer.gl().contents(), [0.75; 2]);
     assert_eq!(to.map(ReadOnly).unwrap().view().to_vec::<f32>().unwrap(), [0.75; 2]);
     assert_eq!(device.find(Kind::Renderbuffer, to.gl().get_id()), Some(to.info()));
 

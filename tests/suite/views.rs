@@ -2,7 +2,7 @@
 
 use cugl::{Backend, Error, MapFlags, ReadOnly, ReadWrite, WriteDiscard, double_exponent};
 
-use crate::rig::{self, Rig};
+use crate::rig::{self, Contents, Rig};
 
 on_every_backend!(
     doubling_is_ieee_at_any_length_and_offset,
@@ -60,7 +60,7 @@ fn run_time_flags_are_enforced(rig: &Rig<impl Backend>) {
     assert_fails!(double_exponent(to.reborrow()), Error::Access { .. });
     to.copy_from(&from).unwrap();
     mapped.unmap().unwrap();
-    assert_eq!([source.gl().read().unwrap(), target.gl().read().unwrap()], [[1.0]; 2]);
+    assert_eq!([source.gl().contents(), target.gl().contents()], [[1.0]; 2]);
 }
 
 fn parts_of_a_view_are_disjoint_and_checked(rig: &Rig<impl Backend>) {
@@ -82,7 +82,7 @@ fn parts_of_a_view_are_disjoint_and_checked(rig: &Rig<impl Backend>) {
     assert_fails!(mapped.view().split_at(8), Error::OutOfBounds { .. });
     assert_fails!(mapped.view().chunks(0), Error::InvalidArgument { .. });
     mapped.unmap().unwrap();
-    assert_eq!(buffer.gl().read().unwrap(), [2, 3, 1, 2, 2, 2, 3]);
+    assert_eq!(buffer.gl().contents(), [2, 3, 1, 2, 2, 2, 3]);
 }
 
 fn reinterpreting_checks_size_and_alignment(rig: &Rig<impl Backend>) {
@@ -140,7 +140,7 @@ fn empty_buffers_work(rig: &Rig<impl Backend>) {
     mapped.view().copy_from_slice(&[]).unwrap();
     assert_eq!(mapped.view().reinterpret::<u64>().unwrap().to_vec().unwrap(), [0u64; 0]);
     mapped.unmap().unwrap();
-    assert!(empty.is_empty() && empty.into_gl().read().unwrap().is_empty());
+    assert!(empty.is_empty() && empty.into_gl().contents().is_empty());
 }
 
 #[test]

@@ -9,7 +9,7 @@ use glium::{GlObject, Texture2d};
 
 use crate::contexts::{Gl, Profile};
 use crate::raw_gl;
-use crate::rig::Rig;
+use crate::rig::{Contents, Rig};
 
 on_every_backend!(
     what_gl_did_before_sharing_is_kept,
@@ -27,7 +27,7 @@ type Words = Buffer<[u32]>;
 fn copied_on_the_gpu(rig: &Rig<impl Backend>, buffer: &Words) -> Vec<u32> {
     let copy = Words::empty_array(&rig.gl, BufferType::ArrayBuffer, buffer.len(), BufferMode::Default).unwrap();
     buffer.copy_to(&copy).unwrap();
-    copy.read().unwrap()
+    copy.contents()
 }
 
 /// Looks at a buffer in every way that there is, starting with way `first`.
@@ -37,7 +37,7 @@ fn expect<B: Backend>(rig: &Rig<B>, shared: &mut Shared<Words, B>, values: &[u32
         let found = match way {
             0 => shared.map(ReadOnly).unwrap().view().to_vec().unwrap(),
             1 => copied_on_the_gpu(rig, shared.gl()),
-            _ => shared.gl().read().unwrap(),
+            _ => shared.gl().contents(),
         };
         assert!(found == values, "{case}, way {way}: starts with {}, not {}", found[0], values[0]);
     }
@@ -157,7 +157,7 @@ fn zeroing_never_erases_a_later_write(rig: &Rig<impl Backend>) {
     let values = vec![7u8; 1 << 20];
     for _ in 0..10 {
         let mut buffer = rig.device.buffer_from_slice(&values).unwrap();
-        assert!(buffer.gl().read().unwrap() == values);
+        assert!(buffer.gl().contents() == values);
         buffer.resize(2 << 20).unwrap();
         buffer.gl().slice(1 << 20..).unwrap().write(&values);
         assert!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap() == values.repeat(2));

@@ -4,9 +4,17 @@
 #![allow(dead_code, unused_imports, unused_macros)]
 
 /// Makes a test for each backend out of each `fn(&Rig<impl Backend>)`. All are `Auto`, so that it is compiled once.
+///
+/// After `desktop:` they leave out OpenGL ES.
 macro_rules! on_every_backend {
+    (desktop: $($test:ident),+ $(,)?) => { $(on_every_backend!(@ $test {});)+ };
     ($($test:ident),+ $(,)?) => {$(
+        on_every_backend!(@ $test { on_es!(@ $test); });
+    )+};
+    (@ $test:ident { $($more:tt)* }) => {
         mod $test {
+            $($more)*
+
             #[test]
             fn cpu() {
                 super::$test(&crate::rig::cpu().auto());
@@ -19,7 +27,22 @@ macro_rules! on_every_backend {
 
             on_gpu!(@ |rig| super::$test(&rig.auto()); direct, cuda_storage, staged, direct_compatibility, staged_compatibility);
         }
-    )+};
+    };
+}
+
+/// Likewise on OpenGL ES alone, which WGL lacks.
+macro_rules! on_es {
+    ($($test:ident),+ $(,)?) => { $(mod $test { on_es!(@ $test); })+ };
+    (@ $test:ident) => {
+        #[cfg(not(windows))]
+        #[test]
+        fn cpu_es() {
+            super::$test(&crate::rig::cpu_es().auto());
+        }
+
+        #[cfg(not(windows))]
+        on_gpu!(@ |rig| super::$test(&rig.auto()); direct_es, staged_es);
+    };
 }
 
 macro_rules! on_gpu {

@@ -4,7 +4,7 @@
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, ops::Range};
 
 use cugl::Format;
 use cugl::resource::Kind;
@@ -61,6 +61,12 @@ pub fn with_texture<R>(gl: &Context, kind: Kind, texture: u32, work: impl FnOnce
     }
 }
 
+/// A texture with no storage.
+pub fn texture(gl: &Context, kind: Kind) -> u32 {
+    let texture = unsafe { gl.create_texture() }.unwrap().0.get();
+    with_texture(gl, kind, texture, |_| texture)
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Picture {
     pub name: u32,
@@ -112,8 +118,7 @@ impl Picture {
         size: [u32; 3],
         levels: u32,
     ) -> Self {
-        let picture =
-            Self { name: unsafe { gl.create_named_texture(targets(kind).0) }.unwrap().0.get(), kind, format, size };
+        let picture = Self { name: texture(gl, kind), kind, format, size };
         for level in 0..levels {
             let faces = if kind == Kind::Cubemap { 6 } else { 1 };
             (0..faces).for_each(|face| picture.specify(gl, enums, level, face, picture.size_at(level)));
@@ -215,6 +220,10 @@ impl Picture {
             return bytes;
         }
         let ((_, layout, scalar), mut bytes) = (enums, vec![0; self.bytes_at(level)]);
+        if gl.version().is_embedded {
+            self.read_pixels(gl, enums, level, &mut bytes);
+            return bytes;
+        }
         with_texture(gl, self.kind, self.name, |target| {
             let (first, parts) =
                 if self.kind == Kind::Cubemap { (TEXTURE_CUBE_MAP_POSITIVE_X, 6) } else { (target, 1) };
@@ -223,6 +232,48 @@ impl Picture {
             }
         });
         bytes
+    }
+
+    /// Reads each layer through a framebuffer, as ES has to. Mesa and NVIDIA read depths that way too.
+    fn read_pixels(&self, gl: &Context, (internal, layout, scalar): (u32, u32, u32), level: u32, bytes: &mut [u8]) {
+        let ([w, h, d], level) = (self.size_at(level).map(|side| side as i32), level as i32);
+        let (texture, layer_bytes) = (NativeTexture(name(self.name)), bytes.len() / d as usize);
+        let point = match layout {
+            DEPTH_COMPONENT => DEPTH_ATTACHMENT,
+            DEPTH_STENCIL => DEPTH_STENCIL_ATTACHMENT,
+            _ => COLOR_ATTACHMENT0,
+        };
+        // These cannot be drawn to, or are not read as they are stored.
+        let words = matches!(internal, RG16 | RGB9_E5 | RGBA8_SNORM | R11F_G11F_B10F)
+            .then(|| Self::new(gl, Kind::Texture2d, Format::R32Ui, [w as u32, h as u32, 1], 1));
+        with_texture(gl, self.kind, self.name, |target| unsafe {
+            let (found, framebuffer) =
+                (gl.get_parameter_framebuffer(READ_FRAMEBUFFER_BINDING), gl.create_framebuffer().unwrap());
+            // Only a complete texture's levels can be attached.
+            let parameters =
+                [TEXTURE_BASE_LEVEL, TEXTURE_MAX_LEVEL].map(|it| (it, gl.get_tex_parameter_i32(target, it)));
+            parameters.iter().for_each(|&(parameter, _)| gl.tex_parameter_i32(target, parameter, level));
+            gl.bind_framebuffer(READ_FRAMEBUFFER, Some(framebuffer));
+            for (z, layer) in (0..).zip(bytes.chunks_mut(layer_bytes)) {
+                if let Some(words) = words {
+                    let to = NativeTexture(name(words.name));
+                    gl.copy_image_sub_data(texture, target, level, 0, 0, z, to, TEXTURE_2D, 0, 0, 0, 0, w, h, 1);
+                    layer.copy_from_slice(&words.read(gl, 0));
+                    continue;
+                }
+                let flat = |target| gl.framebuffer_texture_2d(READ_FRAMEBUFFER, point, target, Some(texture), level);
+                match self.kind {
+                    Kind::Texture2d => flat(target),
+                    Kind::Cubemap => flat(TEXTURE_CUBE_MAP_POSITIVE_X + z as u32),
+                    _ => gl.framebuffer_texture_layer(READ_FRAMEBUFFER, point, Some(texture), level, z),
+                }
+                gl.read_pixels(0, 0, w, h, layout, scalar, PixelPackData::Slice(Some(layer)));
+            }
+            gl.bind_framebuffer(READ_FRAMEBUFFER, found);
+            gl.delete_framebuffer(framebuffer);
+            parameters.iter().for_each(|&(parameter, value)| gl.tex_parameter_i32(target, parameter, value));
+        });
+        words.into_iter().for_each(|words| words.delete(gl));
     }
 
     pub fn delete(self, gl: &Context) {
@@ -261,28 +312,59 @@ pub fn respecify(gl: &Context, texture: u32, internal: u32, [width, height]: [i3
     });
 }
 
-/// A buffer with no storage.
-pub fn buffer(gl: &Context) -> u32 {
-    unsafe { gl.create_named_buffer().unwrap().0.get() }
-}
-
-pub fn buffer_data(gl: &Context, buffer: u32, values: &[u32]) {
-    unsafe { gl.named_buffer_data_u8_slice(NativeBuffer(name(buffer)), bytemuck::cast_slice(values), DYNAMIC_DRAW) };
-}
-
-/// Reads a buffer through `glMapBufferRange`, where glium uses `glGetBufferSubData`.
-pub fn read_buffer(gl: &Context, buffer: u32, words: std::ops::Range<usize>) -> Vec<u32> {
-    let len = words.len();
+fn with_buffer<R>(gl: &Context, buffer: u32, work: impl FnOnce(u32) -> R) -> R {
     unsafe {
         let found = gl.get_parameter_buffer(COPY_READ_BUFFER_BINDING);
         gl.bind_buffer(COPY_READ_BUFFER, Some(NativeBuffer(name(buffer))));
-        let start = gl.map_buffer_range(COPY_READ_BUFFER, words.start as i32 * 4, len as i32 * 4, MAP_READ_BIT);
-        assert!(!start.is_null());
-        let values = std::slice::from_raw_parts(start.cast(), len).to_vec();
-        gl.unmap_buffer(COPY_READ_BUFFER);
+        let result = work(COPY_READ_BUFFER);
         gl.bind_buffer(COPY_READ_BUFFER, found);
-        values
+        result
     }
+}
+
+/// A buffer with no storage.
+pub fn buffer(gl: &Context) -> u32 {
+    let buffer = unsafe { gl.create_buffer() }.unwrap().0.get();
+    with_buffer(gl, buffer, |_| buffer)
+}
+
+pub fn buffer_data(gl: &Context, buffer: u32, values: &[u32]) {
+    with_buffer(gl, buffer, |target| unsafe {
+        gl.buffer_data_u8_slice(target, bytemuck::cast_slice(values), DYNAMIC_DRAW)
+    });
+}
+
+/// Reads a buffer through `glMapBufferRange`, where glium uses `glGetBufferSubData`.
+pub fn read_buffer(gl: &Context, buffer: u32, words: Range<usize>) -> Vec<u32> {
+    bytemuck::pod_collect_to_vec(&map(gl, buffer, 4 * words.start..4 * words.end))
+}
+
+fn map(gl: &Context, buffer: u32, bytes: Range<usize>) -> Vec<u8> {
+    with_buffer(gl, buffer, |target| unsafe {
+        let start = gl.map_buffer_range(target, bytes.start as i32, bytes.len() as i32, MAP_READ_BIT);
+        assert!(!start.is_null());
+        let values = std::slice::from_raw_parts(start, bytes.len()).to_vec();
+        gl.unmap_buffer(target);
+        values
+    })
+}
+
+/// Reads a buffer that may allow no mapping, through a copy.
+pub fn read_bytes(gl: &Context, from: u32, bytes: Range<usize>) -> Vec<u8> {
+    if bytes.is_empty() {
+        return Vec::new();
+    }
+    let (copy, len) = (buffer(gl), bytes.len() as i32);
+    unsafe {
+        let found = gl.get_parameter_buffer(COPY_WRITE_BUFFER_BINDING);
+        gl.bind_buffer(COPY_WRITE_BUFFER, Some(NativeBuffer(name(copy))));
+        gl.buffer_data_size(COPY_WRITE_BUFFER, len, STREAM_READ);
+        with_buffer(gl, from, |target| gl.copy_buffer_sub_data(target, COPY_WRITE_BUFFER, bytes.start as i32, 0, len));
+        gl.bind_buffer(COPY_WRITE_BUFFER, found);
+    }
+    let values = map(gl, copy, 0..bytes.len());
+    delete_buffer(gl, copy);
+    values
 }
 
 pub fn delete_buffer(gl: &Context, buffer: u32) {

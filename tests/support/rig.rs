@@ -3,9 +3,12 @@
 use std::cell::RefCell;
 
 use cugl::backend::GlContext;
+use cugl::resource::Kind;
 use cugl::{Auto, Backend, Cpu, Cuda, CudaBuilder, Natives, RawContext, ReadWrite, Transport, View};
+use glium::buffer::{Buffer, BufferMode, BufferSlice, BufferType};
 
 use crate::contexts::{Gl, Profile, address};
+use crate::raw_gl::{self, TARGETS};
 
 type Open<B> = Box<dyn Fn(&dyn GlContext) -> B>;
 
@@ -39,6 +42,31 @@ impl<B: Backend> Rig<B> {
         Rig { device: device.into(), raw, gl, profile, copies, padding, open: Box::new(move |gl| open(gl).into()) }
     }
 
+    pub fn is_es(&self) -> bool {
+        self.profile == Profile::Es
+    }
+
+    /// Whether glium makes buffers of draw commands here.
+    pub fn has_draw_commands(&self) -> bool {
+        !self.is_es() || glow::HasContext::supported_extensions(&self.raw).contains("GL_EXT_multi_draw_indirect")
+    }
+
+    /// A shader in this context's language, from one that has no `#version` and is good in both.
+    pub fn glsl(&self, source: &str) -> String {
+        let start = if self.is_es() { "310 es\nprecision highp float; precision highp int;" } else { "430" };
+        format!("#version {start}\n{source}")
+    }
+
+    pub fn program(&self, vertex: &str, fragment: &str) -> glium::Program {
+        glium::Program::from_source(&self.gl, &self.glsl(vertex), &self.glsl(fragment), None).unwrap()
+    }
+
+    /// Those of [`TARGETS`] that the context has.
+    pub fn targets(&self) -> impl Iterator<Item = (Kind, [u32; 3], u32)> + Clone + use<B> {
+        let is_es = self.is_es();
+        TARGETS.into_iter().filter(move |&(kind, ..)| !is_es || kind != Kind::Rectangle)
+    }
+
     pub fn make_current(&self) {
         glium::backend::Facade::get_context(&self.gl).flush();
     }
@@ -59,6 +87,10 @@ pub fn cpu_compatibility() -> Rig<Cpu> {
     Rig::new(Profile::Compatibility, true, Box::new(|gl| Cpu::new(gl).unwrap()))
 }
 
+pub fn cpu_es() -> Rig<Cpu> {
+    Rig::new(Profile::Es, true, Box::new(|gl| Cpu::new(gl).unwrap()))
+}
+
 fn cuda(profile: Profile, transport: Transport, builder: CudaBuilder) -> Rig<Cuda> {
     let open = move |gl: &dyn GlContext| builder.clone().transport(transport).build(gl).unwrap();
     Rig::new(profile, transport == Transport::Staged, Box::new(open))
@@ -77,11 +109,44 @@ cuda_rigs! {
     staged: Core Staged;
     direct_compatibility: Compatibility Direct;
     staged_compatibility: Compatibility Staged;
+    direct_es: Es Direct;
+    staged_es: Es Staged;
 }
 
 /// Direct, with every buffer that can be in memory from CUDA.
 pub fn cuda_storage() -> Rig<Cuda> {
     Rig { padding: (2 << 20) / 4, ..cuda(Profile::Core, Transport::Direct, Cuda::builder().storage_threshold(0)) }
+}
+
+/// What OpenGL has in a buffer, on ES too, where glium reads none.
+pub trait Contents<T> {
+    fn contents(&self) -> Vec<T>;
+}
+
+impl<T: Copy> Contents<T> for Buffer<[T]> {
+    fn contents(&self) -> Vec<T> {
+        self.read().unwrap_or_else(|_| {
+            // SAFETY: that call has made the context current.
+            let gl = unsafe { glow::Context::from_loader_function_cstr(address) };
+            let bytes = raw_gl::read_bytes(&gl, glium::GlObject::get_id(self), 0..self.get_size());
+            // SAFETY: the tests' elements are numbers, though glium's tuples and commands are not `Pod`.
+            bytes
+                .chunks(size_of::<T>())
+                .map(|element| unsafe { element.as_ptr().cast::<T>().read_unaligned() })
+                .collect()
+        })
+    }
+}
+
+impl<T: Copy> Contents<T> for BufferSlice<'_, [T]> {
+    fn contents(&self) -> Vec<T> {
+        self.read().unwrap_or_else(|_| {
+            let copy =
+                Buffer::empty_array(self.get_context(), BufferType::ArrayBuffer, self.len(), BufferMode::Default)
+                    .unwrap();
+            self.copy_to(&copy).map(|()| copy.contents()).unwrap()
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]

@@ -7,9 +7,11 @@
 
 mod desk;
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
+use cugl::viewer::{Button, Event};
 use cugl::{ArrayLayout, Auto, Backend, Cpu, Error, Headless, Plane, ReadOnly, Style, Viewer, YCbCr};
+use cugl::{Format, ReadWrite};
 use desk::{Desk, ESCAPE, eventually};
 use x11rb::protocol::xproto::ConnectionExt;
 
@@ -311,6 +313,101 @@ fn the_example_draws_moves_and_ends_when_closed() {
     }));
     _ = example.kill();
     assert!(example.wait().unwrap().success() && looked.is_ok());
+}
+
+#[test]
+fn an_images_layer_is_shown() {
+    let (device, mut viewer) = (Auto::new(&Headless::new().unwrap()).unwrap(), Viewer::off_screen().unwrap());
+    let mut layers = device.texture::<glium::texture::Texture2dArray>(Format::Rg8, (2, 2, 2)).unwrap();
+    let mut mapped = layers.map(ReadWrite).unwrap();
+    mapped.view().copy_from_slice(&STEPS.map(|red| [red, 1])).unwrap();
+    assert!(viewer.show(&mapped.view(), [2, 2, 2]).unwrap_err().to_string().contains("`layer`"));
+    let layer = mapped.view().layer(1).unwrap();
+    assert!(matches!(viewer.show(&layer, [2, 2]), Err(Error::SizeMismatch { .. })));
+    viewer.show(&layer, [2, 2, 2]).unwrap();
+    assert_eq!(saved(&mut viewer).into_raw(), [130, 160, 190, 220].map(|red| [red, 1, 0, 255]).as_flattened());
+}
+
+#[test]
+#[ignore = "needs an X server of its own"]
+fn the_app_hears_of_the_cursor_clicks_keys_and_the_wheel() {
+    let (desk, mut viewer) = (Desk::new(), Viewer::open("input").unwrap());
+    viewer.set_style(Style::new().auto_range().flip_vertically(true)).unwrap();
+    viewer.set_wheel_zooms(false);
+    viewer.show(&STEPS.map(|step| i64::MAX - i64::from(step)), [4, 2]).unwrap();
+    let window = desk.window("input", 0, [400, 400]);
+    let click = |button| [true, false].into_iter().for_each(|is_down| desk.button(button, is_down));
+    window.shows([([5, 5], BACKGROUND), ([350, 150], [0; 3])]);
+    window.point([350, 150]);
+    eventually(|| viewer.cursor(), |&at| at == Some([3, 1]));
+    window.says("(3, 1) = 9223372036854775587");
+    click(3);
+    desk.wheel_up();
+    window.press('x');
+    window.press(0xff52u32);
+
+    // Neither a click beside the picture nor a drag is one on it.
+    window.point([5, 5]);
+    eventually(|| viewer.cursor(), Option::is_none);
+    click(1);
+    window.point([50, 250]);
+    desk.button(1, true);
+    window.point([150, 250]);
+    desk.button(1, false);
+    click(1);
+    let mut events = Vec::new();
+    let expected = [
+        Event::Click { at: [3, 1], button: Button::Right },
+        Event::Wheel(1.0),
+        Event::Wheel(1.0),
+        Event::Key("x".into()),
+        Event::Key("ArrowUp".into()),
+        Event::Click { at: [0, 0], button: Button::Left },
+    ];
+    let heard = || {
+        events.extend(viewer.events());
+        events.clone()
+    };
+    eventually(heard, |events| *events == expected);
+}
+
+#[test]
+#[ignore = "needs an X server of its own"]
+fn the_slice_browser_steps_and_picks() {
+    let (desk, this) = (Desk::new(), std::env::current_exe().unwrap());
+    let path = this.ancestors().map(|folder| folder.join("examples/slices")).find(|path| path.is_file());
+    let mut example =
+        Command::new(path.expect("build the example `slices` first")).stdout(Stdio::piped()).spawn().unwrap();
+    let looked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        let window = desk.window("slices", 0, [512, 512]);
+        window.point([82, 402]);
+        window.says("(20, 100)");
+        let click = || [true, false].into_iter().for_each(|is_down| desk.button(1, is_down));
+        for act in [&(|| desk.wheel_up()) as &dyn Fn(), &click] {
+            let before = window.title();
+            act();
+            eventually(|| window.title(), |title| *title != before);
+        }
+        window.keep("slices.png");
+        window.press(ESCAPE);
+        eventually(|| example.try_wait().unwrap(), Option::is_some);
+    }));
+    _ = example.kill();
+    let output = example.wait_with_output().unwrap();
+    assert!(output.status.success() && looked.is_ok());
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "A source is now at [20.0, 100.0, 66.0].\n");
+}
+
+#[test]
+#[ignore = "needs an X server of its own"]
+fn beside_the_apps_event_loop_it_names_the_cause() {
+    use glium::winit::{event_loop::EventLoop, platform::x11::EventLoopBuilderExtX11};
+    if std::env::var_os("CUGL_TEST_ALONE").is_none() {
+        return again("beside_the_apps", |command| command.env("CUGL_TEST_ALONE", "1"));
+    }
+    let _own = EventLoop::builder().with_any_thread(true).build().unwrap();
+    let error = Viewer::open("second").unwrap_err().to_string();
+    assert!(error.contains("winit allows a process only one") && error.contains("View::show"), "{error}");
 }
 
 /// The window's context is GLX and `Headless`'s is EGL. Each order needs a process that has had neither.

@@ -91,7 +91,7 @@ impl Stream {
         let has_no_views = step.has_no_views();
         RECORDING.with_borrow_mut(|recording| match recording {
             Some(Collected { stream, steps, .. })
-                if std::ptr::eq(&**stream, self) || (has_no_views && stream.is_related_to(self)) =>
+                if std::ptr::eq(&**stream, self) || (has_no_views && stream.context == self.context) =>
             {
                 steps.push(step);
                 Ok(())

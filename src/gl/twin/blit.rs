@@ -10,46 +10,18 @@ const EXCLUSIVE: u32 = 0x8f11;
 const WINDOW_RECTANGLE_MODE: u32 = 0x8f13;
 const NUM_WINDOW_RECTANGLES: u32 = 0x8f15;
 
+/// Framebuffers are not shared between contexts, so each copy has its own.
+#[derive(Clone, Copy)]
 pub(super) struct Blitter {
     source: u32,
     pub target: u32,
-    /// An occlusion query that is never run.
-    query: u32,
 }
 
-impl Blitter {
-    pub fn new(gl: Current<'_>) -> Self {
-        // SAFETY: the context is current, and each call writes one name.
-        unsafe {
-            let [source, target] = [(); 2].map(|()| out(|name| gl.api.CreateFramebuffers(1, name)));
-            Self { source, target, query: out(|name| gl.api.CreateQueries(sys::SAMPLES_PASSED, 1, name)) }
-        }
-    }
-
-    pub fn delete(self, gl: Current<'_>) {
-        // SAFETY: the context is current, and the names are ours.
-        unsafe {
-            gl.api.DeleteFramebuffers(2, [self.source, self.target].as_ptr());
-            gl.api.DeleteQueries(1, &self.query);
-        }
-    }
-
-    /// Whether the app has state that could make OpenGL skip all or part of a blit, draw or dispatch, with no error.
-    fn is_obstructed(&self, gl: Current<'_>) -> bool {
-        let clipped = gl.features.window_rectangles
-            && (gl.integer(NUM_WINDOW_RECTANGLES), gl.integer(WINDOW_RECTANGLE_MODE) as u32) != (0, EXCLUSIVE);
-        // Nothing tells whether rendering is conditional, except that it cannot be begun twice.
-        let unconditional = gl.attempt(|| {
-            // SAFETY: the context is current, and the query is ours.
-            unsafe { gl.api.BeginConditionalRender(self.query, sys::QUERY_NO_WAIT) };
-            true
-        });
-        if unconditional {
-            // SAFETY: as above.
-            unsafe { gl.api.EndConditionalRender() };
-        }
-        clipped || !unconditional
-    }
+/// Whether the app has state that could make OpenGL skip all or part of a blit, draw or dispatch, with no error.
+fn is_obstructed(gl: Current<'_>) -> bool {
+    let is_clipped = gl.features.window_rectangles
+        && (gl.integer(NUM_WINDOW_RECTANGLES), gl.integer(WINDOW_RECTANGLE_MODE) as u32) != (0, EXCLUSIVE);
+    is_clipped || gl.is_conditional()
 }
 
 impl Layer<'_> {
@@ -83,6 +55,9 @@ impl Layer<'_> {
             match self.image.shape.kind {
                 Kind::Renderbuffer => gl.api.NamedFramebufferRenderbuffer(framebuffer, point, sys::RENDERBUFFER, name),
                 Kind::Texture2d | Kind::Rectangle => gl.api.NamedFramebufferTexture(framebuffer, point, name, level),
+                Kind::Cubemap => {
+                    gl.api.attach_2d(framebuffer, point, (sys::TEXTURE_CUBE_MAP_POSITIVE_X + self.index, name), level);
+                }
                 _ => gl.api.NamedFramebufferTextureLayer(framebuffer, point, name, level, self.index as i32),
             }
         }
@@ -97,24 +72,40 @@ impl Layer<'_> {
 
 impl TwinTexture {
     /// Runs `work` in the state that [`blit`](Self::blit) needs, if the app's allows.
-    pub(super) fn blitting(&self, gl: Current<'_>, work: impl FnOnce() -> bool) -> bool {
-        let off = [sys::SCISSOR_TEST, sys::FRAMEBUFFER_SRGB, sys::RASTERIZER_DISCARD, sys::DITHER];
-        !self.tools.blitter.is_obstructed(gl) && gl.switched(off.map(|capability| (capability, false)), work)
+    pub(super) fn blitting(&self, gl: Current<'_>, work: impl FnOnce(Blitter) -> bool) -> bool {
+        if is_obstructed(gl) {
+            return false;
+        }
+        let srgb = if gl.features.srgb_control { sys::FRAMEBUFFER_SRGB } else { sys::NONE };
+        let off = [sys::SCISSOR_TEST, srgb, sys::RASTERIZER_DISCARD, sys::DITHER];
+        // SAFETY: the context is current, and each call writes one name.
+        let names @ [source, target] = [(); 2].map(|()| out(|name| unsafe { gl.api.CreateFramebuffers(1, name) }));
+        let done = gl.switched(off.map(|capability| (capability, false)), || work(Blitter { source, target }));
+        // SAFETY: the names are ours.
+        unsafe { gl.api.DeleteFramebuffers(2, names.as_ptr()) };
+        done
     }
 
+    /// Gives `copy` each layer of the areas, of the twin and of the original.
     pub(super) fn blit_layers(
         &self,
         gl: Current<'_>,
         areas: Areas<'_>,
-        copy: impl Fn(Layer<'_>, Layer<'_>) -> bool,
+        copy: impl Fn(Blitter, Layer<'_>, Layer<'_>) -> bool,
     ) -> bool {
-        self.blitting(gl, || self.each_layer(areas, copy))
+        self.blitting(gl, |blitter| self.each_layer(areas, |twin, original| copy(blitter, twin, original)))
     }
 
+    /// Blits a layer of the original to the corner of the scratch texture.
+    pub(super) fn to_scratch(&self, gl: Current<'_>, blitter: Blitter, from: Layer<'_>) -> Option<Layer<'_>> {
+        self.scratch(gl).map(|scratch| scratch.layer(0, 0)).filter(|&scratch| blitter.blit(gl, scratch, from))
+    }
+}
+
+impl Blitter {
     /// Copies a layer's rectangle to the same place in another.
-    pub(super) fn blit(&self, gl: Current<'_>, to: Layer<'_>, from: Layer<'_>) -> bool {
-        let Blitter { source, target, .. } = self.tools.blitter;
-        let ([x, y], mask) = (from.origin, to.aspect().1);
+    pub fn blit(self, gl: Current<'_>, to: Layer<'_>, from: Layer<'_>) -> bool {
+        let (Self { source, target }, [x, y], mask) = (self, from.origin, to.aspect().1);
         let [w, h] = [0, 1].map(|axis| from.origin[axis] + to.size[axis].min(from.size[axis]));
         from.attached(gl, source, || {
             to.attached(gl, target, || {
@@ -123,10 +114,5 @@ impl TwinTexture {
                 true
             })
         })
-    }
-
-    /// Blits a layer of the original to the corner of the scratch texture.
-    pub(super) fn to_scratch(&self, gl: Current<'_>, from: Layer<'_>) -> Option<Layer<'_>> {
-        self.scratch(gl).map(|scratch| scratch.layer(0, 0)).filter(|&scratch| self.blit(gl, scratch, from))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use super::blit::Blitter;
 use super::{Areas, Layer, TwinTexture};
 use crate::gl::state::changed;
 use crate::gl::{Current, out, sys};
@@ -30,15 +31,6 @@ const WRITE: &CStr = c"#version 330
     layout(r32f) readonly uniform image2D twin;
     void main() { gl_FragDepth = clamp(imageLoad(twin, ivec2(gl_FragCoord)).r, 0.0, 1.0); }";
 
-const STAGES: [u32; 6] = [
-    sys::VERTEX_SHADER,
-    sys::TESS_CONTROL_SHADER,
-    sys::TESS_EVALUATION_SHADER,
-    sys::GEOMETRY_SHADER,
-    sys::FRAGMENT_SHADER,
-    sys::COMPUTE_SHADER,
-];
-
 /// The queries that would count a draw of ours. The last four need pipeline statistics.
 const COUNTERS: [u32; 8] = [
     sys::SAMPLES_PASSED,
@@ -56,43 +48,21 @@ pub(super) struct Shaders {
     write: u32,
     /// Overrides the texture's filters and depth comparison.
     sampler: u32,
-    no_vertices: u32,
-}
-
-fn link(gl: Current<'_>, stages: &[(u32, &CStr)]) -> u32 {
-    // SAFETY: the context is current, the sources are C strings, and only the new objects are touched.
-    unsafe {
-        let program = gl.api.CreateProgram();
-        for &(stage, source) in stages {
-            let shader = gl.api.CreateShader(stage);
-            gl.api.ShaderSource(shader, 1, &source.as_ptr(), std::ptr::null());
-            gl.api.CompileShader(shader);
-            gl.api.AttachShader(program, shader);
-            gl.api.DeleteShader(shader);
-        }
-        gl.api.LinkProgram(program);
-        program
-    }
-}
-
-fn program_has(gl: Current<'_>, program: u32, status: u32) -> bool {
-    // SAFETY: the context is current, and a status is one value.
-    out(|value| unsafe { gl.api.GetProgramiv(program, status, value) }) != 0
 }
 
 impl Shaders {
     fn new(gl: Current<'_>) -> Option<Self> {
-        let read = link(gl, &[(sys::COMPUTE_SHADER, READ)]);
-        let write = link(gl, &[(sys::VERTEX_SHADER, COVER), (sys::FRAGMENT_SHADER, WRITE)]);
+        let read = gl.link(&[(sys::COMPUTE_SHADER, READ)]);
+        let write = gl.link(&[(sys::VERTEX_SHADER, COVER), (sys::FRAGMENT_SHADER, WRITE)]);
         // SAFETY: the context is current, and only the new objects are touched.
         let shaders = unsafe {
             let sampler = out(|name| gl.api.CreateSamplers(1, name));
             for filter in [sys::TEXTURE_MIN_FILTER, sys::TEXTURE_MAG_FILTER] {
                 gl.api.SamplerParameteri(sampler, filter, sys::NEAREST as i32);
             }
-            Self { read, write, sampler, no_vertices: out(|name| gl.api.CreateVertexArrays(1, name)) }
+            Self { read, write, sampler }
         };
-        if program_has(gl, read, sys::LINK_STATUS) && program_has(gl, write, sys::LINK_STATUS) {
+        if gl.program_has(read, sys::LINK_STATUS) && gl.program_has(write, sys::LINK_STATUS) {
             return Some(shaders);
         }
         log::warn!("depth twins are copied slowly, because {} does not compile cugl's shaders", gl.renderer);
@@ -106,41 +76,15 @@ impl Shaders {
             gl.api.DeleteProgram(self.read);
             gl.api.DeleteProgram(self.write);
             gl.api.DeleteSamplers(1, &self.sampler);
-            gl.api.DeleteVertexArrays(1, &self.no_vertices);
         }
     }
 }
 
 impl Current<'_> {
-    /// Whether the app's program can be put aside and back. One that was deleted while in use would be gone, subroutine
-    /// uniforms would be reset, and transform feedback forbids it.
-    fn can_change_program(self) -> bool {
-        let [program, pipeline] =
-            [sys::CURRENT_PROGRAM, sys::PROGRAM_PIPELINE_BINDING].map(|name| self.integer(name) as u32);
-        // SAFETY: the context is current, and each answer is one value.
-        let has_subroutines = |stage| unsafe {
-            let program = match (program, pipeline) {
-                (0, 1..) => out(|name| self.api.GetProgramPipelineiv(pipeline, stage, name)) as u32,
-                _ => program,
-            };
-            program != 0
-                && out(|count| self.api.GetProgramStageiv(program, stage, sys::ACTIVE_SUBROUTINE_UNIFORMS, count)) > 0
-        };
-        let records = self.integer(sys::TRANSFORM_FEEDBACK_ACTIVE) > self.integer(sys::TRANSFORM_FEEDBACK_PAUSED);
-        let is_lost = program != 0
-            && (program_has(self, program, sys::DELETE_STATUS) || !program_has(self, program, sys::LINK_STATUS));
-        !records && !is_lost && !STAGES.into_iter().any(has_subroutines)
-    }
-
     fn is_counting(self) -> bool {
         let counters = &COUNTERS[..if self.features.statistics { 8 } else { 4 }];
         // SAFETY: the context is current, and the answer is one name.
         counters.iter().any(|&target| out(|name| unsafe { self.api.GetQueryiv(target, sys::CURRENT_QUERY, name) }) != 0)
-    }
-
-    /// Changes what `query` tells, with a function that takes the one value.
-    fn with_binding<T>(self, query: u32, wanted: u32, bind: impl Fn(u32), work: impl FnOnce() -> T) -> T {
-        changed(self.integer(query) as u32, wanted, bind, work)
     }
 
     /// Runs `program`'s work with a layer of the twin in image unit 0.
@@ -160,12 +104,7 @@ impl Current<'_> {
             let bind = |[name, level, layered, layer, access, format]: [u32; 6]| {
                 self.api.BindImageTexture(0, name, level as i32, layered as u8, layer as i32, access, format);
             };
-            self.with_binding(
-                sys::CURRENT_PROGRAM,
-                program,
-                |name| self.api.UseProgram(name),
-                || changed(found, wanted, bind, work),
-            )
+            self.with_program(program, || changed(found, wanted, bind, work))
         }
     }
 
@@ -180,8 +119,8 @@ impl Current<'_> {
             (sys::CULL_FACE, false),
             (sys::POLYGON_SMOOTH, false),
             (only_if(self.features.depth_bounds, sys::DEPTH_BOUNDS_TEST_EXT), false),
-            (only_if(self.features.compatibility, sys::ALPHA_TEST), false),
-            (only_if(self.features.compatibility, sys::POLYGON_STIPPLE), false),
+            (only_if(self.is_compatibility.get(), sys::ALPHA_TEST), false),
+            (only_if(self.is_compatibility.get(), sys::POLYGON_STIPPLE), false),
         ];
         let planes: [_; 8] = std::array::from_fn(|plane| (sys::CLIP_DISTANCE0 + plane as u32, false));
         let [function, writes] = [sys::DEPTH_FUNC, sys::DEPTH_WRITEMASK].map(|name| self.integer(name) as u32);
@@ -208,7 +147,7 @@ impl Current<'_> {
             self.api.DepthFunc(function);
             self.api.DepthMask(writes as u8);
             self.api.PolygonMode(sys::FRONT_AND_BACK, front);
-            if self.features.compatibility {
+            if self.is_compatibility.get() {
                 self.api.PolygonMode(sys::BACK, back);
             }
             if !is_wide {
@@ -234,29 +173,22 @@ impl TwinTexture {
         (self.original.shape.kind, self.original.layout.samples) == (Kind::Texture2d, 0)
             && get(sys::TEXTURE_SWIZZLE_R) == sys::RED
             && get(sys::DEPTH_STENCIL_TEXTURE_MODE) == sys::DEPTH_COMPONENT
-            && !(gl.features.compatibility && get(sys::DEPTH_TEXTURE_MODE) == sys::ALPHA)
+            && !(gl.is_compatibility.get() && get(sys::DEPTH_TEXTURE_MODE) == sys::ALPHA)
     }
 
     pub(super) fn fetch_depth(&self, gl: Current<'_>) -> bool {
         let Some(shaders) = self.shaders(gl) else { return false };
         let (unit, in_place) = (gl.active_unit(), self.samples_as_depth(gl));
-        let done = self.blit_layers(gl, self.everything(), |twin, original| {
-            let source = if in_place && original.level == 0 { Some(original) } else { self.to_scratch(gl, original) };
+        let done = self.blit_layers(gl, self.everything(), |by, twin, original| {
+            let source =
+                if in_place && original.level == 0 { Some(original) } else { self.to_scratch(gl, by, original) };
             let Some(source) = source else { return false };
             let [columns, rows] = twin.size.map(|side| (side as u32).div_ceil(GROUP));
             // SAFETY: the context is current, and the shader stays within the twin's layer.
             unsafe {
                 gl.api.ProgramUniform1i(shaders.read, 0, unit as i32);
-                gl.with_binding(
-                    sys::SAMPLER_BINDING,
-                    shaders.sampler,
-                    |name| gl.api.BindSampler(unit, name),
-                    || {
-                        gl.with_texture(sys::TEXTURE_2D, source.image.name, || {
-                            gl.with_shader(shaders.read, twin, || gl.api.DispatchCompute(columns, rows, 1));
-                        });
-                    },
-                );
+                let dispatch = || gl.with_shader(shaders.read, twin, || gl.api.DispatchCompute(columns, rows, 1));
+                gl.with_sampler(shaders.sampler, || gl.with_texture(sys::TEXTURE_2D, source.image.name, dispatch));
             }
             true
         });
@@ -267,24 +199,20 @@ impl TwinTexture {
     /// Draws the depths, which leaves stencil values alone.
     pub(super) fn send_depth(&self, gl: Current<'_>, areas: Areas<'_>) -> bool {
         let Some(shaders) = self.shaders(gl).filter(|_| !gl.is_counting()) else { return false };
-        let target = self.tools.blitter.target;
         // SAFETY: the context is current, and the draw reads no vertices and stays within the twin's layer.
-        let draw = |twin: Layer<'_>| unsafe {
+        let draw = |target, twin: Layer<'_>| unsafe {
+            // A vertex array is not shared between contexts.
+            let no_vertices = out(|name| gl.api.CreateVertexArrays(1, name));
             let bind = |name| gl.api.BindFramebuffer(sys::DRAW_FRAMEBUFFER, name);
             gl.with_binding(sys::DRAW_FRAMEBUFFER_BINDING, target, bind, || {
-                gl.with_binding(
-                    sys::VERTEX_ARRAY_BINDING,
-                    shaders.no_vertices,
-                    |name| gl.api.BindVertexArray(name),
-                    || {
-                        gl.with_shader(shaders.write, twin, || gl.api.DrawArrays(sys::TRIANGLES, 0, 3));
-                    },
-                );
+                let draw = || gl.with_shader(shaders.write, twin, || gl.api.DrawArrays(sys::TRIANGLES, 0, 3));
+                gl.with_binding(sys::VERTEX_ARRAY_BINDING, no_vertices, |name| gl.api.BindVertexArray(name), draw);
             });
+            gl.api.DeleteVertexArrays(1, &no_vertices);
             true
         };
-        self.blit_layers(gl, areas, |twin, original| {
-            original.attached(gl, target, || gl.with_depth_writes(twin, || draw(twin)))
+        self.blit_layers(gl, areas, |Blitter { target, .. }, twin, original| {
+            original.attached(gl, target, || gl.with_depth_writes(twin, || draw(target, twin)))
         })
     }
 }

@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | `glCopyImageSubData` | the twin's own format | the texture is incomplete |
 //! | a blit | other colour formats, and resolving samples | the format cannot be drawn to, or the app's state forbids it |
-//! | a shader | depth | the app's state forbids it |
+//! | a shader | depth | the app's state forbids it, or the context is ES |
 //! | pixel transfers through a buffer | everything else | |
 //!
 //! The last works in any state, but drivers may convert on the CPU, as cugl does where stencil values must be kept.
@@ -24,9 +24,9 @@ use super::{Current, check_transferable, out, sys};
 use crate::error::Result;
 use crate::types::object::{GlLayout, Image, Kind, Object, Part, Storage};
 
-/// The GL objects that a context's twins have in common. The last twin deletes them.
+/// The GL objects that a share group's twins have in common. The last twin deletes them.
+#[derive(Default)]
 pub(super) struct Tools {
-    blitter: blit::Blitter,
     /// `None` inside if the shaders cannot be had.
     shaders: OnceCell<Option<depth::Shaders>>,
 }
@@ -100,9 +100,7 @@ impl TwinTexture {
             return Err(error);
         }
 
-        let known = gl.twin_tools.borrow().upgrade();
-        let tools =
-            known.unwrap_or_else(|| Rc::new(Tools { blitter: blit::Blitter::new(gl), shaders: OnceCell::new() }));
+        let tools = gl.twin_tools.borrow().upgrade().unwrap_or_default();
         gl.twin_tools.replace(Rc::downgrade(&tools));
         let class = original.format().class;
         Ok(Self { original, twin, class, tools, scratch: OnceCell::new(), buffer: OnceCell::new() })
@@ -128,12 +126,12 @@ impl TwinTexture {
         let (original, multisampled, all) = (&self.original, self.original.layout.samples > 0, self.everything());
         let done = gl.attempt(|| match self.class {
             Class::Shareable if !multisampled => self.copy_bits(gl, &self.twin, original, all),
-            Class::Shareable => self.blit_layers(gl, all, |twin, original| self.blit(gl, twin, original)),
+            Class::Shareable => self.blit_layers(gl, all, |by, twin, original| by.blit(gl, twin, original)),
             // A blit that resolves samples may not convert them as well.
-            Class::Color if multisampled => self.blit_layers(gl, all, |twin, original| {
-                self.to_scratch(gl, original).is_some_and(|resolved| self.blit(gl, twin, resolved))
+            Class::Color if multisampled => self.blit_layers(gl, all, |by, twin, original| {
+                self.to_scratch(gl, by, original).is_some_and(|resolved| by.blit(gl, twin, resolved))
             }),
-            Class::Color => self.blit_layers(gl, all, |twin, original| self.blit(gl, twin, original)),
+            Class::Color => self.blit_layers(gl, all, |by, twin, original| by.blit(gl, twin, original)),
             Class::Depth | Class::DepthStencil => self.fetch_depth(gl),
             _ => false,
         });
@@ -146,7 +144,7 @@ impl TwinTexture {
         let areas = Areas { twin: &self.twin, parts };
         let done = gl.attempt(|| match self.class {
             Class::Shareable => self.copy_bits(gl, &self.original, &self.twin, areas),
-            Class::Color => self.blit_layers(gl, areas, |twin, original| self.blit(gl, original, twin)),
+            Class::Color => self.blit_layers(gl, areas, |by, twin, original| by.blit(gl, original, twin)),
             Class::Depth | Class::DepthStencil => self.send_depth(gl, areas),
             _ => false,
         });
@@ -157,8 +155,7 @@ impl TwinTexture {
         gl.delete_texture(self.twin.name);
         self.scratch.get().into_iter().for_each(|scratch| gl.delete_texture(scratch.name));
         self.buffer.get().into_iter().for_each(|&buffer| gl.delete_buffer(buffer));
-        if let Some(Tools { blitter, shaders }) = Rc::into_inner(self.tools) {
-            blitter.delete(gl);
+        if let Some(Tools { shaders }) = Rc::into_inner(self.tools) {
             shaders.into_inner().flatten().into_iter().for_each(|shaders| shaders.delete(gl));
         }
     }

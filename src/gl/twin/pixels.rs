@@ -27,12 +27,14 @@ impl TwinTexture {
         self.buffer.get().copied()
     }
 
-    /// Has `copy` move each level of the areas while pixels cross through the buffer. It says whether it could.
-    fn through_buffer(&self, gl: Current<'_>, areas: Areas<'_>, copy: impl Fn(u32) -> bool) -> bool {
-        self.buffer(gl).is_some_and(|buffer| {
-            let all = || areas.levels().all(copy);
-            gl.with_plain_pixels(&PACK, buffer, || gl.with_plain_pixels(&UNPACK, buffer, all))
-        })
+    fn no_memory(&self) -> Error {
+        Error::OutOfMemory { memory: "OpenGL", bytes: self.twin.shape.level_bytes(0) }
+    }
+
+    /// Has `copy` move each level of the areas while pixels cross through the buffer.
+    fn through_buffer(&self, gl: Current<'_>, areas: Areas<'_>, copy: impl Fn(u32) -> Result<()>) -> Result<()> {
+        let (buffer, all) = (self.buffer(gl).ok_or_else(|| self.no_memory())?, || areas.levels().try_for_each(copy));
+        gl.with_plain_pixels(&PACK, buffer, || gl.with_plain_pixels(&UNPACK, buffer, all))
     }
 
     /// The original or, if that has no pixel transfers, the scratch texture. Such an original has one level.
@@ -45,37 +47,33 @@ impl TwinTexture {
             return self.exchange_signed(gl, &signed, None);
         }
         let original = &self.original;
-        let fetch_level = |level| {
-            let Some(source) = self.transferable(gl) else { return false };
-            // SAFETY: the buffer is bound, so the pointers are offsets, which OpenGL checks.
-            let get = |at: usize| unsafe { gl.get_level(source, level, ptr::without_provenance_mut(at)) };
-            if original.layout.samples == 0 {
-                gl.copy_texels(source, original, level, original.shape.size);
-                get(0);
-            } else {
-                for index in 0..original.shape.size[2] {
-                    if !self.blitting(gl, || self.to_scratch(gl, original.layer(0, index)).is_some()) {
-                        return false;
-                    }
-                    get(index as usize * source.shape.level_bytes(0));
-                }
-            }
-            // SAFETY: as above.
-            unsafe { gl.put_level(&self.twin, level, ptr::null_mut()) };
-            true
-        };
-        if gl.checked("copy an image to its twin", self.twin.shape.level_bytes(0), || {
-            self.through_buffer(gl, self.everything(), fetch_level)
-        })? {
-            return Ok(());
-        }
-        Err(Error::UnsupportedImage {
+        let unresolved = || Error::UnsupportedImage {
             problem: format!(
                 "OpenGL cannot resolve the samples of {} {} with a blit",
                 original.shape.kind, original.name
             ),
             remedy: "end conditional rendering and window rectangles first, and share a whole texture rather than a view",
-        })
+        };
+        let fetch_level = |level| {
+            let source = self.transferable(gl).ok_or_else(|| self.no_memory())?;
+            // SAFETY: the buffer is bound, so the pointers are offsets, which OpenGL checks.
+            let get = |at: usize| unsafe { gl.get_level(source, level, ptr::without_provenance_mut(at)) };
+            if original.layout.samples == 0 {
+                gl.copy_texels(source, original, level, original.shape.size);
+                get(0)?;
+            } else {
+                for index in 0..original.shape.size[2] {
+                    if !self.blitting(gl, |blitter| self.to_scratch(gl, blitter, original.layer(0, index)).is_some()) {
+                        return Err(unresolved());
+                    }
+                    get(index as usize * source.shape.level_bytes(0))?;
+                }
+            }
+            // SAFETY: as above.
+            unsafe { gl.put_level(&self.twin, level, ptr::null_mut()) }
+        };
+        let bytes = self.twin.shape.level_bytes(0);
+        gl.checked("copy an image to its twin", bytes, || self.through_buffer(gl, self.everything(), fetch_level))?
     }
 
     pub(super) fn send_pixels(&self, gl: Current<'_>, areas: Areas<'_>) -> Result<()> {
@@ -84,23 +82,21 @@ impl TwinTexture {
         }
         let bytes = self.twin.shape.level_bytes(0);
         gl.checked("copy a twin to its image", bytes, || {
-            let no_memory = Error::OutOfMemory { memory: "OpenGL", bytes };
-            let target = self.transferable(gl).ok_or(no_memory.clone())?;
+            let target = self.transferable(gl).ok_or_else(|| self.no_memory())?;
             let send_level = |level| {
                 // SAFETY: the buffer is bound, so the pointers are offsets, which OpenGL checks.
                 unsafe {
-                    gl.get_level(&self.twin, level, ptr::null_mut());
-                    areas.in_level(level).for_each(|area| gl.put_area(target, area, ptr::null_mut()));
+                    gl.get_level(&self.twin, level, ptr::null_mut())?;
+                    areas.in_level(level).try_for_each(|area| gl.put_area(target, area, ptr::null_mut()))
                 }
-                true
             };
             if self.class == Class::DepthStencil {
                 gl.copy_texels(target, &self.original, 0, target.shape.size);
                 gl.with_plain_pixels(&PACK, 0, || {
                     gl.with_plain_pixels(&UNPACK, 0, || self.merge_depths(gl, target, areas))
                 })?;
-            } else if !self.through_buffer(gl, areas, send_level) {
-                return Err(no_memory);
+            } else {
+                self.through_buffer(gl, areas, send_level)?;
             }
             self.copy_bits(gl, &self.original, target, areas);
             Ok(())
@@ -122,8 +118,8 @@ impl TwinTexture {
             let mut words = zeroed_vec::<u32>(target.shape.level_bytes(level) / 4)?;
             // SAFETY: each vector has its level's size, and the caller has made pixels plain.
             unsafe {
-                gl.get_level(&self.twin, level, depths.as_mut_ptr().cast());
-                gl.get_level(&target, level, words.as_mut_ptr().cast());
+                gl.get_level(&self.twin, level, depths.as_mut_ptr().cast())?;
+                gl.get_level(&target, level, words.as_mut_ptr().cast())?;
             }
             for (texel, depth) in words.chunks_mut(format.channels()).zip(depths) {
                 let depth = depth.clamp(0.0, 1.0);
@@ -133,7 +129,9 @@ impl TwinTexture {
                 };
             }
             // SAFETY: as above.
-            areas.in_level(level).for_each(|area| unsafe { gl.put_area(&target, area, words.as_mut_ptr().cast()) });
+            areas
+                .in_level(level)
+                .try_for_each(|area| unsafe { gl.put_area(&target, area, words.as_mut_ptr().cast()) })?;
         }
         Ok(())
     }

@@ -68,14 +68,16 @@ impl TwinTexture {
             // SAFETY: each vector has a value for each channel of the level.
             unsafe {
                 if let Some(areas) = sent {
-                    gl.get_level(&self.twin, level, floats.as_mut_ptr().cast());
+                    gl.get_level(&self.twin, level, floats.as_mut_ptr().cast())?;
                     integers.iter_mut().zip(floats).for_each(|(integer, float)| *integer = to_integer(float));
-                    areas.in_level(level).for_each(|area| gl.put_area(signed, area, integers.as_mut_ptr().cast()));
+                    areas
+                        .in_level(level)
+                        .try_for_each(|area| gl.put_area(signed, area, integers.as_mut_ptr().cast()))?;
                 } else {
                     gl.copy_texels(signed, &self.original, level, signed.shape.size);
-                    gl.get_level(signed, level, integers.as_mut_ptr().cast());
+                    gl.get_level(signed, level, integers.as_mut_ptr().cast())?;
                     floats.iter_mut().zip(integers).for_each(|(float, integer)| *float = to_float(integer));
-                    gl.put_level(&self.twin, level, floats.as_mut_ptr().cast());
+                    gl.put_level(&self.twin, level, floats.as_mut_ptr().cast())?;
                 }
             }
         }

@@ -84,7 +84,6 @@ fn mistakes_change_nothing(rig: &Rig<Auto>) {
     }
     assert_fails!(Sort::new().bits(33).sort(&mut three), Error::InvalidArgument { .. }, "33 bits");
     assert_fails!(Sort::new().bits(8).sort(&mut array(device, &[1f32])), Error::InvalidArgument { .. }, "`f32`");
-    assert_fails!(min(&three, &mut foreign), Error::DifferentBackends { .. });
     assert_fails!(exclusive_sum(&mut List(&mut three, &foreign)), Error::DifferentBackends { .. });
 
     let mut buffer = device.buffer_from_slice(&[3u32, 2, 1]).unwrap();

@@ -1,6 +1,6 @@
 //! Values, views and sizes on their way to a kernel.
 
-use cugl::{Auto, Backend, Cpu, Error, Format, Launch, MapFlags, ReadOnly, ReadWrite, Ring, View, half::f16};
+use cugl::{Auto, Backend, Error, Format, Launch, MapFlags, ReadOnly, ReadWrite, Ring, View, half::f16};
 
 use super::{Body, Checked, MILLISECOND, typed};
 use crate::rig::{self, Rig};
@@ -49,16 +49,6 @@ fn a_view_is_checked_before_the_launch(rig: &Rig<Auto>) {
     assert_fails!(swap(MapFlags::ReadOnly, 0), Error::Access { verb: "written", .. });
     swap(MapFlags::None, 4).unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [0.0, 1.0, 2.0, 3.0, 7.0, 5.0, 6.0, 4.0]);
-
-    let (mut ours, other, cpu) = (rig.device.array::<f32>(1).unwrap(), (rig.open)(&rig.gl), Cpu::new(&rig.gl).unwrap());
-    let (mut theirs, mut on_host) = (other.array::<f32>(1).unwrap(), cpu.array::<f32>(1).unwrap());
-    let (mut producer, _ring) = Ring::<_, (), _>::newest(buffer).unwrap();
-    let mut slot = producer.begin().unwrap();
-    unsafe {
-        assert_fails!(kernels.weigh(1, &mut theirs.view()), Error::DifferentBackends { .. });
-        assert_fails!(kernels.weigh(1, &mut on_host.view()), Error::DifferentBackends { .. });
-        assert_fails!(kernels.axpy(1, 1.0, &ours.view(), &mut slot.view()), Error::DifferentBackends { .. }, "slot");
-    }
 }
 
 #[test]

@@ -69,7 +69,8 @@ fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Auto>) {
             "8 bytes"
         );
         assert_fails!(recording.replay(array.view().slice(..3).unwrap()), Error::ReplayMismatch { .. }, "2 views");
-        assert_fails!(recording.replay(stranger.view().split_at(3).unwrap()), Error::DifferentBackends { .. });
+        let mixed = (stranger.view().slice(..3).unwrap(), array.view().slice(3..).unwrap());
+        assert_fails!(recording.replay(mixed), Error::DifferentBackends { .. });
         let mut mapped = device.map((first.with(ReadWrite), second.with(MapFlags::ReadOnly))).unwrap();
         assert_fails!(recording.replay(mapped.view()), Error::Access { verb: "written", .. });
         recording.replay(array.view().split_at(3).unwrap()).unwrap();

@@ -9,7 +9,7 @@ use glium::buffer::{Buffer, BufferMode, BufferType};
 use glium::texture::UnsignedTexture2d;
 
 use crate::raw_gl::{self, Picture};
-use crate::rig::Rig;
+use crate::rig::{Contents, Rig};
 
 on_every_backend!(a_few_thousand_operations_agree);
 
@@ -90,7 +90,7 @@ impl<B: Backend> World<'_, B> {
         let Self { rig, rng, buffers, .. } = self;
         let (index, len) = (rng.usize(..6), [0, rng.usize(..8), rng.usize(..300), rng.usize(..3000)][rng.usize(..4)]);
         let pad = rig.padding;
-        let read = |buffer: &Buffer<[u32]>| buffer.slice(pad..).unwrap().read().unwrap();
+        let read = |buffer: &Buffer<[u32]>| buffer.slice(pad..).unwrap().contents();
         let Some(Entry { shared, model, gl_writes }) = buffers.get_mut(index) else {
             let values = [vec![0; pad], noise(rng, len)].concat();
             let shared = match rng.bool() {

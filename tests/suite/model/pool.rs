@@ -8,7 +8,7 @@ use fastrand::Rng;
 use glium::buffer::Buffer;
 
 use super::{Model, Pending, agree, noise, use_view};
-use crate::rig::Rig;
+use crate::rig::{Contents, Rig};
 
 pub struct Pooled<B: Backend> {
     pub pool: Pool<Buffer<[u32]>, B>,
@@ -59,7 +59,7 @@ impl<B: Backend> Pooled<B> {
                 model[0] = rng.u32(..);
                 pool.gl().slice(range.start..range.start + 1).unwrap().write(&[model[0]]);
             }
-            _ => agree(&pool.gl().slice(range).unwrap().read().unwrap(), model),
+            _ => agree(&pool.gl().slice(range).unwrap().contents(), model),
         }
         1
     }

@@ -2,11 +2,14 @@
 
 mod video;
 
+use bytemuck::pod_collect_to_vec;
 use cugl::half::{bf16, f16};
 use cugl::show::{ColorMap, Showable};
 use cugl::{ArrayLayout, Backend, Cpu, Error, Format, ReadOnly, Recording, Style, WriteDiscard};
 use glium::Texture2d;
 
+use crate::contexts::address;
+use crate::raw_gl::Picture;
 use crate::rig::Rig;
 
 on_every_backend!(
@@ -16,6 +19,7 @@ on_every_backend!(
     channels_and_strides_are_followed,
     a_range_is_found_and_may_be_logarithmic,
     any_finite_range_works,
+    another_size_takes_the_nearest_samples,
     bad_requests_are_refused
 );
 
@@ -63,11 +67,22 @@ fn shown_by<T: Showable>(
         source.show(layout, &mut target, style)?;
     }
     mapped.unmap()?;
-    Ok(if size.0 == 0 {
-        Vec::new()
-    } else {
-        bytemuck::pod_collect_to_vec(&picture.gl().read::<glium::texture::RawImage2d<u8>>().data)
-    })
+    if size.0 == 0 {
+        return Ok(Vec::new());
+    }
+    // SAFETY: the context is current, and this thread's test has no other kind.
+    thread_local!(static GL: glow::Context = unsafe { glow::Context::from_loader_function_cstr(address) });
+    let picture = Picture { name: picture.info().name, kind: picture.info().kind, format, size: picture.size() };
+    let (stored, byte) = (GL.with(|gl| picture.read(gl, 0)), |unit: f32| (255.0 * unit).round() as u8);
+    let bytes: Vec<u8> = match format {
+        Format::Rgba16 => {
+            pod_collect_to_vec(&stored).into_iter().map(|it: u16| byte(f32::from(it) / 65535.0)).collect()
+        }
+        Format::Rgba16F => pod_collect_to_vec(&stored).into_iter().map(|it: f16| byte(it.into())).collect(),
+        Format::Rgba32F => pod_collect_to_vec(&stored).into_iter().map(byte).collect(),
+        _ => stored,
+    };
+    Ok(pod_collect_to_vec(&bytes))
 }
 
 fn known_values_get_known_colors(rig: &Rig<impl Backend>) {
@@ -207,6 +222,17 @@ fn every_layout_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
                     0 => (style.auto_range(), Format::Rgba16),
                     1 => (Style::new().logarithmic(true), Format::Rgba8),
                     wide @ 2..5 => (style, [Format::Rgba16, Format::Rgba16F, Format::Rgba32F][wide - 2]),
+                    5 | 6 => {
+                        compare_with_twin(
+                            rig,
+                            &samples,
+                            layout,
+                            [rng.usize(1..300), rng.usize(1..40)],
+                            &style,
+                            Format::Rgba8,
+                        );
+                        continue;
+                    }
                     _ => continue,
                 };
                 compare_with_twin(rig, &samples, layout, [width, height], &style, format);
@@ -221,6 +247,9 @@ fn every_layout_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
     compare(rig, (-3e4, 2e4), |rng| rng.i16(..));
     compare(rig, (1e8, 4e9), |rng| rng.u32(..));
     compare(rig, (2e9, -1e9), |rng| rng.i32(..));
+    compare(rig, (-100.0, 90.0), |rng| rng.i8(..));
+    compare(rig, (-4e18, 9e18), |rng| rng.i64(..));
+    compare(rig, (1e18, 1.7e19), |rng| rng.u64(..));
     compare(rig, (-0.5, 1.7), |rng| f16::from_f32(float(rng)));
     compare(rig, (-0.5, 1.7), |rng| bf16::from_f32(float(rng)));
     compare(rig, (1.3, -0.7), float);
@@ -269,6 +298,19 @@ fn any_finite_range_works(rig: &Rig<impl Backend>) {
     }
 }
 
+fn another_size_takes_the_nearest_samples(rig: &Rig<impl Backend>) {
+    let reds = |layout: [usize; 2], size, style: &Style| {
+        let colors = shown(&rig.device, &[1u8, 2, 3, 4, 5, 6], layout.into(), size, Format::Rgba8, style).unwrap();
+        Vec::from_iter(colors.into_iter().map(|color| color[0]))
+    };
+    assert_eq!(reds([2, 1], (5, 2), &Style::new()), [1, 1, 2, 2, 2].repeat(2));
+    assert_eq!(reds([6, 1], (2, 1), &Style::new()), [2, 5]);
+    assert_eq!(reds([3, 2], (1, 4), &Style::new().flip_vertically(true)), [5, 5, 2, 2]);
+    assert_eq!(grays(rig, &[i8::MIN, -1, i8::MAX], &Style::new()), [0, 127, 255]);
+    assert_eq!(grays(rig, &[-5i64 << 40, -4 << 40, 0], &Style::new().auto_range()), [0, 51, 255]);
+    assert_eq!(grays(rig, &[0, u64::MAX / 5, u64::MAX], &Style::new()), [0, 51, 255]);
+}
+
 fn bad_requests_are_refused(rig: &Rig<impl Backend>) {
     let attempt = |layout, format, style: Style| shown(&rig.device, &[0f32; 8], layout, (2, 2), format, &style);
     let (gray, rgba) = (ArrayLayout::planar(2, 2, 1), Format::Rgba8);
@@ -283,7 +325,8 @@ fn bad_requests_are_refused(rig: &Rig<impl Backend>) {
         "0..12",
         "0..8"
     );
-    assert_fails!(attempt(ArrayLayout::planar(4, 1, 1), rgba, Style::new()), Error::SizeMismatch { .. });
+    assert_fails!(attempt(ArrayLayout::planar(0, 1, 1), rgba, Style::new()), Error::SizeMismatch { .. });
+    assert_fails!(attempt(ArrayLayout::strided([1 << 40, 1, 1], [0; 3]), rgba, Style::new()), Error::TooLarge { .. });
     assert_fails!(
         attempt(ArrayLayout::strided([2, 2, 1], [1, usize::MAX, 0]), rgba, Style::new()),
         Error::InvalidLayout { .. }

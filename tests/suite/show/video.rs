@@ -1,12 +1,12 @@
 //! Video frames: against the code values that colour bars have in each standard, and against the CPU twin.
 
-use cugl::show::Showable;
-use cugl::{ArrayLayout, Backend, Error, Format, Plane, Style, YCbCr};
+use cugl::show::{Showable, show_planes};
+use cugl::{ArrayLayout, Backend, Error, Format, Plane, ReadWrite, Style, YCbCr};
 
 use super::{compare_with_twin, shown};
 use crate::rig::Rig;
 
-on_every_backend!(color_bars_come_out_as_their_colors, frames_that_do_not_fit_are_refused);
+on_every_backend!(color_bars_come_out_as_their_colors, frames_that_do_not_fit_are_refused, planes_may_be_apart);
 
 /// Which of red, green and blue are on in white, yellow, cyan, green, magenta, red, blue and black.
 const BARS: [[u8; 3]; 8] = [[1, 1, 1], [1, 1, 0], [0, 1, 1], [0, 1, 0], [1, 0, 1], [1, 0, 0], [0, 0, 1], [0, 0, 0]];
@@ -29,8 +29,11 @@ enum Packing {
     Nv12,
     P010,
     Yuv420,
+    Yuv444,
     Yuyv,
 }
+
+const EIGHT_BITS: [Packing; 4] = [Packing::Nv12, Packing::Yuv420, Packing::Yuv444, Packing::Yuyv];
 
 /// Lays out a frame whose channel `c` at a pixel is `value(c, x, y)`. Each plane has its own pitch and is `gap` from the last.
 fn frame<T: Showable>(
@@ -55,6 +58,9 @@ fn frame<T: Showable>(
             (0..4 * pairs).map(|at| value([0, 1, 0, 2][at % 4], at / 4 * 2 + usize::from(at % 4 == 2), y)).collect()
         };
         ArrayLayout::yuyv(size, plane(height, &mut row), standard)
+    } else if let Packing::Yuv444 = packing {
+        let planes = [0, 1, 2].map(|c| plane(height, &mut |y| (0..width).map(|x| value(c, x, y)).collect()));
+        ArrayLayout::yuv444(size, planes, standard)
     } else {
         let luma = plane(height, &mut |y| (0..width).map(|x| value(0, x, y)).collect());
         let mut chroma = |channels: &[usize]| {
@@ -82,7 +88,7 @@ fn color_bars_come_out_as_their_colors(rig: &Rig<impl Backend>) {
     {
         let code = |channel: usize, x, y| codes[channel][bar(x, y)];
         let (packings, sides) = (
-            if bits == 10 { &[Packing::P010][..] } else { &[Packing::Nv12, Packing::Yuv420, Packing::Yuyv] },
+            if bits == 10 { &[Packing::P010, Packing::Yuv444][..] } else { &EIGHT_BITS },
             (size[0] as u32, size[1] as u32),
         );
         for &packing in packings {
@@ -101,6 +107,72 @@ fn color_bars_come_out_as_their_colors(rig: &Rig<impl Backend>) {
                 assert!(is_close && color[3] == 255, "{color:?} for {expected:?} at {at} in {packing:?}, {standard:?}");
             }
         }
+    }
+}
+
+/// Each plane is an array of its own, at an offset that breaks or keeps the alignment of words.
+fn planes_may_be_apart(rig: &Rig<impl Backend>) {
+    let (device, rng, style) = (&rig.device, &mut fastrand::Rng::with_seed(15), Style::new().auto_range());
+    for (size @ [width, height], offset) in [([132, 6], 0), ([132, 6], 1), ([7, 3], 4)] {
+        let (len, sides) = (offset + (width + 1) * height, (width as u32, height as u32));
+        let all = Vec::from_iter((0..3 * len).map(|_| rng.u8(..)));
+        let mut arrays = [0, 1, 2].map(|_| device.array::<u8>(len).unwrap());
+        arrays.iter_mut().zip(all.chunks(len)).for_each(|(array, part)| array.view().copy_from_slice(part).unwrap());
+        let ([first, second, third], pitch) = (&arrays.each_mut().map(|array| array.view()), width.next_multiple_of(2));
+        let layouts = |apart: usize| {
+            let planes @ [luma, chroma, _] = [0, 1, 2].map(|index| Plane { offset: offset + index * apart, pitch });
+            [
+                ArrayLayout::nv12(size, luma, chroma, YCbCr::Bt709),
+                ArrayLayout::yuv420(size, planes, YCbCr::Bt709),
+                ArrayLayout::yuv444(size, planes, YCbCr::Bt601Full),
+                ArrayLayout::signed([width, height, 3], [1, pitch as isize, len as isize], offset).bgr(),
+            ]
+        };
+        let mut picture = device.texture::<glium::Texture2d>(Format::Rgba8, sides).unwrap();
+        for (index, (together, apart)) in layouts(len).into_iter().zip(layouts(0)).enumerate() {
+            let expected = shown(device, &all, together, sides, Format::Rgba8, &style).unwrap();
+            let mut mapped = picture.map(ReadWrite).unwrap();
+            let target = &mut mapped.view();
+            let outcomes = [
+                show_planes(&[first, second, third], apart, target, &style),
+                show_planes(&[first, second], apart, target, &style),
+            ];
+            let [right, wrong] = if index == 0 { [1, 0] } else { [0, 1] }.map(|at| outcomes[at].clone());
+            assert_fails!(right.and(wrong), Error::InvalidArgument { .. }, "views are given");
+            assert_eq!(target.to_vec::<[u8; 4]>().unwrap(), expected, "{apart:?}");
+        }
+        let short = ArrayLayout::nv12(size, Plane { offset, pitch }, Plane { offset: len, pitch }, YCbCr::Bt709);
+        let mut mapped = picture.map(ReadWrite).unwrap();
+        assert_fails!(show_planes(&[first, second], short, &mut mapped.view(), &style), Error::OutOfBounds { .. });
+    }
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn ffmpeg_gives_the_same_colors() {
+    let (rig, rng, size) = (crate::rig::cpu(), &mut fastrand::Rng::with_seed(16), [64, 32]);
+    let standards = [
+        (YCbCr::Bt601, "bt601:in_range=tv"),
+        (YCbCr::Bt601Full, "bt601:in_range=pc"),
+        (YCbCr::Bt709, "bt709:in_range=tv"),
+        (YCbCr::Bt709Full, "bt709:in_range=pc"),
+        (YCbCr::Bt2020, "bt2020:in_range=tv"),
+        (YCbCr::Bt2020Full, "bt2020:in_range=pc"),
+    ];
+    for ((standard, matrix), (packing, name)) in standards
+        .into_iter()
+        .flat_map(|it| EIGHT_BITS.into_iter().zip(["nv12", "yuv420p", "yuv444p", "yuyv422"]).map(move |of| (it, of)))
+    {
+        let (samples, layout) = frame(packing, standard, size, 0, |_, _, _| rng.u8(32..=224));
+        let input = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&input, &samples).unwrap();
+        let filter = format!("scale=in_color_matrix={matrix}:flags=neighbor+accurate_rnd+full_chroma_int");
+        let mut ffmpeg = std::process::Command::new("ffmpeg");
+        ffmpeg.args(["-f", "rawvideo", "-pix_fmt", name, "-s", "64x32", "-i"]).arg(input.path());
+        let theirs = ffmpeg.args(["-vf", &filter, "-f", "rawvideo", "-pix_fmt", "rgba", "-"]).output().unwrap().stdout;
+        let ours = shown(&rig.device, &samples, layout, (64, 32), Format::Rgba8, &Style::new()).unwrap();
+        let gap = ours.as_flattened().iter().zip(&theirs).map(|(ours, theirs)| ours.abs_diff(*theirs)).max();
+        assert!(theirs.len() == 4 * ours.len() && gap <= Some(1), "{gap:?} for {name} in {standard:?}");
     }
 }
 
@@ -125,12 +197,14 @@ fn every_format_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
             (plain.clone().auto_range(), Format::Rgba8),
             (plain.auto_range(), Format::Rgba16),
         ] {
-            for packing in [Packing::Nv12, Packing::Yuv420, Packing::Yuyv] {
+            for packing in EIGHT_BITS {
                 let (samples, layout) = frame(packing, standard, size, gap, |_, _, _| rng.u8(..));
                 compare_with_twin(rig, &samples, layout, size, &style, format);
             }
-            let (samples, layout) = frame(Packing::P010, standard, size, gap, |_, _, _| rng.u16(..) << 6);
-            compare_with_twin(rig, &samples, layout, size, &style, format);
+            for packing in [Packing::P010, Packing::Yuv444] {
+                let (samples, layout) = frame(packing, standard, size, gap, |_, _, _| rng.u16(..) << 6);
+                compare_with_twin(rig, &samples, layout, size, &style, format);
+            }
         }
     }
 }

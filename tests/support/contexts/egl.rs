@@ -1,4 +1,4 @@
-//! A compatibility context from EGL.
+//! Contexts from EGL, of any profile and share group.
 
 use std::ffi::{CStr, c_void};
 use std::sync::LazyLock;
@@ -7,6 +7,8 @@ use glium::glutin::api::egl::{context::PossiblyCurrentContext, device::Device, d
 use glium::glutin::config::{Api, ConfigSurfaceTypes, ConfigTemplateBuilder};
 use glium::glutin::context::{ContextApi, ContextAttributesBuilder, GlProfile, Version};
 use glium::glutin::prelude::*;
+
+use super::Profile;
 
 pub const API: &str = "EGL";
 
@@ -28,15 +30,25 @@ pub fn current() -> usize {
     unsafe { call!(eglGetCurrentContext() -> usize) }
 }
 
-pub struct Compatibility(PossiblyCurrentContext);
+pub struct Plain(PossiblyCurrentContext);
 
-impl Compatibility {
-    pub fn new() -> Self {
-        let template =
-            ConfigTemplateBuilder::new().with_api(Api::OPENGL).with_surface_type(ConfigSurfaceTypes::empty());
-        let attributes = ContextAttributesBuilder::new()
-            .with_context_api(ContextApi::OpenGl(Some(Version::new(4, 5))))
-            .with_profile(GlProfile::Compatibility);
+impl Plain {
+    pub fn new(profile: Profile) -> Self {
+        Self::sharing(profile, None)
+    }
+
+    pub fn sharing(profile: Profile, with: Option<&Self>) -> Self {
+        let desktop = || ContextAttributesBuilder::new().with_context_api(ContextApi::OpenGl(Some(Version::new(4, 5))));
+        let (api, attributes) = match profile {
+            Profile::Core => (Api::OPENGL, desktop().with_profile(GlProfile::Core)),
+            Profile::Compatibility => (Api::OPENGL, desktop().with_profile(GlProfile::Compatibility)),
+            Profile::Es => (
+                Api::GLES3,
+                ContextAttributesBuilder::new().with_context_api(ContextApi::Gles(Some(Version::new(3, 1)))),
+            ),
+        };
+        let attributes = with.into_iter().fold(attributes, |attributes, other| attributes.with_sharing(&other.0));
+        let template = ConfigTemplateBuilder::new().with_api(api).with_surface_type(ConfigSurfaceTypes::empty());
         // SAFETY: nothing here holds a native window.
         let context = unsafe {
             let config = DISPLAY.find_configs(template.build()).unwrap().next().unwrap();
@@ -54,7 +66,7 @@ impl Compatibility {
     }
 }
 
-impl Drop for Compatibility {
+impl Drop for Plain {
     fn drop(&mut self) {
         if self.0.is_current() {
             self.0.make_not_current_in_place().unwrap();

@@ -1,4 +1,4 @@
-//! GL contexts in both profiles, and OpenGL's functions by name.
+//! GL contexts in each profile, and OpenGL's functions by name.
 
 use std::ffi::{CString, c_void};
 use std::rc::Rc;
@@ -22,13 +22,14 @@ macro_rules! call {
 #[cfg_attr(windows, path = "wgl.rs")]
 mod native;
 
-pub use native::{API, address, current};
+pub use native::{API, Plain, address, current};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
     Core,
     /// What an app gets if it asks for none.
     Compatibility,
+    Es,
 }
 
 pub struct Gl(Rc<Context>);
@@ -38,7 +39,7 @@ impl Gl {
         if profile == Profile::Core {
             return Self(Headless::new().unwrap().get_context().clone());
         }
-        let context = native::Compatibility::new();
+        let context = native::Plain::new(profile);
         // SAFETY: glium checks that the context is current before each use.
         Self(unsafe { Context::new(context, true, glium::debug::DebugCallbackBehavior::Ignore) }.unwrap())
     }
@@ -51,7 +52,7 @@ impl Facade for Gl {
 }
 
 // SAFETY: each method answers for the one context inside.
-unsafe impl Backend for native::Compatibility {
+unsafe impl Backend for native::Plain {
     fn swap_buffers(&self) -> Result<(), glium::SwapBuffersError> {
         Ok(())
     }

@@ -33,14 +33,15 @@ pub fn current() -> HGLRC {
 }
 
 /// A second context on the hidden window of a `Headless`.
-pub struct Compatibility {
+pub struct Plain {
     context: HGLRC,
     surface: HDC,
     _window: Headless,
 }
 
-impl Compatibility {
-    pub fn new() -> Self {
+impl Plain {
+    pub fn new(profile: super::Profile) -> Self {
+        assert_eq!(profile, super::Profile::Compatibility);
         let window = Headless::new().unwrap();
         let attributes = [MAJOR_VERSION, 4, MINOR_VERSION, 5, PROFILE_MASK, COMPATIBILITY_PROFILE, 0];
         // SAFETY: the new `Headless` is current, the types are the function's, and the attributes end with 0.
@@ -62,7 +63,7 @@ impl Compatibility {
     }
 }
 
-impl Drop for Compatibility {
+impl Drop for Plain {
     fn drop(&mut self) {
         // SAFETY: the context is this value's own, and is current on no other thread.
         assert_ne!(unsafe { wglDeleteContext(self.context) }, 0);

@@ -1,0 +1,164 @@
+//! Several contexts of one share group, and several backends on one device.
+
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+use cugl::resource::Kind;
+use cugl::{Auto, Backend, Error, Format, RawBuffer, RawContext, ReadOnly, ReadWrite, Recording, Ring, Style, Twin};
+use dev_kernels::typed::Kernels;
+use glow::HasContext;
+
+use crate::contexts::{Plain, Profile, address};
+use crate::raw_gl::{self, Picture};
+use crate::rig::{Rig, logged};
+
+on_every_backend!(
+    a_resource_maps_in_each_context_in_order,
+    a_context_of_another_group_is_refused,
+    contexts_close_in_any_order
+);
+on_cpu_and!(both: two_backends_work_together_in_order);
+
+/// A backend in the current context, which knows only its loader.
+fn open(rig: &Rig<Auto>) -> Auto {
+    (rig.open)(&unsafe { RawContext::new(address) }.unwrap())
+}
+
+/// The second has another profile where there is one.
+fn two_contexts(rig: &Rig<Auto>) -> [Plain; 2] {
+    let first = Plain::new(rig.profile);
+    let second = Plain::sharing(if rig.is_es() { Profile::Es } else { Profile::Core }, Some(&first));
+    first.bind();
+    [first, second]
+}
+
+fn buffer(gl: &glow::Context, values: &[u32]) -> u32 {
+    let name = raw_gl::buffer(gl);
+    raw_gl::buffer_data(gl, name, values);
+    name
+}
+
+fn a_resource_maps_in_each_context_in_order(rig: &Rig<Auto>) {
+    let (contexts, gl) = (two_contexts(rig), &rig.raw);
+    let (device, name) = (open(rig), buffer(gl, &[0; 1000]));
+    let kernels = Kernels::load(&device).unwrap();
+    let picture = Picture::new(gl, Kind::Texture2d, Format::Rgba8, [64, 64, 1], 1);
+    let opaque = Picture::stored_as(gl, glow::RGB8, Kind::Texture2d, Format::Rgba8, [2, 2, 1], 1);
+    let mut words = device.share(unsafe { RawBuffer::<u32>::new(name) }).unwrap();
+    let (mut texture, mut twin) = (device.share(picture.raw()).unwrap(), device.share(Twin(opaque.raw())).unwrap());
+
+    for round in 0..64u8 {
+        // OpenGL writes, cugl maps and OpenGL reads, each in either context.
+        let [writer, mapper, reader] = [1, 2, 4].map(|bit| &contexts[usize::from(round & bit != 0)]);
+        writer.bind();
+        picture.write(gl, 0, &[round; 4 * 64 * 64]);
+
+        mapper.bind();
+        let mut mapped = device.map((words.with(ReadWrite), texture.with(ReadWrite), twin.with(ReadWrite))).unwrap();
+        let (mut words, mut texels, mut colors) = mapped.view();
+        assert!(texels.to_vec::<[u8; 4]>().unwrap() == [[round; 4]; 64 * 64]);
+        assert!(round == 0 || colors.to_vec::<[u8; 4]>().unwrap() == [[round - 1, 0, 0, 255]; 4]);
+        colors.copy_from_slice(&[[round, 0, 0, 255]; 4]).and(texels.copy_from_slice(&[[!round; 4]; 64 * 64])).unwrap();
+        unsafe { kernels.spin(1, 2_000_000, &mut words, round.into()) }.unwrap();
+        mapped.unmap().unwrap();
+
+        reader.bind();
+        assert_eq!(raw_gl::read_buffer(gl, name, 0..1), [u32::from(round)], "in round {round}");
+        assert!(picture.read(gl, 0) == [!round; 4 * 64 * 64]);
+        assert_eq!(opaque.read(gl, 0), [round, 0, 0, 255].repeat(4));
+    }
+}
+
+fn a_context_of_another_group_is_refused(rig: &Rig<Auto>) {
+    let (ours, gl) = (Plain::new(rig.profile), &rig.raw);
+    let name = buffer(gl, &[1]);
+    let mut shared = open(rig).share(unsafe { RawBuffer::<u32>::new(name) }).unwrap();
+
+    // It has done just the same, so its objects have the same names.
+    let _stranger = Plain::new(rig.profile);
+    assert_eq!(buffer(gl, &[2]), name);
+    let theirs = open(rig);
+    assert_fails!(shared.map(ReadWrite), Error::WrongContext { .. }, "shares with it");
+    assert_eq!((raw_gl::read_buffer(gl, name, 0..1), unsafe { gl.get_error() }), (vec![2], glow::NO_ERROR));
+    drop(theirs);
+
+    ours.bind();
+    assert_eq!(shared.map(ReadOnly).unwrap().view().to_vec().unwrap(), [1]);
+    drop(shared);
+}
+
+fn contexts_close_in_any_order(rig: &Rig<Auto>) {
+    let gl = &rig.raw;
+    let census = || {
+        let names = || (1..200).map(|name| std::num::NonZeroU32::new(name).unwrap());
+        let textures = names().filter(|&name| unsafe { gl.is_texture(glow::NativeTexture(name)) }).count();
+        let buffers = names().filter(|&name| unsafe { gl.is_buffer(glow::NativeBuffer(name)) }).count();
+        let shaders = names()
+            .filter(|&it| unsafe { gl.is_shader(glow::NativeShader(it)) || gl.is_program(glow::NativeProgram(it)) });
+        [textures, buffers, shaders.count()]
+    };
+    for closed in [0, 1] {
+        let mut contexts = Vec::from(two_contexts(rig));
+        let (name, depths) = (
+            buffer(gl, &[1]),
+            Picture::stored_as(gl, glow::DEPTH_COMPONENT32F, Kind::Texture2d, Format::R32F, [1; 3], 1),
+        );
+        let (before, device) = (census(), open(rig));
+        let (mut words, mut twin) =
+            (device.share(unsafe { RawBuffer::<u32>::new(name) }).unwrap(), device.share(Twin(depths.raw())).unwrap());
+        let complaints = logged(|| {
+            contexts[closed].bind();
+            words.map(ReadWrite).unwrap().view().fill(2).unwrap();
+            twin.map(ReadWrite).unwrap().view().copy_from_slice(&[0.25f32]).unwrap();
+            drop(contexts.remove(closed));
+
+            contexts[0].bind();
+            assert_eq!(twin.map(ReadOnly).unwrap().view().to_vec::<f32>().unwrap(), [0.25]);
+            let mut mapped = words.map(ReadWrite).unwrap();
+            assert_eq!(mapped.view().to_vec().unwrap(), [2]);
+            mapped.view().fill(3).and(mapped.unmap()).unwrap();
+            drop((words, twin, device));
+        });
+        assert_eq!((raw_gl::read_buffer(gl, name, 0..1), census(), complaints), (vec![3], before, vec![]));
+    }
+}
+
+fn two_backends_work_together_in_order(rig: &Rig<Auto>) {
+    let (ours, window) = (&rig.device, crate::contexts::Gl::new(rig.profile));
+    let (theirs, kernels) = ((rig.open)(&window), Kernels::load(ours).unwrap());
+    let (mut here, mut there) = (ours.array::<u32>(1).unwrap(), theirs.buffer_zeroed::<u32>(1).unwrap());
+    let mut picture = ours.texture::<glium::Texture2d>(Format::Rgba8, (1, 1)).unwrap();
+    let (mut producer, _ring) = Ring::<_, (), _>::newest(ours.buffer_zeroed::<u32>(1).unwrap()).unwrap();
+    let slowly =
+        |view: &mut cugl::View<u32, ReadWrite>, value| unsafe { kernels.spin(1, 4_000_000, view, value) }.unwrap();
+    for round in 1..10 {
+        let (mut mapped, mut slot, mut image) =
+            (there.map(ReadWrite).unwrap(), producer.begin().unwrap(), picture.map(ReadWrite).unwrap());
+        let mut far = mapped.view();
+        // The copy waits for the other's earlier work, and the other's later work for the copy.
+        slowly(&mut far, round);
+        here.view().copy_from(&far).unwrap();
+        assert_eq!(here.view().to_vec().unwrap(), [round]);
+        slowly(&mut here.view(), 0);
+        here.view().copy_from(&far).and(far.fill(100)).unwrap();
+        assert_eq!(here.view().to_vec().unwrap(), [round]);
+
+        slowly(&mut far, 10 * round);
+        slowly(&mut slot.view(), 7);
+        unsafe { kernels.axpy_u32(1, 2, &far, &mut slot.view()) }.unwrap();
+        cugl::algorithms::sum(&slot.view(), &mut far).unwrap();
+        far.show([1, 1], &mut image.view(), &Style::new().range(0.0, 255.0)).unwrap();
+        assert_eq!(image.view().to_vec::<[u8; 4]>().unwrap()[0][0], 20 * round as u8 + 7);
+        unsafe { kernels.number_Flat([1, 1], &mut image.view()) }.unwrap();
+        image.view().copy_to(&mut far.reinterpret::<[u8; 4]>().unwrap()).unwrap();
+    }
+    let far = theirs.array::<u32>(1).unwrap();
+    assert_fails!(
+        Recording::new(here.view(), |mut here| cugl::algorithms::sum(&far, &mut here)),
+        Error::DifferentBackends { .. }
+    );
+    if ours.cuda().is_some() {
+        let mut on_host = Auto::from(cugl::Cpu::new(&rig.gl).unwrap()).array::<u32>(1).unwrap();
+        assert_fails!(here.view().copy_from(&on_host.view()), Error::DifferentBackends { .. });
+        assert_fails!(unsafe { kernels.spin(1, 0, &mut on_host, 0) }, Error::DifferentBackends { .. });
+    }
+}
