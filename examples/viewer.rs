@@ -1,20 +1,48 @@
-//! Watches an array from inside the loop that computes it.
+//! Browses the slices of a volume, in which two waves interfere.
+//!
+//! The wheel and the arrow keys step through the slices, and Ctrl with the wheel zooms. A left or a right click moves one
+//! wave's source to that point of the slice.
 
-const WIDTH: usize = 960;
-const HEIGHT: usize = 540;
+use std::{thread, time::Duration};
+
+use cugl::viewer::{Button, Event};
+use cugl::{Auto, Backend, Format, Headless, ReadWrite, Viewer};
+use glium::texture::Texture3d;
+
+cugl::include_kernels!("slices");
+
+const SIDE: u32 = 128;
 
 fn main() -> cugl::Result<()> {
-    let mut viewer = cugl::Viewer::open("ripples")?;
-    let (mut field, start) = (vec![0f32; WIDTH * HEIGHT], std::time::Instant::now());
+    let device = Auto::new(&Headless::new()?)?;
+    let (kernels, mut viewer) = (Kernels::load(&device)?, Viewer::open("slices")?);
+    viewer.set_wheel_zooms(false);
 
-    // A view or an array on the GPU, or a tensor, goes in the same place as `field`.
-    while viewer.show(&field, [WIDTH, HEIGHT])? {
-        let time = start.elapsed().as_secs_f32();
-        for (at, value) in field.iter_mut().enumerate() {
-            let (x, y) = ((at % WIDTH) as f32, (at / WIDTH) as f32);
-            let wave = |from_x: f32| ((x - from_x).hypot(y - 270.0) / 6.0 - 5.0 * time).sin();
-            *value = wave(400.0) + wave(560.0);
+    let mut volume = device.texture::<Texture3d>(Format::R32F, (SIDE, SIDE, SIDE))?;
+    let mut mapped = volume.map(ReadWrite)?;
+    let (mut depth, mut sources, mut filled) = (64.0, [[44.0, 64.0, 64.0], [84.0, 64.0, 64.0]], None);
+    loop {
+        if filled.replace(sources) != Some(sources) {
+            // SAFETY: the kernel stays within the surface.
+            unsafe { kernels.interfere([SIDE; 3], &mut mapped.view(), sources[0], sources[1]) }?;
+        }
+        if !viewer.show(&mapped.view().layer(depth as u32)?, [SIDE as usize; 2])? {
+            return Ok(());
+        }
+        thread::sleep(Duration::from_millis(16));
+        for event in viewer.events() {
+            match event {
+                Event::Wheel(notches) => depth += notches as f32,
+                Event::Key(key) if key == "ArrowUp" => depth += 1.0,
+                Event::Key(key) if key == "ArrowDown" => depth -= 1.0,
+                Event::Click { at: [x, y], button } => {
+                    let point = [x as f32, y as f32, depth.floor()];
+                    println!("A source is now at {point:?}.");
+                    sources[usize::from(button == Button::Right)] = point;
+                }
+                _ => {}
+            }
+            depth = depth.clamp(0.0, SIDE as f32 - 1.0);
         }
     }
-    Ok(())
 }

@@ -4,7 +4,7 @@
 
 use bytemuck::cast_slice;
 use cugl::resource::Kind;
-use cugl::{Auto, Backend, Error, Format, ImageView, ReadOnly, ReadWrite, Twin, WriteDiscard};
+use cugl::{Auto, Backend, Error, Format, ImageView, RawImage, ReadOnly, ReadWrite, Twin, WriteDiscard};
 use glow::*;
 
 use crate::raw_gl::{self, Picture};
@@ -14,6 +14,7 @@ on_es!(
     each_format_goes_through_a_twin,
     stencil_values_stay,
     mutable_textures_are_read_whole,
+    samples_and_blocks_are_read_and_never_written,
     the_apps_state_is_kept,
     a_copy_that_cannot_be_made_is_refused
 );
@@ -242,6 +243,42 @@ fn mutable_textures_are_read_whole(rig: &Rig<Auto>) {
             mapped.unmap().unwrap();
             assert_eq!((picture.read_as(gl, enums, 0), read()), (others, before));
         }
+    }
+}
+
+fn samples_and_blocks_are_read_and_never_written(rig: &Rig<Auto>) {
+    let gl = &rig.raw;
+    let read = |image: RawImage, expected: &[u8], cause: &str| {
+        let mut shared = rig.device.share(Twin(image)).unwrap();
+        let mut mapped = shared.map(ReadOnly).unwrap();
+        let found = match mapped.view().format() {
+            Format::R32F => cast_slice(&mapped.view().to_vec::<f32>().unwrap()).to_vec(),
+            _ => mapped.view().to_vec::<[u8; 4]>().unwrap().concat(),
+        };
+        assert_eq!(found, expected, "{cause}");
+        drop(mapped);
+        assert_fails!(shared.map(ReadWrite), Error::UnsupportedImage { .. }, cause, "ReadOnly");
+    };
+    unsafe {
+        gl.bind_framebuffer(FRAMEBUFFER, gl.create_framebuffer().ok());
+        let (color, depth) = (gl.create_texture().unwrap(), gl.create_renderbuffer().unwrap());
+        gl.bind_texture(TEXTURE_2D_MULTISAMPLE, Some(color));
+        gl.tex_storage_2d_multisample(TEXTURE_2D_MULTISAMPLE, 4, RGB8, 2, 1, true);
+        gl.framebuffer_texture_2d(FRAMEBUFFER, COLOR_ATTACHMENT0, TEXTURE_2D_MULTISAMPLE, Some(color), 0);
+        gl.bind_renderbuffer(RENDERBUFFER, Some(depth));
+        gl.renderbuffer_storage_multisample(RENDERBUFFER, 4, DEPTH_COMPONENT32F, 2, 1);
+        gl.framebuffer_renderbuffer(FRAMEBUFFER, DEPTH_ATTACHMENT, RENDERBUFFER, Some(depth));
+        gl.clear_buffer_f32_slice(COLOR, 0, &[1.0, 0.0, 1.0, 0.0]);
+        gl.clear_buffer_f32_slice(DEPTH, 0, &[0.25]);
+        read(RawImage::texture(color.0.get()), &[255, 0, 255, 255].repeat(2), "multisampled");
+        read(RawImage::renderbuffer(depth.0.get()), cast_slice(&[0.25f32; 2]), "multisampled");
+
+        // One block of ETC2, all of whose texels are its base colour plus the least modifier, which is 2.
+        let (picture, block) = (raw_gl::texture(gl, Kind::Texture2d), [0x11, 0x22, 0x33, 0, 0, 0, 0, 0]);
+        raw_gl::with_texture(gl, Kind::Texture2d, picture, |target| {
+            gl.compressed_tex_image_2d(target, 0, COMPRESSED_RGB8_ETC2 as i32, 4, 4, 0, 8, &block)
+        });
+        read(RawImage::texture(picture), &[0x13, 0x24, 0x35, 255].repeat(16), "COMPRESSED_RGB8_ETC2");
     }
 }
 

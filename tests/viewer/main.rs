@@ -7,7 +7,7 @@
 
 mod desk;
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use cugl::viewer::{Button, Event};
 use cugl::{ArrayLayout, Auto, Backend, Cpu, Error, Headless, Plane, ReadOnly, Style, Viewer, YCbCr};
@@ -299,8 +299,8 @@ fn the_picture_stays_after_what_cannot_be_drawn() {
 #[ignore = "needs an X server of its own"]
 fn the_example_draws_moves_and_ends_when_closed() {
     let (desk, this) = (Desk::new(), std::env::current_exe().unwrap());
-    let path = this.ancestors().map(|folder| folder.join("examples/viewer")).find(|path| path.is_file());
-    let mut example = Command::new(path.expect("build the example `viewer` first")).spawn().unwrap();
+    let path = this.ancestors().map(|folder| folder.join("examples/ripples")).find(|path| path.is_file());
+    let mut example = Command::new(path.expect("build the example `ripples` first")).spawn().unwrap();
     let looked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         let window = desk.window("ripples", 0, [960, 540]);
         let colors = || window.picture().pixels().collect::<std::collections::HashSet<_>>().len();
@@ -375,27 +375,29 @@ fn the_app_hears_of_the_cursor_clicks_keys_and_the_wheel() {
 #[ignore = "needs an X server of its own"]
 fn the_slice_browser_steps_and_picks() {
     let (desk, this) = (Desk::new(), std::env::current_exe().unwrap());
-    let path = this.ancestors().map(|folder| folder.join("examples/slices")).find(|path| path.is_file());
+    let path = this.ancestors().map(|folder| folder.join("examples/viewer")).find(|path| path.is_file());
+    let said = tempfile::NamedTempFile::new().unwrap();
     let mut example =
-        Command::new(path.expect("build the example `slices` first")).stdout(Stdio::piped()).spawn().unwrap();
+        Command::new(path.expect("build the example `viewer` first")).stdout(said.reopen().unwrap()).spawn().unwrap();
     let looked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         let window = desk.window("slices", 0, [512, 512]);
         window.point([82, 402]);
         window.says("(20, 100)");
-        let click = || [true, false].into_iter().for_each(|is_down| desk.button(1, is_down));
-        for act in [&(|| desk.wheel_up()) as &dyn Fn(), &click] {
-            let before = window.title();
-            act();
-            eventually(|| window.title(), |title| *title != before);
-        }
+        let before = window.title();
+        desk.wheel_up();
+        eventually(|| window.title(), |title| *title != before);
+        [true, false].into_iter().for_each(|is_down| desk.button(1, is_down));
+        // winit reports each of this server's notches twice.
+        eventually(
+            || std::fs::read_to_string(&said).unwrap(),
+            |text| text == "A source is now at [20.0, 100.0, 66.0].\n",
+        );
         window.keep("slices.png");
         window.press(ESCAPE);
         eventually(|| example.try_wait().unwrap(), Option::is_some);
     }));
     _ = example.kill();
-    let output = example.wait_with_output().unwrap();
-    assert!(output.status.success() && looked.is_ok());
-    assert_eq!(String::from_utf8_lossy(&output.stdout), "A source is now at [20.0, 100.0, 66.0].\n");
+    assert!(example.wait().unwrap().success() && looked.is_ok());
 }
 
 #[test]

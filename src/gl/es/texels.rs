@@ -35,8 +35,8 @@ const READER: &str = "
 impl Current<'_> {
     /// Runs `work` with the texture's parameters changed.
     fn with_parameters<const N: usize, T>(self, name: u32, wanted: [(u32, u32); N], work: impl FnOnce() -> T) -> T {
-        // SAFETY: the context is current.
         let set = |all: [(u32, u32); N]| {
+            // SAFETY: the context is current.
             all.into_iter().for_each(|(which, value)| unsafe { self.api.TextureParameteri(name, which, value as i32) })
         };
         changed(wanted.map(|(which, _)| (which, self.texture_parameter(name, which) as u32)), wanted, set, work)

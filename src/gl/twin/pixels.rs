@@ -128,10 +128,10 @@ impl TwinTexture {
                     _ => depth.to_bits(),
                 };
             }
-            // SAFETY: as above.
-            areas
-                .in_level(level)
-                .try_for_each(|area| unsafe { gl.put_area(&target, area, words.as_mut_ptr().cast()) })?;
+            for area in areas.in_level(level) {
+                // SAFETY: as above.
+                unsafe { gl.put_area(&target, area, words.as_mut_ptr().cast()) }?;
+            }
         }
         Ok(())
     }

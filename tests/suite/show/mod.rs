@@ -70,8 +70,10 @@ fn shown_by<T: Showable>(
     if size.0 == 0 {
         return Ok(Vec::new());
     }
-    // SAFETY: the context is current, and this thread's test has no other kind.
-    thread_local!(static GL: glow::Context = unsafe { glow::Context::from_loader_function_cstr(address) });
+    thread_local! {
+        // SAFETY: the context is current, and this thread's test has no other kind.
+        static GL: glow::Context = unsafe { glow::Context::from_loader_function_cstr(address) };
+    }
     let picture = Picture { name: picture.info().name, kind: picture.info().kind, format, size: picture.size() };
     let (stored, byte) = (GL.with(|gl| picture.read(gl, 0)), |unit: f32| (255.0 * unit).round() as u8);
     let bytes: Vec<u8> = match format {
