@@ -241,6 +241,8 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
     }
     __syncthreads();
 
+    // The offsets hold only for the keys that were counted, and a stray draw can change a mapped buffer.
+    const auto index_of = [&](unsigned digit, unsigned place) { return min(offsets[digit] + place, job.capacity - 1); };
     // Four to a register.
     unsigned digits[(N + 3) / 4] = {};
     Key *const to = is_outward ? other_keys : keys;
@@ -249,7 +251,7 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
         for (unsigned i = 0; i < N; ++i) {
             const unsigned place = thread + i * THREADS;
             const Key key = shared.keys[place];
-            const unsigned digit = digit_of(key), index = offsets[digit] + place;
+            const unsigned digit = digit_of(key), index = index_of(digit, place);
             if (is_plain || place < size) to[index] = last.bits(key);
             digits[i / 4] |= digit << 8 * (i % 4);
         }
@@ -271,11 +273,11 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
     if (VALUES == WORDS) {
 #pragma unroll
         for (unsigned i = 0; i < N; ++i) {
-            const unsigned place = thread + i * THREADS, index = offsets[digit_at(i)] + place, word = shared.words[place];
+            const unsigned place = thread + i * THREADS, index = index_of(digit_at(i), place), word = shared.words[place];
             if (place < size) static_cast<unsigned *>(to_values)[index] = word;
         }
     } else {
-        const auto moves = [&](unsigned place) { return Move{offsets[shared.of.digit[place]] + place, start + shared.of.source[place]}; };
+        const auto moves = [&](unsigned place) { return Move{index_of(shared.of.digit[place], place), start + shared.of.source[place]}; };
         move_elements<THREADS>(to_values, is_outward ? values : other_values, job.value_bytes, size, moves);
     }
 }

@@ -29,7 +29,8 @@
 //! ```
 //!
 //! - On a GPU they queue and return. They can be part of a [`Recording`](crate::Recording), but not of other code's capture.
-//! - The operands of a call are on one device, and the first one's backend runs it. They have up to 2³¹ − 1 elements, and a sort's 10⁹.
+//! - The operands of a call are on one device, and the first one's backend runs it, or for [`gather`] that of the indices.
+//!   They have up to 2³¹ − 1 elements, and a sort's 10⁹.
 //! - Operands that go together have equal lengths, or capacities. A call that fails for that has changed nothing.
 //! - What a call does not write keeps its value, unless the resource is mapped `WriteDiscard`.
 //! - The same input gives the same bits on each run. Only sums of floats differ between the CPU and a GPU.

@@ -86,6 +86,17 @@ pub(super) fn changed<V: PartialEq + Copy, T>(found: V, wanted: V, set: impl Fn(
     result
 }
 
+/// Runs `work` with object `name` bound in the place of `found`.
+///
+/// It binds even a name that is there: another context of the share group may have deleted the object that was bound, and
+/// given its name to this one.
+pub(super) fn rebound<T>(found: u32, name: u32, bind: impl Fn(u32), work: impl FnOnce() -> T) -> T {
+    if found == name {
+        bind(name);
+    }
+    changed(found, name, bind, work)
+}
+
 impl Current<'_> {
     pub(super) fn floats<const N: usize>(self, name: u32) -> [f32; N] {
         let mut values = [0.0; 4];
@@ -118,7 +129,7 @@ impl Current<'_> {
     pub(super) fn with_texture<T>(self, target: u32, name: u32, work: impl FnOnce() -> T) -> T {
         let found = TARGETS.iter().find(|&&(known, _)| known == target).map_or(0, |&(_, query)| self.integer(query));
         // SAFETY: the context is current.
-        changed(found as u32, name, |name| unsafe { self.api.BindTexture(target, name) }, work)
+        rebound(found as u32, name, |name| unsafe { self.api.BindTexture(target, name) }, work)
     }
 
     /// The target of a texture that exists.

@@ -12,11 +12,11 @@ use crate::view::{Bytes, Dirty, ImageView, Natives, View, native};
 impl<T: Showable, A: Readable, B: Backend> View<'_, T, A, B> {
     /// Draws this array or video frame into `target`, in one kernel, after a search if the style's range is automatic.
     ///
-    /// `target` is a 2D image, or a face of a cube map, in `RGBA8`, `SRGB8_ALPHA8`, `RGBA16`,
-    /// `RGBA16F` or `RGBA32F`. If its size is not the array's, each pixel takes the sample under its centre.
-    /// Row 0 of the array becomes row 0 of the image unless the style flips it. Colours are
-    /// stored as they are, with no change of primaries or transfer function. A pixel takes the nearest chroma sample.
-    /// A layout that would shear the view's [shape](Self::with_shape) is refused. For device memory of your own, make the view with `View::from_raw_parts`.
+    /// `target` is a 2D image, or a face of a cube map, in `RGBA8`, `SRGB8_ALPHA8`, `RGBA16`, `RGBA16F` or `RGBA32F`. If
+    /// its size is not the array's, each pixel takes the sample under its centre. Row 0 of the array becomes row 0 of the
+    /// image unless the style flips it. Colours are stored as they are, with no change of primaries or transfer function.
+    /// A pixel takes the nearest chroma sample. A layout that would shear the view's [shape](Self::with_shape) is refused.
+    /// For device memory of your own, make the view with `View::from_raw_parts`.
     ///
     /// ```
     /// use cugl::{Backend, Format, ReadOnly, Style, WriteDiscard, show::ColorMap};
@@ -73,6 +73,11 @@ pub fn show_planes<T: Showable, B: Backend, const N: usize>(
     target: &mut ImageView<'_, impl Writable, B>,
     style: &Style,
 ) -> Result<()> {
+    let apart = layout.in_planes(N)?;
+    let steps = apart.check(T::TYPE)?;
+    for plane in &planes[..if steps.video.is_some() { 1 } else { N }] {
+        apart.check_unsheared(&steps, plane.shape(), plane.raw.source)?;
+    }
     draw(&planes.map(View::erased), T::TYPE, layout, target.erased(), style, None)
 }
 
@@ -102,6 +107,9 @@ pub(crate) fn draw(
             problem,
             remedy: "use a 2D image in RGBA8, SRGB8_ALPHA8, RGBA16, RGBA16F or RGBA32F",
         });
+    }
+    if target.size()[2] > 1 {
+        return Err(Error::invalid(format!("{} has six faces", target.raw.source), "choose one with `layer`"));
     }
     let (steps, extent @ [width, height, channels]) = (layout.in_planes(sources.len())?.check(sample)?, layout.extent);
     if let Some(asked) = [width, height].into_iter().find(|&side| side > LONGEST_SIDE) {

@@ -198,8 +198,14 @@ impl ArrayLayout {
     /// [`check`](Self::check) for memory of this shape, which has `resource` in messages. It must contain the layout, and
     /// must not be sheared by it.
     pub(crate) fn check_in(&self, sample: SampleType, shape: [usize; 3], resource: &dyn Display) -> Result<Steps> {
-        let (steps, [width, height, channels]) = (self.check(sample)?, self.extent);
+        let steps = self.check(sample)?;
         check_range(resource, "elements", 0..steps.len, if shape.contains(&0) { 0 } else { shape.iter().product() })?;
+        self.check_unsheared(&steps, shape, resource).map(|()| steps)
+    }
+
+    /// Of a video frame, only the luma is looked at.
+    pub(super) fn check_unsheared(&self, steps: &Steps, shape: [usize; 3], resource: &dyn Display) -> Result<()> {
+        let [width, height, channels] = self.extent;
         let starts = &steps.start[..if steps.video.is_some() { 1 } else { channels }];
         let (first, last) = (*starts.iter().min().unwrap_or(&0), *starts.iter().max().unwrap_or(&0));
         let between = (last - first) / (starts.len() as i64 - 1).max(1);
@@ -207,7 +213,7 @@ impl ArrayLayout {
         if steps.len > 0 && !follows_shape(shape, first, &axes) {
             same_extent(resource, shape, self.extent)?;
         }
-        Ok(steps)
+        Ok(())
     }
 
     fn steps(&self) -> Result<Steps> {

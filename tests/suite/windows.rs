@@ -13,6 +13,8 @@ use crate::rig::{Rig, logged};
 
 on_every_backend!(
     a_resource_maps_in_each_context_in_order,
+    a_map_waits_for_another_contexts_long_draw,
+    a_name_that_is_used_again_is_the_new_objects,
     a_context_of_another_group_is_refused,
     contexts_close_in_any_order
 );
@@ -66,6 +68,65 @@ fn a_resource_maps_in_each_context_in_order(rig: &Rig<Auto>) {
         assert!(picture.read(gl, 0) == [!round; 4 * 64 * 64]);
         assert_eq!(opaque.read(gl, 0), [round, 0, 0, 255].repeat(4));
     }
+}
+
+/// The draw takes milliseconds, and the app does nothing but change the context.
+fn a_map_waits_for_another_contexts_long_draw(rig: &Rig<Auto>) {
+    let (contexts, gl) = (two_contexts(rig), &rig.raw);
+    let side = if unsafe { gl.get_parameter_string(glow::VENDOR) }.contains("NVIDIA") { 1024 } else { 64 };
+    let picture = Picture::new(gl, Kind::Texture2d, Format::Rgba8, [side, side, 1], 1);
+    let mut shared = open(rig).share(picture.raw()).unwrap();
+    let corner = "void main() { gl_Position = vec4(4 * (gl_VertexID & 1) - 1, 2 * (gl_VertexID & 2) - 1, 0, 1); }";
+    let slow = "uniform float shade; out vec4 color;
+        void main() { float x = gl_FragCoord.x; for (int i = 0; i < 4000; ++i) x = sin(x) + 1.0; color = vec4(min(x, shade)); }";
+    for (shade, (drawer, mapper)) in (1..).zip([(0, 1), (1, 0)].repeat(3)) {
+        contexts[drawer].bind();
+        unsafe {
+            let program = gl.create_program().unwrap();
+            for (stage, source) in [(glow::VERTEX_SHADER, corner), (glow::FRAGMENT_SHADER, slow)] {
+                let shader = gl.create_shader(stage).unwrap();
+                gl.shader_source(shader, &rig.glsl(source));
+                gl.compile_shader(shader);
+                gl.attach_shader(program, shader);
+            }
+            gl.link_program(program);
+            gl.use_program(Some(program));
+            gl.uniform_1_f32(gl.get_uniform_location(program, "shade").as_ref(), f32::from(shade) / 255.0);
+            gl.bind_vertex_array(gl.create_vertex_array().ok());
+            gl.bind_framebuffer(glow::FRAMEBUFFER, gl.create_framebuffer().ok());
+            call!(glFramebufferTexture2D(
+                glow::FRAMEBUFFER,
+                glow::COLOR_ATTACHMENT0,
+                glow::TEXTURE_2D,
+                picture.name,
+                0
+            ));
+            gl.viewport(0, 0, side as i32, side as i32);
+            gl.draw_arrays(glow::TRIANGLES, 0, 3);
+        }
+        contexts[mapper].bind();
+        let texels = shared.map(ReadOnly).unwrap().view().to_vec::<[u8; 4]>().unwrap();
+        assert_eq!(texels.iter().filter(|&&texel| texel != [shade; 4]).count(), 0, "drawn in context {drawer}");
+    }
+    drop(shared);
+}
+
+/// The second context still has the old texture bound, under that name.
+fn a_name_that_is_used_again_is_the_new_objects(rig: &Rig<Auto>) {
+    let (contexts, gl) = (two_contexts(rig), &rig.raw);
+    let (device, make) = (open(rig), || Picture::new(gl, Kind::Cubemap, Format::R8, [1, 1, 6], 1));
+    let old = make();
+    contexts[1].bind();
+    unsafe { call!(glBindTexture(glow::TEXTURE_CUBE_MAP, old.name)) };
+    contexts[0].bind();
+    old.delete(gl);
+    let new = make();
+    let mut shared = device.share(new.raw()).unwrap();
+    contexts[1].bind();
+    shared.map(ReadWrite).unwrap().view().copy_from_slice(&[7u8; 6]).unwrap();
+    contexts[0].bind();
+    assert_eq!(new.read(gl, 0), [7; 6]);
+    drop((shared, device));
 }
 
 fn a_context_of_another_group_is_refused(rig: &Rig<Auto>) {

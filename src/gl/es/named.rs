@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::Api;
-use crate::gl::state::{TARGETS, changed};
+use crate::gl::state::{TARGETS, rebound};
 use crate::gl::{Current, out, sys};
 
 /// How many zeroes are sent at once.
@@ -44,7 +44,7 @@ impl Api {
         // SAFETY: the context is current, and a binding is one value.
         unsafe {
             let found = out(|name| self.raw.GetIntegerv(query, name)) as u32;
-            changed(found, name, |name| bind(&self.raw, target, name), || work(target))
+            rebound(found, name, |name| bind(&self.raw, target, name), || work(target))
         }
     }
 }

@@ -344,6 +344,13 @@ fn bad_requests_are_refused(rig: &Rig<impl Backend>) {
         "positive"
     );
     assert_fails!(attempt(gray, Format::R8, Style::new()), Error::TypeMismatch { .. }, "R8");
+    let mut cube = rig.device.texture::<glium::texture::Cubemap>(rgba, 2).unwrap();
+    let (mut mapped, mut samples) = (cube.map(WriteDiscard).unwrap(), rig.device.array::<u8>(12).unwrap());
+    let (samples, plain) = (samples.view().with_shape([4, 3]).unwrap(), &Style::new());
+    assert_fails!(samples.show([4, 3], &mut mapped.view(), plain), Error::InvalidArgument { .. }, "six faces");
+    let (face, both) = (&mut mapped.view().layer(1).unwrap(), &[&samples; 2]);
+    cugl::show::show_planes(both, ArrayLayout::planar(4, 3, 2), face, plain).unwrap();
+    assert_fails!(cugl::show::show_planes(both, ArrayLayout::planar(3, 4, 2), face, plain), Error::SizeMismatch { .. });
     for (low, high) in [(1.0, 1.0), (0.0, f32::NAN), (0.0, f32::INFINITY)] {
         assert_fails!(
             attempt(gray, rgba, Style::new().range(low, high)),
