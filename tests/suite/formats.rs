@@ -50,6 +50,10 @@ fn round_trip<T: Texel>(rig: &Rig<impl Backend>, format: Format) {
             }
         }
         mapped.unmap().unwrap();
+        // On ES, reading one that is incomplete changes its parameters.
+        if rig.is_es() && mutable {
+            shared.unregister().unwrap();
+        }
         for (level, bytes) in &to_gl {
             assert!(picture.read(&rig.raw, *level) == *bytes, "{picture:?} level {level} to GL");
         }

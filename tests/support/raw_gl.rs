@@ -249,29 +249,39 @@ impl Picture {
         with_texture(gl, self.kind, self.name, |target| unsafe {
             let (found, framebuffer) =
                 (gl.get_parameter_framebuffer(READ_FRAMEBUFFER_BINDING), gl.create_framebuffer().unwrap());
-            // Only a complete texture's levels can be attached.
             let parameters =
                 [TEXTURE_BASE_LEVEL, TEXTURE_MAX_LEVEL].map(|it| (it, gl.get_tex_parameter_i32(target, it)));
-            parameters.iter().for_each(|&(parameter, _)| gl.tex_parameter_i32(target, parameter, level));
+            let mut is_changed = false;
             gl.bind_framebuffer(READ_FRAMEBUFFER, Some(framebuffer));
             for (z, layer) in (0..).zip(bytes.chunks_mut(layer_bytes)) {
-                if let Some(words) = words {
-                    let to = NativeTexture(name(words.name));
-                    gl.copy_image_sub_data(texture, target, level, 0, 0, z, to, TEXTURE_2D, 0, 0, 0, 0, w, h, 1);
-                    layer.copy_from_slice(&words.read(gl, 0));
-                    continue;
-                }
                 let flat = |target| gl.framebuffer_texture_2d(READ_FRAMEBUFFER, point, target, Some(texture), level);
                 match self.kind {
                     Kind::Texture2d => flat(target),
                     Kind::Cubemap => flat(TEXTURE_CUBE_MAP_POSITIVE_X + z as u32),
                     _ => gl.framebuffer_texture_layer(READ_FRAMEBUFFER, point, Some(texture), level, z),
                 }
+                // Only a complete texture's levels can be attached or copied. One that CUDA has registered takes no new parameters.
+                let is_mutable = gl.get_tex_parameter_i32(target, TEXTURE_IMMUTABLE_FORMAT) == 0;
+                if is_mutable
+                    && (words.is_some() || gl.check_framebuffer_status(READ_FRAMEBUFFER) != FRAMEBUFFER_COMPLETE)
+                {
+                    parameters.iter().for_each(|&(parameter, _)| gl.tex_parameter_i32(target, parameter, level));
+                    is_changed = true;
+                }
+                if let Some(words) = words {
+                    let to = NativeTexture(name(words.name));
+                    gl.copy_image_sub_data(texture, target, level, 0, 0, z, to, TEXTURE_2D, 0, 0, 0, 0, w, h, 1);
+                    layer.copy_from_slice(&words.read(gl, 0));
+                    continue;
+                }
                 gl.read_pixels(0, 0, w, h, layout, scalar, PixelPackData::Slice(Some(layer)));
             }
             gl.bind_framebuffer(READ_FRAMEBUFFER, found);
             gl.delete_framebuffer(framebuffer);
-            parameters.iter().for_each(|&(parameter, value)| gl.tex_parameter_i32(target, parameter, value));
+            parameters
+                .iter()
+                .filter(|_| is_changed)
+                .for_each(|&(parameter, value)| gl.tex_parameter_i32(target, parameter, value));
         });
         words.into_iter().for_each(|words| words.delete(gl));
     }

@@ -21,6 +21,7 @@ const READER: &str = "
     layout(local_size_x = 8, local_size_y = 8) in;
     layout(location = 0) uniform highp SAMPLER source;
     layout(location = 1) uniform ivec3 size_and_layer;
+    layout(location = 2) uniform int level;
     layout(std430, binding = 0) writeonly buffer Texels { uvec4 texels[]; };
     vec3 towards(ivec3 at) {
         vec2 p = 2.0 * (vec2(at.xy) + 0.5) / vec2(size_and_layer.xy) - 1.0;
@@ -42,31 +43,32 @@ impl Current<'_> {
         changed(wanted.map(|(which, _)| (which, self.texture_parameter(name, which) as u32)), wanted, set, work)
     }
 
-    /// Makes one level all that the texture has, so that it is complete whatever its filters and other levels are.
-    fn with_only_level<T>(self, texture: &GlImage, level: u32, work: impl FnOnce() -> T) -> T {
-        let (number, filters) = (texture.level(level) as u32, [sys::TEXTURE_MIN_FILTER, sys::TEXTURE_MAG_FILTER]);
-        let levels = [(sys::TEXTURE_BASE_LEVEL, number), (sys::TEXTURE_MAX_LEVEL, number)];
-        self.with_parameters(texture.name, filters.map(|it| (it, sys::NEAREST)), || {
-            self.with_parameters(texture.name, levels, work)
-        })
+    /// Makes the texture complete, whatever its filters are and whichever levels it lacks beyond the shared ones.
+    fn completed<T>(self, texture: &GlImage, work: impl FnOnce() -> T) -> T {
+        let wanted = [
+            (sys::TEXTURE_MIN_FILTER, sys::NEAREST_MIPMAP_NEAREST),
+            (sys::TEXTURE_MAG_FILTER, sys::NEAREST),
+            (sys::TEXTURE_MAX_LEVEL, texture.level(texture.shape.levels - 1) as u32),
+        ];
+        self.with_parameters(texture.name, wanted, work)
     }
 
     /// [`get_level`](Self::get_level) on ES, with the same safety contract.
     pub(in crate::gl) unsafe fn read_level(self, texture: &GlImage, level: u32, to: *mut c_void) -> Result<()> {
         let is_as_stored = texture.format().class == Class::Shareable && texture.packing.is_none();
-        self.with_only_level(texture, level, || {
+        let read_bits = || {
             // SAFETY: the caller vouches for `to`.
-            unsafe {
-                if is_as_stored
-                    && self.attempt(|| {
-                        self.read_bits(texture, level, to);
-                        true
-                    })
-                {
-                    return Ok(());
-                }
-                self.sample_level(texture, level, to)
-            }
+            unsafe { self.read_bits(texture, level, to) };
+            true
+        };
+        // A twin is read as it is, for NVIDIA refuses new parameters for a texture that CUDA has registered.
+        if is_as_stored && self.attempt(read_bits) {
+            return Ok(());
+        }
+        self.completed(texture, || match is_as_stored && self.attempt(read_bits) {
+            true => Ok(()),
+            // SAFETY: as above.
+            false => unsafe { self.sample_level(texture, level, to) },
         })
     }
 
@@ -135,10 +137,10 @@ impl Current<'_> {
             _ => "u",
         };
         for layer in 0..depth {
-            self.sample_layer(texture, [width, height, layer], (prefix, sys::DEPTH_COMPONENT), &mut texels)?;
+            self.sample_layer(texture, [level, layer], (prefix, sys::DEPTH_COMPONENT), &mut texels)?;
             if client.0 == sys::DEPTH_STENCIL {
                 stencils.resize(layer_len, [0; 4]);
-                self.sample_layer(texture, [width, height, layer], ("u", sys::STENCIL_INDEX), &mut stencils)?;
+                self.sample_layer(texture, [level, layer], ("u", sys::STENCIL_INDEX), &mut stencils)?;
                 texels.iter_mut().zip(&stencils).for_each(|(texel, stencil)| texel[1] = stencil[0]);
             }
             convert::from_sampled(&texels, format, client, &mut bytes);
@@ -157,10 +159,10 @@ impl Current<'_> {
     /// The program that samples such a texture.
     fn reader(self, prefix: &str, kind: Kind) -> u32 {
         let (shape, fetch) = match kind {
-            Kind::Cubemap => ("Cube", "textureLod(source, towards(at), 0.0)"),
-            Kind::Texture2dArray => ("2DArray", "texelFetch(source, at, 0)"),
-            Kind::Texture3d => ("3D", "texelFetch(source, at, 0)"),
-            _ => ("2D", "texelFetch(source, at.xy, 0)"),
+            Kind::Cubemap => ("Cube", "textureLod(source, towards(at), float(level))"),
+            Kind::Texture2dArray => ("2DArray", "texelFetch(source, at, level)"),
+            Kind::Texture3d => ("3D", "texelFetch(source, at, level)"),
+            _ => ("2D", "texelFetch(source, at.xy, level)"),
         };
         let bits = if prefix.is_empty() { "floatBitsToUint" } else { "uvec4" };
         *self.api.readers.borrow_mut().entry(format!("{prefix}sampler{shape}")).or_insert_with_key(|sampler| {
@@ -174,11 +176,11 @@ impl Current<'_> {
         self.api.readers.take().into_values().for_each(|program| unsafe { self.api.DeleteProgram(program) });
     }
 
-    /// Reads a layer of the base level, with a sampler whose type has `prefix`, and of depth and stencil the `aspect`.
+    /// Reads a layer of a level, with a sampler whose type has `prefix`, and of depth and stencil the `aspect`.
     fn sample_layer(
         self,
         texture: &GlImage,
-        size_and_layer: [u32; 3],
+        [level, layer]: [u32; 2],
         (prefix, aspect): (&str, u32),
         texels: &mut [Texel],
     ) -> Result<()> {
@@ -200,12 +202,14 @@ impl Current<'_> {
             (sys::TEXTURE_COMPARE_MODE, sys::NONE),
             (sys::DEPTH_STENCIL_TEXTURE_MODE, aspect),
         ];
-        let (unit, bytes, [width, height, layer]) = (self.active_unit(), size_of_val(texels), size_and_layer);
+        let (unit, bytes, [width, height, _]) =
+            (self.active_unit(), size_of_val(texels), texture.shape.level_size(level));
         // SAFETY: the context is current. The shader stays within the layer and the buffer, which has the size of `texels`.
         unsafe {
             let buffer = self.create_buffer(bytes, ptr::null(), 0);
             self.api.ProgramUniform1i(program, 0, unit as i32);
             self.api.ProgramUniform3i(program, 1, width as i32, height as i32, layer as i32);
+            self.api.ProgramUniform1i(program, 2, level as i32);
             let dispatch = || {
                 self.with_storage_buffer(buffer, || self.api.DispatchCompute(width.div_ceil(8), height.div_ceil(8), 1))
             };
