@@ -1,0 +1,1 @@
+//! trybuild passes a feature on to cugl only through a library.
