@@ -7,7 +7,7 @@ use cugl::resource::Kind;
 use cugl::{Backend, Error, Format, RawImage, ReadOnly, ReadWrite, Twin, WriteDiscard};
 use glow::*;
 
-use crate::raw_gl::{self, Picture};
+use crate::raw_gl::Picture;
 use crate::rig::Rig;
 
 on_every_backend!(
@@ -77,8 +77,8 @@ fn siblings(gl: &Context) -> [Picture; 2] {
     let name = unsafe {
         let (display, context) = (call!(eglGetCurrentDisplay() -> usize), call!(eglGetCurrentContext() -> usize));
         let image = call!(eglCreateImage(display, context, EGL_GL_TEXTURE_2D, source.name as usize, PRESERVED.as_ptr()) -> usize);
-        let name = raw_gl::texture(gl, Kind::Texture2d);
-        raw_gl::with_texture(gl, Kind::Texture2d, name, |target| {
+        let name = crate::raw_gl::texture(gl, Kind::Texture2d);
+        crate::raw_gl::with_texture(gl, Kind::Texture2d, name, |target| {
             call!(glEGLImageTargetTexStorageEXT(target, image, std::ptr::null::<i32>()))
         });
         name
