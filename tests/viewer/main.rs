@@ -120,6 +120,8 @@ fn the_process_may_exit_at_any_moment() {
         std::thread::sleep(std::time::Duration::from_millis(delay.parse().unwrap()));
         std::process::exit(0);
     }
+    // Their windows would take another test's clicks.
+    let _desk = Desk::new();
     for delay in (0..12u32).map(|step| step * step) {
         let mut command = Command::new(std::env::current_exe().unwrap());
         let output =
