@@ -247,12 +247,14 @@ impl Picture {
         let words = matches!(internal, RG16 | RGB9_E5 | RGBA8_SNORM | R11F_G11F_B10F)
             .then(|| Self::new(gl, Kind::Texture2d, Format::R32Ui, [w as u32, h as u32, 1], 1));
         with_texture(gl, self.kind, self.name, |target| unsafe {
-            let (found, framebuffer) =
-                (gl.get_parameter_framebuffer(READ_FRAMEBUFFER_BINDING), gl.create_framebuffer().unwrap());
+            let found = [(READ_FRAMEBUFFER, READ_FRAMEBUFFER_BINDING), (DRAW_FRAMEBUFFER, DRAW_FRAMEBUFFER_BINDING)]
+                .map(|(target, binding)| (target, gl.get_parameter_framebuffer(binding)));
+            let framebuffer = gl.create_framebuffer().unwrap();
             let parameters =
                 [TEXTURE_BASE_LEVEL, TEXTURE_MAX_LEVEL].map(|it| (it, gl.get_tex_parameter_i32(target, it)));
             let mut is_changed = false;
-            gl.bind_framebuffer(READ_FRAMEBUFFER, Some(framebuffer));
+            // With none to draw to, NVIDIA reads in software.
+            gl.bind_framebuffer(FRAMEBUFFER, Some(framebuffer));
             for (z, layer) in (0..).zip(bytes.chunks_mut(layer_bytes)) {
                 let flat = |target| gl.framebuffer_texture_2d(READ_FRAMEBUFFER, point, target, Some(texture), level);
                 match self.kind {
@@ -276,7 +278,7 @@ impl Picture {
                 }
                 gl.read_pixels(0, 0, w, h, layout, scalar, PixelPackData::Slice(Some(layer)));
             }
-            gl.bind_framebuffer(READ_FRAMEBUFFER, found);
+            found.into_iter().for_each(|(target, framebuffer)| gl.bind_framebuffer(target, framebuffer));
             gl.delete_framebuffer(framebuffer);
             parameters
                 .iter()

@@ -186,13 +186,16 @@ impl Api {
         }
     }
 
-    /// Runs `work` with the framebuffer bound for reading.
+    /// Runs `work` with the framebuffer bound for reading, and for drawing too: NVIDIA reads in software while that one is
+    /// incomplete, as it is in a context with no surface.
     ///
     /// # Safety
     /// The context is current.
     pub(super) unsafe fn reading<T>(&self, framebuffer: u32, work: impl FnOnce() -> T) -> T {
         // SAFETY: the caller vouches for it.
-        unsafe { self.bound(Slot::SourceFramebuffer, framebuffer, |_| work()) }
+        unsafe {
+            self.bound(Slot::Framebuffer, framebuffer, |_| self.bound(Slot::SourceFramebuffer, framebuffer, |_| work()))
+        }
     }
 }
 
