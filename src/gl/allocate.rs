@@ -67,17 +67,16 @@ impl Current<'_> {
         (0..new.shape.levels.min(old.shape.levels)).try_for_each(|level| {
             let (now, was) = (new.shape.level_size(level), old.shape.level_size(level));
             let size = [0, 1, 2].map(|axis| now[axis].min(was[axis]));
-            let copy = || self.copy_texels(new, old, level, size);
-            // On ES glium makes textures that are incomplete or have no size in their format, which cannot be copied.
-            if !self.api.is_es || !old.has_pixel_transfers() {
-                copy();
-            } else if !self.attempt(|| {
-                copy();
+            let copy = || {
+                self.copy_texels(new, old, level, size);
                 true
-            }) {
-                self.transfer_common(new, old, level, size)?;
+            };
+            // On ES glium makes textures that are incomplete or have no size in their format, which cannot be copied.
+            let may_fail = self.api.is_es && old.has_pixel_transfers();
+            if self.settle(old, level) && if may_fail { self.attempt(copy) } else { copy() } {
+                return Ok(());
             }
-            Ok(())
+            self.transfer_common(new, old, level, size)
         })
     }
 

@@ -15,6 +15,7 @@ mod group;
 #[cfg(feature = "headless")]
 mod headless;
 mod image;
+mod layer;
 mod mipmaps;
 mod offload;
 mod platform;

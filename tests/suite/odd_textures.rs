@@ -3,21 +3,22 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 use bytemuck::cast_slice;
-use cugl::resource::Kind;
-use cugl::{Backend, Error, Format, RawImage, ReadOnly, ReadWrite, Twin, WriteDiscard};
+use cugl::resource::{Kind, Shareable, Texels};
+use cugl::{Backend, Error, Format, RawImage, ReadOnly, ReadWrite, Shared, Twin, WriteDiscard};
 use glow::*;
 
-use crate::raw_gl::Picture;
+use crate::raw_gl::{self, Picture};
 use crate::rig::Rig;
 
 on_every_backend!(
     a_mutable_cube_map_gets_six_faces,
     an_incomplete_cube_map_is_refused_by_face,
     a_view_reaches_its_own_layer,
+    levels_from_the_host_and_from_a_buffer_are_mapped,
 );
 
-// ES has neither.
-on_every_backend!(desktop: other_targets_are_refused_with_a_way, a_renderbuffer_may_be_unsized);
+// ES has neither of the first two, and on it glium gives empty mipmaps no storage.
+on_every_backend!(desktop: other_targets_are_refused_with_a_way, a_renderbuffer_may_be_unsized, levels_from_the_host_and_from_a_buffer_are_resized);
 
 #[cfg(unix)]
 on_every_backend!(an_egl_images_source_sees_the_write, what_is_drawn_into_a_sibling_is_mapped);
@@ -31,6 +32,84 @@ fn a_mutable_cube_map_gets_six_faces(rig: &Rig<impl Backend>) {
         let mut shared = rig.device.share(cube.raw()).unwrap();
         shared.map(WriteDiscard).unwrap().view().copy_from_slice::<[u8; 4]>(cast_slice(&texels)).unwrap();
         assert!(cube.read(&rig.raw, 0) == cast_slice::<u32, u8>(&texels), "edge {edge}");
+    }
+}
+
+/// Writes each layer of two levels from the host, but for the first or the last, which follows them from a buffer.
+///
+/// NVIDIA then has some in host memory, where a copy does not look.
+fn fill_two_ways(gl: &Context, picture: &Picture, levels: &[Vec<u8>; 2], buffers_the_first: bool) {
+    let mut layers = Vec::from_iter((0..).zip(levels).flat_map(|(level, bytes)| {
+        (0..).zip(bytes.chunks(bytes.len() / picture.size_at(level)[2] as usize)).map(move |it| (level, it))
+    }));
+    layers.rotate_left(buffers_the_first.into());
+    raw_gl::with_texture(gl, picture.kind, picture.name, |target| unsafe {
+        gl.tex_parameter_i32(target, TEXTURE_MAX_LEVEL, 1);
+        for (count, &(level, (z, bytes))) in (1..).zip(&layers) {
+            let ([w, h, _], level) = (picture.size_at(level).map(|side| side as i32), level as i32);
+            let mut data = PixelUnpackData::Slice(Some(bytes));
+            if count == layers.len() {
+                gl.bind_buffer(PIXEL_UNPACK_BUFFER, gl.create_buffer().ok());
+                gl.buffer_data_u8_slice(PIXEL_UNPACK_BUFFER, bytes, STREAM_DRAW);
+                data = PixelUnpackData::BufferOffset(0);
+            }
+            let flat = if picture.kind == Kind::Cubemap { TEXTURE_CUBE_MAP_POSITIVE_X + z as u32 } else { target };
+            match picture.kind {
+                Kind::Texture2d | Kind::Cubemap => {
+                    gl.tex_sub_image_2d(flat, level, 0, 0, w, h, RGBA, UNSIGNED_BYTE, data)
+                }
+                _ => gl.tex_sub_image_3d(target, level, 0, 0, z, w, h, 1, RGBA, UNSIGNED_BYTE, data),
+            }
+        }
+        gl.bind_buffer(PIXEL_UNPACK_BUFFER, None);
+    });
+}
+
+fn levels_from_the_host_and_from_a_buffer_are_mapped(rig: &Rig<impl Backend>) {
+    fn invert(mut shared: Shared<impl Shareable<Content = Texels>, impl Backend>) -> [Vec<u8>; 2] {
+        let mut mapped = shared.map(ReadWrite).unwrap();
+        [0, 1].map(|level| {
+            let mut image = mapped.view().level(level).unwrap();
+            let found = image.to_vec::<[u8; 4]>().unwrap();
+            image.copy_from_slice(&Vec::from_iter(found.iter().map(|texel| texel.map(|byte| !byte)))).unwrap();
+            found.concat()
+        })
+    }
+    let (gl, rng, mut wrong) = (&rig.raw, &mut fastrand::Rng::with_seed(3), Vec::new());
+    for (kind, size, _) in rig.targets().filter(|&(.., levels)| levels > 1) {
+        for case @ [buffers_the_first, is_twin, is_mutable] in (0..8).map(|bits| [1, 2, 4].map(|bit| bits & bit != 0)) {
+            let picture = match is_mutable {
+                true => Picture::mutable(gl, BYTES, kind, Format::Rgba8, size, 2),
+                false => Picture::new(gl, kind, Format::Rgba8, size, 2),
+            };
+            let levels = [0, 1].map(|level| raw_gl::noise(rng, Format::Rgba8, picture.bytes_at(level)));
+            fill_two_ways(gl, &picture, &levels, buffers_the_first);
+            let found = match is_twin {
+                true => invert(rig.device.share(Twin(picture.raw())).unwrap()),
+                false => invert(rig.device.share(picture.raw()).unwrap()),
+            };
+            let written = [0, 1].map(|level| Vec::from_iter(picture.read(gl, level).into_iter().map(|byte| !byte)));
+            wrong.extend((found != levels || written != levels).then_some((kind, case)));
+        }
+    }
+    assert_eq!(wrong, []);
+}
+
+/// The last of the formats cannot be drawn to.
+fn levels_from_the_host_and_from_a_buffer_are_resized(rig: &Rig<impl Backend>) {
+    use glium::texture::{MipmapsOption::EmptyMipmapsMax, Texture2d, UncompressedFloatFormat::*};
+    let levels = [[0, 255, 0, 255].repeat(16), [255, 0, 255, 255].repeat(4)];
+    for format in [U8U8U8U8, U8U8U8, F9F9F9] {
+        let texture = Texture2d::empty_with_format(&rig.gl, format, EmptyMipmapsMax(1), 4, 4).unwrap();
+        let picture = |texture: &Texture2d| {
+            let (name, size) = (glium::GlObject::get_id(texture), [texture.width(), texture.height(), 1]);
+            Picture { name, kind: Kind::Texture2d, format: Format::Rgba8, size }
+        };
+        fill_two_ways(&rig.raw, &picture(&texture), &levels, true);
+        let mut shared = rig.device.share(Twin(texture)).unwrap();
+        shared.resize((4, 2)).unwrap();
+        let kept = [0, 1].map(|level| picture(shared.gl()).read(&rig.raw, level).repeat(2));
+        assert_eq!(kept, levels, "{format:?}");
     }
 }
 

@@ -15,27 +15,10 @@ use glium::{DrawParameters, GlObject, Rect, Surface, Texture2d, VertexBuffer};
 use crate::raw_gl::Picture;
 use crate::rig::{Contents, Rig, Vertex};
 
-on_every_backend!(stencil_values_stay,);
+on_every_backend!(stencil_values_stay, an_untouched_texel_keeps_its_bits);
 
 // On ES glium makes few of these images, so `es` makes its own.
 on_every_backend!(desktop: depth_is_read_and_then_tested_against, a_wide_depth_range_stays, samples_are_resolved_and_never_written, a_compressed_texture_is_read_and_never_written, twins_follow_resizes, twins_join_batches_and_rings, only_what_the_flags_require_is_copied);
-
-// On NVIDIA's ES it did not end in a minute, for no known cause, so there it stays off GPUs that others use.
-on_every_backend!(@ an_untouched_texel_keeps_its_bits {
-    #[cfg(not(windows))]
-    #[test]
-    fn cpu_es() {
-        super::an_untouched_texel_keeps_its_bits(&crate::rig::cpu_es().auto());
-    }
-
-    #[cfg(not(windows))]
-    #[test]
-    #[ignore = "needs an NVIDIA GPU that nobody else uses"]
-    fn disruptive_es() {
-        super::an_untouched_texel_keeps_its_bits(&crate::rig::direct_es().auto());
-        super::an_untouched_texel_keeps_its_bits(&crate::rig::staged_es().auto());
-    }
-});
 
 /// Draws a white triangle at a depth of 0.5. By default it covers the target.
 pub fn draw_white(

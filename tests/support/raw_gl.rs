@@ -253,7 +253,7 @@ impl Picture {
             let parameters =
                 [TEXTURE_BASE_LEVEL, TEXTURE_MAX_LEVEL].map(|it| (it, gl.get_tex_parameter_i32(target, it)));
             let mut is_changed = false;
-            // With none to draw to, NVIDIA reads in software.
+            // Until it has had one to draw to, NVIDIA waits for the GPU at each row or pixel.
             gl.bind_framebuffer(FRAMEBUFFER, Some(framebuffer));
             for (z, layer) in (0..).zip(bytes.chunks_mut(layer_bytes)) {
                 let flat = |target| gl.framebuffer_texture_2d(READ_FRAMEBUFFER, point, target, Some(texture), level);
@@ -262,7 +262,7 @@ impl Picture {
                     Kind::Cubemap => flat(TEXTURE_CUBE_MAP_POSITIVE_X + z as u32),
                     _ => gl.framebuffer_texture_layer(READ_FRAMEBUFFER, point, Some(texture), level, z),
                 }
-                // Only a complete texture's levels can be attached or copied. One that CUDA has registered takes no new parameters.
+                // Only a complete texture's levels can be attached or copied. One that CUDA has registered takes no new range of levels.
                 let is_mutable = gl.get_tex_parameter_i32(target, TEXTURE_IMMUTABLE_FORMAT) == 0;
                 if is_mutable
                     && (words.is_some() || gl.check_framebuffer_status(READ_FRAMEBUFFER) != FRAMEBUFFER_COMPLETE)

@@ -186,12 +186,12 @@ impl Api {
         }
     }
 
-    /// Runs `work` with the framebuffer bound for reading, and for drawing too: NVIDIA reads in software while that one is
-    /// incomplete, as it is in a context with no surface.
+    /// Runs `work` with the framebuffer bound for both reading and drawing. Until a context has had one to draw to,
+    /// NVIDIA's `glReadPixels` waits for the GPU at each row, or for depth and stencil at each pixel.
     ///
     /// # Safety
     /// The context is current.
-    pub(super) unsafe fn reading<T>(&self, framebuffer: u32, work: impl FnOnce() -> T) -> T {
+    pub unsafe fn with_framebuffer<T>(&self, framebuffer: u32, work: impl FnOnce() -> T) -> T {
         // SAFETY: the caller vouches for it.
         unsafe {
             self.bound(Slot::Framebuffer, framebuffer, |_| self.bound(Slot::SourceFramebuffer, framebuffer, |_| work()))

@@ -61,7 +61,7 @@ impl Current<'_> {
             unsafe { self.read_bits(texture, level, to) };
             true
         };
-        // A twin is read as it is, for NVIDIA refuses new parameters for a texture that CUDA has registered.
+        // A twin is read as it is, for NVIDIA refuses a new last level for a texture that CUDA has registered.
         if is_as_stored && self.attempt(read_bits) {
             return Ok(());
         }
@@ -85,11 +85,13 @@ impl Current<'_> {
         let carrier = self.create_texture(GlImage { name: 0, shape, layout, packing: None });
         let ((layout, scalar), [w, h]) = (GlFormat::of(layout.internal).client(), [width as i32, height as i32]);
         let (from, number) = (texture.target(), texture.level(level));
+        // These formats can all be attached, unless the texture is incomplete, and then the copy fails too.
+        self.settle(texture, level);
         // SAFETY: the context is current, the framebuffer is new, and each layer goes to its part of `to`.
         unsafe {
             let framebuffer = out(|name| self.api.CreateFramebuffers(1, name));
             self.api.NamedFramebufferTexture(framebuffer, sys::COLOR_ATTACHMENT0, carrier.name, 0);
-            self.api.reading(framebuffer, || {
+            self.api.with_framebuffer(framebuffer, || {
                 for z in 0..depth as i32 {
                     self.api.CopyImageSubData(
                         texture.name,

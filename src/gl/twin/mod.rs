@@ -20,6 +20,7 @@ use std::{cell::OnceCell, rc::Rc};
 
 use super::formats::{Class, internal_format};
 use super::image::{Area, GlImage};
+use super::layer::Layer;
 use super::{Current, check_transferable, out, sys};
 use crate::error::Result;
 use crate::types::object::{GlLayout, Image, Kind, Object, Part, Storage};
@@ -67,23 +68,6 @@ impl Areas<'_> {
     }
 }
 
-/// A rectangle of one layer, face or slice of one level.
-#[derive(Clone, Copy)]
-struct Layer<'a> {
-    image: &'a GlImage,
-    level: u32,
-    index: u32,
-    origin: [i32; 2],
-    size: [i32; 2],
-}
-
-impl GlImage {
-    fn layer(&self, level: u32, index: u32) -> Layer<'_> {
-        let [width, height, _] = self.shape.level_size(level);
-        Layer { image: self, level, index, origin: [0; 2], size: [width as i32, height as i32] }
-    }
-}
-
 impl TwinTexture {
     /// A twin for `object`, which is not empty.
     pub fn new(gl: Current<'_>, object: &Object) -> Result<Self> {
@@ -125,7 +109,9 @@ impl TwinTexture {
         gl.barrier();
         let (original, multisampled, all) = (&self.original, self.original.layout.samples > 0, self.everything());
         let done = gl.attempt(|| match self.class {
-            Class::Shareable if !multisampled => self.copy_bits(gl, &self.twin, original, all),
+            Class::Shareable if !multisampled => {
+                all.levels().all(|level| gl.settle(original, level)) && self.copy_bits(gl, &self.twin, original, all)
+            }
             Class::Shareable => self.blit_layers(gl, all, |by, twin, original| by.blit(gl, twin, original)),
             // A blit that resolves samples may not convert them as well.
             Class::Color if multisampled => self.blit_layers(gl, all, |by, twin, original| {
