@@ -69,7 +69,7 @@ impl Layer<'_> {
 }
 
 impl Current<'_> {
-    /// Readies a level of the app's image to be the source of `glCopyImageSubData`, and says whether that worked.
+    /// Readies a level of the app's image for `glCopyImageSubData`, and says whether that worked.
     ///
     /// NVIDIA keeps what is written to a new texture in host memory. If level 0 is then written from a buffer, a copy from
     /// another level gives zeroes, until that level is drawn with or attached.

@@ -66,30 +66,40 @@ fn fill_two_ways(gl: &Context, picture: &Picture, levels: &[Vec<u8>; 2], buffers
 }
 
 fn levels_from_the_host_and_from_a_buffer_are_mapped(rig: &Rig<impl Backend>) {
-    fn invert(mut shared: Shared<impl Shareable<Content = Texels>, impl Backend>) -> [Vec<u8>; 2] {
-        let mut mapped = shared.map(ReadWrite).unwrap();
-        [0, 1].map(|level| {
-            let mut image = mapped.view().level(level).unwrap();
-            let found = image.to_vec::<[u8; 4]>().unwrap();
-            image.copy_from_slice(&Vec::from_iter(found.iter().map(|texel| texel.map(|byte| !byte)))).unwrap();
-            found.concat()
-        })
+    type Levels = [Vec<u8>; 2];
+    /// Writes both levels, and returns what they held unless that is discarded.
+    fn replace(
+        mut shared: Shared<impl Shareable<Content = Texels>, impl Backend>,
+        new: &Levels,
+        discards: bool,
+    ) -> Option<Levels> {
+        let found = (!discards).then(|| {
+            let mut mapped = shared.map(ReadOnly).unwrap();
+            [0, 1].map(|level| mapped.view().level(level).unwrap().to_vec::<[u8; 4]>().unwrap().concat())
+        });
+        let mut mapped = shared.map(WriteDiscard).unwrap();
+        for (level, bytes) in (0..).zip(new) {
+            mapped.view().level(level).unwrap().copy_from_slice::<[u8; 4]>(cast_slice(bytes)).unwrap();
+        }
+        found
     }
     let (gl, rng, mut wrong) = (&rig.raw, &mut fastrand::Rng::with_seed(3), Vec::new());
     for (kind, size, _) in rig.targets().filter(|&(.., levels)| levels > 1) {
-        for case @ [buffers_the_first, is_twin, is_mutable] in (0..8).map(|bits| [1, 2, 4].map(|bit| bits & bit != 0)) {
+        for bits in 0..16 {
+            let case @ [buffers_the_first, is_twin, is_mutable, discards] = [1, 2, 4, 8].map(|bit| bits & bit != 0);
             let picture = match is_mutable {
                 true => Picture::mutable(gl, BYTES, kind, Format::Rgba8, size, 2),
                 false => Picture::new(gl, kind, Format::Rgba8, size, 2),
             };
-            let levels = [0, 1].map(|level| raw_gl::noise(rng, Format::Rgba8, picture.bytes_at(level)));
-            fill_two_ways(gl, &picture, &levels, buffers_the_first);
+            let [old, new] =
+                [(); 2].map(|()| [0, 1].map(|level| raw_gl::noise(rng, Format::Rgba8, picture.bytes_at(level))));
+            fill_two_ways(gl, &picture, &old, buffers_the_first);
             let found = match is_twin {
-                true => invert(rig.device.share(Twin(picture.raw())).unwrap()),
-                false => invert(rig.device.share(picture.raw()).unwrap()),
+                true => replace(rig.device.share(Twin(picture.raw())).unwrap(), &new, discards),
+                false => replace(rig.device.share(picture.raw()).unwrap(), &new, discards),
             };
-            let written = [0, 1].map(|level| Vec::from_iter(picture.read(gl, level).into_iter().map(|byte| !byte)));
-            wrong.extend((found != levels || written != levels).then_some((kind, case)));
+            wrong.extend(found.is_some_and(|found| found != old).then_some(("read", kind, case)));
+            wrong.extend(([0, 1].map(|level| picture.read(gl, level)) != new).then_some(("written", kind, case)));
         }
     }
     assert_eq!(wrong, []);

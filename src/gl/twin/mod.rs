@@ -109,9 +109,7 @@ impl TwinTexture {
         gl.barrier();
         let (original, multisampled, all) = (&self.original, self.original.layout.samples > 0, self.everything());
         let done = gl.attempt(|| match self.class {
-            Class::Shareable if !multisampled => {
-                all.levels().all(|level| gl.settle(original, level)) && self.copy_bits(gl, &self.twin, original, all)
-            }
+            Class::Shareable if !multisampled => self.settle(gl, all) && self.copy_bits(gl, &self.twin, original, all),
             Class::Shareable => self.blit_layers(gl, all, |by, twin, original| by.blit(gl, twin, original)),
             // A blit that resolves samples may not convert them as well.
             Class::Color if multisampled => self.blit_layers(gl, all, |by, twin, original| {
@@ -129,7 +127,7 @@ impl TwinTexture {
         gl.barrier();
         let areas = Areas { twin: &self.twin, parts };
         let done = gl.attempt(|| match self.class {
-            Class::Shareable => self.copy_bits(gl, &self.original, &self.twin, areas),
+            Class::Shareable => self.settle(gl, areas) && self.copy_bits(gl, &self.original, &self.twin, areas),
             Class::Color => self.blit_layers(gl, areas, |by, twin, original| by.blit(gl, original, twin)),
             Class::Depth | Class::DepthStencil => self.send_depth(gl, areas),
             _ => false,
@@ -148,6 +146,10 @@ impl TwinTexture {
 
     fn everything(&self) -> Areas<'_> {
         Areas { twin: &self.twin, parts: None }
+    }
+
+    fn settle(&self, gl: Current<'_>, areas: Areas<'_>) -> bool {
+        areas.levels().all(|level| gl.settle(&self.original, level))
     }
 
     fn copy_bits(&self, gl: Current<'_>, to: &GlImage, from: &GlImage, areas: Areas<'_>) -> bool {
