@@ -96,6 +96,10 @@ fn ratio(cpu: &Cpu, (name, ours, plain): Case, size: u32) -> Result<(String, f64
     let (rng, mut words, indices) =
         (&mut fastrand::Rng::with_seed(5), vec![0; 1 << size], Vec::from_iter(0..1 << size));
     rng.fill(cast_slice_mut(&mut words));
+    if name == "scan" {
+        // Their sum must fit.
+        words.iter_mut().for_each(|word| *word %= 256);
+    }
     let [flags, bytes] = [1, 255].map(|most| Vec::from_iter(words.iter().map(|_| rng.u8(..=most))));
     let mut arrays = Arrays {
         words: array(cpu, &words)?,

@@ -1,14 +1,18 @@
-//! The algorithms against CUB's, on random words, timed on the GPU.
+//! The algorithms against CUB's, on random numbers of each type, timed on the GPU.
 
+use std::any::type_name;
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use bytemuck::{Pod, cast_slice_mut};
-use cugl::algorithms::{Sort, exclusive_sum, histogram, max, select, sort, sort_by_key};
+use bytemuck::Pod;
+use cugl::algorithms::{Number, Sort, exclusive_sum, histogram, max, select, sort, sort_by_key, sum};
+use cugl::show::Showable;
 use cugl::{Backend, Cuda, DeviceArray};
+use fastrand::Rng;
 
-use crate::cub::{Cub, Work};
+use crate::cub::Cub;
 use crate::results::{Results, Target};
 use crate::rig::Rig;
 use crate::turns::alternate;
@@ -21,126 +25,292 @@ pub fn array<T: Pod>(cuda: &Cuda, values: &[T]) -> Result<DeviceArray<T, Cuda>> 
     Ok(array)
 }
 
-/// What either side works on.
-struct Data {
-    keys: DeviceArray<u32, Cuda>,
-    values: DeviceArray<u32, Cuda>,
-    bytes: DeviceArray<u8, Cuda>,
-    /// Half of them are set.
-    flags: DeviceArray<u8, Cuda>,
-    one: DeviceArray<u32, Cuda>,
-    bins: DeviceArray<u32, Cuda>,
-    /// CUB's second buffers for a sort.
-    others: [DeviceArray<u32, Cuda>; 2],
-    /// What the keys and the values start as.
-    fresh: [DeviceArray<u32, Cuda>; 2],
+/// The input of each kind of algorithm. It is chosen so that CUB's results are exact too, and can be compared bit for bit.
+trait Input: Showable {
+    /// A histogram reaches from 0 to 2 to this power, and `HISTOGRAM_END` is the end of cugl's range for that.
+    const HISTOGRAM_BITS: u32;
+    const HISTOGRAM_END: Self;
+
+    /// Any bits, or for a float any number from −1 to 1.
+    fn key(rng: &mut Rng) -> Self;
+    /// A small whole number.
+    fn term(rng: &mut Rng) -> Self;
+    /// A number in the histogram's range.
+    fn sample(rng: &mut Rng) -> Self;
 }
 
-impl Data {
-    fn new(cuda: &Cuda, len: usize) -> Result<Self> {
-        let (rng, mut words) = (&mut fastrand::Rng::with_seed(5), vec![0u32; len]);
-        rng.fill(cast_slice_mut(&mut words));
+macro_rules! inputs {
+    (integers: $($integer:ident $bits:literal),+; floats: $($float:ident),+) => {
+        $(impl Input for $integer {
+            const HISTOGRAM_BITS: u32 = $bits;
+            const HISTOGRAM_END: Self = Self::MAX >> (Self::BITS - $bits);
+
+            fn key(rng: &mut Rng) -> Self {
+                rng.$integer(..)
+            }
+
+            fn term(rng: &mut Rng) -> Self {
+                rng.$integer(..=255)
+            }
+
+            fn sample(rng: &mut Rng) -> Self {
+                rng.$integer(..=Self::HISTOGRAM_END)
+            }
+        })+
+        $(impl Input for $float {
+            const HISTOGRAM_BITS: u32 = 0;
+            const HISTOGRAM_END: Self = 1.0;
+
+            fn key(rng: &mut Rng) -> Self {
+                2.0 * rng.$float() - 1.0
+            }
+
+            fn term(rng: &mut Rng) -> Self {
+                rng.i8(-9..=9).into()
+            }
+
+            fn sample(rng: &mut Rng) -> Self {
+                rng.$float()
+            }
+        })+
+    };
+}
+
+inputs!(integers: u8 8, u32 24, u64 24; floats: f32, f64);
+
+/// What either side works on.
+struct Data<T> {
+    keys: DeviceArray<T, Cuda>,
+    values: DeviceArray<u32, Cuda>,
+    /// Half of them are set.
+    flags: DeviceArray<u8, Cuda>,
+    /// What a selection keeps, or a reduction's result at its start.
+    output: DeviceArray<T, Cuda>,
+    /// A histogram's bins, or a selection's count at their start.
+    counts: DeviceArray<u32, Cuda>,
+    /// CUB's second buffers for a sort.
+    other_keys: DeviceArray<T, Cuda>,
+    other_values: DeviceArray<u32, Cuda>,
+    /// What the keys and the values start as.
+    fresh_keys: DeviceArray<T, Cuda>,
+    fresh_values: DeviceArray<u32, Cuda>,
+}
+
+impl<T: Pod> Data<T> {
+    fn new(cuda: &Cuda, len: usize, input: fn(&mut Rng) -> T) -> Result<Self> {
+        let rng = &mut Rng::with_seed(5);
         Ok(Self {
             keys: cuda.array(len)?,
             values: cuda.array(len)?,
-            bytes: array(cuda, &Vec::from_iter((0..len).map(|_| rng.u8(..))))?,
             flags: array(cuda, &Vec::from_iter((0..len).map(|_| rng.u8(..2))))?,
-            one: cuda.array(1)?,
-            bins: cuda.array(256)?,
-            others: [cuda.array(len)?, cuda.array(len)?],
-            fresh: [array(cuda, &words)?, array(cuda, &Vec::from_iter(0..len as u32))?],
+            output: cuda.array(len)?,
+            counts: cuda.array(256)?,
+            other_keys: cuda.array(len)?,
+            other_values: cuda.array(len)?,
+            fresh_keys: array(cuda, &Vec::from_iter((0..len).map(|_| input(rng))))?,
+            fresh_values: array(cuda, &Vec::from_iter(0..len as u32))?,
         })
     }
 
     fn reset(&mut self) -> cugl::Result<()> {
-        self.one.view().fill(0).and(self.bins.view().fill(0))?;
-        self.values.view().copy_from(&self.fresh[1].view()).and(self.keys.view().copy_from(&self.fresh[0].view()))
+        self.values.view().copy_from(&self.fresh_values.view())?;
+        self.keys.view().copy_from(&self.fresh_keys.view())
     }
 
-    /// All that any algorithm writes.
-    fn results(&mut self, is_other: bool) -> cugl::Result<Vec<Vec<u32>>> {
-        let [keys, values] = if is_other { self.others.each_mut() } else { [&mut self.keys, &mut self.values] };
-        [keys, values, &mut self.one, &mut self.bins].map(|array| array.view().to_vec()).into_iter().collect()
-    }
-
-    fn cases(&mut self) -> [(&'static str, Ours, Work); 7] {
-        let [first, second] = &mut self.others;
-        let [keys, values, one, bins, first, second] =
-            [&mut self.keys, &mut self.values, &mut self.one, &mut self.bins, first, second]
-                .map(|it| it.view().address());
-        let [bytes, flags] = [&mut self.bytes, &mut self.flags].map(|it| it.view().address());
-        let sorting =
-            |values, bits| Work::Sort { keys: [keys, first], values: [values, second], bits, are_floats: false };
-        [
-            ("sort", |it| sort(&mut it.keys), sorting(0, 32)),
-            ("sort_pairs", |it| sort_by_key(&mut it.keys, &mut it.values), sorting(values, 32)),
-            (
-                "sort_pairs_20_bits",
-                |it| Sort::new().bits(20).sort_by_key(&mut it.keys, &mut it.values),
-                sorting(values, 20),
-            ),
-            ("scan", |it| exclusive_sum(&mut it.keys), Work::ExclusiveSum { values: keys }),
-            (
-                "select",
-                |it| select(&it.keys, &it.flags, &mut it.values, &mut it.one),
-                Work::Select { values: keys, flags, kept: values, count: one },
-            ),
-            ("reduce", |it| max(&it.keys, &mut it.one), Work::Max { values: keys, result: one }),
-            ("histogram", |it| histogram(&it.bytes, 0..=255, &mut it.bins), Work::Histogram { bytes, bins }),
-        ]
+    /// Reads all that any algorithm writes, and clears the outputs for the other side.
+    fn take_results(&mut self, is_other: bool) -> cugl::Result<[Vec<u8>; 4]> {
+        fn take<T: Pod>(array: &mut DeviceArray<T, Cuda>) -> cugl::Result<Vec<u8>> {
+            let bytes = array.view().reinterpret()?.to_vec()?;
+            array.view().fill(T::zeroed())?;
+            Ok(bytes)
+        }
+        let keys = if is_other { &mut self.other_keys } else { &mut self.keys };
+        let values = if is_other { &mut self.other_values } else { &mut self.values };
+        Ok([take(keys)?, take(values)?, take(&mut self.output)?, take(&mut self.counts)?])
     }
 }
 
-type Ours = fn(&mut Data) -> cugl::Result<()>;
+fn address<T: Pod>(array: &mut DeviceArray<T, Cuda>) -> u64 {
+    array.view().address()
+}
+
+/// One algorithm, as cugl and CUB run it.
+struct Case<T> {
+    name: &'static str,
+    input: fn(&mut Rng) -> T,
+    ours: fn(&mut Data<T>) -> cugl::Result<()>,
+    /// The function in `cub.cu`, its bits and its arrays.
+    function: &'static str,
+    bits: u32,
+    arrays: fn(&mut Data<T>) -> Vec<u64>,
+}
+
+fn histogram_case<T: Input>() -> Case<T> {
+    Case {
+        name: "histogram",
+        input: T::sample,
+        ours: |it| histogram(&it.keys, T::zeroed()..=T::HISTOGRAM_END, &mut it.counts),
+        function: "histogram",
+        bits: T::HISTOGRAM_BITS,
+        arrays: |it| vec![address(&mut it.keys), address(&mut it.counts)],
+    }
+}
+
+fn pairs_case<T: Input + Number>() -> Case<T> {
+    Case {
+        name: "sort_pairs",
+        input: T::key,
+        ours: |it| sort_by_key(&mut it.keys, &mut it.values),
+        function: "sort",
+        bits: 8 * size_of::<T>() as u32,
+        arrays: |it| {
+            let keys = [&mut it.keys, &mut it.other_keys].map(address);
+            [keys, [&mut it.values, &mut it.other_values].map(address)].concat()
+        },
+    }
+}
+
+fn cases<T: Input + Number>() -> Vec<Case<T>> {
+    let greatest = || Case {
+        name: "max",
+        input: T::key,
+        ours: |it| max(&it.keys, &mut it.output.view().slice(..1)?),
+        function: "greatest",
+        bits: 0,
+        arrays: |it| vec![address(&mut it.keys), address(&mut it.output)],
+    };
+    vec![
+        Case {
+            name: "sort",
+            ours: |it| sort(&mut it.keys),
+            arrays: |it| vec![address(&mut it.keys), address(&mut it.other_keys)],
+            ..pairs_case()
+        },
+        pairs_case(),
+        Case {
+            name: "scan",
+            input: T::term,
+            ours: |it| exclusive_sum(&mut it.keys),
+            function: "exclusive_sum",
+            bits: 0,
+            arrays: |it| vec![address(&mut it.keys)],
+        },
+        Case {
+            name: "select",
+            input: T::key,
+            ours: |it| select(&it.keys, &it.flags, &mut it.output, &mut it.counts.view().slice(..1)?),
+            function: "select_flagged",
+            bits: 0,
+            arrays: |it| {
+                vec![address(&mut it.keys), address(&mut it.flags), address(&mut it.output), address(&mut it.counts)]
+            },
+        },
+        Case {
+            name: "sum",
+            input: T::term,
+            ours: |it| sum(&it.keys, &mut it.output.view().slice(..1)?),
+            function: "sum",
+            ..greatest()
+        },
+        greatest(),
+        histogram_case(),
+    ]
+}
+
+/// Runs the cases, and gathers their figures.
+struct Comparison<'a> {
+    rig: &'a Rig,
+    cub: Cub,
+    /// For each algorithm, CUB's time over ours for each type and size.
+    ratios: BTreeMap<&'static str, Vec<(String, f64)>>,
+    /// Our scratch memory over CUB's, for each case.
+    scratch: Vec<(String, f64)>,
+}
+
+impl Comparison<'_> {
+    fn run_all<T: Pod>(&mut self, cases: Vec<Case<T>>) -> Result<()> {
+        cases.iter().try_for_each(|case| SIZES.into_iter().try_for_each(|size| self.run(case, size)))
+    }
+
+    fn run<T: Pod>(&mut self, case: &Case<T>, size: u32) -> Result<()> {
+        // A backend of its own shows how much scratch memory this needs.
+        let cuda = &Cuda::new(&self.rig.gl)?;
+        let len = 1 << size;
+        let mut data = Data::new(cuda, len, case.input)?;
+        let arrays = (case.arrays)(&mut data);
+        let work = self.cub.work::<T>(case.function, &arrays, case.bits)?;
+
+        let data = RefCell::new(data);
+        let time = |run: &mut dyn FnMut(&mut Data<T>) -> Result<()>| {
+            let data = &mut data.borrow_mut();
+            data.reset()?;
+            Ok(cuda.time(|| run(data))?.as_secs_f64())
+        };
+        // SAFETY: the addresses are those of the data.
+        let mut theirs = || unsafe { self.cub.run(cuda, len, work) };
+        let ours = |data: &mut Data<T>| Ok((case.ours)(data)?);
+        let [their_time, our_time] =
+            alternate(21, [&mut || time(&mut |_| theirs().map(drop)), &mut || time(&mut { ours })])?;
+
+        let data = &mut data.into_inner();
+        data.take_results(false)?;
+        data.reset()?;
+        ours(data)?;
+        let found = data.take_results(false)?;
+        data.reset()?;
+        // A sort of keys alone leaves the values where they are.
+        data.other_values.view().copy_from(&data.fresh_values.view())?;
+        let label = format!("{} 2^{size}", type_name::<T>());
+        ensure!(found == data.take_results(theirs()?)?, "{} of {label} differs from CUB's", case.name);
+
+        let times = format!("{label} ({:.1} us against {:.1})", our_time * 1e6, their_time * 1e6);
+        self.ratios.entry(case.name).or_default().push((times, their_time / our_time));
+
+        let second_buffers = match (case.function, arrays.len()) {
+            ("sort", 2) => len * size_of::<T>(),
+            ("sort", _) => len * (size_of::<T>() + size_of::<u32>()),
+            _ => 0,
+        };
+        let kept = cuda.resources().into_iter().find(|it| it.label.is_some()).map_or(0, |it| it.bytes);
+        let asked = work.temporary_bytes(len)? + second_buffers;
+        self.scratch.push((format!("{} of {label}", case.name), kept as f64 / asked as f64));
+        Ok(())
+    }
+}
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     first_calls(&rig.cuda, results)?;
-    let (mut cub, mut ratios, mut scratch) = (Cub::new(&rig.cuda)?, Vec::new(), Vec::new());
-    for size in SIZES {
-        for case in 0..7 {
-            // A backend of its own shows how much scratch memory this needs.
-            let (cuda, len) = (&Cuda::new(&rig.gl)?, 1 << size);
-            let data = RefCell::new(Data::new(cuda, len)?);
-            let (name, ours, work) = data.borrow_mut().cases()[case];
-            let time = |run: &mut dyn FnMut(&mut Data) -> Result<()>| {
-                let data = &mut data.borrow_mut();
-                data.reset()?;
-                Ok(cuda.time(|| run(data))?.as_secs_f64())
-            };
-            // SAFETY: the addresses are those of the data.
-            let mut theirs = || unsafe { cub.run(cuda, len, work) };
-            let [theirs_time, our_time] =
-                alternate(21, [&mut || time(&mut |_| theirs().map(drop)), &mut || time(&mut |data| Ok(ours(data)?))])?;
+    let mut comparison = Comparison { rig, cub: Cub::new(&rig.cuda)?, ratios: BTreeMap::new(), scratch: Vec::new() };
+    let twenty_bits = Case::<u32> {
+        name: "sort_pairs_20_bits",
+        ours: |it| Sort::new().bits(20).sort_by_key(&mut it.keys, &mut it.values),
+        bits: 20,
+        ..pairs_case()
+    };
+    comparison.run_all(vec![twenty_bits])?;
+    comparison.run_all(vec![histogram_case::<u8>()])?;
+    comparison.run_all(cases::<u32>())?;
+    comparison.run_all(cases::<f32>())?;
+    comparison.run_all(cases::<u64>())?;
+    comparison.run_all(cases::<f64>())?;
 
-            let data = &mut data.into_inner();
-            let found = data.results(false)?;
-            data.reset()?;
-            ensure!(found == data.results(theirs()?)?, "{name} of {len} differs from CUB's");
-            let times = format!("2^{size} ({:.1} us against {:.1})", our_time * 1e6, theirs_time * 1e6);
-            ratios.push((name, (times, theirs_time / our_time)));
-
-            let second_buffers =
-                if let Work::Sort { values, .. } = work { len * if values[0] == 0 { 4 } else { 8 } } else { 0 };
-            let kept = cuda.resources().into_iter().find(|it| it.label.is_some()).map_or(0, |it| it.bytes);
-            scratch.push((format!("{name} of 2^{size}"), kept as f64 / (cub.asks(len, work)? + second_buffers) as f64));
-        }
+    for (name, ratios) in &comparison.ratios {
+        results.worst(&format!("{name}_vs_cub"), ratios, Target::AtLeast(0.9));
     }
-    for (name, _) in &ratios[..7] {
-        let sizes = Vec::from_iter(ratios.iter().filter(|(other, _)| other == name).map(|(_, ratio)| ratio.clone()));
-        results.worst(&format!("{name}_vs_cub"), &sizes, Target::AtLeast(0.9));
-    }
-    let (name, most) = scratch.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).expect("there are cases");
+    let (name, most) = comparison.scratch.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).expect("there are cases");
     results.figure("scratch_over_cub", most, Target::AtMost(1.1), format!("the most, for {name}"));
     Ok(())
 }
 
 /// These load the kernels, which the driver compiles unless it has them in its cache.
 fn first_calls(cuda: &Cuda, results: &mut Results) -> Result<()> {
-    let (mut data, mut times) = (Data::new(cuda, 1024)?, Vec::new());
-    for (name, ours, _) in data.cases().into_iter().filter(|(name, ..)| !name.contains("pairs")) {
+    let mut times = Vec::new();
+    for case in cases::<u32>() {
+        let mut data = Data::new(cuda, 1024, case.input)?;
         let start = Instant::now();
-        ours(&mut data).and(cuda.synchronize())?;
-        times.push((name, start.elapsed().as_secs_f64() * 1e3));
+        (case.ours)(&mut data)?;
+        cuda.synchronize()?;
+        times.push((case.name, start.elapsed().as_secs_f64() * 1e3));
     }
     let each = Vec::from_iter(times.iter().map(|(name, time)| format!("{name} {time:.1}")));
     let most = times.iter().map(|&(_, time)| time).fold(0.0, f64::max);

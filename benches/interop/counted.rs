@@ -28,14 +28,14 @@ struct Arrays {
 
 impl Arrays {
     /// CUB's two selections, which leave the count at that address, and its sort.
-    fn works(&mut self, order: u64, count: u64) -> [Work; 3] {
+    fn works(&mut self, cub: &Cub, order: u64, count: u64) -> Result<[Work; 3]> {
         let (flags, depths) = (self.flags.view().address(), self.depths.view().address());
         let [all, others] = [&mut self.all, &mut self.others].map(|pair| pair.each_mut().map(|it| it.view().address()));
-        [
-            Work::Select { values: all[0], flags, kept: depths, count },
-            Work::Select { values: all[1], flags, kept: order, count },
-            Work::Sort { keys: [depths, others[0]], values: [order, others[1]], bits: 32, are_floats: true },
-        ]
+        Ok([
+            cub.work::<u32>("select_flagged", &[all[0], flags, depths, count], 0)?,
+            cub.work::<u32>("select_flagged", &[all[1], flags, order, count], 0)?,
+            cub.work::<f32>("sort", &[depths, others[0], order, others[1]], 32)?,
+        ])
     }
 }
 
@@ -62,7 +62,7 @@ impl Scene<'_> {
     fn with_read_back(&mut self) -> Result<()> {
         let (cuda, count, mut len) = (&self.rig.cuda, self.arrays.count.view().address(), [0]);
         let mut mapped = self.order.map(ReadWrite)?;
-        let [depths, indices, sort] = self.arrays.works(mapped.view().address(), count);
+        let [depths, indices, sort] = self.arrays.works(&self.cub, mapped.view().address(), count)?;
         // SAFETY: the addresses are those of the arrays and the mapped buffer.
         unsafe {
             self.cub.run(cuda, LEN, depths).and(self.cub.run(cuda, LEN, indices))?;
@@ -79,7 +79,7 @@ impl Scene<'_> {
         let mut mapped = cuda.map((self.order.with(ReadWrite), self.command.with(ReadWrite)))?;
         let (order, command) = mapped.view();
         self.arrays.depths.view().fill(f32::INFINITY.to_bits())?;
-        for work in self.arrays.works(order.address(), command.address()) {
+        for work in self.arrays.works(&self.cub, order.address(), command.address())? {
             // SAFETY: as above.
             unsafe { self.cub.run(cuda, LEN, work) }?;
         }

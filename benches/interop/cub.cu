@@ -2,42 +2,72 @@
 
 #include <cub/cub.cuh>
 
+// Each function below says what its `arrays` are.
 struct Call {
     void *temporary;
     size_t bytes;
     cudaStream_t stream;
-    int len;
+    void *arrays[4];
+    int len, bits;
+    // A sort sets this if its result is in the second buffers.
+    int is_other;
+
+    template <class T> T *array(int index) const { return static_cast<T *>(arrays[index]); }
 };
 
-// `values` may be null. `is_other` is set if the result is in the second of each pair.
-template <class Key> int sort(Call *call, Key *keys[2], unsigned *values[2], int bits, int *is_other) {
-    cub::DoubleBuffer<Key> both_keys(keys[0], keys[1]);
-    cub::DoubleBuffer<unsigned> both_values(values[0], values[1]);
-    const int code = values[0] ? cub::DeviceRadixSort::SortPairs(call->temporary, call->bytes, both_keys, both_values, call->len, 0, bits, call->stream)
-                               : cub::DeviceRadixSort::SortKeys(call->temporary, call->bytes, both_keys, call->len, 0, bits, call->stream);
-    *is_other = both_keys.selector;
+// The keys and their second buffer, and then the same for `unsigned` values, which may be null.
+template <class T> int sort(Call &call) {
+    cub::DoubleBuffer<T> keys(call.array<T>(0), call.array<T>(1));
+    cub::DoubleBuffer<unsigned> values(call.array<unsigned>(2), call.array<unsigned>(3));
+    const int code = call.arrays[2] ? cub::DeviceRadixSort::SortPairs(call.temporary, call.bytes, keys, values, call.len, 0, call.bits, call.stream)
+                                    : cub::DeviceRadixSort::SortKeys(call.temporary, call.bytes, keys, call.len, 0, call.bits, call.stream);
+    call.is_other = keys.selector;
     return code;
 }
 
-extern "C" {
-
-int sort_words(Call *call, unsigned *keys[2], unsigned *values[2], int bits, int *is_other) { return sort(call, keys, values, bits, is_other); }
-
-int sort_floats(Call *call, float *keys[2], unsigned *values[2], int bits, int *is_other) { return sort(call, keys, values, bits, is_other); }
-
-int exclusive_sum(Call *call, unsigned *values) {
-    return cub::DeviceScan::ExclusiveSum(call->temporary, call->bytes, values, call->len, call->stream);
+// The values.
+template <class T> int exclusive_sum(Call &call) {
+    return cub::DeviceScan::ExclusiveSum(call.temporary, call.bytes, call.array<T>(0), call.len, call.stream);
 }
 
-int select_flagged(Call *call, const unsigned *values, const unsigned char *flags, unsigned *kept, unsigned *count) {
-    return cub::DeviceSelect::Flagged(call->temporary, call->bytes, values, flags, kept, count, call->len, call->stream);
+// The values, their flags, those that are kept, and how many those are.
+template <class T> int select_flagged(Call &call) {
+    return cub::DeviceSelect::Flagged(
+        call.temporary, call.bytes, call.array<const T>(0), call.array<const unsigned char>(1), call.array<T>(2), call.array<unsigned>(3), call.len, call.stream
+    );
 }
 
-int greatest(Call *call, const unsigned *values, unsigned *result) {
-    return cub::DeviceReduce::Max(call->temporary, call->bytes, values, result, call->len, call->stream);
+// The values and the result.
+template <class T> int sum(Call &call) {
+    return cub::DeviceReduce::Sum(call.temporary, call.bytes, call.array<const T>(0), call.array<T>(1), call.len, call.stream);
 }
 
-int count_bytes(Call *call, const unsigned char *values, unsigned *bins) {
-    return cub::DeviceHistogram::HistogramEven(call->temporary, call->bytes, values, bins, 257, 0, 256, call->len, call->stream);
+// The values and the result.
+template <class T> int greatest(Call &call) {
+    return cub::DeviceReduce::Max(call.temporary, call.bytes, call.array<const T>(0), call.array<T>(1), call.len, call.stream);
 }
+
+// The values, and 256 bins that reach from 0 to 2^bits.
+template <class T, class Level = T> int histogram(Call &call) {
+    return cub::DeviceHistogram::HistogramEven(
+        call.temporary, call.bytes, call.array<const T>(0), call.array<unsigned>(1), 257, Level(0), Level(1 << call.bits), call.len, call.stream
+    );
 }
+
+// Each function is exported under its name and Rust's name for its type.
+#define EXPORT(function, name, ...) \
+    extern "C" int function##_##name(Call *call) { return function<__VA_ARGS__>(*call); }
+
+#define EXPORT_ALL(name, T)          \
+    EXPORT(sort, name, T)            \
+    EXPORT(exclusive_sum, name, T)   \
+    EXPORT(select_flagged, name, T)  \
+    EXPORT(sum, name, T)             \
+    EXPORT(greatest, name, T)        \
+    EXPORT(histogram, name, T)
+
+EXPORT_ALL(u32, unsigned)
+EXPORT_ALL(f32, float)
+EXPORT_ALL(u64, unsigned long long)
+EXPORT_ALL(f64, double)
+EXPORT(histogram, u8, unsigned char, int)

@@ -5,9 +5,10 @@
 // The word at `counted` becomes the list's length.
 struct Command { unsigned words[5], len, counted, capacity; };
 
-__global__ void draw_command(Command job, const unsigned *count, unsigned *command) {
+__global__ void draw_command(Command job, const unsigned *count, u64 *overflow, unsigned *command) {
+    const unsigned len = length(job.capacity, count, overflow);
 #pragma unroll
     for (unsigned i = 0; i < 5; ++i) {
-        if (i < job.len) command[i] = i == job.counted ? length(job.capacity, count) : job.words[i];
+        if (i < job.len) command[i] = i == job.counted ? len : job.words[i];
     }
 }

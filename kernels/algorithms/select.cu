@@ -30,16 +30,18 @@ __device__ __forceinline__ unsigned chosen(const unsigned char *flags, unsigned 
 }
 
 __global__ void __launch_bounds__(THREADS) select_flagged(
-    Select job, const unsigned *count, const void *values, const unsigned char *flags, void *kept, unsigned *kept_count, void *scratch
+    Select job, const unsigned *count, u64 *overflow, const void *values, const unsigned char *flags, void *kept, unsigned *kept_count, void *scratch
 ) {
     __shared__ unsigned short sources[TILE];
-    const unsigned len = length(job.capacity, count), start = blockIdx.x * TILE, first = threadIdx.x * Flags::LANES;
+    const unsigned len = length(job.capacity, count, overflow), first = threadIdx.x * Flags::LANES;
     // With no elements, the first block stays to say so.
-    if (start >= max(len, 1u)) return;
+    if (blockIdx.x * TILE >= max(len, 1u)) return;
+    if (threadIdx.x < TILE / 128 && blockIdx.x * TILE + threadIdx.x * 128 < len) prefetch(flags + blockIdx.x * TILE + threadIdx.x * 128);
+    const Tree<unsigned> tree(scratch);
+    const unsigned start = tree.tile() * TILE;
 
     const unsigned bits = chosen(flags, start + first, len), through = scan_warp(__popc(bits));
     const WarpSums<unsigned, THREADS / 32> warps(through);
-    const Tree<unsigned> tree(scratch);
     if (threadIdx.x == 0) tree.write(0, warps.all);
 
     unsigned short *next = sources + (warps.before + through - __popc(bits));

@@ -12,12 +12,14 @@ constexpr unsigned DIGITS = 256;
 // How many earlier tiles a thread asks at once.
 constexpr unsigned WINDOW = 4;
 
-template <class Key> constexpr unsigned ITEMS = 64 / sizeof(Key);
+// The keys that each thread takes. Those of 64 bits were tuned on an H100.
+template <class Key> constexpr unsigned ITEMS = sizeof(Key) == 4 ? 16 : 11;
 template <class Key> constexpr unsigned TILE = THREADS * ITEMS<Key>;
 
-// The scratch memory starts with DIGITS totals for each pass, which are zeroes at first, and DIGITS states for each tile.
+// The scratch memory starts with rows of DIGITS words: the totals for each pass, one row of counters for `take_tile`, and
+// the states for each tile. The totals and the counters are zeroes at first.
 struct Sorting {
-    u64 flip, flip_if_negative;
+    u64 flip, flip_if_negative, nans;
     // Where the other keys and values are in the scratch memory, in bytes.
     u64 keys_at, values_at;
     unsigned capacity, value_bytes;
@@ -26,6 +28,9 @@ struct Sorting {
     unsigned pass, passes;
 
     __device__ unsigned mask(unsigned pass) const { return (1u << min(digit_bits, bits - pass * digit_bits)) - 1; }
+    template <class Key> __device__ Order<Key> order() const { return {Key(flip), Key(flip_if_negative), Key(nans)}; }
+    __device__ unsigned *tile_counter(void *scratch) const { return static_cast<unsigned *>(scratch) + passes * DIGITS + pass; }
+    __device__ unsigned *states(void *scratch) const { return static_cast<unsigned *>(scratch) + (passes + 1) * DIGITS; }
 };
 
 // A tile's state for a digit is a count and these flags. The first tells this pass from the last, so that states need no
@@ -34,11 +39,11 @@ constexpr unsigned EVEN_PASS = 1u << 31, THROUGH = 1u << 30, COUNT = THROUGH - 1
 
 // The last pass ends in the caller's memory, so before an odd number of them this also copies everything out of there.
 template <class Key>
-__device__ __forceinline__ void count_all(const Sorting &job, const unsigned *count, Key *keys, void *values, void *scratch) {
+__device__ __forceinline__ void count_all(const Sorting &job, const unsigned *count, u64 *overflow, Key *keys, void *values, void *scratch) {
     __shared__ unsigned counts[sizeof(Key) * DIGITS];
-    const Order<Key> order{Key(job.flip), Key(job.flip_if_negative)};
-    unsigned *const totals = static_cast<unsigned *>(scratch), *const states = totals + job.passes * DIGITS;
-    const unsigned len = length(job.capacity, count);
+    const Order<Key> order = job.order<Key>();
+    unsigned *const totals = static_cast<unsigned *>(scratch), *const states = job.states(scratch);
+    const unsigned len = length(job.capacity, count, overflow);
     for (unsigned i = threadIdx.x; i < job.passes * DIGITS; i += THREADS) counts[i] = 0;
     __syncthreads();
 
@@ -57,7 +62,7 @@ __device__ __forceinline__ void count_all(const Sorting &job, const unsigned *co
             }
         }
 #pragma unroll
-        for (Key &key : own) key = order.key(key);
+        for (Key &key : own) key = order.is_nan(order.key(key)) ? ~Key(0) : order.key(key);
 #pragma unroll 1
         for (unsigned pass = 0; pass < job.passes; ++pass) {
             const unsigned shift = pass * job.digit_bits, mask = job.mask(pass);
@@ -132,9 +137,9 @@ __device__ __forceinline__ unsigned before_digit(unsigned own, unsigned (&sums)[
 }
 
 // Where this tile's keys with a digit go. `first` is the first tile's state for it, which is never without THROUGH.
-__device__ __forceinline__ unsigned look_back(const volatile unsigned *first, unsigned this_pass) {
+__device__ __forceinline__ unsigned look_back(const volatile unsigned *first, unsigned own_tile, unsigned this_pass) {
     unsigned sum = 0;
-    for (int tile = blockIdx.x - 1;;) {
+    for (int tile = own_tile - 1;;) {
         unsigned states[WINDOW];
 #pragma unroll
         for (int i = 0; i < WINDOW; ++i) states[i] = first[max(tile - i, 0) * DIGITS];
@@ -150,7 +155,7 @@ __device__ __forceinline__ unsigned look_back(const volatile unsigned *first, un
 enum Values { NONE, WORDS, ANY };
 
 template <Values VALUES, class Key>
-__device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *count, Key *keys, void *values, void *scratch) {
+__device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *count, u64 *overflow, Key *keys, void *values, void *scratch) {
     constexpr unsigned N = ITEMS<Key>, SIZE = TILE<Key>;
     __shared__ union {
         Tallies tallies[WARPS];
@@ -161,16 +166,22 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
     // What takes a place in the ordered tile to one in the output, for each digit.
     __shared__ unsigned offsets[DIGITS], sums[2][WARPS];
 
-    const unsigned len = length(job.capacity, count), start = blockIdx.x * SIZE;
-    if (start >= len) return;
-    const unsigned size = min(len - start, SIZE), thread = threadIdx.x, first = thread / 32 * 32 * N + thread % 32;
-    const bool is_outward = (job.passes - job.pass) % 2 == 0, is_whole = size == SIZE;
+    // `count_all` has reported a count that is too large.
+    const unsigned len = count ? min(*count, job.capacity) : job.capacity;
+    if (blockIdx.x * SIZE >= len) return;
+    const unsigned thread = threadIdx.x, first = thread / 32 * 32 * N + thread % 32;
+    const bool is_outward = (job.passes - job.pass) % 2 == 0;
     Key *const other_keys = reinterpret_cast<Key *>(static_cast<char *>(scratch) + job.keys_at);
+    const unsigned likely = blockIdx.x * SIZE + thread * N;
+    if (thread % 2 == 0 && likely < len) prefetch((is_outward ? keys : other_keys) + likely);
+    const unsigned tile = take_tile(job.tile_counter(scratch)), start = tile * SIZE, size = min(len - min(start, len), SIZE);
+    const bool is_whole = size == SIZE;
     void *const other_values = static_cast<char *>(scratch) + job.values_at;
-    const Order<Key> order{Key(job.flip), Key(job.flip_if_negative)};
+    const Order<Key> order = job.order<Key>();
     const bool is_flipped = job.flip | job.flip_if_negative;
     const unsigned shift = job.pass * job.digit_bits, mask = job.mask(job.pass), this_pass = job.pass % 2 ? 0 : EVEN_PASS;
-    const auto digit_of = [&](Key key) { return unsigned(key >> shift) & mask; };
+    // All NaNs have the greatest digit in every pass, so they come last and keep their order.
+    const auto digit_of = [&](Key key) { return order.is_nan(key) ? mask : unsigned(key >> shift) & mask; };
 
     // Between the first pass and the last, keys stay as their order makes them. The last tile is padded with the greatest.
     Key own[N];
@@ -197,14 +208,14 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
 
     // A thread for each digit tells the later tiles of it, and turns each warp's count into a place in the tile.
     const unsigned *const totals = static_cast<unsigned *>(scratch) + job.pass * DIGITS;
-    volatile unsigned *const states = static_cast<unsigned *>(scratch) + job.passes * DIGITS + thread;
+    volatile unsigned *const states = job.states(scratch) + thread;
     unsigned in_tile = 0, in_output = 0;
     if (thread < DIGITS) {
 #pragma unroll
         for (unsigned warp = 0; warp < WARPS; ++warp) in_tile += shared.tallies[warp].count[thread];
-        if (blockIdx.x > 0) states[blockIdx.x * DIGITS] = this_pass | in_tile;
+        if (tile > 0) states[tile * DIGITS] = this_pass | in_tile;
     }
-    if (blockIdx.x == 0) {
+    if (tile == 0) {
         in_output = before_digit(thread < DIGITS ? totals[thread] : 0, sums[1]);
         if (thread < DIGITS) states[0] = this_pass | THROUGH | (in_output + in_tile);
     }
@@ -233,9 +244,9 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
         for (unsigned i = 0; i < N; ++i) words[i] = first + 32 * i < size ? from[32 * i] : 0;
     }
     if (thread < DIGITS) {
-        if (blockIdx.x > 0) {
-            in_output = look_back(states, this_pass);
-            states[blockIdx.x * DIGITS] = this_pass | THROUGH | (in_output + in_tile);
+        if (tile > 0) {
+            in_output = look_back(states, tile, this_pass);
+            states[tile * DIGITS] = this_pass | THROUGH | (in_output + in_tile);
         }
         offsets[thread] = in_output - digit_start;
     }
@@ -282,9 +293,10 @@ __device__ __forceinline__ void make_pass(const Sorting &job, const unsigned *co
     }
 }
 
-#define SORT_KERNEL(Key, name, body)                                                                                                 \
-    __global__ void __launch_bounds__(THREADS, 2) name(Sorting job, const unsigned *count, Key *keys, void *values, void *scratch) { \
-        body(job, count, keys, values, scratch);                                                                                     \
+#define SORT_KERNEL(Key, name, body)                                                                      \
+    __global__ void __launch_bounds__(THREADS, 2)                                                         \
+        name(Sorting job, const unsigned *count, u64 *overflow, Key *keys, void *values, void *scratch) { \
+        body(job, count, overflow, keys, values, scratch);                                                \
     }
 
 #define SORT_KERNELS(Key)                               \

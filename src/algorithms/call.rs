@@ -12,7 +12,7 @@ use crate::kernel::built_in::BuiltIn;
 use crate::kernel::expansion::{Argument, Form, Item, Parameter};
 use crate::queue::{CpuQueue, Joined, Queue};
 use crate::steps::Step;
-use crate::types::launch::{Passed, Reference};
+use crate::types::launch::{Passed, Reference, Subject};
 use crate::view::{Array, Bytes, Dirty, Elements, MOST_ELEMENTS};
 
 /// How many elements a thread of the CPU takes at a time. It is fixed, so that sums are the same with any number of cores.
@@ -82,6 +82,8 @@ type Place = (u64, usize);
 /// One call, on as many elements as its leading operand has.
 pub(super) struct Call<'a> {
     name: &'static str,
+    /// What a count above the capacity is reported as.
+    overflow: Subject,
     queue: Queue<'a>,
     pub capacity: usize,
     count: Option<Operand<'a>>,
@@ -96,22 +98,32 @@ pub(super) struct Host<'a, const R: usize, const W: usize> {
 }
 
 impl<'a> Call<'a> {
-    /// It also gives the elements, which are read.
-    pub fn new(name: &'static str, elements: &'a impl Elements) -> Result<(Self, Operand<'a>)> {
-        let (call, operand) = Self::on_length(name, elements)?;
+    /// Starts a call of the algorithm `name`, whose parameter `list` has the elements. It also gives those, which are read.
+    pub fn new(name: &'static str, list: &'static str, elements: &'a impl Elements) -> Result<(Self, Operand<'a>)> {
+        let (call, operand) = Self::on_length(name, list, elements)?;
         operand.bytes.raw.check_read().map(|()| (call, operand))
     }
 
     /// The elements need not be readable.
-    pub fn on_length<E: Elements>(name: &'static str, elements: &'a E) -> Result<(Self, Operand<'a>)> {
+    pub fn on_length<E: Elements>(
+        name: &'static str,
+        list: &'static str,
+        elements: &'a E,
+    ) -> Result<(Self, Operand<'a>)> {
         let (bytes, count) = elements.parts()?;
         let (operand, count) = (Operand::new::<E::Element>(bytes)?, count.map(Operand::new::<u32>).transpose()?);
-        Ok((Self { name, queue: operand.bytes.raw.queue, capacity: operand.len, count }, operand))
+        let overflow = Subject::Overflow { kernel: name, list };
+        Ok((Self { name, overflow, queue: operand.bytes.raw.queue, capacity: operand.len, count }, operand))
     }
 
     /// The argument for a kernel's `count`.
     pub fn count(&self) -> Argument<'_> {
         self.count.as_ref().map_or_else(Argument::null, Operand::argument)
+    }
+
+    /// The argument in which a kernel reports a count that is above the capacity.
+    pub fn overflow(&self) -> Argument<'_> {
+        if self.count.is_some() { Argument::report(self.overflow) } else { Argument::null() }
     }
 
     /// Runs or records `on_cpu`, or has `on_gpu` launch kernels.
@@ -127,18 +139,21 @@ impl<'a> Call<'a> {
         writes.iter().try_for_each(|it| it.bytes.raw.check_write())?;
         let mut joined = Joined::new(self.queue);
         reads.iter().chain(&writes).try_for_each(|it| joined.add(it.bytes.raw.queue, it.bytes.raw.source))?;
-        let capacity = self.capacity;
+        let Self { capacity, overflow, .. } = *self;
         let run = move |count: Option<Place>, reads: [Place; R], writes: [Place; W], workspace: &Workspace| {
             // SAFETY: these are the operands' places, or in a replay those of views like them. They are aligned and
             // initialised, and those that are written overlap no other.
-            let (len, reads, writes) = unsafe {
+            let (wanted, reads, writes) = unsafe {
                 (
-                    count.map_or(capacity, |(address, _)| capacity.min(*pointer::<u32>(address) as usize)),
+                    count.map_or(capacity, |(address, _)| *pointer::<u32>(address) as usize),
                     reads.map(|(address, bytes)| slice::from_raw_parts(pointer(address), bytes)),
                     writes.map(|(address, bytes)| slice::from_raw_parts_mut(pointer(address), bytes)),
                 )
             };
-            on_cpu(Host { len, reads, writes, workspace })
+            if wanted > capacity {
+                workspace.reports.write(overflow, wanted as u32, capacity)?;
+            }
+            on_cpu(Host { len: wanted.min(capacity), reads, writes, workspace })
         };
         match self.queue {
             Queue::Cuda(_) => on_gpu(),
@@ -180,6 +195,8 @@ impl<'a> Call<'a> {
         [blocks, threads]: [usize; 2],
         arguments: [Argument; N],
     ) -> Result<()> {
+        // A list with no capacity still needs a block to look at its count.
+        let blocks = blocks.max(self.count.is_some().into());
         // SAFETY: the caller vouches for the launch.
         unsafe { kernels.launch(self.queue, name, Launch::grid([blocks as u32], [threads as u32]), arguments) }
     }
@@ -191,11 +208,6 @@ impl<'a> Call<'a> {
         // SAFETY: the scratch memory has those words.
         unsafe { self.launch((&CLEAR, "clear"), [words.div_ceil(256), 256], [Argument::value(&job), scratch]) }
     }
-
-    pub fn fill_with_zeroes(&self, operand: &Operand) -> Result<()> {
-        // SAFETY: `run` has checked that the operand is on the queue and may be written.
-        unsafe { self.queue.fill(operand.bytes.address, &[0; 4], operand.bytes.len() / 4) }
-    }
 }
 
 static CLEAR: BuiltIn = BuiltIn::new(crate::include_ptx!("clear"), || {
@@ -203,7 +215,7 @@ static CLEAR: BuiltIn = BuiltIn::new(crate::include_ptx!("clear"), || {
 });
 
 /// `Recording::set` can give no parameter of a user's this name.
-fn job<J: NoUninit>() -> Parameter {
+pub(super) fn job<J: NoUninit>() -> Parameter {
     Parameter::value::<J>("<job>")
 }
 
@@ -215,7 +227,7 @@ pub(super) fn writes<T: Pod>(name: &'static str) -> Parameter {
     Parameter::memory::<T>(name, Form::Pointer, true)
 }
 
-/// A kernel whose parameters are a `J`, a count that may be null, and the `rest`.
+/// A kernel whose parameters are a `J`, a count and its [`overflow`](Call::overflow), which may be null, and the `rest`.
 pub(super) fn kernel<J: NoUninit>(names: &[&'static str], rest: &[Parameter]) -> Item {
-    Item::kernel(names, &[&[job::<J>(), reads::<u32>("count")], rest].concat())
+    Item::kernel(names, &[&[job::<J>(), reads::<u32>("count"), writes::<u64>("overflow")], rest].concat())
 }

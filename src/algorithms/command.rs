@@ -11,7 +11,8 @@ use crate::view::{Array, Elements, Writable};
 /// Makes `command`, which has one element, draw the list's vertices or indices once.
 ///
 /// glium's `DrawCommandsNoIndicesBuffer` has elements of `[u32; 4]`, and its `DrawCommandsIndicesBuffer` of `[u32; 5]`. The
-/// draw starts at the buffer's first element, and is never longer than the list's capacity.
+/// draw starts at the buffer's first element, and is never longer than the list's capacity. A greater count is a
+/// [deferred error](super#deferred-errors).
 pub fn draw_command<const N: usize>(
     list: &impl Elements,
     command: &mut impl Array<Element = [u32; N], Access: Writable>,
@@ -49,7 +50,7 @@ fn fill<const N: usize>(
     command: &mut impl Array<Element = [u32; N]>,
 ) -> Result<()> {
     const { assert!(N == 4 || N == 5, "a draw command has four words, or five with indices") };
-    let (call, command) = (Call::on_length("draw_command", list)?.0, Operand::output(command)?.with_len(1)?);
+    let (call, command) = (Call::on_length("draw_command", "list", list)?.0, Operand::output(command)?.with_len(1)?);
     let job = Command { words: [vertices, instances, 0, 0, 0], len: N as u32, counted, capacity: call.capacity as u32 };
     let on_cpu = move |Host { len, writes: [command], .. }: Host<0, 1>| {
         let words = cast_slice_mut(command);
@@ -57,7 +58,7 @@ fn fill<const N: usize>(
         words[counted as usize] = len as u32;
         Ok(())
     };
-    let arguments = || [Argument::value(&job), call.count(), command.argument()];
+    let arguments = || [Argument::value(&job), call.count(), call.overflow(), command.argument()];
     // SAFETY: the command is borrowed exclusively, and has the words that the kernel writes.
     unsafe { call.run(([], [&command]), on_cpu, || call.launch((&KERNELS, "draw_command"), [1, 1], arguments())) }
 }

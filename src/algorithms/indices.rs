@@ -39,19 +39,27 @@ static KERNELS: BuiltIn = BuiltIn::new(crate::include_ptx!("indices"), || {
 
 /// Sets `gathered[i]` to `values[indices[i]]`. It must have room for all the indices.
 ///
-/// An index that is out of range leaves its element as it was, and is a [late error](super#late-errors).
+/// An index that is out of range leaves its element as it was, and is a [deferred error](super#deferred-errors).
 pub fn gather<T: Pod>(
     values: &impl Array<Element = T, Access: Readable>,
     indices: &impl Elements<Element = u32, Access: Readable>,
     gathered: &mut impl Array<Element = T, Access: Writable>,
 ) -> Result<()> {
-    let (call, indices) = Call::new("gather", indices)?;
+    let (call, indices) = Call::new("gather", "indices", indices)?;
     let (values, gathered) = (Operand::input(values)?, Operand::output(gathered)?.with_room_for(call.capacity)?);
     let on_gpu = || {
         let job =
             Indices { capacity: call.capacity as u32, limit: values.len as u32, element_bytes: size_of::<T>() as u32 };
         let [indices, values, gathered] = [&indices, &values, &gathered].map(Operand::argument);
-        let arguments = [Argument::value(&job), call.count(), indices, values, gathered, Argument::report(BAD_INDEX)];
+        let arguments = [
+            Argument::value(&job),
+            call.count(),
+            call.overflow(),
+            indices,
+            values,
+            gathered,
+            Argument::report(BAD_INDEX),
+        ];
         // SAFETY: the kernel stays within the capacity, and compares each index with the limit.
         unsafe { call.launch((&KERNELS, "gather"), [call.capacity.div_ceil(TILE), THREADS], arguments) }
     };
@@ -70,27 +78,35 @@ fn gather_on_cpu<T: Pod>(
         for (&index, place) in indices.iter().zip(cast_slice_mut(gathered)) {
             match values.get(index as usize) {
                 Some(value) => *place = *value,
-                None => wrong.store(u64::from(index) + 1, Relaxed),
+                None => _ = wrong.fetch_max(u64::from(index) + 1, Relaxed),
             }
         }
     });
-    let tell = |index| workspace.reports.tell(BAD_INDEX, index as u32, values.len() / size_of::<T>());
-    wrong.into_inner().checked_sub(1).map_or(Ok(()), tell)
+    let report = |index| workspace.reports.write(BAD_INDEX, index as u32, values.len() / size_of::<T>());
+    wrong.into_inner().checked_sub(1).map_or(Ok(()), report)
 }
 
 /// Sets `starts[key]` to how many of the sorted `keys` are less than `key`, so that key's run is `starts[key]..starts[key + 1]`.
 ///
 /// With particles sorted by their cells, and one more start than there are cells, that is a neighbour grid. A key that has no
-/// start, and keys that are not in ascending order, are [late errors](super#late-errors).
+/// start, and keys that are not in ascending order, are [deferred errors](super#deferred-errors).
 pub fn run_starts(
     keys: &impl Elements<Element = u32, Access: Readable>,
     starts: &mut impl Array<Element = u32, Access: Writable>,
 ) -> Result<()> {
-    let ((call, keys), starts) = (Call::new("run_starts", keys)?, Operand::output(starts)?);
+    let ((call, keys), starts) = (Call::new("run_starts", "keys", keys)?, Operand::output(starts)?);
     let on_gpu = || {
         let job = Indices { capacity: call.capacity as u32, limit: starts.len as u32, element_bytes: 4 };
         let [too_large, unsorted] = [BAD_KEY, Subject::Unsorted].map(Argument::report);
-        let arguments = [Argument::value(&job), call.count(), keys.argument(), starts.argument(), too_large, unsorted];
+        let arguments = [
+            Argument::value(&job),
+            call.count(),
+            call.overflow(),
+            keys.argument(),
+            starts.argument(),
+            too_large,
+            unsorted,
+        ];
         let blocks = call.capacity.max(starts.len).div_ceil(THREADS);
         // SAFETY: the kernel stays within the capacity and the limit, whatever the keys are.
         unsafe { call.launch((&KERNELS, "run_starts"), [blocks, THREADS], arguments) }
@@ -102,11 +118,11 @@ pub fn run_starts(
 fn starts_on_cpu(Host { len, reads: [keys], writes: [starts], workspace }: Host<1, 1>) -> Result<()> {
     let (keys, starts) = (&cast_slice::<_, u32>(keys)[..len], cast_slice_mut::<_, u32>(starts));
     if let Some(&key) = keys.last().filter(|&&key| key as usize >= starts.len()) {
-        workspace.reports.tell(BAD_KEY, key, starts.len())?;
+        workspace.reports.write(BAD_KEY, key, starts.len())?;
     }
     if !keys.is_sorted() {
         let ordered = keys.windows(2).take_while(|pair| pair[0] <= pair[1]).count();
-        workspace.reports.tell(Subject::Unsorted, ordered as u32 + 1, len)?;
+        workspace.reports.write(Subject::Unsorted, ordered as u32 + 1, len)?;
     }
     for_each(starts.chunks_mut(CHUNK).enumerate(), |(chunk, starts)| {
         let first = (chunk * CHUNK) as u32;

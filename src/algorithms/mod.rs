@@ -33,13 +33,22 @@
 //!   They have up to 2³¹ − 1 elements, and a sort's 10⁹.
 //! - Operands that go together have equal lengths, or capacities. A call that fails for that has changed nothing.
 //! - What a call does not write keeps its value, unless the resource is mapped `WriteDiscard`.
-//! - The same input gives the same bits on each run. Only sums of floats differ between the CPU and a GPU.
+//! - The same input gives the same bits on each run. Only sums of floats differ between the CPU and a GPU, by rounding.
+//! - Integer results are exact, or there is an error. None of the work on 32-bit data uses a GPU's double-precision units.
 //! - The backend, or a ring's producer, keeps the scratch memory until it is dropped. A sort needs as much again as its keys
-//!   and values, and the others next to none. A call that needs more than any before it waits for earlier work.
+//!   and values, a histogram up to 8 bytes for each bin, and the others next to none.
+//!   A call that needs more than any before it waits for earlier work.
 //!
-//! # Late errors
+//! # Deferred errors
 //!
-//! An index that is out of range, and a push to a full list, are found while the work runs. Nothing is touched for them.
+//! Some mistakes are found only while the work runs, after the call has returned:
+//!
+//! | Error | Cause | What the work did |
+//! |---|---|---|
+//! | [`Overflow`](crate::Error::Overflow) | A list's count is above its capacity, or a kernel pushed to a full list | It used the whole capacity. |
+//! | [`SumOverflow`](crate::Error::SumOverflow) | A sum does not fit its integer type | It wrote the wrapped sum. |
+//! | [`IndexOutOfRange`](crate::Error::IndexOutOfRange) | An index or a key is too large | It left that element alone. |
+//!
 //! The error comes once, from the first of these after that: a map, [`synchronize`](crate::Backend::synchronize), a read of a
 //! buffer's view back to the host, or for a ring's work [`Producer::begin`](crate::ring::Producer::begin). None waits for it
 //! any longer than it otherwise would, and each can be called again. The CPU does the same. One that is never
@@ -54,6 +63,7 @@ mod reduce;
 mod scan;
 mod select;
 mod sort;
+mod summation;
 #[cfg(all(test, feature = "cpu-kernels", feature = "headless"))]
 mod tests;
 

@@ -1,24 +1,24 @@
 //! The types that can be sorted and summed, and their order.
 
+use std::num::Wrapping;
 use std::ops::{BitAnd, BitXor, Not};
 
 use bytemuck::Pod;
 
-/// A type that can be sorted, summed and compared: `u32`, `i32`, `u64`, `i64`, `f32` or `f64`.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a 32- or 64-bit integer or float")]
-pub trait Number: Pod + Arithmetic {}
+use super::summation::Summed;
 
-pub(crate) trait Arithmetic: Pod + Send + Sync {
+/// A type that can be sorted, summed and compared: `u32`, `i32`, `u64`, `i64`, `f32` or `f64`, or one of those integers in
+/// [`Wrapping`].
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a 32- or 64-bit integer or float")]
+pub trait Number: Pod + Ordered + Summed {}
+
+pub(crate) trait Ordered: Pod + Send + Sync {
     /// The unsigned integer of its size.
     type Bits: Bits;
     const IS_SIGNED: bool;
-    /// The bits of infinity, if it is a float.
-    const INFINITY: Option<u64>;
-    /// Which of [`SUMMED`] adds as it does.
-    const SUMMED: usize = size_of::<Self>() / 8 + 2 * Self::INFINITY.is_some() as usize;
-
-    /// Integers wrap.
-    fn plus(self, other: Self) -> Self;
+    /// How many of its bit patterns are NaNs with the sign bit clear. For an integer it is zero.
+    const NANS: u64;
+    const IS_FLOAT: bool = Self::NANS > 0;
 }
 
 pub(crate) trait Bits:
@@ -28,13 +28,16 @@ pub(crate) trait Bits:
     fn widened(self) -> u64;
     /// The top bit, in every place.
     fn signs(self) -> Self;
+    fn wrapping_sub(self, other: Self) -> Self;
 }
 
 macro_rules! numbers {
     ($($bits:ident $signed:ident $float:ident),+) => {$(
-        numbers!(@ $bits, $bits, false, None, $bits::wrapping_add);
-        numbers!(@ $signed, $bits, true, None, $signed::wrapping_add);
-        numbers!(@ $float, $bits, true, Some($float::INFINITY.to_bits() as u64), std::ops::Add::add);
+        numbers!(@ $bits, $bits, false, 0);
+        numbers!(@ $signed, $bits, true, 0);
+        numbers!(@ Wrapping<$bits>, $bits, false, 0);
+        numbers!(@ Wrapping<$signed>, $bits, true, 0);
+        numbers!(@ $float, $bits, true, (1 << ($float::MANTISSA_DIGITS - 1)) - 1);
 
         impl Bits for $bits {
             #[inline(always)]
@@ -51,35 +54,37 @@ macro_rules! numbers {
             fn signs(self) -> Self {
                 (self as $signed >> (Self::BITS - 1)) as Self
             }
-        }
-    )+};
-    (@ $type:ident, $bits:ident, $is_signed:expr, $infinity:expr, $plus:expr) => {
-        impl Number for $type {}
-
-        impl Arithmetic for $type {
-            type Bits = $bits;
-            const IS_SIGNED: bool = $is_signed;
-            const INFINITY: Option<u64> = $infinity;
 
             #[inline(always)]
-            fn plus(self, other: Self) -> Self {
-                $plus(self, other)
+            fn wrapping_sub(self, other: Self) -> Self {
+                $bits::wrapping_sub(self, other)
             }
+        }
+    )+};
+    (@ $type:ty, $bits:ident, $is_signed:expr, $nans:expr) => {
+        impl Number for $type {}
+
+        impl Ordered for $type {
+            type Bits = $bits;
+            const IS_SIGNED: bool = $is_signed;
+            const NANS: u64 = $nans;
         }
     };
 }
 
 numbers!(u32 i32 f32, u64 i64 f64);
 
-/// The kernels that add `u32`s, `u64`s, `f32`s and `f64`s.
-pub(super) const SUMMED: [&str; 4] = ["sum_u32", "sum_u64", "sum_f32", "sum_f64"];
-
-/// Makes unsigned integers that compare as numbers are to, as `Order` in `kernels/algorithms/common.cuh` does.
+/// Maps a number's bits to an unsigned key that compares as the number should, and back. `Order` in
+/// `kernels/algorithms/common.cuh` does the same.
+///
+/// The first number of the order has key 0, and every NaN has a greater key than any number.
 #[derive(Clone, Copy, bytemuck::NoUninit)]
 #[repr(C)]
 pub(super) struct Order {
     flip: u64,
     flip_if_negative: u64,
+    /// The flips leave this many NaNs at either end. Subtracting it wraps those at the bottom round to the top.
+    nans: u64,
 }
 
 impl Order {
@@ -87,17 +92,20 @@ impl Order {
     pub const fn of<T: Number>(is_descending: bool) -> Self {
         let sign = 1 << (8 * size_of::<T>() - 1);
         let flip = if T::IS_SIGNED { sign } else { 0 } ^ if is_descending { sign | (sign - 1) } else { 0 };
-        Self { flip, flip_if_negative: if T::INFINITY.is_some() { sign - 1 } else { 0 } }
+        Self { flip, flip_if_negative: if T::IS_FLOAT { sign - 1 } else { 0 }, nans: T::NANS }
     }
 
+    /// The key of the number with these bits, or `nan_key` if it is a NaN.
     #[inline(always)]
-    pub fn key<B: Bits>(self, bits: B) -> B {
-        bits ^ (bits.signs() & B::truncated(self.flip_if_negative)) ^ B::truncated(self.flip)
+    pub fn key_or<B: Bits>(self, bits: B, nan_key: B) -> B {
+        let flipped = bits ^ (bits.signs() & B::truncated(self.flip_if_negative)) ^ B::truncated(self.flip);
+        let key = flipped.wrapping_sub(B::truncated(self.nans));
+        if key > !B::truncated(2 * self.nans) { nan_key } else { key }
     }
 
     #[inline(always)]
     pub fn bits<B: Bits>(self, key: B) -> B {
-        let bits = key ^ B::truncated(self.flip);
+        let bits = B::truncated(key.widened().wrapping_add(self.nans) ^ self.flip);
         bits ^ (bits.signs() & B::truncated(self.flip_if_negative))
     }
 }

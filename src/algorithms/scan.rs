@@ -1,22 +1,31 @@
 //! Running sums.
 
-use bytemuck::cast_slice_mut;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytemuck::{Zeroable, cast_slice_mut};
 
 use super::call::{CHUNK, Call, Host, kernel, writes};
-use super::number::{Number, SUMMED};
-use super::reduce::total;
+use super::number::Number;
+use super::summation::{kernel_index, report_excess, total, wrapped_argument};
 use crate::cpu::threads::for_each;
 use crate::error::Result;
 use crate::kernel::built_in::BuiltIn;
 use crate::kernel::expansion::Argument;
 use crate::view::{Elements, Readable, Writable};
 
-/// Replaces each number with the sum of those before it, which turns sizes into offsets. Integers wrap.
+/// Replaces each number with the sum of those before it, which turns sizes into offsets.
+///
+/// # Errors
+/// If one of those sums does not fit the integer type, the [deferred error](super#deferred-errors) is
+/// [`SumOverflow`](crate::Error::SumOverflow). Sums of [`Wrapping`](std::num::Wrapping) integers wrap instead.
 pub fn exclusive_sum(values: &mut impl Elements<Element: Number, Access: Readable + Writable>) -> Result<()> {
     scan::<_, false>("exclusive_sum", values)
 }
 
-/// Replaces each number with the sum of itself and those before it. Integers wrap.
+/// Replaces each number with the sum of itself and those before it.
+///
+/// # Errors
+/// As for [`exclusive_sum`].
 pub fn inclusive_sum(values: &mut impl Elements<Element: Number, Access: Readable + Writable>) -> Result<()> {
     scan::<_, true>("inclusive_sum", values)
 }
@@ -29,51 +38,73 @@ const TILE_BYTES: usize = THREADS * 128;
 struct Scan {
     capacity: u32,
     is_inclusive: u32,
+    is_signed: u32,
 }
+
+/// In the order of [`kernel_index`].
+const NAMES: [&str; 4] = ["scan<unsigned int>", "scan<unsigned long long>", "scan<float>", "scan<double>"];
 
 static KERNELS: BuiltIn = BuiltIn::new(crate::include_ptx!("scan"), || {
     let values = [writes::<u32>, writes::<u64>, writes::<f32>, writes::<f64>].map(|of| of("values"));
-    let declare = |(name, values)| kernel::<Scan>(&[name, "scan"], &[values, writes::<u8>("scratch")]);
-    SUMMED.into_iter().zip(values).map(declare).collect()
+    let declare =
+        |(name, values)| kernel::<Scan>(&[name], &[values, writes::<u8>("scratch"), writes::<u64>("wrapped")]);
+    NAMES.into_iter().zip(values).map(declare).collect()
 });
 
-/// The size of `kernels/algorithms/prefix.cuh`'s tree of `T`s.
-pub(super) fn tree_bytes<T>(blocks: usize) -> usize {
-    (0..4).map(|level| (blocks >> (5 * level)) + 1).sum::<usize>() * 2 * size_of::<T>()
+/// The scratch memory that `kernels/algorithms/prefix.cuh` needs for so many tiles' sums of `T`s.
+pub(super) fn tree_bytes<T>(tiles: usize) -> usize {
+    let nodes: usize = (0..4).map(|level| (tiles >> (5 * level)) + 1).sum();
+    size_of::<u64>() + nodes * 2 * size_of::<T>()
 }
 
 fn scan<T: Number, const INCLUSIVE: bool>(name: &'static str, values: &mut impl Elements<Element = T>) -> Result<()> {
-    let (call, values) = Call::new(name, values)?;
+    let (call, values) = Call::new(name, "values", values)?;
     let on_gpu = || {
-        let job = Scan { capacity: call.capacity as u32, is_inclusive: INCLUSIVE.into() };
+        let job =
+            Scan { capacity: call.capacity as u32, is_inclusive: INCLUSIVE.into(), is_signed: T::IS_SIGNED.into() };
         let blocks = call.capacity.div_ceil(TILE_BYTES / size_of::<T>());
         let bytes = tree_bytes::<T>(blocks);
         call.prepare_scratch(bytes, bytes)?;
-        let arguments = [Argument::value(&job), call.count(), values.argument(), Argument::scratch(bytes)];
+        let arguments = [
+            Argument::value(&job),
+            call.count(),
+            call.overflow(),
+            values.argument(),
+            Argument::scratch(bytes),
+            wrapped_argument::<T>(name),
+        ];
         // SAFETY: the kernel stays within the capacity, and its tree starts as zeroes.
-        unsafe { call.launch((&KERNELS, SUMMED[T::SUMMED]), [blocks, THREADS], arguments) }
+        unsafe { call.launch((&KERNELS, NAMES[kernel_index::<T>()]), [blocks, THREADS], arguments) }
     };
     // SAFETY: the values are borrowed exclusively.
-    unsafe { call.run(([], [&values]), on_cpu::<T, INCLUSIVE>, on_gpu) }
+    unsafe { call.run(([], [&values]), move |host| on_cpu::<T, INCLUSIVE>(name, host), on_gpu) }
 }
 
-fn on_cpu<T: Number, const INCLUSIVE: bool>(Host { len, writes: [values], workspace, .. }: Host<0, 1>) -> Result<()> {
+fn on_cpu<T: Number, const INCLUSIVE: bool>(name: &'static str, host: Host<0, 1>) -> Result<()> {
+    let Host { len, writes: [values], workspace, .. } = host;
     let values = &mut cast_slice_mut::<_, T>(values)[..len];
-    workspace.with_scratch(len.div_ceil(CHUNK).max(1) * size_of::<T>(), |scratch| {
-        let starts = cast_slice_mut::<_, T>(scratch);
-        starts[0] = T::zeroed();
+    let excess = AtomicU64::new(0);
+    workspace.with_scratch(len.div_ceil(CHUNK).max(1) * size_of::<T::Sum>(), |scratch| {
+        let starts = cast_slice_mut::<_, T::Sum>(scratch);
+        starts[0] = Zeroable::zeroed();
         for_each(values.chunks(CHUNK).zip(&mut starts[1..]), |(chunk, sum)| *sum = total(chunk));
-        (1..starts.len()).for_each(|index| starts[index] = starts[index - 1].plus(starts[index]));
-        for_each(values.chunks_mut(CHUNK).zip(&*starts), |(chunk, &start)| scan_chunk::<T, INCLUSIVE>(chunk, start));
-    })
+        (1..starts.len()).for_each(|index| starts[index] = starts[index - 1] + starts[index]);
+        for_each(values.chunks_mut(CHUNK).zip(&*starts), |(chunk, &start)| {
+            excess.fetch_or(scan_chunk::<T, INCLUSIVE>(chunk, start), Relaxed);
+        });
+    })?;
+    report_excess::<T>(name, excess.into_inner(), workspace)
 }
 
-fn scan_chunk<T: Number, const INCLUSIVE: bool>(values: &mut [T], start: T) {
-    // Floats round less while their sum is kept small, and integers save an addition if it is not.
-    let (start, mut within) = if T::INFINITY.is_some() { (start, T::zeroed()) } else { (T::zeroed(), start) };
+/// Returns something other than zero if a sum has wrapped and that is an error.
+fn scan_chunk<T: Number, const INCLUSIVE: bool>(values: &mut [T], mut through: T::Sum) -> u64 {
+    let mut excess = 0;
     for value in values {
-        let before = within;
-        within = within.plus(*value);
-        *value = start.plus(if INCLUSIVE { within } else { before });
+        let before = through;
+        through = through + value.widen();
+        let sum = if INCLUSIVE { through } else { before };
+        excess |= T::excess(sum);
+        *value = T::narrow(sum);
     }
+    excess
 }

@@ -35,7 +35,7 @@ pub fn select<T: Pod>(
     kept: &mut impl Array<Element = T, Access: Writable>,
     count: &mut impl Array<Element = u32, Access: Writable>,
 ) -> Result<()> {
-    let (call, values) = Call::new("select", values)?;
+    let (call, values) = Call::new("select", "values", values)?;
     let flags = Operand::input(flags)?.with_len(call.capacity)?;
     let (kept, count) = (Operand::output(kept)?.with_room_for(call.capacity)?, Operand::output(count)?.with_len(1)?);
     let on_gpu = || {
@@ -44,7 +44,16 @@ pub fn select<T: Pod>(
         let bytes = tree_bytes::<u32>(blocks);
         call.prepare_scratch(bytes, bytes)?;
         let [values, flags, kept, count] = [&values, &flags, &kept, &count].map(Operand::argument);
-        let arguments = [Argument::value(&job), call.count(), values, flags, kept, count, Argument::scratch(bytes)];
+        let arguments = [
+            Argument::value(&job),
+            call.count(),
+            call.overflow(),
+            values,
+            flags,
+            kept,
+            count,
+            Argument::scratch(bytes),
+        ];
         // SAFETY: the kernel stays within the capacity, which the operands have, and its tree starts as zeroes.
         unsafe { call.launch((&KERNELS, "select_flagged"), [blocks, THREADS], arguments) }
     };

@@ -30,6 +30,22 @@ macro_rules! kernels {
 }
 
 kernels!(
-    narrow_sorts 30_000, wide_sorts 9000, sums 270_000, float_sums_repeat 20_000, extremes 20_000, histograms 20_000,
-    selections 270_000, gathers 1025, runs 257, commands 5
+    narrow_sorts 30_000, wide_sorts 9000, sums 270_000, float_sums_repeat 20_000, extremes 20_000, histograms 20_002,
+    selections 270_000, gathers 1025, runs 257, commands 5, float_sums_do_not_drift 20_000,
+    sums_that_do_not_fit 16_384, counts_above_the_capacity 4
 );
+
+/// A GeForce runs double-precision instructions at 1/64 of the rate of the others.
+#[test]
+fn only_the_kernels_for_doubles_use_doubles() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels/algorithms/portable");
+    let mut with_doubles = Vec::new();
+    for file in std::fs::read_dir(folder).unwrap() {
+        let ptx = std::fs::read_to_string(file.unwrap().path()).unwrap();
+        let kernels = ptx.split(".entry ").skip(1).filter(|kernel| kernel.contains(".f64"));
+        let symbols = kernels.map(|kernel| cpp_demangle::Symbol::new(kernel.split('(').next().unwrap()).unwrap());
+        with_doubles.extend(symbols.map(|symbol| symbol.demangle().unwrap()));
+    }
+    assert!(!with_doubles.is_empty());
+    assert!(with_doubles.iter().all(|name| name.contains("double") || name.contains("Float64")), "{with_doubles:?}");
+}

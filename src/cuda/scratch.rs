@@ -51,7 +51,8 @@ impl Stream {
     /// The address of the word in which kernels tell of `subject`.
     pub(crate) fn report(&self, subject: Subject) -> Result<u64> {
         self.reports.address(subject, |bytes| {
-            self.check_uncaptured("launch on a list for the first time").and_then(|()| page_locked(self, bytes))
+            self.check_uncaptured("launch on a list, or sum integers, for the first time")
+                .and_then(|()| page_locked(self, bytes))
         })
     }
 }

@@ -171,20 +171,38 @@ pub enum Error {
         limit: usize,
     },
 
-    /// A kernel pushed more to a [`List`](crate::List) than it has room for. The list is full, and the rest was not written.
+    /// A [`List`](crate::List) is too small: kernels pushed more than its capacity, or it came with a count above that. The
+    /// work used the whole capacity, and left out the rest.
     ///
     /// The work was queued earlier. The call that returns this has done nothing, so grow the list and make it again.
-    #[error("kernel `{kernel}` wanted room for {wanted} elements in `{list}`, which had {capacity}; make it larger")]
+    #[error(
+        "the list `{list}` of `{kernel}` needs a capacity of {wanted} elements, and had {capacity}; make it larger"
+    )]
     #[non_exhaustive]
     Overflow {
-        /// The kernel.
+        /// The kernel or the algorithm.
         kernel: String,
         /// Its parameter.
         list: String,
-        /// How long the list would have been after the launch, up to about 2³¹.
+        /// The capacity that would have been enough, for this launch and for all that found the list full before it. Pushes
+        /// are counted up to 2³¹.
         wanted: usize,
-        /// The room that it had then.
+        /// The capacity that it had then.
         capacity: usize,
+    },
+
+    /// A sum of integers does not fit their type, and was written wrapped.
+    ///
+    /// The work was queued earlier. The call that returns this has done nothing, and can be made again.
+    #[error(
+        "a result of `{algorithm}` does not fit in `{integer}`; use a wider type, or `std::num::Wrapping<{integer}>` for sums that wrap"
+    )]
+    #[non_exhaustive]
+    SumOverflow {
+        /// `"sum"`, `"inclusive_sum"` or `"exclusive_sum"`.
+        algorithm: &'static str,
+        /// The name of the type.
+        integer: &'static str,
     },
 
     /// A kernel in a checked build used an index outside a `cugl::Slice`, `List` or `Surface`, or one of the
@@ -676,6 +694,18 @@ impl Error {
 
     pub(crate) fn overflow(what: impl Display) -> Self {
         Self::InvalidLayout { problem: format!("the size of {what} overflows"), remedy: "check the numbers" }
+    }
+
+    /// Whether a launch that fails with this has run some of the kernel, and has left its backend usable.
+    pub(crate) fn is_from_running_kernel(&self) -> bool {
+        matches!(
+            self,
+            Self::IndexOutOfRange { .. }
+                | Self::InvalidAccess { .. }
+                | Self::KernelTrap { .. }
+                | Self::Deadlock { .. }
+                | Self::StackOverflow { .. }
+        )
     }
 
     /// Whether CUDA refused a call for a reason that can be put right, so that it is worth making again.

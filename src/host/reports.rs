@@ -7,7 +7,7 @@ use super::HostMemory;
 use crate::error::{Error, Result};
 use crate::types::launch::Subject;
 
-/// A word is zero, or this with a value above it and a limit below. `tell` in `kernels/algorithms/common.cuh` writes it.
+/// A word is zero, or this with a value above it and a limit below. `write_report` in `kernels/algorithms/common.cuh` writes it.
 const IS_SET: u64 = 1 << 31;
 
 /// One queue's. Its work is over before they are dropped.
@@ -34,11 +34,13 @@ impl Reports {
         Ok(all[place].1.as_ptr().expose_provenance() as u64)
     }
 
-    /// Reports from the host's own code.
-    pub fn tell(&self, subject: Subject, value: u32, limit: usize) -> Result<()> {
+    /// Reports from the host's own code. Of the reports that have not been taken, that with the greatest value stays.
+    pub fn write(&self, subject: Subject, value: u32, limit: usize) -> Result<()> {
         self.address(subject, HostMemory::zeroed)?;
         let report = u64::from(value) << 32 | IS_SET | limit as u64;
-        self.all().iter().filter(|(known, _)| *known == subject).for_each(|(_, it)| word(it).store(report, Relaxed));
+        if let Some((_, memory)) = self.all().iter().find(|(known, _)| *known == subject) {
+            word(memory).fetch_max(report, Relaxed);
+        }
         Ok(())
     }
 
@@ -52,6 +54,7 @@ impl Reports {
             Subject::Overflow { kernel, list } => {
                 Error::Overflow { kernel: kernel.into(), list: list.into(), wanted: value, capacity: limit }
             }
+            Subject::SumOverflow { algorithm, integer } => Error::SumOverflow { algorithm, integer },
             Subject::Index(name) => Error::IndexOutOfRange { kernel: name.into(), index: value as i64, len: limit },
             Subject::Unsorted => Error::invalid(
                 format!(

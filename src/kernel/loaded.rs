@@ -168,14 +168,18 @@ impl Loaded {
         if !first.queue.shares_device_with(self.home.get()) {
             return Err(Error::DifferentBackends { resource: first.resource() });
         }
+        let has_lists = arguments.iter().any(|argument| matches!(argument.0, Given::List(_)));
+        if has_lists {
+            lists::check_counts(kernel, &arguments)?;
+        }
         let mut joined = Joined::new(first.queue);
         raws.try_for_each(|raw| joined.add(raw.queue, raw.source))?;
         // SAFETY: the views are on this queue or on joined ones, and the caller vouches for the rest.
         let outcome = unsafe { kernel.launch(first.queue, launch, &arguments) };
         drop(joined);
-        match arguments.iter().any(|argument| matches!(argument.0, Given::List(_))) {
+        match has_lists {
             // SAFETY: likewise.
-            true => unsafe { lists::settle(kernel, &arguments, outcome) },
+            true => unsafe { lists::clamp_counts(kernel, &arguments, outcome) },
             false => outcome,
         }
     }

@@ -85,6 +85,11 @@ pub(crate) enum Subject {
         kernel: &'static str,
         list: &'static str,
     },
+    /// A sum of this algorithm's that does not fit this integer type.
+    SumOverflow {
+        algorithm: &'static str,
+        integer: &'static str,
+    },
     /// An index or a key that is too large for this algorithm.
     Index(&'static str),
     Unsorted,

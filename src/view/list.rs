@@ -50,10 +50,12 @@ pub(crate) type Bytes<'a> = View<'a, u8, MapFlags, Auto>;
 /// # Ok::<(), cugl::Error>(())
 /// ```
 ///
-/// A push to a full list writes nothing, and after the launch the count is at most the room, so a draw stays within the
-/// buffer. The app gets [`Error::Overflow`] once the kernel has run, as a [late error](crate::algorithms#late-errors).
+/// A push to a full list writes nothing, and after the launch the count is at most the capacity, so a draw stays within the
+/// buffer. The app gets [`Error::Overflow`] once the kernel has run, as a [deferred error](crate::algorithms#deferred-errors).
+/// Its `wanted` includes what earlier launches could not push, back to the last one that did not find the list full.
 ///
-/// A count above the room stands for all of it. There may be room for 2³¹ − 1 elements.
+/// A kernel or an algorithm that is given a count above the capacity uses the whole capacity, and reports `Overflow` too.
+/// The capacity may be up to 2³¹ − 1 elements.
 #[derive(Debug)]
 pub struct List<V, C>(pub V, pub C);
 

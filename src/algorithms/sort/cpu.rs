@@ -79,7 +79,7 @@ fn copy<T: Copy + Send + Sync>(from: &[T], to: &mut [T]) {
 fn deal<B: Bits, V: Pod>(from: &Side<B>, to: &mut Side<B>, plan: Plan, digit: u32) -> Option<[usize; 256]> {
     let (order, shift) = (plan.order, digit * plan.digit_bits);
     let mask = u8::MAX >> (8 - plan.digit_bits.min(plan.bits - shift));
-    let digit_of = move |key| (order.key::<B>(key).widened() >> shift) as u8 & mask;
+    let digit_of = move |key| (order.key_or(key, !B::zeroed()).widened() >> shift) as u8 & mask;
     let part_len = from.0.len().div_ceil(MOST_PARTS).max(CHUNK);
     let mut counts = vec![[0u32; 256]; from.0.len().div_ceil(part_len)];
     for_each(from.0.chunks(part_len).zip(&mut counts), |(keys, counts)| {

@@ -11,7 +11,6 @@ use crate::kernel::built_in::BuiltIn;
 use crate::kernel::expansion::{Argument, Declaration};
 
 const THREADS: usize = 512;
-const TILE_BYTES: usize = THREADS * 64;
 /// Of those that count digits.
 const MOST_BLOCKS: usize = 512;
 /// A word for each digit.
@@ -45,11 +44,11 @@ static WIDE: BuiltIn = BuiltIn::new(crate::include_ptx!("sort_64"), kernels::<u6
 /// The call has checked the operands, which have its capacity of `B`s and `V`s. With no values, `V` has no size.
 pub(super) unsafe fn sort<B, V>(call: &Call, plan: Plan, keys: &Operand, values: Option<&Operand>) -> Result<()> {
     let (Plan { order, bits, passes, digit_bits }, capacity) = (plan, call.capacity);
-    if passes == 0 {
-        return Ok(());
-    }
-    let (tiles, totals) = (capacity.div_ceil(TILE_BYTES / size_of::<B>()), passes as usize * DIGITS_BYTES);
-    let keys_at = totals + tiles * DIGITS_BYTES;
+    let keys_per_thread = if size_of::<B>() == 4 { 16 } else { 11 };
+    let tiles = capacity.div_ceil(THREADS * keys_per_thread);
+    // Each pass has a row of totals, and one more row holds the counters that give out tiles.
+    let zeroes = (passes as usize + 1) * DIGITS_BYTES;
+    let keys_at = zeroes + tiles * DIGITS_BYTES;
     let values_at = (keys_at + capacity * size_of::<B>()).next_multiple_of(ALIGN);
     let bytes = values_at + capacity * size_of::<V>();
     let (keys_at, values_at, capacity, value_bytes) =
@@ -59,7 +58,8 @@ pub(super) unsafe fn sort<B, V>(call: &Call, plan: Plan, keys: &Operand, values:
     let launch = |name, blocks, pass| {
         let job = Sorting { order, keys_at, values_at, capacity, value_bytes, bits, digit_bits, pass, passes };
         let values = values.map_or_else(Argument::null, Operand::argument);
-        let arguments = [Argument::value(&job), call.count(), keys.argument(), values, Argument::scratch(bytes)];
+        let arguments =
+            [Argument::value(&job), call.count(), call.overflow(), keys.argument(), values, Argument::scratch(bytes)];
         // SAFETY: the job describes the operands and the scratch memory, and the launches come in the kernels' order.
         unsafe { call.launch((kernels, name), [blocks, THREADS], arguments) }
     };
@@ -68,7 +68,7 @@ pub(super) unsafe fn sort<B, V>(call: &Call, plan: Plan, keys: &Operand, values:
         (4, 4) => "sort_with_words",
         _ => "sort_with_any",
     };
-    call.prepare_scratch(bytes, totals)?;
+    call.prepare_scratch(bytes, zeroes)?;
     launch("count_digits", tiles.min(MOST_BLOCKS), 0)?;
     (0..passes).try_for_each(|pass| launch(name, tiles, pass))
 }

@@ -30,8 +30,8 @@ pub fn sort_by_key(
 
 /// A sort in either direction, or of keys that have few bits. Equal keys keep their order in both.
 ///
-/// Floats are ordered as by [`f32::total_cmp`]: −0 is less than 0, NaNs are beyond the infinity of their sign, and every
-/// bit is kept.
+/// Among floats, −0 is less than 0. NaNs come last in either direction, and count as equal whatever their sign and payload,
+/// because a GPU and a CPU compute NaNs with different bits. Every bit is kept.
 ///
 /// ```
 /// use cugl::{Backend, ReadWrite, algorithms::Sort};
@@ -102,7 +102,7 @@ impl Sort {
 
     /// `values` stands for an exclusive borrow of `V`s. With none, `V` is `()`.
     fn run<K: Number, V: Pod>(self, keys: &mut impl Elements<Element = K>, values: Option<Operand>) -> Result<()> {
-        let (plan, (call, keys)) = (self.plan::<K>()?, Call::new("sort", keys)?);
+        let (plan, (call, keys)) = (self.plan::<K>()?, Call::new("sort", "keys", keys)?);
         let (keys, values) = (keys.with_at_most(MOST_KEYS)?, values.map(|it| it.with_len(call.capacity)).transpose()?);
         // SAFETY: the keys and the values are borrowed exclusively, and each has the capacity.
         unsafe {

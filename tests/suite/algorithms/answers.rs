@@ -2,15 +2,23 @@
 
 use std::cmp::Ordering;
 use std::fmt::Debug;
+use std::num::Wrapping;
 
 use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut};
 use cugl::algorithms::*;
-use cugl::show::Showable;
 use cugl::{Auto, Backend, DeviceArray, Error, List, ReadWrite, View};
 use fastrand::Rng;
 
+#[path = "histograms.rs"]
+mod histograms;
+#[path = "overflows.rs"]
+mod overflows;
+
+pub use histograms::histograms;
+pub use overflows::{counts_above_the_capacity, sums_that_do_not_fit};
+
 /// Either side of each tile on a GPU.
-pub const SMALL: [usize; 14] = [0, 1, 2, 33, 1023, 1025, 2047, 2049, 4095, 4096, 4097, 8191, 8192, 8193];
+pub const SMALL: [usize; 15] = [0, 1, 2, 33, 1023, 1025, 2047, 2049, 4095, 4096, 4097, 5633, 8191, 8192, 8193];
 
 pub type Check = fn(&Auto, usize);
 
@@ -56,16 +64,25 @@ impl<T: Pod> Fenced<T> {
     }
 }
 
-/// A count and a capacity for `len` elements: the count is below, at or beyond the capacity.
-fn counted(device: &Auto, rng: &mut Rng, len: usize) -> (DeviceArray<u32>, usize) {
-    let (count, capacity) = [(len, len + rng.usize(..9000)), (len, len), (len + rng.usize(..9), len)][rng.usize(..3)];
-    let mut array = device.array(1).unwrap();
-    array.view().fill(count as u32).unwrap();
-    (array, capacity)
+pub fn array<T: Pod>(device: &Auto, values: &[T]) -> DeviceArray<T> {
+    let mut array = device.array(values.len()).unwrap();
+    array.view().copy_from_slice(values).unwrap();
+    array
 }
 
-trait Key: Number + Debug {
+/// A count of `len` elements, and a capacity that is the same or greater.
+fn counted(device: &Auto, rng: &mut Rng, len: usize) -> (DeviceArray<u32>, usize) {
+    let spare = if rng.bool() { rng.usize(..9000) } else { 0 };
+    (array(device, &[len as u32]), len + spare)
+}
+
+trait Key: Number + Debug + PartialOrd {
+    /// It is used only for numbers that are not NaN.
     fn order(&self, other: &Self) -> Ordering;
+
+    fn is_nan(&self) -> bool {
+        self.partial_cmp(self).is_none()
+    }
 }
 
 macro_rules! keys {
@@ -93,8 +110,17 @@ fn keys<K: Key>(rng: &mut Rng, len: usize, edges: &[K]) -> Vec<K> {
     keys
 }
 
-const F32: [f32; 7] = [0.0, -0.0, f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 1e-45];
-const F64: [f64; 7] = [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 5e-324];
+/// The NaNs include those that a GPU and an x86 processor compute, and those next to the infinities.
+macro_rules! edges {
+    ($float:ident) => {{
+        let [infinity, nan] = [$float::INFINITY, $float::NAN];
+        let [first, last] = [$float::from_bits(infinity.to_bits() + 1), $float::from_bits(!0)];
+        [0.0, -0.0, nan, -nan, first, -first, last, -last, infinity, -infinity, $float::from_bits(1)]
+    }};
+}
+
+const F32: [f32; 11] = edges!(f32);
+const F64: [f64; 11] = edges!(f64);
 
 fn sort_with<K: Key, V: Pod>(device: &Auto, rng: &mut Rng, len: usize, edges: &[K], bits: Option<u32>) {
     let ((count, capacity), is_descending) = (counted(device, rng, len), rng.bool());
@@ -103,7 +129,12 @@ fn sort_with<K: Key, V: Pod>(device: &Auto, rng: &mut Rng, len: usize, edges: &[
         |key: &K| bytes_of(key).iter().rfold(0u128, |all, &byte| all << 8 | u128::from(byte)) % (1 << bits.unwrap());
     let ascending = |a: &K, b: &K| if bits.is_some() { low(a).cmp(&low(b)) } else { a.order(b) };
     let mut pairs = Vec::from_iter(keys.iter().copied().zip(values.iter().copied()).take(len));
-    pairs.sort_by(|(a, _), (b, _)| if is_descending { ascending(b, a) } else { ascending(a, b) });
+    pairs.sort_by(|(a, _), (b, _)| match (a.is_nan(), b.is_nan()) {
+        (false, false) if is_descending => ascending(b, a),
+        (false, false) => ascending(a, b),
+        // NaNs come last in either direction, and keep their order.
+        (first, second) => first.cmp(&second),
+    });
     let (sorted_keys, sorted_values): (Vec<K>, Vec<V>) = pairs.into_iter().unzip();
 
     let sort = bits.map_or(Sort::new(), |bits| Sort::new().bits(bits));
@@ -154,10 +185,12 @@ fn sums_with<T: Number>(device: &Auto, rng: &mut Rng, len: usize, value: fn(&mut
 
 pub fn sums(device: &Auto, len: usize) {
     let rng = &mut Rng::with_seed(len as u64);
-    sums_with(device, rng, len, |rng| rng.u32(..), u32::wrapping_add);
-    sums_with(device, rng, len, |rng| rng.i32(..), i32::wrapping_add);
-    sums_with(device, rng, len, |rng| rng.u64(..), u64::wrapping_add);
-    sums_with(device, rng, len, |rng| rng.i64(..), i64::wrapping_add);
+    sums_with(device, rng, len, |rng| Wrapping(rng.u32(..)), |a, b| a + b);
+    sums_with(device, rng, len, |rng| Wrapping(rng.i64(..)), |a, b| a + b);
+    sums_with(device, rng, len, |rng| rng.u32(..400), |a, b| a + b);
+    sums_with(device, rng, len, |rng| rng.i32(-9999..=9999), |a, b| a + b);
+    sums_with(device, rng, len, |rng| rng.u64(..1 << 40), |a, b| a + b);
+    sums_with(device, rng, len, |rng| rng.i64(-1 << 40..=1 << 40), |a, b| a + b);
     // These add exactly in any order.
     sums_with(device, rng, len, |rng| f32::from(rng.i8(-9..=9)) / 4.0, |a, b| a + b);
     sums_with(device, rng, len, |rng| f64::from(rng.i16(..)) / 4.0, |a, b| a + b);
@@ -181,10 +214,31 @@ pub fn float_sums_repeat(device: &Auto, len: usize) {
     }
 }
 
-fn extremes_with<K: Key + PartialOrd>(device: &Auto, rng: &mut Rng, len: usize, edges: &[K], [least, most]: [K; 2]) {
+/// Adding 0.1 to itself in a plain loop drifts, so a sum that restarted from a better one would step back at that point.
+pub fn float_sums_do_not_drift(device: &Auto, len: usize) {
+    fn check<T: Number + Into<f64>>(device: &Auto, len: usize, tenth: T, epsilon: f64) {
+        let mut values = array(device, &vec![tenth; len]);
+        let mut total = array(device, &[tenth]);
+        sum(&values, &mut total).unwrap();
+        inclusive_sum(&mut values).unwrap();
+        let sums = (1..).zip(values.view().to_vec().unwrap());
+        for (count, found) in sums.chain([(len, total.view().to_vec().unwrap()[0])]) {
+            let exact = count as f64 * tenth.into();
+            assert!((found.into() - exact).abs() <= 4.0 * epsilon * exact, "{} for {exact}", found.into());
+        }
+    }
+    check(device, len, 0.1f32, f32::EPSILON.into());
+    check(device, len, 0.1f64, f64::EPSILON);
+
+    let mut values = array(device, &[1.0, f64::INFINITY, 1.0]);
+    inclusive_sum(&mut values).unwrap();
+    assert_eq!(values.view().to_vec().unwrap(), [1.0, f64::INFINITY, f64::INFINITY]);
+}
+
+fn extremes_with<K: Key>(device: &Auto, rng: &mut Rng, len: usize, edges: &[K], [least, most]: [K; 2]) {
     let (count, capacity) = counted(device, rng, len);
     let values = keys(rng, capacity, edges);
-    let numbers = || values[..len].iter().copied().filter(|value| value.partial_cmp(value).is_some());
+    let numbers = || values[..len].iter().copied().filter(|value| !value.is_nan());
     let (mut fenced, mut result) = (Fenced::new(device, rng, &values), Fenced::new(device, rng, &edges[..1]));
     min(&List(fenced.view(), &count), &mut result.view()).unwrap();
     result.starts_with(&[numbers().min_by(K::order).unwrap_or(most)]);
@@ -201,37 +255,6 @@ pub fn extremes(device: &Auto, len: usize) {
     extremes_with(device, rng, len, &[-7], [i64::MIN, i64::MAX]);
     extremes_with(device, rng, len, &F32, [f32::NEG_INFINITY, f32::INFINITY]);
     extremes_with(device, rng, len, &F64, [f64::NEG_INFINITY, f64::INFINITY]);
-}
-
-/// The values are whole numbers about `low..=high`, and `extra` is 1 where each is one wide.
-fn histogram_with<T: Showable>(
-    device: &Auto,
-    rng: &mut Rng,
-    len: usize,
-    [low, high, extra]: [i64; 3],
-    of: fn(i64) -> T,
-) {
-    let ((count, capacity), bins) = (counted(device, rng, len), [1, 7, 256, 8192, 8193][rng.usize(..5)]);
-    let (only, margin) = (rng.bool().then(|| rng.i64(low..=high)), i64::from(high - low < 255) * 3);
-    let whole = Vec::from_iter((0..capacity).map(|_| only.unwrap_or_else(|| rng.i64(low - margin..=high + margin))));
-    let mut expected = vec![0u32; bins];
-    for value in whole[..len].iter().filter(|value| (low..=high).contains(value)) {
-        expected[(((value - low) * bins as i64 / (high - low + extra)) as usize).min(bins - 1)] += 1;
-    }
-    let mut values = Fenced::new(device, rng, &Vec::from_iter(whole.into_iter().map(of)));
-    let mut found = Fenced::new(device, rng, &vec![9; bins]);
-    histogram(&List(values.view(), &count), of(low)..=of(high), &mut found.view()).unwrap();
-    found.starts_with(&expected);
-}
-
-pub fn histograms(device: &Auto, len: usize) {
-    let rng = &mut Rng::with_seed(len as u64);
-    histogram_with(device, rng, len, [0, 255, 1], |value| value as u8);
-    histogram_with(device, rng, len, [10, 58, 1], |value| value as u8);
-    histogram_with(device, rng, len, [-100, 100, 1], |value| value as i16);
-    histogram_with(device, rng, len, [0, u32::MAX.into(), 1], |value| value as u32);
-    histogram_with(device, rng, len, [-49, 49, 0], |value| if value == 50 { f32::NAN } else { value as f32 / 8.0 });
-    histogram_with(device, rng, len, [0, 1 << 30, 0], |value| value as f64);
 }
 
 fn select_with<T: Pod>(device: &Auto, rng: &mut Rng, len: usize) {

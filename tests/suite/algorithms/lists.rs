@@ -14,6 +14,7 @@ use crate::rig::{Rig, Vertex};
 
 on_cpu_and!(both: a_pushed_list_is_drawn_and_grown, a_replay_pushes_to_other_lists);
 on_cpu_and!(direct: a_count_sizes_what_follows, pushes_stay_together_and_within_the_room, wrong_lists_are_refused);
+on_cpu_and!(direct: wanted_covers_every_launch, a_kernel_reports_a_count_above_the_capacity);
 
 fn a_count_sizes_what_follows(rig: &Rig<Auto>) {
     let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
@@ -57,6 +58,49 @@ fn pushes_stay_together_and_within_the_room(rig: &Rig<Auto>) {
         unsafe { kernels.offer(4096, &mut few, &mut accepted) }.and(device.synchronize()).unwrap();
         assert_eq!([read(&mut few.1), read(&mut accepted)], [[capacity as u32]; 2]);
     }
+}
+
+/// An app that pushes to one list in many launches must learn in one frame what all of them need.
+fn wanted_covers_every_launch(rig: &Rig<Auto>) {
+    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+    let new_list = || List(device.array::<u32>(1000).unwrap(), array(device, &[0u32]));
+    let (mut first, mut second) = (new_list(), new_list());
+    // Frames that each start from an empty list do not add up, and neither do two lists that take turns.
+    for _ in 0..3 {
+        first.1.view().fill(0).unwrap();
+        second.1.view().fill(0).unwrap();
+        for _ in 0..20 {
+            unsafe { kernels.push_multiples(1000, &mut first, 1000, 1) }.unwrap();
+            unsafe { kernels.push_multiples(1000, &mut second, 1000, 2) }.unwrap();
+        }
+    }
+    assert_fails!(device.synchronize(), Error::Overflow { wanted: 20_000, capacity: 1000, .. });
+    assert_eq!([read(&mut first.1), read(&mut second.1)], [[1000], [1000]]);
+
+    // The loss so far carries over to another kernel, and into a replay.
+    unsafe { kernels.push_doubled(1000, &first, &mut second) }.unwrap();
+    assert_fails!(device.synchronize(), Error::Overflow { wanted: 11_000, .. }, "`push_doubled`");
+    let mut recording = Recording::new((first.0.view(), first.1.view()), |(elements, count)| unsafe {
+        kernels.push_multiples(7, &mut List(elements, count), 7, 1)
+    })
+    .unwrap();
+    unsafe { recording.replay((second.0.view(), second.1.view())) }.unwrap();
+    assert_fails!(device.synchronize(), Error::Overflow { wanted: 11_007, .. });
+
+    // A list that has grown starts afresh from what it holds.
+    first.0.resize(1500).unwrap();
+    unsafe { kernels.push_multiples(600, &mut first, 600, 1) }.unwrap();
+    assert_fails!(device.synchronize(), Error::Overflow { wanted: 1600, capacity: 1500, .. });
+}
+
+/// The count may have come from a scan, and the kernel only reads the list.
+fn a_kernel_reports_a_count_above_the_capacity(rig: &Rig<Auto>) {
+    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+    let (mut words, mut count) = (array(device, &[1u32; 16]), array(device, &[10u32]));
+    let mut doubled = List(array(device, &[0u32; 16]), array(device, &[0]));
+    unsafe { kernels.push_doubled(16, &List(words.view().slice(..4).unwrap(), &count), &mut doubled) }.unwrap();
+    assert_fails!(device.synchronize(), Error::Overflow { wanted: 10, capacity: 4, .. }, "`from`");
+    assert_eq!([read(&mut count), read(&mut doubled.1)], [[10], [4]]);
 }
 
 fn wrong_lists_are_refused(rig: &Rig<Auto>) {

@@ -3,9 +3,9 @@
 mod answers;
 mod lists;
 
-use std::{thread, time::Duration};
+use std::{num::Wrapping, thread, time::Duration};
 
-use answers::{Check, SMALL};
+use answers::{Check, SMALL, array};
 use cugl::algorithms::*;
 use cugl::{Auto, Backend, DeviceArray, Error, List, MapFlags, Pool, ReadOnly, ReadWrite, Recording, Ring, View};
 
@@ -34,7 +34,21 @@ macro_rules! answers {
     };
 }
 
-answers!(narrow_sorts, wide_sorts, sums, float_sums_repeat, extremes, histograms, selections, gathers, runs, commands);
+answers!(
+    narrow_sorts,
+    wide_sorts,
+    sums,
+    float_sums_repeat,
+    extremes,
+    histograms,
+    selections,
+    gathers,
+    runs,
+    commands,
+    float_sums_do_not_drift,
+    sums_that_do_not_fit,
+    counts_above_the_capacity
+);
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
@@ -42,24 +56,18 @@ fn soak_at_ten_times_the_benchmarks_size() {
     let (rig, len) = (crate::rig::direct().auto(), 10 << 24);
     answers::plain_arrays(&rig.device, 2 * len);
 
-    let mut keys = vec![0u32; len];
+    let mut keys = vec![Wrapping(0u32); len];
     fastrand::Rng::with_seed(2).fill(bytemuck::cast_slice_mut(&mut keys));
     let mut found = array(&rig.device, &keys);
     sort(&mut found).and(inclusive_sum(&mut found)).unwrap();
     keys.sort_unstable();
-    (1..len).for_each(|index| keys[index] = keys[index].wrapping_add(keys[index - 1]));
+    (1..len).for_each(|index| keys[index] = keys[index] + keys[index - 1]);
     assert!(found.view().to_vec().unwrap() == keys);
 }
 
 on_cpu_and!(both: mistakes_change_nothing, what_is_written_reaches_opengl, a_recording_follows_views_and_counts);
 on_cpu_and!(direct: a_producer_has_its_own_scratch_and_errors, pool_arrays_are_kept_apart, scratch_is_listed_and_reused);
 on_cpu_and!(direct: a_late_error_comes_once_and_loses_nothing);
-
-fn array<T: bytemuck::Pod>(device: &Auto, values: &[T]) -> DeviceArray<T> {
-    let mut array = device.array(values.len()).unwrap();
-    array.view().copy_from_slice(values).unwrap();
-    array
-}
 
 fn read<T: bytemuck::Pod>(array: &mut DeviceArray<T>) -> Vec<T> {
     array.view().to_vec().unwrap()
@@ -79,7 +87,7 @@ fn mistakes_change_nothing(rig: &Rig<Auto>) {
     assert_fails!(select(&three, &flags, &mut two, &mut one), Error::OutOfBounds { .. });
     assert_fails!(gather(&three, &three, &mut two), Error::OutOfBounds { .. });
     assert_fails!(histogram(&three, 0..=9, &mut none), Error::OutOfBounds { .. });
-    for (low, high) in [(1.0, 1.0), (2.0, 1.0), (0.0, f64::NAN), (0.0, f64::INFINITY), (f64::MIN, f64::MAX)] {
+    for (low, high) in [(1.0, 1.0), (2.0, 1.0), (0.0, f64::NAN), (0.0, f64::INFINITY)] {
         assert_fails!(histogram(&array(device, &[1.0]), low..=high, &mut two), Error::InvalidArgument { .. }, "2 bins");
     }
     assert_fails!(Sort::new().bits(33).sort(&mut three), Error::InvalidArgument { .. }, "33 bits");

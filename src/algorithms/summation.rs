@@ -1,0 +1,154 @@
+//! How numbers are added. On the CPU a sum is kept in a wider type, so integers are exact and floats are rounded once.
+
+use std::any::type_name;
+use std::num::Wrapping;
+use std::ops::Add;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::number::Number;
+use crate::cpu::Workspace;
+use crate::error::Result;
+use crate::kernel::expansion::Argument;
+use crate::types::launch::Subject;
+
+pub(crate) trait Summed: Pod {
+    /// What holds the sum of up to 2³¹ of these.
+    type Sum: Pod + Send + Sync + Add<Output = Self::Sum>;
+    /// Whether a sum that does not fit is an error.
+    const IS_CHECKED: bool = false;
+
+    fn widen(self) -> Self::Sum;
+    /// Integers wrap, and floats are rounded.
+    fn narrow(sum: Self::Sum) -> Self;
+
+    /// It is zero unless `narrow` wraps and that is an error. A loop gathers these with one OR each.
+    #[inline(always)]
+    fn excess(_: Self::Sum) -> u64 {
+        0
+    }
+}
+
+macro_rules! integers {
+    ($($integer:ident $sum:ident),+) => {$(
+        impl Summed for $integer {
+            type Sum = $sum;
+            const IS_CHECKED: bool = true;
+
+            #[inline(always)]
+            fn widen(self) -> $sum {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn narrow(sum: $sum) -> Self {
+                sum as Self
+            }
+
+            #[inline(always)]
+            fn excess(sum: $sum) -> u64 {
+                ((sum - Self::MIN.widen()) >> Self::BITS) as u64
+            }
+        }
+
+        impl Summed for Wrapping<$integer> {
+            type Sum = Self;
+
+            #[inline(always)]
+            fn widen(self) -> Self {
+                self
+            }
+
+            #[inline(always)]
+            fn narrow(sum: Self) -> Self {
+                sum
+            }
+        }
+    )+};
+}
+
+integers!(u32 i64, i32 i64, u64 i128, i64 i128);
+
+impl Summed for f32 {
+    type Sum = f64;
+
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        self.into()
+    }
+
+    #[inline(always)]
+    fn narrow(sum: f64) -> Self {
+        sum as Self
+    }
+}
+
+/// A sum of `f64`s, with the total of its additions' rounding errors beside it.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Compensated {
+    sum: f64,
+    error: f64,
+}
+
+impl Add for Compensated {
+    type Output = Self;
+
+    /// This is Knuth's TwoSum, which finds the rounding error of an addition exactly.
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        let sum = self.sum + other.sum;
+        let added = sum - self.sum;
+        let error = (self.sum - (sum - added)) + (other.sum - added);
+        Self { sum, error: self.error + (other.error + error) }
+    }
+}
+
+impl Summed for f64 {
+    type Sum = Compensated;
+
+    #[inline(always)]
+    fn widen(self) -> Compensated {
+        // Adding −0 changes nothing, so the compiler leaves that addition out.
+        Compensated { sum: self, error: -0.0 }
+    }
+
+    #[inline(always)]
+    fn narrow(Compensated { sum, error }: Compensated) -> Self {
+        // The error of an infinite sum is NaN.
+        if error.is_finite() { sum + error } else { sum }
+    }
+}
+
+/// The sum of the values. Each lane has a sum of its own, because the compiler does not reorder additions of floats.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+pub(super) fn total<T: Number>(values: &[T]) -> T::Sum {
+    if !T::IS_FLOAT {
+        return values.iter().fold(T::Sum::zeroed(), |sum, value| sum + value.widen());
+    }
+    let mut lanes = [T::Sum::zeroed(); 16];
+    let (lines, rest) = values.as_chunks::<16>();
+    for line in lines {
+        lanes.iter_mut().zip(line).for_each(|(lane, value)| *lane = *lane + value.widen());
+    }
+    lanes.into_iter().chain(rest.iter().map(|value| value.widen())).fold(T::Sum::zeroed(), Add::add)
+}
+
+/// Which of four kernels adds `T`s: that for 32-bit integers, 64-bit integers, `f32`s or `f64`s.
+pub(super) fn kernel_index<T: Number>() -> usize {
+    size_of::<T>() / 8 + 2 * usize::from(T::IS_FLOAT)
+}
+
+fn subject<T>(algorithm: &'static str) -> Subject {
+    Subject::SumOverflow { algorithm, integer: type_name::<T>() }
+}
+
+/// The argument in which a kernel reports that a sum of `T`s has wrapped.
+pub(super) fn wrapped_argument<'a, T: Number>(algorithm: &'static str) -> Argument<'a> {
+    if T::IS_CHECKED { Argument::report(subject::<T>(algorithm)) } else { Argument::null() }
+}
+
+/// Makes the same report from the CPU, if there is an [`excess`](Summed::excess).
+pub(super) fn report_excess<T>(algorithm: &'static str, excess: u64, workspace: &Workspace) -> Result<()> {
+    if excess == 0 { Ok(()) } else { workspace.reports.write(subject::<T>(algorithm), 0, 0) }
+}
