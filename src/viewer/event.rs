@@ -14,7 +14,7 @@ pub enum Event {
         button: Button,
     },
     /// A key went down, or repeats. It is the key's text, such as `a`, `A` or a space, or else its name as in a browser,
-    /// such as `ArrowUp`, `PageDown` or `Enter`. The viewer's own keys still do their jobs.
+    /// such as `ArrowUp`, `Enter` or, for the logo key, `Meta`. The viewer's own keys still do their jobs.
     Key(String),
     /// The wheel turned by so many notches, which are positive away from the user. A touchpad gives fractions.
     Wheel(f64),

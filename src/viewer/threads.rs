@@ -1,6 +1,7 @@
 //! The thread that has all the windows, and the thread of each viewer that has none.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Sender, channel};
@@ -9,8 +10,8 @@ use std::thread;
 
 use glium::winit::application::ApplicationHandler;
 use glium::winit::error::EventLoopError;
-use glium::winit::event::{KeyEvent, WindowEvent};
-use glium::winit::event_loop::{ActiveEventLoop, ControlFlow, EventLoop, EventLoopProxy};
+use glium::winit::event::{DeviceEvent, DeviceId, ElementState, KeyEvent, WindowEvent};
+use glium::winit::event_loop::{ActiveEventLoop, ControlFlow, DeviceEvents, EventLoop, EventLoopProxy};
 use glium::winit::keyboard::{Key, NamedKey};
 #[cfg(windows)]
 use glium::winit::platform::windows::EventLoopBuilderExtWindows;
@@ -134,9 +135,19 @@ impl Connection {
     }
 }
 
-/// Each window is dropped before its closer, so its viewer hears of the end only when nothing is left to do.
 #[derive(Default)]
-struct Windows(HashMap<u64, (Window, Closer)>);
+struct Windows {
+    /// Each window is dropped before its closer, so its viewer hears of the end only when nothing is left to do.
+    open: HashMap<u64, (Window, Closer)>,
+    /// Whether the last thing that an input device did was to release one of the [`WHEEL_BUTTONS`].
+    is_wheel_released: bool,
+}
+
+/// The X11 buttons that stand for a wheel, on a server with no smooth scrolling, such as Xvfb or a VNC server.
+///
+/// A notch presses and releases one, and winit reports a turn of the wheel for both. Only the raw event that comes
+/// before each tells the two apart.
+const WHEEL_BUTTONS: RangeInclusive<u32> = 4..=7;
 
 fn is_closing(event: &WindowEvent) -> bool {
     matches!(event, WindowEvent::CloseRequested | WindowEvent::Destroyed)
@@ -144,13 +155,28 @@ fn is_closing(event: &WindowEvent) -> bool {
 }
 
 impl ApplicationHandler<(u64, Request)> for Windows {
-    fn resumed(&mut self, _: &ActiveEventLoop) {}
+    fn resumed(&mut self, events: &ActiveEventLoop) {
+        // The wheel also turns over a window that does not have the focus.
+        if cfg!(not(windows)) {
+            events.listen_device_events(DeviceEvents::Always);
+        }
+    }
+
+    fn device_event(&mut self, _: &ActiveEventLoop, _: DeviceId, event: DeviceEvent) {
+        self.is_wheel_released = match event {
+            DeviceEvent::Button { button, state: ElementState::Released } if cfg!(not(windows)) => {
+                WHEEL_BUTTONS.contains(&button)
+            }
+            _ => false,
+        };
+    }
 
     fn user_event(&mut self, events: &ActiveEventLoop, (id, request): (u64, Request)) {
-        in_drivers(|| match (request, self.0.get_mut(&id)) {
+        in_drivers(|| match (request, self.open.get_mut(&id)) {
             (Request::Open(title, closer, reply), _) => {
                 _ = reply.send(
-                    Window::new(events, title, closer.0.clone()).map(|window| _ = self.0.insert(id, (window, closer))),
+                    Window::new(events, title, closer.0.clone())
+                        .map(|window| _ = self.open.insert(id, (window, closer))),
                 );
             }
             (Request::Refresh, Some((window, closer))) => {
@@ -165,14 +191,17 @@ impl ApplicationHandler<(u64, Request)> for Windows {
                 _ = reply.send(window.picture.save(&path));
                 window.refresh();
             }
-            (Request::Close, _) | (_, None) => _ = self.0.remove(&id),
+            (Request::Close, _) | (_, None) => _ = self.open.remove(&id),
         });
     }
 
     fn window_event(&mut self, _: &ActiveEventLoop, id: WindowId, event: WindowEvent) {
+        if self.is_wheel_released && matches!(event, WindowEvent::MouseWheel { .. }) {
+            return;
+        }
         if is_closing(&event) {
-            in_drivers(|| self.0.retain(|_, (window, _)| window.id() != id));
-        } else if let Some((window, closer)) = self.0.values_mut().find(|(window, _)| window.id() == id) {
+            in_drivers(|| self.open.retain(|_, (window, _)| window.id() != id));
+        } else if let Some((window, closer)) = self.open.values_mut().find(|(window, _)| window.id() == id) {
             in_drivers(|| window.handle(event)).unwrap_or_else(|error| closer.0.fail(error));
         }
     }
@@ -183,7 +212,7 @@ impl ApplicationHandler<(u64, Request)> for Windows {
             window.deadline()
         };
         events.set_control_flow(
-            self.0.values_mut().filter_map(advance).min().map_or(ControlFlow::Wait, ControlFlow::WaitUntil),
+            self.open.values_mut().filter_map(advance).min().map_or(ControlFlow::Wait, ControlFlow::WaitUntil),
         );
     }
 }

@@ -85,6 +85,20 @@ fn failed(what: impl std::fmt::Display) -> Error {
     }
 }
 
+/// The key's text, or else what a browser calls it.
+fn key_name(key: &Key) -> Option<String> {
+    Some(match key {
+        Key::Character(text) => text.to_string(),
+        Key::Named(NamedKey::Space) => " ".into(),
+        // winit swaps these two names. A browser calls the logo key `Meta`.
+        Key::Named(NamedKey::Super) => "Meta".into(),
+        Key::Named(NamedKey::Meta) => "Super".into(),
+        Key::Named(name) => format!("{name:?}"),
+        Key::Dead(_) => "Dead".into(),
+        Key::Unidentified(_) => return None,
+    })
+}
+
 impl Window {
     pub fn new(events: &ActiveEventLoop, name: String, mailbox: Arc<Mailbox>) -> Result<Self> {
         let attributes =
@@ -164,12 +178,9 @@ impl Window {
                 is_synthetic: false,
                 ..
             } => {
-                let name = match &logical_key {
-                    Key::Named(NamedKey::Space) => Some(" ".into()),
-                    Key::Named(name) => Some(format!("{name:?}")),
-                    key => key.to_text().map(String::from),
-                };
-                name.into_iter().for_each(|name| self.picture.mailbox.tell(Event::Key(name)));
+                if let Some(name) = key_name(&logical_key) {
+                    self.picture.mailbox.tell(Event::Key(name));
+                }
                 if !repeat {
                     self.press(&logical_key);
                 }

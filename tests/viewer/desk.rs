@@ -12,7 +12,9 @@ use x11rb::protocol::xtest::ConnectionExt as _;
 use x11rb::rust_connection::RustConnection;
 use x11rb::wrapper::ConnectionExt as _;
 
+pub const ARROW_UP: u32 = 0xff52;
 pub const ESCAPE: u32 = 0xff1b;
+pub const LOGO: u32 = 0xffeb;
 
 /// Looks until it sees what is expected, as windows answer in their own time.
 #[track_caller]
@@ -88,7 +90,7 @@ impl Desk {
         self.send(if is_down { xproto::BUTTON_PRESS_EVENT } else { xproto::BUTTON_RELEASE_EVENT }, button, [0; 2]);
     }
 
-    /// A wheel that is a button counts as two notches in winit: one down and one up.
+    /// Turns the wheel one notch. On this server it is a button, which goes down and up.
     pub fn wheel_up(&self) {
         [true, false].into_iter().for_each(|is_down| self.button(4, is_down));
     }

@@ -12,7 +12,7 @@ use std::process::Command;
 use cugl::viewer::{Button, Event};
 use cugl::{ArrayLayout, Auto, Backend, Cpu, Error, Headless, Plane, ReadOnly, Style, Viewer, YCbCr};
 use cugl::{Format, ReadWrite};
-use desk::{Desk, ESCAPE, eventually};
+use desk::{ARROW_UP, Desk, ESCAPE, LOGO, eventually};
 use x11rb::protocol::xproto::ConnectionExt;
 
 const BACKGROUND: [u8; 3] = [32; 3];
@@ -166,7 +166,7 @@ fn the_mouse_zooms_pans_and_reads_values() {
 
     // Four notches double the size, and the edge that is under the cursor stays there.
     window.point([100, 150]);
-    (0..2).for_each(|_| desk.wheel_up());
+    (0..4).for_each(|_| desk.wheel_up());
     window.shows([([99, 0], [10; 3]), ([100, 149], [40; 3]), ([299, 150], [160; 3]), ([300, 299], [190; 3])]);
     desk.button(1, true);
     window.point([330, 170]);
@@ -344,9 +344,11 @@ fn the_app_hears_of_the_cursor_clicks_keys_and_the_wheel() {
     eventually(|| viewer.cursor(), |&at| at == Some([3, 1]));
     window.says("(3, 1) = 9223372036854775587");
     click(3);
-    desk.wheel_up();
+    // Three notches are three events, though the window does not have the focus yet.
+    (0..3).for_each(|_| desk.wheel_up());
     window.press('x');
-    window.press(0xff52u32);
+    window.press(ARROW_UP);
+    window.press(LOGO);
 
     // Neither a click beside the picture nor a drag is one on it.
     window.point([5, 5]);
@@ -362,8 +364,10 @@ fn the_app_hears_of_the_cursor_clicks_keys_and_the_wheel() {
         Event::Click { at: [3, 1], button: Button::Right },
         Event::Wheel(1.0),
         Event::Wheel(1.0),
+        Event::Wheel(1.0),
         Event::Key("x".into()),
         Event::Key("ArrowUp".into()),
+        Event::Key("Meta".into()),
         Event::Click { at: [0, 0], button: Button::Left },
     ];
     let heard = || {
@@ -389,10 +393,9 @@ fn the_slice_browser_steps_and_picks() {
         desk.wheel_up();
         eventually(|| window.title(), |title| *title != before);
         [true, false].into_iter().for_each(|is_down| desk.button(1, is_down));
-        // winit reports each of this server's notches twice.
         eventually(
             || std::fs::read_to_string(&said).unwrap(),
-            |text| text == "A source is now at [20.0, 100.0, 66.0].\n",
+            |text| text == "A source is now at [20.0, 100.0, 65.0].\n",
         );
         window.keep("slices.png");
         window.press(ESCAPE);
