@@ -85,12 +85,12 @@ SHOW_KERNEL(show_video_8, show_video<unsigned char>)
 SHOW_KERNEL(show_video_16, show_video<unsigned short>)
 
 // The values at (x, y) of the array, or the red, green and blue of a video frame. Missing channels are 0.
-__device__ __forceinline__ void fetch(const Picture &p, const Sources &source, unsigned x, unsigned y, double (&values)[4]) {
+__device__ __forceinline__ void fetch(const Picture &p, const Sources &source, unsigned x, unsigned y, u64 origin, double (&values)[4]) {
 #pragma unroll
     for (unsigned c = 0; c < 4; ++c) {
         const bool is_chroma = c > 0 && p.flags & VIDEO;
         const long long index = p.start[c] + (is_chroma ? x >> p.chroma_shift_x : x) * p.step_x[c] + (is_chroma ? y >> p.chroma_shift_y : y) * p.step_y[c];
-        values[c] = c < p.channels ? load_any(p.sample, source.of[c], index) : 0;
+        values[c] = c < p.channels ? measure_any(p.sample, source.of[c], index, c < 3 ? origin : 0) : 0;
     }
     if (p.flags & VIDEO) {
         float rgb[4];
@@ -99,7 +99,12 @@ __device__ __forceinline__ void fetch(const Picture &p, const Sources &source, u
     }
 }
 
-__global__ void clear_range(u64 *range) { range[0] = ~0ull, range[1] = 0; }
+// `origin` is the array's first sample if its values are measured from that, and otherwise null.
+__global__ void clear_range(const void *origin, u64 *range) {
+    range[0] = ~0ull;
+    range[1] = 0;
+    range[2] = origin ? *static_cast<const u64 *>(origin) : 0;
+}
 
 // Blocks of one row of threads stride over a video frame.
 __global__ void __launch_bounds__(THREADS) search_video(const Picture p, SOURCES, u64 *range) {
@@ -107,7 +112,7 @@ __global__ void __launch_bounds__(THREADS) search_video(const Picture p, SOURCES
     for (unsigned y = blockIdx.y; y < p.height; y += gridDim.y) {
         for (unsigned x = blockIdx.x * THREADS + threadIdx.x; x < p.width; x += gridDim.x * THREADS) {
             double values[4];
-            fetch(p, ALL_SOURCES, x, y, values);
+            fetch(p, ALL_SOURCES, x, y, 0, values);
 #pragma unroll
             for (unsigned c = 0; c < 3; ++c) extremes.add(p, float(values[c]));
         }
@@ -137,7 +142,7 @@ __global__ void show_any(const Picture p, SOURCES, cudaSurfaceObject_t surface, 
     // The sample under the pixel's centre.
     const auto nearest = [](unsigned at, unsigned from, unsigned to) { return from == to ? at : unsigned((2 * u64(at) + 1) * from / (2 * u64(to))); };
     double v[4];
-    fetch(p, ALL_SOURCES, nearest(x, p.width, p.target_width), source_row(p, nearest(y, p.height, p.target_height)), v);
+    fetch(p, ALL_SOURCES, nearest(x, p.width, p.target_width), source_row(p, nearest(y, p.height, p.target_height)), origin_of(p, range), v);
     const auto unit = [&](unsigned c) {
         if (c >= p.channels) return 0.0f;
         return p.flags & IN_DOUBLES ? in_doubles(scaled(v[c])) : in_floats(float(v[c]));

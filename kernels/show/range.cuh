@@ -10,6 +10,7 @@ enum Flag { FLIP = 1, MIRROR = 2, PLANAR = 4, SWAP = 8, VIDEO = 16, LOGARITHMIC 
 struct Picture {
     long long start[4], step_x[4], step_y[4];    // for each channel, in samples
     double half_low, inverse;                    // in doubles, a value becomes (value / 2 - half_low) * inverse
+    u64 origin;                                  // what 64-bit integers are measured from, unless the range is found
     uint2 color_map[128];                        // colours are RGBA8, red in the low byte
     unsigned width, height, sample, channels, target, flags, nan_color, chroma_shift_x, chroma_shift_y;
     unsigned target_width, target_height;
@@ -24,7 +25,10 @@ struct Sources { const void *of[4]; };
 
 constexpr unsigned THREADS = 256;
 
-// A range that is found is the least and the greatest value, as integers that compare as their doubles do.
+// A range that is found is the least and the greatest value, as integers that compare as their doubles do, and then
+// the origin that they are measured from.
+__device__ __forceinline__ u64 origin_of(const Picture &p, const u64 *range) { return range ? range[2] : p.origin; }
+
 __device__ __forceinline__ u64 ordered(double value) {
     const u64 bits = __double_as_longlong(value);
     return bits >> 63 ? ~bits : bits | 1ull << 63;

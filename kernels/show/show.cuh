@@ -3,6 +3,7 @@
 // Each rounding is spelled out, so that no multiply and add are fused and the twin picks the same colour map entry.
 #pragma once
 
+#include "measure.cuh"
 #include "range.cuh"
 #include "samples.cuh"
 
@@ -15,15 +16,15 @@ constexpr unsigned SEARCHED_ROWS = 8;
 __host__ __device__ constexpr unsigned rows_for(unsigned pixel_bytes) { return pixel_bytes <= 2 ? 4 : pixel_bytes <= 4 ? 2 : 1; }
 
 // The sample at `index` in words as they were loaded. One instruction both picks a byte and adds the bias.
-template <class T> __device__ __forceinline__ decltype(widen(T())) widen_in(const unsigned *words, unsigned index) {
+template <class T> __device__ __forceinline__ decltype(widen(T())) widen_in(const unsigned *words, unsigned index, u64 origin = 0) {
     T sample;
     memcpy(&sample, reinterpret_cast<const char *>(words) + index * sizeof(T), sizeof(T));
-    return widen(sample);
+    return measure(sample, origin);
 }
-template <> __device__ __forceinline__ float widen_in<unsigned char>(const unsigned *words, unsigned index) {
+template <> __device__ __forceinline__ float widen_in<unsigned char>(const unsigned *words, unsigned index, u64) {
     return __uint_as_float(__byte_perm(words[index / 4], 0x4b000000u, 0x7440 + index % 4)) - INTEGER_BIAS;
 }
-template <> __device__ __forceinline__ float widen_in<signed char>(const unsigned *words, unsigned index) {
+template <> __device__ __forceinline__ float widen_in<signed char>(const unsigned *words, unsigned index, u64) {
     return __uint_as_float(__byte_perm(words[index / 4] ^ 0x80808080u, 0x4b000000u, 0x7440 + index % 4)) - (INTEGER_BIAS + 128);
 }
 
@@ -109,6 +110,7 @@ template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packe
         }
     }
     const Scale<decltype(widen(T()))> scale(p, range);
+    const u64 origin = origin_of(p, range);
     const unsigned *const color_map = CHANNELS == 1 ? share_color_map(p) : nullptr;
 #pragma unroll
     for (unsigned row = 0; row < ROWS; ++row) {
@@ -117,7 +119,7 @@ template <class T, unsigned CHANNELS> __device__ __forceinline__ void show_packe
         for (unsigned pixel = 0; pixel < 4; ++pixel) {
             decltype(widen(T())) values[4] = {};
 #pragma unroll
-            for (unsigned channel = 0; channel < CHANNELS; ++channel) values[channel] = widen_in<T>(words[row], pixel * CHANNELS + channel);
+            for (unsigned channel = 0; channel < CHANNELS; ++channel) values[channel] = widen_in<T>(words[row], pixel * CHANNELS + channel, channel < 3 ? origin : 0);
             c[pixel] = color_of<T>(p, scale, values, CHANNELS, color_map);
         }
         const uint4 colors = p.flags & MIRROR ? make_uint4(c[3], c[2], c[1], c[0]) : make_uint4(c[0], c[1], c[2], c[3]);
@@ -140,11 +142,12 @@ template <class T> __device__ __forceinline__ void show_column(const Picture &p,
         }
     }
     const Scale<decltype(widen(T()))> scale(p, range);
+    const u64 origin = origin_of(p, range);
     const unsigned *const color_map = p.channels == 1 ? share_color_map(p) : nullptr;
 #pragma unroll
     for (unsigned row = 0; row < SCATTERED_ROWS; ++row) {
         const T(&s)[4] = samples[row];
-        const decltype(widen(T())) values[4] = {widen(s[0]), widen(s[1]), widen(s[2]), widen(s[3])};
+        const decltype(widen(T())) values[4] = {measure(s[0], origin), measure(s[1], origin), measure(s[2], origin), widen(s[3])};
         const unsigned color = color_of<T>(p, scale, values, p.channels, color_map);
         if (at.x < p.width && at.y + 2 * row < p.height) surf2Dwrite(color, surface, at.x * 4, at.y + 2 * row, cudaBoundaryModeZero);
     }
@@ -160,10 +163,11 @@ template <class T, unsigned N> __device__ __forceinline__ void search(const Pict
     for (unsigned row = 0; row < SEARCHED_ROWS; ++row) {
         load(plane, across + min(blockIdx.y * SEARCHED_ROWS + row, p.height - 1) * p.step_y[0], samples[row]);
     }
+    const u64 origin = origin_of(p, range);
     Extremes<decltype(widen(T()))> extremes;
 #pragma unroll
     for (unsigned i = 0; i < SEARCHED_ROWS * N; ++i) {
-        if (i % N < 3 || p.channels < 4) extremes.add(p, widen(samples[i / N][i % N]));
+        if (i % N < 3 || p.channels < 4) extremes.add(p, measure(samples[i / N][i % N], origin));
     }
     extremes.widen(range);
 }

@@ -25,10 +25,14 @@ fn saturate(value: f32) -> f32 {
 pub(super) fn show(job: &Job, bytes: [&[u8]; 4], target: &mut ImageView<'_, MapFlags, Cpu>) -> Result<FoundRange> {
     let (Job { sample, steps, style, .. }, [width, height, channels]) = (job, job.extent);
     let matrix = steps.video.map(|standard| Matrix::new(standard, *sample));
+    let first_sample = job.origin_bytes().map(|first| bytemuck::pod_read_unaligned(&bytes[0][first]));
+    let origin = first_sample.unwrap_or(job.scaling.origin);
     // The values at a pixel of the array, or the red, green and blue of a video frame. Missing channels are 0.
     let fetch = |x, y| -> [f64; 4] {
         let values = std::array::from_fn(|channel| {
-            if channel < channels { sample.read(bytes[channel], steps.index(channel, x, y)) } else { 0.0 }
+            // Alpha always has the type's own range.
+            let origin = if channel < 3 { origin } else { 0 };
+            if channel < channels { sample.measure(bytes[channel], steps.index(channel, x, y), origin) } else { 0.0 }
         });
         matrix.map_or(values, |matrix| {
             let [red, green, blue] = matrix.to_rgb([0, 1, 2].map(|channel| values[channel] as f32));
@@ -36,14 +40,14 @@ pub(super) fn show(job: &Job, bytes: [&[u8]; 4], target: &mut ImageView<'_, MapF
         })
     };
 
-    let (mut scaling, mut found) = (job.scaling, FoundRange::NONE);
+    let (mut scaling, mut found) = (job.scaling, FoundRange::empty(origin));
     if scaling.is_found {
         let values =
             (0..height).flat_map(|y| (0..width).flat_map(move |x| fetch(x, y).into_iter().take(channels.min(3))));
         values
             .filter(|&value| value.is_finite() && (value > 0.0 || !style.logarithmic))
             .for_each(|value| found.add(value + 0.0));
-        scaling = scaling.over(found.get().unwrap_or_default(), style.logarithmic);
+        scaling = scaling.over(found.distances().unwrap_or_default(), style.logarithmic);
     }
     let ranged = |value: f64| match scaling.in_doubles {
         true => {

@@ -126,7 +126,8 @@ pub(crate) fn draw(
             .map(|()| source.part(0, end * sample.bytes()))
     };
     let mut sources = [reached(0)?, reached(1)?, reached(2)?, reached(3)?];
-    let job = Job { sample, extent, steps, style, scaling: style.scaling(sample, steps.video.is_some())? };
+    let job =
+        Job { sample, extent, steps, style, scaling: style.scaling(sample, steps.video.is_some(), target.format())? };
     if target.is_empty() {
         return Ok(());
     }

@@ -1,5 +1,7 @@
 //! What the CPU's and the GPU's `show` are both given, and give back.
 
+use std::ops::Range;
+
 use super::style::Scaling;
 use super::{SampleType, Steps, Style};
 
@@ -17,23 +19,52 @@ pub(super) struct Job<'a> {
     pub scaling: Scaling,
 }
 
-/// The least and the greatest of some doubles, as integers that compare as those do, which a GPU can update atomically.
+impl Job<'_> {
+    /// If the values are measured from the array's first sample, its bytes within the first channel's source.
+    pub fn origin_bytes(&self) -> Option<Range<usize>> {
+        let start = self.steps.index(0, 0, 0) * self.sample.bytes();
+        (self.scaling.is_found && self.style.has_origin(self.sample)).then(|| start..start + self.sample.bytes())
+    }
+}
+
+/// The least and the greatest value of an array.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(crate) struct FoundRange([u64; 2]);
+pub(crate) struct FoundRange {
+    /// Their distances from the origin, as integers that compare as those doubles do, which a GPU can update
+    /// atomically.
+    keys: [u64; 2],
+    /// As in [`SampleType::measure`].
+    origin: u64,
+}
 
 impl FoundRange {
-    pub const NONE: Self = Self([u64::MAX, 0]);
     const SIGN: u64 = 1 << 63;
 
-    pub fn add(&mut self, value: f64) {
-        let key = if value.is_sign_negative() { !value.to_bits() } else { value.to_bits() | Self::SIGN };
-        self.0 = [self.0[0].min(key), self.0[1].max(key)];
+    /// A range that has no values yet.
+    pub fn empty(origin: u64) -> Self {
+        Self { keys: [u64::MAX, 0], origin }
     }
 
-    /// `None` if there were none.
-    pub fn get(self) -> Option<(f64, f64)> {
-        let values = self.0.map(|key| f64::from_bits(if key & Self::SIGN == 0 { !key } else { key ^ Self::SIGN }));
-        (self.0[0] <= self.0[1]).then_some(values.into())
+    pub fn add(&mut self, distance: f64) {
+        let key = if distance.is_sign_negative() { !distance.to_bits() } else { distance.to_bits() | Self::SIGN };
+        self.keys = [self.keys[0].min(key), self.keys[1].max(key)];
+    }
+
+    /// The ends as distances from the origin, or `None` if there were no values.
+    pub fn distances(self) -> Option<(f64, f64)> {
+        let ends = self.keys.map(|key| f64::from_bits(if key & Self::SIGN == 0 { !key } else { key ^ Self::SIGN }));
+        (self.keys[0] <= self.keys[1]).then_some(ends.into())
+    }
+
+    /// The ends as values, or `None` if there were none.
+    #[cfg(feature = "viewer")]
+    pub fn values(self, sample: SampleType) -> Option<(f64, f64)> {
+        let (low, high) = self.distances()?;
+        if self.origin == 0 {
+            return Some((low, high));
+        }
+        let value = |distance: f64| (sample.integer(self.origin) + distance as i128) as f64;
+        Some((value(low), value(high)))
     }
 }

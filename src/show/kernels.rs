@@ -55,7 +55,8 @@ fn kernels_of_a_type() -> Declaration {
 fn general_kernels() -> Declaration {
     let any = [drawing::<[u8; 4]>, drawing::<[u16; 4]>, drawing::<[f16; 4]>, drawing::<[f32; 4]>];
     let any = ANY.into_iter().zip(any).map(|(name, declare)| declare(&[name, "show_any"]));
-    let search = [Item::kernel(&["clear_range"], &[range(true)]), kernel(&["search_video"], &[range(true)])];
+    let origin = Parameter::memory::<u8>("origin", Form::Pointer, false);
+    let search = [Item::kernel(&["clear_range"], &[origin, range(true)]), kernel(&["search_video"], &[range(true)])];
     any.chain(search).chain(VIDEO_KERNELS.as_flattened().iter().map(|&name| drawing::<[u8; 4]>(&[name]))).collect()
 }
 
@@ -79,6 +80,7 @@ struct Picture {
     step_x: [i64; 4],
     step_y: [i64; 4],
     in_doubles: [f64; 2],
+    origin: u64,
     color_map: [[u8; 4]; 256],
     size: [u32; 2],
     sample: u32,
@@ -170,6 +172,7 @@ pub(super) unsafe fn show(
         step_x: steps.step_x,
         step_y: steps.step_y,
         in_doubles: [scaling.half_low, scaling.inverse],
+        origin: scaling.origin,
         color_map: style.color_map.0,
         size: [width, height],
         sample: sample.stored() as u32,
@@ -202,9 +205,11 @@ pub(super) unsafe fn show(
             None => (by_type, search(picture, packed.as_ref())),
         };
         let [first, second, third, fourth] = samples(align);
+        let origin = job.origin_bytes().map(|bytes| sources[0].part(bytes.start, bytes.end));
+        let origin = origin.as_ref().map_or_else(Argument::null, |origin| Argument::words(origin, sample.bytes()));
         // SAFETY: the picture describes the views, for which the caller vouches.
         unsafe {
-            GENERAL.launch(queue, "clear_range", Launch::grid([1], [1]), [range()])?;
+            GENERAL.launch(queue, "clear_range", Launch::grid([1], [1]), [origin, range()])?;
             kernels.launch(queue, name, size, [Argument::value(&picture), first, second, third, fourth, range()])?;
         }
     }
@@ -213,7 +218,9 @@ pub(super) unsafe fn show(
     let tiled = |across: u32, rows: u32| {
         Launch::grid([width.div_ceil(THREADS / 2 * across), height.div_ceil(2 * rows)], [THREADS])
     };
-    let is_general = picture.target != 0 || style.logarithmic || [across, down] != [width, height];
+    // The kernels of a type that floats hold have no arithmetic in doubles.
+    let lacks_doubles = scaling.in_doubles && !sample.needs_doubles();
+    let is_general = picture.target != 0 || style.logarithmic || lacks_doubles || [across, down] != [width, height];
     let (kernels, name, size) = if is_general {
         (&GENERAL, ANY[picture.target as usize], Launch::from([across, down]).block([16, 16]))
     } else if steps.video.is_some() {

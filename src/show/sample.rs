@@ -8,7 +8,7 @@ pub(crate) trait Typed {
 }
 
 /// An element type that [`View::show`](crate::View::show) reads: an integer of 8 to 64 bits, [`f16`](struct@f16), [`bf16`], `f32` or
-/// `f64`. Integers beyond 2⁵³ are rounded to an `f64` first.
+/// `f64`.
 pub trait Showable: Pod + Typed {}
 
 #[inline]
@@ -81,10 +81,11 @@ impl SampleType {
         if self == Self::Bool { Self::U8 } else { self }
     }
 
-    /// A value of this type, with no more digits than it has.
+    /// A value of this type or an end of a range, with no more digits than it has.
     #[cfg(feature = "viewer")]
     pub fn number(self, value: f64) -> String {
-        let text = if self.needs_doubles() { format!("{value:?}") } else { format!("{:?}", value as f32) };
+        let is_float = !self.needs_doubles() && f64::from(value as f32) == value;
+        let text = if is_float { format!("{:?}", value as f32) } else { format!("{value:?}") };
         text.trim_end_matches(".0").into()
     }
 
@@ -96,6 +97,29 @@ impl SampleType {
             Self::U64 => at::<u64>(bytes, 0).to_string(),
             _ => self.number(self.read(bytes, 0)),
         }
+    }
+
+    /// The value of a 64-bit integer of this type that has these bits.
+    pub fn integer(self, bits: u64) -> i128 {
+        if self == Self::I64 { bits.cast_signed().into() } else { bits.into() }
+    }
+
+    /// The sample at `index`, less `origin`, which has the bits of a sample and is 0 for all but 64-bit integers.
+    ///
+    /// An `f64` cannot tell neighbouring 64-bit integers apart, but holds their distances from one that is near them.
+    #[inline]
+    pub fn measure(self, bytes: &[u8], index: usize, origin: u64) -> f64 {
+        if origin == 0 {
+            return self.read(bytes, index);
+        }
+        (self.integer(at(bytes, index)) - self.integer(origin)) as f64
+    }
+
+    /// The bits of a 64-bit integer of this type that is near `value`, and that integer, which an `f64` holds exactly.
+    pub fn origin_near(self, value: f64) -> (u64, f64) {
+        let (least, beyond) = self.own_range();
+        let origin = value.trunc().clamp(least, beyond.next_down());
+        (origin as i128 as u64, origin)
     }
 
     pub fn is_integer(self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::SampleType;
 use crate::error::{Error, Result};
+use crate::types::format::Format;
 
 /// 256 colours, from the low end of a range to the high end.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,6 +74,8 @@ pub(super) struct Scaling {
     pub in_doubles: bool,
     pub half_low: f64,
     pub inverse: f64,
+    /// What values are [measured](SampleType::measure) from, before any of that.
+    pub origin: u64,
     /// Whether those numbers are yet to be worked out from the array.
     pub is_found: bool,
 }
@@ -120,7 +123,9 @@ impl Style {
 
     /// The values that become the darkest and the brightest; those beyond are clamped. `low` may be above `high`. A
     /// fourth channel is alpha, and always has the type's own range.
-    pub fn range(self, low: f32, high: f32) -> Self {
+    ///
+    /// The ends may be `f32`, `f64` or integers of up to 32 bits, whatever the array's type is.
+    pub fn range<T: Into<f64>>(self, low: T, high: T) -> Self {
         Self { range: ValueRange::Given(low.into(), high.into()), ..self }
     }
 
@@ -173,7 +178,7 @@ impl Style {
     pub(crate) fn check(&self) -> Result<()> {
         let ValueRange::Given(low, high) = self.range else { return Ok(()) };
         if !low.is_finite() || !high.is_finite() || low == high || self.logarithmic && low.min(high) <= 0.0 {
-            let problem = format!("values cannot be scaled from {} to {}", low as f32, high as f32);
+            let problem = format!("values cannot be scaled from {low:?} to {high:?}");
             return Err(Error::invalid(
                 problem,
                 "give two different, finite numbers, and positive ones for a logarithmic scale",
@@ -182,14 +187,31 @@ impl Style {
         Ok(())
     }
 
-    pub(super) fn scaling(&self, sample: SampleType, is_video: bool) -> Result<Scaling> {
-        let (alpha_scale, in_doubles) = (1.0 / sample.own_range().1 as f32, self.logarithmic || sample.needs_doubles());
-        let base = Scaling { alpha_scale, in_doubles, ..Scaling::default() };
-        match self.fixed_range(sample, is_video) {
-            Some(range) => self.check().map(|()| base.over(range, self.logarithmic)),
-            None => Ok(Scaling { is_found: true, ..base }),
-        }
+    /// Whether samples of this type are [measured](SampleType::measure) from an origin. Ratios have no use for one.
+    pub(super) fn has_origin(&self, sample: SampleType) -> bool {
+        matches!(sample, SampleType::I64 | SampleType::U64) && !self.logarithmic
     }
+
+    pub(super) fn scaling(&self, sample: SampleType, is_video: bool, target: Format) -> Result<Scaling> {
+        let alpha_scale = 1.0 / sample.own_range().1 as f32;
+        let in_doubles = self.logarithmic || sample.needs_doubles();
+        let base = Scaling { alpha_scale, in_doubles, ..Scaling::default() };
+        let Some(range) = self.fixed_range(sample, is_video) else { return Ok(Scaling { is_found: true, ..base }) };
+        self.check()?;
+        if self.has_origin(sample) {
+            let (origin, shift) = sample.origin_near(range.0);
+            return Ok(Scaling { origin, ..base }.over((range.0 - shift, range.1 - shift), false));
+        }
+        let in_doubles = in_doubles || !fits_floats(range, target);
+        Ok(Scaling { in_doubles, ..base }.over(range, self.logarithmic))
+    }
+}
+
+/// Whether rounding the ends of a range to `f32` moves no colour by more than a small part of a step of `target`.
+fn fits_floats((low, high): (f64, f64), target: Format) -> bool {
+    let bits = if target.texel_bytes() == 4 { 11 } else { 22 };
+    let tolerance = (high / 2.0 - low / 2.0).abs() / f64::from(1 << (bits - 1));
+    [low, high].into_iter().all(|end| (f64::from(end as f32) - end).abs() <= tolerance)
 }
 
 impl Default for Style {

@@ -133,7 +133,8 @@ impl Picture {
         self.texture.resize_discard((width, height))?;
         let mut mapped = self.texture.map(WriteDiscard)?;
         draw(&[self.samples.erased()], sample, layout, mapped.view().erased(), &style, Some(self.found.view()))?;
-        self.range = if fixed.is_some() || steps.len == 0 { fixed } else { self.found.view().to_vec()?[0].get() };
+        self.range =
+            if fixed.is_some() || steps.len == 0 { fixed } else { self.found.view().to_vec()?[0].values(sample) };
         mapped.unmap()?;
         if steps.len > 0 {
             // SAFETY: the texture has all its mip levels.

@@ -23,6 +23,8 @@ on_every_backend!(
     bad_requests_are_refused
 );
 
+on_cpu_and!(direct: a_range_may_be_finer_or_wider_than_a_float, close_integers_of_64_bits_are_told_apart);
+
 mod every_layout_agrees_with_the_cpu {
     on_gpu!(every_layout_agrees_with_the_cpu: direct, cuda_storage, staged, direct_compatibility, staged_compatibility);
 
@@ -297,6 +299,52 @@ fn any_finite_range_works(rig: &Rig<impl Backend>) {
             &Style::new().range(low, high),
         );
         assert_eq!(colors.unwrap(), [0, 51, 255].map(|gray| [gray, gray, gray, 255]), "{low:e} to {high:e}");
+    }
+}
+
+/// Asserts that a row of samples gets these grays, also in a recording, where the CPU runs the GPU's kernels.
+#[track_caller]
+fn assert_grays<T: Showable, const N: usize>(
+    rig: &Rig<impl Backend>,
+    samples: [T; N],
+    style: &Style,
+    expected: [u8; N],
+) {
+    for is_recorded in [false, true] {
+        let colors = shown_by(&rig.device, is_recorded, &samples, [N, 1].into(), (N as u32, 1), Format::Rgba8, style);
+        assert_eq!(colors.unwrap(), expected.map(|gray| [gray, gray, gray, 255]), "recorded: {is_recorded}");
+    }
+}
+
+/// Timestamps and map coordinates differ only in digits that an `f32` lacks.
+fn a_range_may_be_finer_or_wider_than_a_float(rig: &Rig<impl Backend>) {
+    let narrow = Style::new().range(1e9, 1e9 + 1.0);
+    assert_grays(rig, [1e9, 1e9 + 0.2, 1e9 + 0.8, 1e9 + 1.0], &narrow, [0, 51, 204, 255]);
+    assert_grays(rig, [0.0, 2e299, 8e299, 1e300], &Style::new().range(0.0, 1e300), [0, 51, 204, 255]);
+    let counts = [0, 1, 5].map(|step| u32::MAX - 5 + step);
+    assert_grays(rig, counts, &Style::new().range(u32::MAX - 5, u32::MAX), [0, 51, 255]);
+
+    // The ends are not rounded to the array's type.
+    assert_grays(rig, [1e9f32, 1e9 + 64.0], &narrow, [0, 255]);
+    assert_grays(rig, [1e9f32; 4], &Style::new().range(1e9 - 1.0, 1e9 + 4.0), [51; 4]);
+    assert_grays(rig, [0.0, 2e38f32], &Style::new().range(0.0, 1e39), [0, 51]);
+}
+
+/// Nanoseconds since 1970 are about 1.8e18, where an `f64` has only every 256th integer.
+fn close_integers_of_64_bits_are_told_apart(rig: &Rig<impl Backend>) {
+    const NOW: u64 = 1_800_000_000_000_000_000;
+    let auto = Style::new().auto_range();
+    assert_grays(rig, [1, 0, 4, 5].map(|step| NOW + step), &auto, [51, 0, 204, 255]);
+    assert_grays(rig, [5, 1, 0].map(|step| i64::MIN + step), &auto, [255, 51, 0]);
+    assert_grays(rig, [i64::MAX, i64::MIN, i64::MIN / 5 * 3], &auto, [255, 0, 51]);
+    let given = Style::new().range(NOW as f64, NOW as f64 + 256.0);
+    assert_grays(rig, [NOW - 1, NOW + 51, NOW + 205, u64::MAX], &given, [0, 51, 204, 255]);
+
+    // A wide image takes another kernel. Alpha keeps the type's own range.
+    for (is_recorded, format) in [(false, Format::Rgba8), (true, Format::Rgba8), (true, Format::Rgba16)] {
+        let pixel = [NOW + 1, NOW, NOW + 5, u64::MAX / 5];
+        let colors = shown_by(&rig.device, is_recorded, &pixel, [1, 1, 4].into(), (1, 1), format, &auto);
+        assert_eq!(colors.unwrap(), [[51, 0, 255, 51]], "in {format}");
     }
 }
 

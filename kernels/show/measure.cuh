@@ -1,0 +1,25 @@
+// Samples as distances from an origin. `SampleType::measure` does the same on the CPU.
+#pragma once
+
+#include "range.cuh"
+#include "samples.cuh"
+
+// A double cannot tell neighbouring 64-bit integers apart, but holds their distances from an `origin` that is near them.
+// No other type has an origin.
+template <class T> __device__ __forceinline__ decltype(widen(T())) measure(T value, u64) { return widen(value); }
+template <class T> __device__ __forceinline__ double signed_distance(T value, u64 origin) {
+    const u64 ahead = static_cast<u64>(value) - origin;
+    const bool is_behind = value < static_cast<T>(origin);
+    const double distance = is_behind ? 0 - ahead : ahead;
+    return is_behind ? -distance : distance;
+}
+__device__ __forceinline__ double measure(long long value, u64 origin) { return signed_distance(value, origin); }
+__device__ __forceinline__ double measure(u64 value, u64 origin) { return signed_distance(value, origin); }
+
+__device__ __forceinline__ double measure_any(unsigned sample, const void *source, long long index, u64 origin) {
+    switch (sample) {
+        case I64: return measure(load<long long>(source, index), origin);
+        case U64: return measure(load<u64>(source, index), origin);
+        default: return load_any(sample, source, index);
+    }
+}
