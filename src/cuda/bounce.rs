@@ -3,7 +3,7 @@
 use super::memory::page_locked;
 use super::{Stream, sys};
 use crate::error::Result;
-use crate::gl::{Bytes, Current, StagingBuffer};
+use crate::gl::{Bytes, Current, Release, StagingBuffer};
 use crate::host::HostMemory;
 
 /// The host memory that both sides copy to and from.
@@ -52,15 +52,16 @@ impl BounceBuffer {
         }
     }
 
-    /// Called with the stream idle. A GL buffer's pages are unlocked even if it must be leaked: they go with its
+    /// Called with the stream idle. A GL buffer's pages are unlocked even if it is deleted later: they may go with its
     /// context, and CUDA would send copies for whatever is next at that address to the old ones.
-    pub fn release(self, gl: Option<Current<'_>>) -> Result<()> {
+    pub fn release(self, release: Release<'_>) -> Result<()> {
         let Self::Gl(buffer) = self else { return Ok(()) };
         // SAFETY: these pages were registered, and no copy is using them.
         let unlocked = unsafe { sys::cuMemHostUnregister(buffer.pages().0) };
-        if let Some(gl) = gl {
+        release.run(move |gl| {
             buffer.delete(gl);
-        }
+            Ok(())
+        })?;
         unlocked
     }
 }

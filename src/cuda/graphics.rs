@@ -1,9 +1,12 @@
 //! GL objects that are registered with CUDA.
 
+use std::sync::Arc;
+
+use super::device::KeepContext;
 use super::sys::{self, Handle, out, sized};
 use super::{Primary, Stream};
 use crate::error::{Error, Result};
-use crate::gl::{Current, gl_target};
+use crate::gl::{Context, Current, Release, gl_target};
 use crate::types::access::MapFlags;
 use crate::types::object::{Kind, Object, Storage};
 
@@ -123,6 +126,26 @@ impl Registration {
     pub fn release(self, _: Current<'_>) -> Result<()> {
         // SAFETY: the resource is registered, and this is its last use.
         unsafe { sys::cuGraphicsUnregisterResource(self.resource) }
+    }
+
+    /// Unmaps it if need be, and unregisters it, when `context` is next entered. `stream` need not last until then.
+    pub fn release_later(self, context: &Context, stream: &Arc<Stream>, is_mapped: bool) -> Result<()> {
+        let device = stream.context;
+        let stream = Arc::downgrade(stream);
+        Release::Later(context).run(move |gl| {
+            let _context = KeepContext::new();
+            device.bind_for_release();
+            if let Some(stream) = stream.upgrade()
+                && stream.check_uncaptured("unmap").is_err()
+            {
+                return self.release_later(&gl, &stream, is_mapped);
+            }
+            if is_mapped {
+                // SAFETY: the resource is registered. The default stream comes after all that the backend's was given.
+                unsafe { sys::cuGraphicsUnmapResources(1, &self.resource, 0) }?;
+            }
+            self.release(gl)
+        })
     }
 }
 

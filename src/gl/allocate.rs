@@ -39,6 +39,12 @@ impl Current<'_> {
         }
     }
 
+    /// Makes texture `name`, from [`texture_like`](Self::texture_like), be sampled as `old` is.
+    pub fn sample_like(self, name: u32, old: &Object) -> Result<()> {
+        let old = GlImage::of(old);
+        self.checked("copy a texture's parameters", 0, || self.copy_parameters(name, &old))
+    }
+
     /// Gives a new renderbuffer the format and samples of `old`.
     pub fn store_renderbuffer_like(self, name: u32, old: &Object, [width, height, _]: [u32; 3]) {
         let (layout, [width, height]) = (GlImage::of(old).layout, [width as i32, height as i32]);
@@ -73,7 +79,7 @@ impl Current<'_> {
             };
             // On ES glium makes textures that are incomplete or have no size in their format, which cannot be copied.
             let may_fail = self.api.is_es && old.has_pixel_transfers();
-            if self.settle(old, level) && if may_fail { self.attempt(copy) } else { copy() } {
+            if self.settle(old, level) && if may_fail { self.may_try_copy(old) && self.attempt(copy) } else { copy() } {
                 return Ok(());
             }
             self.transfer_common(new, old, level, size)

@@ -1,18 +1,19 @@
 //! An OpenGL context as cugl needs it: its functions, and a way to know that it is current.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
 use std::ffi::{CStr, CString, c_void};
 use std::rc::{Rc, Weak};
 use std::{fmt, ops::Deref};
 
 use glium::backend::Facade;
 
+use super::bind::texture_slots;
+use super::cleanup::Cleanups;
 use super::es::{self, Api};
-use super::group::Marker;
+use super::group::ShareGroup;
 use super::platform::{WindowSystem, current_handle};
 use super::sys;
-use super::write_order::order_buffer_writes;
+use super::write_order::{EarlyBuffers, order_buffer_writes};
 use crate::error::{Error, Result};
 
 /// What a context older than 4.5 must offer.
@@ -70,7 +71,11 @@ impl<F: Facade + ?Sized> Open for F {
 ///
 /// A backend made from one shares [`RawBuffer`](crate::RawBuffer)s and [`RawImage`](crate::RawImage)s. It works in
 /// whichever context of that one's share group is current, and never changes which is. While none of them is, its calls
-/// fail with [`Error::WrongContext`], and a resource that is dropped logs that error and leaks its registration.
+/// fail with [`Error::WrongContext`]. What is dropped meanwhile is released by this thread's next share, map or unmap
+/// in one of them, through any backend.
+///
+/// cugl orders its own work across the contexts. For the fences that the app's own draws need, see
+/// [Several windows](crate::manual::guide#several-windows).
 #[derive(Clone)]
 pub struct RawContext(Rc<Context>);
 
@@ -84,7 +89,7 @@ impl RawContext {
         let (_, handle) = WindowSystem::current().ok_or(Error::NoContext)?;
         let load = |name: &str| CString::new(name).map_or(std::ptr::null(), |name| loader(&name));
         // SAFETY: a context is current, and the caller vouches for the loader.
-        unsafe { Context::load(|api| Owner::Foreign(handle, Marker::new(api)), load) }.map(Self)
+        unsafe { Context::load(|api| Owner::Foreign(ShareGroup::new(api, handle)), load) }.map(Self)
     }
 }
 
@@ -104,8 +109,7 @@ impl fmt::Debug for RawContext {
 
 enum Owner {
     Glium(Rc<glium::backend::Context>),
-    /// The window system's handle for the first context, and what tells its share group.
-    Foreign(usize, Marker),
+    Foreign(ShareGroup),
 }
 
 /// What some of the contexts that cugl accepts have, and others lack.
@@ -113,13 +117,17 @@ enum Owner {
 pub(super) struct Features {
     /// Whether shaders can write memory behind OpenGL's back, and `glMemoryBarrier` exists to order that.
     pub barriers: bool,
+    pub border_colors: bool,
     /// All of [`FOR_SHADERS`].
     pub compute: bool,
     pub conditional_render: bool,
-    pub cube_map_arrays: bool,
     pub debug_output: bool,
     pub depth_bounds: bool,
+    /// Whether a context can be made so that releasing it does not flush it.
+    pub flush_control: bool,
     pub pack_invert: bool,
+    /// False in a no-error context, where a call that would be refused does something undefined instead.
+    pub reports_errors: bool,
     pub srgb_control: bool,
     pub statistics: bool,
     pub texture_views: bool,
@@ -136,8 +144,9 @@ pub(crate) struct Context {
     pub(super) is_compatibility: Cell<bool>,
     /// What this context's twins copy with, for as long as there is one.
     pub(super) twin_tools: RefCell<Weak<super::twin::Tools>>,
-    /// The buffers that were there before cugl could keep their writes in order.
-    pub(super) early_buffers: RefCell<HashSet<u32>>,
+    /// The buffers that were there before cugl could keep their writes in order, on a driver that reorders them.
+    pub(super) early_buffers: RefCell<Option<EarlyBuffers>>,
+    pub(super) cleanups: Cleanups,
     pub vendor: String,
     pub renderer: String,
     pub version: String,
@@ -186,14 +195,22 @@ impl Context {
         if let Some(missing) = if is_es { es::missing(version_number, has) } else { lacked() } {
             return Err(Error::UnsupportedGl { version, missing });
         }
+        // ES has the query from 3.2 on.
+        let flags = match !is_es || version_number >= (3, 2) {
+            // SAFETY: the context is current, and this is one value.
+            true => super::out(|value| unsafe { api.GetIntegerv(sys::CONTEXT_FLAGS, value) }) as u32,
+            false => 0,
+        };
         let features = Features {
             barriers: is_es || since((4, 2), "GL_ARB_shader_image_load_store"),
+            border_colors: !is_es || version_number >= (3, 2),
             compute: FOR_SHADERS.into_iter().all(has),
             conditional_render: since((3, 0), "GL_NV_conditional_render"),
-            cube_map_arrays: since((4, 0), "GL_ARB_texture_cube_map_array"),
             debug_output: since((4, 3), "GL_KHR_debug"),
             depth_bounds: has("GL_EXT_depth_bounds_test"),
+            flush_control: since((4, 5), "GL_KHR_context_flush_control"),
             pack_invert: has("GL_MESA_pack_invert"),
+            reports_errors: flags & sys::CONTEXT_FLAG_NO_ERROR_BIT == 0,
             srgb_control: since((3, 0), "GL_EXT_sRGB_write_control"),
             statistics: since((4, 6), "GL_ARB_pipeline_statistics_query"),
             texture_views: since((4, 3), "GL_ARB_texture_view")
@@ -203,16 +220,17 @@ impl Context {
             window_rectangles: has("GL_EXT_window_rectangles"),
         };
 
-        let api = if is_es { Api::es(loader, has) } else { Api::desktop(api) };
-        let (owner, (is_compatibility, twin_tools, early_buffers)) = (owner(&api), Default::default());
+        let slots = texture_slots(is_es, version_number, has);
+        let api = if is_es { Api::es(loader, has, slots) } else { Api::desktop(api, slots) };
         let context = Self {
+            owner: owner(&api),
             api,
-            owner,
             extensions,
             features,
-            is_compatibility,
-            twin_tools,
-            early_buffers,
+            is_compatibility: Cell::default(),
+            twin_tools: RefCell::default(),
+            early_buffers: RefCell::default(),
+            cleanups: Cleanups::default(),
             vendor,
             renderer,
             version,
@@ -220,12 +238,12 @@ impl Context {
         Current(&context).note_profile();
         if context.is_nvidia() {
             order_buffer_writes();
-            context.early_buffers.replace(Current(&context).buffers());
+            context.early_buffers.replace(Some(Current(&context).find_early_buffers()));
         }
+        Current(&context).clean_up();
         Ok(Rc::new(context))
     }
 
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(super) fn has(&self, extension: &str) -> bool {
         self.extensions.iter().any(|name| name == extension)
     }
@@ -236,16 +254,22 @@ impl Context {
 
     /// Makes a glium context current, or checks that one of a foreign one's share group is.
     pub fn enter(&self) -> Result<Current<'_>> {
-        match self.owner {
-            Owner::Glium(ref glium) => make_current(glium),
-            // A handle does not tell, as the first context may be gone and another have its address.
-            Owner::Foreign(needed, ref marker) => match current_handle() {
+        let gl = Current(self);
+        match &self.owner {
+            Owner::Glium(glium) => make_current(glium),
+            Owner::Foreign(group) => {
+                // A handle does not tell the group, as the first context may be gone and another have its address.
+                let current = current_handle();
                 // SAFETY: a context is current.
-                1.. if unsafe { marker.is_here(&self.api) } => Current(self).note_profile(),
-                current => return Err(Error::WrongContext { needed, current }),
-            },
+                if current == 0 || !unsafe { group.marker.is_here(&self.api) } {
+                    return Err(Error::WrongContext { needed: group.first_context, current });
+                }
+                gl.note_profile();
+                group.switch_to(gl, current);
+            }
         }
-        Ok(Current(self))
+        gl.clean_up();
+        Ok(gl)
     }
 
     /// Checks that `activate`, which makes the context of object `name` current, leaves this one current.
@@ -271,15 +295,22 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // With no context of the group current, these few objects go with the last of them.
-        if (self.api.has_readers() || matches!(self.owner, Owner::Foreign(..)))
-            && let Ok(gl) = self.enter()
+        for program in self.api.take_readers() {
+            self.cleanups.push(move |gl| {
+                // SAFETY: a context of the group is current, and the program is cugl's.
+                unsafe { gl.api.DeleteProgram(program) };
+                Ok(())
+            });
+        }
+        if let Owner::Foreign(group) = &self.owner {
+            group.retire(&self.cleanups);
+        }
+        // Entering runs the cleanups.
+        if !self.cleanups.is_empty()
+            && self.enter().is_err()
+            && let Owner::Foreign(group) = &self.owner
         {
-            gl.delete_readers();
-            if let Owner::Foreign(_, marker) = &self.owner {
-                // SAFETY: entering has found it.
-                unsafe { marker.delete(&self.api) };
-            }
+            self.cleanups.orphan(group.marker.clone());
         }
     }
 }
@@ -317,6 +348,21 @@ impl Current<'_> {
         if self.features.barriers {
             // SAFETY: the context is current and has the function.
             unsafe { self.api.MemoryBarrier(sys::ALL_BARRIER_BITS) };
+        }
+    }
+
+    /// Tells the contexts of a [`RawContext`]'s share group apart. A glium backend has only one, for which this is 0.
+    pub fn handle(self) -> usize {
+        match &self.owner {
+            Owner::Glium(_) => 0,
+            Owner::Foreign(group) => group.last_context(),
+        }
+    }
+
+    /// Orders the commands so far before cugl's later work in the share group's other contexts.
+    pub fn order_across_contexts(self) {
+        if let Owner::Foreign(group) = &self.owner {
+            group.move_fence(self);
         }
     }
 

@@ -66,8 +66,8 @@ fn described(name: u32, kind: Kind, size: [u32; 3], layout: GlLayout) -> Object 
     Object { name, storage: Storage::Image(image), twinned: Some(layout) }
 }
 
-fn kind_of(name: u32, target: Option<u32>) -> Result<Kind> {
-    let (what, remedy) = match target.unwrap_or(sys::NONE) {
+fn kind_of(name: u32, target: u32) -> Result<Kind> {
+    let (what, remedy) = match target {
         sys::TEXTURE_2D | sys::TEXTURE_2D_MULTISAMPLE => return Ok(Kind::Texture2d),
         sys::TEXTURE_2D_ARRAY | sys::TEXTURE_2D_MULTISAMPLE_ARRAY => return Ok(Kind::Texture2dArray),
         sys::TEXTURE_3D => return Ok(Kind::Texture3d),
@@ -83,21 +83,40 @@ fn kind_of(name: u32, target: Option<u32>) -> Result<Kind> {
 }
 
 impl Current<'_> {
+    pub(super) fn exists(self, namespace: Namespace, name: u32) -> bool {
+        // SAFETY: the context is current, and these accept any name.
+        let answer = unsafe {
+            match namespace {
+                Namespace::Buffer => self.api.IsBuffer(name),
+                Namespace::Texture => self.api.IsTexture(name),
+                Namespace::Renderbuffer => self.api.IsRenderbuffer(name),
+            }
+        };
+        answer == sys::TRUE
+    }
+
+    /// [`describe`](Self::describe) for a raw name, which any context of the share group may have written. It also
+    /// [rebinds](Self::rebind) the object, so that this context sees those writes.
+    pub fn describe_raw(self, namespace: Namespace, name: u32) -> Result<Object> {
+        // Describing binds a texture in any case, and on ES every object.
+        if namespace != Namespace::Texture && !self.api.is_es {
+            self.rebind(namespace, name);
+        }
+        self.describe(namespace, name)
+    }
+
     /// An image comes as a twin would share it. See [`without_twin`].
     pub fn describe(self, namespace: Namespace, name: u32) -> Result<Object> {
         if name == 0 {
             return Err(Error::ZeroName);
         }
-        // SAFETY: the context is current, and these accept any name.
-        let (what, exists) = unsafe {
-            match namespace {
-                Namespace::Buffer => ("buffer", self.api.IsBuffer(name)),
-                Namespace::Texture => ("texture", self.api.IsTexture(name)),
-                Namespace::Renderbuffer => ("renderbuffer", self.api.IsRenderbuffer(name)),
-            }
+        let what = match namespace {
+            Namespace::Buffer => "buffer",
+            Namespace::Texture => "texture",
+            Namespace::Renderbuffer => "renderbuffer",
         };
         match namespace {
-            _ if exists == sys::FALSE => Err(Error::NoSuchObject { what, name }),
+            _ if !self.exists(namespace, name) => Err(Error::NoSuchObject { what, name }),
             Namespace::Buffer => Ok(Object::new(name, self.describe_buffer(name)?)),
             Namespace::Texture => self.describe_texture(name),
             Namespace::Renderbuffer => match self.describe_renderbuffer(name) {
@@ -133,6 +152,7 @@ impl Current<'_> {
         let bits = |query| match query {
             sys::TEXTURE_DEPTH_SIZE => get(sys::RENDERBUFFER_DEPTH_SIZE),
             sys::TEXTURE_ALPHA_SIZE => get(sys::RENDERBUFFER_ALPHA_SIZE),
+            sys::TEXTURE_RED_TYPE | sys::TEXTURE_ALPHA_TYPE => sys::UNSIGNED_NORMALIZED as i32,
             _ => get(sys::RENDERBUFFER_RED_SIZE),
         };
         let internal = formats::sized(get(sys::RENDERBUFFER_INTERNAL_FORMAT) as u32, bits);
@@ -147,10 +167,12 @@ impl Current<'_> {
     }
 
     fn describe_texture(self, name: u32) -> Result<Object> {
-        let kind = kind_of(name, self.texture_target(name))?;
-        // OpenGL tells of the other five faces only through a binding.
-        if kind == Kind::Cubemap {
-            self.with_texture(sys::TEXTURE_CUBE_MAP, name, || self.describe_levels(name, kind))
+        let target = self.texture_target(name).unwrap_or(sys::NONE);
+        let kind = kind_of(name, target)?;
+        // OpenGL tells of a cube map's other five faces only through a binding. On ES, one binding serves all the
+        // queries.
+        if kind == Kind::Cubemap || self.api.is_es {
+            self.with_texture(target, name, || self.describe_levels(name, kind))
         } else {
             self.describe_levels(name, kind)
         }

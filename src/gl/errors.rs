@@ -22,15 +22,39 @@ impl Current<'_> {
 
     /// Sets an error flag again, with a call that fails and so does nothing else.
     fn raise(self, code: u32) {
+        let can_underflow = || self.features.debug_output && self.integer(sys::DEBUG_GROUP_STACK_DEPTH) == 1;
         // SAFETY: the context is current, and each call is refused before it touches anything.
         self.muted(|| unsafe {
             match code {
                 sys::INVALID_ENUM => self.api.Enable(sys::NONE),
                 sys::INVALID_VALUE => self.api.Scissor(0, 0, -1, -1),
                 sys::INVALID_OPERATION => self.api.BindVertexArray(u32::MAX),
+                sys::INVALID_FRAMEBUFFER_OPERATION => {
+                    self.with_new_framebuffer(|_| self.api.Clear(sys::COLOR_BUFFER_BIT))
+                }
+                sys::STACK_UNDERFLOW if can_underflow() => self.api.PopDebugGroup(),
+                sys::STACK_UNDERFLOW if self.is_compatibility.get() && self.integer(sys::ATTRIB_STACK_DEPTH) == 0 => {
+                    self.api.PopAttrib();
+                }
+                sys::STACK_OVERFLOW if self.features.debug_output => self.overflow_debug_groups(),
+                // No harmless call is sure to run out of memory.
                 _ => log::warn!("an OpenGL call from before cugl's left error {code:#06x}, which is now cleared"),
             }
         });
+    }
+
+    /// Pushes debug groups until one is refused, and pops the others again.
+    fn overflow_debug_groups(self) {
+        let depth = self.integer(sys::DEBUG_GROUP_STACK_DEPTH);
+        // SAFETY: the context is current and has the functions, and the name is a C string.
+        unsafe {
+            for _ in depth..=self.integer(sys::MAX_DEBUG_GROUP_STACK_DEPTH) {
+                self.api.PushDebugGroup(sys::DEBUG_SOURCE_THIRD_PARTY, 0, -1, c"cugl".as_ptr());
+            }
+            for _ in depth..self.integer(sys::DEBUG_GROUP_STACK_DEPTH) {
+                self.api.PopDebugGroup();
+            }
+        }
     }
 
     /// Runs `work` without telling the app's debug callback of its errors.

@@ -1,7 +1,10 @@
 //! OpenGL's internal formats: their names, and which [`Format`] holds the texels of each.
 
-use super::sys::{self, *};
+use super::sys::*;
 use crate::types::format::{ChannelType, Format};
+
+/// The sized form of `GL_BGRA_EXT`, an internal format that only OpenGL ES has.
+pub(super) const BGRA8_EXT: u32 = 0x93a1;
 
 pub(super) fn internal_format(format: Format) -> u32 {
     let by_channels = match (format.channel_type(), format.is_integer()) {
@@ -27,8 +30,19 @@ pub(super) fn sized(internal: u32, bits: impl Fn(u32) -> i32) -> u32 {
         let bits = bits(query);
         sizes.iter().find(|&&(most, _)| bits <= most).map_or(internal, |&(_, sized)| sized)
     };
+    // On ES, a texture of an unsized format holds floats if it was given floats.
+    let holds_floats = |query| bits(query) as u32 == FLOAT;
     // OpenGL 1.0 took a number of channels for a format, and compatibility profiles still do.
     match internal {
+        RED if holds_floats(TEXTURE_RED_TYPE) => by(TEXTURE_RED_SIZE, &[(16, R16F), (32, R32F)]),
+        RG if holds_floats(TEXTURE_RED_TYPE) => by(TEXTURE_RED_SIZE, &[(16, RG16F), (32, RG32F)]),
+        RGB if holds_floats(TEXTURE_RED_TYPE) => by(TEXTURE_RED_SIZE, &[(16, RGB16F), (32, RGB32F)]),
+        RGBA if holds_floats(TEXTURE_RED_TYPE) => by(TEXTURE_RED_SIZE, &[(16, RGBA16F), (32, RGBA32F)]),
+        ALPHA if holds_floats(TEXTURE_ALPHA_TYPE) => by(TEXTURE_ALPHA_SIZE, &[(16, ALPHA16F_ARB), (32, ALPHA32F_ARB)]),
+        LUMINANCE_ALPHA if holds_floats(TEXTURE_ALPHA_TYPE) => {
+            by(TEXTURE_ALPHA_SIZE, &[(16, LUMINANCE_ALPHA16F_ARB), (32, LUMINANCE_ALPHA32F_ARB)])
+        }
+        BGRA => BGRA8_EXT,
         RED => by(TEXTURE_RED_SIZE, &[(8, R8), (16, R16)]),
         RG => by(TEXTURE_RED_SIZE, &[(8, RG8), (16, RG16)]),
         RGB | 3 => by(TEXTURE_RED_SIZE, &[(3, R3_G3_B2), (5, RGB565), (8, RGB8), (10, RGB10), (16, RGB16)]),
@@ -84,14 +98,14 @@ impl GlFormat {
         macro_rules! table {
             ($($class:ident { $($nearest:ident: $($name:ident)+;)+ })+) => {
                 match internal {
-                    $($($(sys::$name => (Some(stringify!($name)), Class::$class, Format::$nearest),)+)+)+
+                    $($($($name => (Some(stringify!($name)), Class::$class, Format::$nearest),)+)+)+
                     _ => (None, Class::Lossy, Format::Rgba32F),
                 }
             };
         }
         let (name, class, nearest) = table! {
             Color {
-                Rgba8: RGB8 RGB4 RGB5 RGB565 R3_G3_B2 RGBA2 RGBA4 RGB5_A1;
+                Rgba8: RGB8 RGB4 RGB5 RGB565 R3_G3_B2 RGBA2 RGBA4 RGB5_A1 BGRA8_EXT;
                 Srgb8Alpha8: SRGB8;
                 Rgba16: RGB10 RGB12 RGB16 RGB10_A2 RGBA12;
                 R16F: R8_SNORM;

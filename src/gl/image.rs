@@ -87,13 +87,7 @@ impl Current<'_> {
     pub(super) fn create_texture(self, image: GlImage) -> GlImage {
         let ([w, h, d], levels) = (image.shape.size.map(|side| side.max(1) as i32), image.shape.levels as i32);
         let (internal, samples, mut name) = (image.layout.internal, image.layout.samples as i32, 0);
-        // With a linear filter an integer texture is incomplete, and cannot be copied.
-        let (nearby, far) = match (image.shape.format.is_integer(), levels) {
-            (true, 1) => (sys::NEAREST, sys::NEAREST),
-            (true, _) => (sys::NEAREST, sys::NEAREST_MIPMAP_NEAREST),
-            (false, 1) => (sys::LINEAR, sys::LINEAR),
-            (false, _) => (sys::LINEAR, sys::LINEAR_MIPMAP_LINEAR),
-        };
+        let [far, nearby] = image.default_filters();
         // SAFETY: the context is current, and only the new texture is touched.
         unsafe {
             self.api.CreateTextures(image.target(), 1, &mut name);
@@ -154,6 +148,39 @@ impl Current<'_> {
         let outcome = work(&stand_in);
         self.delete_texture(stand_in.name);
         outcome
+    }
+
+    /// Whether a copy from or to the app's image may be tried, to see if OpenGL refuses it.
+    ///
+    /// A no-error context refuses nothing, and does something undefined instead. There the texture must be known to be
+    /// complete and, on ES, of a sized format.
+    pub(super) fn may_try_copy(self, image: &GlImage) -> bool {
+        if self.features.reports_errors || !image.has_pixel_transfers() {
+            return true;
+        }
+        let get = |which| self.texture_parameter(image.name, which) as u32;
+        let is_immutable = get(sys::TEXTURE_IMMUTABLE_FORMAT) != 0;
+        let minifies_with = get(sys::TEXTURE_MIN_FILTER);
+        let has_its_levels = is_immutable
+            || matches!(minifies_with, sys::NEAREST | sys::LINEAR)
+            || image.shape.levels == image.shape.max_levels()
+            || get(sys::TEXTURE_MAX_LEVEL) < image.layout.base_level + image.shape.levels;
+        let is_filtered = get(sys::TEXTURE_MAG_FILTER) != sys::NEAREST
+            || !matches!(minifies_with, sys::NEAREST | sys::NEAREST_MIPMAP_NEAREST);
+        let is_sized = || {
+            let level = image.level(0);
+            let target = match image.shape.kind {
+                Kind::Cubemap => sys::TEXTURE_CUBE_MAP_POSITIVE_X,
+                _ => image.target(),
+            };
+            // SAFETY: the context is current, and the format is one value.
+            let query =
+                |value| unsafe { self.api.GetTexLevelParameteriv(target, level, sys::TEXTURE_INTERNAL_FORMAT, value) };
+            self.with_texture(image.target(), image.name, || out(query)) as u32 == image.layout.internal
+        };
+        has_its_levels
+            && !(is_filtered && image.shape.format.is_integer())
+            && (!self.api.is_es || is_immutable || is_sized())
     }
 
     /// [`copy_box`](Self::copy_box) at the origin.

@@ -2,7 +2,7 @@
 
 use super::formats::Class;
 use super::image::GlImage;
-use super::{Current, out, sys};
+use super::{Current, sys};
 use crate::types::object::Kind;
 
 /// A rectangle of one layer, face or slice of one level.
@@ -78,13 +78,8 @@ impl Current<'_> {
         if !self.is_nvidia() || (image.level(level), faces) == (0, 1) {
             return true;
         }
-        // SAFETY: the context is current, and the framebuffer is new.
-        unsafe {
-            let framebuffer = out(|name| self.api.CreateFramebuffers(1, name));
-            let attach = |face| image.layer(level, face).attached(self, framebuffer, || true);
-            let done = self.api.with_framebuffer(framebuffer, || (0..faces).all(attach));
-            self.api.DeleteFramebuffers(1, &framebuffer);
-            done
-        }
+        self.with_new_framebuffer(|framebuffer| {
+            (0..faces).all(|face| image.layer(level, face).attached(self, framebuffer, || true))
+        })
     }
 }

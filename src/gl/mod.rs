@@ -5,6 +5,8 @@
 mod allocate;
 #[cfg(target_os = "linux")]
 mod attach;
+mod bind;
+mod cleanup;
 mod context;
 mod describe;
 mod edit;
@@ -18,6 +20,7 @@ mod image;
 mod layer;
 mod mipmaps;
 mod offload;
+mod parameters;
 mod platform;
 mod programs;
 mod staging;
@@ -26,6 +29,7 @@ mod transfer;
 mod twin;
 mod write_order;
 
+pub(crate) use cleanup::Release;
 #[cfg(test)]
 pub(crate) use context::Open;
 pub(crate) use context::{Context, Current};

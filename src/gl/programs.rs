@@ -57,8 +57,10 @@ impl Current<'_> {
     }
 
     /// Whether the app has begun conditional rendering. Nothing tells that, except that it cannot be begun twice.
+    ///
+    /// A no-error context would not refuse that, and the app's own would be ended. There it is taken not to have begun.
     pub(super) fn is_conditional(self) -> bool {
-        if !self.features.conditional_render {
+        if !self.features.conditional_render || !self.features.reports_errors {
             return false;
         }
         // SAFETY: the context is current, and the query is new.
@@ -97,12 +99,5 @@ impl Current<'_> {
     pub(super) fn with_program<T>(self, program: u32, work: impl FnOnce() -> T) -> T {
         // SAFETY: the context is current.
         self.with_binding(sys::CURRENT_PROGRAM, program, |name| unsafe { self.api.UseProgram(name) }, work)
-    }
-
-    /// Binds a sampler to the active unit.
-    pub(super) fn with_sampler<T>(self, sampler: u32, work: impl FnOnce() -> T) -> T {
-        let unit = self.active_unit();
-        // SAFETY: the context is current.
-        self.with_binding(sys::SAMPLER_BINDING, sampler, |name| unsafe { self.api.BindSampler(unit, name) }, work)
     }
 }

@@ -1,26 +1,11 @@
 //! Changes OpenGL's state for the length of a closure, and then puts it back.
 
+use super::bind::Slot;
 use super::{Current, sys};
-
-/// Each texture target, with the query for what is bound to it.
-pub(super) const TARGETS: [(u32, u32); 11] = [
-    (sys::TEXTURE_2D, sys::TEXTURE_BINDING_2D),
-    (sys::TEXTURE_2D_ARRAY, sys::TEXTURE_BINDING_2D_ARRAY),
-    (sys::TEXTURE_3D, sys::TEXTURE_BINDING_3D),
-    (sys::TEXTURE_CUBE_MAP, sys::TEXTURE_BINDING_CUBE_MAP),
-    (sys::TEXTURE_RECTANGLE, sys::TEXTURE_BINDING_RECTANGLE),
-    (sys::TEXTURE_2D_MULTISAMPLE, sys::TEXTURE_BINDING_2D_MULTISAMPLE),
-    (sys::TEXTURE_2D_MULTISAMPLE_ARRAY, sys::TEXTURE_BINDING_2D_MULTISAMPLE_ARRAY),
-    (sys::TEXTURE_1D, sys::TEXTURE_BINDING_1D),
-    (sys::TEXTURE_1D_ARRAY, sys::TEXTURE_BINDING_1D_ARRAY),
-    (sys::TEXTURE_BUFFER, sys::TEXTURE_BINDING_BUFFER),
-    (sys::TEXTURE_CUBE_MAP_ARRAY, sys::TEXTURE_BINDING_CUBE_MAP_ARRAY),
-];
 
 /// One direction of pixel transfers.
 pub(super) struct Direction {
-    target: u32,
-    pub binding: u32,
+    pub buffer: Slot,
     /// The alignment first, then those that must be 0.
     parameters: [u32; 7],
     /// How many of those ES has.
@@ -28,8 +13,7 @@ pub(super) struct Direction {
 }
 
 pub(super) const PACK: Direction = Direction {
-    target: sys::PIXEL_PACK_BUFFER,
-    binding: sys::PIXEL_PACK_BUFFER_BINDING,
+    buffer: Slot::new(sys::PIXEL_PACK_BUFFER, sys::PIXEL_PACK_BUFFER_BINDING),
     parameters: [
         sys::PACK_ALIGNMENT,
         sys::PACK_ROW_LENGTH,
@@ -43,8 +27,7 @@ pub(super) const PACK: Direction = Direction {
 };
 
 pub(super) const UNPACK: Direction = Direction {
-    target: sys::PIXEL_UNPACK_BUFFER,
-    binding: sys::PIXEL_UNPACK_BUFFER_BINDING,
+    buffer: Slot::new(sys::PIXEL_UNPACK_BUFFER, sys::PIXEL_UNPACK_BUFFER_BINDING),
     parameters: [
         sys::UNPACK_ALIGNMENT,
         sys::UNPACK_ROW_LENGTH,
@@ -86,17 +69,6 @@ pub(super) fn changed<V: PartialEq + Copy, T>(found: V, wanted: V, set: impl Fn(
     result
 }
 
-/// Runs `work` with object `name` bound in the place of `found`.
-///
-/// It binds even a name that is there: another context of the share group may have deleted the object that was bound, and
-/// given its name to this one.
-pub(super) fn rebound<T>(found: u32, name: u32, bind: impl Fn(u32), work: impl FnOnce() -> T) -> T {
-    if found == name {
-        bind(name);
-    }
-    changed(found, name, bind, work)
-}
-
 impl Current<'_> {
     pub(super) fn floats<const N: usize>(self, name: u32) -> [f32; N] {
         let mut values = [0.0; 4];
@@ -125,57 +97,25 @@ impl Current<'_> {
         changed(wanted.map(|(capability, _)| (capability, is_on(capability))), wanted, set, work)
     }
 
-    /// Binds a texture to the active unit.
-    pub(super) fn with_texture<T>(self, target: u32, name: u32, work: impl FnOnce() -> T) -> T {
-        let found = TARGETS.iter().find(|&&(known, _)| known == target).map_or(0, |&(_, query)| self.integer(query));
-        // SAFETY: the context is current.
-        rebound(found as u32, name, |name| unsafe { self.api.BindTexture(target, name) }, work)
-    }
-
-    /// The target of a texture that exists.
-    ///
-    /// Mesa answers `GL_TEXTURE_TARGET` only in core profiles, and no driver does for a buffer texture. So the texture is
-    /// bound with the one call that needs no target, to see where it turns up.
-    pub(super) fn texture_target(self, name: u32) -> Option<u32> {
-        if self.api.is_es {
-            return self.find_target(name);
-        }
-        let targets = &TARGETS[..TARGETS.len() - usize::from(!self.features.cube_map_arrays)];
-        let found: [_; TARGETS.len()] =
-            std::array::from_fn(|index| targets.get(index).map_or(0, |&(_, query)| self.integer(query) as u32));
-        // SAFETY: the context is current.
-        unsafe { self.api.BindTextureUnit(self.active_unit(), name) };
-        let index = targets.iter().position(|&(_, query)| self.integer(query) as u32 == name)?;
-        // SAFETY: as above.
-        unsafe { self.api.BindTexture(targets[index].0, found[index]) };
-        Some(targets[index].0)
-    }
-
-    pub(super) fn active_unit(self) -> u32 {
-        self.integer(sys::ACTIVE_TEXTURE) as u32 - sys::TEXTURE0
-    }
-
     /// Makes pixels cross packed tightly and unchanged, through `buffer`, or through host memory if that is 0.
     pub(super) fn with_plain_pixels<T>(self, direction: &Direction, buffer: u32, work: impl FnOnce() -> T) -> T {
-        let Direction { target, binding, parameters, on_es } = *direction;
+        let Direction { buffer: slot, parameters, on_es } = *direction;
         let present = &parameters[..if self.api.is_es { on_es } else { parameters.len() }];
-        let inverts = self.features.pack_invert && target == sys::PIXEL_PACK_BUFFER;
+        let inverts = self.features.pack_invert && slot.target == sys::PIXEL_PACK_BUFFER;
         let found = (
-            self.integer(binding) as u32,
             parameters.map(|name| if present.contains(&name) { self.integer(name) } else { 0 }),
             inverts.then(|| self.integer(sys::PACK_INVERT_MESA)),
             self.is_compatibility.get().then(|| ARITHMETIC.map(|(name, _)| self.floats::<1>(name)[0])),
         );
         let neutral = ARITHMETIC.map(|(_, value)| value);
-        let wanted = (buffer, [1, 0, 0, 0, 0, 0, 0], found.2.and(Some(0)), found.3.and(Some(neutral)));
+        let wanted = ([1, 0, 0, 0, 0, 0, 0], found.1.and(Some(0)), found.2.and(Some(neutral)));
         // SAFETY: the context is current and has each parameter, and these calls take no pointers.
-        let set = |(buffer, values, invert, arithmetic): (u32, [i32; 7], Option<i32>, Option<[f32; 14]>)| unsafe {
-            self.api.BindBuffer(target, buffer);
+        let set = |(values, invert, arithmetic): ([i32; 7], Option<i32>, Option<[f32; 14]>)| unsafe {
             present.iter().zip(values).for_each(|(&name, value)| self.api.PixelStorei(name, value));
             invert.into_iter().for_each(|invert| self.api.PixelStorei(sys::PACK_INVERT_MESA, invert));
             let arithmetic = ARITHMETIC.iter().zip(arithmetic.into_iter().flatten());
             arithmetic.for_each(|(&(name, _), value)| self.api.PixelTransferf(name, value));
         };
-        changed(found, wanted, set, work)
+        self.with_buffer(slot, buffer, || changed(found, wanted, set, work))
     }
 }

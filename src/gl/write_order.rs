@@ -3,13 +3,41 @@
 use std::collections::HashSet;
 
 use super::platform::WindowSystem;
-use super::{Current, sys};
+use super::{Current, Namespace};
 use crate::error::Result;
 use crate::host::zeroed_vec;
 use crate::types::object::{Object, Storage};
 
-/// Names are given out from 1, so there is taken to be no buffer after this many names that are none.
+/// Names are given out from 1, so the search for buffers stops after this many names that are none.
 const LONGEST_GAP: u32 = 1 << 16;
+
+/// The buffers that may have been written before the writes were kept in order.
+pub(super) struct EarlyBuffers {
+    found: HashSet<u32>,
+    /// The first name that the search did not try. A buffer from there on is taken to be early.
+    first_untried: u32,
+}
+
+impl EarlyBuffers {
+    /// OpenGL has no list of its buffers, so this asks whether each name `exists`.
+    fn find(exists: impl Fn(u32) -> bool) -> Self {
+        let mut found = HashSet::new();
+        let mut first_untried = LONGEST_GAP;
+        let mut name = 1;
+        while name < first_untried {
+            if exists(name) {
+                found.insert(name);
+                first_untried = name.saturating_add(LONGEST_GAP);
+            }
+            name += 1;
+        }
+        Self { found, first_untried }
+    }
+
+    fn may_include(&self, name: u32) -> bool {
+        name >= self.first_untried || self.found.contains(&name)
+    }
+}
 
 /// How much of a buffer is in host memory at once while it is written again.
 const CHUNK: usize = 16 << 20;
@@ -24,18 +52,14 @@ pub(super) fn order_buffer_writes() {
 }
 
 impl Current<'_> {
-    /// The names of the buffers that there are.
-    pub(super) fn buffers(self) -> HashSet<u32> {
-        // SAFETY: the context is current, and the function takes any name.
-        let exists = |name: &u32| unsafe { self.api.IsBuffer(*name) } == sys::TRUE;
-        let after = |&last: &u32| (last.saturating_add(1)..last.saturating_add(LONGEST_GAP)).find(exists);
-        std::iter::successors(after(&0), after).collect()
+    pub(super) fn find_early_buffers(self) -> EarlyBuffers {
+        EarlyBuffers::find(|name| self.exists(Namespace::Buffer, name))
     }
 
     /// Gives the GPU what OpenGL reads from a buffer, if that is from before the writes were kept in order.
     pub fn settle_early_writes(self, object: &Object) -> Result<()> {
         let (Storage::Buffer { bytes }, name) = (object.storage, object.name) else { return Ok(()) };
-        if !self.early_buffers.borrow().contains(&name) {
+        if !self.early_buffers.borrow().as_ref().is_some_and(|early| early.may_include(name)) {
             return Ok(());
         }
         let mut chunk = zeroed_vec::<u8>(bytes.min(CHUNK))?;
@@ -49,7 +73,23 @@ impl Current<'_> {
                 }
             }
         })?;
-        self.early_buffers.borrow_mut().remove(&name);
+        if let Some(early) = &mut *self.early_buffers.borrow_mut() {
+            early.found.remove(&name);
+        }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An app may choose its own names, or have deleted any number of buffers.
+    #[test]
+    fn no_buffer_is_missed_behind_a_gap() {
+        let names = [3, LONGEST_GAP + 2, 2 * LONGEST_GAP + 2, 1_000_000, u32::MAX];
+        let early = EarlyBuffers::find(|name| names.contains(&name));
+        assert!(names.iter().all(|&name| early.may_include(name)));
+        assert!(!early.may_include(4) && !early.may_include(2 * LONGEST_GAP + 1));
     }
 }

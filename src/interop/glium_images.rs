@@ -91,9 +91,11 @@ macro_rules! remake {
                 let (mipmaps, dimensions) = (mipmaps(shape.levels, regenerated), dimensions(shape, old.samples()));
                 // SAFETY: the texture is new and has these dimensions and levels. It is bound, as glium expects when it
                 // generates mipmaps.
-                current.texture_like(old, shape, |name| unsafe {
+                let new = current.texture_like(old, shape, |name| unsafe {
                     Self::from_id(glium, $format, name, true, mipmaps, dimensions)
-                })
+                })?;
+                current.sample_like(new.get_id(), old)?;
+                Ok(new)
             }
         }
     };

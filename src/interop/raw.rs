@@ -63,7 +63,7 @@ impl<T: Pod> Adapter for RawBuffer<T> {
 
     fn describe(&self, gl: &Context) -> Result<Object> {
         assert_element::<T>();
-        let object = gl.enter()?.describe(Namespace::Buffer, self.name)?;
+        let object = gl.enter()?.describe_raw(Namespace::Buffer, self.name)?;
         whole_elements::<T>(&format_args!("buffer {}", self.name), 0, 0, object.storage.bytes())?;
         Ok(object)
     }
@@ -131,7 +131,7 @@ impl ImageAdapter for RawImage {
     const PRESERVE: Preserve = Preserve::Storage;
 
     fn describe_image(&self, gl: &Context) -> Result<Object> {
-        gl.enter()?.describe(self.namespace, self.name)
+        gl.enter()?.describe_raw(self.namespace, self.name)
     }
 }
 

@@ -45,7 +45,8 @@ use crate::types::object::Object;
 /// | Compressed | decompressed | no: map it `ReadOnly` |
 /// | A view, on an EGLImage, bindless, or with a base level | its own | as they are |
 ///
-/// `R32F` holds every 16-bit and 24-bit depth exactly, and rounds the values of `DEPTH_COMPONENT32`.
+/// `R32F` holds every 16-bit and 24-bit depth exactly. A `DEPTH_COMPONENT32` value reads as a float near it, and keeps
+/// all its bits unless that float is changed.
 ///
 /// The view's level 0 is the texture's base level. A twin costs its own size in GPU memory, and up to one level of the
 /// image more. Its first level must be under 2 GiB. It derefs to the image, and glium takes it as an attachment or uniform.

@@ -1,7 +1,7 @@
 //! What a resource holds for its GL object: the backend's binding, to the object itself or to a twin.
 
 use crate::error::Result;
-use crate::gl::{Current, Edit, TwinTexture};
+use crate::gl::{Current, Edit, Release, TwinTexture};
 use crate::transport::{BindingId, Interop, Preserve};
 use crate::types::object::Object;
 
@@ -55,7 +55,7 @@ impl Binding {
         if preserve == Preserve::Nothing
             && let Err(error) = initialise(gl, object, old)
         {
-            binding.abandon(interop, Some(gl));
+            binding.abandon(interop, Release::Now(gl), false);
             return Err(error);
         }
         // Registering may queue a move into GPU memory, which the app's first write must not overtake.
@@ -63,16 +63,21 @@ impl Binding {
         Ok(binding)
     }
 
-    /// Without the GL context, whatever needs it is leaked.
-    pub fn release(self, interop: &mut dyn Interop, gl: Option<Current<'_>>) -> Result<()> {
-        let outcome = interop.unbind(gl, self.id);
-        self.twin.zip(gl).into_iter().for_each(|(twin, gl)| twin.delete(gl));
+    /// Undoes `new`. The arguments are those of [`Interop::unbind`].
+    pub fn release(self, interop: &mut dyn Interop, release: Release<'_>, is_mapped: bool) -> Result<()> {
+        let outcome = interop.unbind(release, self.id, is_mapped);
+        if let Some(twin) = self.twin {
+            release.run(move |gl| {
+                twin.delete(gl);
+                Ok(())
+            })?;
+        }
         outcome
     }
 
     /// [`release`](Self::release) where nobody can be told of an error.
-    pub fn abandon(self, interop: &mut dyn Interop, gl: Option<Current<'_>>) {
-        if let Err(error) = self.release(interop, gl) {
+    pub fn abandon(self, interop: &mut dyn Interop, release: Release<'_>, is_mapped: bool) {
+        if let Err(error) = self.release(interop, release, is_mapped) {
             error.log("unregistering a resource");
         }
     }

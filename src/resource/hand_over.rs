@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 
+use super::binding::Binding;
 use super::changes::Changes;
 use super::record::Resource;
 use crate::backend::BackendState;
@@ -36,6 +37,19 @@ impl Resource {
         self.state.unmap(std::iter::once(self))
     }
 
+    /// Binds the object and its twin anew if cugl used them last in another context, so that this one sees their
+    /// contents. CUDA does not have them mapped.
+    fn follow_context(&self, gl: Current<'_>) {
+        if !self.foreign || self.last_context.replace(gl.handle()) == gl.handle() {
+            return;
+        }
+        let (kind, name) = self.object.get().key();
+        gl.rebind(kind.into(), name);
+        if let Some(Binding { twin: Some(twin), .. }) = &*self.binding.borrow() {
+            twin.rebind(gl);
+        }
+    }
+
     /// Brings a twin's original and automatic mipmaps up to date with what was sent.
     fn pass_writes_on(&self, gl: Current<'_>) -> Result<()> {
         let (object, written) = (self.object.get(), self.written.borrow());
@@ -44,6 +58,7 @@ impl Resource {
             self.stale.borrow_mut().reset(false);
         }
         let Storage::Image(image) = object.storage else { return Ok(()) };
+        self.follow_context(gl);
         self.with_twin(|twin| twin.send(gl, written.parts().filter(|_| !is_whole)))?;
         if image.levels > 1
             && written.are_within(image.faces() as usize)
@@ -72,7 +87,7 @@ impl Resource {
         if self.binding.borrow().is_none() {
             return Err(Error::Unregistered { resource: self.to_string() });
         }
-        let now = gl.describe(was.storage.kind().into(), was.name)?;
+        let now = gl.describe_raw(was.storage.kind().into(), was.name)?;
         let now = if was.twinned.is_some() { now } else { without_twin(now)? };
         if now == was {
             return Ok(());
@@ -110,12 +125,19 @@ impl BackendState {
             queue.check_unrecorded("map")?;
         }
         let gl = self.gl.enter()?;
+        // A map that works has waited for its own OpenGL commands. One that fails may leave a twin's copy queued.
+        self.take_over(gl, members).inspect_err(|_| gl.order_across_contexts())
+    }
+
+    /// The part of [`map`](Self::map) that uses OpenGL.
+    fn take_over<'a>(&self, gl: Current<'_>, members: impl Iterator<Item = Member<'a>> + Clone) -> Result<()> {
         // Each pass over a large batch misses the cache for every member, so there are as few as can be.
         for Member { resource, flags, .. } in members.clone() {
             if !std::ptr::eq(&*resource.state, self) {
                 return Err(Error::DifferentBackends { resource: resource.to_string() });
             }
             resource.unmap_if_forgotten().and_then(|()| resource.verify(gl, flags))?;
+            resource.follow_context(gl);
             if flags.reads() && resource.gl_writes.get() {
                 resource.stale.borrow_mut().reset(true);
             }
@@ -146,6 +168,9 @@ impl BackendState {
         }
         let gl = self.gl.enter()?;
         let sends = members.clone().map(|(resource, flags)| {
+            if self.keeps_copies {
+                resource.follow_context(gl);
+            }
             resource.writes.borrow_mut().end(&mut resource.written.borrow_mut());
             (resource, flags, Some(&resource.written))
         });
@@ -161,6 +186,7 @@ impl BackendState {
             }
             resource.mapped.set(None);
         }
+        gl.order_across_contexts();
         if outcome.is_err() {
             all.for_each(|resource| resource.stale.borrow_mut().reset(true));
         }

@@ -22,6 +22,8 @@ pub(crate) struct Resource {
     pub(super) binding: RefCell<Option<Binding>>,
     /// Whether somebody else owns the object, and so may have changed it.
     pub(super) foreign: bool,
+    /// For a foreign object, the handle of the context in which cugl used it last.
+    pub(super) last_context: Cell<usize>,
     pub(super) mapped: Cell<Option<MapFlags>>,
     /// What goes back to OpenGL at the unmap in any case, and what else may.
     pub(super) written: RefCell<Changes>,

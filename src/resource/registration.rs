@@ -6,8 +6,10 @@ use std::rc::Rc;
 use super::binding::{Binding, Carry};
 use super::record::Resource;
 use crate::backend::BackendState;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::gl::Release;
 use crate::transport::Preserve;
+use crate::types::access::MapFlags;
 use crate::types::info::ResourceId;
 use crate::types::object::Object;
 
@@ -38,6 +40,7 @@ impl Resource {
             object: Cell::new(object),
             binding: RefCell::default(),
             foreign: preserve == Preserve::Storage,
+            last_context: Cell::new(0),
             mapped: Cell::new(None),
             gl_writes: Cell::new(true),
             stale: RefCell::default(),
@@ -60,9 +63,9 @@ impl Resource {
         }
         let gl = self.state.gl.enter()?;
         settled.and(
-            self.binding
-                .take()
-                .map_or(Ok(()), |binding| binding.release(&mut **self.state.interop.borrow_mut(), Some(gl))),
+            self.binding.take().map_or(Ok(()), |binding| {
+                binding.release(&mut **self.state.interop.borrow_mut(), Release::Now(gl), false)
+            }),
         )
     }
 
@@ -114,13 +117,23 @@ impl Drop for Resource {
     fn drop(&mut self) {
         let _context = self.state.queue().keep_context();
         // There is no later use that could finish an unmap, so one that fails gets its second try now.
-        if let Err(error) =
-            self.release().or_else(|error| if self.mapped.get().is_some() { self.release() } else { Err(error) })
-        {
-            error.log(&format!("dropping {self}"));
+        match self.release().or_else(|error| if self.mapped.get().is_some() { self.release() } else { Err(error) }) {
+            Ok(()) => {}
+            // The writes cannot be sent later, for by then the owner may have changed the object or given its name
+            // away.
+            Err(Error::WrongContext { .. }) if self.mapped.get().is_some_and(MapFlags::writes) => {
+                let problem = format!(
+                    "{self} was dropped while it was mapped and no context of its share group was current, \
+                     so OpenGL may not have its last writes"
+                );
+                self.state.defer(Error::invalid(problem, "make one current for the unmap"), "dropping a resource");
+            }
+            Err(Error::WrongContext { .. }) => {}
+            Err(error) => error.log(&format!("dropping {self}")),
         }
         if let Some(binding) = self.binding.take() {
-            binding.abandon(&mut **self.state.interop.borrow_mut(), None);
+            let later = Release::Later(&self.state.gl);
+            binding.abandon(&mut **self.state.interop.borrow_mut(), later, self.mapped.get().is_some());
         }
         self.delist();
     }

@@ -99,8 +99,8 @@ impl<G: Resizable, B: Backend> Shared<G, B> {
     /// stays full. A host mirror is resized likewise. The same size does nothing, zero is fine, and after an error the
     /// resource is as it was. The GL name changes.
     ///
-    /// A buffer keeps its `BufferMode`, and a texture whose `write` regenerates its mipmaps goes on doing so. Parameters
-    /// that were set through raw OpenGL are not carried over.
+    /// A buffer keeps its `BufferMode`. A texture keeps its filters, wrap modes, swizzle and other sampling parameters,
+    /// and one whose `write` regenerates its mipmaps goes on doing so.
     ///
     /// ```
     /// # use cugl::Backend;

@@ -7,7 +7,7 @@ use slab::Slab;
 use super::{BindingId, HandOver, Interop, Preserve};
 use crate::cuda::{Handle, Registration, SMALLEST_MOVED, Stream, move_to_cuda_storage};
 use crate::error::{Error, Result};
-use crate::gl::Current;
+use crate::gl::{Current, Release};
 use crate::types::object::{Object, Storage};
 
 pub(super) struct Direct {
@@ -65,10 +65,16 @@ impl Interop for Direct {
         &self.registrations[binding].handles
     }
 
-    fn unbind(&mut self, gl: Option<Current<'_>>, binding: BindingId) -> Result<()> {
+    fn unbind(&mut self, release: Release<'_>, binding: BindingId, is_mapped: bool) -> Result<()> {
         let registration = self.registrations.remove(binding);
         let idle = self.stream.drain(&registration.handles);
-        idle.and(gl.map_or(Ok(()), |gl| registration.release(gl)))
+        match release {
+            Release::Now(gl) => idle.and(registration.release(gl)),
+            Release::Later(context) => {
+                registration.release_later(context, &self.stream, is_mapped)?;
+                idle
+            }
+        }
     }
 
     fn map(&mut self, _: Current<'_>, batch: &HandOver) -> Result<()> {

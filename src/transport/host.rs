@@ -7,7 +7,7 @@ use slab::Slab;
 use super::{BindingId, HandOver, Interop, MapPlan, Preserve};
 use crate::cpu::HostStore;
 use crate::error::Result;
-use crate::gl::{Bytes, Current, check_transferable};
+use crate::gl::{Bytes, Current, Release, check_transferable};
 use crate::types::object::Object;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Interop for HostCopies {
         self.0[binding].1.handles()
     }
 
-    fn unbind(&mut self, _: Option<Current<'_>>, binding: BindingId) -> Result<()> {
+    fn unbind(&mut self, _: Release<'_>, binding: BindingId, _: bool) -> Result<()> {
         self.0.remove(binding);
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::Result;
-use crate::gl::Current;
+use crate::gl::{Current, Release};
 use crate::types::access::MapFlags;
 use crate::types::object::{Object, Part};
 
@@ -77,8 +77,9 @@ pub(crate) trait Interop {
     /// One handle for each subresource. They are valid while the object is mapped.
     fn handles(&self, binding: BindingId) -> &[u64];
 
-    /// Undoes `bind` for an unmapped object, whatever it returns. Without the GL context, what needs that is leaked.
-    fn unbind(&mut self, gl: Option<Current<'_>>, binding: BindingId) -> Result<()>;
+    /// Undoes `bind`, whatever it returns. What needs the GL context is freed when `release` says, and the rest at
+    /// once. An object `is_mapped` only if it could not be unmapped, and then `release` is for later.
+    fn unbind(&mut self, release: Release<'_>, binding: BindingId, is_mapped: bool) -> Result<()>;
 
     /// Takes the objects over from OpenGL: all of them or, after an error, none.
     fn map(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()>;

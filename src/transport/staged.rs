@@ -8,7 +8,7 @@ use super::{BindingId, HandOver, Interop, MapPlan, Preserve};
 use crate::copy::{CopyEnd, Space};
 use crate::cuda::{BounceBuffer, DeviceStore, Event, Stream, is_recording};
 use crate::error::{Error, Result};
-use crate::gl::{Current, check_transferable};
+use crate::gl::{Current, Release, check_transferable};
 use crate::types::object::{Object, Part, Storage};
 
 /// How much of a buffer one side copies before the other starts on it, so that the two work at once. A round costs more when both
@@ -44,9 +44,9 @@ impl Interop for Staged {
         self.stagings[binding].store.handles()
     }
 
-    fn unbind(&mut self, gl: Option<Current<'_>>, binding: BindingId) -> Result<()> {
+    fn unbind(&mut self, release: Release<'_>, binding: BindingId, _: bool) -> Result<()> {
         let staging = self.stagings.remove(binding);
-        self.stream.drain(staging.store.handles()).and(staging.bounce.release(gl))
+        self.stream.drain(staging.store.handles()).and(staging.bounce.release(release))
     }
 
     fn map(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()> {

@@ -13,6 +13,7 @@ use crate::rig::Rig;
 on_es!(
     each_format_goes_through_a_twin,
     stencil_values_stay,
+    bgra_is_written_where_no_blit_can_run,
     mutable_textures_are_read_whole,
     samples_and_blocks_are_read_and_never_written,
     the_apps_state_is_kept,
@@ -21,6 +22,8 @@ on_es!(
 
 /// An internal format and its twin's, the `format` and `type` of an upload, and two texels as uploaded and as in the twin.
 type Case = (u32, Format, (u32, u32), [Vec<u8>; 2], [Vec<u8>; 2]);
+
+const HALF_FLOAT_OES: u32 = 0x8d61;
 
 fn cases() -> Vec<Case> {
     fn pair<T: bytemuck::Pod, const N: usize>(texels: [[T; N]; 2]) -> [Vec<u8>; 2] {
@@ -34,6 +37,13 @@ fn cases() -> Vec<Case> {
     vec![
         (RGB8, Format::Rgba8, (RGB, UNSIGNED_BYTE), bytes.clone(), opaque.clone()),
         (RGB565, Format::Rgba8, (RGB, UNSIGNED_BYTE), bytes, opaque.clone()),
+        (
+            BGRA,
+            Format::Rgba8,
+            (BGRA, UNSIGNED_BYTE),
+            pair([[1u8, 2, 3, 4], [250, 6, 7, 8]]),
+            pair([[3u8, 2, 1, 4], [7, 6, 250, 8]]),
+        ),
         (RGBA4, Format::Rgba8, (RGBA, UNSIGNED_BYTE), opaque.clone(), opaque),
         (
             SRGB8,
@@ -59,7 +69,12 @@ fn cases() -> Vec<Case> {
         (R11F_G11F_B10F, Format::Rgba16F, (RGB, FLOAT), floats.clone(), half(wide)),
         (RGB9_E5, Format::Rgba16F, (RGB, FLOAT), floats.clone(), half(wide)),
         (RGB16F, Format::Rgba16F, (RGB, FLOAT), floats.clone(), half(wide)),
-        (RGB32F, Format::Rgba32F, (RGB, FLOAT), floats, pair(wide)),
+        (RGB32F, Format::Rgba32F, (RGB, FLOAT), floats.clone(), pair(wide)),
+        // With GL_OES_texture_float and its like, the type of the first upload decides what an unsized format holds.
+        (RGB, Format::Rgba32F, (RGB, FLOAT), floats, pair(wide)),
+        (RGBA, Format::Rgba32F, (RGBA, FLOAT), pair(wide), pair(wide)),
+        (RGBA, Format::Rgba16F, (RGBA, HALF_FLOAT_OES), half(wide), half(wide)),
+        (ALPHA, Format::R32F, (ALPHA, FLOAT), pair([[0.3f32], [7.0]]), pair([[0.3f32], [7.0]])),
         (
             RGB16I,
             Format::Rgba16I,
@@ -159,6 +174,18 @@ fn each_format_goes_through_a_twin(rig: &Rig<Auto>) {
             picture.delete(gl);
         }
     }
+}
+
+/// A toolkit's `GL_BGRA_EXT` texture has its channels swapped on the host for the levels that cannot be drawn to.
+fn bgra_is_written_where_no_blit_can_run(rig: &Rig<Auto>) {
+    let enums = (BGRA, BGRA, UNSIGNED_BYTE);
+    let picture = Picture::mutable(&rig.raw, enums, Kind::Texture2d, Format::Rgba8, [2, 2, 1], 2);
+    picture.write_as(&rig.raw, enums, 1, &[1, 2, 3, 4]);
+    assert_fails!(rig.device.share(picture.raw()), Error::UnsupportedFormat { .. }, "BGRA8_EXT");
+    let mut shared = rig.device.share(Twin(picture.raw())).unwrap();
+    let mut swap = |texel: Option<&[u8]>| exchange(shared.map(ReadWrite).unwrap().view().level(1).unwrap(), texel);
+    assert_eq!(swap(Some(&[5, 6, 7, 8])), [3, 2, 1, 4]);
+    assert_eq!(swap(None), [5, 6, 7, 8]);
 }
 
 /// OpenGL clears a renderbuffer's depth and stencil, and then tests both after a write through the twin.

@@ -20,6 +20,7 @@ on_every_backend!(
     what_cannot_be_put_aside_is_left_running,
     the_apps_own_error_is_kept_and_not_blamed,
     a_hand_over_that_gl_fails_is_an_error,
+    depths_of_32_bits_keep_their_bits_unless_changed,
 );
 
 const DEPTHS: (u32, u32, u32) = (DEPTH32F_STENCIL8, DEPTH_COMPONENT, FLOAT);
@@ -235,17 +236,32 @@ fn what_cannot_be_put_aside_is_left_running(rig: &Rig<impl Backend>) {
 
 fn the_apps_own_error_is_kept_and_not_blamed(rig: &Rig<impl Backend>) {
     let gl = &rig.raw;
-    for code in [INVALID_ENUM, INVALID_VALUE, INVALID_OPERATION] {
+    for code in
+        [INVALID_ENUM, INVALID_VALUE, INVALID_OPERATION, INVALID_FRAMEBUFFER_OPERATION, STACK_UNDERFLOW, STACK_OVERFLOW]
+    {
         let [.., (picture, enums)] = pictures(gl);
         unsafe {
             match code {
                 INVALID_ENUM => gl.cull_face(ONE),
                 INVALID_VALUE => gl.line_width(-1.0),
-                _ => gl.end_transform_feedback(),
+                INVALID_OPERATION => gl.end_transform_feedback(),
+                INVALID_FRAMEBUFFER_OPERATION => {
+                    let found = gl.get_parameter_framebuffer(DRAW_FRAMEBUFFER_BINDING);
+                    gl.bind_framebuffer(DRAW_FRAMEBUFFER, gl.create_framebuffer().ok());
+                    gl.clear(COLOR_BUFFER_BIT);
+                    gl.bind_framebuffer(DRAW_FRAMEBUFFER, found);
+                }
+                STACK_UNDERFLOW => gl.pop_debug_group(),
+                _ => {
+                    let most = gl.get_parameter_i32(MAX_DEBUG_GROUP_STACK_DEPTH);
+                    (0..most).for_each(|_| gl.push_debug_group(DEBUG_SOURCE_APPLICATION, 0, "app"));
+                    (1..most).for_each(|_| gl.pop_debug_group());
+                }
             }
         }
         reverse(&rig.device, &picture, enums, true).unwrap();
         assert_eq!(unsafe { [gl.get_error(), gl.get_error()] }, [code, NO_ERROR]);
+        assert_eq!(unsafe { gl.get_parameter_i32(DEBUG_GROUP_STACK_DEPTH) }, 1);
         assert_reversed(gl, (picture, enums));
     }
 }
@@ -275,4 +291,41 @@ fn a_hand_over_that_gl_fails_is_an_error(rig: &Rig<impl Backend>) {
         assert_eq!(bystander.map(ReadOnly).unwrap().view().to_vec().unwrap(), [2]);
     }
     assert_eq!(unsafe { gl.get_error() }, NO_ERROR);
+}
+
+/// A float has 24 bits, so writing all of a twin back would round the depths that a kernel only passed over. While the
+/// app counts samples, cugl cannot draw, and writes by pixel transfers instead.
+fn depths_of_32_bits_keep_their_bits_unless_changed(rig: &Rig<impl Backend>) {
+    let gl = &rig.raw;
+    let enums = (DEPTH_COMPONENT32, DEPTH_COMPONENT, UNSIGNED_INT);
+    let rng = &mut fastrand::Rng::with_seed(32);
+    let shapes = [(Kind::Texture2d, [9, 4, 1]), (Kind::Cubemap, [3, 3, 6]), (Kind::Renderbuffer, [9, 4, 1])];
+    for ((kind, size), is_counting) in shapes.into_iter().flat_map(|shape| [(shape, false), (shape, true)]) {
+        // The depths arrive by a copy on the GPU, so that a driver has no more exact ones on the host to answer with.
+        let [source, picture] = [(); 2].map(|()| Picture::stored_as(gl, enums.0, kind, Format::R32Ui, size, 1));
+        source.write_as(gl, enums, 0, &raw_gl::noise(rng, Format::R32Ui, source.bytes_at(0)));
+        let target = if kind == Kind::Renderbuffer { RENDERBUFFER } else { raw_gl::targets(kind).0 };
+        let [w, h, d] = size.map(|side| side as i32);
+        unsafe {
+            call!(glCopyImageSubData(source.name, target, 0, 0, 0, 0, picture.name, target, 0, 0, 0, 0, w, h, d))
+        };
+        let stored = || pod_collect_to_vec::<u8, u32>(&picture.read_as(gl, enums, 0));
+        let mut expected = stored();
+        let mut twin = rig.device.share(Twin(picture.raw())).unwrap();
+        if is_counting {
+            unsafe { gl.begin_query(SAMPLES_PASSED, gl.create_query().unwrap()) };
+        }
+        let mut mapped = twin.map(ReadWrite).unwrap();
+        let mut depths = mapped.view().to_vec::<f32>().unwrap();
+        for index in [0, 7, 8, 9, 20, depths.len() - 1] {
+            depths[index] = 0.0;
+            expected[index] = 0;
+        }
+        mapped.view().copy_from_slice(&depths).unwrap();
+        mapped.unmap().unwrap();
+        if is_counting {
+            unsafe { gl.end_query(SAMPLES_PASSED) };
+        }
+        assert_eq!(stored(), expected, "in a {kind}, counting: {is_counting}");
+    }
 }

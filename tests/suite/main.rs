@@ -23,6 +23,8 @@ mod launch;
 mod lifecycle;
 mod mipmaps;
 mod model;
+#[cfg(not(windows))]
+mod no_error;
 mod odd_textures;
 mod partial_writes;
 mod pools;
@@ -31,6 +33,8 @@ mod raw_names;
 mod regions;
 mod report;
 mod ring;
+#[cfg(not(windows))]
+mod share_groups;
 mod show;
 mod streaming;
 #[cfg(feature = "dlpack")]

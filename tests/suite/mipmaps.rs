@@ -1,4 +1,4 @@
-//! Automatic mipmaps follow level 0.
+//! Automatic mipmaps follow level 0, and a resized texture is sampled as before.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -18,7 +18,8 @@ on_every_backend!(
     a_small_draw_shows_what_was_written,
     levels_of_ones_own_stay,
     a_rings_frames_get_them_too,
-    those_of_opengl_1_4_follow
+    those_of_opengl_1_4_follow,
+    a_resize_keeps_how_a_texture_is_sampled
 );
 
 const RED: [u8; 4] = [255, 0, 0, 255];
@@ -117,4 +118,39 @@ fn those_of_opengl_1_4_follow(rig: &Rig<Auto>) {
         [last_level(&mut shared).to_vec(), picture.read(&rig.raw, 1)],
         [if is_automatic { GREEN } else { RED }; 2]
     );
+}
+
+/// glium has no call for a swizzle, so an app that draws one channel as gray sets that through raw OpenGL.
+fn a_resize_keeps_how_a_texture_is_sampled(rig: &Rig<Auto>) {
+    use glow::HasContext;
+    let gl = &rig.raw;
+    let bound = |texture: &Shared<Texture2d>, work: &dyn Fn(u32) -> u32| {
+        crate::raw_gl::with_texture(gl, Kind::Texture2d, glium::GlObject::get_id(texture.gl()), work)
+    };
+    let get = |texture: &Shared<Texture2d>, which| {
+        bound(texture, &|target| unsafe { gl.get_tex_parameter_i32(target, which) } as u32)
+    };
+
+    // A texture that gains mipmaps is filtered with them, unless the app has chosen a filter.
+    let mut texture = rig.device.texture_with_levels::<Texture2d>(Format::R8, (1, 1), u32::MAX).unwrap();
+    texture.resize((4, 4)).unwrap();
+    assert_eq!(get(&texture, glow::TEXTURE_MIN_FILTER), glow::LINEAR_MIPMAP_LINEAR);
+
+    let chosen = [
+        (glow::TEXTURE_SWIZZLE_G, glow::RED),
+        (glow::TEXTURE_SWIZZLE_B, glow::RED),
+        (glow::TEXTURE_MIN_FILTER, glow::NEAREST),
+        (glow::TEXTURE_WRAP_S, glow::CLAMP_TO_EDGE),
+        (glow::TEXTURE_MAX_LOD, 2),
+    ];
+    for (which, value) in chosen {
+        bound(&texture, &|target| {
+            unsafe { gl.tex_parameter_i32(target, which, value as i32) };
+            value
+        });
+    }
+    texture.resize((2, 2)).unwrap();
+    assert_eq!(chosen.map(|(which, _)| (which, get(&texture, which))), chosen);
+    texture.map(WriteDiscard).unwrap().view().copy_from_slice(&[90u8; 4]).unwrap();
+    assert_eq!(drawn(rig, texture.gl()), [90, 90, 90, 255]);
 }

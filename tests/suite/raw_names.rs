@@ -125,6 +125,7 @@ fn the_error_names_the_context_that_is_needed(rig: &Rig<impl Backend>) {
     rig.make_current();
     assert_eq!(raw_gl::read_buffer(&rig.raw, shared.gl().name(), 0..1), [2]);
     let _third = Headless::new().unwrap();
-    let complaints = logged(|| drop(shared));
-    assert!(complaints.len() == 1 && complaints[0].contains("needs OpenGL context"), "{complaints:?}");
+    assert_eq!(logged(|| drop(shared)), [""; 0]);
+    // That has left its registration to this call.
+    drop(rig.without_glium());
 }

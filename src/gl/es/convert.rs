@@ -3,9 +3,11 @@
 use bytemuck::{bytes_of, pod_read_unaligned};
 use half::f16;
 
-use crate::gl::formats::{Class, GlFormat};
+use crate::gl::formats::{BGRA8_EXT, Class, GlFormat};
 use crate::gl::sys::*;
 use crate::types::format::Format;
+
+const HALF_FLOAT_OES: u32 = 0x8d61;
 
 /// What a sampler gives: four integers, or the bits of four floats.
 pub(super) type Texel = [u32; 4];
@@ -62,6 +64,7 @@ pub(super) fn for_writing(internal: u32, of: GlFormat, (layout, scalar): (u32, u
             packed(texel, to, |value, top| (value * top + 0x7fff) / 0xffff)
         }),
         RGB10_A2UI => ((layout, UNSIGNED_INT_2_10_10_10_REV), |texel, to| packed(texel, to, u32::min)),
+        BGRA8_EXT => ((BGRA, scalar), |texel, to| to.extend([texel[2], texel[1], texel[0], texel[3]])),
         DEPTH_COMPONENT16 | DEPTH_COMPONENT24 | DEPTH_COMPONENT32 => ((layout, UNSIGNED_INT), |texel, to| {
             to.extend(bytes_of(&(quantised(pod_read_unaligned(texel), u32::MAX).max(0) as u32)));
         }),
@@ -71,6 +74,9 @@ pub(super) fn for_writing(internal: u32, of: GlFormat, (layout, scalar): (u32, u
                 to.extend(&texel[..texel.len() / 4 * 3])
             })
         }
+        // Only GL_OES_texture_half_float makes these, and it has a number of its own for the type.
+        LUMINANCE16F_ARB => return ((LUMINANCE, HALF_FLOAT_OES), None),
+        ALPHA16F_ARB | LUMINANCE_ALPHA16F_ARB => return ((layout, HALF_FLOAT_OES), None),
         _ => return ((if of.class == Class::Gray { LUMINANCE } else { layout }, scalar), None),
     };
     (accepted, Some(convert))

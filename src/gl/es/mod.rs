@@ -7,11 +7,12 @@ mod convert;
 mod named;
 mod texels;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ops::Deref;
 
+use super::bind::Slot;
 use super::sys;
 
 /// What a context must offer: each is in a version, or else in one of some extensions.
@@ -26,13 +27,15 @@ const REQUIRED: [Requirement; 3] = [
 ];
 
 /// The functions that an extension gives under another name, which ends as the extension's begins.
-const SUFFIXED: [(&str, &[&str]); 6] = [
+const SUFFIXED: [(&str, &[&str]); 8] = [
     ("glCopyImageSubData", REQUIRED[0].1),
     ("glBufferStorage", REQUIRED[1].1),
     ("glClearTexImage", REQUIRED[2].1),
     ("glTexStorage3DMultisample", &["GL_OES_texture_storage_multisample_2d_array"]),
     ("glBeginConditionalRender", &["GL_NV_conditional_render"]),
     ("glEndConditionalRender", &["GL_NV_conditional_render"]),
+    ("glPushDebugGroup", &["GL_KHR_debug"]),
+    ("glPopDebugGroup", &["GL_KHR_debug"]),
 ];
 
 /// What this version with these extensions lacks, if anything.
@@ -45,28 +48,53 @@ pub(super) fn missing(version: (u32, u32), has: impl Fn(&str) -> bool) -> Option
 pub(crate) struct Api {
     raw: sys::Gl,
     pub is_es: bool,
+    /// The binding points of each texture unit.
+    pub(super) texture_slots: Vec<Slot>,
+    /// The target and name of the texture that cugl has bound to the active unit, while it has one there.
+    pub(super) bound_texture: Cell<Option<(u32, u32)>>,
     /// On ES, the target of each texture that cugl has made or described.
     targets: RefCell<HashMap<u32, u32>>,
-    /// On ES, the programs that read texels, by their samplers' types.
+    /// On ES, the programs that read texels, by the definitions that they were compiled with.
     readers: RefCell<HashMap<String, u32>>,
 }
 
 impl Api {
-    pub fn desktop(raw: sys::Gl) -> Self {
-        Self { raw, is_es: false, targets: RefCell::default(), readers: RefCell::default() }
+    pub(super) fn desktop(raw: sys::Gl, texture_slots: Vec<Slot>) -> Self {
+        Self {
+            raw,
+            is_es: false,
+            texture_slots,
+            bound_texture: Cell::new(None),
+            targets: RefCell::default(),
+            readers: RefCell::default(),
+        }
     }
 
-    pub fn es(mut loader: impl FnMut(&str) -> *const c_void, has: impl Fn(&str) -> bool) -> Self {
+    pub(super) fn es(
+        mut loader: impl FnMut(&str) -> *const c_void,
+        has: impl Fn(&str) -> bool,
+        texture_slots: Vec<Slot>,
+    ) -> Self {
         let raw = sys::Gl::load_with(|name| {
             let extensions = SUFFIXED.iter().filter(|(known, _)| *known == name).flat_map(|(_, all)| *all);
             let vendor = extensions.filter(|it| has(it)).find_map(|it| it.split('_').nth(1));
             loader(&format!("{name}{}", vendor.unwrap_or_default()))
         });
-        Self { is_es: true, ..Self::desktop(raw) }
+        Self { is_es: true, ..Self::desktop(raw, texture_slots) }
     }
 
-    pub fn has_readers(&self) -> bool {
-        !self.readers.borrow().is_empty()
+    /// On ES, the target that a texture had when cugl made it or last described it.
+    pub(super) fn known_target(&self, name: u32) -> Option<u32> {
+        self.targets.borrow().get(&name).copied()
+    }
+
+    pub(super) fn note_target(&self, name: u32, target: u32) {
+        self.targets.borrow_mut().insert(name, target);
+    }
+
+    /// Forgets the programs that read texels, and gives them to the caller to delete.
+    pub(super) fn take_readers(&self) -> Vec<u32> {
+        self.readers.take().into_values().collect()
     }
 }
 

@@ -6,15 +6,16 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::Api;
-use crate::gl::state::{TARGETS, rebound};
-use crate::gl::{Current, out, sys};
+use crate::gl::bind::{DESTINATION_BUFFERS, SOURCE_BUFFERS};
+use crate::gl::state::changed;
+use crate::gl::{out, sys};
 
 /// How many zeroes are sent at once.
 const ZEROES: usize = 1 << 20;
 
 /// The kinds of binding that a call may borrow.
 #[derive(Clone, Copy)]
-enum Slot {
+enum Role {
     Buffer,
     SourceBuffer,
     Texture,
@@ -28,23 +29,22 @@ impl Api {
     ///
     /// # Safety
     /// The context is current.
-    unsafe fn bound<T>(&self, slot: Slot, name: u32, work: impl FnOnce(u32) -> T) -> T {
-        let (target, query, bind): (_, _, unsafe fn(&sys::Gl, u32, u32)) = match slot {
-            Slot::Buffer => (sys::COPY_WRITE_BUFFER, sys::COPY_WRITE_BUFFER_BINDING, sys::Gl::BindBuffer),
-            Slot::SourceBuffer => (sys::COPY_READ_BUFFER, sys::COPY_READ_BUFFER_BINDING, sys::Gl::BindBuffer),
-            Slot::Renderbuffer => (sys::RENDERBUFFER, sys::RENDERBUFFER_BINDING, sys::Gl::BindRenderbuffer),
-            Slot::Framebuffer => (sys::DRAW_FRAMEBUFFER, sys::DRAW_FRAMEBUFFER_BINDING, sys::Gl::BindFramebuffer),
-            Slot::SourceFramebuffer => (sys::READ_FRAMEBUFFER, sys::READ_FRAMEBUFFER_BINDING, sys::Gl::BindFramebuffer),
-            Slot::Texture => {
-                let target = self.targets.borrow().get(&name).copied();
-                let (target, query) = TARGETS.into_iter().find(|it| Some(it.0) == target).unwrap_or(TARGETS[0]);
-                (target, query, sys::Gl::BindTexture)
-            }
-        };
-        // SAFETY: the context is current, and a binding is one value.
+    unsafe fn bound<T>(&self, role: Role, name: u32, work: impl FnOnce(u32) -> T) -> T {
+        // SAFETY: the caller vouches for the context.
         unsafe {
-            let found = out(|name| self.raw.GetIntegerv(query, name)) as u32;
-            rebound(found, name, |name| bind(&self.raw, target, name), || work(target))
+            let (target, query) = match role {
+                Role::Buffer => return self.with_buffer(&DESTINATION_BUFFERS, name, work),
+                Role::SourceBuffer => return self.with_buffer(&SOURCE_BUFFERS, name, work),
+                Role::Renderbuffer => return self.with_renderbuffer(name, work),
+                Role::Texture => {
+                    let target = self.known_target(name).unwrap_or(sys::TEXTURE_2D);
+                    return self.with_texture(target, name, || work(target));
+                }
+                Role::Framebuffer => (sys::DRAW_FRAMEBUFFER, sys::DRAW_FRAMEBUFFER_BINDING),
+                Role::SourceFramebuffer => (sys::READ_FRAMEBUFFER, sys::READ_FRAMEBUFFER_BINDING),
+            };
+            // Contexts do not share framebuffers, so the name of the app's is always good.
+            changed(self.bound_name(query), name, |name| self.raw.BindFramebuffer(target, name), || work(target))
         }
     }
 }
@@ -64,10 +64,10 @@ macro_rules! on_es {
 
 /// Those whose bound form takes a target in place of the name.
 macro_rules! by_binding {
-    ($($slot:ident { $($name:ident = $bound:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)+ })+) => {
+    ($($role:ident { $($name:ident = $bound:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)+ })+) => {
         on_es! {$($(
             fn $name(api, name: u32 $(, $argument: $type)*) $(-> $result)? {
-                api.bound(Slot::$slot, name, |target| api.raw.$bound(target, $($argument),*))
+                api.bound(Role::$role, name, |target| api.raw.$bound(target, $($argument),*))
             }
         )+)+}
     };
@@ -124,12 +124,12 @@ on_es! {
 
     fn CreateTextures(api, target: u32, count: i32, name: *mut u32) {
         api.raw.GenTextures(count, name);
-        api.targets.borrow_mut().insert(*name, target);
+        api.note_target(*name, target);
     }
 
     fn CopyNamedBufferSubData(api, from: u32, to: u32, from_start: isize, to_start: isize, bytes: isize) {
-        api.bound(Slot::SourceBuffer, from, |from| {
-            api.bound(Slot::Buffer, to, |to| api.raw.CopyBufferSubData(from, to, from_start, to_start, bytes));
+        api.bound(Role::SourceBuffer, from, |from| {
+            api.bound(Role::Buffer, to, |to| api.raw.CopyBufferSubData(from, to, from_start, to_start, bytes));
         });
     }
 
@@ -157,17 +157,17 @@ on_es! {
     }
 
     fn NamedFramebufferTexture(api, name: u32, point: u32, texture: u32, level: i32) {
-        let of = api.targets.borrow().get(&texture).copied().unwrap_or(sys::TEXTURE_2D);
+        let of = api.known_target(texture).unwrap_or(sys::TEXTURE_2D);
         api.attach_2d(name, point, (of, texture), level);
     }
 
     fn CheckNamedFramebufferStatus(api, name: u32, _target: u32) -> u32 {
-        api.bound(Slot::Framebuffer, name, |target| api.raw.CheckFramebufferStatus(target))
+        api.bound(Role::Framebuffer, name, |target| api.raw.CheckFramebufferStatus(target))
     }
 
     fn BlitNamedFramebuffer(api, from: u32, to: u32, a: i32, b: i32, c: i32, d: i32, e: i32, f: i32, g: i32, h: i32, mask: u32, filter: u32) {
-        api.bound(Slot::SourceFramebuffer, from, |_| {
-            api.bound(Slot::Framebuffer, to, |_| api.raw.BlitFramebuffer(a, b, c, d, e, f, g, h, mask, filter));
+        api.bound(Role::SourceFramebuffer, from, |_| {
+            api.bound(Role::Framebuffer, to, |_| api.raw.BlitFramebuffer(a, b, c, d, e, f, g, h, mask, filter));
         });
     }
 }
@@ -180,7 +180,7 @@ impl Api {
     pub unsafe fn attach_2d(&self, framebuffer: u32, point: u32, (of, texture): (u32, u32), level: i32) {
         // SAFETY: the caller vouches for it.
         unsafe {
-            self.bound(Slot::Framebuffer, framebuffer, |to| {
+            self.bound(Role::Framebuffer, framebuffer, |to| {
                 self.raw.FramebufferTexture2D(to, point, of, texture, level)
             })
         }
@@ -194,18 +194,7 @@ impl Api {
     pub unsafe fn with_framebuffer<T>(&self, framebuffer: u32, work: impl FnOnce() -> T) -> T {
         // SAFETY: the caller vouches for it.
         unsafe {
-            self.bound(Slot::Framebuffer, framebuffer, |_| self.bound(Slot::SourceFramebuffer, framebuffer, |_| work()))
+            self.bound(Role::Framebuffer, framebuffer, |_| self.bound(Role::SourceFramebuffer, framebuffer, |_| work()))
         }
-    }
-}
-
-impl Current<'_> {
-    /// Finds the target of a texture that exists, as the one that it can be bound to.
-    pub(in crate::gl) fn find_target(self, name: u32) -> Option<u32> {
-        let last = self.api.targets.borrow().get(&name).copied();
-        let mut likely = last.into_iter().chain(TARGETS.map(|(target, _)| target));
-        let target = likely.find(|&target| self.attempt(|| self.with_texture(target, name, || true)))?;
-        self.api.targets.borrow_mut().insert(name, target);
-        Some(target)
     }
 }

@@ -8,21 +8,22 @@ use std::ptr;
 
 use super::convert::{self, Texel};
 use crate::error::{Error, Result};
+use crate::gl::bind::{Slot, in_place_of};
 use crate::gl::formats::{Class, GlFormat, internal_format};
 use crate::gl::image::GlImage;
-use crate::gl::state::{PACK, changed};
+use crate::gl::state::{PACK, UNPACK, changed};
 use crate::gl::{Current, out, sys};
 use crate::host::zeroed_vec;
 use crate::types::format::{ChannelType, Format};
 use crate::types::object::{GlLayout, Image, Kind};
 
-/// `SAMPLER` and `FETCH` are defined before it.
+/// `SAMPLER`, `FETCH` and `BINDING` are defined before it.
 const READER: &str = "
     layout(local_size_x = 8, local_size_y = 8) in;
     layout(location = 0) uniform highp SAMPLER source;
     layout(location = 1) uniform ivec3 size_and_layer;
     layout(location = 2) uniform int level;
-    layout(std430, binding = 0) writeonly buffer Texels { uvec4 texels[]; };
+    layout(std430, binding = BINDING) writeonly buffer Texels { uvec4 texels[]; };
     vec3 towards(ivec3 at) {
         vec2 p = 2.0 * (vec2(at.xy) + 0.5) / vec2(size_and_layer.xy) - 1.0;
         float side = at.z % 2 == 0 ? 1.0 : -1.0;
@@ -57,6 +58,9 @@ impl Current<'_> {
     pub(in crate::gl) unsafe fn read_level(self, texture: &GlImage, level: u32, to: *mut c_void) -> Result<()> {
         let is_as_stored = texture.format().class == Class::Shareable && texture.packing.is_none();
         let read_bits = || {
+            if !self.may_try_copy(texture) {
+                return false;
+            }
             // SAFETY: the caller vouches for `to`.
             unsafe { self.read_bits(texture, level, to) };
             true
@@ -88,41 +92,37 @@ impl Current<'_> {
         // These formats can all be attached, unless the texture is incomplete, and then the copy fails too.
         self.settle(texture, level);
         // SAFETY: the context is current, the framebuffer is new, and each layer goes to its part of `to`.
-        unsafe {
-            let framebuffer = out(|name| self.api.CreateFramebuffers(1, name));
+        self.with_new_framebuffer(|framebuffer| unsafe {
             self.api.NamedFramebufferTexture(framebuffer, sys::COLOR_ATTACHMENT0, carrier.name, 0);
-            self.api.with_framebuffer(framebuffer, || {
-                for z in 0..depth as i32 {
-                    self.api.CopyImageSubData(
-                        texture.name,
-                        from,
-                        number,
-                        0,
-                        0,
-                        z,
-                        carrier.name,
-                        sys::TEXTURE_2D,
-                        0,
-                        0,
-                        0,
-                        0,
-                        w,
-                        h,
-                        1,
-                    );
-                    self.api.ReadPixels(
-                        0,
-                        0,
-                        w,
-                        h,
-                        layout,
-                        scalar,
-                        to.wrapping_byte_add(z as usize * shape.level_bytes(0)),
-                    );
-                }
-            });
-            self.api.DeleteFramebuffers(1, &framebuffer);
-        }
+            for z in 0..depth as i32 {
+                self.api.CopyImageSubData(
+                    texture.name,
+                    from,
+                    number,
+                    0,
+                    0,
+                    z,
+                    carrier.name,
+                    sys::TEXTURE_2D,
+                    0,
+                    0,
+                    0,
+                    0,
+                    w,
+                    h,
+                    1,
+                );
+                self.api.ReadPixels(
+                    0,
+                    0,
+                    w,
+                    h,
+                    layout,
+                    scalar,
+                    to.wrapping_byte_add(z as usize * shape.level_bytes(0)),
+                );
+            }
+        });
         self.delete_texture(carrier.name);
     }
 
@@ -149,7 +149,7 @@ impl Current<'_> {
             let to = to.wrapping_byte_add(layer as usize * bytes.len());
             // SAFETY: this is the layer's part of `to`, which is an offset if a buffer is bound.
             unsafe {
-                match self.integer(PACK.binding) as u32 {
+                match self.integer(PACK.buffer.query) as u32 {
                     0 => to.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
                     buffer => self.write_buffer((buffer, to.addr()), bytes.as_ptr(), bytes.len()),
                 }
@@ -158,8 +158,8 @@ impl Current<'_> {
         Ok(())
     }
 
-    /// The program that samples such a texture.
-    fn reader(self, prefix: &str, kind: Kind) -> u32 {
+    /// The program that samples such a texture into the shader storage buffer at index `binding`.
+    fn reader(self, prefix: &str, kind: Kind, binding: u32) -> u32 {
         let (shape, fetch) = match kind {
             Kind::Cubemap => ("Cube", "textureLod(source, towards(at), float(level))"),
             Kind::Texture2dArray => ("2DArray", "texelFetch(source, at, level)"),
@@ -167,15 +167,12 @@ impl Current<'_> {
             _ => ("2D", "texelFetch(source, at.xy, level)"),
         };
         let bits = if prefix.is_empty() { "floatBitsToUint" } else { "uvec4" };
-        *self.api.readers.borrow_mut().entry(format!("{prefix}sampler{shape}")).or_insert_with_key(|sampler| {
-            let source = format!("#version 310 es\n#define SAMPLER {sampler}\n#define FETCH {bits}({fetch})\n{READER}");
+        let definitions =
+            format!("#define SAMPLER {prefix}sampler{shape}\n#define FETCH {bits}({fetch})\n#define BINDING {binding}");
+        *self.api.readers.borrow_mut().entry(definitions).or_insert_with_key(|definitions| {
+            let source = format!("#version 310 es\n{definitions}\n{READER}");
             self.link(&[(sys::COMPUTE_SHADER, &CString::new(source).unwrap_or_default())])
         })
-    }
-
-    pub(in crate::gl) fn delete_readers(self) {
-        // SAFETY: the context is current, and the programs are cugl's.
-        self.api.readers.take().into_values().for_each(|program| unsafe { self.api.DeleteProgram(program) });
     }
 
     /// Reads a layer of a level, with a sampler whose type has `prefix`, and of depth and stencil the `aspect`.
@@ -186,7 +183,9 @@ impl Current<'_> {
         (prefix, aspect): (&str, u32),
         texels: &mut [Texel],
     ) -> Result<()> {
-        let program = self.reader(prefix, texture.shape.kind);
+        let binding =
+            self.empty_index(sys::SHADER_STORAGE_BUFFER_BINDING, sys::MAX_SHADER_STORAGE_BUFFER_BINDINGS).unwrap_or(0);
+        let program = self.reader(prefix, texture.shape.kind, binding);
         if !self.program_has(program, sys::LINK_STATUS) || !self.can_change_program() || self.is_conditional() {
             return Err(Error::UnsupportedImage {
                 problem: format!(
@@ -204,19 +203,23 @@ impl Current<'_> {
             (sys::TEXTURE_COMPARE_MODE, sys::NONE),
             (sys::DEPTH_STENCIL_TEXTURE_MODE, aspect),
         ];
-        let (unit, bytes, [width, height, _]) =
-            (self.active_unit(), size_of_val(texels), texture.shape.level_size(level));
+        let bytes = size_of_val(texels);
+        let [width, height, _] = texture.shape.level_size(level);
         // SAFETY: the context is current. The shader stays within the layer and the buffer, which has the size of `texels`.
         unsafe {
             let buffer = self.create_buffer(bytes, ptr::null(), 0);
-            self.api.ProgramUniform1i(program, 0, unit as i32);
             self.api.ProgramUniform3i(program, 1, width as i32, height as i32, layer as i32);
             self.api.ProgramUniform1i(program, 2, level as i32);
             let dispatch = || {
-                self.with_storage_buffer(buffer, || self.api.DispatchCompute(width.div_ceil(8), height.div_ceil(8), 1))
+                self.with_storage_buffer(binding, buffer, || {
+                    self.api.DispatchCompute(width.div_ceil(8), height.div_ceil(8), 1)
+                })
             };
-            let sample = || self.with_sampler(0, || self.with_program(program, dispatch));
-            self.with_parameters(texture.name, plain, || self.with_texture(texture.target(), texture.name, sample));
+            let sample = |unit| {
+                self.api.ProgramUniform1i(program, 0, unit as i32);
+                self.with_program(program, dispatch);
+            };
+            self.with_parameters(texture.name, plain, || self.with_sampled(texture.target(), texture.name, 0, sample));
             self.barrier();
             self.api.GetNamedBufferSubData(buffer, 0, bytes as isize, texels.as_mut_ptr().cast());
             self.delete_buffer(buffer);
@@ -224,21 +227,23 @@ impl Current<'_> {
         Ok(())
     }
 
-    /// Binds a buffer as shader storage number 0.
-    fn with_storage_buffer(self, buffer: u32, work: impl FnOnce()) {
-        let (target, general) = (sys::SHADER_STORAGE_BUFFER, self.integer(sys::SHADER_STORAGE_BUFFER_BINDING));
-        let queries =
-            [sys::SHADER_STORAGE_BUFFER_BINDING, sys::SHADER_STORAGE_BUFFER_START, sys::SHADER_STORAGE_BUFFER_SIZE];
+    /// Binds a buffer as shader storage at `index`.
+    fn with_storage_buffer(self, index: u32, buffer: u32, work: impl FnOnce()) {
+        let slot = Slot::new(sys::SHADER_STORAGE_BUFFER, sys::SHADER_STORAGE_BUFFER_BINDING);
+        let queries = [slot.query, sys::SHADER_STORAGE_BUFFER_START, sys::SHADER_STORAGE_BUFFER_SIZE];
+        // Binding to an index changes the general binding point too, which this puts back.
         // SAFETY: the context is current, and each answer is one value.
-        unsafe {
-            let found = queries.map(|query| out(|value| self.api.GetInteger64i_v(query, 0, value)));
-            let bind = |[name, start, bytes]: [i64; 3]| match bytes {
-                0 => self.api.BindBufferBase(target, 0, name as u32),
-                _ => self.api.BindBufferRange(target, 0, name as u32, start as isize, bytes as isize),
+        self.with_buffer(slot, buffer, || unsafe {
+            let [found, start, bytes] = queries.map(|query| out(|value| self.api.GetInteger64i_v(query, index, value)));
+            let bind = |name| {
+                if name == buffer || name == 0 || bytes == 0 {
+                    self.api.BindBufferBase(slot.target, index, name);
+                } else {
+                    self.api.BindBufferRange(slot.target, index, name, start as isize, bytes as isize);
+                }
             };
-            changed(found, [buffer.into(), 0, 0], bind, work);
-            self.api.BindBuffer(target, general as u32);
-        }
+            in_place_of(found as u32, buffer, |name| self.api.IsBuffer(name), bind, work);
+        });
     }
 
     /// Gives `write` the `format`, `type` and pixels under which ES takes a box of this size.
@@ -278,9 +283,7 @@ impl Current<'_> {
         }
         let mut converted = Vec::with_capacity(given.len());
         given.chunks(texel_bytes).for_each(|texel| convert(texel, &mut converted));
-        // SAFETY: the context is current.
-        let bind = |name| unsafe { self.api.BindBuffer(sys::PIXEL_UNPACK_BUFFER, name) };
-        changed(buffer, 0, bind, || write(accepted, converted.as_mut_ptr().cast()));
+        self.with_buffer(UNPACK.buffer, 0, || write(accepted, converted.as_mut_ptr().cast()));
         Ok(())
     }
 }

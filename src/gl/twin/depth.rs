@@ -4,6 +4,8 @@ use std::ffi::CStr;
 
 use super::blit::Blitter;
 use super::{Areas, Layer, TwinTexture};
+use crate::gl::bind::in_place_of;
+use crate::gl::image::GlImage;
 use crate::gl::state::changed;
 use crate::gl::{Current, out, sys};
 use crate::types::object::Kind;
@@ -16,7 +18,7 @@ const READ: &CStr = c"#version 330
     #extension GL_ARB_shader_image_size : require
     layout(local_size_x = 16, local_size_y = 16) in;
     layout(location = 0) uniform sampler2D depth;
-    layout(r32f) writeonly uniform image2D twin;
+    layout(r32f, location = 1) writeonly uniform image2D twin;
     void main() {
         ivec2 at = ivec2(gl_GlobalInvocationID);
         if (all(lessThan(at, imageSize(twin)))) imageStore(twin, at, texelFetch(depth, at, 0));
@@ -26,10 +28,18 @@ const GROUP: u32 = 16;
 const COVER: &CStr = c"#version 330
     void main() { gl_Position = vec4(4 * (gl_VertexID & 1) - 1, 2 * (gl_VertexID & 2) - 1, 0.5, 1); }";
 
+/// With `keeps_unchanged`, it leaves alone the texels in which `twin` equals `before`.
 const WRITE: &CStr = c"#version 330
+    #extension GL_ARB_explicit_uniform_location : require
     #extension GL_ARB_shader_image_load_store : require
-    layout(r32f) readonly uniform image2D twin;
-    void main() { gl_FragDepth = clamp(imageLoad(twin, ivec2(gl_FragCoord)).r, 0.0, 1.0); }";
+    layout(r32f, location = 0) readonly uniform image2D twin;
+    layout(r32f, location = 1) readonly uniform image2D before;
+    layout(location = 2) uniform bool keeps_unchanged;
+    void main() {
+        float depth = imageLoad(twin, ivec2(gl_FragCoord)).r;
+        if (keeps_unchanged && depth == imageLoad(before, ivec2(gl_FragCoord)).r) discard;
+        gl_FragDepth = clamp(depth, 0.0, 1.0);
+    }";
 
 /// The queries that would count a draw of ours. The last four need pipeline statistics.
 const COUNTERS: [u32; 8] = [
@@ -87,8 +97,9 @@ impl Current<'_> {
         counters.iter().any(|&target| out(|name| unsafe { self.api.GetQueryiv(target, sys::CURRENT_QUERY, name) }) != 0)
     }
 
-    /// Runs `program`'s work with a layer of the twin in image unit 0.
-    fn with_shader<T>(self, program: u32, twin: Layer<'_>, work: impl FnOnce() -> T) -> T {
+    /// Runs `work` with a layer of a twin bound to an image unit, which the uniform at `location` of `program` then
+    /// names.
+    fn with_image<T>(self, program: u32, location: u32, twin: Layer<'_>, work: impl FnOnce() -> T) -> T {
         let queries = [
             sys::IMAGE_BINDING_NAME,
             sys::IMAGE_BINDING_LEVEL,
@@ -97,14 +108,23 @@ impl Current<'_> {
             sys::IMAGE_BINDING_ACCESS,
             sys::IMAGE_BINDING_FORMAT,
         ];
-        let wanted = [twin.image.name, twin.level, 0, twin.index, sys::READ_WRITE, sys::R32F];
+        // Units 0 and 1 are the last resort of the uniforms at those locations, so that two never get the same unit.
+        let empty = self.empty_index(sys::IMAGE_BINDING_NAME, sys::MAX_IMAGE_UNITS).filter(|&unit| unit > 1);
+        let unit = empty.unwrap_or(location);
         // SAFETY: the context is current, each answer is one value, and the calls take no pointers.
         unsafe {
-            let found = queries.map(|query| out(|value| self.api.GetIntegeri_v(query, 0, value)) as u32);
-            let bind = |[name, level, layered, layer, access, format]: [u32; 6]| {
-                self.api.BindImageTexture(0, name, level as i32, layered as u8, layer as i32, access, format);
+            let [found, level, layered, layer, access, format] =
+                queries.map(|query| out(|value| self.api.GetIntegeri_v(query, unit, value)));
+            let bind = |name| {
+                if name == twin.image.name {
+                    let (level, layer) = (twin.level as i32, twin.index as i32);
+                    self.api.BindImageTexture(unit, name, level, sys::FALSE, layer, sys::READ_WRITE, sys::R32F);
+                } else {
+                    self.api.BindImageTexture(unit, name, level, layered as u8, layer, access as u32, format as u32);
+                }
             };
-            self.with_program(program, || changed(found, wanted, bind, work))
+            self.api.ProgramUniform1i(program, location as i32, unit as i32);
+            in_place_of(found as u32, twin.image.name, |name| self.api.IsTexture(name), bind, work)
         }
     }
 
@@ -178,26 +198,26 @@ impl TwinTexture {
 
     pub(super) fn fetch_depth(&self, gl: Current<'_>) -> bool {
         let Some(shaders) = self.shaders(gl) else { return false };
-        let (unit, in_place) = (gl.active_unit(), self.samples_as_depth(gl));
+        let in_place = self.samples_as_depth(gl);
         let done = self.blit_layers(gl, self.everything(), |by, twin, original| {
             let source =
                 if in_place && original.level == 0 { Some(original) } else { self.to_scratch(gl, by, original) };
             let Some(source) = source else { return false };
             let [columns, rows] = twin.size.map(|side| (side as u32).div_ceil(GROUP));
             // SAFETY: the context is current, and the shader stays within the twin's layer.
-            unsafe {
+            gl.with_sampled(sys::TEXTURE_2D, source.image.name, shaders.sampler, |unit| unsafe {
                 gl.api.ProgramUniform1i(shaders.read, 0, unit as i32);
-                let dispatch = || gl.with_shader(shaders.read, twin, || gl.api.DispatchCompute(columns, rows, 1));
-                gl.with_sampler(shaders.sampler, || gl.with_texture(sys::TEXTURE_2D, source.image.name, dispatch));
-            }
+                let dispatch = || gl.with_program(shaders.read, || gl.api.DispatchCompute(columns, rows, 1));
+                gl.with_image(shaders.read, 1, twin, dispatch);
+            });
             true
         });
         gl.barrier();
         done
     }
 
-    /// Draws the depths, which leaves stencil values alone.
-    pub(super) fn send_depth(&self, gl: Current<'_>, areas: Areas<'_>) -> bool {
+    /// Draws the depths, which leaves stencil values alone. Texels that are the same as in `before` are left out.
+    pub(super) fn send_depth(&self, gl: Current<'_>, areas: Areas<'_>, before: Option<&GlImage>) -> bool {
         let Some(shaders) = self.shaders(gl).filter(|_| !gl.is_counting()) else { return false };
         // SAFETY: the context is current, and the draw reads no vertices and stays within the twin's layer.
         let draw = |target, twin: Layer<'_>| unsafe {
@@ -205,7 +225,10 @@ impl TwinTexture {
             let no_vertices = out(|name| gl.api.CreateVertexArrays(1, name));
             let bind = |name| gl.api.BindFramebuffer(sys::DRAW_FRAMEBUFFER, name);
             gl.with_binding(sys::DRAW_FRAMEBUFFER_BINDING, target, bind, || {
-                let draw = || gl.with_shader(shaders.write, twin, || gl.api.DrawArrays(sys::TRIANGLES, 0, 3));
+                gl.api.ProgramUniform1i(shaders.write, 2, i32::from(before.is_some()));
+                let before = Layer { image: before.unwrap_or(twin.image), ..twin };
+                let cover = || gl.with_program(shaders.write, || gl.api.DrawArrays(sys::TRIANGLES, 0, 3));
+                let draw = || gl.with_image(shaders.write, 0, twin, || gl.with_image(shaders.write, 1, before, cover));
                 gl.with_binding(sys::VERTEX_ARRAY_BINDING, no_vertices, |name| gl.api.BindVertexArray(name), draw);
             });
             gl.api.DeleteVertexArrays(1, &no_vertices);

@@ -14,6 +14,7 @@
 mod blit;
 mod depth;
 mod pixels;
+mod rounded;
 mod signed;
 
 use std::{cell::OnceCell, rc::Rc};
@@ -21,7 +22,7 @@ use std::{cell::OnceCell, rc::Rc};
 use super::formats::{Class, internal_format};
 use super::image::{Area, GlImage};
 use super::layer::Layer;
-use super::{Current, check_transferable, out, sys};
+use super::{Current, Namespace, check_transferable, out, sys};
 use crate::error::Result;
 use crate::types::object::{GlLayout, Image, Kind, Object, Part, Storage};
 
@@ -72,14 +73,18 @@ impl TwinTexture {
     /// A twin for `object`, which is not empty.
     pub fn new(gl: Current<'_>, object: &Object) -> Result<Self> {
         check_transferable(&object.storage)?;
-        let original = GlImage::of(object);
+        Self::for_image(gl, GlImage::of(object))
+    }
+
+    fn for_image(gl: Current<'_>, original: GlImage) -> Result<Self> {
+        let bytes = Storage::Image(original.shape).bytes();
         let kind = match original.shape.kind {
             Kind::Renderbuffer | Kind::Rectangle => Kind::Texture2d,
             kind => kind,
         };
         let layout = GlLayout { internal: internal_format(original.shape.format), samples: 0, base_level: 0 };
         let mut twin = GlImage { name: 0, shape: Image { kind, ..original.shape }, layout, packing: None };
-        if let Err(error) = gl.checked("create a twin", object.storage.bytes(), || twin = gl.create_texture(twin)) {
+        if let Err(error) = gl.checked("create a twin", bytes, || twin = gl.create_texture(twin)) {
             gl.delete_texture(twin.name);
             return Err(error);
         }
@@ -126,13 +131,21 @@ impl TwinTexture {
     pub fn send(&self, gl: Current<'_>, parts: Option<&[Part]>) -> Result<()> {
         gl.barrier();
         let areas = Areas { twin: &self.twin, parts };
+        if self.original.layout.internal == sys::DEPTH_COMPONENT32 {
+            return self.send_changed_depths(gl, areas);
+        }
         let done = gl.attempt(|| match self.class {
             Class::Shareable => self.settle(gl, areas) && self.copy_bits(gl, &self.original, &self.twin, areas),
             Class::Color => self.blit_layers(gl, areas, |by, twin, original| by.blit(gl, original, twin)),
-            Class::Depth | Class::DepthStencil => self.send_depth(gl, areas),
+            Class::Depth | Class::DepthStencil => self.send_depth(gl, areas, None),
             _ => false,
         });
         if done { Ok(()) } else { self.send_pixels(gl, areas) }
+    }
+
+    /// Makes the current context see what cugl has written to the twin in another.
+    pub fn rebind(&self, gl: Current<'_>) {
+        gl.rebind(Namespace::Texture, self.twin.name);
     }
 
     pub fn delete(self, gl: Current<'_>) {
@@ -148,8 +161,9 @@ impl TwinTexture {
         Areas { twin: &self.twin, parts: None }
     }
 
+    /// Readies the areas of the original for a copy of their bits, and says whether that may be tried.
     fn settle(&self, gl: Current<'_>, areas: Areas<'_>) -> bool {
-        areas.levels().all(|level| gl.settle(&self.original, level))
+        gl.may_try_copy(&self.original) && areas.levels().all(|level| gl.settle(&self.original, level))
     }
 
     fn copy_bits(&self, gl: Current<'_>, to: &GlImage, from: &GlImage, areas: Areas<'_>) -> bool {

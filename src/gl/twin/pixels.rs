@@ -27,7 +27,7 @@ impl TwinTexture {
         self.buffer.get().copied()
     }
 
-    fn no_memory(&self) -> Error {
+    pub(super) fn no_memory(&self) -> Error {
         Error::OutOfMemory { memory: "OpenGL", bytes: self.twin.shape.level_bytes(0) }
     }
 

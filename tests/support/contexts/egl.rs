@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use glium::glutin::api::egl::{context::PossiblyCurrentContext, device::Device, display::Display};
 use glium::glutin::config::{Api, ConfigSurfaceTypes, ConfigTemplateBuilder};
-use glium::glutin::context::{ContextApi, ContextAttributesBuilder, GlProfile, Version};
+use glium::glutin::context::{ContextApi, ContextAttributesBuilder, GlProfile, Robustness, Version};
 use glium::glutin::prelude::*;
 
 use super::Profile;
@@ -18,6 +18,14 @@ static DISPLAY: LazyLock<Display> = LazyLock::new(|| {
     devices.sort_by_key(|device| !device.extensions().contains("EGL_NV_device_cuda"));
     // SAFETY: no native display is passed.
     devices.iter().find_map(|device| unsafe { Display::with_device(device, None) }.ok()).unwrap()
+});
+
+/// Mesa's software renderer, whatever else the host has.
+static SOFTWARE_DISPLAY: LazyLock<Display> = LazyLock::new(|| {
+    let is_software = |device: &Device| device.extensions().contains("EGL_MESA_device_software");
+    let device = Device::query_devices().unwrap().find(is_software).expect("this test needs Mesa's llvmpipe");
+    // SAFETY: no native display is passed.
+    unsafe { Display::with_device(&device, None) }.unwrap()
 });
 
 pub fn address(name: &CStr) -> *const c_void {
@@ -38,6 +46,15 @@ impl Plain {
     }
 
     pub fn sharing(profile: Profile, with: Option<&Self>) -> Self {
+        Self::on(&DISPLAY, profile, with, Robustness::NotRobust)
+    }
+
+    /// A no-error context. It is never on a GPU, since a mistake in one is undefined.
+    pub fn without_errors(profile: Profile) -> Self {
+        Self::on(&SOFTWARE_DISPLAY, profile, None, Robustness::NoError)
+    }
+
+    fn on(display: &Display, profile: Profile, with: Option<&Self>, robustness: Robustness) -> Self {
         let desktop = || ContextAttributesBuilder::new().with_context_api(ContextApi::OpenGl(Some(Version::new(4, 5))));
         let (api, attributes) = match profile {
             Profile::Core => (Api::OPENGL, desktop().with_profile(GlProfile::Core)),
@@ -47,12 +64,14 @@ impl Plain {
                 ContextAttributesBuilder::new().with_context_api(ContextApi::Gles(Some(Version::new(3, 1)))),
             ),
         };
-        let attributes = with.into_iter().fold(attributes, |attributes, other| attributes.with_sharing(&other.0));
+        let attributes = with
+            .into_iter()
+            .fold(attributes.with_robustness(robustness), |attributes, other| attributes.with_sharing(&other.0));
         let template = ConfigTemplateBuilder::new().with_api(api).with_surface_type(ConfigSurfaceTypes::empty());
         // SAFETY: nothing here holds a native window.
         let context = unsafe {
-            let config = DISPLAY.find_configs(template.build()).unwrap().next().unwrap();
-            DISPLAY.create_context(&config, &attributes.build(None)).unwrap()
+            let config = display.find_configs(template.build()).unwrap().next().unwrap();
+            display.create_context(&config, &attributes.build(None)).unwrap()
         };
         Self(context.make_current_surfaceless().unwrap())
     }

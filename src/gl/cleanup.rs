@@ -1,0 +1,100 @@
+//! Releases what was dropped while no context of its share group was current, at the next call that has one.
+
+use std::cell::{Cell, RefCell};
+
+use super::group::Marker;
+use super::{Context, Current};
+use crate::error::Result;
+
+/// Frees something that can be freed only while a context of its share group is current.
+type Cleanup = Box<dyn FnOnce(Current<'_>) -> Result<()>>;
+
+/// When to free something that needs the GL context for that.
+#[derive(Clone, Copy)]
+pub(crate) enum Release<'a> {
+    Now(Current<'a>),
+    /// When this context is next entered.
+    Later(&'a Context),
+}
+
+impl Release<'_> {
+    /// Runs `cleanup`, or keeps it. The error of one that is kept is logged when it runs.
+    pub fn run(self, cleanup: impl FnOnce(Current<'_>) -> Result<()> + 'static) -> Result<()> {
+        match self {
+            Self::Now(gl) => cleanup(gl),
+            Self::Later(context) => {
+                context.cleanups.push(cleanup);
+                Ok(())
+            }
+        }
+    }
+}
+
+/// The cleanups that were still waiting when their [`Context`] was dropped.
+struct Orphans {
+    /// Which of this thread's it is, counted from 1.
+    number: u64,
+    group: Marker,
+    cleanups: Vec<Cleanup>,
+}
+
+thread_local! {
+    static ORPHANS: RefCell<Vec<Orphans>> = const { RefCell::new(Vec::new()) };
+    static LAST_NUMBER: Cell<u64> = const { Cell::new(0) };
+}
+
+/// The cleanups that wait for one [`Context`].
+#[derive(Default)]
+pub(super) struct Cleanups {
+    waiting: RefCell<Vec<Cleanup>>,
+    /// The number of the last [`Orphans`] that the context has looked at. Those that it left are of other share groups,
+    /// so it never has to look at them again.
+    last_seen: Cell<u64>,
+}
+
+impl Cleanups {
+    pub fn push(&self, cleanup: impl FnOnce(Current<'_>) -> Result<()> + 'static) {
+        self.waiting.borrow_mut().push(Box::new(cleanup));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.borrow().is_empty()
+    }
+
+    /// Leaves the cleanups to the next [`Context`] of the share group that this thread enters.
+    pub fn orphan(&self, group: Marker) {
+        let number = LAST_NUMBER.get() + 1;
+        LAST_NUMBER.set(number);
+        let orphans = Orphans { number, group, cleanups: self.waiting.take() };
+        // This fails only while the thread is ending, when no call can follow.
+        _ = ORPHANS.try_with(|all| all.borrow_mut().push(orphans));
+    }
+}
+
+impl Current<'_> {
+    /// Runs the cleanups that wait for this share group.
+    pub(super) fn clean_up(self) {
+        if self.cleanups.last_seen.get() != LAST_NUMBER.get() {
+            self.adopt_orphans();
+        }
+        if self.cleanups.is_empty() {
+            return;
+        }
+        for cleanup in self.cleanups.waiting.take() {
+            if let Err(error) = cleanup(self) {
+                error.log("releasing a resource that was dropped earlier");
+            }
+        }
+    }
+
+    fn adopt_orphans(self) {
+        let last_seen = self.cleanups.last_seen.replace(LAST_NUMBER.get());
+        // SAFETY: the context is current.
+        let is_ours = |orphans: &mut Orphans| orphans.number > last_seen && unsafe { orphans.group.is_here(&self.api) };
+        _ = ORPHANS.try_with(|all| {
+            for orphans in all.borrow_mut().extract_if(.., is_ours) {
+                self.cleanups.waiting.borrow_mut().extend(orphans.cleanups);
+            }
+        });
+    }
+}
