@@ -85,12 +85,13 @@ SHOW_KERNEL(show_video_8, show_video<unsigned char>)
 SHOW_KERNEL(show_video_16, show_video<unsigned short>)
 
 // The values at (x, y) of the array, or the red, green and blue of a video frame. Missing channels are 0.
-__device__ __forceinline__ void fetch(const Picture &p, const Sources &source, unsigned x, unsigned y, u64 origin, double (&values)[4]) {
+template <class Wide>
+__device__ __forceinline__ void fetch(const Picture &p, const Sources &source, unsigned x, unsigned y, u64 origin, Wide (&values)[4]) {
 #pragma unroll
     for (unsigned c = 0; c < 4; ++c) {
         const bool is_chroma = c > 0 && p.flags & VIDEO;
         const long long index = p.start[c] + (is_chroma ? x >> p.chroma_shift_x : x) * p.step_x[c] + (is_chroma ? y >> p.chroma_shift_y : y) * p.step_y[c];
-        values[c] = c < p.channels ? measure_any(p.sample, source.of[c], index, c < 3 ? origin : 0) : 0;
+        values[c] = c < p.channels ? measure_any<Wide>(p.sample, source.of[c], index, c < 3 ? origin : 0) : 0;
     }
     if (p.flags & VIDEO) {
         float rgb[4];
@@ -111,10 +112,10 @@ __global__ void __launch_bounds__(THREADS) search_video(const Picture p, SOURCES
     Extremes<float> extremes;
     for (unsigned y = blockIdx.y; y < p.height; y += gridDim.y) {
         for (unsigned x = blockIdx.x * THREADS + threadIdx.x; x < p.width; x += gridDim.x * THREADS) {
-            double values[4];
+            float values[4];
             fetch(p, ALL_SOURCES, x, y, 0, values);
 #pragma unroll
-            for (unsigned c = 0; c < 3; ++c) extremes.add(p, float(values[c]));
+            for (unsigned c = 0; c < 3; ++c) extremes.add(p, values[c]);
         }
     }
     extremes.widen(range);
@@ -129,24 +130,27 @@ __device__ __forceinline__ unsigned short narrow(float value, unsigned target) {
     return half;
 }
 
-// One pixel a thread, in blocks of 16 by 16.
-__global__ void show_any(const Picture p, SOURCES, cudaSurfaceObject_t surface, const u64 *range) {
-    const auto scaled = [&](double value) { return p.flags & LOGARITHMIC ? logarithm(value) : value; };
-    __shared__ Scale<float> in_floats;
-    __shared__ Scale<double> in_doubles;
-    if (threadIdx.x + threadIdx.y == 0) in_floats = Scale<float>(p, range), in_doubles = Scale<double>(p, range, scaled);
+// Only doubles are put on a logarithmic scale.
+__device__ __forceinline__ float on_scale(const Picture &, float value) { return value; }
+__device__ __forceinline__ double on_scale(const Picture &p, double value) { return p.flags & LOGARITHMIC ? logarithm(value) : value; }
+
+__device__ __forceinline__ void find_scale(const Picture &p, const u64 *range, Scale<float> &scale) { scale = Scale<float>(p, range); }
+__device__ __forceinline__ void find_scale(const Picture &p, const u64 *range, Scale<double> &scale) {
+    scale = Scale<double>(p, range, [&](double value) { return on_scale(p, value); });
+}
+
+template <class Wide> __device__ __forceinline__ void show_pixel(const Picture &p, const Sources &source, cudaSurfaceObject_t surface, const u64 *range) {
+    __shared__ Scale<Wide> scale;
+    if (threadIdx.x + threadIdx.y == 0) find_scale(p, range, scale);
     __syncthreads();
     const unsigned x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= p.target_width || y >= p.target_height) return;
 
     // The sample under the pixel's centre.
     const auto nearest = [](unsigned at, unsigned from, unsigned to) { return from == to ? at : unsigned((2 * u64(at) + 1) * from / (2 * u64(to))); };
-    double v[4];
-    fetch(p, ALL_SOURCES, nearest(x, p.width, p.target_width), source_row(p, nearest(y, p.height, p.target_height)), origin_of(p, range), v);
-    const auto unit = [&](unsigned c) {
-        if (c >= p.channels) return 0.0f;
-        return p.flags & IN_DOUBLES ? in_doubles(scaled(v[c])) : in_floats(float(v[c]));
-    };
+    Wide v[4];
+    fetch(p, source, nearest(x, p.width, p.target_width), source_row(p, nearest(y, p.height, p.target_height)), origin_of(p, range), v);
+    const auto unit = [&](unsigned c) { return c < p.channels ? scale(on_scale(p, v[c])) : 0.0f; };
     float4 c = make_float4(unit(0), unit(1), unit(2), p.channels > 3 ? opacity(p, float(v[3])) : 1.0f);
     const bool has_nan = v[0] != v[0] || v[1] != v[1] || v[2] != v[2] || v[3] != v[3];
     if (p.channels == 1 || has_nan) {
@@ -162,4 +166,10 @@ __global__ void show_any(const Picture p, SOURCES, cudaSurfaceObject_t surface, 
     } else {
         surf2Dwrite(make_ushort4(narrow(c.x, t), narrow(c.y, t), narrow(c.z, t), narrow(c.w, t)), surface, x * 8, y);
     }
+}
+
+// One pixel a thread, in blocks of 16 by 16. Doubles are slow on a GeForce, so they are used only where floats will not do.
+__global__ void show_any(const Picture p, SOURCES, cudaSurfaceObject_t surface, const u64 *range) {
+    if (p.flags & IN_DOUBLES) show_pixel<double>(p, ALL_SOURCES, surface, range);
+    else show_pixel<float>(p, ALL_SOURCES, surface, range);
 }

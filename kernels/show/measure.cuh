@@ -16,10 +16,28 @@ template <class T> __device__ __forceinline__ double signed_distance(T value, u6
 __device__ __forceinline__ double measure(long long value, u64 origin) { return signed_distance(value, origin); }
 __device__ __forceinline__ double measure(u64 value, u64 origin) { return signed_distance(value, origin); }
 
-__device__ __forceinline__ double measure_any(unsigned sample, const void *source, long long index, u64 origin) {
+// Measures a sample whose type is known only at run time. With a `Wide` of float, that type must be one that a float holds.
+template <class Wide> __device__ __forceinline__ Wide measure_any(unsigned sample, const void *source, long long index, u64 origin);
+
+template <> __device__ __forceinline__ float measure_any(unsigned sample, const void *source, long long index, u64) {
     switch (sample) {
+        case U8: return widen(load<unsigned char>(source, index));
+        case I8: return widen(load<signed char>(source, index));
+        case U16: return widen(load<unsigned short>(source, index));
+        case I16: return widen(load<short>(source, index));
+        case HALF: return widen(load<F16>(source, index));
+        case BRAIN: return widen(load<Bf16>(source, index));
+        default: return load<float>(source, index);
+    }
+}
+
+template <> __device__ __forceinline__ double measure_any(unsigned sample, const void *source, long long index, u64 origin) {
+    switch (sample) {
+        case U32: return load<unsigned>(source, index);
+        case I32: return load<int>(source, index);
         case I64: return measure(load<long long>(source, index), origin);
         case U64: return measure(load<u64>(source, index), origin);
-        default: return load_any(sample, source, index);
+        case F64: return load<double>(source, index);
+        default: return measure_any<float>(sample, source, index, 0);
     }
 }

@@ -50,20 +50,3 @@ template <class T> __device__ __forceinline__ T load(const void *source, long lo
     load(source, index, sample);
     return sample[0];
 }
-
-__device__ __forceinline__ double load_any(unsigned sample, const void *source, long long index) {
-    switch (sample) {
-        case U8: return widen(load<unsigned char>(source, index));
-        case U16: return widen(load<unsigned short>(source, index));
-        case I16: return widen(load<short>(source, index));
-        case U32: return load<unsigned>(source, index);
-        case I32: return load<int>(source, index);
-        case HALF: return widen(load<F16>(source, index));
-        case BRAIN: return widen(load<Bf16>(source, index));
-        case F32: return load<float>(source, index);
-        case I8: return widen(load<signed char>(source, index));
-        case I64: return load<long long>(source, index);
-        case U64: return load<unsigned long long>(source, index);
-        default: return load<double>(source, index);
-    }
-}

@@ -10,7 +10,7 @@ use crate::types::launch::Subject;
 use crate::types::object::Storage;
 
 /// So much never moves, and so may be part of a graph that other code captures.
-const FIXED_BYTES: usize = 16;
+const FIXED_BYTES: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Scratch {
