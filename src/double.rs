@@ -1,6 +1,6 @@
 //! Doubles floats through their exponent bits.
 
-use crate::backend::Backend;
+use crate::backend_trait::Backend;
 use crate::error::Result;
 use crate::kernel::Launch;
 use crate::kernel::built_in::BuiltIn;

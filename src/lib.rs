@@ -33,10 +33,12 @@ mod cuda;
 mod queue;
 mod transport;
 
-// These are one layer, as their public types name each other: a backend makes resources, whose views are on a backend.
 pub mod backend;
-pub mod resource;
 pub mod view;
+
+pub mod resource;
+
+mod backend_trait;
 
 pub mod kernel;
 pub mod pool;
@@ -67,7 +69,7 @@ pub mod manual {
 pub use backend::auto::Auto;
 pub use backend::cpu::Cpu;
 pub use backend::cuda::{Cuda, CudaBuilder};
-pub use backend::interface::Backend;
+pub use backend_trait::Backend;
 #[cfg(feature = "cudarc")]
 pub use cudarc;
 #[cfg(feature = "cust")]

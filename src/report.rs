@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::backend::{Auto, Backend, HasState};
+use crate::backend::{Auto, HasState};
+use crate::backend_trait::Backend;
 use crate::cuda;
 use crate::double::double_exponent;
 use crate::error::{Error, Result};
@@ -40,10 +41,14 @@ pub struct Report {
 }
 
 impl Report {
-    /// Examines a backend and its host, and tries a round trip on it. It fails only if the GL context cannot be had.
+    /// Examines a backend and its host, and tries a round trip on it.
+    ///
+    /// # Errors
+    /// [`Error::NeedsGl`] or [`Error::WrongContext`] if the backend has no GL context to use. Any other failure is part of
+    /// the report.
     pub fn of(device: &Auto) -> Result<Self> {
-        let context = &*device.state().gl;
-        let devices = cuda::devices(context.enter()?).unwrap_or_default();
+        let context = device.state().gl()?;
+        let devices = cuda::devices(Some(context.enter()?)).unwrap_or_default();
         let cuda_version = cuda::driver_version().ok();
         let transport = device.cuda().map(|cuda| cuda.transport().clone());
         let round_trip = round_trip(context, device).map(|()| device.to_string());

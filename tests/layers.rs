@@ -17,12 +17,10 @@ fn imports_point_down() {
     let layers: Vec<Vec<_>> = paragraphs.map(|text| text.lines().filter_map(name).collect()).collect();
     assert!(layers.concat().len() > 16, "{layers:?}");
     for (index, layer) in layers.iter().enumerate() {
-        // Within a layer, too, a module imports only from those before it, but for the one layer of the safe core.
-        let is_core = layer.contains(&"backend");
+        // Within a layer, too, a module imports only from those before it.
         for (place, module) in layer.iter().enumerate() {
             let code = code_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module));
-            let beside = if is_core { &[][..] } else { &layer[place + 1..] };
-            for above in beside.iter().chain(layers[index + 1..].iter().flatten()) {
+            for above in layer[place + 1..].iter().chain(layers[index + 1..].iter().flatten()) {
                 assert!(!code.contains(&format!("crate::{above}::")), "{module} imports from {above}");
             }
         }

@@ -64,7 +64,7 @@ mod scan;
 mod select;
 mod sort;
 mod summation;
-#[cfg(all(test, feature = "cpu-kernels", feature = "headless"))]
+#[cfg(all(test, feature = "cpu-kernels"))]
 mod tests;
 
 pub use command::{draw_command, instanced_draw_command};

@@ -4,10 +4,10 @@
 mod answers;
 
 use super::call::AS_KERNELS;
-use crate::{Auto, Cpu, Headless};
+use crate::{Auto, Cpu};
 
 fn as_kernels(check: answers::Check, lengths: impl IntoIterator<Item = usize>) {
-    let device = Auto::from(Cpu::new(&Headless::new().unwrap()).unwrap());
+    let device = Auto::from(Cpu::without_gl().unwrap());
     AS_KERNELS.set(true);
     lengths.into_iter().for_each(|len| check(&device, len));
 }

@@ -2,10 +2,10 @@
 
 use std::{env, fmt, rc::Rc};
 
-use super::{Backend, Cpu, Cuda, HasState};
+use super::{Cpu, Cuda, HasState};
 use crate::backend::BackendState;
 use crate::error::{Error, Result};
-use crate::gl::GlContext;
+use crate::gl::{Context, GlContext};
 use crate::types::transport::{Reason, Transport};
 
 /// The backend for apps: [`Cuda`] where that works, and [`Cpu`] elsewhere.
@@ -40,11 +40,38 @@ enum Chosen {
 }
 
 impl Auto {
-    /// A backend for this GL context. If CUDA cannot be used it logs one warning that says why, and takes the CPU.
+    /// A backend for this GL context. If CUDA cannot be used, it logs one warning that says why, and takes the CPU.
     ///
-    /// It fails only if cugl cannot use the GL context, or `CUGL_BACKEND` has a value that it does not know.
+    /// # Errors
+    /// [`Error::UnsupportedGl`] if the context lacks something that cugl needs, and [`Error::Environment`] if
+    /// `CUGL_BACKEND` has a value that cugl does not know.
     pub fn new(gl: &(impl GlContext + ?Sized)) -> Result<Self> {
-        let (gl, mut builder) = (gl.open()?, Cuda::builder());
+        Self::choose(Some(gl.open()?))
+    }
+
+    /// A backend for computing only, which needs no OpenGL context and no OpenGL library. It is chosen as by
+    /// [`new`](Self::new).
+    ///
+    /// Arrays, kernels, algorithms and recordings work on it. Whatever needs OpenGL fails with [`Error::NeedsGl`].
+    ///
+    /// ```
+    /// use cugl::{Auto, Backend, algorithms::sort};
+    ///
+    /// let mut numbers = Auto::without_gl()?.array::<u32>(3)?;
+    /// numbers.view().copy_from_slice(&[3, 1, 2])?;
+    /// sort(&mut numbers)?;
+    /// assert_eq!(numbers.view().to_vec()?, [1, 2, 3]);
+    /// # Ok::<(), cugl::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Environment`] if `CUGL_BACKEND` has a value that cugl does not know.
+    pub fn without_gl() -> Result<Self> {
+        Self::choose(None)
+    }
+
+    fn choose(gl: Option<Rc<Context>>) -> Result<Self> {
+        let mut builder = Cuda::builder();
         match &*env::var_os("CUGL_BACKEND").unwrap_or_default().to_string_lossy().trim().to_lowercase() {
             "" | "auto" => {}
             "staged" => builder.0.transport = Some((Transport::Staged, Reason::Environment)),
@@ -57,13 +84,24 @@ impl Auto {
                 });
             }
         }
-        Ok(builder.build_on(gl.clone()).map_or_else(
-            |why| {
+        let cuda = match &gl {
+            Some(gl) => builder.build_on(gl.clone()),
+            None => builder.build_without_gl(),
+        };
+        match cuda {
+            Ok(cuda) => Ok(cuda.into()),
+            Err(why) => {
                 log::warn!("running on the CPU. {why}");
-                Self(Chosen::Cpu(Cpu::on(gl), Rc::new(why)))
-            },
-            Self::from,
-        ))
+                Ok(Self(Chosen::Cpu(Cpu::on(gl), Rc::new(why))))
+            }
+        }
+    }
+
+    pub(crate) fn as_cuda(&self) -> Option<&Cuda> {
+        match &self.0 {
+            Chosen::Cuda(cuda) => Some(cuda),
+            Chosen::Cpu(..) => None,
+        }
     }
 
     fn asked_for(cpu: Cpu, problem: &str, remedy: &'static str) -> Self {
@@ -96,15 +134,6 @@ impl HasState for Auto {
         match &self.0 {
             Chosen::Cuda(cuda) => cuda.state(),
             Chosen::Cpu(cpu, _) => cpu.state(),
-        }
-    }
-}
-
-impl Backend for Auto {
-    fn cuda(&self) -> Option<&Cuda> {
-        match &self.0 {
-            Chosen::Cuda(cuda) => Some(cuda),
-            Chosen::Cpu(..) => None,
         }
     }
 }

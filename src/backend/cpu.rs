@@ -2,8 +2,7 @@
 
 use std::{fmt, rc::Rc};
 
-use super::{Backend, HasState};
-use crate::backend::BackendState;
+use super::{BackendState, Graphics, HasState};
 use crate::error::Result;
 use crate::gl::{Context, GlContext};
 use crate::queue::{CpuQueue, OwnedQueue};
@@ -27,12 +26,24 @@ pub struct Cpu(Rc<BackendState>);
 
 impl Cpu {
     /// A backend for this GL context.
+    ///
+    /// # Errors
+    /// [`Error::UnsupportedGl`](crate::Error::UnsupportedGl) if the context lacks something that cugl needs.
     pub fn new(gl: &(impl GlContext + ?Sized)) -> Result<Self> {
-        gl.open().map(Self::on)
+        Ok(Self::on(Some(gl.open()?)))
     }
 
-    pub(super) fn on(gl: Rc<Context>) -> Self {
-        Self(BackendState::new(Box::<HostCopies>::default(), OwnedQueue::Cpu(CpuQueue::new()), gl))
+    /// A backend for computing only, as [`Auto::without_gl`](crate::Auto::without_gl) describes. It is the one for a unit
+    /// test of a kernel, since it needs neither a GPU nor OpenGL.
+    ///
+    /// It cannot fail, and returns a `Result` so that it can take the place of the other backends' constructors.
+    pub fn without_gl() -> Result<Self> {
+        Ok(Self::on(None))
+    }
+
+    pub(super) fn on(gl: Option<Rc<Context>>) -> Self {
+        let graphics = gl.map(|context| Graphics::new(context, Box::<HostCopies>::default()));
+        Self(BackendState::new(OwnedQueue::Cpu(CpuQueue::new()), graphics))
     }
 }
 
@@ -42,8 +53,6 @@ impl HasState for Cpu {
     }
 }
 
-impl Backend for Cpu {}
-
 impl fmt::Display for Cpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad("CPU")
@@ -52,6 +61,6 @@ impl fmt::Display for Cpu {
 
 impl fmt::Debug for Cpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Cpu").field(&self.0.gl.renderer).finish()
+        f.debug_tuple("Cpu").field(&self.0.gl().map_or("without OpenGL", |gl| &gl.renderer)).finish()
     }
 }

@@ -2,13 +2,13 @@
 
 use std::{fmt, rc::Rc};
 
-use super::{Backend, HasState};
-use crate::backend::BackendState;
+use super::{BackendState, Graphics, HasState};
 use crate::cuda::Stream;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::gl::{Context, GlContext};
 use crate::queue::OwnedQueue;
-use crate::resource::{Batch, Mapped};
 use crate::transport::{self, Gpu, Options};
 use crate::types::transport::{DeviceInfo, Reason, Transport, TransportInfo};
 
@@ -49,7 +49,7 @@ impl CudaBuilder {
     }
 
     /// Requires a transport. If the direct one cannot work, `build` fails with
-    /// [`Error::DirectUnavailable`](crate::Error::DirectUnavailable).
+    /// [`Error::DirectUnavailable`].
     pub fn transport(mut self, transport: Transport) -> Self {
         self.0.transport = Some((transport, Reason::Requested));
         self
@@ -64,14 +64,26 @@ impl CudaBuilder {
     }
 
     /// A backend for this GL context.
+    ///
+    /// # Errors
+    /// As for [`Cuda::new`]. A device that does not exist is [`Error::NoSuchDevice`], and a direct transport that was
+    /// required and cannot work is [`Error::DirectUnavailable`].
     pub fn build(self, gl: &(impl GlContext + ?Sized)) -> Result<Cuda> {
         self.build_on(gl.open()?)
     }
 
+    /// A backend for computing only, like [`Cuda::without_gl`], on the chosen device. It has no transport, so the other
+    /// choices do not matter.
+    ///
+    /// # Errors
+    /// As for [`Cuda::without_gl`]. A device that does not exist is [`Error::NoSuchDevice`].
+    pub fn build_without_gl(self) -> Result<Cuda> {
+        Ok(Cuda::on(transport::open_without_gl(self.0.device)?, None))
+    }
+
     pub(super) fn build_on(self, gl: Rc<Context>) -> Result<Cuda> {
         let (gpu, interop) = transport::open(gl.enter()?, &self.0)?;
-        let state = BackendState::new(interop, OwnedQueue::Cuda(gpu.stream.clone()), gl);
-        Ok(Cuda { gpu: Rc::new(gpu), state })
+        Ok(Cuda::on(gpu, Some(Graphics::new(gl, interop))))
     }
 }
 
@@ -79,8 +91,25 @@ impl Cuda {
     /// A backend on the device that drives this GL context, with the direct transport.
     ///
     /// Where no CUDA device does, it takes device 0 and the staged transport, and logs one warning that says why.
+    ///
+    /// # Errors
+    /// [`Error::CudaUnavailable`] if NVIDIA's driver is missing or too old, [`Error::Driver`] if it finds no GPU, and
+    /// [`Error::UnsupportedGl`] if the context lacks something that cugl needs.
     pub fn new(gl: &(impl GlContext + ?Sized)) -> Result<Self> {
         Self::builder().build(gl)
+    }
+
+    /// A backend on device 0 for computing only, as [`Auto::without_gl`](crate::Auto::without_gl) describes.
+    ///
+    /// # Errors
+    /// [`Error::CudaUnavailable`] if NVIDIA's driver is missing or too old, and [`Error::Driver`] if it finds no GPU.
+    pub fn without_gl() -> Result<Self> {
+        Self::builder().build_without_gl()
+    }
+
+    fn on(gpu: Gpu, graphics: Option<Graphics>) -> Self {
+        let state = BackendState::new(OwnedQueue::Cuda(gpu.stream.clone()), graphics);
+        Self { gpu: Rc::new(gpu), state }
     }
 
     /// Chooses the device or the transport.
@@ -110,12 +139,6 @@ impl HasState for Cuda {
     }
 }
 
-impl Backend for Cuda {
-    fn cuda(&self) -> Option<&Cuda> {
-        Some(self)
-    }
-}
-
 impl fmt::Display for Cuda {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "CUDA on {}, {}", self.device().name, self.transport().kind)
@@ -125,12 +148,5 @@ impl fmt::Display for Cuda {
 impl fmt::Debug for Cuda {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cuda").field("device", self.device()).field("transport", self.transport()).finish()
-    }
-}
-
-impl<L: Batch<Cuda>> Mapped<L, Cuda> {
-    /// The mapping's stream, to make it wait for other CUDA work.
-    pub fn stream(&self) -> &Stream {
-        self.backend.stream()
     }
 }

@@ -1,4 +1,4 @@
-//! What a [`Backend`] is made from, and what it says about its GPU.
+//! What a [`Backend`](crate::Backend) is made from, and what it says about its GPU.
 //!
 //! ```
 //! use cugl::backend::GlContext;
@@ -18,14 +18,12 @@
 pub(crate) mod auto;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
-pub(crate) mod interface;
 mod state;
 
 pub(crate) use auto::Auto;
 pub(crate) use cpu::Cpu;
 pub(crate) use cuda::Cuda;
-pub(crate) use interface::{Backend, HasState};
-pub(crate) use state::{BackendState, Listed};
+pub(crate) use state::{BackendState, Graphics, HasState, Listed};
 
 pub use crate::gl::GlContext;
 pub use crate::types::transport::{DeviceInfo, TransportInfo};

@@ -7,6 +7,7 @@ use std::rc::{Rc, Weak};
 
 use crate::error::{Error, Result};
 use crate::gl::Context;
+use crate::host::{HostAllocator, HostMemory};
 use crate::queue::{OwnedQueue, Queue, Retired};
 use crate::transport::{HandOver, Interop};
 use crate::types::info::{ResourceId, ResourceInfo};
@@ -19,39 +20,83 @@ pub(crate) trait Listed: Display {
 
 type Registry = BTreeMap<(Kind, u32), Weak<dyn Listed>>;
 
+/// Seals [`Backend`](crate::Backend), and gives the rest of the library what is behind one.
+pub(crate) trait HasState {
+    fn state(&self) -> &Rc<BackendState>;
+}
+
+impl<B: HasState> HostAllocator for B {
+    fn host_memory(&self, bytes: usize) -> Result<HostMemory> {
+        self.state().host_memory(bytes)
+    }
+}
+
+impl HostAllocator for BackendState {
+    fn host_memory(&self, bytes: usize) -> Result<HostMemory> {
+        self.queue().host_memory(bytes)
+    }
+}
+
+/// The part of a backend that has to do with OpenGL.
+pub(crate) struct Graphics {
+    /// The transport. It is dropped before the context.
+    pub interop: RefCell<Box<dyn Interop>>,
+    pub context: Rc<Context>,
+    /// The members of the map or unmap that is in progress.
+    pub batch: RefCell<HandOver>,
+    /// Whether views are of a copy of each GL object.
+    pub keeps_copies: bool,
+}
+
+impl Graphics {
+    pub fn new(context: Rc<Context>, interop: Box<dyn Interop>) -> Self {
+        Self {
+            keeps_copies: interop.keeps_copies(),
+            interop: RefCell::new(interop),
+            context,
+            batch: RefCell::default(),
+        }
+    }
+}
+
 /// What the clones of one backend, and all its resources, have in common.
 pub(crate) struct BackendState {
     // These two are dropped before the GL context.
-    pub interop: RefCell<Box<dyn Interop>>,
     pub owned_queue: OwnedQueue,
     pub retired: Retired,
-    pub gl: Rc<Context>,
+    /// It is `None` in a backend that was made without OpenGL.
+    graphics: Option<Graphics>,
+    /// The live resources, by their kinds and GL names.
     pub registry: RefCell<Registry>,
     /// The live `DeviceArray`s, which keep this up to date.
     pub arrays: RefCell<HashMap<ResourceId, ResourceInfo>>,
-    /// The hand-over in progress.
-    pub batch: RefCell<HandOver>,
-    pub keeps_copies: bool,
     /// An error that lost a mapping's writes and had no caller to go to.
     deferred: Cell<Option<Error>>,
     scratch_id: OnceCell<ResourceId>,
 }
 
 impl BackendState {
-    pub fn new(interop: Box<dyn Interop>, owned_queue: OwnedQueue, gl: Rc<Context>) -> Rc<Self> {
-        let (registry, arrays, batch) = Default::default();
+    pub fn new(owned_queue: OwnedQueue, graphics: Option<Graphics>) -> Rc<Self> {
         Rc::new(Self {
-            keeps_copies: interop.keeps_copies(),
-            deferred: Cell::new(None),
-            scratch_id: OnceCell::new(),
-            interop: RefCell::new(interop),
             owned_queue,
             retired: Retired::default(),
-            gl,
-            registry,
-            arrays,
-            batch,
+            graphics,
+            registry: RefCell::default(),
+            arrays: RefCell::default(),
+            deferred: Cell::new(None),
+            scratch_id: OnceCell::new(),
         })
+    }
+
+    pub fn graphics(&self) -> Result<&Graphics> {
+        match &self.graphics {
+            Some(graphics) => Ok(graphics),
+            None => Err(Error::NeedsGl),
+        }
+    }
+
+    pub fn gl(&self) -> Result<&Context> {
+        Ok(&self.graphics()?.context)
     }
 
     pub fn queue(&self) -> Queue<'_> {

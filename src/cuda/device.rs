@@ -29,18 +29,24 @@ fn device(ordinal: usize) -> Result<c_int> {
     out(|device| unsafe { sys::cuDeviceGet(device, ordinal as c_int) })
 }
 
-/// Starts the driver and lists its devices.
-pub(crate) fn devices(gl: Current<'_>) -> Result<Vec<DeviceInfo>> {
+/// The devices that the current GL context runs on.
+fn devices_behind(gl: Current<'_>) -> Vec<c_int> {
     const GL_DEVICE_LIST_ALL: u32 = 1;
-    // SAFETY: the only pointer is an out-parameter.
-    let count = out(|count| unsafe { sys::cuInit(0).and_then(|()| sys::cuDeviceGetCount(count)) })?;
-
-    let mut behind_gl = [0; 8];
+    let mut devices = [0; 8];
     // SAFETY: a GL context is current, and the array has the capacity given.
-    let found = out(|found| unsafe { sys::cuGLGetDevices_v2(found, behind_gl.as_mut_ptr(), 8, GL_DEVICE_LIST_ALL) });
+    let found = out(|found| unsafe { sys::cuGLGetDevices_v2(found, devices.as_mut_ptr(), 8, GL_DEVICE_LIST_ALL) });
     // It fails with 100, 304 or 999 when OpenGL is on none of them.
     let found = found.inspect_err(|error| log::debug!("no CUDA device drives \"{}\": {error}", gl.renderer));
-    let behind_gl = &behind_gl[..found.unwrap_or(0).min(8) as usize];
+    devices[..found.unwrap_or(0).min(8) as usize].to_vec()
+}
+
+/// Starts the driver and lists its devices.
+pub(crate) fn devices(gl: Option<Current<'_>>) -> Result<Vec<DeviceInfo>> {
+    // SAFETY: it takes no pointer.
+    unsafe { sys::cuInit(0) }?;
+    // SAFETY: the argument is an out-parameter.
+    let count = out(|count| unsafe { sys::cuDeviceGetCount(count) })?;
+    let behind_gl = gl.map(devices_behind).unwrap_or_default();
 
     let describe = |ordinal| {
         let (device, mut name) = (device(ordinal)?, [0u8; 256]);

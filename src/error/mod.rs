@@ -430,6 +430,12 @@ pub enum Error {
         name: u32,
     },
 
+    /// A backend from [`without_gl`](crate::Auto::without_gl) was asked for something that needs an OpenGL context.
+    #[error(
+        "this needs an OpenGL context, and the backend was made by `without_gl`; make it with `new`, or use an `array`"
+    )]
+    NeedsGl,
+
     /// A backend made from a [`RawContext`](crate::RawContext) was asked for a glium object.
     #[error("this backend has no glium context; create the object yourself and share a RawBuffer or RawImage")]
     NeedsGlium,

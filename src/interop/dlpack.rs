@@ -5,7 +5,8 @@ use std::{ffi::c_void, fmt, slice};
 use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned, DLTensor};
 use dlpark::{Managed, ManagedTensorBase};
 
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
+use crate::backend_trait::Backend;
 use crate::error::{Error, Result};
 use crate::host::ALIGN;
 use crate::show::{ArrayLayout, SampleType, Showable, Style, draw};

@@ -10,7 +10,6 @@ use glium::index::{
 use glium::vertex::{TransformFeedbackSession, Vertex};
 use glium::{GlObject, IndexBuffer, Program, VertexBuffer, pixel_buffer::PixelBuffer, uniforms::UniformBuffer};
 
-use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::gl::{Context, Namespace};
 use crate::host::assert_element;
@@ -102,12 +101,12 @@ macro_rules! pixel_buffers {
 
 pixel_buffers!(u8, i8, u16, i16, u32, i32, f32);
 
-impl<V: Pod + Vertex + Send, B: Backend> Shared<VertexBuffer<V>, B> {
+impl<V: Pod + Vertex + Send, B> Shared<VertexBuffer<V>, B> {
     /// A session in which `program` writes its transform feedback to the buffer. glium's own constructor needs `&mut`,
     /// which [`gl`](Self::gl) cannot lend.
     pub fn transform_feedback<'a>(&'a mut self, program: &'a Program) -> Result<TransformFeedbackSession<'a>> {
         self.resource.unmap_if_forgotten()?;
-        let (resource, glium) = (&self.resource, self.resource.state.gl.glium()?);
+        let (resource, glium) = (&self.resource, self.state.gl()?.glium()?);
         // The session only reads the name through this borrow, so it cannot put another buffer in its place.
         TransformFeedbackSession::new(glium, program, &mut self.object).map_err(|error| {
             let problem = format!("{resource} cannot take transform feedback ({error})");

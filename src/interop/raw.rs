@@ -5,7 +5,6 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use super::twin::{ImageAdapter, Twin, Twinnable};
-use crate::backend::Backend;
 use crate::bounds::whole_elements;
 use crate::error::Result;
 use crate::gl::{Context, Namespace, without_twin};
@@ -150,7 +149,7 @@ impl RawName for RawImage {}
 
 impl RawName for Twin<RawImage> {}
 
-impl<G: RawName, B: Backend> Shared<G, B> {
+impl<G: RawName, B> Shared<G, B> {
     /// Lets go of a raw name, so that its owner can give it new storage or delete it. NVIDIA's OpenGL refuses new
     /// storage for a texture that is registered. Until [`reshare`](Self::reshare), maps fail and the backend
     /// does not list the resource.

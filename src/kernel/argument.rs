@@ -3,7 +3,8 @@
 use bytemuck::{NoUninit, Pod};
 
 use super::check::Passing;
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
+use crate::backend_trait::Backend;
 use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
 use crate::types::access::{Access, MapFlags, Readable};

@@ -3,7 +3,8 @@
 use bytemuck::Pod;
 
 use super::argument::{Argument, Given, Use};
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
+use crate::backend_trait::Backend;
 use crate::resource::array::DeviceArray;
 use crate::types::access::{Access, MapFlags, ReadOnly, ReadWrite, Readable, Writable};
 use crate::types::format::{Format, Texel};

@@ -6,7 +6,7 @@ use std::{fmt, sync::Arc};
 
 use super::loaded::{KernelSet, Loaded};
 use super::sources::Sources;
-use crate::backend::Backend;
+use crate::backend_trait::Backend;
 use crate::error::{Error, Result};
 use crate::queue::{OwnedQueue, Queue};
 

@@ -4,7 +4,7 @@ use std::{fmt, marker::PhantomData};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::backend::Backend;
+use crate::backend_trait::Backend;
 use crate::resource::array::DeviceArray;
 
 /// A C++ `bool` in a struct or an array. Unlike Rust's it may hold any byte, so it is `Pod`.

@@ -10,7 +10,7 @@ use glium::index::{DrawCommandNoIndices, DrawCommandsNoIndicesBuffer};
 
 use super::layout::{Allocation, ArrayId, Layout};
 use super::view::PoolLoan;
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
 use crate::bounds::bytes_of;
 use crate::error::{Error, Result};
 use crate::gl::Edit;
@@ -48,12 +48,12 @@ const ALIGN: usize = 16;
 ///
 /// Each array starts at a multiple of 16 bytes. Apart from the padding to that, a pool that only grows takes less than
 /// twice its arrays' size, and both the old and the new buffer for a moment. It is limited to 2 GiB, as glium's buffers are.
-pub struct Pool<G, B: Backend = Auto> {
+pub struct Pool<G, B = Auto> {
     buffer: Shared<G, B>,
     layout: Layout,
 }
 
-impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B: Backend> Pool<G, B> {
+impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B> Pool<G, B> {
     /// A pool with no arrays, in `buffer`, whose length is the first capacity and may be 0. Its contents and any host
     /// mirror are given up.
     pub fn new(mut buffer: Shared<G, B>) -> Self {
@@ -154,7 +154,7 @@ impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B: Backend> Pool<G, B> {
             base_instance: 0,
         };
         let commands: Vec<_> = self.ranges().map(command).collect();
-        let buffer = DrawCommandsNoIndicesBuffer::empty(self.buffer.resource.state.gl.glium()?, commands.len());
+        let buffer = DrawCommandsNoIndicesBuffer::empty(self.buffer.state.gl()?.glium()?, commands.len());
         let buffer = buffer.map_err(|error| match error {
             BufferCreationError::OutOfMemory => Error::OutOfMemory { memory: "OpenGL", bytes: size_of_val(&*commands) },
             BufferCreationError::BufferTypeNotSupported => Error::invalid(
@@ -175,7 +175,7 @@ impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B: Backend> Pool<G, B> {
 
     /// [`Shared::map`] for all the arrays.
     pub fn map<A: Access>(&mut self, access: A) -> Result<Mapped<PoolLoan<'_, G, A, B>, B>> {
-        self.buffer.backend.clone().map(self.with(access))
+        Mapped::new(&self.buffer.state.clone(), self.with(access))
     }
 
     /// Pairs the pool with an access, as a member of a [`Batch`](crate::resource::Batch).
@@ -195,7 +195,7 @@ impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B: Backend> Pool<G, B> {
     }
 }
 
-impl<G, B: Backend> fmt::Debug for Pool<G, B> {
+impl<G, B> fmt::Debug for Pool<G, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Pool({} arrays in {})", self.layout.arrays.len(), self.buffer.resource)
     }

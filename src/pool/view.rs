@@ -6,7 +6,7 @@ use std::ops::{Range, RangeBounds};
 use bytemuck::Pod;
 
 use super::layout::{ArrayId, Layout};
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
 use crate::error::{Error, Result};
 use crate::resource::{Batch, IsMapped, Loan, Member, Members, ResourceId, Shareable};
 use crate::types::access::{Access, ReadOnly, Readable, Writable};
@@ -14,18 +14,18 @@ use crate::view::{AnyView, Arrays, Group, IsOn, View, Views, Visit};
 
 /// A pool and the access to map it with, from [`Pool::with`](crate::Pool::with).
 #[must_use = "nothing is mapped until this is passed to `Backend::map`"]
-pub struct PoolLoan<'a, G, A, B: Backend = Auto> {
+pub struct PoolLoan<'a, G, A, B = Auto> {
     pub(super) loan: Loan<'a, G, A, B>,
     pub(super) layout: &'a Layout,
 }
 
-impl<G: Shareable, A: Access, B: Backend> Members<B> for PoolLoan<'_, G, A, B> {
+impl<G: Shareable, A: Access, B> Members<B> for PoolLoan<'_, G, A, B> {
     fn members(&self) -> impl Iterator<Item = Member<'_>> + Clone {
         self.loan.members().map(|member| Member { is_pool: true, ..member })
     }
 }
 
-impl<T: Pod, G: Shareable<Content = [T]>, A: Access, B: Backend> Batch<B> for PoolLoan<'_, G, A, B> {
+impl<T: Pod, G: Shareable<Content = [T]>, A: Access, B> Batch<B> for PoolLoan<'_, G, A, B> {
     type Views<'m>
         = PoolView<'m, T, A, B>
     where
@@ -36,7 +36,7 @@ impl<T: Pod, G: Shareable<Content = [T]>, A: Access, B: Backend> Batch<B> for Po
     }
 }
 
-impl<G, A: Access, B: Backend> fmt::Debug for PoolLoan<'_, G, A, B> {
+impl<G, A: Access, B> fmt::Debug for PoolLoan<'_, G, A, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("PoolLoan").field(&self.loan).finish()
     }
@@ -45,13 +45,13 @@ impl<G, A: Access, B: Backend> fmt::Debug for PoolLoan<'_, G, A, B> {
 /// The arrays of a mapped [`Pool`](crate::Pool), borrowed from its guard.
 ///
 /// A staged or CPU unmap copies back only what was written or handed to a kernel.
-pub struct PoolView<'m, T, A, B: Backend = Auto> {
+pub struct PoolView<'m, T, A, B = Auto> {
     buffer: View<'m, T, A, B>,
     layout: &'m Layout,
     id: ResourceId,
 }
 
-impl<T: Pod, A: Access, B: Backend> PoolView<'_, T, A, B> {
+impl<T: Pod, A: Access, B> PoolView<'_, T, A, B> {
     /// Callers borrow `self` exclusively for as long as the view lives, and give out no two that overlap.
     fn lend(&self, range: Range<usize>) -> View<'_, T, A, B> {
         self.buffer.part(range.start, range.end)
@@ -116,13 +116,13 @@ impl<T: Pod, A: Access, B: Backend> PoolView<'_, T, A, B> {
     }
 }
 
-impl<T: Pod, A: Access, B: Backend> Group for PoolView<'_, T, A, B> {
+impl<T: Pod, A: Access, B> Group for PoolView<'_, T, A, B> {
     fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
         visit(AnyView::Buffer(self.buffer.erased()), Some(self))
     }
 }
 
-impl<T: Pod, A: Access, B: Backend> Arrays for PoolView<'_, T, A, B> {
+impl<T: Pod, A: Access, B> Arrays for PoolView<'_, T, A, B> {
     fn pool(&self) -> ResourceId {
         self.id
     }
@@ -134,15 +134,15 @@ impl<T: Pod, A: Access, B: Backend> Arrays for PoolView<'_, T, A, B> {
     }
 }
 
-impl<'m, T: Pod, A: Access, C: Backend> Views for PoolView<'m, T, A, C> {
-    type On<B: Backend> = PoolView<'m, T, A, B>;
+impl<'m, T: Pod, A: Access, C> Views for PoolView<'m, T, A, C> {
+    type On<B> = PoolView<'m, T, A, B>;
 
-    fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B> {
         PoolView { buffer: self.buffer.convert(proof), id: self.id, layout: self.layout }
     }
 }
 
-impl<T: Pod, A: Access, B: Backend> fmt::Debug for PoolView<'_, T, A, B> {
+impl<T: Pod, A: Access, B> fmt::Debug for PoolView<'_, T, A, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "PoolView({} arrays in {:?})", self.layout.arrays.len(), self.buffer)
     }

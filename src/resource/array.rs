@@ -4,7 +4,7 @@ use std::{fmt, marker::PhantomData, rc::Rc, sync::Arc};
 
 use bytemuck::Pod;
 
-use crate::backend::{Auto, Backend, BackendState};
+use crate::backend::{Auto, BackendState};
 use crate::bounds::bytes_of;
 use crate::error::Result;
 use crate::host::{ALIGN, assert_element};
@@ -12,9 +12,9 @@ use crate::queue::{OwnedQueue, Queue, Store};
 use crate::resource::{ResourceId, ResourceInfo};
 use crate::types::access::{MapFlags, ReadWrite};
 use crate::types::object::Storage;
-use crate::view::{RawView, Source, View};
+use crate::view::{Bytes, Elements, HasBytes, RawView, Source, View};
 
-/// `T`s that only the backend sees, for sort keys and scratch, from [`Backend::array`] or [`Producer::array`](crate::ring::Producer::array).
+/// `T`s that only the backend sees, for sort keys and scratch, from [`Backend::array`](crate::Backend::array) or [`Producer::array`](crate::ring::Producer::array).
 /// Its view needs no hand-over.
 ///
 /// ```
@@ -30,7 +30,7 @@ use crate::view::{RawView, Source, View};
 /// assert_eq!(buffer.gl().read()?, [7, 7, 0]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct DeviceArray<T, B: Backend = Auto> {
+pub struct DeviceArray<T, B = Auto> {
     memory: Memory,
     len: usize,
     owner: ArrayOwner,
@@ -76,7 +76,7 @@ impl Source for Memory {
     }
 }
 
-impl<T: Pod, B: Backend> DeviceArray<T, B> {
+impl<T: Pod, B> DeviceArray<T, B> {
     /// The owner's queue is one that a `B` can have.
     pub(crate) fn new(owner: ArrayOwner, len: usize) -> Result<Self> {
         assert_element::<T>();
@@ -148,13 +148,25 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
         self.list();
     }
 
-    /// Describes the array, as [`Backend::resources`] does. Its GL name is 0.
+    /// Describes the array, as [`Backend::resources`](crate::Backend::resources) does. Its GL name is 0.
     pub fn info(&self) -> ResourceInfo {
         self.memory.info.clone()
     }
 }
 
-impl<T, B: Backend> Drop for DeviceArray<T, B> {
+impl<T: Pod, B> Elements for DeviceArray<T, B> {
+    type Element = T;
+    type Access = ReadWrite;
+}
+
+impl<T: Pod, B> HasBytes for DeviceArray<T, B> {
+    #[inline]
+    fn bytes(&self) -> Bytes<'_> {
+        self.erased()
+    }
+}
+
+impl<T, B> Drop for DeviceArray<T, B> {
     fn drop(&mut self) {
         let _context = self.owner.queue().keep_context();
         if let Err(error) = self.owner.queue().finish() {
@@ -166,7 +178,7 @@ impl<T, B: Backend> Drop for DeviceArray<T, B> {
     }
 }
 
-impl<T, B: Backend> fmt::Debug for DeviceArray<T, B> {
+impl<T, B> fmt::Debug for DeviceArray<T, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("DeviceArray").field(&self.memory.info).finish()
     }

@@ -2,7 +2,6 @@
 
 use bytemuck::Pod;
 
-use crate::backend::Backend;
 use crate::error::Result;
 use crate::gl::Context;
 use crate::transport::Preserve;
@@ -23,7 +22,7 @@ pub(crate) trait Adapter {
     }
 }
 
-/// A GL object that a backend can [`share`](Backend::share).
+/// A GL object that a backend can [`share`](crate::Backend::share).
 ///
 /// | Object | Content |
 /// |---|---|
@@ -59,10 +58,10 @@ pub(crate) trait Sealed {
 /// A ring's [`Frame`](crate::ring::Frame) of several resources holds a tuple of references to those.
 pub trait Content: Sealed + 'static {
     /// The view of a mapped resource.
-    type View<'m, A: Access, B: Backend>;
+    type View<'m, A: Access, B>;
 
     #[doc(hidden)]
-    fn view<'m, A: Access, B: Backend>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> Self::View<'m, A, B>;
+    fn view<'m, A: Access, B>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> Self::View<'m, A, B>;
 }
 
 impl<T: Pod> Sealed for [T] {
@@ -70,9 +69,9 @@ impl<T: Pod> Sealed for [T] {
 }
 
 impl<T: Pod> Content for [T] {
-    type View<'m, A: Access, B: Backend> = View<'m, T, A, B>;
+    type View<'m, A: Access, B> = View<'m, T, A, B>;
 
-    fn view<'m, A: Access, B: Backend>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> View<'m, T, A, B> {
+    fn view<'m, A: Access, B>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> View<'m, T, A, B> {
         View::whole(next())
     }
 }
@@ -80,9 +79,9 @@ impl<T: Pod> Content for [T] {
 impl Sealed for Texels {}
 
 impl Content for Texels {
-    type View<'m, A: Access, B: Backend> = ImageView<'m, A, B>;
+    type View<'m, A: Access, B> = ImageView<'m, A, B>;
 
-    fn view<'m, A: Access, B: Backend>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> ImageView<'m, A, B> {
+    fn view<'m, A: Access, B>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> ImageView<'m, A, B> {
         ImageView::whole(next())
     }
 }
@@ -92,9 +91,9 @@ macro_rules! tuple {
         impl<$($C: ?Sized),+> Sealed for ($(&'static $C,)+) {}
 
         impl<$($C: Content + ?Sized),+> Content for ($(&'static $C,)+) {
-            type View<'m, A: Access, B: Backend> = ($($C::View<'m, A, B>,)+);
+            type View<'m, A: Access, B> = ($($C::View<'m, A, B>,)+);
 
-            fn view<'m, A: Access, B: Backend>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> Self::View<'m, A, B> {
+            fn view<'m, A: Access, B>(next: &mut impl FnMut() -> UntypedView<'m, A, B>) -> Self::View<'m, A, B> {
                 ($($C::view(next),)+)
             }
         }

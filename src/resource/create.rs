@@ -1,10 +1,12 @@
 //! Creating glium objects of a given size.
 
+use std::rc::Rc;
+
 use glium::buffer::{Buffer, BufferMode, BufferType};
 
 use super::resize::{Resizable, Size};
 use super::{Adapter, Shared, Texels};
-use crate::backend::Backend;
+use crate::backend::BackendState;
 use crate::bounds::bytes_of;
 use crate::error::{Error, Result};
 use crate::gl::Context;
@@ -17,7 +19,7 @@ pub(crate) trait CreateImage: Adapter + Sized {
     fn create(gl: &Context, format: Format, size: [u32; 3], levels: u32) -> Result<Self>;
 }
 
-/// A glium texture or renderbuffer type, which [`Backend::texture`] can create.
+/// A glium texture or renderbuffer type, which [`Backend::texture`](crate::Backend::texture) can create.
 pub trait Texture: Resizable<Content = Texels> + CreateImage {}
 
 impl<G: Resizable<Content = Texels> + CreateImage> Texture for G {}
@@ -36,13 +38,13 @@ pub(crate) fn allocate_buffer<T: Copy>(gl: &Context, len: usize, mode: BufferMod
     gl.enter()?.checked("create a buffer", bytes, create)?.map_err(|_| Error::OutOfMemory { memory: "OpenGL", bytes })
 }
 
-impl<G: Texture, B: Backend> Shared<G, B> {
-    pub(crate) fn new_image(backend: &B, format: Format, size: G::Size, levels: u32) -> Result<Self> {
+impl<G: Texture, B> Shared<G, B> {
+    pub(crate) fn new_image(state: &Rc<BackendState>, format: Format, size: G::Size, levels: u32) -> Result<Self> {
         if levels == 0 {
             return Err(Error::invalid("a texture cannot have 0 mip levels", "ask for 1 or more"));
         }
-        let image = G::create(&backend.state().gl, format, size.sides().map(|side| side as u32), levels)?;
-        let shared = Self::new(backend, image, Preserve::Nothing).map_err(|(error, _)| error)?;
+        let image = G::create(state.gl()?, format, size.sides().map(|side| side as u32), levels)?;
+        let shared = Self::new(state, image, Preserve::Nothing).map_err(|(error, _)| error)?;
         Ok(Self { levels, ..shared })
     }
 }

@@ -29,7 +29,7 @@ impl Resource {
         self.state.take_deferred().and_then(|()| self.unmap_if_forgotten())?;
         let Object { name, storage, .. } = self.object.get();
         edits.iter().for_each(|edit| self.stale.borrow_mut().add(Part::range(&storage, edit.range())));
-        self.state.gl.enter()?.edit(name, name, edits)
+        self.graphics().context.enter()?.edit(name, name, edits)
     }
 
     /// Finishes the unmap of a guard that was forgotten.
@@ -104,7 +104,8 @@ impl BackendState {
         members: impl Iterator<Item = (&'a Resource, MapFlags, Option<&'a RefCell<Changes>>)>,
         call: impl FnOnce(&mut dyn Interop, &HandOver) -> Result<()>,
     ) -> Result<()> {
-        let mut batch = self.batch.borrow_mut();
+        let graphics = self.graphics()?;
+        let mut batch = graphics.batch.borrow_mut();
         batch.clear();
         for (resource, flags, changes) in members {
             if let Some(binding) = &*resource.binding.borrow() {
@@ -114,7 +115,7 @@ impl BackendState {
                 batch.push(binding.id, flags, list);
             }
         }
-        call(&mut **self.interop.borrow_mut(), &batch)
+        call(&mut **graphics.interop.borrow_mut(), &batch)
     }
 
     /// Maps all the members, or none. The caller has each borrowed exclusively.
@@ -124,7 +125,7 @@ impl BackendState {
         if let Queue::Cpu(queue) = self.queue() {
             queue.check_unrecorded("map")?;
         }
-        let gl = self.gl.enter()?;
+        let gl = self.gl()?.enter()?;
         // A map that works has waited for its own OpenGL commands. One that fails may leave a twin's copy queued.
         self.take_over(gl, members).inspect_err(|_| gl.order_across_contexts())
     }
@@ -166,9 +167,9 @@ impl BackendState {
         if members.clone().next().is_none() {
             return Ok(());
         }
-        let gl = self.gl.enter()?;
+        let gl = self.gl()?.enter()?;
         let sends = members.clone().map(|(resource, flags)| {
-            if self.keeps_copies {
+            if resource.graphics().keeps_copies {
                 resource.follow_context(gl);
             }
             resource.writes.borrow_mut().end(&mut resource.written.borrow_mut());

@@ -4,7 +4,6 @@ use std::any::Any;
 
 use bytemuck::Pod;
 
-use crate::backend::Backend;
 use crate::bounds::check_len;
 use crate::error::{Error, Result};
 use crate::host::{HostAllocator, HostBlock};
@@ -31,14 +30,14 @@ impl<T: Pod> Mirror for HostBlock<T> {
     }
 }
 
-impl<G, B: Backend> Shared<G, B> {
+impl<G, B> Shared<G, B> {
     pub(crate) fn set_mirror(&mut self, mirror: Option<Box<dyn Mirror>>) -> Option<Box<dyn Mirror>> {
         self.resource.mirror.set(mirror.as_ref().map(|mirror| mirror.info()));
         std::mem::replace(&mut self.mirror, mirror)
     }
 }
 
-impl<T: Pod, G: Shareable<Content = [T]>, B: Backend> Shared<G, B> {
+impl<T: Pod, G: Shareable<Content = [T]>, B> Shared<G, B> {
     /// Keeps `block`, which must be as long as the buffer, as its host mirror. Nothing is copied until
     /// [`upload`](Self::upload) or [`download`](Self::download).
     ///

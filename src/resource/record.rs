@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::binding::Binding;
 use super::changes::{Changes, Writes};
-use crate::backend::{BackendState, Listed};
+use crate::backend::{BackendState, Graphics, Listed};
 use crate::error::Result;
 use crate::gl::TwinTexture;
 use crate::types::access::MapFlags;
@@ -39,6 +39,10 @@ pub(crate) struct Resource {
 }
 
 impl Resource {
+    pub fn graphics(&self) -> &Graphics {
+        self.state.graphics().expect("only a backend with OpenGL makes resources")
+    }
+
     pub fn storage(&self) -> Storage {
         self.object.get().storage
     }
@@ -78,11 +82,11 @@ impl Source for Resource {
 
     fn watched_storage(&self) -> Option<Storage> {
         // A buffer that CUDA maps has nothing to send, and no twin or mipmaps.
-        Some(self.storage()).filter(|storage| self.state.keeps_copies || matches!(storage, Storage::Image(_)))
+        Some(self.storage()).filter(|storage| self.graphics().keeps_copies || matches!(storage, Storage::Image(_)))
     }
 
     fn handle(&self, subresource: usize) -> Option<u64> {
-        self.binding.borrow().as_ref().map(|binding| self.state.interop.borrow().handles(binding.id)[subresource])
+        self.binding.borrow().as_ref().map(|binding| self.graphics().interop.borrow().handles(binding.id)[subresource])
     }
 }
 

@@ -17,9 +17,10 @@ impl BackendState {
     /// Binds an object that no resource has yet. A blank one is filled from `old` and with zeroes.
     fn bind(&self, object: &Object, preserve: Preserve, old: Option<(&Object, Carry)>) -> Result<Option<Binding>> {
         self.take_deferred()?;
-        let gl = self.gl.enter()?;
+        let graphics = self.graphics()?;
+        let gl = graphics.context.enter()?;
         (object.storage.bytes() > 0)
-            .then(|| Binding::new(&mut **self.interop.borrow_mut(), gl, object, preserve, old))
+            .then(|| Binding::new(&mut **graphics.interop.borrow_mut(), gl, object, preserve, old))
             .transpose()
     }
 }
@@ -61,12 +62,10 @@ impl Resource {
         if self.mapped.get().is_some() {
             return settled;
         }
-        let gl = self.state.gl.enter()?;
-        settled.and(
-            self.binding.take().map_or(Ok(()), |binding| {
-                binding.release(&mut **self.state.interop.borrow_mut(), Release::Now(gl), false)
-            }),
-        )
+        let gl = self.graphics().context.enter()?;
+        settled.and(self.binding.take().map_or(Ok(()), |binding| {
+            binding.release(&mut **self.graphics().interop.borrow_mut(), Release::Now(gl), false)
+        }))
     }
 
     /// Moves on to a new, blank object, which gets what `carry` says of the old one. After an
@@ -132,8 +131,8 @@ impl Drop for Resource {
             Err(error) => error.log(&format!("dropping {self}")),
         }
         if let Some(binding) = self.binding.take() {
-            let later = Release::Later(&self.state.gl);
-            binding.abandon(&mut **self.state.interop.borrow_mut(), later, self.mapped.get().is_some());
+            let later = Release::Later(&self.graphics().context);
+            binding.abandon(&mut **self.graphics().interop.borrow_mut(), later, self.mapped.get().is_some());
         }
         self.delist();
     }

@@ -3,7 +3,6 @@
 use super::binding::Carry;
 use super::content::Sealed;
 use super::mirror::Mirror;
-use crate::backend::Backend;
 use crate::error::Result;
 use crate::gl::Context;
 use crate::resource::{Shareable, Shared};
@@ -74,17 +73,17 @@ fn sides_of<G: Shareable>(storage: &Storage) -> [usize; 3] {
     }
 }
 
-impl<G: Shareable, B: Backend> Shared<G, B> {
+impl<G: Shareable, B> Shared<G, B> {
     /// The host mirror as it should be beside `new`.
     fn mirror_for(&self, new: &Object, keep: bool) -> Result<Option<Box<dyn Mirror>>> {
         let [len, ..] = sides_of::<G>(&new.storage);
-        self.mirror.as_ref().map(|mirror| mirror.resized(&self.backend, len, keep)).transpose()
+        self.mirror.as_ref().map(|mirror| mirror.resized(&*self.state, len, keep)).transpose()
     }
 
     /// Follows a foreign object to the storage that its owner gave it.
     pub(crate) fn rebind(&mut self) -> Result<()> {
         self.resource.unregister()?;
-        let new = self.object.describe(&self.resource.state.gl)?;
+        let new = self.object.describe(self.state.gl()?)?;
         let mirror = self.mirror_for(&new, true)?;
         self.resource.rebind(new)?;
         self.set_mirror(mirror);
@@ -92,7 +91,7 @@ impl<G: Shareable, B: Backend> Shared<G, B> {
     }
 }
 
-impl<G: Resizable, B: Backend> Shared<G, B> {
+impl<G: Resizable, B> Shared<G, B> {
     /// Changes the size, keeping the contents and zeroing what is new.
     ///
     /// An image keeps the texels that are still inside it, counted from the origin of each level, and a full mip chain
@@ -130,7 +129,7 @@ impl<G: Resizable, B: Backend> Shared<G, B> {
     pub(crate) fn replace_storage(&mut self, sides: [usize; 3], carry: Carry) -> Result<()> {
         self.resource.unmap_if_forgotten()?;
         let mipmaps = Mipmaps { levels: self.levels, regenerated: self.resource.has_automatic_mipmaps };
-        let (spare, new) = self.object.allocate(&self.resource.state.gl, sides, mipmaps)?;
+        let (spare, new) = self.object.allocate(self.state.gl()?, sides, mipmaps)?;
         let mirror = self.mirror_for(&new, matches!(carry, Carry::Common))?;
         self.resource.replace(new, carry)?;
         self.object.install(spare);

@@ -1,11 +1,11 @@
 //! A GL object that is registered with a backend.
 
 use std::hash::{Hash, Hasher};
-use std::{fmt, rc::Rc};
+use std::{fmt, marker::PhantomData, rc::Rc};
 
 use super::mirror::Mirror;
 use super::record::Resource;
-use crate::backend::{Auto, Backend, Listed};
+use crate::backend::{Auto, BackendState, Listed};
 use crate::error::{Error, Result};
 use crate::resource::{Loan, Mapped, ResourceId, ResourceInfo, Shareable, Texels};
 use crate::transport::Preserve;
@@ -27,24 +27,27 @@ use crate::types::object::Storage;
 /// assert_eq!(indices.gl().read()?, [2, 1, 0]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Shared<G, B: Backend = Auto> {
+pub struct Shared<G, B = Auto> {
     // Dropped before the object.
     pub(crate) resource: Rc<Resource>,
     pub(crate) object: G,
-    pub(crate) backend: B,
+    /// It keeps the GL context alive until the object has been dropped.
+    pub(crate) state: Rc<BackendState>,
+    pub(crate) backend: PhantomData<B>,
     /// A `HostBlock` of the buffer's elements.
     pub(crate) mirror: Option<Box<dyn Mirror>>,
     /// How many mip levels an image gets at a resize, if its size allows.
     pub(crate) levels: u32,
 }
 
-impl<G: Shareable, B: Backend> Shared<G, B> {
-    pub(crate) fn new(backend: &B, object: G, preserve: Preserve) -> Result<Self, (Error, G)> {
-        let state = backend.state();
+impl<G: Shareable, B> Shared<G, B> {
+    /// `state` is that of a backend of type `B`.
+    pub(crate) fn new(state: &Rc<BackendState>, object: G, preserve: Preserve) -> Result<Self, (Error, G)> {
         let share = || {
-            let described = object.describe(&state.gl)?;
+            let gl = state.gl()?;
+            let described = object.describe(gl)?;
             let has_automatic_mipmaps =
-                preserve != Preserve::Nothing && object.has_automatic_mipmaps(&state.gl, &described)?;
+                preserve != Preserve::Nothing && object.has_automatic_mipmaps(gl, &described)?;
             Resource::new(state, described, preserve, has_automatic_mipmaps)
         };
         match share() {
@@ -54,7 +57,7 @@ impl<G: Shareable, B: Backend> Shared<G, B> {
                     Storage::Image(image) => image.levels,
                     Storage::Buffer { .. } => 1,
                 };
-                Ok(Self { resource, object, backend: backend.clone(), mirror: None, levels })
+                Ok(Self { resource, object, state: state.clone(), backend: PhantomData, mirror: None, levels })
             }
             Err(error) => Err((error, object)),
         }
@@ -76,10 +79,9 @@ impl<G: Shareable, B: Backend> Shared<G, B> {
     /// Hands the resource to the backend until the guard is unmapped or dropped.
     ///
     /// Work on its views comes after all earlier OpenGL commands. A hand-over has a fixed cost, so map what a frame
-    /// needs together, with [`Backend::map`].
+    /// needs together, with [`Backend::map`](crate::Backend::map).
     pub fn map<A: Access>(&mut self, access: A) -> Result<Mapped<Loan<'_, G, A, B>, B>> {
-        let backend = self.backend.clone();
-        backend.map(self.with(access))
+        Mapped::new(&self.state.clone(), self.with(access))
     }
 
     /// [`map`](Self::map) with the resource's default flags.
@@ -121,7 +123,7 @@ impl<G: Shareable, B: Backend> Shared<G, B> {
     }
 }
 
-impl<T: bytemuck::Pod, G: Shareable<Content = [T]>, B: Backend> Shared<G, B> {
+impl<T: bytemuck::Pod, G: Shareable<Content = [T]>, B> Shared<G, B> {
     /// The number of elements in a buffer.
     pub fn len(&self) -> usize {
         self.resource.storage().bytes() / size_of::<T>()
@@ -133,28 +135,28 @@ impl<T: bytemuck::Pod, G: Shareable<Content = [T]>, B: Backend> Shared<G, B> {
     }
 }
 
-impl<G: Shareable<Content = Texels>, B: Backend> Shared<G, B> {
+impl<G: Shareable<Content = Texels>, B> Shared<G, B> {
     /// The width, height, and depth or number of layers of an image's first mip level.
     pub fn size(&self) -> [u32; 3] {
         self.resource.storage().image().size
     }
 }
 
-impl<G, H, B: Backend> PartialEq<Shared<H, B>> for Shared<G, B> {
+impl<G, H, B> PartialEq<Shared<H, B>> for Shared<G, B> {
     fn eq(&self, other: &Shared<H, B>) -> bool {
         self.resource.id == other.resource.id
     }
 }
 
-impl<G, B: Backend> Eq for Shared<G, B> {}
+impl<G, B> Eq for Shared<G, B> {}
 
-impl<G, B: Backend> Hash for Shared<G, B> {
+impl<G, B> Hash for Shared<G, B> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.resource.id.hash(state);
     }
 }
 
-impl<G, B: Backend> fmt::Debug for Shared<G, B> {
+impl<G, B> fmt::Debug for Shared<G, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Shared").field(&self.resource.info()).finish()
     }

@@ -1,15 +1,17 @@
 //! The GL thread's end of a ring.
 
 use std::fmt;
+use std::marker::PhantomData;
+use std::rc::Rc;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::exchange::{Delivery, Exchange, State};
 use super::{Frame, FrameResources, Producer};
-use crate::backend::{Auto, Backend, Listed};
+use crate::backend::{Auto, BackendState, Listed};
 use crate::error::{Error, Result};
 use crate::queue::Queue;
-use crate::resource::{Overwrite, Resource, Resources};
+use crate::resource::{Mapped, Overwrite, Resource, Resources};
 use crate::types::access::ReadOnly;
 use crate::types::object::Storage;
 
@@ -45,7 +47,7 @@ const POLL: Duration = Duration::from_micros(200);
 /// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Ring<G: Frame, V = (), B: Backend = Auto> {
+pub struct Ring<G: Frame, V = (), B = Auto> {
     end: End<B, V>,
     resources: Vec<G::Resources<B>>,
     /// Slots on their way to the resources. They stay here if a hand-over fails, to be tried again.
@@ -55,26 +57,31 @@ pub struct Ring<G: Frame, V = (), B: Backend = Auto> {
 }
 
 /// Closes the ring when it is dropped.
-struct End<B: Backend, V> {
-    backend: B,
+struct End<B, V> {
+    state: Rc<BackendState>,
+    backend: PhantomData<B>,
     exchange: Arc<Exchange<V>>,
 }
 
-impl<B: Backend, V> End<B, V> {
+impl<B, V> End<B, V> {
     fn queue(&self) -> Queue<'_> {
-        self.backend.state().queue()
+        self.state.queue()
     }
 }
 
-impl<B: Backend, V> Drop for End<B, V> {
+impl<B, V> Drop for End<B, V> {
     fn drop(&mut self) {
         self.exchange.close(self.queue());
     }
 }
 
-fn check_alike(frame: &impl Resources, backend: &impl Backend, storages: impl Iterator<Item = Storage>) -> Result<()> {
+fn check_alike(
+    frame: &impl Resources,
+    state: &Rc<BackendState>,
+    storages: impl Iterator<Item = Storage>,
+) -> Result<()> {
     for (resource, storage) in frame.resources().zip(storages) {
-        if !std::rc::Rc::ptr_eq(&resource.state, backend.state()) {
+        if !Rc::ptr_eq(&resource.state, state) {
             return Err(Error::DifferentBackends { resource: resource.to_string() });
         }
         if resource.storage() != storage {
@@ -86,7 +93,7 @@ fn check_alike(frame: &impl Resources, backend: &impl Backend, storages: impl It
 }
 
 #[allow(clippy::type_complexity)]
-impl<G: Frame, V, B: Backend> Ring<G, V, B> {
+impl<G: Frame, V, B> Ring<G, V, B> {
     /// A ring that delivers the newest finished frame into `frame` and skips the rest. Neither end waits for the
     /// other. It allocates four slots of the frame's size.
     ///
@@ -117,13 +124,13 @@ impl<G: Frame, V, B: Backend> Ring<G, V, B> {
     ) -> Result<(Producer<G::Content, V, B>, Self)> {
         let first =
             resources.first().ok_or_else(|| Error::invalid("a ring has no resources", "give it one or more"))?;
-        let backend = first.backend().clone();
-        let (queue, storages) = (backend.state().queue(), Vec::from_iter(first.resources().map(Resource::storage)));
-        resources.iter().try_for_each(|frame| check_alike(frame, &backend, storages.iter().copied()))?;
+        let state = first.resources().next().expect("a frame has a resource").state.clone();
+        let (queue, storages) = (state.queue(), Vec::from_iter(first.resources().map(Resource::storage)));
+        resources.iter().try_for_each(|frame| check_alike(frame, &state, storages.iter().copied()))?;
         let exchange = Arc::new(Exchange::new(queue, &storages, delivery, slots)?);
         let producer = Producer::new(queue.fork()?, exchange.clone());
         let (claimed, delivered) = (Vec::with_capacity(resources.len()), Vec::with_capacity(resources.len()));
-        Ok((producer, Self { end: End { backend, exchange }, resources, claimed, delivered }))
+        Ok((producer, Self { end: End { state, backend: PhantomData, exchange }, resources, claimed, delivered }))
     }
 
     /// Takes the frames that are ready, oldest first, in one hand-over: at most one from a newest-frame ring, and none if
@@ -219,9 +226,9 @@ impl<G: Frame, V, B: Backend> Ring<G, V, B> {
         let slots = self.claimed.iter().map(|&(slot, _)| &exchange.slots[slot]);
 
         let storages = exchange.slots[0].parts.iter().map(|part| part.storage);
-        self.resources.iter().try_for_each(|frame| check_alike(frame, &self.end.backend, storages.clone()))?;
+        self.resources.iter().try_for_each(|frame| check_alike(frame, &self.end.state, storages.clone()))?;
         slots.clone().try_for_each(|slot| queue.wait_for(&slot.written))?;
-        let mut mapped = self.end.backend.map(Overwrite(&mut self.resources[..self.claimed.len()]))?;
+        let mut mapped = Mapped::<_, B>::new(&self.end.state, Overwrite(&mut self.resources[..self.claimed.len()]))?;
         self.delivered.clear();
         let mut targets = mapped.view().wholes();
         for slot in slots {
@@ -241,7 +248,7 @@ impl<G: Frame, V, B: Backend> Ring<G, V, B> {
     }
 }
 
-impl<G: Frame, V, B: Backend> fmt::Debug for Ring<G, V, B> {
+impl<G: Frame, V, B> fmt::Debug for Ring<G, V, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let resources = Vec::from_iter(self.resources.iter().flat_map(Resources::resources).map(Resource::info));
         f.debug_tuple("Ring").field(&self.end.exchange.delivery).field(&resources).finish()

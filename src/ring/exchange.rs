@@ -8,7 +8,6 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use crate::backend::Backend;
 use crate::error::Result;
 use crate::queue::{Event, Queue, Store};
 use crate::types::access::Access;
@@ -43,7 +42,7 @@ impl SlotPart {
 
     /// # Safety
     /// As for [`RawView::new`].
-    pub unsafe fn whole<'a, A: Access, B: Backend>(&'a self, queue: Queue<'a>, access: A) -> UntypedView<'a, A, B> {
+    pub unsafe fn whole<'a, A: Access, B>(&'a self, queue: Queue<'a>, access: A) -> UntypedView<'a, A, B> {
         // SAFETY: the caller vouches for the access.
         UntypedView { raw: unsafe { RawView::new(queue, self, access) }, storage: self.storage }
     }

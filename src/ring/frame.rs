@@ -1,12 +1,11 @@
 //! What one frame of a ring can be.
 
-use crate::backend::Backend;
 use crate::resource::{Content, Resource, Resources, Shareable, Shared};
 
 /// The GL objects of one frame of a [`Ring`](crate::Ring): a [`Shareable`] one, or a tuple of two to six.
 pub trait Frame: Sealed + Sized {
     /// What the ring is given for a frame: a [`Shared`] resource, or a tuple of them.
-    type Resources<B: Backend>: FrameResources<Frame = Self, Backend = B>;
+    type Resources<B>: FrameResources<Frame = Self, Backend = B>;
 
     /// What it lends for drawing: a reference to the object, or a tuple of those.
     type Gl<'a>
@@ -18,7 +17,7 @@ pub trait Frame: Sealed + Sized {
     type Content: Content + ?Sized;
 
     #[doc(hidden)]
-    fn gl<B: Backend>(resources: &Self::Resources<B>) -> Self::Gl<'_>;
+    fn gl<B>(resources: &Self::Resources<B>) -> Self::Gl<'_>;
 }
 
 pub(crate) trait Sealed {}
@@ -27,32 +26,26 @@ pub(crate) trait Sealed {}
 pub(crate) trait FrameResources: Resources {
     type Frame;
     type Backend;
-
-    fn backend(&self) -> &Self::Backend;
 }
 
 impl<G: Shareable> Sealed for G {}
 
 impl<G: Shareable> Frame for G {
-    type Resources<B: Backend> = Shared<G, B>;
+    type Resources<B> = Shared<G, B>;
     type Gl<'a>
         = &'a G
     where
         G: 'a;
     type Content = G::Content;
 
-    fn gl<B: Backend>(resource: &Shared<G, B>) -> &G {
+    fn gl<B>(resource: &Shared<G, B>) -> &G {
         resource.gl()
     }
 }
 
-impl<G, B: Backend> FrameResources for Shared<G, B> {
+impl<G, B> FrameResources for Shared<G, B> {
     type Frame = G;
     type Backend = B;
-
-    fn backend(&self) -> &B {
-        &self.backend
-    }
 }
 
 macro_rules! tuple {
@@ -60,25 +53,21 @@ macro_rules! tuple {
         impl<$($G),+> Sealed for ($($G,)+) {}
 
         impl<$($G: Shareable),+> Frame for ($($G,)+) {
-            type Resources<B: Backend> = ($(Shared<$G, B>,)+);
+            type Resources<B> = ($(Shared<$G, B>,)+);
             type Gl<'a> = ($(&'a $G,)+) where Self: 'a;
             type Content = ($(&'static $G::Content,)+);
 
-            fn gl<B: Backend>(resources: &Self::Resources<B>) -> Self::Gl<'_> {
+            fn gl<B>(resources: &Self::Resources<B>) -> Self::Gl<'_> {
                 ($(resources.$index.gl(),)+)
             }
         }
 
-        impl<B: Backend, $($G),+> FrameResources for ($(Shared<$G, B>,)+) {
+        impl<B, $($G),+> FrameResources for ($(Shared<$G, B>,)+) {
             type Frame = ($($G,)+);
             type Backend = B;
-
-            fn backend(&self) -> &B {
-                &self.0.backend
-            }
         }
 
-        impl<B: Backend, $($G),+> Resources for ($(Shared<$G, B>,)+) {
+        impl<B, $($G),+> Resources for ($(Shared<$G, B>,)+) {
             fn resources(&self) -> impl Iterator<Item = &Resource> + Clone {
                 [$(&*self.$index.resource),+].into_iter()
             }

@@ -8,7 +8,7 @@ use std::{fmt, sync::Arc};
 use bytemuck::Pod;
 
 use super::exchange::{Delivery, Exchange, SlotPart};
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
 use crate::error::{Error, Result};
 use crate::queue::OwnedQueue;
 use crate::resource::array::ArrayOwner;
@@ -18,7 +18,7 @@ use crate::view::UntypedView;
 
 /// The end of a [`Ring`](crate::Ring) that writes frames of content `C`. It can be sent to a thread that has no GL
 /// context, and on `Cuda` it has a stream of its own.
-pub struct Producer<C: Content + ?Sized, V = (), B: Backend = Auto> {
+pub struct Producer<C: Content + ?Sized, V = (), B = Auto> {
     /// Its arrays have clones.
     queue: Arc<OwnedQueue>,
     /// Where those are.
@@ -30,7 +30,7 @@ pub struct Producer<C: Content + ?Sized, V = (), B: Backend = Auto> {
     content: PhantomData<fn(&C) -> B>,
 }
 
-impl<C: Content + ?Sized, B: Backend, V> Producer<C, V, B> {
+impl<C: Content + ?Sized, B, V> Producer<C, V, B> {
     pub(super) fn new(queue: OwnedQueue, exchange: Arc<Exchange<V>>) -> Self {
         Self {
             queue: Arc::new(queue),
@@ -42,7 +42,7 @@ impl<C: Content + ?Sized, B: Backend, V> Producer<C, V, B> {
         }
     }
 
-    /// `len` zeroes for this producer's work, as from [`Backend::array`].
+    /// `len` zeroes for this producer's work, as from [`Backend::array`](crate::Backend::array).
     ///
     /// The array stays on this thread, so make it on the one that uses the producer. While it lives, the producer works on
     /// no other.
@@ -113,13 +113,13 @@ impl<C: Content + ?Sized, B: Backend, V> Producer<C, V, B> {
     }
 }
 
-impl<C: Content + ?Sized, B: Backend, V> Drop for Producer<C, V, B> {
+impl<C: Content + ?Sized, B, V> Drop for Producer<C, V, B> {
     fn drop(&mut self) {
         self.exchange.close(self.queue.get());
     }
 }
 
-impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Producer<C, V, B> {
+impl<C: Content + ?Sized, B, V> fmt::Debug for Producer<C, V, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Producer").field(&self.exchange.delivery).finish()
     }
@@ -127,13 +127,13 @@ impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Producer<C, V, B> {
 
 /// A frame that is being written. Unless it is published, nobody sees it.
 #[must_use = "a frame is seen only if it is published"]
-pub struct Slot<'a, C: Content + ?Sized, V = (), B: Backend = Auto> {
+pub struct Slot<'a, C: Content + ?Sized, V = (), B = Auto> {
     producer: &'a mut Producer<C, V, B>,
     index: usize,
     on_this_thread: PhantomData<*const ()>,
 }
 
-impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, V, B> {
+impl<C: Content + ?Sized, B, V> Slot<'_, C, V, B> {
     /// The frame to write. It starts with unspecified contents. Mip levels after the first are delivered only if
     /// the producer writes one.
     pub fn view(&mut self) -> C::View<'_, ReadWrite, B> {
@@ -144,7 +144,7 @@ impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, V, B> {
     #[allow(clippy::type_complexity)]
     pub fn views(&mut self) -> (Option<C::View<'_, ReadOnly, B>>, C::View<'_, ReadWrite, B>) {
         let Producer { queue, exchange, published, .. } = &*self.producer;
-        fn view<'a, C: Content + ?Sized, A: Access, B: Backend>(
+        fn view<'a, C: Content + ?Sized, A: Access, B>(
             parts: &'a [SlotPart],
             whole: impl Fn(&'a SlotPart) -> UntypedView<'a, A, B>,
         ) -> C::View<'a, A, B> {
@@ -171,7 +171,7 @@ impl<C: Content + ?Sized, B: Backend, V> Slot<'_, C, V, B> {
     }
 }
 
-impl<C: Content + ?Sized, B: Backend, V> fmt::Debug for Slot<'_, C, V, B> {
+impl<C: Content + ?Sized, B, V> fmt::Debug for Slot<'_, C, V, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Slot").field(&self.index).finish()
     }

@@ -1,7 +1,7 @@
 //! Puts a 2-D array or a video frame into an RGBA image.
 
 use super::{ArrayLayout, FoundRange, Job, SampleType, Showable, Style, cpu, kernels};
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
 use crate::bounds::{check_range, same_extent};
 use crate::error::{Error, Result};
 use crate::queue::Joined;
@@ -9,7 +9,7 @@ use crate::types::access::{MapFlags, ReadWrite, Readable, Writable};
 use crate::types::object::Kind;
 use crate::view::{Bytes, Dirty, ImageView, Natives, View, native};
 
-impl<T: Showable, A: Readable, B: Backend> View<'_, T, A, B> {
+impl<T: Showable, A: Readable, B> View<'_, T, A, B> {
     /// Draws this array or video frame into `target`, in one kernel, after a search if the style's range is automatic.
     ///
     /// `target` is a 2D image, or a face of a cube map, in `RGBA8`, `SRGB8_ALPHA8`, `RGBA16`, `RGBA16F` or `RGBA32F`. If
@@ -67,7 +67,7 @@ impl<T: Showable, A: Readable, B: Backend> View<'_, T, A, B> {
 /// # assert_eq!(picture.map(ReadOnly)?.view().to_vec::<[u8; 4]>()?, [[255; 4]; 4]);
 /// # Ok::<(), cugl::Error>(())
 /// ```
-pub fn show_planes<T: Showable, B: Backend, const N: usize>(
+pub fn show_planes<T: Showable, B, const N: usize>(
     planes: &[&View<'_, T, impl Readable, B>; N],
     layout: ArrayLayout,
     target: &mut ImageView<'_, impl Writable, B>,

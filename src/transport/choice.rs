@@ -25,8 +25,12 @@ pub fn transport(
     asked: Option<(Transport, Reason)>,
     obstacle: impl FnOnce() -> Option<Reason>,
 ) -> Result<TransportInfo> {
-    if let Some((kind @ Transport::Staged, reason)) = asked {
-        return Ok(TransportInfo { kind, reason });
+    match asked {
+        Some((kind @ Transport::Staged, reason)) => return Ok(TransportInfo { kind, reason }),
+        Some((Transport::None, _)) => {
+            return Err(Error::invalid("a backend for a GL context needs a transport", "use `build_without_gl`"));
+        }
+        _ => {}
     }
     match obstacle() {
         None => Ok(TransportInfo { kind: Transport::Direct, reason: Reason::SameDevice }),

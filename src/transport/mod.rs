@@ -32,12 +32,25 @@ pub(crate) struct Gpu {
     pub transport: TransportInfo,
 }
 
+/// Chooses among the devices, and makes a stream on that one.
+fn open_device(devices: &[DeviceInfo], ordinal: Option<usize>) -> Result<(&DeviceInfo, Arc<Stream>)> {
+    cuda::check_driver_version()?;
+    let device = choice::device(devices, ordinal)?;
+    Ok((device, Stream::new(Primary::retain(device.ordinal)?)?))
+}
+
+/// Starts the driver, and opens the device with this ordinal, or else device 0.
+pub(crate) fn open_without_gl(ordinal: Option<usize>) -> Result<Gpu> {
+    let devices = cuda::devices(None)?;
+    let (device, stream) = open_device(&devices, ordinal)?;
+    let transport = TransportInfo { kind: Transport::None, reason: Reason::WithoutGl };
+    Ok(Gpu { stream, device: device.clone(), transport })
+}
+
 /// Starts the driver, and chooses the device and the transport for a GL context.
 pub(crate) fn open(gl: Current<'_>, options: &Options) -> Result<(Gpu, Box<dyn Interop>)> {
-    let devices = cuda::devices(gl)?;
-    cuda::check_driver_version()?;
-    let device = choice::device(&devices, options.device)?;
-    let stream = Stream::new(Primary::retain(device.ordinal)?)?;
+    let devices = cuda::devices(Some(gl))?;
+    let (device, stream) = open_device(&devices, options.device)?;
     let transport = choice::transport(options.transport.clone(), || {
         choice::obstacle(&devices, device, gl.is_nvidia(), &gl.renderer).or_else(|| {
             let cause = cuda::trial(gl).err()?.to_string();
@@ -47,9 +60,10 @@ pub(crate) fn open(gl: Current<'_>, options: &Options) -> Result<(Gpu, Box<dyn I
     if transport.kind == Transport::Staged && options.transport.is_none() {
         log::warn!("copying through host memory at each hand-over, because {}", transport.reason);
     }
-    let interop: Box<dyn Interop> = match transport.kind {
-        Transport::Direct => Box::new(direct::Direct::new(stream.clone(), options.storage_threshold)),
-        Transport::Staged => Box::new(staged::Staged::new(stream.clone())),
+    let interop: Box<dyn Interop> = if transport.kind == Transport::Direct {
+        Box::new(direct::Direct::new(stream.clone(), options.storage_threshold))
+    } else {
+        Box::new(staged::Staged::new(stream.clone()))
     };
     Ok((Gpu { stream, device: device.clone(), transport }, interop))
 }

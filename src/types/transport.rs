@@ -10,6 +10,8 @@ pub enum Transport {
     Direct,
     /// CUDA keeps a copy, and each hand-over moves what the map flags require through host memory.
     Staged,
+    /// There is no OpenGL data to get at, because the backend is from [`without_gl`](crate::Cuda::without_gl).
+    None,
 }
 
 impl fmt::Display for Transport {
@@ -17,6 +19,7 @@ impl fmt::Display for Transport {
         f.pad(match self {
             Self::Direct => "direct",
             Self::Staged => "staged",
+            Self::None => "no transport",
         })
     }
 }
@@ -49,6 +52,8 @@ pub enum Reason {
     Requested,
     /// The app's user set `CUGL_BACKEND=staged`.
     Environment,
+    /// The backend was made without OpenGL.
+    WithoutGl,
     /// OpenGL is not on NVIDIA's driver.
     #[non_exhaustive]
     ForeignGl {
@@ -86,6 +91,7 @@ impl fmt::Display for Reason {
         match self {
             Self::SameDevice => f.write_str("OpenGL and CUDA are on the same GPU"),
             Self::Requested => f.write_str("the program asked for it"),
+            Self::WithoutGl => f.write_str("the backend was made without OpenGL"),
             Self::Environment => f.write_str("CUGL_BACKEND=staged is set. Unset it to avoid the copies"),
             Self::ForeignGl { renderer } if cfg!(windows) => write!(
                 f,

@@ -6,7 +6,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use bytemuck::Pod;
 
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
 use crate::bounds::{check_len, check_range, follows_shape, rows, same_extent, whole_elements};
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
@@ -32,7 +32,7 @@ use crate::view::{Dirty, RawView, UntypedView};
 /// assert_eq!(tail.to_vec()?, [9, 1, 2]);
 /// # Ok::<(), cugl::Error>(())
 /// ```
-pub struct View<'m, T, A, B: Backend = Auto> {
+pub struct View<'m, T, A, B = Auto> {
     pub(crate) raw: RawView<'m, A, B>,
     /// Aligned for `T`, even when the view is empty.
     pub(crate) address: u64,
@@ -54,7 +54,7 @@ fn row(len: usize) -> Region {
     Region::new([0; 3], [len, 1, 1])
 }
 
-impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
+impl<'m, T: Pod, A: Access, B> View<'m, T, A, B> {
     pub(crate) fn whole(UntypedView { raw, storage }: UntypedView<'m, A, B>) -> Self {
         let (address, bytes) = (raw.source.handle(0).unwrap_or(ALIGN as u64), storage.bytes());
         Self::at(raw, address, bytes / size_of::<T>())
@@ -303,7 +303,7 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
     }
 }
 
-impl<T: Pod, A: Access, B: Backend> fmt::Debug for View<'_, T, A, B> {
+impl<T: Pod, A: Access, B> fmt::Debug for View<'_, T, A, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "View({:?} of {}, {})", self.shape, self.raw.source, self.flags())
     }

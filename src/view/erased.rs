@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use super::{Dirty, ImageView, RawView, View};
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
 use crate::types::access::{Access, MapFlags};
 
 /// A view of any type, access and backend, for as long as the real one is borrowed.
@@ -31,7 +31,7 @@ impl<'a> AnyView<'a> {
     }
 }
 
-impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
+impl<'m, T: Pod, A: Access, B> View<'m, T, A, B> {
     pub(crate) fn into_erased(self) -> View<'m, u8, MapFlags, Auto> {
         View::at(self.raw.erased(), self.address, self.len() * size_of::<T>())
     }
@@ -42,7 +42,7 @@ impl<'m, T: Pod, A: Access, B: Backend> View<'m, T, A, B> {
     }
 }
 
-impl<A: Access, B: Backend> ImageView<'_, A, B> {
+impl<A: Access, B> ImageView<'_, A, B> {
     /// As for [`View::erased`].
     pub(crate) fn erased(&self) -> ImageView<'_, MapFlags, Auto> {
         ImageView {

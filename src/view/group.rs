@@ -4,7 +4,6 @@ use std::{marker::PhantomData, ops::Range};
 
 use bytemuck::Pod;
 
-use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::queue::Queue;
 use crate::types::access::Access;
@@ -54,38 +53,38 @@ impl<B> IsOn<B> {
 /// a tuple (of up to 12), array, `Vec` or `Option` of these, such as a batch's views.
 pub trait Views: Group {
     /// The same views on backend `B`.
-    type On<B: Backend>;
+    type On<B>;
 
     #[doc(hidden)]
-    fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B>;
+    fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B>;
 }
 
-impl<T: Pod, A: Access, B: Backend> Group for View<'_, T, A, B> {
+impl<T: Pod, A: Access, B> Group for View<'_, T, A, B> {
     fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
         visit(AnyView::Buffer(self.erased()), None)
     }
 }
 
-impl<'m, T: Pod, A: Access, C: Backend> Views for View<'m, T, A, C> {
-    type On<B: Backend> = View<'m, T, A, B>;
+impl<'m, T: Pod, A: Access, C> Views for View<'m, T, A, C> {
+    type On<B> = View<'m, T, A, B>;
 
-    fn convert<B: Backend>(self, _: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, _: &IsOn<B>) -> Self::On<B> {
         let Self { raw, address, shape, element } = self;
         // SAFETY: there is proof.
         View { raw: unsafe { raw.on() }, address, shape, element }
     }
 }
 
-impl<A: Access, B: Backend> Group for ImageView<'_, A, B> {
+impl<A: Access, B> Group for ImageView<'_, A, B> {
     fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
         visit(AnyView::Image(self.erased()), None)
     }
 }
 
-impl<'m, A: Access, C: Backend> Views for ImageView<'m, A, C> {
-    type On<B: Backend> = ImageView<'m, A, B>;
+impl<'m, A: Access, C> Views for ImageView<'m, A, C> {
+    type On<B> = ImageView<'m, A, B>;
 
-    fn convert<B: Backend>(self, _: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, _: &IsOn<B>) -> Self::On<B> {
         let Self { raw, image, level, layer, sampling } = self;
         // SAFETY: there is proof.
         ImageView { raw: unsafe { raw.on() }, image, level, layer, sampling }
@@ -99,9 +98,9 @@ impl<V: Views> Group for Option<V> {
 }
 
 impl<V: Views> Views for Option<V> {
-    type On<B: Backend> = Option<V::On<B>>;
+    type On<B> = Option<V::On<B>>;
 
-    fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B> {
         self.map(|views| views.convert(proof))
     }
 }
@@ -113,9 +112,9 @@ impl<V: Views> Group for Vec<V> {
 }
 
 impl<V: Views> Views for Vec<V> {
-    type On<B: Backend> = Vec<V::On<B>>;
+    type On<B> = Vec<V::On<B>>;
 
-    fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B> {
         self.into_iter().map(|views| views.convert(proof)).collect()
     }
 }
@@ -127,9 +126,9 @@ impl<V: Views, const N: usize> Group for [V; N] {
 }
 
 impl<V: Views, const N: usize> Views for [V; N] {
-    type On<B: Backend> = [V::On<B>; N];
+    type On<B> = [V::On<B>; N];
 
-    fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B> {
         self.map(|views| views.convert(proof))
     }
 }
@@ -144,9 +143,9 @@ macro_rules! tuple {
         }
 
         impl<$($V: Views),+> Views for ($($V,)+) {
-            type On<B: Backend> = ($($V::On<B>,)+);
+            type On<B> = ($($V::On<B>,)+);
 
-            fn convert<B: Backend>(self, proof: &IsOn<B>) -> Self::On<B> {
+            fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B> {
                 ($(self.$index.convert(proof),)+)
             }
         }

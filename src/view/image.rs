@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::buffer::host_end;
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
 use crate::bounds::{check_len, check_range, same_extent};
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
@@ -33,7 +33,7 @@ use crate::view::{Dirty, RawView, UntypedView, View};
 /// assert_eq!(mapped.view().to_vec::<f32>()?, [0.0, 0.0, 1.0, 2.0]);
 /// # Ok::<(), cugl::Error>(())
 /// ```
-pub struct ImageView<'m, A, B: Backend = Auto> {
+pub struct ImageView<'m, A, B = Auto> {
     pub(crate) raw: RawView<'m, A, B>,
     pub(crate) image: Image,
     pub(crate) level: u32,
@@ -47,7 +47,7 @@ pub(super) enum Direction {
     Out,
 }
 
-impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
+impl<'m, A: Access, B> ImageView<'m, A, B> {
     pub(crate) fn whole(UntypedView { raw, storage }: UntypedView<'m, A, B>) -> Self {
         Self { image: storage.image(), raw, level: 0, layer: None, sampling: Sampling::new() }
     }
@@ -349,7 +349,7 @@ impl<'m, A: Access, B: Backend> ImageView<'m, A, B> {
     }
 }
 
-impl<A: Access, B: Backend> fmt::Debug for ImageView<'_, A, B> {
+impl<A: Access, B> fmt::Debug for ImageView<'_, A, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "ImageView({:?} {} of {}, {})", self.size(), self.format(), self.raw.source, self.flags())
     }

@@ -3,11 +3,10 @@
 use bytemuck::Pod;
 
 use super::View;
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
 use crate::bounds::check_len;
 use crate::error::{Error, Result};
-use crate::resource::DeviceArray;
-use crate::types::access::{Access, MapFlags, ReadOnly, ReadWrite, Readable};
+use crate::types::access::{Access, MapFlags, ReadOnly, Readable};
 
 /// Counts have 32 bits, and room to spare for pushes that do not fit.
 pub(crate) const MOST_ELEMENTS: usize = i32::MAX as usize;
@@ -16,7 +15,7 @@ pub(crate) type Bytes<'a> = View<'a, u8, MapFlags, Auto>;
 
 /// Room for elements, and one `u32` on the same backend that counts those in use. The host never reads it.
 ///
-/// Each part is an [`Array`]: a view, a [`DeviceArray`] or a borrow of one. A kernel takes the two as `cugl::List<T>`, and
+/// Each part is an [`Array`]: a view, a [`DeviceArray`](crate::DeviceArray) or a borrow of one. A kernel takes the two as `cugl::List<T>`, and
 /// can `push` to it. The [`algorithms`](crate::algorithms) work on the counted elements alone, and can fill a draw command.
 ///
 /// ```no_run
@@ -67,7 +66,7 @@ pub trait Elements: HasParts {
     type Access: Access;
 }
 
-/// A [`View`], a [`DeviceArray`], or a borrow of either. A shared borrow can only be read.
+/// A [`View`], a [`DeviceArray`](crate::DeviceArray), or a borrow of either. A shared borrow can only be read.
 pub trait Array: Elements + HasBytes {}
 
 /// What it gives must only be written through if the elements are borrowed exclusively and their access allows it.
@@ -81,37 +80,49 @@ pub(crate) trait HasParts {
     fn parts(&self) -> Result<(Bytes<'_>, Option<Bytes<'_>>)>;
 }
 
-macro_rules! arrays {
-    ($([$($generics:tt)*] $type:ty, $element:ty, $access:ty, |$it:ident| $bytes:expr;)+) => {$(
-        impl<$($generics)*> HasBytes for $type {
-            #[inline]
-            fn bytes(&self) -> Bytes<'_> {
-                let $it = self;
-                $bytes
-            }
-        }
-
-        impl<$($generics)*> HasParts for $type {
-            #[inline]
-            fn parts(&self) -> Result<(Bytes<'_>, Option<Bytes<'_>>)> {
-                Ok((self.bytes(), None))
-            }
-        }
-
-        impl<$($generics)*> Elements for $type {
-            type Element = $element;
-            type Access = $access;
-        }
-
-        impl<$($generics)*> Array for $type {}
-    )+};
+impl<V: HasBytes> HasParts for V {
+    #[inline]
+    fn parts(&self) -> Result<(Bytes<'_>, Option<Bytes<'_>>)> {
+        Ok((self.bytes(), None))
+    }
 }
 
-arrays! {
-    [T: Pod, A: Access, B: Backend] View<'_, T, A, B>, T, A, |it| it.erased();
-    [T: Pod, B: Backend] DeviceArray<T, B>, T, ReadWrite, |it| it.erased();
-    [V: Array<Access: Readable>] &V, V::Element, ReadOnly, |it| V::bytes(it);
-    [V: Array] &mut V, V::Element, V::Access, |it| V::bytes(it);
+impl<V: Elements + HasBytes> Array for V {}
+
+impl<T: Pod, A: Access, B> Elements for View<'_, T, A, B> {
+    type Element = T;
+    type Access = A;
+}
+
+impl<T: Pod, A: Access, B> HasBytes for View<'_, T, A, B> {
+    #[inline]
+    fn bytes(&self) -> Bytes<'_> {
+        self.erased()
+    }
+}
+
+impl<V: Array<Access: Readable>> Elements for &V {
+    type Element = V::Element;
+    type Access = ReadOnly;
+}
+
+impl<V: Array> HasBytes for &V {
+    #[inline]
+    fn bytes(&self) -> Bytes<'_> {
+        V::bytes(self)
+    }
+}
+
+impl<V: Array> Elements for &mut V {
+    type Element = V::Element;
+    type Access = V::Access;
+}
+
+impl<V: Array> HasBytes for &mut V {
+    #[inline]
+    fn bytes(&self) -> Bytes<'_> {
+        V::bytes(self)
+    }
 }
 
 impl<V: Array, C> List<V, C> {

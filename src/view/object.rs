@@ -1,6 +1,5 @@
 //! An image as a kernel's surface or texture.
 
-use crate::backend::Backend;
 use crate::cuda::Stream;
 use crate::error::{Error, Result};
 use crate::types::access::Access;
@@ -24,7 +23,7 @@ pub(crate) fn check_sampling(sampling: Sampling, format: Format) -> Result<()> {
     Ok(())
 }
 
-impl<A: Access, B: Backend> ImageView<'_, A, B> {
+impl<A: Access, B> ImageView<'_, A, B> {
     /// The same view, with the sampling that a kernel's `&Texture<T>` parameter gets. It starts as [`Sampling::new`].
     pub fn sampled(self, sampling: Sampling) -> Self {
         Self { sampling, ..self }

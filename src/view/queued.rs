@@ -4,7 +4,6 @@ use std::{fmt, marker::PhantomData, slice};
 
 use bytemuck::Pod;
 
-use crate::backend::Backend;
 use crate::bounds::check_len;
 use crate::copy::{CopyEnd, Space};
 use crate::error::Result;
@@ -103,7 +102,7 @@ impl<T> fmt::Debug for Transfer<T> {
     }
 }
 
-impl<T: Pod, A: Access, B: Backend> View<'_, T, A, B> {
+impl<T: Pod, A: Access, B> View<'_, T, A, B> {
     /// The ends and the extent of a copy of all the elements, with those at `host`.
     fn ends(&self, host: u64) -> (CopyEnd, CopyEnd, [usize; 3]) {
         let extent = [self.len() * size_of::<T>(), 1, 1];
@@ -138,7 +137,7 @@ impl<T: Pod, A: Access, B: Backend> View<'_, T, A, B> {
     }
 }
 
-impl<A: Access, B: Backend> ImageView<'_, A, B> {
+impl<A: Access, B> ImageView<'_, A, B> {
     /// # Safety
     /// The direction is one that the view's access allows, and writing is through an exclusive borrow.
     unsafe fn queue_copy<T: Texel>(

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, marker::PhantomData};
 
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
 use crate::error::{Error, Result};
 use crate::queue::{Joined, Queue};
 use crate::types::access::{Access, MapFlags, ReadOnly};
@@ -34,7 +34,7 @@ pub(crate) trait Source: Display {
 }
 
 /// The right to use a source through a queue for `'m`.
-pub(crate) struct RawView<'m, A, B: Backend> {
+pub(crate) struct RawView<'m, A, B> {
     pub(crate) queue: Queue<'m>,
     pub(crate) source: &'m dyn Source,
     pub(crate) access: A,
@@ -44,7 +44,7 @@ pub(crate) struct RawView<'m, A, B: Backend> {
     backend: PhantomData<fn() -> B>,
 }
 
-impl<'m, A: Access, B: Backend> RawView<'m, A, B> {
+impl<'m, A: Access, B> RawView<'m, A, B> {
     /// # Safety
     /// For `'m`, and for the work queued by then, the source's handles are valid on `queue` and nothing else writes
     /// their memory. Unless `access` is read-only, nothing else reads it either. The queue is one that a `B` can have.
@@ -57,13 +57,13 @@ impl<'m, A: Access, B: Backend> RawView<'m, A, B> {
         Self { ..*self }
     }
 
-    fn with<N, C: Backend>(&self, access: N) -> RawView<'m, N, C> {
+    fn with<N, C>(&self, access: N) -> RawView<'m, N, C> {
         RawView { queue: self.queue, source: self.source, access, is_watched: self.is_watched, backend: PhantomData }
     }
 
     /// # Safety
     /// The queue is one that a `C` can have.
-    pub(crate) unsafe fn on<C: Backend>(self) -> RawView<'m, A, C> {
+    pub(crate) unsafe fn on<C>(self) -> RawView<'m, A, C> {
         self.with(self.access)
     }
 

@@ -1,7 +1,6 @@
 //! All of a resource's or a slot's memory, before it is seen as elements or texels.
 
 use super::{Dirty, RawView};
-use crate::backend::Backend;
 use crate::copy::CopyEnd;
 use crate::error::Result;
 use crate::types::access::Access;
@@ -9,13 +8,13 @@ use crate::types::object::{Part, Storage};
 
 /// All of a resource or slot, from which its view is made. Dependents can neither name nor make one.
 #[allow(missing_debug_implementations)]
-pub struct UntypedView<'m, A, B: Backend> {
+pub struct UntypedView<'m, A, B> {
     pub(crate) raw: RawView<'m, A, B>,
     /// What the source holds.
     pub(crate) storage: Storage,
 }
 
-impl<A: Access, B: Backend> UntypedView<'_, A, B> {
+impl<A: Access, B> UntypedView<'_, A, B> {
     /// Queues a copy of the first `count` subresources of `source`, which must be alike and on this queue.
     pub(crate) fn copy_from(&mut self, source: &UntypedView<'_, impl Access, B>, count: usize) -> Result<()> {
         let _joined = self.raw.copying_from(&source.raw)?;

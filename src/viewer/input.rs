@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use bytemuck::Pod;
 
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
+use crate::backend_trait::Backend;
 use crate::bounds::same_extent;
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};

@@ -8,7 +8,8 @@ use glium::backend::Facade;
 use glium::texture::{RawImage2d, Texture2d};
 
 use super::mailbox::{Mailbox, Snapshot};
-use crate::backend::{Auto, Backend};
+use crate::backend::Auto;
+use crate::backend_trait::Backend;
 use crate::error::{Error, Result};
 use crate::resource::{DeviceArray, Shared};
 use crate::show::{ArrayLayout, ColorMap, FoundRange, SampleType, Steps, Style, ValueRange, draw};

@@ -21,7 +21,7 @@ use super::camera::Camera;
 use super::event::{Button, Event};
 use super::mailbox::Mailbox;
 use super::picture::Picture;
-use crate::backend::Backend;
+use crate::backend_trait::Backend;
 use crate::error::{Error, Result};
 
 const SHORTEST_FRAME: Duration = Duration::from_micros(16_667);

@@ -43,6 +43,7 @@ mod twins;
 mod views;
 #[cfg(not(windows))]
 mod windows;
+mod without_gl;
 mod write_order;
 
 use support::{contexts, isolated, raw_gl, rig};

@@ -82,6 +82,24 @@ macro_rules! on_cpu_and {
     };
 }
 
+/// Makes a test for the CPU and one for a GPU out of each `fn(&Auto)`, whose backend has no OpenGL context.
+macro_rules! without_gl {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn cpu() {
+                super::$test(&cugl::Cpu::without_gl().unwrap().into());
+            }
+
+            #[test]
+            #[ignore = "needs an NVIDIA GPU"]
+            fn gpu() {
+                super::$test(&cugl::Cuda::without_gl().unwrap().into());
+            }
+        }
+    )+};
+}
+
 /// Asserts that a result is an error of this pattern, whose message has each of the given parts.
 macro_rules! assert_fails {
     ($result:expr, $pattern:pat $(, $part:expr)* $(,)?) => {{

@@ -1,31 +1,20 @@
-//! The trait that every backend has in common.
+//! The [`Backend`] trait: the methods that make resources and arrays, map them and wait for work.
 
+use std::fmt;
 use std::time::{Duration, Instant};
-use std::{fmt, rc::Rc};
 
 use bytemuck::Pod;
 use glium::buffer::{Buffer, BufferMode};
 use glium::index::{Index, PrimitiveType};
 use glium::{IndexBuffer, Vertex, VertexBuffer};
 
-use crate::backend::{BackendState, Cuda};
+use crate::backend::{Auto, Cpu, Cuda, HasState};
 use crate::error::{Error, Result};
-use crate::host::{HostAllocator, HostMemory};
 use crate::resource::array::ArrayOwner;
 use crate::resource::{Batch, DeviceArray, Mapped, ResourceInfo, Shareable, Shared, Texture, allocate_buffer};
 use crate::transport::Preserve;
 use crate::types::format::Format;
 use crate::types::object::Kind;
-
-pub(crate) trait HasState {
-    fn state(&self) -> &Rc<BackendState>;
-}
-
-impl<B: HasState> HostAllocator for B {
-    fn host_memory(&self, bytes: usize) -> Result<HostMemory> {
-        self.state().queue().host_memory(bytes)
-    }
-}
 
 /// Borrows resources from one OpenGL context: [`Cuda`] for the GPU, [`Cpu`](crate::Cpu) for any machine,
 /// [`Auto`](crate::Auto) for either.
@@ -56,12 +45,12 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
 
     /// [`share`](Self::share), with the object returned beside an error.
     fn try_share<G: Shareable>(&self, object: G) -> Result<Shared<G, Self>, (Error, G)> {
-        Shared::new(self, object, G::PRESERVE)
+        Shared::new(self.state(), object, G::PRESERVE)
     }
 
     /// A buffer of `len` zeroes. glium limits a buffer to less than 2 GiB.
     fn buffer_zeroed<T: Pod>(&self, len: usize) -> Result<Shared<Buffer<[T]>, Self>> {
-        Shared::new(self, allocate_buffer(&self.state().gl, len, BufferMode::Default)?, Preserve::Nothing)
+        Shared::new(self.state(), allocate_buffer(self.state().gl()?, len, BufferMode::Default)?, Preserve::Nothing)
             .map_err(|(error, _)| error)
     }
 
@@ -76,8 +65,8 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
 
     /// A vertex buffer of `len` zeroed vertices. Like any large buffer that the backend makes, it starts in CUDA's storage.
     fn vertex_buffer<V: Pod + Vertex>(&self, len: usize) -> Result<Shared<VertexBuffer<V>, Self>> {
-        let buffer = allocate_buffer::<V>(&self.state().gl, len, BufferMode::Default)?;
-        Shared::new(self, buffer.into(), Preserve::Nothing).map_err(|(error, _)| error)
+        let buffer = allocate_buffer::<V>(self.state().gl()?, len, BufferMode::Default)?;
+        Shared::new(self.state(), buffer.into(), Preserve::Nothing).map_err(|(error, _)| error)
     }
 
     /// An index buffer of `len` zeroes.
@@ -86,7 +75,7 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
         primitive: PrimitiveType,
         len: usize,
     ) -> Result<Shared<IndexBuffer<I>, Self>> {
-        let empty = IndexBuffer::empty(self.state().gl.glium()?, primitive, 0).map_err(|error| {
+        let empty = IndexBuffer::empty(self.state().gl()?.glium()?, primitive, 0).map_err(|error| {
             Error::invalid(
                 format!("no index buffer of {primitive:?} can be made ({error})"),
                 "choose another primitive",
@@ -105,7 +94,7 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
 
     /// [`texture`](Self::texture) with up to `levels` mip levels; `u32::MAX` asks for a full chain.
     fn texture_with_levels<G: Texture>(&self, format: Format, size: G::Size, levels: u32) -> Result<Shared<G, Self>> {
-        Shared::new_image(self, format, size, levels)
+        Shared::new_image(self.state(), format, size, levels)
     }
 
     /// `len` zeroes in the backend's own memory, which OpenGL cannot draw and which needs no hand-over.
@@ -128,7 +117,7 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
     /// # Ok::<(), cugl::Error>(())
     /// ```
     fn map<L: Batch<Self>>(&self, batch: L) -> Result<Mapped<L, Self>> {
-        Mapped::new(self, batch)
+        Mapped::new(self.state(), batch)
     }
 
     /// The `Cuda` that this is, if its work runs on a GPU. It is the same backend, with the same stream and resources.
@@ -178,5 +167,19 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
     /// The resource with this GL name. The kind is needed because a buffer and a texture may have the same name.
     fn find(&self, kind: Kind, name: u32) -> Option<ResourceInfo> {
         self.state().find((kind, name)).map(|resource| resource.info())
+    }
+}
+
+impl Backend for Cpu {}
+
+impl Backend for Cuda {
+    fn cuda(&self) -> Option<&Cuda> {
+        Some(self)
+    }
+}
+
+impl Backend for Auto {
+    fn cuda(&self) -> Option<&Cuda> {
+        self.as_cuda()
     }
 }
