@@ -149,7 +149,7 @@ impl Stream {
         let objects = &mut *self.objects();
         objects.retire(arrays);
         let idle = self.synchronize();
-        if let Err(Error::Capturing { .. }) = idle {
+        if let Err(Error::Capturing { .. } | Error::NotRecordable { .. }) = idle {
             return idle;
         }
         objects.unfenced = 0;

@@ -13,6 +13,12 @@ pub(crate) fn outside_recording() -> Error {
     Error::NotRecordable { problem, remedy: "pass every view that it uses to `Recording::new`" }
 }
 
+/// The error for a call, such as a wait, that needs work to run while the work is only being recorded.
+pub(crate) fn refused_in_recording(action: &str) -> Error {
+    let problem = format!("cannot {action} inside a `Recording`, where work is being recorded and does not run");
+    Error::NotRecordable { problem, remedy: "do that before recording, or between replays" }
+}
+
 /// The spans that are not empty, by their starts.
 fn in_order(spans: &[Span]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..spans.len()).collect();

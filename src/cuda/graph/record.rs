@@ -8,7 +8,7 @@ use crate::cuda::ordering::is_capturing;
 use crate::cuda::sys::{self, Handle};
 use crate::cuda::{Function, Stream};
 use crate::error::{Error, Result};
-use crate::steps::{Step, outside_recording};
+use crate::steps::{Step, outside_recording, refused_in_recording};
 
 struct Collected {
     stream: Arc<Stream>,
@@ -66,7 +66,7 @@ impl Stream {
 
     pub(crate) fn check_unrecorded(&self, action: &str) -> Result<()> {
         match self.is_recorded() {
-            true => Err(Error::Capturing { action: format!("{action} while the stream is being recorded") }),
+            true => Err(refused_in_recording(action)),
             false => Ok(()),
         }
     }
@@ -112,7 +112,7 @@ impl Stream {
         }
 
         if is_recording() {
-            return Err(Error::Capturing { action: "begin a recording inside another".into() });
+            return Err(refused_in_recording("begin a recording"));
         }
         self.bind()?;
         self.check_uncaptured("begin a recording")?;

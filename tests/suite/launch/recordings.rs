@@ -171,7 +171,7 @@ fn another_backends_hand_over_during_a_recording_loses_nothing(rig: &Rig<Auto>) 
     let recorded = Recording::new(array.view(), |_| mapped.unmap());
     match other.cuda().map(|cuda| cuda.transport().kind) {
         None | Some(cugl::Transport::Direct) => assert!(recorded.is_ok(), "{recorded:?}"),
-        _ => assert_fails!(recorded, Error::Capturing { .. }, "unmap"),
+        _ => assert_fails!(recorded, Error::NotRecordable { .. }, "unmap"),
     }
     assert_eq!(buffer.gl().read().unwrap(), [5, 5]);
 }
@@ -288,7 +288,7 @@ fn what_cannot_be_recorded_leaves_the_stream_usable(rig: &Rig<Auto>) {
         let record = || Recording::new(array.view(), |mut view| view.fill(99).and_then(|()| work(view)));
         let message =
             catch_unwind(AssertUnwindSafe(record)).map_or("panic".into(), |outcome| outcome.unwrap_err().to_string());
-        assert!(message.contains(part), "{message}");
+        assert!(message.contains(part) && !message.contains("capture"), "{message}");
         assert_eq!(array.view().to_vec().unwrap(), [count; 2], "{message}");
         count += 1;
         array.view().fill(count).unwrap();
@@ -296,7 +296,7 @@ fn what_cannot_be_recorded_leaves_the_stream_usable(rig: &Rig<Auto>) {
     refused(&mut |view| view.to_vec().map(drop), "to or from the host");
     refused(&mut |mut view| view.copy_from_slice(&[1, 2]), "to or from the host");
     refused(&mut |view| view.queue_read().map(drop), "cannot queue a copy");
-    refused(&mut |_| device.synchronize(), "being recorded");
+    refused(&mut |_| device.synchronize(), "cannot wait inside a `Recording`");
     refused(&mut |_| device.array::<u8>(1).map(drop), "being recorded");
     refused(&mut |_| buffer.map(ReadOnly).map(drop), "cannot map");
     refused(&mut |mut view| view.copy_from(&other.view()), "none of the recording's views");
