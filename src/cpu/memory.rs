@@ -1,40 +1,36 @@
 //! Memory, copies and fills on the CPU.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 use std::{ptr, slice};
 
 use smallvec::SmallVec;
 
+use super::arrays::ArrayRegistry;
 use crate::bounds::rows;
 use crate::copy::CopyEnd;
 use crate::error::Result;
 use crate::host::HostMemory;
 use crate::types::object::Storage;
 
-/// The size of each `DeviceArray`'s memory, by its address.
-static ARRAYS: Mutex<BTreeMap<u64, usize>> = Mutex::new(BTreeMap::new());
-
-#[cfg(feature = "cpu-kernels")]
-pub(super) fn arrays() -> BTreeMap<u64, usize> {
-    ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).clone()
-}
-
 pub(crate) struct HostStore {
-    memory: HostMemory,
+    memory: Arc<HostMemory>,
     addresses: SmallVec<[u64; 1]>,
+    /// Where it is listed, if it is a `DeviceArray`'s.
+    registry: Option<ArrayRegistry>,
 }
 
 impl HostStore {
     pub fn new(storage: &Storage) -> Result<Self> {
-        let memory = HostMemory::zeroed(storage.bytes())?;
+        let memory = Arc::new(HostMemory::zeroed(storage.bytes())?);
         let start = memory.as_ptr().expose_provenance();
-        Ok(Self { memory, addresses: storage.subresources().map(|part| (start + part.offset) as u64).collect() })
+        let addresses = storage.subresources().map(|part| (start + part.offset) as u64).collect();
+        Ok(Self { memory, addresses, registry: None })
     }
 
-    /// Lets kernels reach it through a stored pointer.
-    pub fn list_as_array(&self, bytes: usize) {
-        ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).insert(self.addresses[0], bytes);
+    /// Lets the kernels of the registry's backend reach it through a stored pointer.
+    pub fn list_as_array(&mut self, registry: &ArrayRegistry) {
+        registry.insert(&self.memory);
+        self.registry = Some(registry.clone());
     }
 
     pub fn as_ptr(&self) -> *mut u8 {
@@ -48,7 +44,9 @@ impl HostStore {
 
 impl Drop for HostStore {
     fn drop(&mut self) {
-        ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).remove(&(self.as_ptr().addr() as u64));
+        if let Some(registry) = &self.registry {
+            registry.remove(&self.memory);
+        }
     }
 }
 

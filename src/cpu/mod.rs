@@ -1,5 +1,6 @@
 //! Memory, copies and kernels on the CPU.
 
+mod arrays;
 #[cfg_attr(not(feature = "cpu-kernels"), path = "no_kernels.rs")]
 mod kernels;
 mod memory;

@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::arrays::ArrayRegistry;
 use crate::error::Result;
 use crate::host::{HostMemory, Reports, with_headroom};
 
@@ -9,9 +10,15 @@ use crate::host::{HostMemory, Reports, with_headroom};
 pub(crate) struct Workspace {
     scratch: Mutex<Option<HostMemory>>,
     pub reports: Reports,
+    pub arrays: ArrayRegistry,
 }
 
 impl Workspace {
+    /// The workspace for another queue of the same backend.
+    pub fn fork(&self) -> Self {
+        Self { arrays: self.arrays.clone(), ..Self::default() }
+    }
+
     fn scratch(&self) -> MutexGuard<'_, Option<HostMemory>> {
         self.scratch.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -136,7 +136,8 @@ impl Recording {
     ///
     /// # Safety
     /// Each recorded launch is still sound, with what the views now hold and with any value that was [`set`](Self::set).
-    /// No other thread has a slice of the kernels' variables.
+    /// No Rust slice of a variable of the recorded kernels is alive, on this thread or another. A replay does not borrow the
+    /// kernels, so the compiler cannot check that as it does for a launch.
     /// In a [`concurrent`](Self::concurrent) recording it is also sound beside any step whose views it does not overlap.
     pub unsafe fn replay(&mut self, views: impl Views) -> Result<()> {
         let (queue, mut count) = (views.queue()?, 0);

@@ -1,18 +1,9 @@
 //! Reads a function's code and a variable's initial value.
 
+pub(crate) use super::expression::Literal;
+use super::expression::is_name;
 use super::{Reader, Space, Value};
 use crate::error::Result;
-
-/// How deep braces may be nested, in code or in a value.
-const MOST_DEPTH: usize = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Literal {
-    Integer(i64),
-    /// A single's bits.
-    Single(u32),
-    Double(f64),
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Operand<'a> {
@@ -62,88 +53,10 @@ pub(crate) enum Initial<'a> {
     Address(&'a str, i64, u32),
 }
 
-fn is_name(word: &str) -> bool {
-    word.starts_with(|c: char| c.is_ascii_alphabetic() || matches!(c, '_' | '$' | '%'))
-}
-
-fn literal(word: &str) -> Option<Literal> {
-    let integer = |digits: &str, radix| u64::from_str_radix(digits.trim_end_matches('U'), radix).ok();
-    Some(match word.split_at_checked(2) {
-        Some(("0f" | "0F", digits)) => Literal::Single(u32::from_str_radix(digits, 16).ok()?),
-        Some(("0d" | "0D", digits)) => Literal::Double(f64::from_bits(u64::from_str_radix(digits, 16).ok()?)),
-        Some(("0x" | "0X", digits)) => Literal::Integer(integer(digits, 16)? as i64),
-        Some(("0b" | "0B", digits)) => Literal::Integer(integer(digits, 2)? as i64),
-        _ if word == "WARP_SZ" => Literal::Integer(32),
-        _ if is_name(word) => return None,
-        _ if word.contains(['.', 'e', 'E']) => Literal::Double(word.parse().ok()?),
-        _ => Literal::Integer(integer(word, if word.starts_with('0') { 8 } else { 10 })? as i64),
-    })
-}
-
 impl<'a> Reader<'a> {
-    fn expect(&mut self, wanted: &str) -> Result<()> {
-        match self.next()? {
-            found if found == wanted => Ok(()),
-            found => self.fail(format!("`{found}` stands where `{wanted}` should")),
-        }
-    }
-
-    fn peek(mut self) -> Result<&'a str> {
-        self.next()
-    }
-
     fn name(&mut self) -> Result<&'a str> {
         let word = self.next()?;
         if is_name(word) { Ok(word) } else { self.fail(format!("`{word}` stands where a name should")) }
-    }
-
-    fn deeper(&self, depth: usize) -> Result<usize> {
-        match depth < MOST_DEPTH {
-            true => Ok(depth + 1),
-            false => self.fail(format!("brackets are nested deeper than the limit of {MOST_DEPTH}")),
-        }
-    }
-
-    fn signed(&mut self) -> Result<Literal> {
-        let (is_negative, is_inverted, word) = (self.take("-")?, self.take("~")?, self.next()?);
-        Ok(match literal(word) {
-            Some(Literal::Integer(value)) => {
-                let value = if is_inverted { !value } else { value };
-                Literal::Integer(if is_negative { value.wrapping_neg() } else { value })
-            }
-            Some(Literal::Single(bits)) => Literal::Single(bits ^ u32::from(is_negative) << 31),
-            Some(Literal::Double(value)) => Literal::Double(if is_negative { -value } else { value }),
-            None => return self.fail(format!("`{word}` stands where a number should")),
-        })
-    }
-
-    fn integer(&mut self) -> Result<i64> {
-        match self.signed()? {
-            Literal::Integer(value) => Ok(value),
-            _ => self.fail("a float stands where an integer should"),
-        }
-    }
-
-    /// Adds any terms that follow, each of which may be a product, as inline assembly has them.
-    fn sum(&mut self, mut term: i64) -> Result<i64> {
-        let mut sum = 0i64;
-        loop {
-            match self.peek()? {
-                "*" => term = term.wrapping_mul(self.next().and_then(|_| self.integer())?),
-                "+" | "-" => {
-                    self.take("+")?;
-                    (sum, term) = (sum.wrapping_add(term), self.integer()?);
-                }
-                _ => return Ok(sum.wrapping_add(term)),
-            }
-        }
-    }
-
-    fn constant(&mut self) -> Result<Literal> {
-        match self.signed()? {
-            Literal::Integer(first) => self.sum(first).map(Literal::Integer),
-            float => Ok(float),
-        }
     }
 
     fn list<T>(&mut self, end: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
@@ -157,18 +70,24 @@ impl<'a> Reader<'a> {
         Ok(all)
     }
 
-    fn operand(&mut self, depth: usize) -> Result<Operand<'a>> {
-        let (depth, word) = (self.deeper(depth)?, self.peek()?);
-        let mut within = |end| self.next().and_then(|_| self.list(end, |reader| reader.operand(depth)));
+    /// Round brackets hold a list in a call, and an expression anywhere else.
+    fn operand(&mut self, depth: usize, is_in_call: bool) -> Result<Operand<'a>> {
+        let depth = self.deeper(depth)?;
+        let mut after = *self;
+        let word = after.next()?;
+        let mut within = |end| {
+            *self = after;
+            self.list(end, |reader| reader.operand(depth, false))
+        };
         let first = match word {
             "{" => Operand::List(within("}")?),
-            "(" => Operand::List(within(")")?),
+            "(" if is_in_call => Operand::List(within(")")?),
             "[" => Operand::Address(within("]")?),
-            "!" => Operand::Not(self.next().and_then(|_| self.name())?),
-            _ if is_name(word) && word != "WARP_SZ" => Operand::Name(self.next()?, self.sum(0)?),
+            "!" if is_name(after.peek()?) => Operand::Not(self.next().and_then(|_| self.name())?),
+            _ if is_name(word) => Operand::Name(self.next()?, self.offset_after_name()?),
             _ => Operand::Literal(self.constant()?),
         };
-        Ok(if self.take("|")? { Operand::Pair(Box::new([first, self.operand(depth)?])) } else { first })
+        Ok(if self.take("|")? { Operand::Pair(Box::new([first, self.operand(depth, false)?])) } else { first })
     }
 
     fn registers(&mut self, first: &'a str, mut add: impl FnMut(Statement<'a>)) -> Result<()> {
@@ -235,9 +154,9 @@ impl<'a> Reader<'a> {
                     _ => Statement::Label(word),
                 },
                 _ if word == "@" || is_name(word) => {
-                    let guard = (word == "@").then(|| self.operand(0)).transpose()?;
+                    let guard = (word == "@").then(|| self.operand(0, false)).transpose()?;
                     let opcode = if guard.is_some() { self.name()? } else { word };
-                    let operands = self.list(";", |reader| reader.operand(0))?;
+                    let operands = self.list(";", |reader| reader.operand(0, opcode.starts_with("call")))?;
                     Statement::Instruction(Instruction { guard, opcode, operands })
                 }
                 _ => return self.fail(format!("`{word}` stands where an instruction should")),
@@ -253,29 +172,46 @@ impl<'a> Reader<'a> {
             name = self.name()?;
             self.expect(")")?;
         }
-        Ok(Initial::Address(name, self.sum(0)?, shift))
+        Ok(Initial::Address(name, self.offset_after_name()?, shift))
     }
 
-    /// Gives `visit` the scalars of an initial value, in their order.
-    pub fn initial(mut self, mut visit: impl FnMut(Initial<'a>) -> Result<()>) -> Result<()> {
-        let mut depth = 0;
+    /// Gives `visit` each scalar of an initial value, with its index in the variable.
+    ///
+    /// `extents` are the variable's, from the outermost. A row in braces may be shorter than its extent.
+    pub fn initial(mut self, extents: &[usize], mut visit: impl FnMut(usize, Initial<'a>) -> Result<()>) -> Result<()> {
+        let mut index = 0usize;
+        // Where each open brace began.
+        let mut starts = Vec::new();
         loop {
-            match self.peek()? {
+            let scalar = match self.peek()? {
                 ";" => return Ok(()),
                 mark @ ("{" | "}" | ",") => {
-                    depth =
-                        if mark == "{" { self.deeper(depth)? } else { depth.saturating_sub(usize::from(mark == "}")) };
-                    self.next()?;
-                }
-                word if is_name(word) => visit(self.address(0)?)?,
-                _ => match self.constant()? {
-                    // One byte of an address, as in `0xFF00(name)`.
-                    Literal::Integer(mask) if mask != 0 && self.take("(")? => {
-                        visit(self.address(mask.trailing_zeros())?).and_then(|()| self.expect(")"))?
+                    if mark == "{" {
+                        self.deeper(starts.len())?;
+                        starts.push(index);
+                    } else if let Some(start) = starts.pop_if(|_| mark == "}") {
+                        let row = extents.iter().skip(starts.len()).copied().fold(1, usize::saturating_mul);
+                        index = index.max(start.saturating_add(row));
                     }
-                    literal => visit(Initial::Literal(literal))?,
+                    self.next()?;
+                    continue;
+                }
+                word if is_name(word) => self.address(0)?,
+                _ => match self.constant()? {
+                    // One byte of an address or of a number, as in `0xFF00(name)`.
+                    Literal::Integer(mask) if mask != 0 && self.take("(")? => {
+                        let byte = match is_name(self.peek()?) {
+                            true => self.address(mask.trailing_zeros())?,
+                            false => Initial::Literal(Literal::Integer(self.integer()? >> mask.trailing_zeros())),
+                        };
+                        self.expect(")")?;
+                        byte
+                    }
+                    literal => Initial::Literal(literal),
                 },
-            }
+            };
+            visit(index, scalar)?;
+            index = index.saturating_add(1);
         }
     }
 }

@@ -4,9 +4,10 @@
 
 #[cfg(feature = "cpu-kernels")]
 pub(crate) mod code;
+mod expression;
 mod reader;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub(crate) use reader::{Reader, line_at};
 
@@ -53,6 +54,8 @@ pub(crate) struct Variable<'a> {
     pub value: Value<'a>,
     pub space: Space,
     pub is_external: bool,
+    /// Those of an array, from the outermost, and then the number of elements in a vector.
+    pub extents: Vec<usize>,
     /// Where its initial value starts.
     pub initial: Option<Reader<'a>>,
 }
@@ -85,8 +88,9 @@ pub(crate) struct Ptx<'a> {
     pub entries: Vec<Function<'a>>,
     pub functions: Vec<Function<'a>>,
     pub variables: Vec<Variable<'a>>,
-    /// Each is a name, and the function that it stands for.
-    pub aliases: Vec<[&'a str; 2]>,
+    /// The index of each function by its name and its aliases, and of each variable by its name.
+    function_indices: HashMap<&'a str, usize>,
+    variable_indices: HashMap<&'a str, usize>,
 }
 
 impl Variable<'_> {
@@ -97,26 +101,87 @@ impl Variable<'_> {
 }
 
 impl<'a> Ptx<'a> {
-    /// The words of a function's code, and of each function that it names.
+    /// Each alias is a name, and the function that it stands for.
+    fn index_names(&mut self, aliases: &[[&'a str; 2]]) {
+        // Where a name is repeated, the first counts.
+        self.function_indices = self.functions.iter().enumerate().rev().map(|(index, it)| (it.name, index)).collect();
+        self.variable_indices =
+            self.variables.iter().enumerate().rev().map(|(index, it)| (it.value.name, index)).collect();
+        for [alias, name] in aliases {
+            self.function_indices.extend(self.function_named(name).map(|index| (*alias, index)));
+        }
+    }
+
+    /// The index in `functions` of the one that has this name or alias.
+    pub fn function_named(&self, name: &str) -> Option<usize> {
+        self.function_indices.get(name).copied()
+    }
+
+    pub fn variable_named(&self, name: &str) -> Option<&Variable<'a>> {
+        self.variable_indices.get(name).map(|&index| &self.variables[index])
+    }
+
+    /// The words of a function's code, and of the code and initial values of all that it names, however indirectly.
     pub fn words_of(&self, first: &Function<'a>) -> impl Iterator<Item = &'a str> {
-        let mut others: HashMap<_, _> = self.functions.iter().map(|it| (it.name, it.body)).collect();
+        let mut seen = HashSet::new();
+        // Each has the number of braces that are open. A body starts within one, and an initial value within none.
         let mut pending = vec![(first.body, 1)];
         std::iter::from_fn(move || {
             let (reader, depth) = pending.last_mut()?;
             let word = reader.next().ok()?;
             *depth += i32::from(word == "{") - i32::from(word == "}");
-            if *depth == 0 {
+            if *depth == 0 && matches!(word, "}" | ";") {
                 pending.pop();
             }
-            pending.extend(others.remove(word).map(|body| (body, 1)));
+            let body = self.function_named(word).map(|index| (self.functions[index].body, 1));
+            let named = body.or_else(|| Some((self.variable_named(word)?.initial?, 0)));
+            pending.extend(named.filter(|_| seen.insert(word)));
             Some(word)
         })
+    }
+
+    /// The names of the variables that a kernel can find without being given their addresses.
+    pub fn variables_of(&self, kernel: &Function<'a>) -> HashSet<&'a str> {
+        self.words_of(kernel).filter(|word| self.variable_indices.contains_key(word)).collect()
     }
 }
 
 impl<'a> Reader<'a> {
     /// Reads the likes of `.align 4 .b8 name[16]`.
     fn value(&mut self) -> Result<Value<'a>> {
+        Ok(self.value_and_extents()?.0)
+    }
+
+    /// How many rows the initial value that follows has, or 0 if none follows. An array's first extent may be left to that.
+    fn initial_rows(mut self) -> Result<usize> {
+        while self.take("[")? {
+            while self.next()? != "]" {}
+        }
+        if !self.take("=")? || !self.take("{")? || self.take("}")? {
+            return Ok(0);
+        }
+        let mut rows = 1;
+        loop {
+            match self.next()? {
+                "{" => _ = self.block()?,
+                "," => rows += 1,
+                "}" => return Ok(rows),
+                _ => {}
+            }
+        }
+    }
+
+    /// Reads an array's extent, whose `[` has been read.
+    fn extent(&mut self) -> Result<usize> {
+        if self.take("]")? {
+            return self.initial_rows();
+        }
+        let extent = self.integer()?;
+        self.expect("]")?;
+        usize::try_from(extent).or_else(|_| self.fail(format!("an array cannot have {extent} elements")))
+    }
+
+    fn value_and_extents(&mut self) -> Result<(Value<'a>, Vec<usize>)> {
         let (mut class, mut bytes, mut lanes) = (Class::Aggregate, 8usize, 1);
         let (mut align, mut scalar) = (1, "");
         let name = loop {
@@ -144,13 +209,16 @@ impl<'a> Reader<'a> {
         bytes *= lanes;
         let align = bytes.max(align).next_power_of_two();
         class = if lanes > 1 { Class::Aggregate } else { class };
+        let mut extents = Vec::new();
         while self.take("[")? {
-            let count = if self.take("]")? { 0 } else { self.number().and_then(|count| self.next().map(|_| count))? };
+            let count = self.extent()?;
+            extents.push(count);
             class = Class::Aggregate;
             bytes =
                 bytes.checked_mul(count).map_or_else(|| self.fail(format!("the size of `{name}` overflows")), Ok)?;
         }
-        Ok(Value { name, class, bytes, align, scalar })
+        extents.extend((lanes > 1).then_some(lanes));
+        Ok((Value { name, class, bytes, align, scalar }, extents))
     }
 
     fn sides(&mut self) -> Result<[u32; 3]> {
@@ -204,9 +272,10 @@ impl<'a> Reader<'a> {
     }
 
     fn variable(&mut self, space: Space, is_external: bool) -> Result<Variable<'a>> {
-        let (value, initial) = (self.value()?, self.take("=")?.then_some(*self));
+        let (value, extents) = self.value_and_extents()?;
+        let initial = self.take("=")?.then_some(*self);
         while self.next()? != ";" {}
-        Ok(Variable { value, space, is_external, initial })
+        Ok(Variable { value, space, is_external, extents, initial })
     }
 }
 
@@ -232,6 +301,7 @@ pub(crate) fn read(text: &str) -> Result<Ptx<'_>> {
     if let Some(mistake) = mistaken_for_ptx(text) {
         return reader.fail(mistake);
     }
+    let mut aliases = Vec::new();
     while let Some(mut word) = reader.token()? {
         let is_external = word == ".extern";
         if matches!(word, ".extern" | ".visible" | ".weak" | ".common") {
@@ -247,13 +317,14 @@ pub(crate) fn read(text: &str) -> Result<Ptx<'_>> {
             ".global" => ptx.variables.push(reader.variable(Space::Global, is_external)?),
             ".shared" => ptx.variables.push(reader.variable(Space::Shared, is_external)?),
             ".alias" => {
-                ptx.aliases.push([reader.next()?, reader.take(",").and_then(|_| reader.next())?]);
+                aliases.push([reader.next()?, reader.take(",").and_then(|_| reader.next())?]);
                 reader.statement()?;
             }
             _ if word.starts_with('.') => reader.statement()?,
             _ => return reader.fail(format!("`{word}` stands where a directive should")),
         }
     }
+    ptx.index_names(&aliases);
     if is_64_bit {
         Ok(ptx)
     } else {

@@ -90,6 +90,30 @@ impl<'a> Reader<'a> {
         Ok(found)
     }
 
+    pub(super) fn peek(mut self) -> Result<&'a str> {
+        self.next()
+    }
+
+    pub(super) fn expect(&mut self, wanted: &str) -> Result<()> {
+        match self.next()? {
+            found if found == wanted => Ok(()),
+            found => self.fail(format!("`{found}` stands where `{wanted}` should")),
+        }
+    }
+
+    /// The next token, or the next two if they make one operator, such as `<<`.
+    pub(super) fn operator_mark(&mut self) -> Result<&'a str> {
+        let token = self.next()?;
+        let from_token = &self.text[self.offset() - token.len()..];
+        match from_token.split_at_checked(2) {
+            Some((pair @ ("<<" | ">>" | "<=" | ">=" | "==" | "!=" | "&&" | "||"), rest)) => {
+                self.rest = rest;
+                Ok(pair)
+            }
+            _ => Ok(token),
+        }
+    }
+
     pub(super) fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
         let token = self.next()?;
         token.parse().or_else(|_| self.fail(format!("`{token}` stands where a number should")))

@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 
 use super::Event;
 use crate::cpu::{Work, Workspace};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::host::Spares;
-use crate::steps::{Step, outside_recording};
+use crate::steps::{Step, outside_recording, refused_in_recording};
 
 type Recorded = Vec<Step<Work>>;
 
@@ -24,7 +24,16 @@ pub(crate) struct CpuQueue {
 
 impl CpuQueue {
     pub fn new() -> Arc<Self> {
-        Arc::new_cyclic(|this| Self { this: this.clone(), spares: Spares::default(), workspace: Workspace::default() })
+        Self::with(Workspace::default())
+    }
+
+    /// Another queue of the same backend.
+    pub fn fork(&self) -> Arc<Self> {
+        Self::with(self.workspace.fork())
+    }
+
+    fn with(workspace: Workspace) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self { this: this.clone(), spares: Spares::default(), workspace })
     }
 
     pub fn shared(&self) -> Arc<Self> {
@@ -41,7 +50,7 @@ impl CpuQueue {
 
     pub fn check_unrecorded(&self, action: &str) -> Result<()> {
         match self.is_recorded() {
-            true => Err(Error::Capturing { action: format!("{action} while the work is being recorded") }),
+            true => Err(refused_in_recording(action)),
             false => Ok(()),
         }
     }
@@ -74,7 +83,7 @@ impl CpuQueue {
         }
 
         if Self::is_recording() {
-            return Err(Error::Capturing { action: "begin a recording inside another".into() });
+            return Err(refused_in_recording("begin a recording"));
         }
         let _stop = Stop;
         RECORDING.set(Some((self.shared(), Vec::new())));

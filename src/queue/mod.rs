@@ -156,7 +156,7 @@ impl<'a> Queue<'a> {
     /// Another queue on the same device.
     pub fn fork(self) -> Result<OwnedQueue> {
         match self {
-            Self::Cpu(_) => Ok(OwnedQueue::Cpu(CpuQueue::new())),
+            Self::Cpu(queue) => Ok(OwnedQueue::Cpu(queue.fork())),
             Self::Cuda(stream) => stream.fork().map(OwnedQueue::Cuda),
         }
     }

@@ -127,9 +127,9 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
         let queue = queue.get();
         // A recording refuses this, before it can take the steps below for its own.
         self.owner.backend().map_or(Ok(()), BackendState::take_deferred).and_then(|()| queue.finish())?;
-        let store = (bytes > 0).then(|| queue.allocate(&Storage::Buffer { bytes })).transpose()?;
-        if let Some(Store::Host(store)) = &store {
-            store.list_as_array(bytes);
+        let mut store = (bytes > 0).then(|| queue.allocate(&Storage::Buffer { bytes })).transpose()?;
+        if let (Some(Store::Host(store)), Queue::Cpu(queue)) = (&mut store, queue) {
+            store.list_as_array(&queue.workspace.arrays);
         }
         let new = Memory { store, info: ResourceInfo { bytes, ..self.info() } };
 

@@ -1,37 +1,14 @@
 //! What would fault or hang a GPU, and PTX that is broken. All of it runs on the CPU alone.
 
-use cugl::{Backend, Cpu, Error, Format, Launch, ReadWrite};
+use cugl::{Backend, Error, Format, ReadWrite};
 
-use crate::{HEADER, rig};
+use crate::rig;
+use crate::snippet::{Kernels, ptx, run};
 
 cugl::kernels! {
-    struct Kernels {
-        fn run(from: *const u32, to: *mut u32);
-    }
-
     struct OnImage {
         fn run(from: &Surface<f32>, to: &mut Surface<f32>);
     }
-}
-
-/// `in` and `out` are the arguments, `t` is the thread's number in its block, and `i` that in the launch.
-fn ptx(before: &str, code: &str) -> String {
-    format!(
-        "{HEADER}{before}\n.entry run(.param .u64 from, .param .u64 to) {{ .reg .pred p; .reg .b32 t, i, x, y; .reg .b64 in, out, at;
-        ld.param.u64 in, [from]; ld.param.u64 out, [to]; mov.u32 t, %tid.x; mov.u32 i, %ctaid.x; mad.lo.u32 i, i, 64, t;\n{code} }}"
-    )
-}
-
-/// Runs two blocks of 64 on views of 100 words in the middle of an array, and checks that the rest is untouched.
-fn run(device: &Cpu, before: &str, code: &str) -> cugl::Result<Vec<u32>> {
-    let mut array = device.array::<u32>(1000)?;
-    array.view().fill(7)?;
-    let (from, rest) = array.view().slice(200..)?.split_at(100)?;
-    let launch = Launch::grid([2], [64]).shared_memory(64);
-    let outcome = unsafe { Kernels::load(device, &ptx(before, code))?.run(launch, &from, &mut rest.slice(300..400)?) };
-    let words = array.view().to_vec()?;
-    assert!(words[..600].iter().chain(&words[700..]).all(|&word| word == 7), "{code}");
-    outcome.map(|()| words[600..700].into())
 }
 
 #[test]
@@ -184,7 +161,7 @@ fn what_the_cpu_cannot_run_loads_and_is_refused_by_name() {
     let device = &rig::cpu().device;
     let refused = [
         ("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {x, y}, {x, y}, {x}, {x, y};", "`mma.sync"),
-        ("cp.async.ca.shared.global [x], [in], 4;", "`cp.async"),
+        ("cp.async.bulk.commit_group;", "`cp.async.bulk"),
         ("barrier.cluster.arrive;", "`barrier.cluster"),
         ("mov.u32 x, %clusterid.x;", "`%clusterid.x`"),
         ("add.unheard.u32 x, x, x;", "`add.unheard.u32`"),
@@ -216,6 +193,9 @@ fn the_limits_of_the_text_are_errors() {
     for code in [
         nested("{", "}"),
         format!("mov.b32 x, {};", nested("[", "]")),
+        format!("mov.b32 x, {};", nested("(", ")")),
+        format!("mov.b32 x, {}1;", "-~".repeat(100_000)),
+        format!("mov.b32 x, {}1;", "0 ? 1 : ".repeat(100_000)),
         format!("mov.b32 {}x, x;", "x|".repeat(100_000)),
     ] {
         assert_fails!(run(device, "", &code), Error::MalformedPtx { .. }, "limit of 64");
@@ -223,6 +203,7 @@ fn the_limits_of_the_text_are_errors() {
     assert_fails!(run(device, "", ".local .b8 huge[600000];"), Error::MalformedPtx { .. }, "`huge`", "524288");
     assert_fails!(run(device, "", ".shared .b8 huge[60000];"), Error::MalformedPtx { .. }, "`huge`", "50176");
     assert_fails!(run(device, ".global .b8 few[1] = {1, 2};", ""), Error::MalformedPtx { .. }, "longer");
+    assert_fails!(run(device, "", "mov.u32 x, 1 / (2 - 2);"), Error::MalformedPtx { .. }, "`/`");
     run(device, "", ".reg .b32 many<4000000000>; mov.u32 many3999999999, 1;").unwrap();
 }
 

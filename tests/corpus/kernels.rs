@@ -86,6 +86,28 @@ fn nvcc_for_compute_90() {
 
 #[test]
 #[ignore = "needs nvcc"]
+fn nvcc_for_compute_120() {
+    on_cpu("NVCC", &["-arch=compute_120"]);
+}
+
+/// For `compute_80` and later, CUDA's libraries copy with `cp.async` and wait with `mbarrier`.
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_with_asynchronous_copies() {
+    let device = rig::cpu().device;
+    for target in ["-arch=compute_80", "-arch=compute_120"] {
+        let ptx = compile(nvcc("NVCC"), include_str!("copies.cu"), &[target]);
+        assert!(ptx.contains("cp.async") && ptx.contains("mbarrier"));
+        let expected = run(&device, &ptx, "plainly").unwrap();
+        assert!(expected[..512].iter().all(|&word| word != 0));
+        for name in ["by_group", "by_barrier", "by_pipeline"] {
+            assert_eq!(run(&device, &ptx, name).unwrap(), expected, "{name}, {target}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs nvcc"]
 fn nvcc_with_no_optimisation() {
     on_cpu("NVCC", &["-arch=compute_80", "-G"]);
 }

@@ -14,7 +14,12 @@ mod forms;
 mod images;
 mod instructions;
 mod kernels;
+mod large;
+mod pointers;
 mod programs;
+mod rare;
+mod snippet;
+mod warps;
 
 use support::{contexts, raw_gl, rig};
 

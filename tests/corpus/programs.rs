@@ -83,12 +83,29 @@ const ODD: &str = ".func (.param .b32 y) odd(.param .b32 x) { .reg .b32 v, low; 
 
 #[test]
 fn any_tangle_gives_what_its_threads_would_alone() {
+    check_tangles(150, 2..9, 0);
+}
+
+/// The padding makes the kernel so large that it is compiled in several sections.
+#[test]
+fn a_tangle_may_span_sections() {
+    check_tangles(10, 6..12, 1500);
+}
+
+/// Lanes could wait at more blocks than the code keeps masks for.
+#[test]
+fn a_tangle_may_have_many_blocks() {
+    check_tangles(2, 100..120, 0);
+}
+
+/// Each block of a tangle begins with `padding` instructions that do nothing.
+fn check_tangles(tangles: usize, blocks: std::ops::Range<usize>, padding: usize) {
     let (device, rng) = (rig::cpu().device, &mut Rng::with_seed(25));
     let mut input = device.array(WORDS as usize).unwrap();
     input.view().fill_with(|index| word(index as u32)).unwrap();
-    for _ in 0..150 {
+    for _ in 0..tangles {
         // A block goes to its first target if a bit of a register is set. Each takes fuel, so every thread ends.
-        let count = rng.usize(2..9);
+        let count = rng.usize(blocks.clone());
         let blocks = Vec::from_iter((0..count).map(|index| {
             let steps = Vec::from_iter((0..rng.usize(..5)).map(|_| step(rng)));
             (
@@ -102,6 +119,7 @@ fn any_tangle_gives_what_its_threads_would_alone() {
             String::from_iter((0..REGISTERS).map(|index| format!("mov.u32 r{index}, 0; mov.u64 d{index}, 0; ")));
         for (index, (steps, register, bit, [yes, no])) in blocks.iter().enumerate() {
             code += &format!("\nB{index}: sub.u32 fuel, fuel, 1; setp.eq.u32 p, fuel, 0; @p bra B{count};\n");
+            code += &"mov.u32 spare, 0;".repeat(padding);
             code.extend(steps.iter().map(|(ptx, _)| format!("{ptx}\n")));
             code += &format!("and.b32 spare, r{register}, {bit}; setp.ne.u32 p, spare, 0; @p bra B{yes}; bra B{no};");
         }

@@ -2,75 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use fixedbitset::FixedBitSet;
-
-use super::ir::{Exit, Function, MAILBOXES, Source};
+use super::ir::{Exit, Function, MAILBOXES, Source, Stop};
+use super::liveness::Liveness;
+use super::reroute;
 use super::shape::{Gang, Shape};
 
-/// The registers that carry a value from one block to another, which are numbered anew as "carried".
-pub(super) struct Liveness {
-    /// The register of each.
-    pub carried: Vec<usize>,
-    /// For each register, its place among those.
-    pub places: Vec<Option<usize>>,
-    pub live_in: Vec<FixedBitSet>,
-    /// For each block, those that it writes and that are read later.
-    pub written: Vec<Vec<usize>>,
-    /// Those that are alive while a thread is with the scheduler.
-    pub paused: FixedBitSet,
-}
-
-impl Liveness {
-    pub fn of(function: &Function) -> Self {
-        let (blocks, mut places) = (&function.blocks, vec![None; function.is_wide.len()]);
-        let (mut carried, mut writer) = (Vec::new(), vec![usize::MAX; places.len()]);
-        let mut carry = |register: usize| {
-            *places[register].get_or_insert_with(|| {
-                carried.push(register);
-                carried.len() - 1
-            })
-        };
-        (0..MAILBOXES).for_each(|mailbox| _ = carry(mailbox));
-        let mut reads = vec![Vec::new(); blocks.len()];
-        for (index, block) in blocks.iter().enumerate() {
-            for statement in &block.statements {
-                reads[index].extend(statement.reads().filter(|&register| writer[register] != index).map(&mut carry));
-                statement.to.iter().for_each(|&register| writer[register] = index);
-            }
-        }
-
-        let set = |members: &mut dyn Iterator<Item = usize>| {
-            let mut set = FixedBitSet::with_capacity(carried.len());
-            set.extend(members);
-            set
-        };
-        let writes = |index: usize| blocks[index].statements.iter().flat_map(|it| &it.to).filter_map(|&it| places[it]);
-        let mut live_in = Vec::from_iter(reads.into_iter().map(|reads| set(&mut reads.into_iter())));
-        let live_out = |live_in: &[FixedBitSet], index: usize| {
-            let mut live = set(&mut (0..MAILBOXES));
-            blocks[index].exit.targets().iter().for_each(|&target| live.union_with(&live_in[target]));
-            live
-        };
-        let mut is_settled = false;
-        while !std::mem::replace(&mut is_settled, true) {
-            for index in (0..blocks.len()).rev() {
-                let mut live = live_out(&live_in, index);
-                writes(index).for_each(|place| live.remove(place));
-                is_settled &= live.is_subset(&live_in[index]);
-                live_in[index].union_with(&live);
-            }
-        }
-        let written =
-            (0..blocks.len()).map(|index| live_out(&live_in, index).intersection(&set(&mut writes(index))).collect());
-        let mut paused = set(&mut (0..MAILBOXES));
-        for block in blocks {
-            if let Exit::Pause(_, next) = block.exit {
-                paused.union_with(&live_in[next]);
-            }
-        }
-        Self { written: written.collect(), carried, places, live_in, paused }
-    }
-}
+/// The most blocks at which lanes may wait while another runs. The code of each block tests them all.
+const MAX_WAITING: usize = 32;
 
 pub(super) struct Flow {
     pub liveness: Liveness,
@@ -80,11 +18,14 @@ pub(super) struct Flow {
     pub waiting: Vec<BTreeSet<usize>>,
     /// The blocks at whose ends lanes may part.
     partings: BTreeSet<usize>,
+    /// The blocks that were left out of some set in `waiting`, because it was full.
+    left_out: BTreeSet<usize>,
 }
 
-/// Whether lanes that go to this block simply end, so that they need not wait there.
-pub(super) fn is_end(function: &Function, block: usize) -> bool {
-    function.blocks[block].statements.is_empty() && matches!(function.blocks[block].exit, Exit::End)
+/// Whether lanes that go to this block leave the code at once, by ending or by being rescheduled, and so never wait there.
+pub(super) fn is_departure(function: &Function, block: usize) -> bool {
+    let block = &function.blocks[block];
+    block.statements.is_empty() && matches!((&block.exit, block.stop()), (Exit::End, _) | (_, Some(Stop::Reschedule)))
 }
 
 /// Where lanes may be after a block whose own went to `targets`, and how many of those blocks could be the next to run.
@@ -94,24 +35,45 @@ pub(super) fn candidates(
     targets: &[usize],
 ) -> (Vec<usize>, Option<usize>) {
     let mut all = waiting.clone();
-    all.extend(targets.iter().filter(|&&target| !is_end(function, target)));
-    // Some lane is at one of the targets, unless they may all have ended.
-    let last = targets.iter().max().filter(|_| !targets.iter().any(|&target| is_end(function, target)));
+    all.extend(targets.iter().filter(|&&target| !is_departure(function, target)));
+    // Some lane is at one of the targets, unless they may all have left.
+    let last = targets.iter().max().filter(|_| !targets.iter().any(|&target| is_departure(function, target)));
     let count = last.map(|last| all.range(..=last).count());
     (all.into_iter().collect(), count)
 }
 
 impl Flow {
-    pub fn of(function: &Function, liveness: Liveness, gang: Gang) -> Self {
+    /// Analyses a function. If its lanes could wait at too many blocks at once, this changes it so that they do not.
+    pub fn of(function: &mut Function, gang: Gang) -> Self {
+        let mut flow = Self::analyse(function, gang);
+        if !flow.left_out.is_empty() {
+            let full_sets = flow.waiting.iter().filter(|waiting| waiting.len() == MAX_WAITING);
+            reroute::through_ladder(function, &full_sets.flatten().chain(&flow.left_out).copied().collect());
+            flow = Self::analyse(function, gang);
+        }
+        // A ladder does not help with branches that go back.
+        while !flow.left_out.is_empty() {
+            reroute::through_scheduler(function, &flow.left_out);
+            flow = Self::analyse(function, gang);
+        }
+        flow
+    }
+
+    fn analyse(function: &Function, gang: Gang) -> Self {
+        let liveness = Liveness::of(function);
         let mut shapes = vec![None; liveness.carried.len()];
         shapes[..MAILBOXES].fill(Some(Shape::Varying));
         let mut flow = Self {
             liveness,
             shapes: Vec::new(),
-            partings: BTreeSet::new(),
             waiting: vec![BTreeSet::new(); function.blocks.len()],
+            partings: BTreeSet::new(),
+            left_out: BTreeSet::new(),
         };
-        while (0..function.blocks.len()).filter(|&index| flow.learn(function, gang, index, &mut shapes)).count() > 0 {}
+        let mut pending = BTreeSet::from_iter(0..function.blocks.len());
+        while let Some(index) = pending.pop_first() {
+            flow.learn(function, gang, index, &mut shapes, &mut pending);
+        }
         Self { shapes: shapes.into_iter().map(|shape| shape.unwrap_or(Shape::Uniform)).collect(), ..flow }
     }
 
@@ -126,12 +88,20 @@ impl Flow {
 
     /// Whether a block must leave a carried register as it is in the lanes that wait elsewhere.
     pub fn spares_others(&self, block: usize, place: usize) -> bool {
-        self.waiting[block].iter().any(|&other| self.liveness.live_in[other][place])
+        self.waiting[block].iter().any(|&other| self.liveness.is_live(place, other))
     }
 
-    /// Follows the shapes through one block, and says whether that changed anything.
-    fn learn(&mut self, function: &Function, gang: Gang, index: usize, shapes: &mut [Option<Shape>]) -> bool {
-        let (block, mut own, mut has_changed) = (&function.blocks[index], HashMap::new(), false);
+    /// Follows the shapes through one block, and adds to `pending` the blocks that this tells something new.
+    fn learn(
+        &mut self,
+        function: &Function,
+        gang: Gang,
+        index: usize,
+        shapes: &mut [Option<Shape>],
+        pending: &mut BTreeSet<usize>,
+    ) {
+        let block = &function.blocks[index];
+        let mut own = HashMap::new();
         for statement in &block.statements {
             let shape = |source: &Source| match *source {
                 Source::Register(register) => {
@@ -148,7 +118,9 @@ impl Flow {
                 || self.spares_others(index, place)
                 || self.liveness.paused[place] && matches!(shape, Shape::Indexed { step: None, .. });
             let shape = Some(if is_lost { Shape::Varying } else { shape });
-            has_changed |= std::mem::replace(&mut shapes[place], shape) != shape;
+            if std::mem::replace(&mut shapes[place], shape) != shape {
+                pending.extend(&self.liveness.readers[place]);
+            }
         }
 
         let outcomes = match &block.exit {
@@ -161,11 +133,19 @@ impl Flow {
             Exit::Pause(..) | Exit::End => vec![&[][..]],
         };
         for targets in outcomes {
-            let (all, count) = candidates(function, &self.waiting[index], targets);
-            for (place, &next) in all.iter().enumerate().take(count.unwrap_or(all.len())) {
-                all[place + 1..].iter().for_each(|&other| has_changed |= self.waiting[next].insert(other));
+            let (mut all, count) = candidates(function, &self.waiting[index], targets);
+            let last = count.map_or(usize::MAX, |count| all[count - 1]);
+            all.retain(|block| !self.left_out.contains(block));
+            for (place, &next) in all.iter().enumerate().take_while(|&(_, &next)| next <= last) {
+                for &other in &all[place + 1..] {
+                    let waiting = &mut self.waiting[next];
+                    if waiting.len() == MAX_WAITING && !waiting.contains(&other) {
+                        self.left_out.insert(other);
+                    } else if waiting.insert(other) {
+                        pending.insert(next);
+                    }
+                }
             }
         }
-        has_changed
     }
 }

@@ -124,6 +124,10 @@ pub(super) enum Barrier {
 pub(super) enum Stop {
     /// They may be waiting for what another thread will write.
     Yield,
+    /// They wait for the lanes of their warp that are behind them in the code.
+    Converge,
+    /// They go on in the next round. It takes the place of waiting at a block, where too many blocks would have lanes.
+    Reschedule,
     /// The operands are its number, and how many threads it is for or 0 for all. `Count` gives the true and the false.
     Barrier(Barrier),
     Collective(Collective),
@@ -177,7 +181,47 @@ pub(super) struct Function<'a> {
     pub layout: Layout,
 }
 
+impl Function<'_> {
+    pub fn new_register(&mut self, is_wide: bool) -> usize {
+        self.is_wide.push(is_wide);
+        self.is_wide.len() - 1
+    }
+
+    /// The blocks that follow a pause, in order.
+    pub fn resumed_blocks(&self) -> Vec<usize> {
+        let mut resumed = Vec::new();
+        for block in &self.blocks {
+            if let Exit::Pause(_, next) = block.exit {
+                resumed.push(next);
+            }
+        }
+        resumed.sort_unstable();
+        resumed
+    }
+}
+
+impl Block<'_> {
+    pub fn empty(exit: Exit) -> Self {
+        Self { statements: Vec::new(), exit }
+    }
+
+    /// Why threads go back to the scheduler at its end, if they do.
+    pub fn stop(&self) -> Option<&Stop> {
+        if let Exit::Pause(pause, _) = &self.exit { Some(&pause.stop) } else { None }
+    }
+
+    /// Whether threads wait at its end for the rest of their warp to catch up.
+    pub fn converges(&self) -> bool {
+        matches!(self.stop(), Some(Stop::Converge | Stop::ActiveMask))
+    }
+}
+
 impl Exit {
+    /// A pause that stands for no instruction, and so has no operands and cannot fail.
+    pub fn added_pause(stop: Stop, next: usize) -> Self {
+        Self::Pause(Box::new(Pause { stop, operands: [Some(0); MAILBOXES], place: 0 }), next)
+    }
+
     pub fn targets(&self) -> &[usize] {
         match self {
             Self::Jump(target) | Self::Pause(_, target) => std::slice::from_ref(target),

@@ -4,11 +4,14 @@ mod decode;
 mod emit;
 mod flow;
 mod ir;
+mod liveness;
 mod math;
 mod opcode;
 mod order;
 mod program;
+mod reroute;
 mod run;
+mod sections;
 mod shape;
 mod variables;
 
@@ -16,7 +19,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use flow::{Flow, Liveness};
+use flow::Flow;
 use program::Program;
 use run::{IMAGES, Image, Job, MOST_THREADS, Region};
 use shape::Gang;
@@ -24,7 +27,7 @@ use variables::Variables;
 
 use super::Workspace;
 use crate::error::{Error, Result};
-use crate::host::{HostMemory, Reports};
+use crate::host::HostMemory;
 use crate::ptx;
 use crate::types::launch::{Dimensions, INDEX_ERROR, Limits, Passed, Reference, Table};
 use crate::types::object::{self, Kind};
@@ -57,9 +60,9 @@ impl Module {
 }
 
 /// More lanes share the cost of each branch and check. But they make more code, and wait for the slowest of them in a loop.
-fn most_lanes(kernel: &ir::Function) -> usize {
+fn most_lanes(kernel: &mut ir::Function) -> usize {
     let statements: usize = kernel.blocks.iter().map(|block| block.statements.len()).sum();
-    let is_ragged = || Flow::of(kernel, Liveness::of(kernel), Gang { lanes: 16, is_row: true }).has_ragged_loop(kernel);
+    let mut is_ragged = || Flow::of(kernel, Gang { lanes: 16, is_row: true }).has_ragged_loop(kernel);
     if statements > 2000 || is_ragged() { 8 } else { 16 }
 }
 
@@ -75,7 +78,7 @@ pub(crate) struct Function {
     module: Arc<Module>,
     name: &'static str,
     symbol: String,
-    /// Whether it may reach every array, and not only its arguments.
+    /// Whether it may reach every array of the backend, and not only its arguments.
     follows_pointers: bool,
     outline: OnceLock<Result<Outline>>,
     /// For gangs of 4, 8 and 16 lanes in a row, and for any other.
@@ -105,7 +108,7 @@ impl Function {
     }
 
     fn outline(&self) -> Result<&Outline> {
-        let outline = |entry: &ptx::Function, kernel: decode::Kernel| {
+        let outline = |entry: &ptx::Function, mut kernel: decode::Kernel| {
             let shared_bytes = MOST_SHARED_BYTES - kernel.shared_bytes as u32;
             let limits = Limits {
                 threads: entry.most_threads.unwrap_or(u32::MAX).min(MOST_THREADS as u32),
@@ -114,7 +117,7 @@ impl Function {
                 shared_bytes,
                 plain_shared_bytes: shared_bytes,
             };
-            let lanes = most_lanes(&kernel.entry);
+            let lanes = most_lanes(&mut kernel.entry);
             Ok(Outline { limits, parameters: kernel.entry.layout.parameters, lanes })
         };
         self.outline.get_or_init(|| self.decoded(outline)).as_ref().map_err(Clone::clone)
@@ -143,7 +146,7 @@ impl Function {
     pub unsafe fn run(&self, size: &Dimensions, arguments: &[Passed], workspace: &Workspace) -> Result<()> {
         let bytes = arguments.iter().filter_map(|it| it.reference).map(Reference::scratch_bytes).sum();
         // SAFETY: the caller vouches for the launch.
-        let run = |scratch: &mut [u8]| unsafe { self.run_with(size, arguments, scratch, &workspace.reports) };
+        let run = |scratch: &mut [u8]| unsafe { self.run_with(size, arguments, scratch, workspace) };
         workspace.with_scratch(bytes, run)?
     }
 
@@ -154,7 +157,7 @@ impl Function {
         size: &Dimensions,
         arguments: &[Passed],
         scratch: &mut [u8],
-        reports: &Reports,
+        workspace: &Workspace,
     ) -> Result<()> {
         let (outline, variables) = (self.outline()?, self.module.variables()?);
         let bytes = outline.parameters.last().map_or(0, |last| last.end);
@@ -179,7 +182,7 @@ impl Function {
             for (at, reference) in argument.references() {
                 let value = match reference {
                     Reference::Scratch { bytes } => memory(scratch.as_mut_ptr().expose_provenance() as u64, bytes),
-                    Reference::Report(subject) => memory(reports.address(subject, HostMemory::zeroed)?, 8),
+                    Reference::Report(subject) => memory(workspace.reports.address(subject, HostMemory::zeroed)?, 8),
                     Reference::Memory { address, bytes, .. } => memory(address, bytes),
                     Reference::Object { array, image: of, level, sampling } => image(array, of, level, sampling),
                     Reference::Table { address, table: Table { format, len, sampling, .. } } => {
@@ -190,21 +193,17 @@ impl Function {
                 parameters[range.start + at..][..8].copy_from_slice(&value.to_le_bytes());
             }
         }
-        if self.follows_pointers {
-            // An array that is an argument keeps that one's bounds and access.
-            let is_given =
-                |start: u64, bytes| regions.iter().any(|it: &Region| it.start.wrapping_sub(start) < bytes as u64);
-            let others = super::memory::arrays().into_iter().filter(|&(start, bytes)| !is_given(start, bytes));
-            let others = Vec::from_iter(others.map(|(start, bytes)| Region {
-                start,
-                bytes,
-                writes: true,
-                name: "an array".into(),
-            }));
-            regions.extend(others);
-        }
+        // This keeps the arrays alive, even if another thread drops one meanwhile.
+        let arrays = self.follows_pointers.then(|| workspace.arrays.snapshot());
         let program = self.program(outline.lanes, size.block)?;
-        let job = Job::new((self.name, &self.module.ptx), program, *size, [&regions, &variables.regions], &images);
+        let job = Job::new(
+            (self.name, &self.module.ptx),
+            program,
+            *size,
+            [&regions, &variables.regions],
+            arrays.as_deref(),
+            &images,
+        );
         let Some(record) = variables.find(INDEX_ERROR).filter(|region| region.bytes == 24) else {
             return job.run(&self.pace, false);
         };

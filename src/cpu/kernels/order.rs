@@ -3,7 +3,14 @@
 //! The lanes that are furthest behind run first. So that they catch up with the others where the paths meet, a block
 //! comes after all that lead to it, and a loop's blocks come before its exits. Any order would give right results.
 
-use super::ir::{Block, Exit};
+use super::ir::{Block, Exit, Stop};
+
+/// Loops that are nested deeper than this do not affect the order. Only a tangle of `goto`s has so many.
+const MAX_LOOP_DEPTH: usize = 32;
+
+/// A loop with more back edges than this is given a latch: one block at its end that they all lead to. Without one, lanes
+/// go round again while others wait in the middle of the loop, and each of its blocks has to look for those.
+const MAX_BACK_EDGES: usize = 4;
 
 /// Skips blocks that do nothing.
 fn shorten_jumps(blocks: &mut [Block]) {
@@ -44,7 +51,7 @@ fn reverse_postorder(blocks: &[Block]) -> Vec<usize> {
 }
 
 /// Drops the blocks that are not in `order`.
-fn rearrange(blocks: &mut Vec<Block>, order: &[usize]) {
+pub(super) fn rearrange(blocks: &mut Vec<Block>, order: &[usize]) {
     let mut places = vec![usize::MAX; blocks.len()];
     order.iter().enumerate().for_each(|(place, &block)| places[block] = place);
     let mut placed = Vec::from_iter(places.iter().zip(blocks.drain(..)).filter(|(place, _)| **place != usize::MAX));
@@ -53,27 +60,69 @@ fn rearrange(blocks: &mut Vec<Block>, order: &[usize]) {
     blocks.iter_mut().flat_map(|block| block.exit.targets_mut()).for_each(|target| *target = places[*target]);
 }
 
-pub(super) fn arrange(blocks: &mut Vec<Block>) {
-    shorten_jumps(blocks);
-    rearrange(blocks, &reverse_postorder(blocks));
-
-    let mut sources = vec![Vec::new(); blocks.len()];
+/// For each block, those that lead to it.
+pub(super) fn predecessors(blocks: &[Block]) -> Vec<Vec<usize>> {
+    let mut predecessors = vec![Vec::new(); blocks.len()];
     for (index, block) in blocks.iter().enumerate() {
-        block.exit.targets().iter().for_each(|&target| sources[target].push(index));
+        block.exit.targets().iter().for_each(|&target| predecessors[target].push(index));
     }
-    // Each block is sorted by the heads of the loops around it, from the outermost, and then by its own number.
-    let mut keys = vec![Vec::new(); blocks.len()];
+    predecessors
+}
+
+/// For each block, the heads of the loops around it, from the outermost, and then its own number. The blocks are in reverse
+/// postorder.
+fn loop_nests(blocks: &[Block]) -> Vec<Vec<usize>> {
+    let predecessors = predecessors(blocks);
+    let mut nests = vec![Vec::new(); blocks.len()];
     for head in 0..blocks.len() {
-        keys[head].push(head);
-        let mut within = Vec::from_iter(sources[head].iter().copied());
+        nests[head].push(head);
+        let mut within = predecessors[head].clone();
         while let Some(block) = within.pop() {
-            if block > head && keys[block].last() != Some(&head) {
-                keys[block].push(head);
-                within.extend(&sources[block]);
+            if block > head && nests[block].last() != Some(&head) && nests[block].len() < MAX_LOOP_DEPTH {
+                nests[block].push(head);
+                within.extend(&predecessors[block]);
             }
         }
     }
+    nests
+}
+
+/// Gives a latch to each loop that needs one.
+///
+/// If a loop's lanes must keep in step, they reconverge at the latch. Otherwise those that skip the end of one iteration
+/// would seem to be behind the others once they begin the next.
+fn add_latches(blocks: &mut Vec<Block>, calls_converge: bool) {
+    let mut must_converge = vec![false; blocks.len()];
+    for (block, nest) in blocks.iter().zip(loop_nests(blocks)) {
+        if block.converges() || calls_converge && matches!(block.stop(), Some(Stop::Call { .. })) {
+            nest.into_iter().for_each(|head| must_converge[head] = true);
+        }
+    }
+    for (head, mut tails) in predecessors(blocks).into_iter().enumerate() {
+        tails.retain(|&tail| tail >= head);
+        if tails.is_empty() || tails.len() <= MAX_BACK_EDGES && !must_converge[head] {
+            continue;
+        }
+        let latch = blocks.len();
+        if must_converge[head] {
+            blocks.push(Block::empty(Exit::added_pause(Stop::Converge, latch + 1)));
+        }
+        blocks.push(Block::empty(Exit::Jump(head)));
+        for tail in tails {
+            blocks[tail].exit.targets_mut().iter_mut().filter(|target| **target == head).for_each(|it| *it = latch);
+        }
+    }
+}
+
+/// `calls_converge` says whether a function that these blocks call may keep its lanes in step.
+pub(super) fn arrange(blocks: &mut Vec<Block>, calls_converge: bool) {
+    shorten_jumps(blocks);
+    rearrange(blocks, &reverse_postorder(blocks));
+    add_latches(blocks, calls_converge);
+    rearrange(blocks, &reverse_postorder(blocks));
+
+    let nests = loop_nests(blocks);
     let mut order = Vec::from_iter(0..blocks.len());
-    order.sort_by_key(|&block| &keys[block]);
+    order.sort_by_key(|&block| &nests[block]);
     rearrange(blocks, &order);
 }

@@ -7,14 +7,14 @@ use std::sync::Mutex;
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature};
-use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, ModuleError, default_libcall_names};
 
 use super::decode::Kernel;
-use super::emit::{Abilities, Emitter, Saved};
-use super::flow::{Flow, Liveness};
+use super::emit::{Abilities, Emitter, FunctionPlan, Saved};
+use super::flow::Flow;
 use super::ir::{Access, Effect, Function, Layout, Pause};
 use super::math::Operation;
 use super::run::{Context, ImageUse, Strand, function_address, serve};
@@ -27,9 +27,11 @@ const MOST_FRAME_BYTES: u32 = 512 << 10;
 /// A place where a strand starts or goes on.
 pub(super) struct Point {
     pub function: usize,
+    /// Which of the function's sections it is in.
+    pub section: usize,
     /// How many words of its column the strand has saved.
     pub scalars: usize,
-    /// `None` at a function's entry.
+    /// `None` at a function's entry, and where one section goes on in another.
     pub pause: Option<Pause>,
 }
 
@@ -57,7 +59,8 @@ pub(super) struct Service {
 pub(super) type Entry = unsafe extern "C" fn(*mut Context, *const Strand, *const Strand);
 
 pub(super) struct Compiled {
-    pub entry: Entry,
+    /// The code of each section.
+    pub sections: Vec<Entry>,
     pub point: usize,
     pub layout: Layout,
     pub saved: Saved,
@@ -91,7 +94,11 @@ impl Drop for Code {
     }
 }
 
-unsafe extern "C" fn not_yet(_: *mut Context, _: *const Strand, _: *const Strand) {}
+/// Where x86 lacks one of these instructions, Cranelift calls a library function instead. cugl supplies none.
+fn abilities(isa: &dyn TargetIsa) -> Abilities {
+    let lacks_ssse3 = isa.isa_flags().iter().any(|flag| flag.name == "has_ssse3" && flag.as_bool() == Some(false));
+    Abilities { fuses: isa.has_native_fma(), rounds: isa.has_round(), shuffles_bytes: !lacks_ssse3 }
+}
 
 impl Code {
     fn new() -> Result<Self, Box<ModuleError>> {
@@ -151,17 +158,24 @@ impl Program {
 
     fn compile(kernel: Kernel, gang: Gang) -> Result<Self, Box<ModuleError>> {
         let (mut code, mut tables, mut ids) = (Code::new()?, Tables::default(), Vec::new());
-        let abilities = Abilities { fuses: code.0.isa().has_native_fma(), rounds: code.0.isa().has_round() };
+        let abilities = abilities(code.0.isa());
         let (serve, mut callees) = (code.define_serve()?, HashMap::new());
-        let mut add = |function: Function| {
-            let flow = Flow::of(&function, Liveness::of(&function), gang);
-            let (point, mut saved) = (tables.points.len(), Saved::default());
-            let signature = Signature { params: [I64; 3].map(AbiParam::new).into(), ..code.0.make_signature() };
-            ids.push(code.define(signature, |module, b| {
-                let serve = module.declare_func_in_func(serve, b.func);
-                saved = Emitter::emit(b, (&function, &flow), (gang, abilities), serve, &mut tables);
-            })?);
-            tables.functions.push(Compiled { entry: not_yet, point, layout: function.layout, saved });
+        let mut add = |mut function: Function| {
+            let flow = Flow::of(&mut function, gang);
+            let point = tables.points.len();
+            let plan = FunctionPlan::new(&function, &flow, gang, &mut tables);
+            for section in 0..plan.section_count() {
+                let signature = Signature { params: [I64; 3].map(AbiParam::new).into(), ..code.0.make_signature() };
+                let id = code.define(signature, |module, b| {
+                    let serve = module.declare_func_in_func(serve, b.func);
+                    // Each function may have a memory mapping of its own, further away than a relative call reaches.
+                    b.func.dfg.ext_funcs[serve].colocated = false;
+                    Emitter::emit(b, &plan, section, abilities, serve, &mut tables);
+                })?;
+                ids.push((tables.functions.len(), id));
+            }
+            let saved = plan.saved();
+            tables.functions.push(Compiled { sections: Vec::new(), point, layout: function.layout, saved });
             Ok::<_, Box<ModuleError>>(tables.functions.len() - 1)
         };
         add(kernel.entry)?;
@@ -175,9 +189,10 @@ impl Program {
             );
         }
         code.0.finalize_definitions()?;
-        for (function, id) in tables.functions.iter_mut().zip(ids) {
-            // SAFETY: the function was defined with this signature.
-            function.entry = unsafe { std::mem::transmute::<*const u8, Entry>(code.0.get_finalized_function(id)) };
+        for (function, id) in ids {
+            // SAFETY: the section was defined with this signature.
+            let entry = unsafe { std::mem::transmute::<*const u8, Entry>(code.0.get_finalized_function(id)) };
+            tables.functions[function].sections.push(entry);
         }
         Ok(Self {
             tables,

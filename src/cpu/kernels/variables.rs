@@ -24,12 +24,6 @@ pub(super) fn bits_of(literal: Literal, of: Type) -> u64 {
     })
 }
 
-/// The place among the module's functions of the one that has this name.
-pub(super) fn function_named(ptx: &Ptx, name: &str) -> Option<usize> {
-    let name = ptx.aliases.iter().find(|[alias, _]| *alias == name).map_or(name, |[_, name]| name);
-    ptx.functions.iter().position(|function| function.name == name)
-}
-
 pub(super) struct Variables {
     /// In the order of their addresses.
     pub regions: Vec<Region>,
@@ -69,18 +63,17 @@ impl Variables {
         let Some(of) = of else { return reader.fail("a variable of this type can have no initial value") };
         // SAFETY: the region is in memory that `new` has just made, and has given to nobody.
         let memory = unsafe { std::slice::from_raw_parts_mut(crate::cpu::pointer::<u8>(region.start), region.bytes) };
-        let mut scalars = memory.chunks_exact_mut(of.bytes());
-        reader.initial(|initial| {
+        reader.initial(&variable.extents, |index, initial| {
             let bits = match initial {
                 Initial::Literal(literal) => bits_of(literal, of),
                 Initial::Address(name, offset, shift) => {
-                    let function = || function_named(ptx, name).map(function_address);
+                    let function = || ptx.function_named(name).map(function_address);
                     // What is only declared, such as `__cxa_pure_virtual`, fails when it is used.
                     let address = self.find(name).map(|region| region.start).or_else(function).unwrap_or(0);
                     address.wrapping_add_signed(offset) >> shift
                 }
             };
-            let Some(scalar) = scalars.next() else {
+            let Some(scalar) = memory.chunks_exact_mut(of.bytes()).nth(index) else {
                 return reader.fail("the initial value is longer than its variable");
             };
             scalar.copy_from_slice(&bits.to_le_bytes()[..of.bytes()]);

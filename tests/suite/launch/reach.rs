@@ -164,3 +164,64 @@ fn a_count_of_threads_becomes_whole_clusters() {
     unsafe { kernels.mark(1100, &mut words.view()) }.unwrap();
     assert!(words.view().to_vec().unwrap() == [6; 1100]);
 }
+
+/// One variable of the file holds a pointer. Each kernel makes a pointer out of an integer, which only one that uses that
+/// variable may follow.
+#[test]
+#[ignore = "needs NVRTC"]
+fn nvrtc_a_pointer_in_a_variable_lets_only_its_users_reach_arrays() {
+    cugl::kernels! {
+        struct Strays {
+            fn unrelated(address: u64);
+            fn direct(address: u64);
+            fn by_virtual_call(address: u64);
+        }
+    }
+    let source = "__device__ unsigned *stored;
+        struct Base { __device__ virtual unsigned amount() const = 0; };
+        struct Derived : Base { __device__ unsigned amount() const override { return stored ? 0 : 10; } };
+        __device__ __noinline__ unsigned amount_of(const Base *base) { return base->amount(); }
+        __global__ void unrelated(unsigned long long address) { *(unsigned *)address += 100; }
+        __global__ void direct(unsigned long long address) { *(unsigned *)address += stored ? 0 : 1; }
+        __global__ void by_virtual_call(unsigned long long address) {
+            Derived derived;
+            *(unsigned *)address += amount_of(&derived);
+        }";
+    let device = rig::cpu().device;
+    let kernels = Strays::compile(&device, source).unwrap();
+    let mut word = device.array::<u32>(1).unwrap();
+    let address: u64 = bytemuck::cast(word.pointer());
+    unsafe {
+        assert_fails!(kernels.unrelated(1, address), Error::InvalidAccess { .. });
+        kernels.direct(Launch::grid([1], [1]), address).unwrap();
+        kernels.by_virtual_call(Launch::grid([1], [1]), address).unwrap();
+    }
+    assert_eq!(word.view().to_vec().unwrap(), [11]);
+}
+
+/// The arguments of `printf("%ld%lu")` are packed as this host's compiler packs them, and end where the memory does. On
+/// Windows, reading them as 64 bits would be out of bounds.
+#[test]
+fn printf_takes_a_long_of_the_hosts_size() {
+    cugl::kernels! { struct Printing { fn print(arguments: *const u8, count: *mut i32); } }
+    let ptx = ".version 8.1\n.target sm_75\n.address_size 64
+        .extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 arguments);
+        .global .b8 text[] = {37, 108, 100, 37, 108, 117, 10, 0};
+        .entry print(.param .u64 arguments, .param .u64 count) {
+            .reg .b64 address; .reg .b32 printed; .param .b64 format; .param .b64 list; .param .b32 result;
+            cvta.global.u64 address, text; st.param.b64 [format], address;
+            ld.param.u64 address, [arguments]; st.param.b64 [list], address;
+            call (result), vprintf, (format, list);
+            ld.param.b32 printed, [result]; ld.param.u64 address, [count]; st.global.u32 [address], printed;
+        }";
+    let device = rig::cpu().device;
+    let kernels = Printing::load(&device, ptx).unwrap();
+    let mut count = device.array::<i32>(1).unwrap();
+    let mut print = |bytes: usize| unsafe {
+        kernels.print(Launch::grid([1], [1]), &device.array::<u8>(bytes)?.view(), &mut count.view())
+    };
+    let both = 2 * size_of::<std::ffi::c_long>();
+    assert_fails!(print(both - 1), Error::InvalidAccess { .. });
+    print(both).unwrap();
+    assert_eq!(count.view().to_vec().unwrap(), [2]);
+}

@@ -7,7 +7,6 @@ use super::names::Symbol;
 use crate::cpu::kernels::ir::{Action, Exit, Source, Stop};
 use crate::cpu::kernels::opcode::{Opcode, PREDICATE, S32, U32, U64};
 use crate::cpu::kernels::run::{Fault, function_address, printf};
-use crate::cpu::kernels::variables::function_named;
 use crate::error::Result;
 use crate::ptx::Space;
 use crate::ptx::code::Operand;
@@ -86,14 +85,14 @@ impl<'a> Decoder<'a, '_> {
     fn call(&mut self, results: &[Operand<'a>], callee: &'a str, rest: &[Operand<'a>]) -> Result<()> {
         let arguments = if let [Operand::List(arguments), ..] = rest { self.in_frame(arguments)? } else { Vec::new() };
         let results = self.in_frame(results)?;
-        let address = match (self.symbol(callee), function_named(self.linker.ptx, callee)) {
+        let address = match (self.symbol(callee), self.linker.ptx.function_named(callee)) {
             (Some(_), _) => {
                 self.linker.calls_pointers = true;
                 let address = self.read(&Operand::Name(callee, 0), U64)?;
                 self.halves(address)?
             }
             (None, Some(index)) => {
-                if !self.linker.called.contains(&index) {
+                if self.linker.is_called.insert(index) {
                     self.linker.called.push(index);
                 }
                 [function_address(index), function_address(index) >> 32].map(Source::Constant)

@@ -11,7 +11,10 @@ use crate::error::Result;
 use crate::ptx::Space;
 use crate::ptx::code::{Literal, Operand};
 
-fn take_space(opcode: &mut Opcode) -> Space {
+/// The widest load or store, which `compute_100` and later have.
+const MAX_ACCESS_BYTES: usize = 32;
+
+pub(super) fn take_space(opcode: &mut Opcode) -> Space {
     let spaces = [
         ("global", Space::Global),
         ("const", Space::Constant),
@@ -26,16 +29,23 @@ fn take_space(opcode: &mut Opcode) -> Space {
 }
 
 /// Scopes, and what to keep in which cache.
-fn is_hint(modifier: &str) -> bool {
+pub(super) fn is_hint(modifier: &str) -> bool {
     ["cta", "gpu", "sys", "weak", "nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt"].contains(&modifier)
         || modifier.starts_with("L1::")
         || modifier.starts_with("L2::")
 }
 
+/// Leaves out the last operand, if it is a hint for the cache.
+pub(super) fn without_cache_policy<'o, 'a>(opcode: &Opcode, operands: &'o [Operand<'a>]) -> &'o [Operand<'a>] {
+    match operands {
+        [rest @ .., _] if opcode.has("L2::cache_hint") => rest,
+        _ => operands,
+    }
+}
+
 impl<'a> Decoder<'a, '_> {
     pub(super) fn memory(&mut self, opcode: &mut Opcode, operands: &[Operand<'a>]) -> Result<()> {
-        let operands =
-            if opcode.has("L2::cache_hint") { operands.split_last().map_or(operands, |it| it.1) } else { operands };
+        let operands = without_cache_policy(opcode, operands);
         // Old code reads past the caches what other blocks have written.
         let is_uncached = opcode.has("cv") || opcode.has("cg");
         opcode.ignore(is_hint);
@@ -43,6 +53,7 @@ impl<'a> Decoder<'a, '_> {
         let (space, lanes) = (take_space(opcode), opcode.choose(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1));
         if let ("membar" | "fence", []) = (opcode.name, operands) {
             opcode.take("gl");
+            self.yield_if_repeated();
             self.effect((U32, 0), Vec::new(), |_, _, _| {
                 fence(Ordering::SeqCst);
                 Ok(())
@@ -53,6 +64,8 @@ impl<'a> Decoder<'a, '_> {
         let (element, count) = if of.bits == 128 { (U64, 2 * lanes) } else { (of, lanes) };
         let is_ordered = order.is_some() || is_uncached && self.repeats && opcode.name != "st";
         let access = Access { space, offset: 0, element, count, writes: opcode.name != "ld", is_ordered };
+        let is_volatile = order == Some("volatile");
+        let max_bytes = if matches!(opcode.name, "ld" | "st") { MAX_ACCESS_BYTES } else { 16 };
         match (opcode.name, operands) {
             ("isspacep", [to, address]) => {
                 let address = self.read(address, U64)?;
@@ -62,7 +75,7 @@ impl<'a> Decoder<'a, '_> {
                 });
                 self.write(to, PREDICATE, &is_in)
             }
-            _ if !(1..=16).contains(&access.bytes()) => self.refuse(),
+            _ if !(1..=max_bytes).contains(&access.bytes()) || count > 8 => self.refuse(),
             ("cvta", [to, from]) if of.is_integer() && count == 1 => {
                 let space = if space == Space::Parameter && !self.is_kernel { Space::Local } else { space };
                 let sources = [self.read(from, of)?, Source::Constant(window(space))];
@@ -71,11 +84,13 @@ impl<'a> Decoder<'a, '_> {
                 self.write(to, of, &[address])
             }
             ("ld" | "ldu", [to, address]) => {
-                let values = self.load(Access { writes: false, ..access }, address)?;
+                let access = Access { writes: false, ..access };
+                self.keep_in_step(&access, is_volatile);
+                let values = self.load(access, address)?;
                 self.write(to, element, &values)
             }
             ("st", [address, values]) => {
-                self.keep_in_step(&access);
+                self.keep_in_step(&access, is_volatile);
                 let (access, address) = self.address(access, address)?;
                 let sources = [vec![address], self.read_all(values, element, count)?].concat();
                 self.push(Action::Access(access), Vec::new(), sources);
@@ -87,16 +102,18 @@ impl<'a> Decoder<'a, '_> {
         }
     }
 
-    /// Older code counts on a warp's lanes taking their volatile steps in shared memory together.
-    fn keep_in_step(&mut self, access: &Access) {
+    /// Older code counts on a warp's lanes taking their volatile steps together. Any ordered load may be part of a spin.
+    fn keep_in_step(&mut self, access: &Access, is_volatile: bool) {
         let may_spin = self.repeats && !access.writes;
-        if access.is_ordered && (may_spin || matches!(access.space, Space::Shared | Space::Generic)) {
+        if is_volatile && access.space != Space::Local {
+            self.pause(Stop::Converge, &[]);
+        } else if access.is_ordered && (may_spin || matches!(access.space, Space::Shared | Space::Generic)) {
             self.pause(Stop::Yield, &[]);
         }
     }
 
     /// Gives the access its offset and its real space.
-    fn address(&mut self, access: Access, operand: &Operand<'a>) -> Result<(Access, Source)> {
+    pub(super) fn address(&mut self, access: Access, operand: &Operand<'a>) -> Result<(Access, Source)> {
         let Operand::Address(parts) = operand else { return self.misused() };
         let (own, address, offset) = match parts[..] {
             [Operand::Literal(Literal::Integer(address))] => (None, Source::Constant(address as u64), 0),
@@ -114,13 +131,20 @@ impl<'a> Decoder<'a, '_> {
         Ok((Access { space, offset, ..access }, address))
     }
 
+    /// As [`address`](Self::address), with the address in 64 bits, as an effect takes it.
+    pub(super) fn wide_address(&mut self, access: Access, operand: &Operand<'a>) -> Result<(Access, Source)> {
+        let (access, address) = self.address(access, operand)?;
+        let is_narrow = matches!(address, Source::Register(register) if !self.function.is_wide[register]);
+        Ok((access, self.resize(address, if is_narrow { S32 } else { U64 }, U64)?))
+    }
+
     /// A load if there is only an address, and else a store.
     pub(super) fn plain_access(&mut self, space: Space, element: Type, from: Vec<Source>) -> Vec<Source> {
         let access = Access { space, offset: 0, element, count: 1, writes: from.len() > 1, is_ordered: false };
         self.results(Action::Access(access), element, usize::from(!access.writes), from)
     }
 
-    fn load(&mut self, access: Access, address: &Operand<'a>) -> Result<Vec<Source>> {
+    pub(super) fn load(&mut self, access: Access, address: &Operand<'a>) -> Result<Vec<Source>> {
         let Access { element, count, .. } = access;
         if let Operand::Address(parts) = address
             && let [Operand::Name(name, offset)] = parts[..]
@@ -131,7 +155,6 @@ impl<'a> Decoder<'a, '_> {
             let parameter = |index| Action::Parameter(range.start + offset + index * element.bytes(), element);
             return Ok((0..count).map(|index| self.result(parameter(index), element, &[])).collect());
         }
-        self.keep_in_step(&access);
         let (access, address) = self.address(access, address)?;
         Ok(self.results(Action::Access(access), element, count, vec![address]))
     }
@@ -146,12 +169,11 @@ impl<'a> Decoder<'a, '_> {
     ) -> Result<()> {
         let Some(atomic) = Atomic::find(opcode, &access, values.len()) else { return self.refuse() };
         let is_unread = |to: &Operand| matches!(to, Operand::Name(name, _) if *name == "_" || self.mentions[name] == 1);
-        if self.repeats && !to.is_none_or(is_unread) {
-            self.pause(Stop::Yield, &[]);
+        if !to.is_none_or(is_unread) {
+            self.yield_if_repeated();
         }
-        let (access, address) = self.address(access, address)?;
-        let is_narrow = matches!(address, Source::Register(register) if !self.function.is_wide[register]);
-        let mut sources = vec![self.resize(address, if is_narrow { S32 } else { U64 }, U64)?];
+        let (access, address) = self.wide_address(access, address)?;
+        let mut sources = vec![address];
         for operand in values {
             sources.extend(self.read_all(operand, access.element, access.count)?);
         }

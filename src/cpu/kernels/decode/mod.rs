@@ -1,6 +1,7 @@
 //! Turns the code of a kernel, and of the functions that it can call, into [blocks](super::ir).
 
 mod arithmetic;
+mod async_copy;
 mod control;
 mod images;
 mod memory;
@@ -24,6 +25,9 @@ use crate::ptx::{self, Ptx, Reader, Value};
 
 /// The most instructions in one function.
 const MOST_INSTRUCTIONS: usize = 1 << 20;
+
+/// Longer runs of statements are cut into blocks, so that a function can be cut into sections between those.
+const MAX_BLOCK_STATEMENTS: usize = 512;
 
 /// As on a GPU.
 const MOST_LOCAL_BYTES: usize = 512 << 10;
@@ -49,7 +53,9 @@ struct Linker<'a> {
     module_shared: HashMap<&'a str, u64>,
     shared_bytes: usize,
     dynamic_align: usize,
+    /// The functions that are called by name, in the order in which they were met, and as a set.
     called: Vec<usize>,
+    is_called: HashSet<usize>,
     calls_pointers: bool,
 }
 
@@ -60,27 +66,32 @@ pub(super) fn decode<'a>(
     ptx: &'a Ptx<'a>,
     variables: &'a Variables,
 ) -> Result<Kernel<'a>> {
-    let (module_shared, called) = Default::default();
     let mut linker = Linker {
         kernel: name,
         ptx,
         variables,
-        module_shared,
+        module_shared: HashMap::new(),
         shared_bytes: 0,
         dynamic_align: 16,
-        called,
+        called: Vec::new(),
+        is_called: HashSet::new(),
         calls_pointers: false,
     };
-    let (entry, mut functions) = (Decoder::decode(&mut linker, entry, true)?, Vec::new());
+    let mut entry = Decoder::decode(&mut linker, entry, true)?;
+    let mut functions = Vec::new();
     while let Some(&index) = linker.called.get(functions.len()) {
         functions.push((index, Ok(Decoder::decode(&mut linker, &ptx.functions[index], false)?)));
     }
     if linker.calls_pointers {
-        let known = HashSet::<usize>::from_iter(linker.called.iter().copied());
+        let known = linker.is_called.clone();
         for (index, function) in ptx.functions.iter().enumerate().filter(|(index, _)| !known.contains(index)) {
             functions.push((index, Decoder::decode(&mut linker, function, false)));
         }
     }
+    let mut callees = Vec::from_iter(functions.iter_mut().filter_map(|(_, function)| function.as_mut().ok()));
+    let calls_converge = callees.iter().flat_map(|callee| &callee.blocks).any(Block::converges);
+    arrange(&mut entry.blocks, calls_converge);
+    callees.iter_mut().for_each(|callee| arrange(&mut callee.blocks, calls_converge));
     Ok(Kernel { entry, functions, shared_bytes: linker.shared_bytes, dynamic_align: linker.dynamic_align })
 }
 
@@ -153,7 +164,6 @@ impl<'a, 'l> Decoder<'a, 'l> {
             decoder.statement(index, statement)?;
         }
         decoder.leave_function();
-        arrange(&mut decoder.function.blocks);
         Ok(decoder.function)
     }
 
@@ -220,6 +230,8 @@ impl<'a, 'l> Decoder<'a, 'l> {
             "ld" | "ldu" | "st" | "atom" | "red" | "cvta" | "isspacep" | "membar" | "fence" => {
                 self.memory(opcode, operands)
             }
+            "cp" => self.async_copy(opcode, operands),
+            "mbarrier" => self.mbarrier(opcode, operands),
             "tex" | "tld4" | "txq" | "suld" | "sust" | "suq" => self.image(opcode, operands),
             // Hints for caches and profilers.
             "prefetch" | "prefetchu" | "applypriority" | "discard" | "createpolicy" | "pmevent" => return Ok(()),
@@ -254,7 +266,7 @@ impl<'a, 'l> Decoder<'a, 'l> {
     }
 
     fn new_block(&mut self) -> usize {
-        self.function.blocks.push(Block { statements: Vec::new(), exit: Exit::End });
+        self.function.blocks.push(Block::empty(Exit::End));
         self.function.blocks.len() - 1
     }
 
@@ -264,11 +276,14 @@ impl<'a, 'l> Decoder<'a, 'l> {
     }
 
     fn register(&mut self, is_wide: bool) -> usize {
-        self.function.is_wide.push(is_wide);
-        self.function.is_wide.len() - 1
+        self.function.new_register(is_wide)
     }
 
     fn push(&mut self, action: Action<'a>, to: Vec<usize>, from: Vec<Source>) {
+        if self.function.blocks[self.block].statements.len() == MAX_BLOCK_STATEMENTS {
+            let next = self.new_block();
+            self.leave(Exit::Jump(next), next);
+        }
         self.function.blocks[self.block].statements.push(Statement { action, to, from, place: self.place.offset() });
     }
 
@@ -298,6 +313,13 @@ impl<'a, 'l> Decoder<'a, 'l> {
         effect: impl Fn(&Thread, &[u64], &mut [u64]) -> Result<(), Fault> + Send + Sync + 'static,
     ) -> Vec<Source> {
         self.results(Action::Effect(Arc::new(effect)), of, count, from)
+    }
+
+    /// Lets the block's other threads run, if this one could be spinning until they have done something.
+    fn yield_if_repeated(&mut self) {
+        if self.repeats {
+            self.pause(Stop::Yield, &[]);
+        }
     }
 
     /// Goes to the scheduler with these operands of 32 bits, and gives the two results that it may have.

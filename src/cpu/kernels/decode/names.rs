@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use super::{Decoder, MOST_LOCAL_BYTES, MOST_PARAMETER_BYTES, MOST_STATIC_SHARED_BYTES};
-use crate::cpu::kernels::ir::{Action, Given, Source, Special, Stop};
+use crate::cpu::kernels::ir::{Action, Given, Source, Special};
 use crate::cpu::kernels::opcode::{Kind, PREDICATE, Type, U32, U64};
 use crate::cpu::kernels::run::{FIRST_ADDRESS, function_address};
-use crate::cpu::kernels::variables::{bits_of, function_named};
+use crate::cpu::kernels::variables::bits_of;
 use crate::error::Result;
 use crate::ptx::code::Operand;
 use crate::ptx::{self, Class, Space, Value};
@@ -159,10 +159,10 @@ impl<'a> Decoder<'a, '_> {
             None if let Some(region) = self.linker.variables.find(name) => {
                 (Space::Global, Source::Constant(region.start))
             }
-            None if let Some(index) = function_named(ptx, name) => {
+            None if let Some(index) = ptx.function_named(name) => {
                 (Space::Global, Source::Constant(function_address(index)))
             }
-            None => match ptx.variables.iter().find(|variable| variable.value.name == name) {
+            None => match ptx.variable_named(name) {
                 None => return Ok(None),
                 Some(variable) if variable.space != Space::Shared => return self.refuse_use(name),
                 Some(variable) if variable.is_external => {
@@ -221,9 +221,7 @@ impl<'a> Decoder<'a, '_> {
 
     fn clock(&mut self, reading: fn(u64) -> u64) -> Source {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-        if self.repeats {
-            self.pause(Stop::Yield, &[]);
-        }
+        self.yield_if_repeated();
         self.effect((U64, 1), Vec::new(), move |_, _, results| {
             results[0] = reading(START.elapsed().as_nanos() as u64);
             Ok(())

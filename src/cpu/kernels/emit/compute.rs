@@ -56,7 +56,10 @@ impl Emitter<'_, '_> {
             _ if opcode.types.iter().any(|of| of.is_pair) => None,
             _ if opcode.types.iter().any(|of| of.is_float()) => self.float(opcode, operation, &values),
             _ if opcode.has("sat") || opcode.has("relu") => None,
-            "prmt" if let Source::Constant(selectors) = statement.from[2] => {
+            "prmt"
+                if self.abilities.shuffles_bytes
+                    && let Source::Constant(selectors) = statement.from[2] =>
+            {
                 let is_plain = opcode.is_spent() && selectors & 0x8888 == 0 && shape == Shape::Varying;
                 let byte = |place: u64| {
                     (place & !3) + [0, 1, 2, 3, 16, 17, 18, 19][(selectors >> (4 * (place & 3)) & 7) as usize]

@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{self, ConstantData, Endianness, InstBuilder, Instruc
 
 use super::Emitter;
 use crate::cpu::kernels::opcode::Type;
-use crate::cpu::kernels::shape::Shape;
+use crate::cpu::kernels::shape::{Gang, Shape};
 
 /// The parts are integers, whatever they stand for.
 #[derive(Clone, Debug)]
@@ -22,16 +22,21 @@ impl Lanes {
     }
 }
 
+/// The types of the parts of a value that has this shape.
+pub(super) fn part_types(gang: Gang, shape: Shape, is_wide: bool) -> Vec<ir::Type> {
+    match (shape, is_wide) {
+        (Shape::Varying, false) => vec![I32X4; gang.lanes / 4],
+        (Shape::Varying, true) => vec![I64X2; gang.lanes / 2],
+        (Shape::Indexed { step: Some(_), .. }, _) => vec![I64, I32],
+        (Shape::Indexed { .. }, _) => [vec![I64], part_types(gang, Shape::Varying, false)].concat(),
+        (_, false) => vec![I32],
+        (_, true) => vec![I64],
+    }
+}
+
 impl Emitter<'_, '_> {
     pub(super) fn part_types(&self, shape: Shape, is_wide: bool) -> Vec<ir::Type> {
-        match (shape, is_wide) {
-            (Shape::Varying, false) => vec![I32X4; self.gang.lanes / 4],
-            (Shape::Varying, true) => vec![I64X2; self.gang.lanes / 2],
-            (Shape::Indexed { step: Some(_), .. }, _) => vec![I64, I32],
-            (Shape::Indexed { .. }, _) => [vec![I64], self.part_types(Shape::Varying, false)].concat(),
-            (_, false) => vec![I32],
-            (_, true) => vec![I64],
-        }
+        part_types(self.gang, shape, is_wide)
     }
 
     pub(super) fn type_of(&self, value: Value) -> ir::Type {

@@ -2,6 +2,9 @@
 //!
 //! The code takes a list of strands, and runs each until all of its lanes have ended or paused. Lanes that part at a
 //! branch wait as masks of bits, one for each block that they may wait at, and the earliest block runs first.
+//!
+//! Each of the function's [sections](super::sections) is a function for Cranelift. To go on in another, it names a point
+//! there and returns.
 
 mod access;
 mod compute;
@@ -9,24 +12,26 @@ mod float;
 mod formulas;
 mod lanes;
 mod statement;
+mod storage;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::mem::offset_of;
+use std::ops::Range;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8X16, I32, I64};
 use cranelift_codegen::ir::{self, BlockArg, FuncRef, InstBuilder, JumpTableData, MemFlagsData, Value};
 use cranelift_frontend::{FunctionBuilder, Variable};
 use lanes::Lanes;
+pub(super) use storage::Saved;
+use storage::Storage;
 
-use super::flow::{Flow, candidates, is_end};
+use super::flow::{Flow, candidates, is_departure};
 use super::ir::{Exit, Function, Pause, Source};
 use super::program::{Point, Tables};
 use super::run::{Context, Strand};
+use super::sections::Sections;
 use super::shape::{Gang, Shape};
-
-/// Beyond this many blocks times registers, Cranelift's tables for variables grow too large, so vectors live in memory.
-const MOST_VARIABLES: usize = 1 << 21;
 
 /// Memory that the library owns, at aligned addresses.
 const OWN: MemFlagsData = MemFlagsData::trusted();
@@ -35,43 +40,74 @@ const FIXED: MemFlagsData = MemFlagsData::new().with_notrap().with_readonly().wi
 /// The kernel's memory, after its check.
 const CHECKED: MemFlagsData = MemFlagsData::new().with_notrap();
 
-/// Where a register is between blocks.
-enum Home {
-    Variables(Vec<Variable>),
-    /// At this offset in the frame's rows.
-    Rows(i32),
-}
-
 /// What the processor does in one instruction.
 #[derive(Clone, Copy)]
 pub(super) struct Abilities {
     pub fuses: bool,
     pub rounds: bool,
+    pub shuffles_bytes: bool,
 }
 
-/// The memory that a frame of the function needs for its registers.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Saved {
-    /// For those that vary, a row of lanes each. They come first.
-    pub row_bytes: usize,
-    /// For the others, in each lane's column. A strand uses that of its first lane.
-    pub scalars: usize,
+/// What the sections of one function agree on.
+pub(super) struct FunctionPlan<'p> {
+    function: &'p Function<'p>,
+    flow: &'p Flow,
+    gang: Gang,
+    sections: Sections,
+    storage: Storage,
+    /// By block, the point at which a strand enters the code there.
+    points: BTreeMap<usize, usize>,
+}
+
+impl<'p> FunctionPlan<'p> {
+    /// Adds the function's points to the tables in the order of their blocks, so that its entry is the first.
+    pub fn new(function: &'p Function<'p>, flow: &'p Flow, gang: Gang, tables: &mut Tables) -> Self {
+        let sections = Sections::of(function, flow);
+        let storage = Storage::new(function, flow, &sections, gang);
+        let mut starts = BTreeMap::from([(0, None)]);
+        starts.extend(sections.entrances.iter().map(|&block| (block, None)));
+        for block in &function.blocks {
+            if let Exit::Pause(pause, next) = &block.exit {
+                starts.insert(*next, Some(Pause::clone(pause)));
+            }
+        }
+        let mut points = BTreeMap::new();
+        for (block, pause) in starts {
+            points.insert(block, tables.points.len());
+            tables.points.push(Point {
+                function: tables.functions.len(),
+                section: sections.containing(block),
+                scalars: storage.scalar_count(block),
+                pause,
+            });
+        }
+        Self { function, flow, gang, sections, storage, points }
+    }
+
+    pub fn section_count(&self) -> usize {
+        self.sections.ranges.len()
+    }
+
+    pub fn saved(&self) -> Saved {
+        self.storage.saved
+    }
 }
 
 pub(super) struct Emitter<'e, 'f> {
     b: &'e mut FunctionBuilder<'f>,
-    function: &'e Function<'e>,
-    flow: &'e Flow,
+    plan: &'e FunctionPlan<'e>,
     gang: Gang,
     abilities: Abilities,
     tables: &'e mut Tables,
     /// Calls [`serve`](super::run::serve), and keeps every register.
     serve: FuncRef,
-    homes: Vec<Home>,
-    saved: Saved,
+    /// The function's blocks that are being written.
+    section: Range<usize>,
+    /// For each of those, Cranelift's block, and the mask of the lanes that wait there unless it is in a spill slot.
     blocks: Vec<ir::Block>,
-    /// The lanes that wait at each block.
     masks: Vec<Variable>,
+    /// By place, the parts of each register that is not in spill slots.
+    variables: HashMap<usize, Vec<Variable>>,
     /// Goes on to the next strand, and returns.
     next: ir::Block,
     done: ir::Block,
@@ -91,15 +127,17 @@ fn arguments(values: &[Value]) -> Vec<BlockArg> {
 }
 
 impl<'e, 'f> Emitter<'e, 'f> {
-    /// The code's parameters are the context, and the start and end of the strands, of which there is at least one. Its
-    /// points are added to the tables, beginning with its entry.
+    /// Writes one section. The code's parameters are the context, and the start and end of the strands. There is at least one
+    /// strand, and only one if the function has other sections.
     pub fn emit(
         b: &'e mut FunctionBuilder<'f>,
-        (function, flow): (&'e Function<'e>, &'e Flow),
-        (gang, abilities): (Gang, Abilities),
+        plan: &'e FunctionPlan<'e>,
+        section_index: usize,
+        abilities: Abilities,
         serve: FuncRef,
         tables: &'e mut Tables,
-    ) -> Saved {
+    ) {
+        let section = plan.sections.ranges[section_index].clone();
         let [entry, head, next, done] = [(); 4].map(|()| b.create_block());
         b.append_block_params_for_function_params(entry);
         b.switch_to_block(entry);
@@ -110,21 +148,19 @@ impl<'e, 'f> Emitter<'e, 'f> {
         b.ins().jump(head, &arguments(&[first]));
         b.switch_to_block(head);
         let mask = b.ins().load(I32, OWN, strand, offset_of!(Strand, mask) as i32);
-        let blocks = function.blocks.iter().map(|_| b.create_block()).collect();
-        let masks = function.blocks.iter().map(|_| b.declare_var(I32)).collect();
-        let (homes, saved, values) = Default::default();
+        let blocks = section.clone().map(|_| b.create_block()).collect();
+        let masks = section.clone().map(|_| b.declare_var(I32)).collect();
         let mut emitter = Self {
             b,
-            function,
-            flow,
-            gang,
+            plan,
+            gang: plan.gang,
             abilities,
             tables,
             serve,
-            homes,
-            saved,
+            section: section.clone(),
             blocks,
             masks,
+            variables: HashMap::new(),
             next,
             done,
             context,
@@ -133,11 +169,11 @@ impl<'e, 'f> Emitter<'e, 'f> {
             known_bits: HashMap::new(),
             strand,
             mask,
-            values,
+            values: HashMap::new(),
         };
-        emitter.find_homes();
-        let points = emitter.dispatch();
-        (0..function.blocks.len()).for_each(|index| emitter.block(index, &points));
+        emitter.declare_variables(section_index);
+        emitter.dispatch();
+        section.for_each(|index| emitter.block(index));
 
         let b = emitter.b;
         b.switch_to_block(next);
@@ -147,105 +183,59 @@ impl<'e, 'f> Emitter<'e, 'f> {
         b.switch_to_block(done);
         b.ins().return_(&[]);
         b.seal_all_blocks();
-        emitter.saved
     }
 
-    fn is_wide(&self, place: usize) -> bool {
-        self.function.is_wide[self.flow.liveness.carried[place]]
-    }
-
-    fn find_homes(&mut self) {
-        let is_huge = self.flow.shapes.len() * self.blocks.len() > MOST_VARIABLES;
-        for (place, &shape) in self.flow.shapes.iter().enumerate() {
-            let types = self.part_types(shape, self.is_wide(place));
-            let home = if shape == Shape::Varying && (is_huge || self.flow.liveness.paused[place]) {
-                self.saved.row_bytes += 16 * types.len();
-                Home::Rows((self.saved.row_bytes - 16 * types.len()) as i32)
-            } else {
-                // Cranelift sees paths that no lane takes. Along them, a value would seem to come from the last strand.
-                let declare = |of| {
-                    let (variable, zero) = (self.b.declare_var(of), self.constant(of, 0));
-                    self.b.def_var(variable, zero);
-                    variable
-                };
-                Home::Variables(types.into_iter().map(declare).collect())
-            };
-            self.homes.push(home);
-        }
-        let resumed = self
-            .function
-            .blocks
-            .iter()
-            .filter_map(|block| if let Exit::Pause(_, next) = block.exit { Some(next) } else { None });
-        self.saved.scalars = resumed.map(|next| self.scalars(next).len()).max().unwrap_or(0);
-    }
-
-    /// The variables that are saved for a block which follows a pause, each with its type.
-    fn scalars(&self, block: usize) -> Vec<(Variable, ir::Type)> {
-        let of_place = |place: usize| match &self.homes[place] {
-            Home::Variables(all) => {
-                all.iter().copied().zip(self.part_types(self.flow.shapes[place], self.is_wide(place))).collect()
-            }
-            Home::Rows(_) => Vec::new(),
-        };
-        self.flow.liveness.live_in[block].ones().flat_map(of_place).collect()
-    }
-
-    fn rows(&mut self) -> Value {
-        self.b.ins().load(I64, OWN, self.strand, offset_of!(Strand, rows) as i32)
-    }
-
-    /// Where the running lanes keep their scalars, less the size of the rows.
-    fn column(&mut self) -> Value {
-        let (rows, leader) = (self.rows(), self.b.ins().ctz(self.mask));
-        let offset = self.b.ins().imul_imm_s(leader, 8 * self.saved.scalars as i64);
-        let offset = self.b.ins().uextend(I64, offset);
-        self.b.ins().iadd(rows, offset)
-    }
-
-    /// Sends the strand to the block where it goes on, and gives the point of each such block.
-    fn dispatch(&mut self) -> HashMap<usize, usize> {
-        let first = self.tables.points.len();
-        let mut starts = vec![(0, None)];
-        for block in &self.function.blocks {
-            if let Exit::Pause(pause, next) = &block.exit {
-                starts.push((*next, Some(Pause::clone(pause))));
-            }
-        }
+    /// Sends the strand to the block where it goes on.
+    fn dispatch(&mut self) {
+        let starts = Vec::from_iter(self.plan.points.range(self.section.clone()));
         let stubs = Vec::from_iter(starts.iter().map(|_| self.b.create_block()));
-        if stubs.len() == 1 {
-            self.b.ins().jump(stubs[0], &[]);
-        } else {
+        if let [(_, &first), _, ..] = starts[..] {
             let point = self.b.ins().load(I32, OWN, self.strand, offset_of!(Strand, point) as i32);
             let point = self.b.ins().iadd_imm_s(point, -(first as i64));
             let calls = Vec::from_iter(stubs.iter().map(|&stub| self.b.func.dfg.block_call(stub, &[])));
             let table = self.b.create_jump_table(JumpTableData::new(calls[0], &calls));
             self.b.ins().br_table(point, table);
+        } else {
+            self.b.ins().jump(stubs.first().copied().unwrap_or(self.next), &[]);
         }
-        let points = starts.iter().enumerate().map(|(index, &(block, _))| (block, first + index)).collect();
-        for ((block, pause), stub) in starts.into_iter().zip(stubs) {
+        for ((&block, _), stub) in starts.into_iter().zip(stubs) {
             self.b.switch_to_block(stub);
-            let scalars = if pause.is_some() { self.scalars(block) } else { Vec::new() };
-            let mut column = None;
-            for (index, &(variable, of)) in scalars.iter().enumerate() {
-                let column = *column.get_or_insert_with(|| self.column());
-                let value = self.b.ins().load(of, OWN, column, (self.saved.row_bytes + 8 * index) as i32);
-                self.b.def_var(variable, value);
+            // Another section has left all that an entrance needs in spill slots.
+            if self.plan.sections.entrances.binary_search(&block).is_err() {
+                self.restore_scalars(block);
+                self.set_lanes_at(block, self.mask);
+                self.enter(block, &[]);
             }
-            self.tables.points.push(Point { function: self.tables.functions.len(), scalars: scalars.len(), pause });
-            self.b.def_var(self.masks[block], self.mask);
-            self.enter(block, &[]);
-            self.b.ins().jump(self.blocks[block], &[]);
+            self.jump_to(block);
         }
-        points
     }
 
-    /// Says that no lanes wait at those of the blocks that `block` looks at which are not `known`.
+    /// Zeroes the masks of waiting lanes that `block` reads, except those in `known`.
     fn enter(&mut self, block: usize, known: &[usize]) {
-        for &other in self.flow.waiting[block].iter().filter(|other| known.binary_search(other).is_err()) {
+        for &other in self.plan.flow.waiting[block].iter().filter(|other| known.binary_search(other).is_err()) {
             let none = self.b.ins().iconst(I32, 0);
-            self.b.def_var(self.masks[other], none);
+            self.set_lanes_at(other, none);
         }
+    }
+
+    /// Goes on at a block of any section.
+    fn jump_to(&mut self, block: usize) {
+        if self.section.contains(&block) {
+            self.b.ins().jump(self.blocks[block - self.section.start], &[]);
+        } else {
+            let point = self.b.ins().iconst(I32, self.plan.points[&block] as i64);
+            self.b.ins().store(OWN, point, self.context, offset_of!(Context, next_point) as i32);
+            self.b.ins().jump(self.done, &[]);
+        }
+    }
+
+    /// Writes code that runs only if a mask has some lanes. `write` is given the block that follows, and must end its own.
+    fn if_any(&mut self, lanes: Value, write: impl FnOnce(&mut Self, ir::Block)) {
+        let [some, after] = [(); 2].map(|()| self.b.create_block());
+        self.b.ins().brif(lanes, some, &[], after, &[]);
+        self.b.switch_to_block(some);
+        write(self, after);
+        self.b.switch_to_block(after);
     }
 
     fn read(&mut self, source: Source, is_wide: bool) -> Lanes {
@@ -256,60 +246,27 @@ impl<'e, 'f> Emitter<'e, 'f> {
         if let Some(known) = self.values.get(&register) {
             return known.clone();
         }
-        let lanes =
-            self.fetch(self.flow.liveness.places[register].expect("what a block reads before it writes is carried"));
+        let lanes = self
+            .fetch(self.plan.flow.liveness.places[register].expect("what a block reads before it writes is carried"));
         self.values.insert(register, lanes.clone());
         lanes
     }
 
-    fn fetch(&mut self, place: usize) -> Lanes {
-        let shape = self.flow.shapes[place];
-        let parts = match self.homes[place] {
-            Home::Variables(ref all) => all.iter().map(|&variable| self.b.use_var(variable)).collect(),
-            Home::Rows(offset) => {
-                let rows = self.rows();
-                self.load_vectors(self.is_wide(place), OWN, rows, offset)
-            }
-        };
-        Lanes { shape, parts }
-    }
-
-    /// Puts what the block made of a register where later blocks find it.
-    fn keep(&mut self, block: usize, place: usize) {
-        let lanes = self.values[&self.flow.liveness.carried[place]].clone();
-        let mut parts = if self.flow.shapes[place] == Shape::Varying { self.vectors(&lanes) } else { lanes.parts };
-        if matches!(self.homes[place], Home::Rows(_)) || self.flow.spares_others(block, place) {
-            let (old, active) = (self.fetch(place).parts, self.mask_vectors(self.is_wide(place)));
-            parts = self.map([&active, &parts, &old], |emitter, [active, new, old]| {
-                emitter.b.ins().bitselect(active, new, old)
-            });
-        }
-        match self.homes[place] {
-            Home::Variables(ref all) => {
-                all.iter().zip(parts).for_each(|(&variable, part)| self.b.def_var(variable, part))
-            }
-            Home::Rows(offset) => {
-                let rows = self.rows();
-                self.store_parts(&parts, OWN, rows, offset);
-            }
-        }
-    }
-
-    fn block(&mut self, index: usize, points: &HashMap<usize, usize>) {
-        let (block, flow) = (&self.function.blocks[index], self.flow);
-        self.b.switch_to_block(self.blocks[index]);
+    fn block(&mut self, index: usize) {
+        let block = &self.plan.function.blocks[index];
+        self.b.switch_to_block(self.blocks[index - self.section.start]);
         self.values.clear();
-        self.mask = self.b.use_var(self.masks[index]);
+        self.mask = self.lanes_at(index);
         for statement in &block.statements {
             let results = self.statement(statement);
             self.values.extend(statement.to.iter().copied().zip(results));
         }
-        flow.liveness.written[index].iter().for_each(|&place| self.keep(index, place));
+        self.plan.flow.liveness.written[index].iter().for_each(|&place| self.keep(index, place));
         match block.exit {
             Exit::End => self.go_on(index, &[]),
             Exit::Jump(target) => self.go_on(index, &[(target, self.mask)]),
             Exit::Pause(_, next) => {
-                self.park(next, points[&next]);
+                self.park(next, self.mask);
                 self.go_on(index, &[]);
             }
             Exit::Branch(condition, targets) => self.branch(index, self.values[&condition].clone(), targets),
@@ -334,38 +291,44 @@ impl<'e, 'f> Emitter<'e, 'f> {
 
     /// Leaves the block's lanes at their targets, and goes to the earliest block where there are any.
     fn go_on(&mut self, block: usize, targets: &[(usize, Value)]) {
-        let waiting = &self.flow.waiting[block];
-        for &(target, lanes) in targets.iter().filter(|(target, _)| !is_end(self.function, *target)) {
-            let others = waiting.contains(&target).then(|| self.b.use_var(self.masks[target]));
-            let lanes = others.map_or(lanes, |others| self.b.ins().bor(others, lanes));
-            self.b.def_var(self.masks[target], lanes);
+        let function = self.plan.function;
+        let waiting = &self.plan.flow.waiting[block];
+        for &(target, lanes) in targets {
+            if !is_departure(function, target) {
+                let others = waiting.contains(&target).then(|| self.lanes_at(target));
+                let lanes = others.map_or(lanes, |others| self.b.ins().bor(others, lanes));
+                self.set_lanes_at(target, lanes);
+            } else if let Exit::Pause(_, next) = function.blocks[target].exit {
+                self.if_any(lanes, |it, after| {
+                    it.park(next, lanes);
+                    it.b.ins().jump(after, &[]);
+                });
+            }
         }
-        let (all, count) =
-            candidates(self.function, waiting, &Vec::from_iter(targets.iter().map(|&(target, _)| target)));
+        let (all, count) = candidates(function, waiting, &Vec::from_iter(targets.iter().map(|&(target, _)| target)));
         for (place, &next) in all.iter().enumerate() {
             self.enter(next, &all);
             if count == Some(place + 1) {
-                self.b.ins().jump(self.blocks[next], &[]);
-                return;
+                return self.jump_to(next);
             }
-            let (lanes, otherwise) = (self.b.use_var(self.masks[next]), self.b.create_block());
-            self.b.ins().brif(lanes, self.blocks[next], &[], otherwise, &[]);
-            self.b.switch_to_block(otherwise);
+            let lanes = self.lanes_at(next);
+            if self.section.contains(&next) {
+                let otherwise = self.b.create_block();
+                self.b.ins().brif(lanes, self.blocks[next - self.section.start], &[], otherwise, &[]);
+                self.b.switch_to_block(otherwise);
+            } else {
+                self.if_any(lanes, |it, _| it.jump_to(next));
+            }
         }
         self.b.ins().jump(self.next, &[]);
     }
 
-    /// Saves the running lanes as a strand that will go on at `block`.
-    fn park(&mut self, block: usize, point: usize) {
-        let column = self.column();
-        for (index, (variable, of)) in self.scalars(block).into_iter().enumerate() {
-            let value = self.b.use_var(variable);
-            let value = if of == I64 { value } else { self.b.ins().uextend(I64, value) };
-            self.b.ins().store(OWN, value, column, (self.saved.row_bytes + 8 * index) as i32);
-        }
+    /// Saves these lanes as a strand that will go on at `block`.
+    fn park(&mut self, block: usize, lanes: Value) {
+        self.save_scalars(block, lanes);
         let parked = self.b.ins().load(I64, OWN, self.context, offset_of!(Context, parked) as i32);
-        let point = self.b.ins().iconst(I32, point as i64);
-        self.b.ins().store(OWN, self.mask, parked, offset_of!(Strand, mask) as i32);
+        let point = self.b.ins().iconst(I32, self.plan.points[&block] as i64);
+        self.b.ins().store(OWN, lanes, parked, offset_of!(Strand, mask) as i32);
         self.b.ins().store(OWN, point, parked, offset_of!(Strand, point) as i32);
         let rest = self.b.ins().load(I8X16, CHECKED, self.strand, offset_of!(Strand, thread) as i32);
         self.b.ins().store(CHECKED, rest, parked, offset_of!(Strand, thread) as i32);

@@ -14,7 +14,7 @@ use crate::cpu::kernels::shape::Shape;
 impl Emitter<'_, '_> {
     pub(super) fn statement(&mut self, statement: &Statement) -> Vec<Lanes> {
         let is_wide = |index: usize| match &statement.action {
-            Action::Move => self.function.is_wide[statement.to[0]],
+            Action::Move => self.plan.function.is_wide[statement.to[0]],
             Action::Compute(_, operation) => operation.inputs[index].is_wide(),
             Action::Access(access) => index == 0 || access.element.is_wide(),
             Action::Image(ImageUse::Surface(transfer)) if index > 3 => transfer.bytes == 8,
@@ -84,7 +84,7 @@ impl Emitter<'_, '_> {
         }
         let (can_fail, is_uniform) = (!matches!(task, Task::Compute(_)), shape == Shape::Uniform);
         let wide_sources = from.iter().map(|lanes| self.is_wide_value(lanes.parts[0])).collect();
-        let wide_results = Vec::from_iter(statement.to.iter().map(|&register| self.function.is_wide[register]));
+        let wide_results = Vec::from_iter(statement.to.iter().map(|&register| self.plan.function.is_wide[register]));
         let number = self.b.ins().iconst(I32, self.tables.services.len() as i64);
         let service =
             Service { task, is_uniform, wide_sources, wide_results: wide_results.clone(), place: statement.place };

@@ -1,11 +1,10 @@
 //! `atom` and `red`.
 
-use super::memory::{pack, unpack, update};
+use super::memory::{is_shared, pack, unpack, update};
 use super::{Fault, Thread};
 use crate::cpu::kernels::ir::Access;
 use crate::cpu::kernels::math::Operation;
 use crate::cpu::kernels::opcode::{F32, Opcode};
-use crate::ptx::Space;
 
 pub enum Atomic {
     Exchange,
@@ -14,6 +13,11 @@ pub enum Atomic {
     Decrement,
     /// On each element.
     Apply(Operation),
+    /// An addition of singles, which flushes subnormals to zero in global memory and keeps them in shared memory.
+    AddSingles {
+        in_global: Operation,
+        in_shared: Operation,
+    },
 }
 
 impl Atomic {
@@ -25,10 +29,10 @@ impl Atomic {
             "cas" => Self::CompareAndSwap,
             "inc" => Self::Increment,
             "dec" => Self::Decrement,
-            // Only in global memory are subnormal singles lost.
-            "add" if access.element == F32 && access.space != Space::Shared => {
-                Self::Apply(Operation::find(&Opcode::new("add.ftz.f32"), 2)?)
-            }
+            "add" if access.element == F32 => Self::AddSingles {
+                in_global: Operation::find(&Opcode::new("add.ftz.f32"), 2)?,
+                in_shared: Operation::find(&Opcode::new("add.f32"), 2)?,
+            },
             name => Self::Apply(Operation::find(&Opcode::new(name).on(&[access.element]), 2)?),
         };
         let expected = if matches!(atomic, Self::CompareAndSwap) { 2 } else { 1 };
@@ -40,6 +44,12 @@ impl Atomic {
         let (place, size) = (thread.reach(access, sources[0])?, access.element.bytes());
         let (values, rest) = sources[1..].split_at(access.count);
         let value = pack(values, size);
+        let combine = |operation: &Operation, old| {
+            let elements = &mut [0; 8][..access.count];
+            unpack(old, size, elements);
+            elements.iter_mut().zip(values).for_each(|(old, &value)| *old = operation.evaluate(&[*old, value]));
+            pack(elements, size)
+        };
         let change = |old| match self {
             Self::Exchange => value,
             Self::CompareAndSwap if old == value => pack(rest, size),
@@ -48,12 +58,9 @@ impl Atomic {
             Self::Increment => old + 1,
             Self::Decrement if old == 0 || old > value => value,
             Self::Decrement => old - 1,
-            Self::Apply(operation) => {
-                let elements = &mut [0; 8][..access.count];
-                unpack(old, size, elements);
-                elements.iter_mut().zip(values).for_each(|(old, &value)| *old = operation.evaluate(&[*old, value]));
-                pack(elements, size)
-            }
+            Self::Apply(operation) => combine(operation, old),
+            Self::AddSingles { in_shared, .. } if is_shared(access, sources[0]) => combine(in_shared, old),
+            Self::AddSingles { in_global, .. } => combine(in_global, old),
         };
         // SAFETY: the place is aligned and within memory that the launch may write.
         unpack(unsafe { update(place, access.bytes(), change) }, size, results);

@@ -3,12 +3,13 @@
 use bytemuck::Zeroable;
 
 use super::barrier::Barriers;
+use super::converge::Lockstep;
 use super::fault::{Failure, Fault};
 use super::frames::{Aligned, Frames, grow};
 use super::memory::Machine;
 use super::{Context, FIRST_ADDRESS, Job, MOST_THREADS, Site, Strand, warp};
 use crate::cpu::kernels::ir::{Given, Stop};
-use crate::cpu::kernels::program::Program;
+use crate::cpu::kernels::program::{Entry, Program};
 use crate::error::Result;
 
 /// After so many rounds in which threads spun, the block that they may be waiting for is offered the core.
@@ -41,16 +42,35 @@ struct Processor {
 }
 
 impl Processor {
-    /// Adds the strands that pause to `parked`.
+    /// Runs strands that are at points of one function, and adds those that pause to `parked`.
     #[inline]
     fn run(&mut self, machine: &Machine, function: usize, strands: &[Strand]) -> Result<(), Failure> {
+        let tables = &machine.job.program.tables;
+        let sections = &tables.functions[function].sections;
+        if let [whole] = sections[..] {
+            return self.run_section(machine, whole, strands);
+        }
+        for &(mut strand) in strands {
+            loop {
+                self.run_section(machine, sections[tables.points[strand.point as usize].section], &[strand])?;
+                strand.point = std::mem::take(&mut self.context.next_point);
+                if strand.point == 0 {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn run_section(&mut self, machine: &Machine, section: Entry, strands: &[Strand]) -> Result<(), Failure> {
         let (context, parked, strands) = (&mut self.context, self.parked.as_mut_ptr(), strands.as_ptr_range());
         (context.machine, context.sites) = (std::ptr::from_ref(machine).cast(), self.sites.as_mut_ptr());
         // SAFETY: `Worker::begin` made the context, the sites and the frames for this program, and the strands, of which
-        // there are some, are at points of this function. The code checks every address that the kernel gives it.
+        // there are some, are at points of this section. The code checks every address that the kernel gives it.
         unsafe {
             context.parked = parked.add(self.count);
-            (machine.job.program.tables.functions[function].entry)(context, strands.start, strands.end);
+            section(context, strands.start, strands.end);
             self.count = context.parked.offset_from_unsigned(parked);
         }
         if context.has_failed == 0 { Ok(()) } else { context.failure.take().map_or(Ok(()), Err) }
@@ -66,17 +86,17 @@ pub struct Worker {
     /// The strands that each block starts with.
     first: Vec<Strand>,
     ready: Vec<Strand>,
-    /// Those that wait for their warp, and that ask which of its lanes are active.
+    /// Those that wait for their warp at a shuffle, a vote or the like.
     meeting: Vec<Strand>,
-    asking: Vec<Strand>,
+    lockstep: Lockstep,
     barriers: Barriers,
 }
 
 impl Worker {
     pub fn new() -> Box<Self> {
         let processor = Processor { context: Context::new(), sites: Vec::new(), parked: Zeroable::zeroed(), count: 0 };
-        let (shared, local, frames, first, ready, meeting, asking, barriers) = Default::default();
-        Box::new(Self { processor, shared, local, frames, first, ready, meeting, asking, barriers })
+        let (shared, local, frames, first, ready, meeting, lockstep, barriers) = Default::default();
+        Box::new(Self { processor, shared, local, frames, first, ready, meeting, lockstep, barriers })
     }
 
     pub fn is_worth_keeping(&self) -> bool {
@@ -102,7 +122,8 @@ impl Worker {
         (context.parameters, context.has_failed, self.processor.count) = (job.parameters, 0, 0);
         self.processor.sites.clear();
         self.processor.sites.resize(program.tables.sites, Site::EMPTY);
-        [&mut self.first, &mut self.ready, &mut self.meeting, &mut self.asking].into_iter().for_each(Vec::clear);
+        [&mut self.first, &mut self.ready, &mut self.meeting].into_iter().for_each(Vec::clear);
+        self.lockstep.clear();
         self.barriers.clear();
         self.frames.keep(0);
         for thread in (0..job.threads()).step_by(program.gang.lanes) {
@@ -139,11 +160,15 @@ impl Worker {
                 std::thread::yield_now();
             }
             let mut alive = Warps::default();
-            self.ready.iter().chain(&self.meeting).chain(self.barriers.waiting()).for_each(|strand| alive.add(strand));
+            let waiting = self.meeting.iter().chain(&self.lockstep.waiting).chain(self.barriers.waiting());
+            self.ready.iter().chain(waiting).for_each(|strand| alive.add(strand));
             if !self.meeting.is_empty() {
                 warp::release(program, &mut self.frames, &mut self.meeting, &alive, &mut self.ready);
             }
             self.barriers.release(program, &mut self.frames, (&alive, machine.job.threads()), &mut self.ready);
+            if !self.lockstep.waiting.is_empty() {
+                self.lockstep.release(program, &mut self.frames, &mut self.ready);
+            }
             if self.ready.is_empty() {
                 self.check_ended(program, &alive)?;
                 break;
@@ -156,6 +181,7 @@ impl Worker {
             }
             self.ready.clear();
         }
+        self.lockstep.clear();
         self.barriers.clear();
         self.frames.keep(self.first.len());
         Ok(())
@@ -174,7 +200,12 @@ impl Worker {
                     self.barriers.arrive(program, &mut self.frames, strand, kind, &mut self.ready)?
                 }
                 Stop::Collective(_) => self.meeting.push(strand),
-                Stop::ActiveMask => self.asking.push(strand),
+                Stop::Converge => {
+                    may_spin = true;
+                    self.lockstep.waiting.push(strand);
+                }
+                Stop::ActiveMask => self.lockstep.waiting.push(strand),
+                Stop::Reschedule => self.ready.push(strand),
                 Stop::Call { .. } => {
                     while let Some((caller, [lower, upper])) = self.frames.split_alike(program, &mut strand) {
                         self.ready.push(self.frames.call(
@@ -187,7 +218,6 @@ impl Worker {
                 Stop::Return => self.ready.push(self.frames.back(machine, strand)),
             }
         }
-        warp::tell_active(program, &mut self.frames, &mut self.asking, &mut self.ready);
         Ok(may_spin)
     }
 

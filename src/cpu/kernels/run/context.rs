@@ -69,13 +69,15 @@ pub struct Context {
     /// Each thread's index along each axis.
     pub threads: [[u32; MOST_THREADS]; 3],
     /// Takes the stores of lanes that are not running.
-    pub sink: [u64; 2],
+    pub sink: [u64; 4],
     /// See [`Given`](crate::cpu::kernels::ir::Given).
     pub given: [u32; 12],
     pub parameters: usize,
     pub sites: *mut Site,
     /// Where the next strand that pauses goes.
     pub parked: *mut Strand,
+    /// The point in another section at which the strand goes on, or 0.
+    pub next_point: u32,
     pub has_failed: u32,
     pub(super) failure: Option<Failure>,
     /// A [`Machine`].
@@ -88,11 +90,12 @@ impl Context {
             operands: Zeroable::zeroed(),
             results: Zeroable::zeroed(),
             threads: Zeroable::zeroed(),
-            sink: [0; 2],
+            sink: [0; 4],
             given: [0; 12],
             parameters: 0,
             sites: std::ptr::null_mut(),
             parked: std::ptr::null_mut(),
+            next_point: 0,
             has_failed: 0,
             failure: None,
             machine: std::ptr::null(),

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::converge::Position;
 use super::fault::{Failure, Fault};
 use super::memory::Machine;
 use super::{FIRST_ADDRESS, Strand, lanes};
@@ -80,6 +81,13 @@ impl Frames {
             rows: frame.memory.as_mut_ptr().expose_provenance(),
             ..strand
         })
+    }
+
+    pub fn position(&self, strand: &Strand) -> Position {
+        let callers = std::iter::successors(Some(strand), |callee| self.frames[callee.frame as usize].caller.as_ref());
+        let mut position: Position = callers.map(|strand| strand.point).collect();
+        position.reverse();
+        position
     }
 
     fn words(&mut self, strand: &Strand) -> &mut [u32] {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::block::Worker;
 use super::{Image, Region};
+use crate::cpu::arrays::ArraySet;
 use crate::cpu::kernels::program::Program;
 use crate::cpu::threads::with_helpers;
 use crate::error::{Error, Result};
@@ -36,7 +37,10 @@ pub struct Job<'a> {
     /// The address of the parameters, which are among the regions.
     pub parameters: usize,
     pub regions: &'a [Region],
+    /// In the order of their addresses.
     pub variables: &'a [Region],
+    /// The backend's arrays, if the kernel follows stored pointers.
+    pub arrays: Option<&'a ArraySet>,
     pub images: &'a [Image],
     /// For each block.
     pub shared_bytes: usize,
@@ -58,6 +62,7 @@ impl<'a> Job<'a> {
         program: &'a Program,
         size: Dimensions,
         [regions, variables]: [&'a [Region]; 2],
+        arrays: Option<&'a ArraySet>,
         images: &'a [Image],
     ) -> Self {
         let (kernel, callees) = program.tables.functions.split_first().expect("the kernel is one");
@@ -72,6 +77,7 @@ impl<'a> Job<'a> {
             parameters: regions[0].start as usize,
             regions,
             variables,
+            arrays,
             images,
             shared_bytes: program.shared_bytes.next_multiple_of(padding) + size.shared_bytes as usize,
             stack_bytes,

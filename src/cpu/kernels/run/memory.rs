@@ -8,6 +8,7 @@ use portable_atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicU128};
 use super::{Fault, Image, Job, Site};
 use crate::cpu::kernels::ir::Access;
 use crate::cpu::pointer;
+use crate::host::HostMemory;
 use crate::ptx::Space;
 
 /// Where shared and local memory start, each in its own space, so that a null pointer is in neither.
@@ -31,6 +32,12 @@ pub fn window(space: Space) -> u64 {
         Space::Local => LOCAL,
         _ => 0,
     }
+}
+
+/// Whether an access with this operand is to shared memory, by its own space or through a generic address.
+pub fn is_shared(access: &Access, operand: u64) -> bool {
+    let generic = operand.wrapping_add_signed(access.offset).wrapping_add(window(access.space));
+    generic >> 48 == SHARED >> 48
 }
 
 /// An argument's memory, or a variable's.
@@ -68,6 +75,11 @@ impl<'a> Area<'a> {
         Self { start, bytes, writes, host: start as usize, stride: 0, name: Some(name) }
     }
 
+    fn of_array(memory: &HostMemory) -> Self {
+        let host = memory.as_ptr().expose_provenance();
+        Self { start: host as u64, bytes: memory.len(), writes: true, host, stride: 0, name: Some("an array") }
+    }
+
     fn contains(&self, address: u64, bytes: usize) -> bool {
         address.checked_sub(self.start).is_some_and(|offset| offset.saturating_add(bytes as u64) <= self.bytes as u64)
     }
@@ -102,8 +114,22 @@ pub struct Thread<'a> {
 }
 
 impl<'a> Thread<'a> {
-    /// All that an address of this space may be in.
-    fn areas(&self, space: Space) -> impl Iterator<Item = Area<'a>> {
+    /// The variables that start nearest before and after an address.
+    fn variables_around(&self, address: u64) -> &'a [Region] {
+        let variables = self.machine.job.variables;
+        let after = variables.partition_point(|variable| variable.start <= address);
+        &variables[after.saturating_sub(1)..variables.len().min(after + 1)]
+    }
+
+    /// Likewise for the arrays that a stored pointer may lead to. One that is an argument has only that one's bounds and access.
+    fn arrays_around(&self, address: u64) -> impl Iterator<Item = Area<'a>> {
+        let job = self.machine.job;
+        let arrays = job.arrays.into_iter().flat_map(move |arrays| arrays.around(address)).map(Area::of_array);
+        arrays.filter(|array| !job.regions.iter().any(|argument| array.contains(argument.start, 1)))
+    }
+
+    /// The memory of a space that a generic address may be in, or be nearest to.
+    fn areas(&self, space: Space, address: u64) -> impl Iterator<Item = Area<'a>> {
         let Machine { job, shared, local } = *self.machine;
         let own = |window: u64, bytes, host, stride| Area {
             start: window + FIRST_ADDRESS as u64,
@@ -114,8 +140,10 @@ impl<'a> Thread<'a> {
             name: None,
         };
         let is = |one| space == one || space == Space::Generic;
-        let regions =
-            (is(Space::Global) || is(Space::Constant)).then(|| job.regions.iter().chain(job.variables).map(Area::of));
+        let regions = (is(Space::Global) || is(Space::Constant)).then(|| {
+            let named = job.regions.iter().chain(self.variables_around(address));
+            named.map(Area::of).chain(self.arrays_around(address))
+        });
         let shared = is(Space::Shared).then(|| own(SHARED, job.shared_bytes, shared, 0));
         let local = is(Space::Local).then(|| own(LOCAL, job.local_bytes, local, job.local_stride()));
         shared.into_iter().chain(local).chain(regions.into_iter().flatten())
@@ -133,7 +161,7 @@ impl<'a> Thread<'a> {
     ) -> Result<(*mut u8, Area<'a>), Fault> {
         let generic = address.wrapping_add(window(space));
         let allows = |area: &Area| area.contains(generic, bytes) && (area.writes || !writes);
-        let found = likely.filter(allows).or_else(|| self.areas(space).find(allows));
+        let found = likely.filter(allows).or_else(|| self.areas(space, generic).find(allows));
         match found.filter(|_| address & (bytes as u64 - 1) == 0) {
             Some(area) => Ok((pointer((area.host + self.number * area.stride) as u64 + (generic - area.start)), area)),
             None => Err(self.explain(space, address, bytes, writes)),
@@ -149,7 +177,7 @@ impl<'a> Thread<'a> {
     fn explain(&self, space: Space, address: u64, bytes: usize, writes: bool) -> Fault {
         let generic = address.wrapping_add(window(space));
         let areas = self
-            .areas(space)
+            .areas(space, generic)
             .filter(|area| area.name.is_some() || space != Space::Generic || generic >> 48 == area.start >> 48);
         let nearest = areas.filter(|area| area.name != Some(Job::PARAMETERS) || area.distance(generic) < 256);
         let place =
@@ -182,16 +210,45 @@ impl<'a> Thread<'a> {
         let (bytes, of) = (access.bytes(), access.element);
         let (place, area) =
             self.find(access.space, operand.wrapping_add_signed(access.offset), bytes, access.writes, likely)?;
-        // SAFETY: the place is aligned and within memory that the launch may use in this way.
-        unsafe {
-            match (access.writes, access.is_ordered) {
-                (true, true) => _ = update(place, bytes, |_| pack(values, of.bytes())),
-                (true, false) => place.copy_from_nonoverlapping(pack(values, of.bytes()).to_le_bytes().as_ptr(), bytes),
-                (false, _) => unpack(load(place, bytes), of.bytes(), results),
+        let transfer = |offset: usize, bytes: usize, values: &[u64], results: &mut [u64]| {
+            let packed = pack(values, of.bytes());
+            // SAFETY: the place is aligned and within memory that the launch may use in this way, and so is each half.
+            unsafe {
+                let place = place.add(offset);
+                match (access.writes, access.is_ordered) {
+                    (true, true) => _ = update(place, bytes, |_| packed),
+                    (true, false) => place.copy_from_nonoverlapping(packed.to_le_bytes().as_ptr(), bytes),
+                    (false, _) => unpack(load(place, bytes), of.bytes(), results),
+                }
             }
+        };
+        if bytes <= size_of::<u128>() {
+            transfer(0, bytes, values, results);
+        } else {
+            let (lower_values, upper_values) = values.split_at(values.len() / 2);
+            let (lower_results, upper_results) = results.split_at_mut(results.len() / 2);
+            transfer(0, bytes / 2, lower_values, lower_results);
+            transfer(bytes / 2, bytes / 2, upper_values, upper_results);
         }
         results.iter_mut().for_each(|result| *result = of.extend(*result));
         Ok(area)
+    }
+
+    /// Loads at most the first `bytes` of an access, and gives zeros for the rest. Only what is loaded has to be in bounds.
+    pub fn load_prefix(&self, access: &Access, operand: u64, bytes: usize, results: &mut [u64]) -> Result<(), Fault> {
+        let address = operand.wrapping_add_signed(access.offset);
+        if bytes >= access.bytes() {
+            return self.transfer(access, operand, &[], results, None).map(drop);
+        }
+        if bytes > 0 && !address.is_multiple_of(access.bytes() as u64) {
+            return Err(self.explain(access.space, address, access.bytes(), false));
+        }
+        let mut loaded = 0;
+        for index in 0..bytes {
+            loaded |= u128::from(self.read(address.wrapping_add(index as u64), 1)?) << (8 * index);
+        }
+        unpack(loaded, access.element.bytes(), results);
+        Ok(())
     }
 
     /// A scalar at a generic address.
@@ -212,7 +269,7 @@ impl<'a> Thread<'a> {
         match address >> 48 << 48 {
             SHARED => Space::Shared,
             LOCAL => Space::Local,
-            _ if self.machine.job.variables.iter().any(is_constant) => Space::Constant,
+            _ if self.variables_around(address).iter().any(is_constant) => Space::Constant,
             _ => Space::Global,
         }
     }

@@ -21,10 +21,12 @@ pub fn printf(thread: &Thread, format: u64, mut address: u64) -> Result<u64, Fau
         let (field, after) = after.split_at(after.find(|c| !"-+ #0123456789.*".contains(c)).unwrap_or(after.len()));
         let (size, after) = after.split_at(after.find(|c| !"hlzjtL".contains(c)).unwrap_or(after.len()));
         let Some(letter) = after.chars().next() else { break };
-        let bits = match size {
+        let bits: u64 = match size {
             "hh" => 8,
             "h" => 16,
             "" => 32,
+            // As with a GPU, whose output the host formats, a `long` has the host's size: 32 bits on Windows.
+            "l" => std::ffi::c_long::BITS.into(),
             _ => 64,
         };
         let mut arguments = Vec::new();

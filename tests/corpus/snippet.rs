@@ -1,0 +1,37 @@
+//! Makes a kernel of a few lines of PTX, and runs it.
+
+use cugl::{Backend, Launch};
+
+use crate::HEADER;
+
+cugl::kernels! {
+    pub struct Kernels {
+        fn run(from: *const u32, to: *mut u32);
+    }
+}
+
+/// `in` and `out` are the arguments, `t` is the thread's number in its block, and `i` that in the launch.
+pub fn ptx(before: &str, code: &str) -> String {
+    format!(
+        "{HEADER}{before}\n.entry run(.param .u64 from, .param .u64 to) {{ .reg .pred p; .reg .b32 t, i, x, y; .reg .b64 in, out, at;
+        ld.param.u64 in, [from]; ld.param.u64 out, [to]; mov.u32 t, %tid.x; mov.u32 i, %ctaid.x; mad.lo.u32 i, i, 64, t;\n{code} }}"
+    )
+}
+
+/// Runs two blocks of 64 on views of 100 words in the middle of an array, and checks that the rest is untouched.
+pub fn run(device: &impl Backend, before: &str, code: &str) -> cugl::Result<Vec<u32>> {
+    let mut array = device.array::<u32>(1000)?;
+    array.view().fill(7)?;
+    let (from, rest) = array.view().slice(200..)?.split_at(100)?;
+    let launch = Launch::grid([2], [64]).shared_memory(64);
+    let outcome = unsafe { Kernels::load(device, &ptx(before, code))?.run(launch, &from, &mut rest.slice(300..400)?) };
+    let words = array.view().to_vec()?;
+    assert!(words[..600].iter().chain(&words[700..]).all(|&word| word == 7), "{code}");
+    outcome.map(|()| words[600..700].into())
+}
+
+/// As [`run`], for code that leaves a word in `x`. It gives that of each thread in the first block.
+pub fn each_x(device: &impl Backend, before: &str, code: &str) -> Vec<u32> {
+    let code = format!("{code}\nsetp.lt.u32 p, i, 64; mad.wide.u32 at, t, 4, out; @p st.global.u32 [at], x;");
+    run(device, before, &code).unwrap_or_else(|error| panic!("{error}"))[..64].into()
+}
