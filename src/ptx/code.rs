@@ -175,24 +175,15 @@ impl<'a> Reader<'a> {
         Ok(Initial::Address(name, self.offset_after_name()?, shift))
     }
 
-    /// Gives `visit` each scalar of an initial value, with its index in the variable.
-    ///
-    /// `extents` are the variable's, from the outermost. A row in braces may be shorter than its extent.
-    pub fn initial(mut self, extents: &[usize], mut visit: impl FnMut(usize, Initial<'a>) -> Result<()>) -> Result<()> {
-        let mut index = 0usize;
-        // Where each open brace began.
-        let mut starts = Vec::new();
+    /// Gives `visit` the scalars of an initial value, in their order. As in ptxas, a short row is not padded.
+    pub fn initial(mut self, mut visit: impl FnMut(Initial<'a>) -> Result<()>) -> Result<()> {
+        let mut depth = 0;
         loop {
             let scalar = match self.peek()? {
                 ";" => return Ok(()),
                 mark @ ("{" | "}" | ",") => {
-                    if mark == "{" {
-                        self.deeper(starts.len())?;
-                        starts.push(index);
-                    } else if let Some(start) = starts.pop_if(|_| mark == "}") {
-                        let row = extents.iter().skip(starts.len()).copied().fold(1, usize::saturating_mul);
-                        index = index.max(start.saturating_add(row));
-                    }
+                    depth =
+                        if mark == "{" { self.deeper(depth)? } else { depth.saturating_sub(usize::from(mark == "}")) };
                     self.next()?;
                     continue;
                 }
@@ -210,8 +201,7 @@ impl<'a> Reader<'a> {
                     literal => Initial::Literal(literal),
                 },
             };
-            visit(index, scalar)?;
-            index = index.saturating_add(1);
+            visit(scalar)?;
         }
     }
 }

@@ -202,12 +202,7 @@ impl Reader<'_> {
         let if_true = self.expression(self.deeper(depth)?)?;
         self.expect(":")?;
         let if_false = self.expression(self.deeper(depth)?)?;
-        Ok(match if condition != 0 { [if_true, if_false] } else { [if_false, if_true] } {
-            [Number::Integer { bits, .. }, Number::Integer { is_unsigned: true, .. }] => {
-                Number::Integer { bits, is_unsigned: true }
-            }
-            [chosen, _] => chosen,
-        })
+        Ok(if condition != 0 { if_true } else { if_false })
     }
 
     fn integer_of(&self, number: Number) -> Result<i64> {

@@ -54,8 +54,6 @@ pub(crate) struct Variable<'a> {
     pub value: Value<'a>,
     pub space: Space,
     pub is_external: bool,
-    /// Those of an array, from the outermost, and then the number of elements in a vector.
-    pub extents: Vec<usize>,
     /// Where its initial value starts.
     pub initial: Option<Reader<'a>>,
 }
@@ -147,11 +145,6 @@ impl<'a> Ptx<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// Reads the likes of `.align 4 .b8 name[16]`.
-    fn value(&mut self) -> Result<Value<'a>> {
-        Ok(self.value_and_extents()?.0)
-    }
-
     /// How many rows the initial value that follows has, or 0 if none follows. An array's first extent may be left to that.
     fn initial_rows(mut self) -> Result<usize> {
         while self.take("[")? {
@@ -181,7 +174,8 @@ impl<'a> Reader<'a> {
         usize::try_from(extent).or_else(|_| self.fail(format!("an array cannot have {extent} elements")))
     }
 
-    fn value_and_extents(&mut self) -> Result<(Value<'a>, Vec<usize>)> {
+    /// Reads the likes of `.align 4 .b8 name[16]`.
+    fn value(&mut self) -> Result<Value<'a>> {
         let (mut class, mut bytes, mut lanes) = (Class::Aggregate, 8usize, 1);
         let (mut align, mut scalar) = (1, "");
         let name = loop {
@@ -209,16 +203,13 @@ impl<'a> Reader<'a> {
         bytes *= lanes;
         let align = bytes.max(align).next_power_of_two();
         class = if lanes > 1 { Class::Aggregate } else { class };
-        let mut extents = Vec::new();
         while self.take("[")? {
             let count = self.extent()?;
-            extents.push(count);
             class = Class::Aggregate;
             bytes =
                 bytes.checked_mul(count).map_or_else(|| self.fail(format!("the size of `{name}` overflows")), Ok)?;
         }
-        extents.extend((lanes > 1).then_some(lanes));
-        Ok((Value { name, class, bytes, align, scalar }, extents))
+        Ok(Value { name, class, bytes, align, scalar })
     }
 
     fn sides(&mut self) -> Result<[u32; 3]> {
@@ -272,10 +263,10 @@ impl<'a> Reader<'a> {
     }
 
     fn variable(&mut self, space: Space, is_external: bool) -> Result<Variable<'a>> {
-        let (value, extents) = self.value_and_extents()?;
+        let value = self.value()?;
         let initial = self.take("=")?.then_some(*self);
         while self.next()? != ";" {}
-        Ok(Variable { value, space, is_external, extents, initial })
+        Ok(Variable { value, space, is_external, initial })
     }
 }
 

@@ -63,7 +63,8 @@ impl Variables {
         let Some(of) = of else { return reader.fail("a variable of this type can have no initial value") };
         // SAFETY: the region is in memory that `new` has just made, and has given to nobody.
         let memory = unsafe { std::slice::from_raw_parts_mut(crate::cpu::pointer::<u8>(region.start), region.bytes) };
-        reader.initial(&variable.extents, |index, initial| {
+        let mut scalars = memory.chunks_exact_mut(of.bytes());
+        reader.initial(|initial| {
             let bits = match initial {
                 Initial::Literal(literal) => bits_of(literal, of),
                 Initial::Address(name, offset, shift) => {
@@ -73,7 +74,7 @@ impl Variables {
                     address.wrapping_add_signed(offset) >> shift
                 }
             };
-            let Some(scalar) = memory.chunks_exact_mut(of.bytes()).nth(index) else {
+            let Some(scalar) = scalars.next() else {
                 return reader.fail("the initial value is longer than its variable");
             };
             scalar.copy_from_slice(&bits.to_le_bytes()[..of.bytes()]);
