@@ -44,6 +44,9 @@ use crate::{cpu, cuda};
 /// | Launches through [`kernels!`](crate::kernels!), the built-in kernels and the [`algorithms`](crate::algorithms) | Taking an address or the stream's handle, for cust, cuFFT or other code whose pointers cugl cannot see |
 /// | `fill`, and copies between views | Copies to or from the host, waits, maps and unmaps |
 /// | Work on the views that it is given | Work on any other memory; a slice of a view on the CPU |
+///
+/// cugl sees other CUDA code only when that asks it for an address or a handle. A launch with ones that were taken before the
+/// recording began runs at once, and is no part of any replay.
 pub struct Recording {
     replay: Replay,
     home: OwnedQueue,
