@@ -15,6 +15,7 @@ mod sections;
 mod shape;
 mod variables;
 
+use std::ffi::c_long;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -39,17 +40,28 @@ const MOST_SHARED_BYTES: u32 = 227 << 10;
 pub(crate) struct Module {
     ptx: String,
     variables: OnceLock<Result<Variables>>,
+    long_bytes: OnceLock<u8>,
     /// Held from a checked launch until its record has been read.
     checking: Mutex<()>,
 }
 
 impl Module {
     pub fn new(ptx: &str) -> Arc<Self> {
-        Arc::new(Self { ptx: ptx.into(), variables: OnceLock::new(), checking: Mutex::new(()) })
+        Arc::new(Self {
+            ptx: ptx.into(),
+            variables: OnceLock::new(),
+            long_bytes: OnceLock::new(),
+            checking: Mutex::new(()),
+        })
     }
 
     fn variables(&self) -> Result<&Variables> {
         self.variables.get_or_init(|| Variables::new(&ptx::read(&self.ptx)?)).as_ref().map_err(Clone::clone)
+    }
+
+    /// The size of a `long` in the kernels' source. Device code has that of the host's compiler, which is 4 on Windows.
+    fn long_bytes(&self) -> u8 {
+        *self.long_bytes.get_or_init(|| size_of::<c_long>() as u8)
     }
 
     /// The address and size of one that the PTX has.
@@ -104,7 +116,7 @@ impl Function {
     fn decoded<T>(&self, then: impl FnOnce(&ptx::Function, decode::Kernel) -> Result<T>) -> Result<T> {
         let ptx = ptx::read(&self.module.ptx)?;
         let entry = ptx.entries.iter().find(|entry| entry.name == self.symbol).expect("the declarations were checked");
-        then(entry, decode::decode(self.name, entry, &ptx, self.module.variables()?)?)
+        then(entry, decode::decode(self.name, entry, &ptx, self.module.variables()?, self.module.long_bytes())?)
     }
 
     fn outline(&self) -> Result<&Outline> {

@@ -118,8 +118,9 @@ impl<'a> Decoder<'a, '_> {
         match (name, arguments.len()) {
             ("vprintf", 2) => {
                 let from = vec![argument(0, U64)?, argument(1, U64)?];
-                let count = self.effect((S32, 1), from, |thread, from, results| {
-                    printf(thread, from[0], from[1]).map(|count| results[0] = count)
+                let long_bytes = self.linker.long_bytes;
+                let count = self.effect((S32, 1), from, move |thread, from, results| {
+                    printf(thread, long_bytes, from[0], from[1]).map(|count| results[0] = count)
                 });
                 for result in results {
                     let address = self.frame_address(result.start)?;

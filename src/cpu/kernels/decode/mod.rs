@@ -50,6 +50,7 @@ struct Linker<'a> {
     kernel: &'a str,
     ptx: &'a Ptx<'a>,
     variables: &'a Variables,
+    long_bytes: u8,
     module_shared: HashMap<&'a str, u64>,
     shared_bytes: usize,
     dynamic_align: usize,
@@ -59,17 +60,19 @@ struct Linker<'a> {
     calls_pointers: bool,
 }
 
-/// `name` is for messages.
+/// `name` is for messages, and `long_bytes` is the size of a `long` in the kernel's source.
 pub(super) fn decode<'a>(
     name: &'a str,
     entry: &ptx::Function<'a>,
     ptx: &'a Ptx<'a>,
     variables: &'a Variables,
+    long_bytes: u8,
 ) -> Result<Kernel<'a>> {
     let mut linker = Linker {
         kernel: name,
         ptx,
         variables,
+        long_bytes,
         module_shared: HashMap::new(),
         shared_bytes: 0,
         dynamic_align: 16,

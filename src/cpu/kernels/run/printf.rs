@@ -10,7 +10,7 @@ use super::{Fault, Thread};
 const WIDEST: u64 = 1 << 16;
 
 /// Prints to the standard output, and gives the number of arguments. Each is aligned to its size.
-pub fn printf(thread: &Thread, format: u64, mut address: u64) -> Result<u64, Fault> {
+pub fn printf(thread: &Thread, long_bytes: u8, format: u64, mut address: u64) -> Result<u64, Fault> {
     let (format, mut text, mut count) = (thread.text(format)?, String::new(), 0);
     let mut next = |bytes: u64| {
         (address, count) = (address.wrapping_add(2 * bytes - 1) & !(bytes - 1), count + 1);
@@ -25,8 +25,7 @@ pub fn printf(thread: &Thread, format: u64, mut address: u64) -> Result<u64, Fau
             "hh" => 8,
             "h" => 16,
             "" => 32,
-            // As with a GPU, whose output the host formats, a `long` has the host's size: 32 bits on Windows.
-            "l" => std::ffi::c_long::BITS.into(),
+            "l" => 8 * u64::from(long_bytes),
             _ => 64,
         };
         let mut arguments = Vec::new();
