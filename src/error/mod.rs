@@ -681,7 +681,7 @@ impl Error {
     /// Whether CUDA refused a call for a reason that can be put right, so that it is worth making again.
     pub(crate) fn is_retryable(&self) -> bool {
         const OUT_OF_MEMORY: u32 = 2;
-        matches!(self, Self::Capturing { .. } | Self::Driver { code: OUT_OF_MEMORY, .. })
+        matches!(self, Self::Capturing { .. } | Self::NotRecordable { .. } | Self::Driver { code: OUT_OF_MEMORY, .. })
     }
 
     /// Logs an error that has no caller to go to. A kernel fault fails every later call, so it is said aloud once.

@@ -173,7 +173,9 @@ fn kernel(
         Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => &**of,
         _ => of,
     });
-    let variables = all.items.iter().filter_map(|it| if let Role::Variable(of) = &it.role { Some(of) } else { None });
+    let type_of = |name| if let Role::Variable(of) = role(&Symbol::new(name), all)? { Some(of) } else { None };
+    let has_variables = all.items.iter().any(|it| matches!(it.role, Role::Variable(_)));
+    let variables = has_variables.then(|| ptx.variables_of(entry)).into_iter().flatten().filter_map(type_of);
     let follows_pointers =
         has_pointer(all, given.chain(variables)) || ours.iter().any(|it| matches!(it.element.parts, Parts::Pointer(_)));
     Ok(Match { symbol: entry.name.into(), parameters, required: entry.required, follows_pointers })

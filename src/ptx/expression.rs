@@ -194,6 +194,10 @@ impl Reader<'_> {
 
     fn expression(&mut self, depth: usize) -> Result<Number> {
         let first = self.term(depth)?;
+        // Nearly all are one literal, and a table may have millions.
+        if matches!(self.peek()?, "," | ";") {
+            return Ok(first);
+        }
         let value = self.operations(first, 0, depth)?;
         if !self.take("?")? {
             return Ok(value);

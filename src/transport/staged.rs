@@ -7,7 +7,7 @@ use slab::Slab;
 use super::{BindingId, HandOver, Interop, MapPlan, Preserve};
 use crate::copy::{CopyEnd, Space};
 use crate::cuda::{BounceBuffer, DeviceStore, Event, Stream, is_recording};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::gl::{Current, check_transferable};
 use crate::types::object::{Object, Part, Storage};
 
@@ -30,7 +30,7 @@ impl Staged {
 /// Binds the context, unless the hand-over's copies would not run. A recording takes all its thread's, of any backend.
 fn prepare(stream: &Stream, action: &str) -> Result<()> {
     if is_recording() {
-        return Err(Error::Capturing { action: action.into() });
+        return Err(crate::steps::refused_in_recording(action));
     }
     stream.bind().and_then(|()| stream.check_uncaptured(action))
 }

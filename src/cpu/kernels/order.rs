@@ -87,17 +87,28 @@ fn loop_nests(blocks: &[Block]) -> Vec<Vec<usize>> {
     nests
 }
 
-/// Gives a latch to each loop that needs one.
+/// For the head of each loop, whether its lanes must reconverge at the end of each iteration.
 ///
-/// If a loop's lanes must keep in step, they reconverge at the latch. Otherwise those that skip the end of one iteration
-/// would seem to be behind the others once they begin the next.
-fn add_latches(blocks: &mut Vec<Block>, calls_converge: bool) {
-    let mut must_converge = vec![false; blocks.len()];
-    for (block, nest) in blocks.iter().zip(loop_nests(blocks)) {
-        if block.converges() || calls_converge && matches!(block.stop(), Some(Stop::Call { .. })) {
-            nest.into_iter().for_each(|head| must_converge[head] = true);
+/// They must if they keep in step, and can take different paths through the loop. Otherwise those that skip the end of one
+/// iteration would seem to be behind the others once they begin the next.
+fn loops_to_converge(blocks: &[Block], calls_converge: bool) -> Vec<bool> {
+    let nests = loop_nests(blocks);
+    let mut has_steps = vec![false; blocks.len()];
+    let mut has_paths = vec![false; blocks.len()];
+    for (block, nest) in blocks.iter().zip(&nests) {
+        let is_call = matches!(block.stop(), Some(Stop::Call { .. }));
+        for &head in nest {
+            let targets_within = block.exit.targets().iter().filter(|&&target| nests[target].contains(&head));
+            has_steps[head] |= block.converges() || is_call && calls_converge;
+            has_paths[head] |= is_call || targets_within.count() > 1;
         }
     }
+    has_steps.into_iter().zip(has_paths).map(|(has_steps, has_paths)| has_steps && has_paths).collect()
+}
+
+/// Gives a latch to each loop that needs one.
+fn add_latches(blocks: &mut Vec<Block>, calls_converge: bool) {
+    let must_converge = loops_to_converge(blocks, calls_converge);
     for (head, mut tails) in predecessors(blocks).into_iter().enumerate() {
         tails.retain(|&tail| tail >= head);
         if tails.is_empty() || tails.len() <= MAX_BACK_EDGES && !must_converge[head] {

@@ -34,6 +34,7 @@ impl Barriers {
     }
 
     /// Strands that do not wait go on to `ready`.
+    #[inline]
     pub fn arrive(
         &mut self,
         program: &Program,

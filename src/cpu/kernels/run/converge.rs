@@ -13,6 +13,10 @@ use crate::cpu::kernels::program::Program;
 /// Lanes that go round a loop this often while others wait for them may be spinning on what those will write.
 const MAX_ITERATIONS: u32 = 1024;
 
+/// The same for a loop that polls with an atomic, a fence or a sleep, as that of a lock does. It is enough for each lane of a
+/// warp to win a compare-and-swap.
+const MAX_POLLING_ITERATIONS: u32 = 32;
+
 /// The points of the calls that a strand is in, from the outermost, and then its own. They compare in the code's order.
 pub type Position = SmallVec<[u32; 4]>;
 
@@ -24,22 +28,29 @@ struct Progress {
     furthest: Position,
     /// How often they have gone back since they first came to `furthest`.
     iterations: u32,
+    /// Whether they have polled since then.
+    has_polled: bool,
     /// The earliest position of any lanes that could run in this round, and the latest of any that wait for a step.
     extent: Option<(Position, Position)>,
 }
 
 impl Progress {
-    fn advance(&mut self, earliest: Position, is_diverged: bool) {
+    /// `is_diverged` says whether any lanes are waiting for those at `earliest`.
+    fn advance(&mut self, program: &Program, earliest: Position, is_diverged: bool) {
         if !is_diverged || earliest > self.furthest {
-            self.furthest.clone_from(&earliest);
+            self.furthest = if is_diverged { earliest.clone() } else { Position::new() };
             self.iterations = 0;
-        } else if earliest <= self.earliest {
-            self.iterations = self.iterations.saturating_add(1);
+            self.has_polled = false;
+        } else {
+            let pause = earliest.last().and_then(|&point| program.tables.points[point as usize].pause.as_ref());
+            self.has_polled |= pause.is_some_and(|pause| matches!(pause.stop, Stop::Yield));
+            self.iterations = self.iterations.saturating_add(u32::from(earliest <= self.earliest));
         }
         self.earliest = earliest;
-        if !is_diverged {
-            self.furthest.clear();
-        }
+    }
+
+    fn seems_to_spin(&self) -> bool {
+        self.iterations >= if self.has_polled { MAX_POLLING_ITERATIONS } else { MAX_ITERATIONS }
     }
 }
 
@@ -74,10 +85,10 @@ impl Lockstep {
             let progress = &mut self.warps[index];
             let (earliest, latest) = progress.extent.take().expect("the warp has a waiting strand");
             let is_diverged = earliest < latest;
-            progress.advance(earliest, is_diverged);
+            progress.advance(program, earliest, is_diverged);
             if self.spins.contains(&progress.furthest) {
                 spinning |= 1u32 << index;
-            } else if progress.iterations >= MAX_ITERATIONS {
+            } else if progress.seems_to_spin() {
                 self.spins.push(progress.furthest.clone());
             }
         }

@@ -35,16 +35,19 @@ pub struct Frames {
 }
 
 impl Program {
+    #[inline]
     fn function(&self, strand: &Strand) -> &Compiled {
         &self.tables.functions[self.tables.points[strand.point as usize].function]
     }
 
     /// Why a strand that has run came back.
+    #[inline]
     pub fn pause(&self, strand: &Strand) -> &Pause {
         self.tables.points[strand.point as usize].pause.as_ref().expect("only a call starts at an entry")
     }
 
     /// Where in its frame's words a strand's scalars are.
+    #[inline]
     fn column(&self, strand: &Strand) -> Range<usize> {
         let saved = self.function(strand).saved;
         let start = saved.row_bytes / 4 + 2 * saved.scalars * strand.mask.trailing_zeros() as usize;
@@ -83,6 +86,7 @@ impl Frames {
         })
     }
 
+    #[inline]
     pub fn position(&self, strand: &Strand) -> Position {
         let callers = std::iter::successors(Some(strand), |callee| self.frames[callee.frame as usize].caller.as_ref());
         let mut position: Position = callers.map(|strand| strand.point).collect();
@@ -90,15 +94,18 @@ impl Frames {
         position
     }
 
+    #[inline]
     fn words(&mut self, strand: &Strand) -> &mut [u32] {
         bytemuck::cast_slice_mut(&mut self.frames[strand.frame as usize].memory)
     }
 
     /// Each lane's operand or result of that number.
+    #[inline]
     pub fn mailbox(&mut self, program: &Program, strand: &Strand, index: usize) -> &mut [u32] {
         &mut self.words(strand)[index * program.gang.lanes..][..program.gang.lanes]
     }
 
+    #[inline]
     pub fn operand(&mut self, program: &Program, strand: &Strand, index: usize, lane: usize) -> u32 {
         program.pause(strand).operands[index].unwrap_or_else(|| self.mailbox(program, strand, index)[lane])
     }
@@ -116,7 +123,7 @@ impl Frames {
     }
 
     /// Takes the lanes whose first two operands are the same as the first lane's, and gives those too.
-    #[inline]
+    #[inline(always)]
     pub fn split_alike(&mut self, program: &Program, strand: &mut Strand) -> Option<(Strand, [u32; 2])> {
         if let ([Some(first), Some(second), ..], 1..) = (program.pause(strand).operands, strand.mask) {
             return Some((Strand { mask: std::mem::take(&mut strand.mask), ..*strand }, [first, second]));
