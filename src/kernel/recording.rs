@@ -44,6 +44,9 @@ use crate::{cpu, cuda};
 /// | Launches through [`kernels!`](crate::kernels!), the built-in kernels and the [`algorithms`](crate::algorithms) | Taking an address or the stream's handle, for cust, cuFFT or other code whose pointers cugl cannot see |
 /// | `fill`, and copies between views | Copies to or from the host, waits, maps and unmaps |
 /// | Work on the views that it is given | Work on any other memory; a slice of a view on the CPU |
+///
+/// cugl sees other CUDA code only when that asks it for an address or a handle. A launch with ones that were taken before the
+/// recording began runs at once, and is no part of any replay.
 pub struct Recording {
     replay: Replay,
     home: OwnedQueue,
@@ -136,7 +139,8 @@ impl Recording {
     ///
     /// # Safety
     /// Each recorded launch is still sound, with what the views now hold and with any value that was [`set`](Self::set).
-    /// No other thread has a slice of the kernels' variables.
+    /// No Rust slice of a variable of the recorded kernels is alive, on this thread or another. A replay does not borrow the
+    /// kernels, so the compiler cannot check that as it does for a launch.
     /// In a [`concurrent`](Self::concurrent) recording it is also sound beside any step whose views it does not overlap.
     pub unsafe fn replay(&mut self, views: impl Views) -> Result<()> {
         let (queue, mut count) = (views.queue()?, 0);

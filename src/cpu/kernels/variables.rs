@@ -24,12 +24,6 @@ pub(super) fn bits_of(literal: Literal, of: Type) -> u64 {
     })
 }
 
-/// The place among the module's functions of the one that has this name.
-pub(super) fn function_named(ptx: &Ptx, name: &str) -> Option<usize> {
-    let name = ptx.aliases.iter().find(|[alias, _]| *alias == name).map_or(name, |[_, name]| name);
-    ptx.functions.iter().position(|function| function.name == name)
-}
-
 pub(super) struct Variables {
     /// In the order of their addresses.
     pub regions: Vec<Region>,
@@ -74,7 +68,7 @@ impl Variables {
             let bits = match initial {
                 Initial::Literal(literal) => bits_of(literal, of),
                 Initial::Address(name, offset, shift) => {
-                    let function = || function_named(ptx, name).map(function_address);
+                    let function = || ptx.function_named(name).map(function_address);
                     // What is only declared, such as `__cxa_pure_virtual`, fails when it is used.
                     let address = self.find(name).map(|region| region.start).or_else(function).unwrap_or(0);
                     address.wrapping_add_signed(offset) >> shift
