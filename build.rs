@@ -8,6 +8,8 @@ mod folder;
 mod format_1;
 #[path = "build/manual.rs"]
 mod manual;
+#[path = "src/cuda/nvrtc/messages.rs"]
+mod messages;
 #[path = "build/nvcc.rs"]
 mod nvcc;
 #[path = "build/outputs.rs"]

@@ -1,10 +1,11 @@
 //! Makes PTX of a folder of kernels: with nvcc, or else from what is checked in.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use crate::checked_in::{self, CheckedIn};
+use crate::checked_in::{self, CheckedIn, Inputs};
 use crate::nvcc::{self, Compiled, Job, Nvcc};
 use crate::outputs::Outputs;
 use crate::sources::{RULE, Sources};
@@ -40,7 +41,7 @@ pub fn or_exit<T>(outcome: Result<T>) -> T {
     })
 }
 
-fn warn(text: &str) {
+pub fn warn(text: &str) {
     text.lines().filter(|line| !line.trim().is_empty()).for_each(|line| println!("cargo::warning={line}"));
 }
 
@@ -85,24 +86,22 @@ impl Folder {
             let strays = strays.iter().map(|stray| format!("\n{}", refusal(stray))).collect::<String>();
             return Err(format!("the folder {folder} has no .cu file{strays}").into());
         }
-        let settings = self.settings()?;
+        let flags = self.settings()?;
         self.architecture = nvcc::architecture(&target.unwrap_or(self.architecture))?;
 
+        let inputs = Inputs { flags: &flags, includes: &self.includes };
+
         let mut compiled = Vec::new();
+        let mut report = Report::default();
         for source in kernels {
             let portable =
                 self.path.join("portable").join(source.file_name().unwrap_or_default()).with_extension("ptx");
             if write {
                 let nvcc = nvcc.as_ref().ok_or("CUGL_WRITE_PTX needs nvcc")?;
-                let plain = self.run(nvcc, &source, false)?;
-                let checked = self.checked.map(|_| self.run(nvcc, &source, true)).transpose()?;
-                let checked = checked.as_ref().unwrap_or(&plain);
-                let others = checked.files.iter().filter(|file| !plain.files.contains(file));
-                let files = Vec::from_iter(plain.files.iter().chain(others).cloned());
-                checked_in::write(&portable, [&plain.ptx, &checked.ptx], &settings, &files)?;
+                self.check_in(nvcc, &source, &portable, inputs, &mut report)?;
             }
-            let portable = checked_in::read(&portable, &settings, self.checked == Some(true));
-            let ptx = self.compile_one(nvcc.as_ref(), &source, portable)?;
+            let portable = checked_in::read(&portable, inputs, self.checked == Some(true));
+            let ptx = self.compile_one(nvcc.as_ref(), &source, portable, &mut report)?;
             out.write(&source, &ptx)?;
             compiled.push((source, ptx));
         }
@@ -111,11 +110,36 @@ impl Folder {
                 out.refuse(name, &refusal(stray))?;
             }
         }
+        report.print();
         Ok(compiled)
     }
 
-    fn compile_one(&self, nvcc: Option<&Nvcc>, source: &Path, portable: Option<Result<CheckedIn>>) -> Result<String> {
-        let compiled = nvcc.map(|nvcc| self.run(nvcc, source, self.checked == Some(true)).map(|it| it.ptx));
+    /// Writes the source's PTX to the file `portable`.
+    fn check_in(&self, nvcc: &Nvcc, source: &Path, portable: &Path, inputs: Inputs, report: &mut Report) -> Result<()> {
+        let mut builds = vec![self.run(nvcc, source, false, report)?];
+        if self.checked.is_some() {
+            builds.push(self.run(nvcc, source, true, report)?);
+        }
+        let mut files = Vec::new();
+        for (build, is_checked) in builds.iter().zip([false, true]) {
+            let outside = self.with_job(nvcc, source, is_checked, |job| job.own_files())?;
+            for file in build.files.iter().filter(|file| file.is_relative() || outside.contains(file)) {
+                if !files.contains(file) {
+                    files.push(file.clone());
+                }
+            }
+        }
+        checked_in::write(portable, [&builds[0].ptx, &builds[builds.len() - 1].ptx], inputs, &files)
+    }
+
+    fn compile_one(
+        &self,
+        nvcc: Option<&Nvcc>,
+        source: &Path,
+        portable: Option<Result<CheckedIn>>,
+        report: &mut Report,
+    ) -> Result<String> {
+        let compiled = nvcc.map(|nvcc| self.run(nvcc, source, self.checked == Some(true), report).map(|it| it.ptx));
         let portable = match (compiled, portable) {
             (Some(Ok(ptx)), None) => return Ok(ptx),
             (Some(Ok(ptx)), Some(Ok(portable))) => return Ok(with_fallback(ptx, &portable.ptx)),
@@ -150,12 +174,33 @@ impl Folder {
         Ok(portable.ptx)
     }
 
-    fn run(&self, nvcc: &Nvcc, source: &Path, checked: bool) -> Result<Compiled> {
+    fn with_job<T>(&self, nvcc: &Nvcc, source: &Path, checked: bool, action: impl Fn(&Job) -> T) -> T {
         let flags = Vec::from_iter(checked.then(|| "-DCUGL_CHECKED=".into()).into_iter().chain(self.flags.clone()));
         let Self { architecture, includes, .. } = self;
-        let compiled = (self.compiler)(&Job { nvcc, source, architecture, includes, flags: &flags, more: "" })?;
-        warn(&compiled.messages);
-        compiled.files.iter().for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
+        action(&Job { nvcc, source, architecture, includes, flags: &flags, more: "" })
+    }
+
+    fn run(&self, nvcc: &Nvcc, source: &Path, checked: bool, report: &mut Report) -> Result<Compiled> {
+        let compiled = self.with_job(nvcc, source, checked, self.compiler)?;
+        report.warnings += &compiled.messages;
+        report.warnings.push('\n');
+        report.files.extend(compiled.files.iter().cloned());
         Ok(compiled)
+    }
+}
+
+/// What cargo is told of nvcc's runs once all have succeeded. After a failure cargo would show it all above the error.
+#[derive(Default)]
+struct Report {
+    warnings: String,
+    files: BTreeSet<PathBuf>,
+}
+
+impl Report {
+    fn print(&self) {
+        warn(&self.warnings);
+        for file in &self.files {
+            println!("cargo::rerun-if-changed={}", file.display());
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::folder::{Result, read_text, relative};
-use crate::toolkit;
+use crate::{messages, toolkit};
 
 const HEADER: &str = include_str!("../kernels/include/cugl.cuh");
 
@@ -70,6 +70,14 @@ fn inputs(scratch: &Path, source: &Path, includes: &[&Path], more: &str) -> Resu
 
 #[cfg(not(unix))]
 fn inputs(scratch: &Path, source: &Path, includes: &[&Path], more: &str) -> Result<Vec<OsString>> {
+    // nvcc would take such a folder for two, or its shell would expand a variable, and another header might be found.
+    for folder in includes.iter().map(|folder| folder.to_string_lossy()) {
+        if folder.contains(',') || folder.matches('%').count() > 1 {
+            return Err(
+                format!("nvcc cannot search {folder}, as its path has a comma or percent signs; rename it").into()
+            );
+        }
+    }
     let input = scratch.join(".input.cu");
     fs::write(&input, format!("#include \"{}\"\n{more}", std::path::absolute(source)?.display()))?;
     let folders = includes.iter().flat_map(|folder| ["-I".into(), folder.into()]);
@@ -120,6 +128,22 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// The error has nvcc's own messages.
     pub fn compile(&self) -> Result<Compiled> {
+        self.run("-MD")
+    }
+
+    /// The source and the headers that are neither the toolkit's nor the system's, wherever they are.
+    pub fn own_files(&self) -> Result<Vec<PathBuf>> {
+        let mut files = self.run("-MMD")?.files;
+        // nvcc includes this header in every file.
+        let runtime = files.iter().find(|file| file.is_absolute() && file.ends_with("cuda_runtime.h"));
+        if let Some(toolkit) = runtime.and_then(|header| header.parent()?.canonicalize().ok()) {
+            files.retain(|file| !file.canonicalize().is_ok_and(|file| file.starts_with(&toolkit)));
+        }
+        Ok(files)
+    }
+
+    /// `listing` is the option that chooses which headers nvcc lists.
+    fn run(&self, listing: &str) -> Result<Compiled> {
         let Self { nvcc, source, architecture, includes, flags, more } = *self;
         let scratch = tempfile::tempdir()?;
         let [rule, ptx, header] = ["rule", "ptx", "cugl.cuh"].map(|name| scratch.path().join(name));
@@ -128,7 +152,7 @@ impl Job<'_> {
 
         let mut command = Command::new(&nvcc.path);
         // No host code is generated, so the version of the host compiler hardly matters.
-        command.args(["--ptx", "--gpu-architecture", architecture, "--allow-unsupported-compiler", "-MD", "-MF"]);
+        command.args(["--ptx", "--gpu-architecture", architecture, "--allow-unsupported-compiler", listing, "-MF"]);
         command.arg(&rule).args(flags).arg("-o").arg(&ptx).args(inputs(scratch.path(), source, &includes, more)?);
         let (succeeded, messages) = match command.output() {
             Ok(output) => (
@@ -141,6 +165,7 @@ impl Job<'_> {
         let messages: String = str::split_inclusive(&messages, '\n').filter(|line| !is_ours(line)).collect();
         let messages = messages.replace(&format!("./{}", source.display()), &source.display().to_string());
         if !succeeded {
+            let messages = messages::without_warnings(&messages);
             let hint = match messages.contains("cl.exe") {
                 true => "\nnvcc needs Visual Studio's cl.exe: build in a Developer Command Prompt, or set NVCC_CCBIN.",
                 false => "",

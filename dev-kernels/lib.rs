@@ -14,6 +14,7 @@ ptx! {
     BOUND = "bound",
     CHECKED = "checked",
     LISTS = "lists",
+    NESTED = "nested",
     TESTING = "testing",
     TYPED = "typed",
 }
@@ -21,4 +22,16 @@ ptx! {
 /// For cudarc's own loader, which has no fallback for a driver that is older than nvcc.
 pub const PORTABLE_TESTING: &str = include_str!("kernels/portable/testing.ptx");
 
-cugl::include_kernels!("bound", "lists", "tables", "typed");
+cugl::include_kernels!("bound", "lists", "nested", "tables", "typed");
+
+pub use format_2;
+
+/// Bindings beside items of the app's that are named like a parameter, or like a variable of the generated code.
+#[allow(dead_code, non_upper_case_globals)]
+mod beside_constants {
+    const N: i32 = 1;
+    static threads: i32 = 2;
+    const backend: i32 = 3;
+
+    cugl::include_kernels!("nested");
+}

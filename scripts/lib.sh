@@ -109,6 +109,19 @@ need_old_toolkit() {
       cuda-version=12.1 cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-cccl libcurand-dev >&2
 }
 
+# Sets NVCC_NEWEST to the newest nvcc on PyPI. Delete .toolkit/newest to look for a newer one.
+need_newest_toolkit() {
+  local prefix=$root/.toolkit/newest
+  export NVCC_NEWEST
+  if [[ ! -e $prefix/installed ]]; then
+    python3 -m pip --version >/dev/null 2>&1 || need_packages python3-pip
+    rm -rf "$prefix"
+    python3 -m pip install -q --target "$prefix" nvidia-{cuda-nvcc,cuda-runtime,cuda-crt,cuda-cccl,nvvm} >&2
+    touch "$prefix/installed"
+  fi
+  NVCC_NEWEST=$(first_of "$prefix"/nvidia/cu*/bin/nvcc) || die "NVIDIA's packages have no nvcc in $prefix"
+}
+
 need_headless_gl() { need_packages libegl1 libegl-mesa0 libgl1-mesa-dri; }
 
 need_window() {

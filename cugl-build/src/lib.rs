@@ -22,10 +22,11 @@
 //! that `NVCC` did not name fails, and at run time if the driver is too old for the build's own. It holds a plain and
 //! a checked build. An older nvcc writes PTX that more drivers take.
 //!
-//! Each file starts with a line `// cugl-build 2: SHA-256 NAME` for the flags, the source and each header in the package.
-//! If one has changed since, in more than its line ends or a byte order mark, the file is not used: the build warns, or
-//! fails if it has no nvcc. The plain PTX follows, and then the checked PTX with `//+ ` before each line. Each ends
-//! with its description, as JSON after `//@ `.
+//! Each file starts with a line `// cugl-build 2: SHA-256 NAME` for the flags, the source and each header but the
+//! toolkit's and the system's. If one has changed since, in more than its line ends or a byte order mark, the file is not
+//! used: the build warns, or fails if it has no nvcc. A header outside the package that a builder does not have counts as
+//! unchanged. The plain PTX follows, and then the checked PTX with `//+ ` before each line. Each ends with its
+//! description, as JSON after `//@ `.
 //!
 //! Files of format 1 are read too. They have no checked build and no description, so they give no bindings.
 
@@ -46,6 +47,8 @@ mod checked_in;
 mod folder;
 #[path = "../../build/format_1.rs"]
 mod format_1;
+#[path = "../../src/cuda/nvrtc/messages.rs"]
+mod messages;
 #[path = "../../build/nvcc.rs"]
 mod nvcc;
 #[path = "../../build/outputs.rs"]

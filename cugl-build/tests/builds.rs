@@ -1,7 +1,8 @@
 //! Runs cugl-build as a build script is run, with the real nvcc: `NVCC`, or the one that it finds.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
+use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use tempfile::TempDir;
@@ -16,7 +17,8 @@ fn script() {
     let build = cugl_build::Build::new("my kernels")
         .include("include")
         .architecture(env::var("OLDEST").unwrap_or("compute_80".into()));
-    env::var("FLAG").into_iter().fold(build, cugl_build::Build::flag).compile();
+    let build = env::var("INCLUDE_TOO").into_iter().fold(build, cugl_build::Build::include);
+    env::var("FLAG").unwrap_or_default().lines().fold(build, cugl_build::Build::flag).compile();
 }
 
 struct Package(TempDir);
@@ -52,18 +54,33 @@ impl Package {
     }
 
     fn bindings(&self) -> String {
-        fs::read_to_string(self.path("out/cugl-bindings/alone/set.rs")).unwrap()
+        self.bindings_of("alone/set")
     }
 
-    fn run(&self, variables: &[(&str, &str)]) -> Result<String, String> {
+    fn bindings_of(&self, name: &str) -> String {
+        fs::read_to_string(self.path(&format!("out/cugl-bindings/{name}.rs"))).unwrap()
+    }
+
+    fn output(&self, variables: &[(&str, &str)]) -> Output {
         let mut script = Command::new(env::current_exe().unwrap());
         script
             .args(["--ignored", "--exact", "script", "--nocapture"])
             .current_dir(&self.0)
             .env("CARGO_MANIFEST_DIR", self.0.path());
-        let output = script.env("OUT_DIR", self.path("out")).envs(variables.iter().copied()).output().unwrap();
+        script.env("OUT_DIR", self.path("out")).envs(variables.iter().copied()).output().unwrap()
+    }
+
+    fn run(&self, variables: &[(&str, &str)]) -> Result<String, String> {
+        let output = self.output(variables);
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         if output.status.success() { Ok(stdout) } else { Err(stderr) }
+    }
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part} is not in {text}");
     }
 }
 
@@ -93,6 +110,59 @@ fn nvccs_own_warnings_and_errors_are_shown() {
     package.write("my kernels/set.cu", "__global__ void set() {\n\nmissing(); }");
     let error = package.build(&[]).unwrap_err();
     assert!(error.contains("set.cu(3): error") && error.contains("\"missing\""), "{error}");
+}
+
+/// The error follows 70 warnings in its own file, one of the preprocessor's, and one in a file that does compile.
+#[test]
+#[ignore = "needs nvcc"]
+fn an_error_is_not_buried_under_warnings() {
+    let package = Package::new();
+    let idle = String::from_iter((0..70).map(|number| format!("__global__ void idle{number}() {{ int unused; }}\n")));
+    package.write("include/value.h", "#warning \"not an error: only old\"\n");
+    package.write("my kernels/other.cu", "__global__ void other() { int unused; }");
+    package.write("my kernels/set.cu", format!("#include <value.h>\n{idle}__global__ void set() {{ missing(); }}"));
+    let output = package.output(&[]);
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert!(error.lines().nth(1).unwrap().contains("set.cu(72): error") && error.lines().count() < 12, "{error}");
+    assert!(!String::from_utf8(output.stdout).unwrap().contains("unused"));
+}
+
+/// A header outside the package may be included by its absolute path, or lie in a folder that is given by one.
+#[test]
+#[ignore = "needs nvcc"]
+fn checked_in_ptx_follows_headers_outside_the_package() {
+    let package = Package::new();
+    let [outside, moved] = [(); 2].map(|()| TempDir::new().unwrap());
+    let named = outside.path().join("named.h");
+    let folder = outside.path().join("vendor");
+    fs::create_dir(&folder).unwrap();
+    fs::write(&named, "#define A 1").unwrap();
+    fs::write(folder.join("found.h"), "#define B 2").unwrap();
+    let includes = format!("#include \"{}\"\n#include <found.h>\n#include <cstdio>\n", named.display());
+    package.write("my kernels/set.cu", includes + "__global__ void set(int *to) { *to = A + B; }");
+    let folder = folder.to_str().unwrap();
+    package.run(&[("CUGL_WRITE_PTX", "1"), ("INCLUDE_TOO", folder)]).unwrap();
+    let stored = fs::read_to_string(package.path("my kernels/portable/set.ptx")).unwrap();
+    assert_eq!(stored.matches("// cugl-build ").count(), 4, "only the flags and three files have hashes: {stored}");
+
+    let build = |folder: &str| package.run(&[("NVCC", "none"), ("INCLUDE_TOO", folder)]);
+    assert_has(&build(folder).unwrap(), &[&format!("rerun-if-changed={}", named.display())]);
+    fs::write(&named, "#define A 10").unwrap();
+    assert_has(&build(folder).unwrap_err(), &["out of date", "named.h has changed"]);
+
+    // Another machine lacks the one header, and has the other's folder elsewhere.
+    fs::remove_file(&named).unwrap();
+    fs::write(moved.path().join("found.h"), "#define B 2").unwrap();
+    build(moved.path().to_str().unwrap()).unwrap();
+    fs::write(moved.path().join("found.h"), "#define B 20").unwrap();
+    assert_has(&build(moved.path().to_str().unwrap()).unwrap_err(), &["found.h has changed"]);
+
+    // Release 0.2.0 kept no hash of either.
+    let is_kept = |line: &&str| !line.starts_with("// cugl-build ") || !line.trim_end().ends_with(".h");
+    package.write("my kernels/portable/set.ptx", String::from_iter(stored.split_inclusive('\n').filter(is_kept)));
+    let later = SystemTime::now() + Duration::from_secs(60);
+    fs::File::create(&named).unwrap().set_modified(later).unwrap();
+    assert_has(&build(folder).unwrap(), &["set.ptx may be out of date"]);
 }
 
 #[test]
@@ -143,6 +213,49 @@ fn a_folder_of_format_1_builds_whole_with_no_nvcc() {
             );
         }
     }
+}
+
+/// Copies a folder of `tests/format_2` into a package, and builds it with no nvcc. It gives what cargo was told.
+fn build_format_2(package: &Package, folder: &str, profile: &str) -> String {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/format_2");
+    for folder in [folder.to_owned(), format!("{folder}/portable")] {
+        for file in fs::read_dir(stored.join(&folder)).unwrap().flatten().filter(|entry| entry.path().is_file()) {
+            package.write(&format!("{folder}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
+        }
+    }
+    package.run(&[("FOLDERS", folder), ("NVCC", "none"), (profile, "")]).unwrap()
+}
+
+#[test]
+fn a_folder_of_format_2_builds_whole_with_no_nvcc() {
+    let package = Package::new();
+    for profile in ["RELEASE", "CARGO_CFG_DEBUG_ASSERTIONS"] {
+        let told = build_format_2(&package, "kernels", profile);
+        assert!(!told.contains("cargo::warning"), "{told}");
+        let ptx = fs::read_to_string(package.path("out/motion.ptx")).unwrap();
+        assert_eq!(ptx.contains(" cugl_index_error["), profile != "RELEASE");
+        assert_has(
+            &package.bindings_of("alone/motion"),
+            &["pub id: i32,", "fn fall(particles: &mut [Particle], step: f32);"],
+        );
+    }
+}
+
+/// Kernels on merged types cannot be called, and a base that was lost is a field of bytes. The rest is as it was.
+#[test]
+fn the_faults_of_an_earlier_description_are_reported() {
+    let package = Package::new();
+    let told = build_format_2(&package, "faulty", "RELEASE");
+    assert_has(&told, &["cargo::warning=faulty/derived.cu: `Body` has its first 4 bytes in a field `base`"]);
+    assert_has(&package.bindings_of("alone/derived"), &["pub base: [u8; 4],", "fn ratio(body: Body,"]);
+    assert_has(
+        &package.bindings_of("alone/merged"),
+        &[
+            "`second(Tree<int>::Node, int*)` cannot be called from Rust: cugl-build 0.2.0 described several C++ types",
+            "`whole(Tree<int> const*, int*)` cannot be called",
+            "fn keys(a: Key, b: Key,",
+        ],
+    );
 }
 
 #[test]
@@ -312,6 +425,76 @@ fn bindings_have_what_dwarf_lacks_or_has_twice() {
     ] {
         assert!(bindings.contains(part), "{part} is not in {bindings}");
     }
+}
+
+/// A struct is one type, with its alignment, whether a `List` or a `Slice` holds it. Types that only look alike are two.
+#[test]
+#[ignore = "needs nvcc"]
+fn bindings_of_two_files_share_only_the_same_types() {
+    let package = Package::new();
+    let header = "#include <cugl.cuh>
+        namespace sim { struct alignas(16) Spark { float a, b, c, d; }; }
+        namespace a { enum Mode { Off }; union Word { int whole; float real; }; }
+        namespace b { enum Mode { Off }; union Word { int whole; float real; }; }";
+    package.write("include/value.h", header);
+    for (file, scope, holder, word) in [("set", "a", "List", "int"), ("other", "b", "Slice", "unsigned")] {
+        let kernel = format!("void run(cugl::{holder}<sim::Spark>, {scope}::Mode, {scope}::Word, Own)");
+        let own = format!("union Own {{ {word} whole; float real; }};");
+        package.write(&format!("my kernels/{file}.cu"), format!("#include <value.h>\n{own}\n__global__ {kernel} {{}}"));
+    }
+    package.run(&[]).unwrap();
+    let shared = package.bindings_of("shared");
+    assert_has(&shared, &["align_of::<Spark>() == 16"]);
+    assert_eq!(shared.matches("pub struct").count(), 1, "{shared}");
+}
+
+/// DWARF has no alignments, so each of these structs must be reached by a name that C++ accepts.
+#[test]
+#[ignore = "needs nvcc"]
+fn bindings_have_an_alignas_however_it_is_reached() {
+    let package = Package::new();
+    let names = ["Private", "Protected", "Hidden", "Kernel", "Variable", "Deep", "Far"];
+    let structs = String::from_iter(names.map(|name| format!("struct alignas(16) {name} {{ float a[4]; }};\n")));
+    let source = format!(
+        "namespace sim {{ {structs} }}
+        class Closed {{ sim::Private own; protected: sim::Protected shared; }};
+        template <class T> struct Base {{ T value; }};
+        struct Derived : private Base<sim::Hidden>, Closed {{ int value; }};
+        template <int N> struct Nest {{ Nest<N - 1> inner; }};
+        template <> struct Nest<0> {{ sim::Deep inner; }};
+        struct Near {{ private: sim::Far *far; }};
+        namespace outer {{ namespace inner {{
+            extern \"C\" __global__ void plain(sim::Kernel *) {{}}
+            extern \"C\" {{ __device__ sim::Variable variable; }}
+        }} }}
+        __global__ void set(Derived, Nest<40> *, Near *) {{}}"
+    );
+    package.write("my kernels/set.cu", source);
+    package.run(&[]).unwrap();
+    let bindings = package.bindings();
+    for name in names {
+        assert_has(&bindings, &[&format!("align_of::<{name}>() == 16")]);
+    }
+    assert_has(&bindings, &["pub value_2: Hidden,", "pub own: Private,", "pub value: i32,"]);
+}
+
+/// The flags make nvcc's front end take Windows's sizes. They leave out the headers whose assembly assumes Linux's.
+#[test]
+#[ignore = "needs nvcc"]
+#[cfg(target_os = "linux")]
+fn a_long_of_windows_has_32_bits() {
+    let package = Package::new();
+    let source = "#include <cugl.cuh>
+        struct Counts { long one; long1 single; ulong2 two; size_t len; };
+        template <class T> __global__ void set(T *to, Counts, cugl::Surface<long2> image) {}
+        template __global__ void set(long *, Counts, cugl::Surface<long2>);";
+    package.write("my kernels/set.cu", source);
+    let flags = "-Xcicc=--force-llp64\n-U__SIZE_TYPE__\n-D__SIZE_TYPE__=unsigned long long\n-D__SM_32_INTRINSICS_H__";
+    package.run(&[("FLAG", flags)]).unwrap();
+    assert_has(
+        &package.bindings(),
+        &["one: i32,", "single: i32,", "two: [u32; 2],", "len: usize,", "fn set_i32(", "*mut i32", "Surface<[i32; 2]>"],
+    );
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Reads the DWARF that `-G` puts into PTX.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use gimli::{AttributeValue, DebugAbbrev, DebugInfo, DwAte, DwTag, LittleEndian, Operation, constants::*};
+use gimli::constants::*;
+use gimli::{Attribute, AttributeValue, DebugAbbrev, DebugInfo, Encoding, EndianSlice, LittleEndian, Operation};
 
+use super::number::DataModel;
 use super::symbol::{Symbol, scope_and_name};
 
 /// One debugging entry. Others are named by their offsets.
@@ -18,7 +20,18 @@ pub struct Entry {
     pub line: usize,
     /// A member's offset, an enumerator's value or an array's length.
     pub value: Option<i128>,
-    pub is_bit_field: bool,
+    /// A bit-field's width.
+    pub bit_size: Option<usize>,
+    /// How many bits of a bit-field's word lie above it. It is negative if a packed one runs past the end of that word.
+    bit_offset: Option<i64>,
+    /// How many bits of the record lie below a bit-field. DWARF 4 has this in place of `bit_offset`.
+    data_bit_offset: Option<usize>,
+    /// Whether it is a static member, which takes no space in its record.
+    pub is_static: bool,
+    /// Whether it is a virtual base, which has no fixed offset.
+    pub is_virtual: bool,
+    /// Whether its name, type or offset is in a form that is not read here.
+    pub is_unreadable: bool,
     pub children: Vec<usize>,
 }
 
@@ -72,71 +85,60 @@ impl Dwarf {
         while !reader.is_empty() {
             let (offset, depth) = (reader.next_offset().0, reader.next_depth());
             let Some(abbreviation) = reader.read_abbreviation()? else { continue };
-            let (name, symbol, of, bytes, file, line, value, is_bit_field, children) = Default::default();
-            let (tag, encoding) = (abbreviation.tag(), DW_ATE_unsigned);
-            let mut entry = Entry { tag, name, symbol, of, bytes, encoding, file, line, value, is_bit_field, children };
+            let tag = abbreviation.tag();
+            let mut entry = Entry::new(tag);
             for specification in abbreviation.attributes() {
-                let attribute = reader.read_attribute(*specification)?;
-                let number = attribute.udata_value().unwrap_or(0);
-                match (attribute.name(), attribute.raw_value()) {
-                    (DW_AT_name, AttributeValue::String(text)) => entry.name = text.to_string_lossy().into(),
-                    (DW_AT_linkage_name | DW_AT_MIPS_linkage_name, AttributeValue::String(text)) => {
-                        entry.symbol = text.to_string_lossy().into()
-                    }
-                    (DW_AT_type, AttributeValue::UnitRef(to)) => entry.of = Some(to.0),
-                    (DW_AT_type, AttributeValue::DebugInfoRef(to)) => entry.of = Some(to.0),
-                    (DW_AT_byte_size, _) => entry.bytes = number as usize,
-                    (DW_AT_encoding, _) => entry.encoding = DwAte(number as u8),
-                    (DW_AT_decl_file, _) => entry.file = number,
-                    (DW_AT_decl_line, _) => entry.line = number as usize,
-                    (DW_AT_bit_size, _) => entry.is_bit_field = true,
-                    (DW_AT_data_member_location, AttributeValue::Block(mut code)) => {
-                        if let Operation::PlusConstant { value } = Operation::parse(&mut code, unit.encoding())? {
-                            entry.value = Some(value.into());
-                        }
-                    }
-                    (DW_AT_const_value, AttributeValue::Sdata(value)) => entry.value = Some(value.into()),
-                    (DW_AT_data_member_location | DW_AT_const_value | DW_AT_count, _) => {
-                        entry.value = Some(number.into())
-                    }
-                    (DW_AT_upper_bound, _) => entry.value = attribute.udata_value().map(|last| i128::from(last) + 1),
-                    _ => {}
-                }
+                entry.set(reader.read_attribute(*specification)?, unit.encoding());
             }
             // nvcc 12 mangles the names of types, and 13 still those of enumerators.
             if entry.name.starts_with("_Z") && entry.symbol.is_empty() && tag != DW_TAG_variable {
                 entry.name = scope_and_name(&Symbol::new(&entry.name).name).1.into();
             }
             parents.truncate(depth as usize);
-            match parents[..] {
-                [_] if matches!(tag, DW_TAG_subprogram | DW_TAG_variable) => dwarf.top.push(offset),
-                [_, .., parent] => dwarf.entries.get_mut(&parent).into_iter().for_each(|it| it.children.push(offset)),
+            match parents.last().and_then(|parent| dwarf.entries.get_mut(parent)) {
+                Some(parent) if !matches!(parent.tag, DW_TAG_compile_unit | DW_TAG_namespace) => {
+                    parent.children.push(offset)
+                }
+                _ if matches!(tag, DW_TAG_subprogram | DW_TAG_variable) => dwarf.top.push(offset),
                 _ => {}
             }
             parents.push(offset);
             dwarf.entries.insert(offset, entry);
         }
-        dwarf.merge_types();
         Ok(dwarf)
     }
 
-    /// A struct or an enum may have several entries, such as one for a variable. This leads every use to the first.
-    fn merge_types(&mut self) {
-        let all = BTreeMap::from_iter(self.entries.iter().filter(|(_, it)| it.is_defined()));
-        // Instances of a template may have one name, so the members' types count too.
-        let outline = |(_, it): (usize, &Entry)| {
-            let sides = Vec::from_iter(self.children(it, DW_TAG_subrange_type).map(|side| side.value));
-            (it.tag, it.name.clone(), it.file, it.line, sides)
-        };
-        let (mut firsts, mut merged) = (HashMap::new(), HashMap::new());
-        for (&offset, entry) in all {
-            let member = |it: &Entry| Vec::from_iter(self.chain(it.of).filter(|(_, of)| !of.is_alias()).map(outline));
-            let members = Vec::from_iter(self.children(entry, DW_TAG_member).map(member));
-            merged.insert(offset, *firsts.entry((outline((offset, entry)), entry.bytes, members)).or_insert(offset));
-        }
+    /// Leads every use of a type's entry to the other entry that `merged` gives for it.
+    pub fn redirect(&mut self, merged: &HashMap<usize, usize>) {
         for entry in self.entries.values_mut() {
             entry.of = entry.of.map(|of| merged.get(&of).copied().unwrap_or(of));
         }
+    }
+
+    /// The struct or enum that a type is, holds or points to. For a slice or a list, that is its element's.
+    pub fn core(&self, of: Option<usize>) -> Option<(usize, &Entry)> {
+        let (offset, entry) = self.chain(of).find(|(_, entry)| entry.is_defined())?;
+        let has_elements = entry.name.starts_with("Slice<") || entry.name.starts_with("List<");
+        if has_elements && self.is_in_cugl_header(entry) {
+            return self.core(self.members(entry).next()?.of);
+        }
+        Some((offset, entry))
+    }
+
+    pub fn is_in_cugl_header(&self, entry: &Entry) -> bool {
+        self.files.get(&entry.file).is_some_and(|path| path.ends_with("cugl.cuh"))
+    }
+
+    /// The probes use a `long`, so that type has an entry.
+    pub fn data_model(&self) -> DataModel {
+        let is_short_long = |entry: &Entry| entry.tag == DW_TAG_base_type && entry.name == "long" && entry.bytes == 4;
+        if self.entries.values().any(is_short_long) { DataModel::Llp64 } else { DataModel::Lp64 }
+    }
+
+    /// The bases and the data members of a struct, class or union, in the order of their declarations.
+    pub fn members<'a>(&'a self, record: &'a Entry) -> impl Iterator<Item = &'a Entry> {
+        let children = record.children.iter().map(|child| &self.entries[child]);
+        children.filter(|child| matches!(child.tag, DW_TAG_member | DW_TAG_inheritance) && !child.is_static)
     }
 
     pub fn children<'a>(&'a self, entry: &'a Entry, tag: DwTag) -> impl Iterator<Item = &'a Entry> {
@@ -156,6 +158,73 @@ impl Dwarf {
 }
 
 impl Entry {
+    fn new(tag: DwTag) -> Self {
+        Self {
+            tag,
+            name: String::new(),
+            symbol: String::new(),
+            of: None,
+            bytes: 0,
+            encoding: DW_ATE_unsigned,
+            file: 0,
+            line: 0,
+            value: None,
+            bit_size: None,
+            bit_offset: None,
+            data_bit_offset: None,
+            is_static: false,
+            is_virtual: false,
+            is_unreadable: false,
+            children: Vec::new(),
+        }
+    }
+
+    fn set(&mut self, attribute: Attribute<EndianSlice<'_, LittleEndian>>, encoding: Encoding) {
+        let number = attribute.udata_value().unwrap_or(0);
+        match (attribute.name(), attribute.raw_value()) {
+            (DW_AT_name, AttributeValue::String(text)) => self.name = text.to_string_lossy().into(),
+            (DW_AT_linkage_name | DW_AT_MIPS_linkage_name, AttributeValue::String(text)) => {
+                self.symbol = text.to_string_lossy().into()
+            }
+            (DW_AT_type, AttributeValue::UnitRef(to)) => self.of = Some(to.0),
+            (DW_AT_type, AttributeValue::DebugInfoRef(to)) => self.of = Some(to.0),
+            (DW_AT_name | DW_AT_type, _) => self.is_unreadable = true,
+            (DW_AT_byte_size, _) => self.bytes = number as usize,
+            (DW_AT_encoding, _) => self.encoding = DwAte(number as u8),
+            (DW_AT_decl_file, _) => self.file = number,
+            (DW_AT_decl_line, _) => self.line = number as usize,
+            (DW_AT_bit_size, _) => self.bit_size = Some(number as usize),
+            (DW_AT_bit_offset, AttributeValue::Sdata(value)) => self.bit_offset = Some(value),
+            // nvcc writes a negative offset as an unsigned number of 64 bits.
+            (DW_AT_bit_offset, _) => self.bit_offset = Some(number as i64),
+            (DW_AT_data_bit_offset, _) => self.data_bit_offset = Some(number as usize),
+            (DW_AT_declaration | DW_AT_external, AttributeValue::Flag(true)) => self.is_static = true,
+            (DW_AT_virtuality, _) => self.is_virtual = number != 0,
+            (DW_AT_data_member_location, AttributeValue::Block(mut code)) => {
+                match Operation::parse(&mut code, encoding) {
+                    Ok(Operation::PlusConstant { value }) if code.is_empty() => self.value = Some(value.into()),
+                    _ => self.is_unreadable = true,
+                }
+            }
+            (DW_AT_const_value, AttributeValue::Sdata(value)) => self.value = Some(value.into()),
+            (DW_AT_data_member_location | DW_AT_const_value | DW_AT_count | DW_AT_upper_bound, _) => {
+                let is_last_index = attribute.name() == DW_AT_upper_bound;
+                self.value = attribute.udata_value().map(|value| i128::from(value) + i128::from(is_last_index));
+            }
+            _ => {}
+        }
+    }
+
+    /// The number of a member's lowest bit, counted from the start of its record.
+    pub fn first_bit(&self) -> Option<usize> {
+        if self.data_bit_offset.is_some() {
+            return self.data_bit_offset;
+        }
+        let word = 8 * self.value?;
+        let Some(width) = self.bit_size else { return word.try_into().ok() };
+        (word + 8 * self.bytes as i128 - i128::from(self.bit_offset?) - width as i128).try_into().ok()
+    }
+
     pub fn is_alias(&self) -> bool {
         matches!(self.tag, DW_TAG_typedef | DW_TAG_const_type | DW_TAG_volatile_type | DW_TAG_restrict_type)
     }
@@ -168,8 +237,13 @@ impl Entry {
         self.is_record() || self.tag == DW_TAG_enumeration_type
     }
 
+    /// Whether it is a base class. Before nvcc wrote entries for inheritance, it gave those as members.
+    pub fn is_base(&self) -> bool {
+        self.tag == DW_TAG_inheritance || self.name.starts_with("__b_")
+    }
+
     /// Whether it is a member whose own members belong to the record: a base class, or an anonymous struct or union.
     pub fn is_part(&self) -> bool {
-        self.name.is_empty() || self.name.starts_with("__b_")
+        self.is_base() || self.name.is_empty()
     }
 }

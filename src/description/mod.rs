@@ -5,23 +5,38 @@
 // DWARF's constants have lower case in their names.
 #[allow(non_upper_case_globals)]
 mod dwarf;
+mod identity;
 #[allow(missing_docs)]
 pub mod number;
 mod passes;
 mod probes;
+#[allow(non_upper_case_globals)]
+mod records;
+mod revision_0;
 pub mod symbol;
+#[cfg(test)]
+mod tests;
 #[allow(non_upper_case_globals)]
 mod translate;
 
-use number::{Number, Scalar, Shape};
+use std::collections::BTreeSet;
+
+use number::{DataModel, Number, Scalar, Shape};
 pub use passes::{debug_flags, describe};
 use serde::{Deserialize, Serialize};
 
 /// Starts the line that holds it, as JSON.
 const MARK: &str = "//@ ";
 
+/// The revision of the descriptions that this release writes. Fields that a revision adds have defaults, so all are read.
+const REVISION: u32 = 1;
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Description {
+    #[serde(default)]
+    pub revision: u32,
+    #[serde(default)]
+    pub data_model: DataModel,
     pub items: Vec<Item>,
     pub definitions: Vec<Definition>,
 }
@@ -77,6 +92,9 @@ pub enum Type {
         writes: bool,
         shape: Option<Shape>,
         texel: Option<Number>,
+        /// The size of a surface's texel, which is known even if the texel is a struct.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        texel_bytes: Option<usize>,
     },
     /// The definition at this place.
     Defined(usize),
@@ -98,6 +116,9 @@ pub struct Definition {
     /// Otherwise that is what its fields need, and it may ask for more.
     pub is_align_known: bool,
     pub body: Body,
+    /// Why some of its fields are not known, if the cause lies in the debug information and not in the type itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defect: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,14 +139,91 @@ pub struct Field {
     pub offset: usize,
     pub of: Type,
     pub place: Option<Place>,
+    /// The named bit-fields that lie in a field of [`Type::Bits`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bit_fields: Vec<BitField>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BitField {
+    pub name: String,
+    /// The number of its lowest bit, counted from the start of the struct.
+    pub start: usize,
+    pub width: usize,
+    pub of: Type,
+    pub place: Option<Place>,
+}
+
+impl Definition {
+    /// Its name with the namespaces and classes around it.
+    pub fn qualified_name(&self) -> String {
+        if self.scope.is_empty() { self.name.clone() } else { format!("{}::{}", self.scope, self.name) }
+    }
+
+    /// The fields of a struct. Any other type has none.
+    pub fn fields(&self) -> &[Field] {
+        match &self.body {
+            Body::Struct(fields) => fields,
+            _ => &[],
+        }
+    }
+}
+
+impl Item {
+    /// The types of a kernel's parameters, or the type of a variable.
+    pub fn types(&self) -> Vec<&Type> {
+        match &self.role {
+            Role::Kernel(parameters) => parameters.iter().map(|(_, of)| of).collect(),
+            Role::Variable(of) => vec![of],
+            Role::Unknown(_) => Vec::new(),
+        }
+    }
+}
+
+impl Type {
+    /// The index of the definition that this type is, holds or points to.
+    pub fn definition(&self) -> Option<usize> {
+        match self {
+            Self::Array(of, _) | Self::Pointer { to: of, .. } | Self::Slice { of, .. } | Self::List { of, .. } => {
+                of.definition()
+            }
+            Self::Defined(index) => Some(*index),
+            _ => None,
+        }
+    }
 }
 
 impl Description {
     /// `None` if the PTX has none.
     pub fn of(ptx: &str) -> Option<Result<Self, String>> {
         let json = ptx.split(['\n', '\r']).find_map(|line| line.strip_prefix(MARK))?;
-        let read = serde_json::from_str::<Self>(json).map_err(|error| error.to_string());
-        Some(read.and_then(|it| if it.is_sound() { Ok(it) } else { Err("its types do not add up".into()) }))
+        Some(Self::parse(json))
+    }
+
+    fn parse(json: &str) -> Result<Self, String> {
+        let mut description: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        if !description.is_sound() {
+            return Err("its types do not add up".into());
+        }
+        description.mark_lost_bases();
+        Ok(description)
+    }
+
+    /// The definitions that an item's types lead to. It follows the fields of the user's structs, and not a library's.
+    pub fn reached_by(&self, item: &Item) -> BTreeSet<usize> {
+        let mut reached = BTreeSet::new();
+        let mut pending = item.types();
+        while let Some(of) = pending.pop() {
+            let Some(index) = of.definition() else { continue };
+            let definition = &self.definitions[index];
+            if reached.insert(index) && definition.place.is_some() {
+                for field in definition.fields() {
+                    pending.push(&field.of);
+                    pending.extend(field.bit_fields.iter().map(|bit_field| &bit_field.of));
+                }
+            }
+        }
+        reached
     }
 
     /// The line to add to the PTX, which must be ASCII.
@@ -139,22 +237,26 @@ impl Description {
     fn is_sound(&self) -> bool {
         let all = self.definitions.len();
         let is_sound = |(index, it): (usize, &Definition)| {
-            let fits = |offset: usize, of| {
+            let fits = |offset: usize, of: &Type| {
                 of_known(of, index, all) && offset.checked_add(self.bytes(of)).is_some_and(|end| end <= it.bytes)
             };
+            let holds = |field: &Field, bits: &BitField| {
+                of_known(&bits.of, index, all)
+                    && (1..=64).contains(&bits.width)
+                    && bits.start / 8 >= field.offset
+                    && bits.start.saturating_add(bits.width).div_ceil(8) <= field.offset + self.bytes(&field.of)
+            };
+            let is_whole =
+                |field: &Field| fits(field.offset, &field.of) && field.bit_fields.iter().all(|bits| holds(field, bits));
             it.align.is_power_of_two()
                 && match &it.body {
-                    Body::Struct(fields) => fields.iter().all(|field| fits(field.offset, &field.of)),
+                    Body::Struct(fields) => fields.iter().all(is_whole),
                     Body::Numbers(of) => fits(0, of),
                     _ => true,
                 }
         };
         self.definitions.iter().enumerate().all(is_sound)
-            && self.items.iter().all(|item| match &item.role {
-                Role::Kernel(parameters) => parameters.iter().all(|(_, of)| of_known(of, all, all)),
-                Role::Variable(of) => of_known(of, all, all),
-                Role::Unknown(_) => true,
-            })
+            && self.items.iter().flat_map(Item::types).all(|of| of_known(of, all, all))
     }
 
     pub fn bytes(&self, of: &Type) -> usize {
@@ -199,7 +301,7 @@ impl Description {
             Type::List { of, writes } => format!("cugl::List<{}>", qualified(of, writes)),
             Type::Image { is_texture: true, shape: None, .. } => "cudaTextureObject_t".into(),
             Type::Image { shape: None, .. } => "cudaSurfaceObject_t".into(),
-            Type::Image { is_texture, writes, shape: Some(shape), texel } => {
+            Type::Image { is_texture, writes, shape: Some(shape), texel, .. } => {
                 let texel = texel.map_or("T".into(), |it| format!("{}[{}]", it.scalar.in_cpp(), it.lanes));
                 let start = if *is_texture { "Texture<" } else { ["Surface<const ", "Surface<"][usize::from(*writes)] };
                 format!("cugl::{start}{}, {shape:?}>", texel.trim_end_matches("[1]"))

@@ -60,8 +60,27 @@ impl Shape {
     }
 }
 
+/// The sizes of C's integers, which device code takes from the host's compiler.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DataModel {
+    /// `long` has 64 bits, as on Linux.
+    #[default]
+    Lp64,
+    /// `long` has 32 bits, as on Windows.
+    Llp64,
+}
+
+impl DataModel {
+    pub fn long_bytes(self) -> u8 {
+        match self {
+            Self::Lp64 => 8,
+            Self::Llp64 => 4,
+        }
+    }
+}
+
 /// What a built-in type or one of CUDA's vectors can be, with its alignment. Nothing, for a struct or an enum.
-pub fn numbers(name: &str) -> Vec<(Number, usize)> {
+pub fn numbers(name: &str, model: DataModel) -> Vec<(Number, usize)> {
     use Scalar::*;
     let vector =
         name.split_once('_').filter(|(_, align)| matches!(*align, "16a" | "32a")).map_or(name, |(name, _)| name);
@@ -78,9 +97,10 @@ pub fn numbers(name: &str) -> Vec<(Number, usize)> {
         "ushort" | "unsigned short" => &[Unsigned(2)],
         "int" => &[Signed(4)],
         "uint" | "unsigned" | "unsigned int" => &[Unsigned(4)],
-        // Only Windows has a `long` of 32 bits, and its `int64_t` and `size_t` are `long long`.
-        "long" | "longlong" | "long long" => &[Signed(8)],
-        "ulong" | "ulonglong" | "unsigned long" | "unsigned long long" => &[Unsigned(8)],
+        "long" => &[Signed(model.long_bytes())],
+        "ulong" | "unsigned long" => &[Unsigned(model.long_bytes())],
+        "longlong" | "long long" => &[Signed(8)],
+        "ulonglong" | "unsigned long long" => &[Unsigned(8)],
         "__half" | "Half" | "cugl::Half" => &[Float(2)],
         "__nv_bfloat16" => &[BrainFloat],
         "float" => &[Float(4)],

@@ -2,25 +2,41 @@
 
 use std::collections::HashMap;
 
-use gimli::constants::{DW_TAG_formal_parameter, DW_TAG_member};
+use gimli::constants::DW_TAG_formal_parameter;
 
 use super::dwarf::{Dwarf, Entry};
-use super::number::numbers;
-use super::probes::{Probe, Probed, Probes};
+use super::identity::Identities;
+use super::probes::{Probe, Probes, conflicts, qualified_in};
 use super::symbol::Symbol;
 use super::translate::Translator;
-use super::{Description, Item};
+use super::{Description, Item, REVISION};
 
 /// The kernels of these are their libraries' own business.
 const LIBRARIES: [&str; 7] = ["cub::", "thrust::", "cuda::std::", "cugl::", "cugl_index_error", "__unnamed", "__nv"];
 
-/// Each pass follows the structs' fields one pointer further.
-const MOST_PASSES: usize = 12;
+/// Each pass follows the structs' fields one pointer further. A template can make a chain of pointers that never ends.
+const MAX_PASSES: usize = 32;
 
 /// A kernel with its count of parameters, or a variable.
 struct Wanted {
     symbol: Symbol,
     parameters: Option<usize>,
+    /// The numbers of the probes for its parameters, or of the one for its type.
+    probes: Vec<usize>,
+}
+
+impl Wanted {
+    /// `name` is the variable's, and `kernel_type` the type of a pointer to the kernel.
+    fn add_probes(&mut self, name: &str, kernel_type: &str, probes: &mut Probes) {
+        self.probes = match self.parameters {
+            Some(count) => (0..count).map(|place| probes.add(Probe::Parameter(kernel_type.into(), place))).collect(),
+            None => vec![probes.add(Probe::Variable(name.into()))],
+        };
+    }
+
+    fn has_c_linkage(&self) -> bool {
+        self.symbol.parameters.is_none() && !self.symbol.name.contains([':', '<'])
+    }
 }
 
 /// It relies on the compiler's way of laying out its lines.
@@ -38,53 +54,68 @@ fn wanted(ptx: &str) -> Vec<Wanted> {
         };
         // A function's static variables start with `_ZZ`, and virtual tables with `_ZT`.
         let name = name.filter(|name| !["$", "_ZZ", "_ZT"].iter().any(|start| name.starts_with(start)));
-        all.extend(name.map(|name| Wanted { symbol: Symbol::new(name.trim()), parameters }));
+        all.extend(name.map(|name| Wanted { symbol: Symbol::new(name.trim()), parameters, probes: Vec::new() }));
     }
     all.retain(|it| !LIBRARIES.iter().any(|library| it.symbol.name.starts_with(library)));
     all
 }
 
-fn first_probes(all: &[Wanted]) -> Probes {
+fn first_probes(all: &mut [Wanted]) -> Probes {
     let mut probes = Probes::default();
-    // A lambda has no name to write.
-    for Wanted { symbol, parameters } in all.iter().filter(|it| !it.symbol.signature().contains('{')) {
-        let is_overloaded = all.iter().filter(|other| other.symbol.name == symbol.name).count() > 1;
-        let kernel = match &symbol.parameters {
-            Some(types) if is_overloaded || symbol.name.contains('<') => format!("void (*)({})", types.join(", ")),
-            _ => format!("decltype(&::{})", symbol.name),
-        };
-        match *parameters {
-            Some(count) => (0..count).for_each(|place| _ = probes.add(Probe::Parameter(kernel.clone(), place))),
-            None => _ = probes.add(Probe::Variable(symbol.name.clone())),
+    let names = Vec::from_iter(all.iter().map(|it| it.symbol.name.clone()));
+    for (wanted, name) in all.iter_mut().zip(&names) {
+        // A lambda has no name to write.
+        if wanted.symbol.signature().contains('{') {
+            continue;
         }
+        let is_overloaded = names.iter().filter(|&other| other == name).count() > 1;
+        let kernel_type = match &wanted.symbol.parameters {
+            Some(types) if is_overloaded || name.contains('<') => format!("void (*)({})", types.join(", ")),
+            _ => format!("decltype(&::{name})"),
+        };
+        wanted.add_probes(name, &kernel_type, &mut probes);
     }
     probes
 }
 
-/// What the probes have found, for the entry of each type.
-fn results(dwarf: &Dwarf) -> HashMap<usize, Probed> {
-    let result = |function: &Entry| {
-        let (probed, pointer) =
-            (Probed::by(&function.symbol)?, dwarf.children(function, DW_TAG_formal_parameter).next()?);
-        Some((dwarf.plain(dwarf.plain(pointer.of)?.1.of)?.0, probed))
-    };
-    let mut all = Vec::from_iter(dwarf.top.iter().filter_map(|function| result(&dwarf.entries[function])));
-    // A type keeps its first probe from pass to pass.
-    all.sort_by_key(|(_, it)| std::cmp::Reverse(it.probe));
-    all.into_iter().collect()
+/// Replaces the probes of `extern "C"` kernels and variables that are in namespaces.
+fn probe_c_linkage(all: &mut [Wanted], compile: impl Fn(&str) -> Result<String, String>, probes: &mut Probes) {
+    let unmangled = Vec::from_iter(all.iter_mut().filter(|it| it.has_c_linkage()));
+    if unmangled.is_empty() {
+        return;
+    }
+    let code = conflicts(unmangled.iter().map(|it| (&*it.symbol.name, it.parameters.is_some())));
+    let Err(messages) = compile(&code) else { return };
+    for wanted in unmangled {
+        if let Some(name) = qualified_in(&messages, &wanted.symbol.name) {
+            wanted.add_probes(&name, &format!("decltype(&::{name})"), probes);
+        }
+    }
 }
 
-/// Adds a probe for each struct or enum in a field of this one that has had none, and says whether there was any.
-fn probe_fields(dwarf: &Dwarf, record: &Entry, probe: usize, found: &HashMap<usize, Probed>, to: &mut Probes) -> bool {
-    dwarf.children(record, DW_TAG_member).fold(false, |any, member| {
-        let Some((of, core)) = dwarf.chain(member.of).find(|(_, entry)| entry.is_defined()) else { return any };
-        any | if member.is_part() {
-            probe_fields(dwarf, core, probe, found, to)
-        } else {
-            let is_known = found.contains_key(&of) || !numbers(&core.name).is_empty() || member.name.starts_with("__");
-            !is_known && to.add(Probe::Field(probe, member.name.clone()))
+/// Each kernel and variable that has an entry, with the offset of that.
+fn with_entries<'a>(all: &'a [Wanted], dwarf: &Dwarf) -> Vec<(&'a Wanted, usize)> {
+    let signature =
+        |entry: &Entry| Symbol::new(if entry.symbol.is_empty() { &entry.name } else { &entry.symbol }).signature();
+    let offsets: HashMap<_, _> = dwarf.top.iter().map(|&offset| (signature(&dwarf.entries[&offset]), offset)).collect();
+    all.iter().filter_map(|wanted| Some((wanted, *offsets.get(&wanted.symbol.signature())?))).collect()
+}
+
+/// Links the types of the parameters and the variables to their probes.
+fn link_items(items: &[(&Wanted, usize)], dwarf: &Dwarf, identities: &mut Identities) {
+    for (wanted, offset) in items {
+        let entry = &dwarf.entries[offset];
+        let uses = match wanted.parameters {
+            Some(_) => dwarf.children(entry, DW_TAG_formal_parameter).collect(),
+            None => vec![entry],
+        };
+        if uses.len() != wanted.probes.len() {
+            continue;
         }
-    })
+        for (used, &probe) in uses.into_iter().zip(&wanted.probes) {
+            identities.link(dwarf, used.of, probe);
+        }
+    }
 }
 
 /// What to add to a compiler's flags for the passes. The source must see the same macros as without.
@@ -102,13 +133,15 @@ pub fn describe(
     compile: impl Fn(&str) -> Result<String, String>,
     own: impl Fn(&str) -> Option<String>,
 ) -> Result<Description, String> {
-    let wanted = wanted(ptx);
+    let mut wanted = wanted(ptx);
     if wanted.is_empty() {
-        return Ok(Description::default());
+        return Ok(Description { revision: REVISION, ..Description::default() });
     }
-    let (mut probes, mut passes) = (first_probes(&wanted), 0);
+    let mut probes = first_probes(&mut wanted);
+    let mut passes = 0;
+    let mut has_probed_c_linkage = false;
     loop {
-        let dwarf = match compile(&probes.code()) {
+        let mut dwarf = match compile(&probes.code()) {
             Ok(ptx) => {
                 Dwarf::read(&ptx).map_err(|error| format!("its debugging information cannot be read: {error}"))?
             }
@@ -116,37 +149,43 @@ pub fn describe(
             Err(messages) => return Err(messages),
         };
         let files = dwarf.files.iter().filter_map(|(&number, path)| Some((number, own(path)?)));
-        let (found, files, mut has_more) = (results(&dwarf), HashMap::from_iter(files), false);
-        let mut in_order = Vec::from_iter(found.iter().map(|(of, it)| (it.probe, &dwarf.entries[of])));
-        in_order.sort_by_key(|&(probe, _)| probe);
-        for (probe, record) in in_order.into_iter().filter(|(_, record)| files.contains_key(&record.file)) {
-            has_more |= probe_fields(&dwarf, record, probe, &found, &mut probes);
-        }
-        let mut translator = Translator::new(&dwarf, &found, files);
-        let items = items(&wanted, &dwarf, &mut translator);
+        let files = HashMap::from_iter(files);
+        let probes_before = probes.count();
+        let entries = with_entries(&wanted, &dwarf);
+        let mut identities = Identities::read(&dwarf);
+        link_items(&entries, &dwarf, &mut identities);
+        identities.follow_fields(&dwarf, &files, &mut probes);
+        dwarf.redirect(&identities.merged);
+
+        let mut translator = Translator::new(&dwarf, &identities.probed, files);
+        let items = items(&entries, &dwarf, &mut translator);
         let (description, unprobed) = translator.finish(items);
-        // What is behind a private field, or an `extern "C"` kernel in a namespace, may still have a global name.
-        has_more = has_more || unprobed.into_iter().fold(false, |any, name| probes.add(Probe::Global(name)) | any);
+        let has_missed_any = probes.has_given_up_any() || !unprobed.is_empty();
+        if probes.count() == probes_before && has_missed_any && !has_probed_c_linkage {
+            probe_c_linkage(&mut wanted, &compile, &mut probes);
+            has_probed_c_linkage = true;
+        }
+        // A kernel that cannot be named may still take a struct that has a global name.
+        if probes.count() == probes_before {
+            unprobed.into_iter().for_each(|name| _ = probes.add(Probe::Global(name)));
+        }
         passes += 1;
-        if !has_more || passes == MOST_PASSES {
+        if probes.count() == probes_before || passes == MAX_PASSES {
             return Ok(description);
         }
     }
 }
 
-fn items(wanted: &[Wanted], dwarf: &Dwarf, translator: &mut Translator) -> Vec<Item> {
-    let entries = dwarf.top.iter().map(|entry| &dwarf.entries[entry]);
-    let symbol_of = |entry: &Entry| Symbol::new(if entry.symbol.is_empty() { &entry.name } else { &entry.symbol });
-    let entries: HashMap<_, _> = entries.map(|entry| (symbol_of(entry).signature(), entry)).collect();
-    let item = |Wanted { symbol, parameters }: &Wanted| {
-        let entry = *entries.get(&symbol.signature())?;
-        Some(Item {
-            signature: symbol.signature(),
+fn items(entries: &[(&Wanted, usize)], dwarf: &Dwarf, translator: &mut Translator) -> Vec<Item> {
+    let item = |(wanted, offset): &(&Wanted, usize)| {
+        let entry = &dwarf.entries[offset];
+        Item {
+            signature: wanted.symbol.signature(),
             place: translator.place(entry),
-            role: translator.role(entry, *parameters),
-        })
+            role: translator.role(entry, wanted.parameters),
+        }
     };
-    let mut items = Vec::from_iter(wanted.iter().filter_map(item));
+    let mut items = Vec::from_iter(entries.iter().map(item));
     items.sort_by_cached_key(|item| item.place.as_ref().map(|place| (place.file.clone(), place.line)));
     items
 }

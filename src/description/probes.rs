@@ -15,7 +15,7 @@ pub enum Probe {
     Variable(String),
     /// A guess, for a struct that no other reaches: its name with no scope.
     Global(String),
-    /// A field of the type of an earlier probe.
+    /// A field of the type of an earlier probe. The name starts with that of a base if another field hides it.
     Field(usize, String),
 }
 
@@ -26,39 +26,51 @@ pub struct Probes {
 }
 
 impl Probes {
-    /// Says whether it is new.
-    pub fn add(&mut self, probe: Probe) -> bool {
-        let is_new = self.all.iter().all(|(known, _)| *known != probe);
-        self.all.extend(is_new.then_some((probe, true)));
-        is_new
+    /// Gives the probe's number, whether or not it is new.
+    pub fn add(&mut self, probe: Probe) -> usize {
+        if let Some(known) = self.all.iter().position(|(known, _)| *known == probe) {
+            return known;
+        }
+        self.all.push((probe, true));
+        self.all.len() - 1
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn has_given_up_any(&self) -> bool {
+        self.all.iter().any(|(_, compiles)| !compiles)
+    }
+
+    /// Whether neither the probe nor any that it builds on has been given up.
+    fn compiles(&self, index: usize) -> bool {
+        match self.all[index] {
+            (Probe::Field(owner, _), true) => self.compiles(owner),
+            (_, compiles) => compiles,
+        }
     }
 
     /// The code to follow the source. Probe N is on line N + 1 of each of its two lists.
     pub fn code(&self) -> String {
-        let name = |(index, (probe, compiles)): (usize, &(Probe, bool))| {
-            let (before, core) = match probe {
-                _ if !compiles => (String::new(), "cugl_probe_is<void>".into()),
-                Probe::Parameter(kernel, place) => (String::new(), format!("cugl_probe_parameter<{place}, {kernel}>")),
-                Probe::Variable(name) => (String::new(), format!("cugl_probe_core<decltype(::{name})>")),
-                Probe::Global(name) => (String::new(), format!("cugl_probe_core<::{name}>")),
-                // A private field takes the second function.
-                Probe::Field(owner, name) => (
-                    format!(
-                        "template <class cugl_probe_owner> __device__ cugl_probe_core<decltype(cugl_probe_owner::{name})> \
-                         cugl_probe_field_{index}(cugl_probe_owner *); \
-                         __device__ cugl_probe_is<void> cugl_probe_field_{index}(const void *); "
-                    ),
-                    format!("decltype(cugl_probe_field_{index}((cugl_probe_{owner} *)0))"),
-                ),
+        let name = |(index, (probe, _)): (usize, &(Probe, bool))| {
+            let core = match probe {
+                _ if !self.compiles(index) => "cugl_probe_is<void>".into(),
+                Probe::Parameter(kernel, place) => format!("cugl_probe_parameter<{place}, {kernel}>"),
+                Probe::Variable(name) => format!("cugl_probe_core<decltype(::{name})>"),
+                Probe::Global(name) => format!("cugl_probe_core<::{name}>"),
+                Probe::Field(owner, name) => format!("cugl_probe_core<decltype(cugl_probe_{owner}::{name})>"),
             };
-            format!("{before}typedef {core}::cugl_probe_type cugl_probe_{index};\n")
+            format!("typedef {core}::cugl_probe_type cugl_probe_{index};\n")
         };
         let visit = |index| format!("cugl_probe_visit<{index}>(cugl_probe_is<cugl_probe_{index}>(), 0);\n");
         let names: String = self.all.iter().enumerate().map(name).collect();
         let visits: String = (0..self.all.len()).map(visit).collect();
         // A user's macro may be called `T`.
-        let (templates, start) = (TEMPLATES.replace('T', "cugl_probe_t"), format!("#line 1 \"{FILE}\"\n"));
-        format!("\n#line 1 \"cugl\"\n{templates}{start}{names}__global__ void cugl_probe_all() {{\n{start}{visits}}}\n")
+        let templates = TEMPLATES.replace('T', "cugl_probe_t");
+        let start = format!("#line 1 \"{FILE}\"\n");
+        let kernel = "__global__ void cugl_probe_all(long cugl_probe_long)";
+        format!("\n#line 1 \"cugl\"\n{templates}{start}{names}{kernel} {{\n{start}{visits}}}\n")
     }
 
     /// Gives up those that the compiler's messages name, or else all. Says whether any was left to give up.
@@ -73,6 +85,29 @@ impl Probes {
     }
 }
 
+/// Code that declares these `extern "C"` kernels and variables again, with other types.
+///
+/// Their symbols lack their namespaces. The compiler refuses this code, and its messages have the full names.
+pub fn conflicts<'a>(kernels_and_variables: impl Iterator<Item = (&'a str, bool)>) -> String {
+    let mut code = format!("\n#line 1 \"{FILE}\"\n#pragma nv_diag_error 338\n");
+    code += "struct cugl_probe_other { char cugl_probe_byte; };\n";
+    for (name, is_kernel) in kernels_and_variables {
+        code += &match is_kernel {
+            true => format!("extern \"C\" __global__ void {name}(cugl_probe_other);\n"),
+            false => format!("extern \"C\" {{ __device__ cugl_probe_other {name}; }}\n"),
+        };
+    }
+    code
+}
+
+/// The name with its namespaces, if the compiler's messages about the [`conflicts`] have it.
+pub fn qualified_in(messages: &str, name: &str) -> Option<String> {
+    let messages = messages.replace("<unnamed>::", "");
+    let ending = format!("::{name}");
+    let mut words = messages.split(|c: char| !c.is_alphanumeric() && !"_:$".contains(c));
+    words.find(|word| word.ends_with(&ending)).map(String::from)
+}
+
 /// What a probe has told of a type.
 pub struct Probed {
     pub probe: usize,
@@ -81,13 +116,21 @@ pub struct Probed {
     pub align: usize,
     /// For an enum.
     pub is_signed: bool,
+    /// For a surface.
+    pub texel_bytes: usize,
 }
 
 impl Probed {
     /// If the function is the result of a probe.
     pub fn by(symbol: &str) -> Option<Self> {
         let symbol = symbol.contains("cugl_probe_found").then(|| Symbol::new(symbol))?;
-        let [probe, name, align, sign] = arguments(&symbol.name, ['<', '>'])?.1[..] else { return None };
-        Some(Self { probe: probe.parse().ok()?, name: name.into(), align: align.parse().ok()?, is_signed: sign == "1" })
+        let [probe, name, align, sign, texel] = arguments(&symbol.name, ['<', '>'])?.1[..] else { return None };
+        Some(Self {
+            probe: probe.parse().ok()?,
+            name: name.into(),
+            align: align.parse().ok()?,
+            is_signed: sign == "1",
+            texel_bytes: texel.parse().ok()?,
+        })
     }
 }

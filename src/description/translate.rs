@@ -7,16 +7,17 @@ use gimli::constants::*;
 use super::dwarf::{Dwarf, Entry};
 use super::number::{Scalar, Shape, numbers};
 use super::probes::Probed;
+use super::records::NoFields;
 use super::symbol::{arguments, scope_and_name};
-use super::{Body, Definition, Description, Field, Item, Place, Role, Type};
+use super::{Body, Definition, Description, Item, Place, REVISION, Role, Type};
 
 pub struct Translator<'a> {
-    dwarf: &'a Dwarf,
+    pub(super) dwarf: &'a Dwarf,
     probed: &'a HashMap<usize, Probed>,
     /// The user's own.
     files: HashMap<u64, String>,
     /// Until it is finished, a pointer leads to a `Defined` with the offset of an entry, as the struct may be a later one.
-    made: Description,
+    pub(super) made: Description,
     /// For each entry that has a definition, the place of that.
     places: HashMap<usize, usize>,
     pointed_to: Vec<(usize, String)>,
@@ -43,8 +44,15 @@ fn scalar(entry: &Entry) -> Type {
 
 impl<'a> Translator<'a> {
     pub fn new(dwarf: &'a Dwarf, probed: &'a HashMap<usize, Probed>, files: HashMap<u64, String>) -> Self {
-        let (made, places, pointed_to, unprobed) = Default::default();
-        Self { dwarf, probed, files, made, places, pointed_to, unprobed }
+        Self {
+            dwarf,
+            probed,
+            files,
+            made: Description { revision: REVISION, data_model: dwarf.data_model(), ..Description::default() },
+            places: HashMap::new(),
+            pointed_to: Vec::new(),
+            unprobed: BTreeSet::new(),
+        }
     }
 
     pub fn place(&self, entry: &Entry) -> Option<Place> {
@@ -65,10 +73,10 @@ impl<'a> Translator<'a> {
         };
         let is_texture = is_called(["cudaTextureObject_t", "CUtexObject"]);
         if is_texture || is_called(["cudaSurfaceObject_t", "CUsurfObject"]) {
-            return Type::Image { is_texture, writes: !is_texture, shape: None, texel: None };
+            return Type::Image { is_texture, writes: !is_texture, shape: None, texel: None, texel_bytes: None };
         }
-        let is_ours = |entry: &&Entry| dwarf.files.get(&entry.file).is_some_and(|path| path.ends_with("cugl.cuh"));
-        let ours = dwarf.plain(parameter.of).map(|(_, entry)| entry).filter(is_ours);
+        let ours = dwarf.plain(parameter.of).map(|(_, entry)| entry).filter(|entry| dwarf.is_in_cugl_header(entry));
+        let probed = dwarf.plain(parameter.of).and_then(|(offset, _)| self.probed.get(&offset));
         match ours.and_then(|entry| Some((entry, arguments(&entry.name, ['<', '>'])?))) {
             Some((slice, (kind @ ("Slice" | "List"), _))) => {
                 match dwarf.children(slice, DW_TAG_member).next().map(|data| self.of(data.of, &parameter.name, false)) {
@@ -81,19 +89,20 @@ impl<'a> Translator<'a> {
                 is_texture: kind == "Texture",
                 writes: kind == "Surface" && !types[0].split(' ').any(|word| word == "const"),
                 shape: Some(Shape::named(types[1])),
-                texel: numbers(types[0].trim_start_matches("const ").trim_end_matches(" const"))
+                texel: numbers(types[0].trim_start_matches("const ").trim_end_matches(" const"), self.made.data_model)
                     .first()
                     .map(|&(number, _)| number),
+                texel_bytes: probed.map(|it| it.texel_bytes).filter(|&bytes| bytes > 0),
             },
             _ => self.of(parameter.of, &parameter.name, false),
         }
     }
 
     /// `hint` names a struct that has no name.
-    fn of(&mut self, of: Option<usize>, hint: &str, is_pointed_to: bool) -> Type {
+    pub(super) fn of(&mut self, of: Option<usize>, hint: &str, is_pointed_to: bool) -> Type {
         let dwarf = self.dwarf;
         let Some((offset, entry)) = dwarf.plain(of) else { return Type::Unknown };
-        let is_own = entry.is_record() && self.files.contains_key(&entry.file) && !is_unnamed(&entry.name);
+        let is_own = entry.is_defined() && self.files.contains_key(&entry.file) && !is_unnamed(&entry.name);
         self.unprobed.extend((is_own && !self.probed.contains_key(&offset)).then(|| entry.name.clone()));
         match entry.tag {
             DW_TAG_base_type if entry.bytes == 8 && dwarf.chain(of).any(|(_, it)| it.name == "size_t") => Type::Size,
@@ -110,6 +119,9 @@ impl<'a> Translator<'a> {
             DW_TAG_array_type => {
                 let sides = Vec::from_iter(dwarf.children(entry, DW_TAG_subrange_type).map(|it| it.value.unwrap_or(0)));
                 let element = self.of(entry.of, hint, is_pointed_to);
+                if element == Type::Unknown {
+                    return Type::Unknown;
+                }
                 sides.into_iter().rfold(element, |of, count| Type::Array(of.into(), count as usize))
             }
             _ if entry.bytes == 0 || !entry.is_defined() => Type::Unknown,
@@ -134,17 +146,25 @@ impl<'a> Translator<'a> {
         }
     }
 
-    fn define(&mut self, offset: usize, name: &str) -> usize {
+    pub(super) fn define(&mut self, offset: usize, name: &str) -> usize {
         if let Some(&known) = self.places.get(&offset) {
             return known;
         }
         let (entry, probed) = (&self.dwarf.entries[&offset], self.probed.get(&offset));
-        let (place, vector) = (self.place(entry), numbers(&entry.name).first().copied());
-        let body = match vector.filter(|_| place.is_none()) {
-            _ if entry.tag == DW_TAG_enumeration_type => self.enumerators(entry, probed.map(|it| it.is_signed)),
-            Some((number, _)) if number.lanes == 1 => Body::Numbers(Type::Number(number.scalar)),
+        let place = self.place(entry);
+        let vector = numbers(&entry.name, self.made.data_model).first().copied().filter(|_| place.is_none());
+        let body = match vector {
+            _ if entry.tag == DW_TAG_enumeration_type => Ok(self.enumerators(entry, probed.map(|it| it.is_signed))),
+            Some((number, _)) if number.lanes == 1 => Ok(Body::Numbers(Type::Number(number.scalar))),
             _ => self.record(entry, name, place.is_some()),
         };
+        let defect = match &body {
+            Err(NoFields::NotUnderstood(what)) => {
+                Some(format!("is a block of bytes in Rust, as its debug information has {what}. Try an older nvcc."))
+            }
+            _ => None,
+        };
+        let body = body.unwrap_or(Body::Opaque);
         let natural = match &body {
             Body::Struct(fields) => fields.iter().map(|field| self.made.align(&field.of)).max().unwrap_or(1),
             Body::Numbers(of) => self.made.align(of),
@@ -161,6 +181,7 @@ impl<'a> Translator<'a> {
             align: probed.map_or(likely, |it| it.align),
             is_align_known: probed.is_some() || vector.is_some(),
             body,
+            defect,
         });
         *self.places.entry(offset).or_insert(self.made.definitions.len() - 1)
     }
@@ -178,93 +199,6 @@ impl<'a> Translator<'a> {
         let value =
             |(it, value): (&Entry, i128)| (it.name.clone(), (least + (value - least).rem_euclid(2 * half)).to_string());
         Body::Enum(scalar, all.into_iter().map(value).collect())
-    }
-
-    fn record(&mut self, entry: &Entry, name: &str, is_own: bool) -> Body {
-        let mut fields = Vec::new();
-        if !self.add_fields(entry, 0, name, &mut fields) {
-            return Body::Opaque;
-        }
-        fields.sort_by_key(|field| field.offset);
-        // Bit-fields take all that is free between the fields on either side.
-        fields.dedup_by(|later, earlier| matches!((&later.of, &earlier.of), (Type::Bits(_), Type::Bits(_))));
-        let mut end = 0;
-        for index in 0..fields.len() {
-            let next = fields.get(index + 1).map_or(entry.bytes, |next| next.offset);
-            let field = &mut fields[index];
-            if let Type::Bits(bytes) = &mut field.of {
-                (field.offset, *bytes) = (end, next.saturating_sub(end));
-            }
-            if field.offset < end || field.of == Type::Unknown {
-                return Body::Opaque;
-            }
-            end = field.offset + self.made.bytes(&field.of);
-        }
-        let is_uniform = |of: &Type| {
-            self.is_numbers(of)
-                && fields.iter().all(|it| it.of == *of)
-                && self.made.bytes(of) * fields.len() == entry.bytes
-        };
-        match &fields[..] {
-            _ if end > entry.bytes => Body::Opaque,
-            [only] if !is_own && is_uniform(&only.of) => Body::Numbers(only.of.clone()),
-            [first, ..] if !is_own && is_uniform(&first.of) => {
-                Body::Numbers(Type::Array(first.of.clone().into(), fields.len()))
-            }
-            _ => Body::Struct(fields),
-        }
-    }
-
-    fn is_numbers(&self, of: &Type) -> bool {
-        match of {
-            Type::Array(of, _) => self.is_numbers(of),
-            Type::Defined(index) => matches!(self.made.definitions[*index].body, Body::Numbers(_)),
-            _ => matches!(of, Type::Number(_) | Type::Char | Type::Size),
-        }
-    }
-
-    /// Says whether the record can be given as fields. A union can if all its members are of one type, as glm's are.
-    fn add_fields(&mut self, record: &Entry, start: usize, owner: &str, fields: &mut Vec<Field>) -> bool {
-        let (dwarf, first) = (self.dwarf, fields.len());
-        let (mut last_start, is_union) = (start, record.tag == DW_TAG_union_type);
-        for member in dwarf.children(record, DW_TAG_member) {
-            let Some(offset) = member.value.map(|offset| start + offset as usize) else { continue };
-            let (name, place) = (member.name.clone(), self.place(member));
-            match dwarf.plain(member.of) {
-                _ if name.starts_with("__vptr") || name.starts_with("__v_") => return false,
-                _ if name.starts_with("__nv_no_debug") || name.starts_with("__dummy") => {}
-                // Its offset is that of a whole word, which earlier fields may share.
-                _ if member.is_bit_field => fields.push(Field {
-                    name: "bits".into(),
-                    offset: offset.max(last_start),
-                    of: Type::Bits(0),
-                    place: None,
-                }),
-                Some((of, part)) if member.is_part() && part.is_record() => {
-                    let before = fields.len();
-                    if !self.add_fields(part, offset, owner, fields) {
-                        if part.tag != DW_TAG_union_type {
-                            return false;
-                        }
-                        fields.truncate(before);
-                        let name = dwarf.children(part, DW_TAG_member).map(|it| &*it.name).find(|it| !it.is_empty());
-                        let name = name.unwrap_or("union");
-                        let of = Type::Defined(self.define(of, &format!("{owner}_{name}")));
-                        fields.push(Field { name: name.into(), offset, of, place });
-                    }
-                }
-                _ => {
-                    let of = self.of(member.of, &format!("{owner}_{name}"), false);
-                    fields.push(Field { name, offset, of, place });
-                }
-            }
-            last_start = fields.last().map_or(start, |field| field.offset);
-        }
-        let own = &fields[first..];
-        let is_alike = |it: &Field| it.offset == start && it.of == own[0].of && !matches!(it.of, Type::Bits(_));
-        let is_plain = !is_union || own.iter().all(is_alike);
-        fields.truncate(if is_union { first + 1 } else { usize::MAX });
-        is_plain
     }
 
     /// It also gives the names of the user's structs that no probe has reached.

@@ -133,7 +133,13 @@ impl<'a> Argument<'a> {
                 place(&view.raw)?.pack_table(view, (holds, sampling), stream, room)?
             }
             Given::View(AnyView::Buffer(view), _) => place(&view.raw)?.pack_memory(view.address, view.len(), room)?,
-            Given::View(AnyView::Image(image), _) => place(&image.raw)?.pack_image(image, room)?,
+            Given::View(AnyView::Image(image), _) => {
+                let place = place(&image.raw)?;
+                if let Some(bytes) = passing.texel_bytes {
+                    place.check_texel_size(bytes, image.format())?;
+                }
+                place.pack_image(image, room)?
+            }
             &Given::Words(ref view, align) => {
                 place(&view.raw)?.pack_memory(view.address, view.len(), room)?;
                 Reference::Memory { address: view.address, bytes: view.len(), align }
@@ -192,6 +198,14 @@ impl Place<'_> {
 
     pub fn refuse(self, why: String, remedy: &'static str) -> Error {
         Error::TypeMismatch { problem: self.problem(&why), remedy }
+    }
+
+    fn check_texel_size(self, bytes: usize, format: Format) -> Result<()> {
+        if format.texel_bytes() == bytes {
+            return Ok(());
+        }
+        let why = format!("has texels of {} bytes, where the kernel's have {bytes}", format.texel_bytes());
+        Err(self.refuse(why, "pass an image whose texels have the size of the kernel's struct"))
     }
 
     #[cold]

@@ -5,6 +5,7 @@ use super::fields::{Parts, RustType};
 use super::layouts::has_pointer;
 use super::textures::RowLookups;
 use super::{described, undescribed};
+use crate::description::number::DataModel;
 use crate::description::symbol::{Symbol, arguments, scope_and_name};
 use crate::description::{Description, Role, Type};
 use crate::error::{Error, Result};
@@ -20,6 +21,8 @@ pub(super) struct Passing {
     pub align: usize,
     /// Those of its kernel, if it is a texture.
     pub lookups: RowLookups,
+    /// The size of the kernel's texel, if it is a `cugl::Surface` of a struct. A texel of numbers is checked in full.
+    pub texel_bytes: Option<usize>,
 }
 
 #[derive(Debug, Default)]
@@ -44,10 +47,11 @@ pub(super) fn check(items: &[Item], text: &str) -> Result<Vec<Match>> {
     let variables = ptx.variables.iter().filter(|variable| variable.is_stored()).map(|variable| &variable.value);
     let variables = variables.filter(|variable| !variable.name.starts_with('$'));
     let variables: Vec<_> = variables.map(|variable| (Symbol::new(variable.name), variable)).collect();
+    let models = undescribed::data_models(&kernels);
     let find = |item: &Item| match item.signature {
-        Signature::Kernel(ref parameters) => {
-            choose(item, "kernel", &kernels, |symbol, entry| kernel(parameters, symbol, entry, &ptx, description))
-        }
+        Signature::Kernel(ref parameters) => choose(item, "kernel", &kernels, |symbol, entry| {
+            kernel(parameters, symbol, entry, &ptx, description, models)
+        }),
         Signature::Variable { element, is_slice } => choose(item, "variable", &variables, |symbol, value| {
             variable(element, is_slice, symbol, value, description)
         }),
@@ -113,9 +117,14 @@ fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Vec<String
     all.into_iter().take(3).map(|(_, name)| short(name)).collect()
 }
 
-fn role<'a>(symbol: &Symbol, description: &'a Description) -> Option<&'a Role> {
+/// What the description says of a kernel or a variable, if anything, or why that cannot be trusted.
+fn role<'a>(symbol: &Symbol, description: &'a Description) -> Result<Option<&'a Role>, String> {
     let signature = symbol.signature();
-    description.items.iter().find(|item| item.signature == signature).map(|item| &item.role)
+    let Some(item) = description.items.iter().find(|item| item.signature == signature) else { return Ok(None) };
+    match description.refusal(item) {
+        Some(why) => Err(why),
+        None => Ok(Some(&item.role)),
+    }
 }
 
 fn in_brackets(detail: String) -> String {
@@ -128,12 +137,13 @@ fn kernel(
     entry: &Function,
     ptx: &Ptx,
     all: &Description,
+    models: &[DataModel],
 ) -> Result<Match, String> {
     let count = entry.parameters.len();
     let place = entry.line.map_or("in the kernel".into(), |line| format!("in the kernel at line {line}"));
     let mangled =
         |index: usize| symbol.parameters.as_ref().filter(|types| types.len() == count).map(|types| &*types[index]);
-    let known = match role(symbol, all) {
+    let known = match role(symbol, all)? {
         Some(Role::Kernel(known)) if known.len() == count => Some(known),
         _ => None,
     };
@@ -156,7 +166,7 @@ fn kernel(
             }
             _ if !is_value && !undescribed::by_size(&declared, found) => Err(String::new()),
             Some(known) => described::parameter(declared, &known[index].1, all),
-            None => undescribed::parameter(&declared, mangled(index), found)
+            None => undescribed::parameter(&declared, mangled(index), found, models)
                 .map(|align| (declared, align))
                 .ok_or_else(String::new),
         };
@@ -164,7 +174,11 @@ fn kernel(
             let (number, name, theirs, detail) = (index + 1, declared.name, theirs(index), in_brackets(detail));
             format!("parameter {number}, `{name}`, is `{declared}` in Rust, and {theirs} {place}{detail}")
         })?;
-        Ok(Passing { declared, bytes: found.bytes, align, lookups })
+        let texel_bytes = match known.map(|known| &known[index].1) {
+            Some(&Type::Image { texel: None, texel_bytes, .. }) => texel_bytes,
+            _ => None,
+        };
+        Ok(Passing { declared, bytes: found.bytes, align, lookups, texel_bytes })
     };
     let parameters = ours.iter().zip(&entry.parameters).enumerate().map(pass).collect::<Result<_, String>>()?;
     known.map_or(Ok(()), |known| described::order(ours, known))?;
@@ -187,7 +201,7 @@ fn variable(
     all: &Description,
 ) -> Result<Match, String> {
     let name = if is_slice { format!("[{}]", element.name) } else { element.name.into() };
-    match role(symbol, all) {
+    match role(symbol, all)? {
         Some(Role::Variable(theirs)) if all.bytes(theirs) == found.bytes => {
             described::variable(element, is_slice, theirs, all).map_err(|detail| {
                 format!("it is `{name}` in Rust, and `{}` in C++{}", all.name(theirs), in_brackets(detail))

@@ -2,18 +2,18 @@
 
 use super::declaration::Form;
 use super::fields::number_named;
-use crate::description::number::{Shape, numbers};
+use crate::description::number::{DataModel, Shape, numbers};
 use crate::description::symbol::arguments;
 
 /// Whether a Rust and a C++ struct have one name, and agree in those generic arguments that are numbers or their types.
-pub(super) fn is_same_struct(rust: &str, cpp: &str) -> bool {
+pub(super) fn is_same_struct(rust: &str, cpp: &str, model: DataModel) -> bool {
     let [(ours, our_arguments), (theirs, their_arguments)] = [rust, cpp].map(|name| {
         let (name, arguments) = arguments(name, ['<', '>']).unwrap_or((name, Vec::new()));
         (name.rsplit("::").next(), arguments)
     });
     let agree = |(ours, theirs): (&str, &str)| match (
         number_named(ours),
-        numbers(theirs),
+        numbers(theirs, model),
         [ours, theirs].map(str::parse::<i128>),
     ) {
         (Some(ours), theirs, _) if !theirs.is_empty() => theirs.iter().any(|&(number, _)| number == ours),
@@ -61,7 +61,7 @@ impl<'a> CppType<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::is_same_struct;
+    use super::{DataModel, is_same_struct};
 
     #[test]
     fn generic_arguments_must_agree_where_both_sides_have_them() {
@@ -74,7 +74,7 @@ mod tests {
             ("app::Particle", "Particle<double>", true),
             ("app::Particle<f32>", "Body<float>", false),
         ] {
-            assert_eq!(is_same_struct(rust, cpp), expected, "{rust} against {cpp}");
+            assert_eq!(is_same_struct(rust, cpp, DataModel::Lp64), expected, "{rust} against {cpp}");
         }
     }
 }

@@ -16,7 +16,7 @@ pub(super) fn parameter(declared: Parameter, theirs: &Type, all: &Description) -
         | (Form::List, Type::List { of, writes }) => (&**of, *writes),
         // Either object is only a name for this.
         (Form::Surface(_) | Form::Texture(_), Type::Number(scalar)) if scalar.bytes() == 8 => return Ok((declared, 1)),
-        (Form::Surface(own) | Form::Texture(own), &Type::Image { is_texture, writes: theirs, shape, texel }) => {
+        (Form::Surface(own) | Form::Texture(own), &Type::Image { is_texture, writes: theirs, shape, texel, .. }) => {
             let agree = is_texture == matches!(form, Form::Texture(_))
                 && (shape.is_none() || theirs == writes && own.is_none_or(|_| (own, element.number) == (shape, texel)));
             let form = if is_texture { Form::Texture(own.or(shape)) } else { Form::Surface(own.or(shape)) };

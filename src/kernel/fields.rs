@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use half::{bf16, f16};
 
-use super::members::{Bool, Pointer};
+use super::members::{Bits, Bool, Pointer, Unaligned};
 use crate::description::number::{Number, Scalar};
 
 #[derive(Clone, Copy, Debug)]
@@ -32,22 +32,32 @@ pub struct RustType {
     /// `None` for a struct or a longer array.
     pub(super) number: Option<Number>,
     pub(super) parts: Parts,
+    pub(super) bit_fields: &'static [(&'static str, Bits)],
 }
 
 impl RustType {
     pub(super) fn new<T: 'static>(parts: Parts) -> Self {
         let (name, id) = (type_name::<T>(), TypeId::of::<T>());
-        Self { name, id, bytes: size_of::<T>(), align: align_of::<T>(), number: number_named(name), parts }
+        Self {
+            name,
+            id,
+            bytes: size_of::<T>(),
+            align: align_of::<T>(),
+            number: number_named(name),
+            parts,
+            bit_fields: &[],
+        }
     }
 
     fn of<T: Fields>() -> Self {
-        Self::new::<T>(T::PARTS)
+        Self { bit_fields: T::BIT_FIELDS, ..Self::new::<T>(T::PARTS) }
     }
 }
 
 /// A type that says how it is laid out.
 pub trait Fields: 'static {
     const PARTS: Parts;
+    const BIT_FIELDS: &[(&str, Bits)] = &[];
 }
 
 macro_rules! numbers {
@@ -78,6 +88,11 @@ numbers! {
 
 impl<T: Fields, const N: usize> Fields for [T; N] {
     const PARTS: Parts = Parts::Array(RustType::of::<T>);
+}
+
+impl<T: Fields> Fields for Unaligned<T> {
+    const PARTS: Parts = T::PARTS;
+    const BIT_FIELDS: &[(&str, Bits)] = T::BIT_FIELDS;
 }
 
 impl<T: Fields> Fields for Pointer<T> {
@@ -156,8 +171,12 @@ macro_rules! fields {
                 $crate::kernel::expansion::Parts::Enum(&[$((::std::stringify!($name), Self::$name.0 as i128)),*]);
         }
     };
-    ($type:ty $(, $field:tt)* $(,)?) => {
+    // Only generated bindings list bit-fields, each with its first bit and its width.
+    ($type:ty $(, $field:tt)* $(,)? $(; $($bits:ident @ $start:literal: $width:literal)+)?) => {
         impl $crate::kernel::expansion::Fields for $type {
+            const BIT_FIELDS: &[(&str, $crate::kernel::expansion::Bits)] = &[$($(
+                (::std::stringify!($bits), $crate::kernel::expansion::Bits { start: $start, width: $width })
+            ),+)?];
             const PARTS: $crate::kernel::expansion::Parts = $crate::kernel::expansion::Parts::Struct(|| {
                 ::std::vec![$((
                     ::std::stringify!($field),

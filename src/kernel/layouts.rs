@@ -3,6 +3,7 @@
 use std::any::TypeId;
 
 use super::fields::{Parts, RustType};
+use super::members::Bits;
 use crate::description::number::Scalar;
 use crate::description::{Body, Definition, Description, Field, Type};
 
@@ -169,6 +170,7 @@ impl<'a> Comparison<'a> {
                 ));
             }
         }
+        self.bit_fields(ours, theirs)?;
         self.fields(ours, 0, theirs)?;
         let is_used = |offset: usize, field: RustType| {
             theirs
@@ -179,6 +181,29 @@ impl<'a> Comparison<'a> {
             Some((name, ..)) => Err(format!("`{path}` has only padding where Rust has the field `{name}`")),
             None => Ok(()),
         }
+    }
+
+    fn bit_fields(&self, ours: RustType, theirs: &[Field]) -> Agreement {
+        let theirs = Vec::from_iter(theirs.iter().flat_map(|field| &field.bit_fields));
+        // A description of revision 0 lists none.
+        if self.description.revision == 0 {
+            return Ok(());
+        }
+        for &(name, Bits { start, width }) in ours.bit_fields {
+            let namesakes = namesakes(name, theirs.iter().map(|it| &*it.name));
+            let is_there = |index: usize| theirs[index].start == start && theirs[index].width == width;
+            let agree = match namesakes.is_empty() {
+                true => (0..theirs.len()).any(is_there),
+                false => namesakes.into_iter().any(is_there),
+            };
+            if !agree {
+                let path = self.path.join(".");
+                return Err(format!(
+                    "bit-field `{name}` of `{path}` has {width} bits from bit {start} in Rust, and not in C++"
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn values(&self, own: &[(&str, i128)], theirs: &[(String, String)]) -> Agreement {

@@ -76,6 +76,7 @@
 ///
 /// - a struct's fields, and its size too when it is behind a pointer or in a slice;
 /// - the element type of an array variable, and the order of parameters of one type;
+/// - on Windows, whether a `long` behind a pointer has 32 or 64 bits, unless some kernel takes one by value;
 /// - of an `extern "C"` kernel, all but each parameter's size and whether it is a float, an integer or a struct.
 ///
 /// # Safety

@@ -1,6 +1,6 @@
-//! C++'s `bool` and pointers, as they are kept in memory.
+//! C++'s `bool`, pointers, packed fields and bit-fields, as they are kept in memory.
 
-use std::{fmt, marker::PhantomData};
+use std::{fmt, marker::PhantomData, ops::Range};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -80,5 +80,65 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
     /// The address of the first element, for a struct that a kernel is given. It is null if there is none.
     pub fn pointer(&self) -> Pointer<T> {
         Pointer(if self.is_empty() { 0 } else { self.erased().address }, PhantomData)
+    }
+}
+
+/// A field of a packed C++ struct, where Rust cannot place a plain `T`. It has the size of `T`, and an alignment of 1.
+///
+/// Copy the value out of `.0` or assign to it. Rust allows no reference to it.
+///
+/// ```
+/// let mut color = cugl::kernel::Unaligned([0.5f32; 4]);
+/// color.0[3] = 1.0;
+/// assert_eq!({ color.0 }, [0.5, 0.5, 0.5, 1.0]);
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, packed)]
+pub struct Unaligned<T>(pub T);
+
+// SAFETY: it is one `T`, with no padding.
+unsafe impl<T: Zeroable> Zeroable for Unaligned<T> {}
+// SAFETY: as above.
+unsafe impl<T: Pod> Pod for Unaligned<T> {}
+
+/// Where a bit-field of 1 to 64 bits lies in its struct.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bits {
+    /// The number of its lowest bit, counted from the start of the struct.
+    pub start: usize,
+    /// How many bits it has.
+    pub width: usize,
+}
+
+impl Bits {
+    /// The bytes of the struct that hold the bit-field.
+    #[inline]
+    fn bytes(self) -> Range<usize> {
+        self.start / 8..(self.start + self.width).div_ceil(8)
+    }
+
+    /// Those bytes as one number.
+    #[inline]
+    fn word(self, whole: &impl Pod) -> i128 {
+        let mut word = [0; 16];
+        word[..self.bytes().len()].copy_from_slice(&bytemuck::bytes_of(whole)[self.bytes()]);
+        i128::from_le_bytes(word)
+    }
+
+    /// The bit-field's value.
+    #[inline]
+    pub fn read(self, whole: &impl Pod, is_signed: bool) -> i128 {
+        let unused = 128 - self.width;
+        let at_top = self.word(whole) >> (self.start % 8) << unused;
+        if is_signed { at_top >> unused } else { (at_top.cast_unsigned() >> unused).cast_signed() }
+    }
+
+    /// Stores the low bits of `value`.
+    #[inline]
+    pub fn write(self, whole: &mut impl Pod, value: i128) {
+        let shift = self.start % 8;
+        let mask = ((1 << self.width) - 1) << shift;
+        let word = (self.word(whole) & !mask) | ((value << shift) & mask);
+        bytemuck::bytes_of_mut(whole)[self.bytes()].copy_from_slice(&word.to_le_bytes()[..self.bytes().len()]);
     }
 }

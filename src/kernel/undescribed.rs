@@ -3,12 +3,34 @@
 use super::cpp::{self, CppType};
 use super::declaration::{Form, Parameter};
 use super::fields::{Parts, RustType};
-use crate::description::number::{Number, Scalar, numbers};
-use crate::ptx::{Class, Value};
+use crate::description::number::{DataModel, Number, Scalar, numbers};
+use crate::description::symbol::Symbol;
+use crate::ptx::{Class, Function, Value};
+
+/// The data models that the PTX may have been compiled for, which decide the size of a `long`.
+///
+/// A `long` that any kernel takes by value shows the model. Without one, Windows may have its own PTX or that of Linux.
+pub(super) fn data_models(kernels: &[(Symbol, &Function)]) -> &'static [DataModel] {
+    let mut parameters =
+        kernels.iter().flat_map(|(symbol, entry)| symbol.parameters.iter().flatten().zip(&entry.parameters));
+    match parameters.find(|(name, _)| matches!(name.as_str(), "long" | "unsigned long")) {
+        Some((_, long)) if long.bytes == 4 => &[DataModel::Llp64],
+        None if cfg!(windows) => &[DataModel::Llp64, DataModel::Lp64],
+        _ => &[DataModel::Lp64],
+    }
+}
 
 /// The alignment that the kernel relies on, if the two agree. `name` is the type in the kernel's mangled name.
-pub(super) fn parameter(declared: &Parameter, name: Option<&str>, found: &Value) -> Option<usize> {
-    let align = name.map_or(Some(likely_align(declared.element)), |name| by_type(declared, name, found));
+pub(super) fn parameter(
+    declared: &Parameter,
+    name: Option<&str>,
+    found: &Value,
+    models: &[DataModel],
+) -> Option<usize> {
+    let align = match name {
+        Some(name) => models.iter().find_map(|&model| by_type(declared, name, found, model)),
+        None => Some(likely_align(declared.element)),
+    };
     align.filter(|_| by_size(declared, found))
 }
 
@@ -63,7 +85,7 @@ pub(super) fn likely_align(element: RustType) -> usize {
 }
 
 /// What a mangled name can tell. If the types agree, gives the alignment that the kernel relies on.
-fn by_type(declared: &Parameter, name: &str, found: &Value) -> Option<usize> {
+fn by_type(declared: &Parameter, name: &str, found: &Value, model: DataModel) -> Option<usize> {
     let (cpp, element) = (CppType::new(name), declared.element);
     if matches!(declared.form, Form::Surface(_) | Form::Texture(_)) && name == "unsigned long long" {
         return Some(1);
@@ -71,7 +93,7 @@ fn by_type(declared: &Parameter, name: &str, found: &Value) -> Option<usize> {
     if (cpp.form, cpp.writes) != (declared.form, declared.writes) {
         return None;
     }
-    let numbers = numbers(cpp.element);
+    let numbers = numbers(cpp.element, model);
     if !numbers.is_empty() {
         // A struct may stand for a vector of its size, as a vertex does for a `float4`.
         let same = |theirs: Number| {
@@ -82,6 +104,6 @@ fn by_type(declared: &Parameter, name: &str, found: &Value) -> Option<usize> {
     // A number may be an enum, and an array a struct, as C++ can pass no array by value. Their sizes are in the PTX.
     let is_by_size = declared.form == Form::Value && (found.class != Class::Aggregate || element.name.starts_with('['));
     let is_pointer = matches!(element.parts, Parts::Pointer(_)) && cpp.element.ends_with('*');
-    let same_name = element.number.is_none() && cpp::is_same_struct(element.name, cpp.element);
+    let same_name = element.number.is_none() && cpp::is_same_struct(element.name, cpp.element, model);
     (is_by_size || is_pointer || same_name || cpp.element == "void").then(|| likely_align(element))
 }

@@ -32,7 +32,7 @@ fn parameter(types: &Types, of: &Type) -> Option<String> {
         }
         Type::Slice { of, writes } => format!("{}[{}]", borrow(writes), types.spell(of)?),
         Type::List { of, writes } => format!("{}List<{}>", borrow(writes), types.spell(of)?),
-        Type::Image { is_texture, writes, shape, texel: of } => {
+        Type::Image { is_texture, writes, shape, texel: of, .. } => {
             let arguments = match (of.and_then(texel), shape) {
                 (Some(texel), Some(Shape::Flat)) => format!("<{texel}>"),
                 (Some(texel), Some(shape)) => format!("<{texel}, {shape:?}>"),
@@ -46,6 +46,9 @@ fn parameter(types: &Types, of: &Type) -> Option<String> {
 
 /// What follows the name in `kernels!`, or why there is nothing.
 fn declaration(types: &Types, item: &Item) -> Result<String, String> {
+    if let Some(why) = types.description.refusal(item) {
+        return Err(why);
+    }
     let unlike =
         |what: &str, of: &Type| format!("{what} is `{}`, which Rust has no type for", types.description.name(of));
     let parameters = match &item.role {
@@ -60,13 +63,11 @@ fn declaration(types: &Types, item: &Item) -> Result<String, String> {
         }
         Role::Kernel(all) => all,
     };
-    // A parameter is a pattern, which the name of a tuple struct or a variant would change.
-    let taken = Vec::from_iter(types.named().map(|(index, _)| types.name(index)).chain(["Some", "None", "Ok", "Err"]));
     let candidate = |(place, (name, _)): (usize, &(String, _))| match &**name {
         "" => Candidate::plain(&format!("parameter{place}")),
         name => Candidate::plain(name),
     };
-    let names = names::choose((1..).zip(parameters).map(candidate).collect(), &taken);
+    let names = names::choose((1..).zip(parameters).map(candidate).collect(), &types.unusable_for_parameters());
     let one = |(name, (_, of)): (&String, &(String, Type))| {
         parameter(types, of).map(|spelt| format!("{name}: {spelt}")).ok_or_else(|| unlike(&format!("`{name}`"), of))
     };
@@ -113,7 +114,8 @@ const _: () = {{
 pub fn kernels(file: &str, types: &Types) -> String {
     let items = Vec::from_iter(types.description.items.iter().filter(|item| item.place.is_some()));
     let symbols = Vec::from_iter(items.iter().map(|item| Symbol::of_signature(&item.signature)));
-    let names = names::choose(symbols.iter().map(|symbol| Candidate::of_item(symbol, &symbols)).collect(), &FUNCTIONS);
+    let candidates = symbols.iter().map(|symbol| Candidate::of_item(symbol, &symbols, types.description.data_model));
+    let names = names::choose(candidates.collect(), &FUNCTIONS);
     let (mut bound, mut others) = (Vec::new(), String::new());
     for ((item, symbol), name) in items.iter().zip(&symbols).zip(&names) {
         let is_overloaded = symbols.iter().filter(|other| other.name == symbol.name).count() > 1;

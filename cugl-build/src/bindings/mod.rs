@@ -6,6 +6,7 @@
 mod docs;
 mod items;
 mod names;
+mod records;
 mod types;
 
 use std::collections::BTreeMap;
@@ -13,11 +14,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
-use names::{Candidate, identifier};
+use names::identifier;
 use types::Types;
 
 use crate::description::{Description, Item};
-use crate::folder::Result;
+use crate::folder::{Result, warn};
 
 const START: &str = "// Written by cugl-build.\n";
 
@@ -37,6 +38,14 @@ fn described(source: &Path, ptx: &str) -> Described {
     Err(format!("{} has no bindings: {cause}. {remedy}, or declare its kernels with `kernels!`.", source.display()))
 }
 
+fn warn_of_defects(source: &Path, description: &Description) {
+    for definition in description.definitions.iter().filter(|it| it.place.is_some()) {
+        if let Some(defect) = &definition.defect {
+            warn(&format!("{}: `{}` {defect}", source.display(), definition.qualified_name()));
+        }
+    }
+}
+
 fn takes_lambda(item: &Item) -> bool {
     item.signature.contains('{')
 }
@@ -53,7 +62,7 @@ fn shared<'a>(files: impl Iterator<Item = &'a Types<'a>>) -> Shared {
         types.named().for_each(|(index, key)| owners.entry(key).or_default().push((types, index)));
     }
     owners.retain(|_, owners| owners.len() > 1);
-    let candidates = owners.values().map(|all| Candidate::of_type(&all[0].0.description.definitions[all[0].1]));
+    let candidates = owners.values().map(|all| all[0].0.candidate(all[0].1));
     let names = names::choose(candidates.collect(), types::RESERVED);
     let names: BTreeMap<_, _> = owners.keys().map(|&key| key.to_owned()).zip(names).collect();
     let code = owners.values().map(|all| all[0].0.renamed(&names).definition(all[0].1)).collect();
@@ -64,7 +73,11 @@ fn shared<'a>(files: impl Iterator<Item = &'a Types<'a>>) -> Shared {
 pub fn write(compiled: Vec<(PathBuf, String)>) -> Result<()> {
     let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
     for (source, ptx) in compiled {
-        files.insert(source.file_stem().unwrap_or_default().to_string_lossy().into(), described(&source, &ptx));
+        let described = described(&source, &ptx);
+        if let Ok(description) = &described {
+            warn_of_defects(&source, description);
+        }
+        files.insert(source.file_stem().unwrap_or_default().to_string_lossy().into(), described);
     }
     let out = Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("cugl-bindings");
     _ = fs::remove_dir_all(&out);
@@ -92,10 +105,28 @@ pub fn write(compiled: Vec<(PathBuf, String)>) -> Result<()> {
         let (module, about) = (identifier(name, &["cugl_shared"]), docs::escaped(&format!("{name}.cu")));
         let body = indented(&code(&shared.names));
         let module = format!("\n/// The bindings of {about}.\n#[allow(non_snake_case)]\npub mod {module} {{{body}}}\n");
-        fs::write(out.join(format!("alone/{name}.rs")), format!("{START}{}", code(&BTreeMap::new())))?;
+        fs::write(out.join(format!("alone/{name}.rs")), alone(name, types.as_ref().ok(), &code(&BTreeMap::new())))?;
         fs::write(out.join(format!("module/{name}.rs")), format!("{START}{module}"))?;
     }
     Ok(())
+}
+
+/// The bindings of a file by itself. A private module keeps the app's names from them: a `const N` that was in scope
+/// would turn a parameter `N` into a pattern.
+fn alone(file: &str, types: Option<&Types>, code: &str) -> String {
+    let Some(types) = types else { return format!("{START}{code}") };
+    let module = identifier(&format!("cugl_bindings_{file}"), &[]);
+    let names = String::from_iter(types.named().flat_map(|(index, _)| [", ", types.name(index)]));
+    format!(
+        "{START}
+#[allow(unused_imports)]
+pub use {module}::{{Kernels{names}}};
+
+#[allow(non_snake_case)]
+mod {module} {{{}}}
+",
+        indented(code)
+    )
 }
 
 fn indented(code: &str) -> String {

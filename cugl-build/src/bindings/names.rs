@@ -1,6 +1,7 @@
 //! Rust's names for C++'s.
 
 use crate::description::Definition;
+use crate::description::number::DataModel;
 use crate::description::symbol::{Symbol, arguments, scope_and_name};
 
 const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum extern false final fn for \
@@ -11,21 +12,20 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
 const PATHS: [&str; 5] = ["_", "crate", "self", "Self", "super"];
 
 /// The longest first.
-const NUMBERS: [(&str, &str); 16] = [
+const NUMBERS: [(&str, &str); 15] = [
     ("unsigned long long", "u64"),
     ("unsigned short", "u16"),
-    ("unsigned long", "u64"),
     ("unsigned char", "u8"),
     ("unsigned int", "u32"),
     ("signed char", "i8"),
     ("long long", "i64"),
+    ("unsigned long", "ulong"),
     ("unsigned", "u32"),
     ("__nv_bfloat16", "bf16"),
     ("__half", "f16"),
     ("double", "f64"),
     ("float", "f32"),
     ("short", "i16"),
-    ("long", "i64"),
     ("int", "i32"),
     ("const", ""),
 ];
@@ -44,14 +44,20 @@ pub fn identifier(name: &str, reserved: &[&str]) -> String {
 }
 
 /// The words of some types, with no scopes and with Rust's names for numbers: `_f32_3` for `float, 3`.
-fn suffix(types: &[&str]) -> String {
+fn suffix(types: &[&str], model: DataModel) -> String {
     let text = types.join(" , ").replace("cugl::Slice", "").replace('-', " minus ");
     let words = text.split(|c: char| !unicode_ident::is_xid_continue(c) && c != ':').filter(|word| !word.is_empty());
     let words = words.map(|word| format!(" {} ", word.rsplit(':').next().unwrap_or_default()));
     let text = NUMBERS.iter().fold(words.collect(), |text: String, (cpp, rust)| {
         text.replace(&format!(" {} ", cpp.replace(' ', "  ")), &format!(" {rust} "))
     });
-    text.split_whitespace().flat_map(|word| ["_", word]).collect()
+    let long_bits = 8 * model.long_bytes();
+    let word = |word: &str| match word {
+        "long" => format!("_i{long_bits}"),
+        "ulong" => format!("_u{long_bits}"),
+        _ => format!("_{word}"),
+    };
+    text.split_whitespace().map(word).collect()
 }
 
 /// The ways to name something, from the shortest.
@@ -63,20 +69,20 @@ impl Candidate {
     }
 
     /// Its name with any template arguments; then with its scope too; then with the types that tell overloads apart.
-    fn new(scope: &str, name: &str, overload: &[&str]) -> Self {
+    fn new(scope: &str, name: &str, overload: &[&str], model: DataModel) -> Self {
         let (name, types) = arguments(name.trim(), ['<', '>']).unwrap_or((name, Vec::new()));
-        let name = name.to_owned() + &types.iter().map(|it| suffix(&[it])).collect::<String>();
-        let scope = suffix(&[&scope.replace("::", " ")]);
+        let name = name.to_owned() + &types.iter().map(|it| suffix(&[it], model)).collect::<String>();
+        let scope = suffix(&[&scope.replace("::", " ")], model);
         let scoped = if scope.is_empty() { name.clone() } else { format!("{}_{name}", &scope[1..]) };
-        let overload = overload.iter().map(|it| suffix(&[it])).collect::<String>();
+        let overload = overload.iter().map(|it| suffix(&[it], model)).collect::<String>();
         Self(vec![name + &overload, scoped + &overload])
     }
 
-    pub fn of_type(definition: &Definition) -> Self {
-        Self::new(&definition.scope, &definition.name, &[])
+    pub fn of_type(definition: &Definition, model: DataModel) -> Self {
+        Self::new(&definition.scope, &definition.name, &[], model)
     }
 
-    pub fn of_item(symbol: &Symbol, all: &[Symbol]) -> Self {
+    pub fn of_item(symbol: &Symbol, all: &[Symbol], model: DataModel) -> Self {
         let parameter =
             |symbol: &Symbol, place: usize| symbol.parameters.as_ref().and_then(|all| all.get(place).cloned());
         let overloads = || all.iter().filter(|other| other.name == symbol.name);
@@ -84,7 +90,7 @@ impl Candidate {
         let differing =
             types.filter(|&(place, own)| overloads().any(|other| parameter(other, place).as_ref() != Some(own)));
         let (scope, name) = scope_and_name(&symbol.name);
-        Self::new(scope, name, &Vec::from_iter(differing.map(|(_, own)| &**own)))
+        Self::new(scope, name, &Vec::from_iter(differing.map(|(_, own)| &**own)), model)
     }
 }
 

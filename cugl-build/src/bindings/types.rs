@@ -1,12 +1,13 @@
 //! Rust's types for C++'s.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
+use std::fs;
+use std::path::PathBuf;
 
-use super::docs;
 use super::names::{self, Candidate};
+use super::{docs, records};
 use crate::description::number::Scalar;
-use crate::description::{Body, Definition, Description, Field, Role, Type};
+use crate::description::{Body, Definition, Description, Field, Type};
 
 /// The bindings and their macros use these names for other things.
 pub const RESERVED: &[&str] = &[
@@ -15,7 +16,7 @@ pub const RESERVED: &[&str] = &[
     "whole",
 ];
 
-const ALLOW: &str = "#[allow(dead_code, nonstandard_style, clippy::upper_case_acronyms)]";
+pub const ALLOW: &str = "#[allow(dead_code, nonstandard_style, clippy::upper_case_acronyms)]";
 
 pub fn scalar(of: Scalar) -> Option<String> {
     let bits = 8 * of.bytes();
@@ -38,58 +39,71 @@ pub struct Types<'a> {
     named: BTreeMap<usize, (String, String)>,
 }
 
-/// Adds the definitions that become Rust types.
-fn reach(description: &Description, of: &Type, found: &mut BTreeSet<usize>) {
-    match of {
-        Type::Array(of, _) | Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => {
-            reach(description, of, found)
-        }
-        &Type::Defined(index) => match &description.definitions[index] {
-            Definition { body: Body::Numbers(_), .. } => {}
-            Definition { body: Body::Struct(fields), place: Some(_), .. } if found.insert(index) => {
-                fields.iter().for_each(|field| reach(description, &field.of, found))
-            }
-            _ => _ = found.insert(index),
-        },
-        _ => {}
-    }
-}
-
+/// A text that is the same for two types only if they are alike all the way down. `seen` has the definitions so far.
 fn key(description: &Description, of: &Type, seen: &mut Vec<usize>) -> String {
     match of {
         Type::Array(of, count) => format!("[{}; {count}]", key(description, of, seen)),
         Type::Pointer { to, .. } => format!("*{}", key(description, to, seen)),
-        Type::Defined(index) if !seen.contains(index) => {
+        Type::Defined(index) => {
+            if let Some(position) = seen.iter().position(|known| known == index) {
+                return format!("#{position}");
+            }
             seen.push(*index);
-            let Definition { name, scope, bytes, align, body, .. } = &description.definitions[*index];
-            let body = match body {
-                Body::Numbers(of) => return key(description, of, seen),
-                Body::Struct(fields) => {
-                    let field = |it: &Field| format!("{} {} {},", it.name, it.offset, key(description, &it.of, seen));
-                    format!("{scope} {}", fields.iter().map(field).collect::<String>())
-                }
-                other => format!("{other:?}"),
+            let definition = &description.definitions[*index];
+            let body = match &definition.body {
+                Body::Numbers(of) => key(description, of, seen),
+                Body::Struct(fields) => fields.iter().map(|field| field_key(description, field, seen)).collect(),
+                Body::Enum(scalar, values) => format!("{scalar:?} {values:?}"),
+                // Its members are not described, so only one declaration is known to be one type.
+                Body::Opaque => format!("{:?}", definition.place.as_ref().map(|it| (real_path(&it.file), it.line))),
             };
-            format!("{name} {bytes} {align} {{{body}}}")
+            format!("{} {} {} {{{body}}}", definition.qualified_name(), definition.bytes, definition.align)
         }
         _ => description.name(of),
     }
 }
 
+fn field_key(description: &Description, field: &Field, seen: &mut Vec<usize>) -> String {
+    let mut text = format!("{} {} {},", field.name, field.offset, key(description, &field.of, seen));
+    for bits in &field.bit_fields {
+        text += &format!("{} {}:{} {},", bits.name, bits.start, bits.width, key(description, &bits.of, seen));
+    }
+    text
+}
+
+/// Two files may reach one header by different paths.
+fn real_path(file: &str) -> PathBuf {
+    fs::canonicalize(file).unwrap_or_else(|_| file.into())
+}
+
 impl<'a> Types<'a> {
     pub fn new(description: &'a Description) -> Self {
-        let mut found = BTreeSet::new();
-        for item in description.items.iter().filter(|item| item.place.is_some() && !super::takes_lambda(item)) {
-            match &item.role {
-                Role::Kernel(parameters) => parameters.iter().for_each(|(_, of)| reach(description, of, &mut found)),
-                Role::Variable(of) => reach(description, of, &mut found),
-                Role::Unknown(_) => {}
+        let items = description.items.iter().filter(|item| item.place.is_some() && !super::takes_lambda(item));
+        let mut found = BTreeSet::from_iter(items.flat_map(|item| description.reached_by(item)));
+        found.retain(|&index| !matches!(description.definitions[index].body, Body::Numbers(_)));
+
+        let mut types = Self { description, named: BTreeMap::new() };
+        let names = names::choose(found.iter().map(|&index| types.candidate(index)).collect(), RESERVED);
+        for (index, name) in found.into_iter().zip(names) {
+            let mut key = key(description, &Type::Defined(index), &mut Vec::new());
+            // Two definitions of one file are two types, however alike they look.
+            while types.named().any(|(_, other)| other == key) {
+                key.push('+');
             }
+            types.named.insert(index, (key, name));
         }
-        let names = found.iter().map(|&index| Candidate::of_type(&description.definitions[index]));
-        let names = names::choose(names.collect(), RESERVED);
-        let entry = |(index, name)| (index, (key(description, &Type::Defined(index), &mut Vec::new()), name));
-        Self { description, named: found.into_iter().zip(names).map(entry).collect() }
+        types
+    }
+
+    /// The ways to name a definition.
+    pub fn candidate(&self, index: usize) -> Candidate {
+        Candidate::of_type(&self.description.definitions[index], self.description.data_model)
+    }
+
+    /// A parameter is a pattern, so it cannot have the name of a tuple struct or a variant that is in scope.
+    pub fn unusable_for_parameters(&self) -> Vec<&str> {
+        let own = self.named().map(|(index, _)| self.name(index));
+        own.chain(["Kernels", "Some", "None", "Ok", "Err"]).collect()
     }
 
     /// Each type's place and key.
@@ -132,25 +146,12 @@ impl<'a> Types<'a> {
         self.spell(of).filter(|_| self.description.bytes(of) > 0).unwrap_or("u8".into())
     }
 
-    /// The alignment of its Rust type, and whether that is a struct or holds one.
-    fn in_rust(&self, of: &Type) -> (usize, bool) {
-        match of {
-            Type::Array(of, _) => self.in_rust(of),
-            &Type::Defined(index) => match &self.description.definitions[index] {
-                Definition { body: Body::Numbers(of), .. } => self.in_rust(of),
-                Definition { body, align, .. } => (*align, !matches!(body, Body::Enum(..))),
-            },
-            _ => (self.description.align(of), false),
-        }
-    }
-
     pub fn definition(&self, index: usize) -> String {
         let (it, name) = (&self.description.definitions[index], self.name(index));
-        let in_cpp = format!("{}::{}", it.scope, it.name);
-        let docs = docs::of(it.place.as_ref(), in_cpp.trim_start_matches(':'), "");
+        let docs = docs::of(it.place.as_ref(), &it.qualified_name(), "");
         let own = match &it.body {
             Body::Enum(of, values) => enumeration(name, *of, values),
-            Body::Struct(fields) if it.place.is_some() => self.record(name, it, fields),
+            Body::Struct(_) => records::code(self, name, it),
             _ => None,
         };
         let (code, assertions) = own.unwrap_or_else(|| {
@@ -180,45 +181,6 @@ impl ::std::default::Default for {name} {{
 }}
 "
         )
-    }
-
-    /// The struct and the assertions of its offsets, unless Rust cannot lay it out.
-    fn record(&self, name: &str, it: &Definition, fields: &[Field]) -> Option<(String, String)> {
-        let in_rust = Vec::from_iter(fields.iter().map(|field| self.in_rust(&field.of)));
-        let repr = match in_rust.iter().map(|&(align, _)| align).max().unwrap_or(1) {
-            natural if natural < it.align => format!("C, align({})", it.align),
-            natural if natural == it.align => "C".into(),
-            _ if in_rust.iter().any(|&(_, has_struct)| has_struct) => return None,
-            _ => format!("C, packed({})", it.align),
-        };
-        let gaps = Vec::from_iter((0..=fields.len()).map(|number| format!("_padding{number}")));
-        let reserved = Vec::from_iter(gaps.iter().map(String::as_str));
-        // A field hides a base's of the same name.
-        let mut names =
-            names::choose(fields.iter().rev().map(|field| Candidate::plain(&field.name)).collect(), &reserved);
-        names.reverse();
-        let (mut body, mut assertions, mut end, mut gaps) = (String::new(), String::new(), 0, gaps.iter());
-        let mut gap = |body: &mut String, from: usize, to: usize| {
-            if to > from {
-                writeln!(body, "    #[doc(hidden)]\n    pub {}: [u8; {}],", gaps.next()?, to - from).ok()?;
-            }
-            (to >= from).then_some(())
-        };
-        for ((field, own), &(align, _)) in fields.iter().zip(&names).zip(&in_rust) {
-            gap(&mut body, end, field.offset).filter(|()| field.offset.is_multiple_of(align.min(it.align)))?;
-            let docs = docs::of(
-                field.place.as_ref().filter(|&place| Some(place) != it.place.as_ref()),
-                &self.description.name(&field.of),
-                "    ",
-            );
-            writeln!(body, "{docs}    pub {own}: {},", self.spell(&field.of)?).ok()?;
-            writeln!(assertions, "    assert!(::std::mem::offset_of!({name}, {own}) == {});", field.offset).ok()?;
-            end = field.offset + self.description.bytes(&field.of);
-        }
-        gap(&mut body, end, it.bytes)?;
-        let list: String = names.iter().flat_map(|own| [", ", own]).collect();
-        let start = format!("#[derive(Clone, Copy, Debug)]\n#[repr({repr})]\n{ALLOW}");
-        Some((format!("{start}\npub struct {name} {{\n{body}}}\n\n::cugl::fields!({name}{list});\n"), assertions))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Compiles CUDA source with NVRTC, which is loaded on first use.
 
 mod library;
+mod messages;
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs;
@@ -118,7 +119,7 @@ fn run(nvrtc: &'static Nvrtc, files: &[File], more: &str, flags: &[String]) -> R
     let log = program.text("ProgramLog")?;
     if status != 0 {
         return Err(Error::InvalidSource {
-            log: if log.is_empty() { format!("NVRTC gave status {status}") } else { log },
+            log: if log.is_empty() { format!("NVRTC gave status {status}") } else { messages::without_warnings(&log) },
         });
     }
     let cubin = Some(program.output("CUBIN")?).filter(|cubin| !cubin.is_empty());

@@ -12,7 +12,7 @@ use crate::rig::{self, Rig};
 on_cpu_and!(both: structs_arrive_as_cpp_lays_them_out, inputs_may_be_missing_or_have_no_const);
 on_cpu_and!(direct: names_lead_to_their_kernels, one_kernel_stores_pointers_for_another, one_recorded_launch_gets_a_new_value);
 
-fn array<T: bytemuck::Pod>(device: &Auto, values: &[T]) -> DeviceArray<T> {
+pub fn array<T: bytemuck::Pod>(device: &Auto, values: &[T]) -> DeviceArray<T> {
     let mut array = device.array(values.len()).unwrap();
     array.view().copy_from_slice(values).unwrap();
     array

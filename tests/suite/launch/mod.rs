@@ -8,6 +8,7 @@ mod declarations;
 mod files;
 mod images;
 mod live;
+mod nested;
 mod reach;
 mod recordings;
 mod structs;

@@ -1,0 +1,1 @@
+//! Empty. The package is its build script and its test.
