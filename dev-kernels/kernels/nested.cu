@@ -49,6 +49,12 @@ __global__ void advance_flags(Flags *flags) {
     flags->offset -= 100;
 }
 
+// The two structs have one size, and a field of one name at different offsets.
+struct Entry { int key, value; };
+struct Wrapper { Entry value; };
+
+__global__ void unwrap(Wrapper wrapper, int *to) { *to = wrapper.value.value; }
+
 // The app may have constants of these names.
 __global__ void named_like_items(int *to, int N, int Kernels) { *to = N + Kernels; }
 

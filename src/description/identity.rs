@@ -10,7 +10,7 @@ use gimli::constants::DW_TAG_formal_parameter;
 
 use super::dwarf::{Dwarf, Entry};
 use super::number::{DataModel, numbers};
-use super::probes::{Probe, Probed, Probes};
+use super::probes::{Probe, Probed, Probes, Steps};
 
 /// The outcome of one compilation's probes.
 pub struct Identities {
@@ -24,42 +24,61 @@ pub struct Identities {
     awaited: HashSet<usize>,
     /// The records whose fields are still to be followed, each with the number of its probe.
     pending: Vec<(usize, usize)>,
+    /// For each [`Probe::Offset`] that has compiled, the offset in its code.
+    offsets: HashMap<usize, usize>,
     model: DataModel,
 }
 
-/// The data members of a record, with those of its bases and anonymous members, and the class that declares each.
-fn flattened<'a>(dwarf: &'a Dwarf, record: &'a Entry, class: &'a Entry) -> Vec<(&'a Entry, &'a Entry)> {
+/// A data member of a record, or of one of its bases or anonymous members.
+struct Member<'a> {
+    entry: &'a Entry,
+    /// The record, or the base that declares it.
+    class: &'a Entry,
+    /// In bytes from the start of the record.
+    offset: Option<usize>,
+}
+
+fn members<'a>(dwarf: &'a Dwarf, part: &'a Entry, class: &'a Entry, start: Option<usize>) -> Vec<Member<'a>> {
     let mut all = Vec::new();
-    for member in dwarf.members(record) {
-        match dwarf.plain(member.of) {
-            Some((_, base)) if member.is_base() => all.extend(flattened(dwarf, base, base)),
-            Some((_, part)) if member.is_part() => all.extend(flattened(dwarf, part, class)),
-            _ => all.push((member, class)),
+    for entry in dwarf.members(part) {
+        let offset = start.zip(entry.first_bit()).map(|(start, bit)| start + bit / 8);
+        match dwarf.plain(entry.of) {
+            Some((_, base)) if entry.is_base() => all.extend(members(dwarf, base, base, offset)),
+            Some((_, part)) if entry.is_part() => all.extend(members(dwarf, part, class, offset)),
+            _ => all.push(Member { entry, class, offset }),
         }
     }
     all
 }
 
-/// How C++ names one of the [`flattened`] members of a record. A base's needs its class if another has its name.
-fn member_name(record: &Entry, all: &[(&Entry, &Entry)], member: &Entry, class: &Entry) -> String {
-    let has_namesake = all.iter().any(|&(other, _)| other.name == member.name && !std::ptr::eq(other, member));
-    if !has_namesake || std::ptr::eq(class, record) {
-        return member.name.clone();
+impl Member<'_> {
+    /// How C++ names it among `all` the members of `record`. A base's member needs its class if another has its name.
+    fn name(&self, record: &Entry, all: &[Member]) -> String {
+        let name = &self.entry.name;
+        let has_namesake = all.iter().filter(|other| other.entry.name == *name).count() > 1;
+        if !has_namesake || std::ptr::eq(self.class, record) {
+            return name.clone();
+        }
+        // DWARF's template arguments lack their namespaces, so they are left out where the base is clear without.
+        let template = |class: &Entry| class.name.split('<').next().unwrap_or_default().to_owned();
+        let mut classes = all.iter().map(|other| other.class).chain([record]);
+        let is_clear = classes.all(|other| std::ptr::eq(other, self.class) || template(other) != template(self.class));
+        format!("{}::{name}", if is_clear { template(self.class) } else { self.class.name.clone() })
     }
-    // DWARF's template arguments lack their namespaces, so they are left out where the base is clear without.
-    let template = |class: &Entry| class.name.split('<').next().unwrap_or_default().to_owned();
-    let mut classes = all.iter().map(|&(_, other)| other).chain([record]);
-    let is_clear = classes.all(|other| std::ptr::eq(other, class) || template(other) != template(class));
-    format!("{}::{}", if is_clear { template(class) } else { class.name.clone() }, member.name)
 }
 
 impl Identities {
-    pub fn read(dwarf: &Dwarf) -> Self {
+    pub fn read(dwarf: &Dwarf, ptx: &str) -> Self {
+        let steps = Steps::read(ptx);
         let result = |function: &Entry| {
-            let probed = Probed::by(&function.symbol)?;
+            let mut probed = Probed::by(&function.symbol)?;
             let parameter = dwarf.children(function, DW_TAG_formal_parameter).next()?;
             let (_, pointer) = dwarf.plain(parameter.of)?;
-            Some((dwarf.plain(pointer.of)?.0, probed))
+            let (offset, Entry { bytes, .. }) = dwarf.plain(pointer.of)?;
+            let stride = steps.strides.get(&*function.symbol).filter(|&stride| stride != bytes);
+            probed.contradiction =
+                stride.map(|stride| format!("it has {bytes} bytes for `sizeof`, and {stride} in the code"));
+            Some((offset, probed))
         };
         let mut results = Vec::from_iter(dwarf.top.iter().filter_map(|function| result(&dwarf.entries[function])));
         // A type keeps its first probe from pass to pass.
@@ -71,6 +90,7 @@ impl Identities {
             merged: HashMap::new(),
             awaited: HashSet::new(),
             pending: Vec::new(),
+            offsets: steps.offsets,
             model: dwarf.data_model(),
         };
         let mut by_name = HashMap::new();
@@ -104,26 +124,54 @@ impl Identities {
         }
     }
 
+    /// Probes the offsets of a record's members, and describes the first that the code and DWARF disagree about.
+    fn check_offsets(&self, record: &Entry, members: &[Member], owner: usize, probes: &mut Probes) -> Option<String> {
+        let mut contradiction = None;
+        // A bit-field has no address, and the compiler's own members have no names in the source.
+        for member in members.iter().filter(|it| it.entry.bit_size.is_none() && !it.entry.name.starts_with("__")) {
+            let name = member.name(record, members);
+            // The name of a hidden member may lead to another, and a good struct must never be refused.
+            if name.contains("::") {
+                continue;
+            }
+            let probe = probes.add(Probe::Offset(owner, name.clone()));
+            if let (Some(described), Some(&in_code)) = (member.offset, self.offsets.get(&probe))
+                && described != in_code
+            {
+                contradiction.get_or_insert(format!(
+                    "`{name}` is at byte {described} for `offsetof`, and {in_code} in the code"
+                ));
+            }
+        }
+        contradiction
+    }
+
     /// Links the fields of the user's structs to their probes, and adds the probes that are missing.
     pub fn follow_fields(&mut self, dwarf: &Dwarf, own_files: &HashMap<u64, String>, probes: &mut Probes) {
         let compiled = probes.count();
         let mut next = 0;
-        while let Some(&(owner, record)) = self.pending.get(next) {
+        while let Some(&(owner, record_offset)) = self.pending.get(next) {
             next += 1;
-            let record = &dwarf.entries[&record];
+            let record = &dwarf.entries[&record_offset];
             if !own_files.contains_key(&record.file) {
                 continue;
             }
-            let members = flattened(dwarf, record, record);
-            for &(member, class) in &members {
-                let Some((offset, core)) = dwarf.core(member.of) else { continue };
+            let members = members(dwarf, record, record, Some(0));
+            if dwarf.members(record).any(Entry::is_base) {
+                let contradiction = self.check_offsets(record, &members, owner, probes);
+                if let Some(probed) = self.probed.get_mut(&record_offset) {
+                    probed.contradiction = probed.contradiction.take().or(contradiction);
+                }
+            }
+            for member in &members {
+                let Some((offset, core)) = dwarf.core(member.entry.of) else { continue };
                 let is_vector = !own_files.contains_key(&core.file) && !numbers(&core.name, self.model).is_empty();
                 if self.is_known(offset) || is_vector {
                     continue;
                 }
-                let probe = probes.add(Probe::Field(owner, member_name(record, &members, member, class)));
+                let probe = probes.add(Probe::Field(owner, member.name(record, &members)));
                 if probe < compiled {
-                    self.link(dwarf, member.of, probe);
+                    self.link(dwarf, member.entry.of, probe);
                 } else {
                     // The fields of a struct that is held by value are known already, so those need no further pass.
                     self.awaited.insert(offset);

@@ -119,6 +119,9 @@ pub struct Definition {
     /// Why some of its fields are not known, if the cause lies in the debug information and not in the type itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub defect: Option<String>,
+    /// How the compiler's code disagrees with the layout that the compiler itself gives the type, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contradiction: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -224,6 +227,20 @@ impl Description {
             }
         }
         reached
+    }
+
+    /// Why an item must not be used, if the layout of a type that it leads to is known to be wrong.
+    pub fn refusal(&self, item: &Item) -> Option<String> {
+        for index in self.reached_by(item) {
+            let definition = &self.definitions[index];
+            if let Some(contradiction) = &definition.contradiction {
+                let name = definition.qualified_name();
+                return Some(format!(
+                    "the compiler lays out `{name}` in two ways: {contradiction}. Make the struct's bases its fields"
+                ));
+            }
+        }
+        self.merged_type_in(item)
     }
 
     /// The line to add to the PTX, which must be ASCII.

@@ -141,18 +141,18 @@ pub fn describe(
     let mut passes = 0;
     let mut has_probed_c_linkage = false;
     loop {
-        let mut dwarf = match compile(&probes.code()) {
-            Ok(ptx) => {
-                Dwarf::read(&ptx).map_err(|error| format!("its debugging information cannot be read: {error}"))?
-            }
+        let debug_ptx = match compile(&probes.code()) {
+            Ok(ptx) => ptx,
             Err(messages) if probes.give_up(&messages) => continue,
             Err(messages) => return Err(messages),
         };
+        let mut dwarf =
+            Dwarf::read(&debug_ptx).map_err(|error| format!("its debugging information cannot be read: {error}"))?;
         let files = dwarf.files.iter().filter_map(|(&number, path)| Some((number, own(path)?)));
         let files = HashMap::from_iter(files);
         let probes_before = probes.count();
         let entries = with_entries(&wanted, &dwarf);
-        let mut identities = Identities::read(&dwarf);
+        let mut identities = Identities::read(&dwarf, &debug_ptx);
         link_items(&entries, &dwarf, &mut identities);
         identities.follow_fields(&dwarf, &files, &mut probes);
         dwarf.redirect(&identities.merged);

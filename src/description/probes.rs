@@ -1,11 +1,16 @@
 //! C++ that makes the compiler say more of chosen types.
 
+use std::collections::HashMap;
+
 use super::symbol::{Symbol, arguments};
 
 const TEMPLATES: &str = include_str!("probes.cuh");
 
 /// The name that the compiler's messages give the probes' lines.
 const FILE: &str = "cugl_probes";
+
+/// Starts the name of the function of a [`Probe::Offset`]. The probe's number and an underscore follow.
+const OFFSET: &str = "cugl_probe_offset_";
 
 /// A way to name a type.
 #[derive(Clone, PartialEq)]
@@ -17,6 +22,8 @@ pub enum Probe {
     Global(String),
     /// A field of the type of an earlier probe. The name starts with that of a base if another field hides it.
     Field(usize, String),
+    /// It names no type, and has the compiler write the code that finds such a field.
+    Offset(usize, String),
 }
 
 #[derive(Default)]
@@ -46,7 +53,7 @@ impl Probes {
     /// Whether neither the probe nor any that it builds on has been given up.
     fn compiles(&self, index: usize) -> bool {
         match self.all[index] {
-            (Probe::Field(owner, _), true) => self.compiles(owner),
+            (Probe::Field(owner, _) | Probe::Offset(owner, _), true) => self.compiles(owner),
             (_, compiles) => compiles,
         }
     }
@@ -60,10 +67,19 @@ impl Probes {
                 Probe::Variable(name) => format!("cugl_probe_core<decltype(::{name})>"),
                 Probe::Global(name) => format!("cugl_probe_core<::{name}>"),
                 Probe::Field(owner, name) => format!("cugl_probe_core<decltype(cugl_probe_{owner}::{name})>"),
+                Probe::Offset(owner, name) => {
+                    let head = format!("const volatile void *{OFFSET}{index}_(cugl_probe_{owner} *cugl_probe_at)");
+                    return format!(
+                        "__device__ __noinline__ {head} {{ return __builtin_addressof(cugl_probe_at->{name}); }}\n"
+                    );
+                }
             };
             format!("typedef {core}::cugl_probe_type cugl_probe_{index};\n")
         };
-        let visit = |index| format!("cugl_probe_visit<{index}>(cugl_probe_is<cugl_probe_{index}>(), 0);\n");
+        let visit = |index: usize| match self.all[index] {
+            (Probe::Offset(..), _) if self.compiles(index) => format!("{OFFSET}{index}_(nullptr);\n"),
+            _ => format!("cugl_probe_visit<{index}>(cugl_probe_is<cugl_probe_{index}>(), 0);\n"),
+        };
         let names: String = self.all.iter().enumerate().map(name).collect();
         let visits: String = (0..self.all.len()).map(visit).collect();
         // A user's macro may be called `T`.
@@ -108,6 +124,54 @@ pub fn qualified_in(messages: &str, name: &str) -> Option<String> {
     words.find(|word| word.ends_with(&ending)).map(String::from)
 }
 
+/// The numbers that the probes' code adds to a pointer.
+///
+/// They should be the sizes and offsets that DWARF has. But nvcc lays out some structs with bases in one way for `sizeof`,
+/// `offsetof` and DWARF, and in another in its code.
+#[derive(Default)]
+pub struct Steps<'a> {
+    /// The step from one element to the next, by the symbol of a probe's result.
+    pub strides: HashMap<&'a str, usize>,
+    /// The step to a field, by the number of a [`Probe::Offset`].
+    pub offsets: HashMap<usize, usize>,
+}
+
+/// What a function adds to its parameter, unless its code does anything else.
+fn constant_step(body: &str) -> Option<usize> {
+    let mut step = 0;
+    for instruction in body.lines().filter_map(|line| line.trim().strip_suffix(';')) {
+        if instruction.starts_with("add.s64") {
+            step += instruction.rsplit(' ').next()?.parse::<usize>().ok()?;
+        } else if !["ld.param", "st.param", "mov.b64", "mov.u64", "ret", "."]
+            .iter()
+            .any(|it| instruction.starts_with(it))
+        {
+            return None;
+        }
+    }
+    // A step of zero proves nothing: the compiler may have put the constant parameter into the function.
+    (step > 0).then_some(step)
+}
+
+impl<'a> Steps<'a> {
+    pub fn read(ptx: &'a str) -> Self {
+        let mut steps = Self::default();
+        for function in ptx.split_inclusive("\n}") {
+            let Some((head, body)) = function.rsplit_once("\n{") else { continue };
+            let Some(declaration) = head.lines().rfind(|line| line.contains(".func ")) else { continue };
+            let Some(symbol) = declaration.split([' ', '(']).find(|word| word.contains("cugl_probe_")) else {
+                continue;
+            };
+            let Some(step) = constant_step(body) else { continue };
+            match symbol.split_once(OFFSET).and_then(|(_, rest)| rest.split('_').next()?.parse().ok()) {
+                Some(probe) => steps.offsets.insert(probe, step),
+                None => steps.strides.insert(symbol, step),
+            };
+        }
+        steps
+    }
+}
+
 /// What a probe has told of a type.
 pub struct Probed {
     pub probe: usize,
@@ -118,6 +182,8 @@ pub struct Probed {
     pub is_signed: bool,
     /// For a surface.
     pub texel_bytes: usize,
+    /// How the compiler's code disagrees with DWARF about the type, if it does.
+    pub contradiction: Option<String>,
 }
 
 impl Probed {
@@ -131,6 +197,7 @@ impl Probed {
             align: align.parse().ok()?,
             is_signed: sign == "1",
             texel_bytes: texel.parse().ok()?,
+            contradiction: None,
         })
     }
 }

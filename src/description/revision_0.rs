@@ -49,7 +49,7 @@ impl Description {
     }
 
     /// Why the item must not be used, if it leads to a definition that stands for several C++ types that may differ.
-    pub fn refusal(&self, item: &Item) -> Option<String> {
+    pub(super) fn merged_type_in(&self, item: &Item) -> Option<String> {
         if self.revision > 0 {
             return None;
         }

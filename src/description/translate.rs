@@ -182,6 +182,7 @@ impl<'a> Translator<'a> {
             is_align_known: probed.is_some() || vector.is_some(),
             body,
             defect,
+            contradiction: probed.and_then(|it| it.contradiction.clone()),
         });
         *self.places.entry(offset).or_insert(self.made.definitions.len() - 1)
     }

@@ -47,7 +47,11 @@ impl<A: Readable, B: Backend> ImageView<'_, A, B> {
 /// Makes a trait for a kind of parameter, which borrows of its types have too.
 macro_rules! kinds {
     ($($kind:ident $(<$element:ident>)? [$($borrow:ty),+] $message:literal $note:literal;)+) => {$(
-        #[diagnostic::on_unimplemented(message = $message, note = $note)]
+        #[diagnostic::on_unimplemented(
+            message = $message,
+            note = "a `Shared` must be mapped first: pass the `view()` of the guard that `map` returns",
+            note = $note
+        )]
         pub trait $kind $(<$element>)? {
             fn argument(&self) -> Argument<'_>;
         }
@@ -66,19 +70,20 @@ macro_rules! kinds {
 }
 
 kinds! {
-    Input<T> [&V, &mut V] "the kernel reads `{T}`s, which `{Self}` does not give" "pass a view that can be read, or an array";
-    Output<T> [&mut V] "the kernel may write `{T}`s, which `{Self}` does not take"
+    Input<T> [&V, &mut V] "the kernel reads `{T}`s from a mapped view or an array, which `{Self}` does not give" "pass a view that can be read, or an array";
+    Output<T> [&mut V] "the kernel may write `{T}`s to a mapped view or an array, which `{Self}` does not take"
         "pass a view that can be written, an array, or `view.only_read()` if the kernel does not write";
-    SurfaceInput [&V, &mut V] "the kernel reads a surface, which `{Self}` is not" "pass an image's view that can be read";
-    SurfaceOutput [&mut V] "the kernel may write a surface, which `{Self}` is not"
+    SurfaceInput [&V, &mut V] "the kernel reads a mapped image as a surface, which `{Self}` is not" "pass an image's view that can be read";
+    SurfaceOutput [&mut V] "the kernel may write a mapped image as a surface, which `{Self}` is not"
         "pass an image's view that can be written, or `view.only_read()` if the kernel does not write";
-    TextureInput [&V, &mut V] "the kernel reads a texture, which `{Self}` is not"
+    TextureInput [&V, &mut V] "the kernel reads a mapped view as a texture, which `{Self}` is not"
         "pass an image's view, or a buffer's of 1, 2 or 4 numbers of up to 32 bits, that can be read";
 }
 
 /// `*const T` that may be null.
 #[diagnostic::on_unimplemented(
-    message = "the kernel reads `{T}`s, which `{Self}` does not give",
+    message = "the kernel reads `{T}`s from a mapped view or an array, which `{Self}` does not give",
+    note = "a `Shared` must be mapped first: pass the `view()` of the guard that `map` returns",
     note = "pass `&view` or `None`"
 )]
 pub trait OptionalInput<T> {
@@ -87,7 +92,8 @@ pub trait OptionalInput<T> {
 
 /// `*mut T` that may be null.
 #[diagnostic::on_unimplemented(
-    message = "the kernel may write `{T}`s, which `{Self}` does not take",
+    message = "the kernel may write `{T}`s to a mapped view or an array, which `{Self}` does not take",
+    note = "a `Shared` must be mapped first: pass the `view()` of the guard that `map` returns",
     note = "pass `&mut view`, `None`, or `&mut view.only_read()` if the kernel does not write"
 )]
 pub trait OptionalOutput<T> {

@@ -102,6 +102,8 @@ impl<'a> Comparison<'a> {
             _ if bytes == 0 => true,
             (Type::Bits(_), ..) | (_, Some(Body::Opaque), _) | (.., Parts::Block) => true,
             (_, Some(Body::Struct(fields)), parts) => match (definition.and_then(|it| it.place.as_ref()), parts) {
+                // Rust's side has been narrowed to the innermost struct of this size, so C++'s is too.
+                (_, Parts::Struct(_)) if self.is_wrapper(fields, bytes) => return self.fields(ours, offset, fields),
                 (_, Parts::Struct(own)) if is_exact => return self.record(ours, &own(), fields),
                 (None, _) => true,
                 (Some(_), Parts::Unknown) if fields.len() > 1 => false,
@@ -145,6 +147,11 @@ impl<'a> Comparison<'a> {
             )),
             _ => Err(format!("`{path}` has `{theirs}` where Rust has `{}`", ours.name)),
         }
+    }
+
+    /// Whether a struct of this size holds nothing but another of the user's structs.
+    fn is_wrapper(&self, fields: &[Field], bytes: usize) -> bool {
+        matches!(fields, [only] if self.is_own_struct(&only.of) && self.description.bytes(&only.of) == bytes)
     }
 
     fn is_own_struct(&self, of: &Type) -> bool {

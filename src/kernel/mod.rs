@@ -48,7 +48,7 @@ mod undescribed;
 pub use given::{OnlyRead, Sampled};
 pub use live::CompileOptions;
 pub use loaded::KernelSet;
-pub use members::{Bool, Pointer};
+pub use members::{Bool, Pointer, Unaligned};
 pub(crate) use size::Launch;
 
 pub use crate::types::sampling::{Addressing, Filter, Sampling};
@@ -61,5 +61,6 @@ pub mod expansion {
     pub use super::fields::{Ask, Fields, Parts, WithFields, WithoutFields};
     pub use super::given::{Input, OptionalInput, OptionalOutput, Output, SurfaceInput, SurfaceOutput, TextureInput};
     pub use super::loaded::Loaded;
+    pub use super::members::Bits;
     pub use crate::description::number::Shape;
 }

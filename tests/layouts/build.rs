@@ -17,17 +17,17 @@ fn main() -> io::Result<()> {
         return fs::write(out.join("cases.rs"), "fn run_cases(_: &mut Comparison) { panic!(\"set LAYOUTS_NVCC\") }");
     };
     let seed = env::var("LAYOUTS_SEED").map_or(1, |seed| seed.parse().expect("LAYOUTS_SEED is a number"));
-    let program = measure::program(&structs::generate(seed));
-    fs::write(out.join("cases.rs"), program.rust)?;
+    let cases = measure::cases(&structs::generate(seed));
 
     let source = out.join("kernels/random.cu");
     // Writing the same again would make cargo run this script for ever after.
-    if !fs::read_to_string(&source).is_ok_and(|old| old == program.cuda) {
+    if !fs::read_to_string(&source).is_ok_and(|old| old == cases.cuda) {
         fs::create_dir_all(out.join("kernels"))?;
-        fs::write(source, program.cuda)?;
+        fs::write(source, &cases.cuda)?;
     }
     // SAFETY: this program has one thread.
     unsafe { env::set_var("NVCC", nvcc) };
     cugl_build::Build::new(out.join("kernels")).flag("--disable-warnings").checked(false).compile();
-    Ok(())
+    let bindings = fs::read_to_string(out.join("cugl-bindings/alone/random.rs"))?;
+    fs::write(out.join("cases.rs"), cases.rust(&bindings))
 }

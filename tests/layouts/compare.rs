@@ -35,6 +35,8 @@ struct Comparison {
     subject: &'static str,
     reported: std::vec::IntoIter<u32>,
     compared: usize,
+    /// How many kernels have no bindings because nvcc miscompiles their structs.
+    refused: usize,
     cpp_names: HashMap<TypeId, &'static str>,
     rust_types: HashMap<&'static str, TypeId>,
 }
@@ -94,10 +96,12 @@ fn bindings_have_the_layouts_that_kernels_report() {
         subject: "",
         reported: Vec::new().into_iter(),
         compared: 0,
+        refused: 0,
         cpp_names: HashMap::new(),
         rust_types: HashMap::new(),
     };
     run_cases(&mut comparison);
-    println!("{} measurements of {} types agree", comparison.compared, comparison.rust_types.len());
-    assert!(comparison.compared > 500, "{}", comparison.compared);
+    let Comparison { compared, refused, rust_types, .. } = comparison;
+    println!("{compared} measurements of {} types agree, and {refused} kernels were refused", rust_types.len());
+    assert!(compared > 500 && refused < 10);
 }

@@ -16,17 +16,23 @@ __device__ __noinline__ void report_bits(const unsigned char *bytes, unsigned le
 ";
 
 #[derive(Default)]
-pub struct Program {
+struct Program {
+    cuda: String,
+    rust: String,
+}
+
+pub struct Cases {
     pub cuda: String,
-    pub rust: String,
+    /// For each kernel, its name and the Rust that runs it and compares what it reports.
+    pub cases: Vec<(String, String)>,
 }
 
 /// A kernel for about half of the structs, so that the others are reached only through fields, or not at all.
-pub fn program(structs: &Structs) -> Program {
+pub fn cases(structs: &Structs) -> Cases {
     let mut rng = structs.rng.clone();
     let mut inspector = String::new();
     let mut kernels = String::new();
-    let mut cases = String::new();
+    let mut cases = Vec::new();
     for (number, of) in structs.all.iter().enumerate() {
         if rng.bool() {
             continue;
@@ -47,7 +53,7 @@ pub fn program(structs: &Structs) -> Program {
             "{linkage}__global__ void report{number}({parameter}, unsigned *to) {{ Inspector::inspect({pointer}, to); }}"
         );
         kernels += &if rng.bool() { format!("namespace kernels {{ {kernel} }}\n") } else { kernel + "\n" };
-        cases += &format!(
+        let case = format!(
             "{{
     // nvcc reads a bit-field as a whole word, which may run past the end of a packed struct.
     let mut array = comparison.device.array(16).unwrap();
@@ -60,19 +66,30 @@ pub fn program(structs: &Structs) -> Program {
 ",
             steps.rust
         );
+        cases.push((format!("report{number}"), case));
     }
-    Program {
-        cuda: format!("{PRELUDE}{}struct Inspector {{\n{inspector}}};\n{kernels}", structs.declarations),
-        rust: format!(
+    Cases { cuda: format!("{PRELUDE}{}struct Inspector {{\n{inspector}}};\n{kernels}", structs.declarations), cases }
+}
+
+impl Cases {
+    /// The function `run_cases`. It leaves out the kernels that `bindings` refuse because nvcc contradicts itself.
+    pub fn rust(&self, bindings: &str) -> String {
+        let refusals = Vec::from_iter(bindings.lines().filter(|line| line.contains("in two ways")));
+        let is_refused = |name: &str| refusals.iter().any(|line| line.split(['`', '(', ':']).any(|word| word == name));
+        let cases = Vec::from_iter(self.cases.iter().filter(|(name, _)| !is_refused(name)).map(|(_, case)| &**case));
+        format!(
             "cugl::include_kernels!(\"random\");
 
 fn run_cases(comparison: &mut Comparison) {{
     let kernels = Kernels::load(&comparison.device).unwrap();
     let mut reported = comparison.device.array::<u32>(4096).unwrap();
     let mut count = comparison.device.array::<u32>(1).unwrap();
-{cases}}}
-"
-        ),
+    comparison.refused = {};
+{}}}
+",
+            self.cases.len() - cases.len(),
+            cases.concat()
+        )
     }
 }
 

@@ -121,9 +121,10 @@ impl Structs {
         for inner in ["Box", "Node", "Root"] {
             let attribute = if self.one_in(3) { "__align__(N)" } else { "" };
             let (declaration, fields) = self.record(inner, attribute, &local);
-            code += &declaration;
+            // The name itself may be hidden by that of a base.
+            code += &format!("{declaration}typedef {inner} Own{inner};\n");
             nested.push((inner, fields));
-            local.push(Type { name: inner.into(), kind: Kind::Nested(nested.len()) });
+            local.push(Type { name: format!("Own{inner}"), kind: Kind::Nested(nested.len()) });
         }
         for (argument, in_rust) in &NUMBERS[..2] {
             let value = 4 << self.rng.usize(..3);
@@ -151,10 +152,8 @@ impl Structs {
         let mut bases = Vec::new();
         for _ in 0..self.rng.usize(..4).saturating_sub(1) {
             let Some(base) = self.small_struct() else { continue };
-            // After such a base, the code of nvcc 12.1 may disagree with its own `offsetof`.
-            let ends_in_bit_field = matches!(base.fields().last().map(|last| &last.of.kind), Some(Kind::BitField));
             let is_repeated = base.fields().iter().any(|new| fields.iter().any(|old| old.name == new.name));
-            if !ends_in_bit_field && !is_repeated {
+            if !is_repeated {
                 bases.push(format!("{} {}", if self.one_in(4) { "private" } else { "public" }, base.name));
                 fields.extend_from_slice(base.fields());
             }
