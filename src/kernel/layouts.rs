@@ -3,6 +3,7 @@
 use std::any::TypeId;
 
 use super::fields::{Parts, RustType};
+use super::members::Bits;
 use crate::description::number::Scalar;
 use crate::description::{Body, Definition, Description, Field, Type};
 
@@ -101,6 +102,8 @@ impl<'a> Comparison<'a> {
             _ if bytes == 0 => true,
             (Type::Bits(_), ..) | (_, Some(Body::Opaque), _) | (.., Parts::Block) => true,
             (_, Some(Body::Struct(fields)), parts) => match (definition.and_then(|it| it.place.as_ref()), parts) {
+                // Rust's side has been narrowed to the innermost struct of this size, so C++'s is too.
+                (_, Parts::Struct(_)) if self.is_wrapper(fields, bytes) => return self.fields(ours, offset, fields),
                 (_, Parts::Struct(own)) if is_exact => return self.record(ours, &own(), fields),
                 (None, _) => true,
                 (Some(_), Parts::Unknown) if fields.len() > 1 => false,
@@ -146,6 +149,11 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// Whether a struct of this size holds nothing but another of the user's structs.
+    fn is_wrapper(&self, fields: &[Field], bytes: usize) -> bool {
+        matches!(fields, [only] if self.is_own_struct(&only.of) && self.description.bytes(&only.of) == bytes)
+    }
+
     fn is_own_struct(&self, of: &Type) -> bool {
         match of {
             Type::Array(of, _) => self.is_own_struct(of),
@@ -169,6 +177,7 @@ impl<'a> Comparison<'a> {
                 ));
             }
         }
+        self.bit_fields(ours, theirs)?;
         self.fields(ours, 0, theirs)?;
         let is_used = |offset: usize, field: RustType| {
             theirs
@@ -179,6 +188,29 @@ impl<'a> Comparison<'a> {
             Some((name, ..)) => Err(format!("`{path}` has only padding where Rust has the field `{name}`")),
             None => Ok(()),
         }
+    }
+
+    fn bit_fields(&self, ours: RustType, theirs: &[Field]) -> Agreement {
+        let theirs = Vec::from_iter(theirs.iter().flat_map(|field| &field.bit_fields));
+        // A description of revision 0 lists none.
+        if self.description.revision == 0 {
+            return Ok(());
+        }
+        for &(name, Bits { start, width }) in ours.bit_fields {
+            let namesakes = namesakes(name, theirs.iter().map(|it| &*it.name));
+            let is_there = |index: usize| theirs[index].start == start && theirs[index].width == width;
+            let agree = match namesakes.is_empty() {
+                true => (0..theirs.len()).any(is_there),
+                false => namesakes.into_iter().any(is_there),
+            };
+            if !agree {
+                let path = self.path.join(".");
+                return Err(format!(
+                    "bit-field `{name}` of `{path}` has {width} bits from bit {start} in Rust, and not in C++"
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn values(&self, own: &[(&str, i128)], theirs: &[(String, String)]) -> Agreement {

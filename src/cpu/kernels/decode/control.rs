@@ -7,7 +7,6 @@ use super::names::Symbol;
 use crate::cpu::kernels::ir::{Action, Exit, Source, Stop};
 use crate::cpu::kernels::opcode::{Opcode, PREDICATE, S32, U32, U64};
 use crate::cpu::kernels::run::{Fault, function_address, printf};
-use crate::cpu::kernels::variables::function_named;
 use crate::error::Result;
 use crate::ptx::Space;
 use crate::ptx::code::Operand;
@@ -86,14 +85,14 @@ impl<'a> Decoder<'a, '_> {
     fn call(&mut self, results: &[Operand<'a>], callee: &'a str, rest: &[Operand<'a>]) -> Result<()> {
         let arguments = if let [Operand::List(arguments), ..] = rest { self.in_frame(arguments)? } else { Vec::new() };
         let results = self.in_frame(results)?;
-        let address = match (self.symbol(callee), function_named(self.linker.ptx, callee)) {
+        let address = match (self.symbol(callee), self.linker.ptx.function_named(callee)) {
             (Some(_), _) => {
                 self.linker.calls_pointers = true;
                 let address = self.read(&Operand::Name(callee, 0), U64)?;
                 self.halves(address)?
             }
             (None, Some(index)) => {
-                if !self.linker.called.contains(&index) {
+                if self.linker.is_called.insert(index) {
                     self.linker.called.push(index);
                 }
                 [function_address(index), function_address(index) >> 32].map(Source::Constant)
@@ -119,8 +118,9 @@ impl<'a> Decoder<'a, '_> {
         match (name, arguments.len()) {
             ("vprintf", 2) => {
                 let from = vec![argument(0, U64)?, argument(1, U64)?];
-                let count = self.effect((S32, 1), from, |thread, from, results| {
-                    printf(thread, from[0], from[1]).map(|count| results[0] = count)
+                let long_bytes = self.linker.long_bytes;
+                let count = self.effect((S32, 1), from, move |thread, from, results| {
+                    printf(thread, long_bytes, from[0], from[1]).map(|count| results[0] = count)
                 });
                 for result in results {
                     let address = self.frame_address(result.start)?;
