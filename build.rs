@@ -1,29 +1,13 @@
 //! Generates the OpenGL bindings and rustdoc's copy of the manual, and compiles the kernels.
 
-#[path = "build/checked_in.rs"]
-mod checked_in;
-#[path = "build/folder.rs"]
-mod folder;
-#[path = "build/format_1.rs"]
-mod format_1;
 #[path = "build/manual.rs"]
 mod manual;
-#[path = "src/cuda/nvrtc/messages.rs"]
-mod messages;
-#[path = "build/nvcc.rs"]
-mod nvcc;
-#[path = "build/outputs.rs"]
-mod outputs;
-#[path = "build/sources.rs"]
-mod sources;
-#[path = "src/cuda/toolkit.rs"]
-mod toolkit;
 
 use std::{env, fs::File, path::PathBuf};
 
-use folder::{Folder, or_exit};
+use cugl_nvcc::folder::{Folder, or_exit};
 use gl_generator::{Api, Fallbacks, Profile, Registry, StructGenerator};
-use nvcc::Nvcc;
+use cugl_nvcc::nvcc::Nvcc;
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");

@@ -22,9 +22,7 @@ mod bounds;
 mod copy;
 pub mod host;
 
-mod description;
 mod gl;
-mod ptx;
 mod steps;
 
 mod cpu;

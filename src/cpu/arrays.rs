@@ -3,6 +3,7 @@
 #![cfg_attr(not(feature = "cpu-kernels"), allow(dead_code))]
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::host::HostMemory;
@@ -12,11 +13,14 @@ use crate::host::HostMemory;
 pub(crate) struct ArraySet(BTreeMap<u64, Arc<HostMemory>>);
 
 impl ArraySet {
-    /// The last array that starts at or before an address, and then the first that starts after it.
-    pub fn around(&self, address: u64) -> impl Iterator<Item = &HostMemory> {
-        let before = self.0.range(..=address).next_back();
-        let after = std::iter::once_with(move || self.0.range(address.saturating_add(1)..).next()).flatten();
-        before.into_iter().chain(after).map(|(_, memory)| &**memory)
+    /// The addresses of the last array that starts at or before `address`.
+    pub fn at_or_before(&self, address: u64) -> Option<Range<u64>> {
+        self.0.range(..=address).next_back().map(|(&start, memory)| start..start + memory.len() as u64)
+    }
+
+    /// The addresses of the first array that starts after `address`.
+    pub fn after(&self, address: u64) -> Option<Range<u64>> {
+        self.0.range(address.saturating_add(1)..).next().map(|(&start, memory)| start..start + memory.len() as u64)
     }
 }
 
@@ -25,7 +29,7 @@ impl ArraySet {
 pub(crate) struct ArrayRegistry(Arc<Mutex<Arc<ArraySet>>>);
 
 fn address_of(memory: &HostMemory) -> u64 {
-    memory.as_ptr().addr() as u64
+    memory.as_ptr().expose_provenance() as u64
 }
 
 impl ArrayRegistry {
@@ -62,8 +66,8 @@ mod tests {
         let snapshot = registry.snapshot();
         registry.remove(&memory);
         drop(memory);
-        assert_eq!(snapshot.around(address).map(address_of).next(), Some(address));
-        assert_eq!(registry.snapshot().around(address).count(), 0);
+        assert_eq!(snapshot.at_or_before(address), Some(address..address + 16));
+        assert_eq!(registry.snapshot().at_or_before(address), None);
         drop(snapshot);
         assert!(watcher.upgrade().is_none());
     }

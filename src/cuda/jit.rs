@@ -7,7 +7,7 @@ use super::device::{Primary, driver_version, version};
 use super::handles::RawModule;
 use super::sys;
 use crate::error::{Error, Result};
-use crate::ptx::mistaken_for_ptx;
+use cugl_ptx::mistaken_for_ptx;
 
 /// Starts each line of the older PTX that a build appends to its own, as comments. `build/folder.rs` writes it.
 const FALLBACK: &str = "//| ";
@@ -117,6 +117,6 @@ mod tests {
         let fallback: String = portable.lines().flat_map(|line| [FALLBACK, line, "\n"]).collect();
         let (module, loaded) = crate::cuda::Module::from_ptx(&stream, &[future, &fallback].concat()).unwrap();
         assert_eq!(loaded.as_deref(), Some(portable));
-        module.function(crate::ptx::read(portable).unwrap().entries[0].name).unwrap();
+        module.function(cugl_ptx::read(portable).unwrap().entries[0].name).unwrap();
     }
 }

@@ -18,7 +18,6 @@ mod scratch;
 mod stream;
 mod sys;
 mod tables;
-mod toolkit;
 
 pub(crate) use bounce::BounceBuffer;
 pub(crate) use device::{KeepContext, Primary, check_driver_version, devices, driver_version};

@@ -681,6 +681,12 @@ pub enum Error {
     },
 }
 
+impl From<cugl_ptx::Error> for Error {
+    fn from(error: cugl_ptx::Error) -> Self {
+        Self::MalformedPtx { line: error.line, problem: error.problem }
+    }
+}
+
 /// `5`, `5 x 4` or `5 x 4 x 3`.
 fn sides(extent: &[usize; 3]) -> String {
     let count = extent.iter().rposition(|&side| side != 1).map_or(1, |last| last + 1);

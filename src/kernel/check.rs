@@ -5,11 +5,11 @@ use super::fields::{Parts, RustType};
 use super::layouts::has_pointer;
 use super::textures::RowLookups;
 use super::{described, undescribed};
-use crate::description::number::DataModel;
-use crate::description::symbol::{Symbol, arguments, scope_and_name};
-use crate::description::{Description, Role, Type};
+use cugl_ptx::description::number::DataModel;
+use cugl_ptx::description::symbol::{Symbol, arguments, scope_and_name};
+use cugl_ptx::description::{Description, Role, Type};
 use crate::error::{Error, Result};
-use crate::ptx::{self, Function, Ptx, Required, Value};
+use cugl_ptx::{self as ptx, Function, Ptx, Required, Value};
 
 /// How the kernel takes one parameter.
 #[derive(Clone, Copy, Debug)]
@@ -187,7 +187,10 @@ fn kernel(
         Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => &**of,
         _ => of,
     });
-    let type_of = |name| if let Role::Variable(of) = role(&Symbol::new(name), all)? { Some(of) } else { None };
+    let type_of = |name| match role(&Symbol::new(name), all) {
+        Ok(Some(Role::Variable(of))) => Some(of),
+        _ => None,
+    };
     let has_variables = all.items.iter().any(|it| matches!(it.role, Role::Variable(_)));
     let variables = has_variables.then(|| ptx.variables_of(entry)).into_iter().flatten().filter_map(type_of);
     let follows_pointers =

@@ -2,8 +2,8 @@
 
 use super::declaration::Form;
 use super::fields::number_named;
-use crate::description::number::{DataModel, Shape, numbers};
-use crate::description::symbol::arguments;
+use cugl_ptx::description::number::{DataModel, Shape, numbers};
+use cugl_ptx::description::symbol::arguments;
 
 /// Whether a Rust and a C++ struct have one name, and agree in those generic arguments that are numbers or their types.
 pub(super) fn is_same_struct(rust: &str, cpp: &str, model: DataModel) -> bool {

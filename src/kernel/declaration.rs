@@ -5,7 +5,7 @@ use std::fmt;
 use bytemuck::{NoUninit, Pod};
 
 use super::fields::{Parts, RustType};
-use crate::description::number::Shape;
+use cugl_ptx::description::number::Shape;
 use crate::types::format::Texel;
 
 /// An image with no shape has no texel either, and may be any.

@@ -4,7 +4,7 @@ use super::declaration::{Form, Parameter};
 use super::fields::RustType;
 use super::layouts::{Comparison, namesakes};
 use super::undescribed::likely_align;
-use crate::description::{Description, Type};
+use cugl_ptx::description::{Description, Type};
 
 /// The declaration with the shape that only the kernel gives, and the alignment that the kernel relies on. The error may say
 /// where they differ.

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use half::{bf16, f16};
 
 use super::members::{Bits, Bool, Pointer, Unaligned};
-use crate::description::number::{Number, Scalar};
+use cugl_ptx::description::number::{Number, Scalar};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Parts {

@@ -8,7 +8,7 @@ use super::check::{Match, Passing, check};
 use super::declaration::Item;
 use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
-use crate::ptx::Required;
+use cugl_ptx::Required;
 use crate::queue::{CpuQueue, Queue};
 use crate::steps::Step;
 use crate::types::launch::{Limits, Passed, Reference, ValueParameter};

@@ -4,8 +4,8 @@ use std::any::TypeId;
 
 use super::fields::{Parts, RustType};
 use super::members::Bits;
-use crate::description::number::Scalar;
-use crate::description::{Body, Definition, Description, Field, Type};
+use cugl_ptx::description::number::Scalar;
+use cugl_ptx::description::{Body, Definition, Description, Field, Type};
 
 /// The error says where they differ, and is empty if they have nothing in common.
 type Agreement = Result<(), String>;

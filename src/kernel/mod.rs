@@ -62,5 +62,5 @@ pub mod expansion {
     pub use super::given::{Input, OptionalInput, OptionalOutput, Output, SurfaceInput, SurfaceOutput, TextureInput};
     pub use super::loaded::Loaded;
     pub use super::members::Bits;
-    pub use crate::description::number::Shape;
+    pub use cugl_ptx::description::number::Shape;
 }

@@ -1,7 +1,7 @@
 //! How many threads a launch has, and in what blocks.
 
 use crate::error::{Error, Result};
-use crate::ptx::Required;
+use cugl_ptx::Required;
 use crate::types::launch::{Dimensions, Limits};
 
 /// The first argument of each method that [`kernels!`](crate::kernels!) makes: how many threads to run.

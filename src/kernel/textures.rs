@@ -4,7 +4,7 @@ use super::argument::{Packed, Place, halves};
 use super::declaration::Form;
 use crate::backend::Auto;
 use crate::cuda::{Stream, is_recording};
-use crate::description::number::{Number, Scalar, Shape};
+use cugl_ptx::description::number::{Number, Scalar, Shape};
 use crate::error::{Error, Result};
 use crate::types::access::MapFlags;
 use crate::types::format::{ChannelType, Format};

@@ -3,9 +3,9 @@
 use super::cpp::{self, CppType};
 use super::declaration::{Form, Parameter};
 use super::fields::{Parts, RustType};
-use crate::description::number::{DataModel, Number, Scalar, numbers};
-use crate::description::symbol::Symbol;
-use crate::ptx::{Class, Function, Value};
+use cugl_ptx::description::number::{DataModel, Number, Scalar, numbers};
+use cugl_ptx::description::symbol::Symbol;
+use cugl_ptx::{Class, Function, Value};
 
 /// The data models that the PTX may have been compiled for, which decide the size of a `long`.
 ///

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use libloading::Library;
 
-use crate::cuda::toolkit;
+use cugl_nvcc::toolkit;
 use crate::error::{Error, Result};
 
 /// The newest first.

@@ -1,20 +1,18 @@
 //! Compiles CUDA source with NVRTC, which is loaded on first use.
 
 mod library;
-mod messages;
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use cugl_nvcc::{HEADER, messages};
 use library::{INSTALL, Nvrtc, Target, nvrtc, toolkits};
 
 use super::Stream;
 use super::sys::Handle;
-use crate::description::{debug_flags, describe};
+use cugl_ptx::description::{debug_flags, describe};
 use crate::error::{Error, Result};
-
-const HEADER: &str = include_str!("../../../kernels/include/cugl.cuh");
 
 /// A source or a header, and the name that it is included by and has in messages.
 pub(crate) struct File {

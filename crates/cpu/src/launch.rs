@@ -1,0 +1,126 @@
+//! What a caller gives to a launch: its size, its parameters, and the memory and images that it may reach.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use rayon::Scope;
+
+/// One launch of a kernel.
+pub struct Launch<'a> {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    /// The dynamic shared memory of each block.
+    pub shared_bytes: u32,
+    /// The arguments, laid out as [`Outline::parameters`](crate::Outline::parameters) says. They are aligned to 16 bytes.
+    pub parameters: &'a [u8],
+    /// The memory that the arguments point to.
+    pub regions: &'a [Region],
+    /// The surfaces and textures. An argument names one by its [`image_handle`](crate::image_handle).
+    pub images: &'a [Image],
+    /// Further memory that the kernel may read and write, if it follows stored pointers.
+    pub arrays: Option<&'a dyn Arrays>,
+    /// Finds the threads that help with a long launch.
+    pub with_helpers: WithHelpers,
+}
+
+/// Calls its argument with a scope in which to spawn workers and the number of threads there, or with `None` if the calling
+/// thread is to run every block.
+pub type WithHelpers = for<'scope> fn(&mut dyn FnMut(Option<(&Scope<'scope>, usize)>));
+
+/// The host memory of an argument or a variable.
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub start: u64,
+    pub bytes: usize,
+    /// Whether the kernel may write it.
+    pub writes: bool,
+    /// What errors call it.
+    pub name: Cow<'static, str>,
+}
+
+/// A set of allocations that do not overlap, which can be searched by address.
+pub trait Arrays: Sync {
+    /// The last allocation that starts at or before `address`.
+    fn at_or_before(&self, address: u64) -> Option<Range<u64>>;
+
+    /// The first allocation that starts after `address`.
+    fn after(&self, address: u64) -> Option<Range<u64>>;
+}
+
+/// A surface or a texture in host memory. Its rows, slices and mip levels follow each other with no padding.
+#[derive(Clone, Debug)]
+pub struct Image {
+    /// What errors call it.
+    pub name: &'static str,
+    pub address: u64,
+    pub kind: ImageKind,
+    /// The width, the height, and the depth or the number of layers, of the first level.
+    pub size: [u32; 3],
+    pub format: TexelFormat,
+    /// How a texture is sampled. It is `None` for a surface.
+    pub sampling: Option<Sampling>,
+    /// Whether the kernel may write it.
+    pub writes: bool,
+}
+
+/// What an image's third coordinate means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageKind {
+    /// A 2-D image has none.
+    Flat,
+    /// It chooses a layer.
+    Layered,
+    /// It is a depth, which is filtered and halves with each mip level.
+    Volume,
+}
+
+/// How a texel is stored.
+#[derive(Clone, Copy, Debug)]
+pub struct TexelFormat {
+    pub channel_type: ChannelType,
+    /// 1, 2 or 4.
+    pub channels: usize,
+    /// The size of a whole texel.
+    pub bytes: usize,
+    /// Whether the first three channels are encoded as sRGB.
+    pub is_srgb: bool,
+}
+
+/// The type of one channel in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChannelType {
+    U8,
+    U16,
+    U32,
+    I8,
+    I16,
+    I32,
+    F16,
+    F32,
+}
+
+/// How a texture is sampled, as in a `CUDA_TEXTURE_DESC`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sampling {
+    /// Whether neighbouring texels are blended.
+    pub is_linear: bool,
+    pub addressing: Addressing,
+    /// Whether coordinates run from 0 to 1, and do not count texels.
+    pub normalized: bool,
+    /// Whether integer channels are read as they are stored, and not as fractions.
+    pub gives_integers: bool,
+    /// Whether neighbouring mip levels are blended.
+    pub is_mip_linear: bool,
+    /// The last mip level that a lookup can reach.
+    pub last_level: u32,
+}
+
+/// What a lookup reads outside a texture.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Addressing {
+    Wrap,
+    #[default]
+    Clamp,
+    Mirror,
+    Border,
+}

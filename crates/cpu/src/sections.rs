@@ -1,0 +1,91 @@
+//! Cuts a large function into sections, which Cranelift compiles one at a time.
+//!
+//! Cranelift's time and memory grow faster than the function that it is given. With a limit on a section's size, the time
+//! is in proportion to the PTX, and the memory is used again for each section.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::flow::{Flow, is_departure};
+use super::ir::{Action, Block, Exit, Function};
+
+/// The greatest [`weight`] of a section. Most kernels are smaller, and so are not cut.
+const MAX_SECTION_WEIGHT: usize = 8192;
+
+pub(crate) struct Sections {
+    /// The blocks of each.
+    pub ranges: Vec<Range<usize>>,
+    /// The blocks that another section can jump to, in order.
+    pub entrances: Vec<usize>,
+    /// The blocks at which lanes may be while control passes between sections, in order.
+    pub occupied: Vec<usize>,
+}
+
+/// Roughly how much code a block makes. A load or a store has a check and a slow path.
+fn weight(block: &Block) -> usize {
+    let statements = block.statements.iter();
+    2 + statements.map(|it| if matches!(it.action, Action::Access(_)) { 16 } else { 1 }).sum::<usize>()
+}
+
+/// For each block, how many backward and how many forward edges a cut just before it would cross.
+fn crossed_edges(function: &Function) -> Vec<[isize; 2]> {
+    let mut counts = vec![[0; 2]; function.blocks.len() + 1];
+    for (index, block) in function.blocks.iter().enumerate() {
+        for &target in block.exit.targets() {
+            let direction = usize::from(target > index);
+            counts[index.min(target) + 1][direction] += 1;
+            counts[index.max(target) + 1][direction] -= 1;
+        }
+    }
+    for index in 1..counts.len() {
+        counts[index] = [0, 1].map(|direction| counts[index][direction] + counts[index - 1][direction]);
+    }
+    counts
+}
+
+/// Passing to another section takes time, so each cut is made within as few loops as possible.
+fn cut(function: &Function) -> Vec<Range<usize>> {
+    let crossed = crossed_edges(function);
+    // The weight of all blocks before each.
+    let mut totals = vec![0];
+    for block in &function.blocks {
+        totals.push(totals[totals.len() - 1] + weight(block));
+    }
+    let mut ranges = Vec::new();
+    let mut start = 0;
+    while start < function.blocks.len() {
+        let end_within =
+            |weight: usize| (totals.partition_point(|&it| it <= totals[start] + weight) - 1).max(start + 1);
+        let latest = end_within(MAX_SECTION_WEIGHT);
+        let ends = end_within(MAX_SECTION_WEIGHT / 2)..=latest;
+        let end = ends.rev().min_by_key(|&end| crossed[end]).unwrap_or(latest);
+        ranges.push(start..end);
+        start = end;
+    }
+    ranges
+}
+
+impl Sections {
+    pub fn of(function: &Function, flow: &Flow) -> Self {
+        let ranges = cut(function);
+        let mut entrances = BTreeSet::new();
+        for range in &ranges {
+            for index in range.clone() {
+                let targets = match &function.blocks[index].exit {
+                    Exit::Pause(..) => &[],
+                    exit => exit.targets(),
+                };
+                let next = targets.iter().chain(&flow.waiting[index]).copied();
+                entrances.extend(next.filter(|block| !range.contains(block) && !is_departure(function, *block)));
+            }
+        }
+        let mut occupied = entrances.clone();
+        occupied.extend(entrances.iter().flat_map(|&entrance| &flow.waiting[entrance]));
+        Self { ranges, entrances: entrances.into_iter().collect(), occupied: occupied.into_iter().collect() }
+    }
+
+    /// The index of the section that has a block.
+    pub fn containing(&self, block: usize) -> usize {
+        self.ranges.partition_point(|range| range.end <= block)
+    }
+}

@@ -1,0 +1,255 @@
+//! Runs kernels through `cugl-cpu`. It turns a launch's arguments into that crate's regions and images, and its errors into
+//! cugl's.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use cugl_cpu::{Fault, ImageKind, Location, Region, TexelFormat, WithHelpers};
+
+use super::arrays::ArraySet;
+use super::{Workspace, threads};
+use crate::error::{Error, Result};
+use crate::host::HostMemory;
+use crate::types::format::{ChannelType, Format};
+use crate::types::launch::{Dimensions, INDEX_ERROR, Limits, Passed, Reference};
+use crate::types::object::{self, Kind};
+use crate::types::sampling::{Addressing, Filter, Sampling};
+
+/// The PTX of one file, and its variables.
+pub(crate) struct Module {
+    inner: Arc<cugl_cpu::Module>,
+    /// A launch of a checked build holds it until it has read the module's record of an index out of range.
+    checking: Mutex<()>,
+}
+
+impl Module {
+    pub fn new(ptx: &str) -> Arc<Self> {
+        Arc::new(Self { inner: cugl_cpu::Module::new(ptx), checking: Mutex::new(()) })
+    }
+
+    fn find_variable(&self, symbol: &str) -> Result<Option<&Region>> {
+        self.inner.variable(symbol).map_err(|error| convert_error(symbol, error))
+    }
+
+    /// The address and the size of a variable that the PTX is known to have.
+    pub fn variable(&self, symbol: &str) -> Result<(u64, usize)> {
+        let region = self.find_variable(symbol)?.expect("the declarations were checked");
+        Ok((region.start, region.bytes))
+    }
+}
+
+/// One kernel of a module.
+pub(crate) struct Function {
+    module: Arc<Module>,
+    name: &'static str,
+    kernel: cugl_cpu::Kernel,
+    /// Whether it may reach every array of the backend, and not only its arguments.
+    follows_pointers: bool,
+    limits: OnceLock<Limits>,
+}
+
+impl Function {
+    /// `name` is for messages. The PTX is known to have a kernel `symbol`.
+    pub fn new(module: &Arc<Module>, name: &'static str, symbol: &str, follows_pointers: bool) -> Arc<Self> {
+        let kernel = cugl_cpu::Kernel::new(&module.inner, name, symbol);
+        Arc::new(Self { module: module.clone(), name, kernel, follows_pointers, limits: OnceLock::new() })
+    }
+
+    fn outline(&self) -> Result<&cugl_cpu::Outline> {
+        self.kernel.outline().map_err(|error| convert_error(self.name, error))
+    }
+
+    /// The largest launch that the kernel takes. It fails if the kernel cannot run on the CPU.
+    pub fn limits(&self) -> Result<&Limits> {
+        let outline = self.outline()?;
+        Ok(self.limits.get_or_init(|| Limits {
+            threads: outline.max_threads,
+            block: [1024, 1024, 64],
+            grid: [i32::MAX as u32, 65535, 65535],
+            shared_bytes: outline.max_dynamic_shared_bytes,
+            plain_shared_bytes: outline.max_dynamic_shared_bytes,
+        }))
+    }
+
+    /// Runs the kernel to its end, or to its first fault.
+    ///
+    /// # Safety
+    /// The size is within the limits, and the arguments are the kernel's. What they refer to is host memory that nothing
+    /// else uses meanwhile, unless only to read what is not written. The kernel has no data race.
+    pub unsafe fn run(&self, size: &Dimensions, arguments: &[Passed], workspace: &Workspace) -> Result<()> {
+        let scratch_bytes = arguments.iter().filter_map(|it| it.reference).map(Reference::scratch_bytes).sum();
+        workspace.with_scratch(scratch_bytes, |scratch| {
+            let resolved = Resolved::new(arguments, &self.outline()?.parameters, scratch, workspace)?;
+            // SAFETY: the caller vouches for the launch, and the scratch memory is borrowed until it ends.
+            unsafe { self.run_resolved(size, &resolved, workspace) }
+        })?
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run).
+    unsafe fn run_resolved(&self, size: &Dimensions, arguments: &Resolved, workspace: &Workspace) -> Result<()> {
+        // This keeps the arrays alive, even if another thread drops one meanwhile.
+        let arrays = self.follows_pointers.then(|| workspace.arrays.snapshot());
+        let run = |with_helpers: WithHelpers| {
+            let launch = cugl_cpu::Launch {
+                grid: size.grid,
+                block: size.block,
+                shared_bytes: size.shared_bytes,
+                parameters: &bytemuck::cast_slice(&arguments.parameters)[..arguments.parameter_bytes],
+                regions: &arguments.regions,
+                images: &arguments.images,
+                arrays: arrays.as_deref().map(|arrays| arrays as _),
+                with_helpers,
+            };
+            // SAFETY: the caller vouches for the arguments' memory and the kernel, and the snapshot owns the arrays.
+            unsafe { self.kernel.run(&launch) }.map_err(|error| convert_error(self.name, error))
+        };
+        let with_pool: WithHelpers = |work| threads::with_helpers(work);
+        let Some(record) = self.module.find_variable(INDEX_ERROR)?.filter(|region| region.bytes == 24) else {
+            return run(with_pool);
+        };
+
+        let _checking = self.module.checking.lock().unwrap_or_else(PoisonError::into_inner);
+        // A pool's thread takes other jobs while it waits for its helpers, and those might need the lock that it now holds.
+        let outcome = if rayon::current_thread_index().is_some() { run(|work| work(None)) } else { run(with_pool) };
+        // SAFETY: the variable is aligned and of this size, and only a launch that holds the lock uses it.
+        let record = unsafe { super::pointer::<[u64; 3]>(record.start).replace([0; 3]) };
+        Error::of_index_record(self.name, record)?;
+        outcome
+    }
+}
+
+/// A launch's arguments, with each reference replaced by its address or its image's handle.
+struct Resolved {
+    /// The element type aligns the bytes.
+    parameters: Vec<u128>,
+    parameter_bytes: usize,
+    regions: Vec<Region>,
+    images: Vec<cugl_cpu::Image>,
+}
+
+impl Resolved {
+    /// `places` has each argument's range of bytes among the parameters.
+    fn new(arguments: &[Passed], places: &[Range<usize>], scratch: &mut [u8], workspace: &Workspace) -> Result<Self> {
+        let parameter_bytes = places.last().map_or(0, |last| last.end);
+        let mut parameters = vec![0u128; parameter_bytes.div_ceil(16)];
+        let mut regions = Vec::new();
+        let mut images = Vec::new();
+        for (argument, place) in arguments.iter().zip(places) {
+            let bytes = &mut bytemuck::cast_slice_mut(&mut parameters)[place.clone()];
+            bytes.copy_from_slice(&argument.bytes);
+            let mut add_region = |start, bytes| {
+                regions.push(Region { start, bytes, writes: argument.writes, name: argument.name.into() });
+                start
+            };
+            let mut add_image = |address, image, level, sampling| {
+                images.push(convert_image(argument, address, image, level, sampling));
+                cugl_cpu::image_handle(images.len() - 1)
+            };
+            for (offset, reference) in argument.references() {
+                let value = match reference {
+                    Reference::Scratch { bytes } => add_region(scratch.as_mut_ptr().expose_provenance() as u64, bytes),
+                    Reference::Report(subject) => add_region(workspace.reports.address(subject, HostMemory::zeroed)?, 8),
+                    Reference::Memory { address, bytes, .. } => add_region(address, bytes),
+                    Reference::Object { array, image, level, sampling } => add_image(array, image, level, sampling),
+                    Reference::Table { address, table } => {
+                        let size = [table.len, 1, 1];
+                        let row = object::Image { kind: Kind::Texture2d, format: table.format, size, levels: 1 };
+                        add_image(address, row, 0, Some(table.sampling))
+                    }
+                };
+                bytes[offset..][..8].copy_from_slice(&value.to_le_bytes());
+            }
+        }
+        Ok(Self { parameters, parameter_bytes, regions, images })
+    }
+}
+
+impl cugl_cpu::Arrays for ArraySet {
+    fn at_or_before(&self, address: u64) -> Option<Range<u64>> {
+        self.at_or_before(address)
+    }
+
+    fn after(&self, address: u64) -> Option<Range<u64>> {
+        self.after(address)
+    }
+}
+
+/// Describes one level of an image, or one face of that level if it is a cube map.
+fn convert_image(
+    argument: &Passed,
+    address: u64,
+    image: object::Image,
+    level: u32,
+    sampling: Option<Sampling>,
+) -> cugl_cpu::Image {
+    let [width, height, depth] = image.level_size(level);
+    let kind = match image.kind {
+        Kind::Texture2dArray => ImageKind::Layered,
+        Kind::Texture3d => ImageKind::Volume,
+        _ => ImageKind::Flat,
+    };
+    cugl_cpu::Image {
+        name: argument.name,
+        address,
+        kind,
+        size: [width, height, depth / image.faces()],
+        format: convert_format(image.format),
+        sampling: sampling.map(|sampling| convert_sampling(sampling, image.format)),
+        writes: argument.writes,
+    }
+}
+
+fn convert_format(format: Format) -> TexelFormat {
+    use cugl_cpu::ChannelType as To;
+    let channel_type = match format.channel_type() {
+        ChannelType::U8 => To::U8,
+        ChannelType::U16 => To::U16,
+        ChannelType::U32 => To::U32,
+        ChannelType::I8 => To::I8,
+        ChannelType::I16 => To::I16,
+        ChannelType::I32 => To::I32,
+        ChannelType::F16 => To::F16,
+        ChannelType::F32 => To::F32,
+    };
+    let is_srgb = format == Format::Srgb8Alpha8;
+    TexelFormat { channel_type, channels: format.channels(), bytes: format.texel_bytes(), is_srgb }
+}
+
+fn convert_sampling(sampling: Sampling, format: Format) -> cugl_cpu::Sampling {
+    cugl_cpu::Sampling {
+        is_linear: sampling.filter == Filter::Linear,
+        addressing: match sampling.addressing {
+            Addressing::Wrap => cugl_cpu::Addressing::Wrap,
+            Addressing::Clamp => cugl_cpu::Addressing::Clamp,
+            Addressing::Mirror => cugl_cpu::Addressing::Mirror,
+            Addressing::Border => cugl_cpu::Addressing::Border,
+        },
+        normalized: sampling.normalized,
+        gives_integers: sampling.gives_integers(format),
+        is_mip_linear: sampling.mipmaps == Some(Filter::Linear),
+        last_level: sampling.last_level,
+    }
+}
+
+fn convert_error(kernel: &str, error: cugl_cpu::Error) -> Error {
+    match error {
+        cugl_cpu::Error::Ptx(error) => error.into(),
+        cugl_cpu::Error::Unsupported(problem) => {
+            Error::NeedsGpu { problem, remedy: "launch it only if `backend.cuda()` is some" }
+        }
+        cugl_cpu::Error::OutOfMemory { bytes } => Error::OutOfMemory { memory: "host", bytes },
+        cugl_cpu::Error::VariablesTooLarge => Error::overflow("the kernels' variables"),
+        cugl_cpu::Error::Fault { fault, location } => convert_fault(kernel.into(), fault, location),
+    }
+}
+
+fn convert_fault(kernel: String, fault: Fault, Location { block, thread, line }: Location) -> Error {
+    match fault {
+        Fault::Access(address, problem) => Error::InvalidAccess { kernel, block, thread, line, address, problem },
+        Fault::Trap(problem) => Error::KernelTrap { kernel, block, thread, line, problem },
+        Fault::Deadlock(problem) => Error::Deadlock { kernel, block, thread, line, problem },
+        Fault::StackOverflow(limit) => Error::StackOverflow { kernel, block, thread, line, limit },
+        Fault::CallFailed(error) => convert_error(&kernel, *error),
+    }
+}
