@@ -187,7 +187,10 @@ fn kernel(
         Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => &**of,
         _ => of,
     });
-    let type_of = |name| if let Role::Variable(of) = role(&Symbol::new(name), all)? { Some(of) } else { None };
+    let type_of = |name| match role(&Symbol::new(name), all) {
+        Ok(Some(Role::Variable(of))) => Some(of),
+        _ => None,
+    };
     let has_variables = all.items.iter().any(|it| matches!(it.role, Role::Variable(_)));
     let variables = has_variables.then(|| ptx.variables_of(entry)).into_iter().flatten().filter_map(type_of);
     let follows_pointers =
