@@ -34,9 +34,4 @@ mod beside_constants {
     const backend: i32 = 3;
 
     cugl::include_kernels!("nested");
-
-    fn within_a_function() {
-        cugl::include_kernels!("tables");
-        _ = Particle::default();
-    }
 }
