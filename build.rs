@@ -6,8 +6,8 @@ mod manual;
 use std::{env, fs::File, path::PathBuf};
 
 use cugl_nvcc::folder::{Folder, or_exit};
-use gl_generator::{Api, Fallbacks, Profile, Registry, StructGenerator};
 use cugl_nvcc::nvcc::Nvcc;
+use gl_generator::{Api, Fallbacks, Profile, Registry, StructGenerator};
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");

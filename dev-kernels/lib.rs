@@ -24,7 +24,7 @@ pub const PORTABLE_TESTING: &str = include_str!("kernels/portable/testing.ptx");
 
 cugl::include_kernels!("bound", "lists", "nested", "tables", "typed");
 
-pub use format_2;
+pub use {format_1, format_2};
 
 /// Bindings beside items of the app's that are named like a parameter, or like a variable of the generated code.
 #[allow(dead_code, non_upper_case_globals)]

@@ -19,7 +19,7 @@ use scanner::ACROSS;
 use sight::{Camera, Chunk, Kernels, Point};
 
 /// 15 rows. On a GPU a tile has 65,536 points.
-const MOST_TILES: usize = 15 * ACROSS as usize;
+const MAX_TILES: usize = 15 * ACROSS as usize;
 const ROWS_PER_SECOND: f32 = 0.8;
 
 struct Cloud {
@@ -43,7 +43,7 @@ struct Cloud {
 impl Cloud {
     /// Takes the next tile, in place of the oldest once there are enough.
     fn add(&mut self, points: &[Point]) -> Result<()> {
-        if self.tiles.len() == MOST_TILES {
+        if self.tiles.len() == MAX_TILES {
             self.tiles.pop_front().map_or(Ok(()), |(oldest, _)| self.pool.remove(oldest))?;
         }
         let [x, _, z] = points[0].position;
@@ -65,8 +65,8 @@ impl Scene for Cloud {
             scan: scanner::start(side),
             scanned: 0,
             side,
-            draws: device.share(DrawCommandsNoIndicesBuffer::empty(gl, MOST_TILES)?)?,
-            scratch: (device.array(MOST_TILES)?, device.array(1)?, device.array(1)?),
+            draws: device.share(DrawCommandsNoIndicesBuffer::empty(gl, MAX_TILES)?)?,
+            scratch: (device.array(MAX_TILES)?, device.array(1)?, device.array(1)?),
             picking: None,
             picked: [-1.0; 4],
             cursor: [0.0; 2],
@@ -76,12 +76,12 @@ impl Scene for Cloud {
             glow: Glow::new(gl, include_str!("point.vert"))?,
         };
         cloud.pool.set_gl_writes(false);
-        (0..MOST_TILES).try_for_each(|_| cloud.add(&cloud.scan.recv()?)).map(|()| cloud)
+        (0..MAX_TILES).try_for_each(|_| cloud.add(&cloud.scan.recv()?)).map(|()| cloud)
     }
 
     fn advance(&mut self, seconds: f32) -> Result<()> {
         self.flown += ROWS_PER_SECOND * seconds;
-        while (self.scanned as usize) < MOST_TILES + (self.flown * ACROSS as f32) as usize
+        while (self.scanned as usize) < MAX_TILES + (self.flown * ACROSS as f32) as usize
             && let Ok(points) = self.scan.try_recv()
         {
             self.add(&points)?;

@@ -13,7 +13,7 @@ use crate::kernel::expansion::{Argument, Form, Item, Parameter};
 use crate::queue::{CpuQueue, Joined, Queue};
 use crate::steps::Step;
 use crate::types::launch::{Passed, Reference, Subject};
-use crate::view::{Array, Bytes, Dirty, Elements, MOST_ELEMENTS};
+use crate::view::{Array, Bytes, Dirty, Elements, MAX_ELEMENTS};
 
 /// How many elements a thread of the CPU takes at a time. It is fixed, so that sums are the same with any number of cores.
 pub(super) const CHUNK: usize = 1 << 16;
@@ -33,7 +33,7 @@ pub(super) struct Operand<'a> {
 impl<'a> Operand<'a> {
     fn new<T>(bytes: Bytes<'a>) -> Result<Self> {
         const { assert!(size_of::<T>() <= u32::MAX as usize, "elements must be smaller than 4 GiB") };
-        Self { len: bytes.len() / size_of::<T>(), bytes, align: align_of::<T>() }.with_at_most(MOST_ELEMENTS)
+        Self { len: bytes.len() / size_of::<T>(), bytes, align: align_of::<T>() }.with_at_most(MAX_ELEMENTS)
     }
 
     /// One that is only written.

@@ -149,7 +149,9 @@ impl Resolved {
             for (offset, reference) in argument.references() {
                 let value = match reference {
                     Reference::Scratch { bytes } => add_region(scratch.as_mut_ptr().expose_provenance() as u64, bytes),
-                    Reference::Report(subject) => add_region(workspace.reports.address(subject, HostMemory::zeroed)?, 8),
+                    Reference::Report(subject) => {
+                        add_region(workspace.reports.address(subject, HostMemory::zeroed)?, 8)
+                    }
                     Reference::Memory { address, bytes, .. } => add_region(address, bytes),
                     Reference::Object { array, image, level, sampling } => add_image(array, image, level, sampling),
                     Reference::Table { address, table } => {

@@ -108,7 +108,7 @@ mod tests {
     #[ignore = "needs an NVIDIA GPU"]
     fn the_doubling_kernel_loads_when_this_builds_ptx_is_too_new() {
         let gl = crate::gl::Open::open(&crate::Headless::new().unwrap()).unwrap();
-        super::super::devices(gl.enter().unwrap()).unwrap();
+        super::super::devices(Some(gl.enter().unwrap())).unwrap();
         let stream = Stream::new(Primary::retain(0).unwrap()).unwrap();
         let future = ".version 99.9\n.target sm_75\n.address_size 64\n.entry k() { yet_to_come; }\n";
         assert!(matches!(stream.load_ptx(future), Err(Error::PtxTooNew { .. })));

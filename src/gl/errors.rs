@@ -4,12 +4,12 @@ use super::{Current, sys};
 use crate::error::{Error, Result};
 
 /// OpenGL has at most one flag for each kind of error, but a lost context reports for ever.
-const MOST_FLAGS: usize = 8;
+const MAX_FLAGS: usize = 8;
 
 impl Current<'_> {
     /// Clears the error flags, and gives those that were set followed by zeroes.
-    fn take_errors(self) -> [u32; MOST_FLAGS] {
-        let mut codes = [sys::NO_ERROR; MOST_FLAGS];
+    fn take_errors(self) -> [u32; MAX_FLAGS] {
+        let mut codes = [sys::NO_ERROR; MAX_FLAGS];
         for code in &mut codes {
             // SAFETY: the context is current.
             *code = unsafe { self.api.GetError() };

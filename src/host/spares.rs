@@ -6,7 +6,7 @@ use super::HostMemory;
 use crate::error::Result;
 
 /// How much is kept while nobody uses it, unless the block that was used last is larger. Freeing page-locked memory waits for the GPU.
-const MOST_IDLE_BYTES: usize = 256 << 20;
+const MAX_IDLE_BYTES: usize = 256 << 20;
 
 const SMALLEST_BLOCK: usize = 4096;
 
@@ -58,7 +58,7 @@ impl<E> Spares<E> {
 
     /// A block whose copy is still queued has to stay until a later call.
     fn trim(spares: &mut Vec<Block<E>>, is_reached: impl Fn(&E) -> bool) {
-        let most = spares.last().map_or(0, |last| last.capacity).max(MOST_IDLE_BYTES);
+        let most = spares.last().map_or(0, |last| last.capacity).max(MAX_IDLE_BYTES);
         let mut kept: usize = spares.iter().map(|block| block.capacity).sum();
         spares.retain(|block| {
             let goes = kept > most && is_reached(&block.idle);

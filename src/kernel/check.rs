@@ -5,10 +5,10 @@ use super::fields::{Parts, RustType};
 use super::layouts::has_pointer;
 use super::textures::RowLookups;
 use super::{described, undescribed};
+use crate::error::{Error, Result};
 use cugl_ptx::description::number::DataModel;
 use cugl_ptx::description::symbol::{Symbol, arguments, scope_and_name};
 use cugl_ptx::description::{Description, Role, Type};
-use crate::error::{Error, Result};
 use cugl_ptx::{self as ptx, Function, Ptx, Required, Value};
 
 /// How the kernel takes one parameter.

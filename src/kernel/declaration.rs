@@ -5,8 +5,8 @@ use std::fmt;
 use bytemuck::{NoUninit, Pod};
 
 use super::fields::{Parts, RustType};
-use cugl_ptx::description::number::Shape;
 use crate::types::format::Texel;
+use cugl_ptx::description::number::Shape;
 
 /// An image with no shape has no texel either, and may be any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

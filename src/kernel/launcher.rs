@@ -8,11 +8,11 @@ use super::check::{Match, Passing, check};
 use super::declaration::Item;
 use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
-use cugl_ptx::Required;
 use crate::queue::{CpuQueue, Queue};
 use crate::steps::Step;
 use crate::types::launch::{Limits, Passed, Reference, ValueParameter};
 use crate::{cpu, cuda};
+use cugl_ptx::Required;
 
 pub(super) enum Module {
     Cpu(Arc<cpu::Module>),

@@ -11,7 +11,7 @@ use cugl_ptx::description::{Body, Definition, Description, Field, Type};
 type Agreement = Result<(), String>;
 
 /// Structs are followed this deep, through their fields and pointers.
-const MOST_DEPTH: usize = 200;
+const MAX_DEPTH: usize = 200;
 
 /// The places of those of `names` that are Rust's `name`, or else would be but for their case and underscores.
 pub(super) fn namesakes<'a>(name: &str, names: impl Iterator<Item = &'a str> + Clone) -> Vec<usize> {
@@ -82,7 +82,7 @@ impl<'a> Comparison<'a> {
 
     fn within(&mut self, name: Option<&'a str>, compare: impl FnOnce(&mut Self) -> Agreement) -> Agreement {
         let depth = self.path.len();
-        if depth > MOST_DEPTH {
+        if depth > MAX_DEPTH {
             return Ok(());
         }
         self.path.extend(name);

@@ -1,8 +1,8 @@
 //! How many threads a launch has, and in what blocks.
 
 use crate::error::{Error, Result};
-use cugl_ptx::Required;
 use crate::types::launch::{Dimensions, Limits};
+use cugl_ptx::Required;
 
 /// The first argument of each method that [`kernels!`](crate::kernels!) makes: how many threads to run.
 ///
@@ -73,8 +73,8 @@ impl Launch {
 
     /// Eight warps keep any GPU busy. Images store fastest from blocks 16 threads wide.
     #[inline]
-    fn good_block(&self, most_threads: u32) -> [u32; 3] {
-        let threads = most_threads.clamp(1, 256);
+    fn good_block(&self, max_threads: u32) -> [u32; 3] {
+        let threads = max_threads.clamp(1, 256);
         let [wide, tall] = match self.extent {
             [_, 1, 1] => return [threads, 1, 1],
             [_, _, 1] => [16, 16],

@@ -4,7 +4,6 @@ use super::argument::{Packed, Place, halves};
 use super::declaration::Form;
 use crate::backend::Auto;
 use crate::cuda::{Stream, is_recording};
-use cugl_ptx::description::number::{Number, Scalar, Shape};
 use crate::error::{Error, Result};
 use crate::types::access::MapFlags;
 use crate::types::format::{ChannelType, Format};
@@ -12,9 +11,10 @@ use crate::types::launch::{Lookup, Reference, Table};
 use crate::types::object::Kind;
 use crate::types::sampling::Sampling;
 use crate::view::{ImageView, View};
+use cugl_ptx::description::number::{Number, Scalar, Shape};
 
 /// What the oldest GPU has, for `tex1Dfetch` and for the other lookups.
-const MOST_TEXELS: [usize; 2] = [1 << 27, 1 << 16];
+const MAX_TEXELS: [usize; 2] = [1 << 27, 1 << 16];
 
 /// The 1-D lookups in a kernel's code. A texture object does not say which it is for, and gives garbage to the others.
 #[derive(Clone, Copy, Debug, Default)]
@@ -105,7 +105,7 @@ impl Place<'_> {
             return Err(self.refuse(why, "read integers as integers, and floats as floats"));
         }
         crate::view::check_sampling(sampling, format)?;
-        let (len, most) = (view.len() / format.texel_bytes(), MOST_TEXELS[usize::from(lookup != Lookup::Fetch)]);
+        let (len, most) = (view.len() / format.texel_bytes(), MAX_TEXELS[usize::from(lookup != Lookup::Fetch)]);
         if !(1..=most).contains(&len) {
             let problem = self.problem(&format!("has {len} elements, and such a texture has 1 to {most}"));
             return Err(Error::invalid(problem, "pass a part of it, or read it through a pointer"));

@@ -14,7 +14,7 @@ use crate::backend::Auto;
 use crate::bounds::bytes_of;
 use crate::error::{Error, Result};
 use crate::gl::Edit;
-use crate::resource::{Carry, MOST_BUFFER_BYTES, Mapped, Resizable, ResourceInfo, Shared};
+use crate::resource::{Carry, MAX_BUFFER_BYTES, Mapped, Resizable, ResourceInfo, Shared};
 use crate::types::access::Access;
 
 /// Each array starts at a multiple of this many bytes, as `float4` needs.
@@ -93,7 +93,7 @@ impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B> Pool<G, B> {
 
     /// `tail` is what follows the old elements, if not zeroes.
     fn set_len(&mut self, id: ArrayId, mut old: Allocation, len: usize, tail: Option<&[T]>) -> Result<()> {
-        let (asked, limit) = (bytes_of::<T>(len)?, MOST_BUFFER_BYTES);
+        let (asked, limit) = (bytes_of::<T>(len)?, MAX_BUFFER_BYTES);
         if asked > limit {
             return Err(Error::TooLarge { what: "an array's size in bytes", asked, limit });
         }
@@ -124,7 +124,7 @@ impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B> Pool<G, B> {
 
     fn repack(&mut self, growing: Option<(ArrayId, usize)>) -> Result<()> {
         let size = size_of::<T>();
-        let (packed, capacity) = self.layout.packed(growing, MOST_BUFFER_BYTES / size);
+        let (packed, capacity) = self.layout.packed(growing, MAX_BUFFER_BYTES / size);
         let moves = self.layout.arrays.values().zip(packed.arrays.values());
         let moves: Vec<_> = moves
             .map(|(old, new)| Edit::Copy { to: new.start * size, from: old.start * size, bytes: old.len * size })

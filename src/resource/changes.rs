@@ -7,7 +7,7 @@ use crate::types::object::{Part, Storage};
 use crate::view::Dirty;
 
 /// Beyond this many parts, copying everything is cheaper than keeping count.
-const MOST_PARTS: usize = 1 << 16;
+const MAX_PARTS: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Changes {
@@ -64,9 +64,9 @@ impl Changes {
             return;
         }
         self.parts.push(part);
-        if self.parts.len() > MOST_PARTS.max(2 * self.merged) {
+        if self.parts.len() > MAX_PARTS.max(2 * self.merged) {
             self.merge();
-            if self.merged > MOST_PARTS && !self.is_exact {
+            if self.merged > MAX_PARTS && !self.is_exact {
                 self.reset(true);
             }
         }

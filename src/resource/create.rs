@@ -25,11 +25,11 @@ pub trait Texture: Resizable<Content = Texels> + CreateImage {}
 impl<G: Resizable<Content = Texels> + CreateImage> Texture for G {}
 
 /// glium checks a new buffer's size through a 32-bit query.
-pub(crate) const MOST_BUFFER_BYTES: usize = i32::MAX as usize;
+pub(crate) const MAX_BUFFER_BYTES: usize = i32::MAX as usize;
 
 pub(crate) fn allocate_buffer<T: Copy>(gl: &Context, len: usize, mode: BufferMode) -> Result<Buffer<[T]>> {
     assert_element::<T>();
-    let (bytes, limit) = (bytes_of::<T>(len)?, MOST_BUFFER_BYTES);
+    let (bytes, limit) = (bytes_of::<T>(len)?, MAX_BUFFER_BYTES);
     if bytes > limit {
         return Err(Error::TooLarge { what: "a glium buffer's size in bytes", asked: bytes, limit });
     }

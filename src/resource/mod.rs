@@ -40,7 +40,7 @@ pub(crate) use binding::Carry;
 pub(crate) use content::Adapter;
 pub use content::{Content, Shareable, Texels};
 pub use create::Texture;
-pub(crate) use create::{CreateImage, MOST_BUFFER_BYTES, allocate_buffer};
+pub(crate) use create::{CreateImage, MAX_BUFFER_BYTES, allocate_buffer};
 pub(crate) use hand_over::Member;
 pub(crate) use mapping::Mapped;
 pub(crate) use record::Resource;

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::types::access::{Access, MapFlags, ReadOnly, Readable};
 
 /// Counts have 32 bits, and room to spare for pushes that do not fit.
-pub(crate) const MOST_ELEMENTS: usize = i32::MAX as usize;
+pub(crate) const MAX_ELEMENTS: usize = i32::MAX as usize;
 
 pub(crate) type Bytes<'a> = View<'a, u8, MapFlags, Auto>;
 
@@ -144,9 +144,9 @@ impl<V: Array, C: Array<Element = u32, Access: Readable>> HasParts for List<V, C
         if count.raw.queue != elements.raw.queue {
             return Err(Error::DifferentBackends { resource: count.raw.resource() });
         }
-        if self.capacity() > MOST_ELEMENTS {
+        if self.capacity() > MAX_ELEMENTS {
             let problem =
-                format!("{} has {} elements, and a list at most {MOST_ELEMENTS}", elements.raw.source, self.capacity());
+                format!("{} has {} elements, and a list at most {MAX_ELEMENTS}", elements.raw.source, self.capacity());
             return Err(Error::invalid(problem, "give it a slice"));
         }
         Ok((elements, Some(count)))

@@ -36,7 +36,7 @@ pub use group::Views;
 pub(crate) use group::{Arrays, Group, IsOn, Visit};
 pub(crate) use image::ImageView;
 pub use list::{Array, Elements};
-pub(crate) use list::{Bytes, HasBytes, HasParts, List, MOST_ELEMENTS};
+pub(crate) use list::{Bytes, HasBytes, HasParts, List, MAX_ELEMENTS};
 pub(crate) use native::{Natives, native};
 pub(crate) use object::check_sampling;
 pub(crate) use raw::{Dirty, RawView, Source};

@@ -16,12 +16,12 @@ use crate::types::object::Storage;
 use crate::view::View;
 
 /// Enough for a caller that takes turns with arrays on the host and on the GPU.
-const MOST_SPARES: usize = 4;
+const MAX_SPARES: usize = 4;
 
-const MOST_EVENTS: usize = 4096;
+const MAX_EVENTS: usize = 4096;
 
 /// A copied mip level is under 2 GiB.
-const MOST_PIXELS: usize = i32::MAX as usize / 4;
+const MAX_PIXELS: usize = i32::MAX as usize / 4;
 
 /// Memory on the array's own side, so that filling it waits for nothing.
 struct Slot {
@@ -121,7 +121,7 @@ impl Mailbox {
         let ([width, height, _], limit) = (layout.extent, self.widest.load(Relaxed));
         let limits = [("a width", width, limit), ("a height", height, limit)];
         let limits =
-            limits.into_iter().chain([("a picture's size in pixels", width.saturating_mul(height), MOST_PIXELS)]);
+            limits.into_iter().chain([("a picture's size in pixels", width.saturating_mul(height), MAX_PIXELS)]);
         let mut beyond = limits.filter(|(_, asked, limit)| asked > limit);
         beyond.next().map_or(Ok(()), |(what, asked, limit)| Err(Error::TooLarge { what, asked, limit }))
     }
@@ -159,13 +159,13 @@ impl Mailbox {
         let replaced = state.newest.replace(Snapshot { slot, bytes, sample, layout });
         let is_news = replaced.is_none();
         state.spares.extend(replaced.map(|replaced| replaced.slot));
-        Ok(is_news || state.spares.len() > MOST_SPARES)
+        Ok(is_news || state.spares.len() > MAX_SPARES)
     }
 
     /// Frees the slots that have been unused the longest. That waits for the GPU, so it is for the other thread.
     pub fn free_unfit(&self) {
         let mut state = self.lock();
-        let count = state.spares.len().saturating_sub(MOST_SPARES);
+        let count = state.spares.len().saturating_sub(MAX_SPARES);
         let unfit = Vec::from_iter(state.spares.drain(..count));
         drop(state);
         drop(unfit);
@@ -189,7 +189,7 @@ impl Mailbox {
 
     pub fn tell(&self, event: super::Event) {
         let events = &mut self.lock().events;
-        events.drain(..(events.len() + 1).saturating_sub(MOST_EVENTS));
+        events.drain(..(events.len() + 1).saturating_sub(MAX_EVENTS));
         events.push_back(event);
     }
 

@@ -6,9 +6,9 @@ use std::{env, fs};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use cugl_ptx::description::{debug_flags, describe};
 use cugl_nvcc::folder::Result;
 use cugl_nvcc::nvcc::{Compiled, Job, NVCC_OPTIONS};
+use cugl_ptx::description::{debug_flags, describe};
 
 /// What is kept in `OUT_DIR` for each job.
 #[derive(Serialize, Deserialize)]

@@ -29,18 +29,20 @@ use std::sync::{Arc, OnceLock};
 
 use flow::Flow;
 use program::Program;
-use run::{Job, MOST_THREADS};
+use run::{Job, MAX_THREADS};
 use shape::Gang;
 use variables::Variables;
 
 use cugl_ptx as ptx;
 
 pub use error::{Error, Fault, Location, Result};
-pub use launch::{Addressing, Arrays, ChannelType, Image, ImageKind, Launch, Region, Sampling, TexelFormat, WithHelpers};
+pub use launch::{
+    Addressing, Arrays, ChannelType, Image, ImageKind, Launch, Region, Sampling, TexelFormat, WithHelpers,
+};
 pub use run::image_handle;
 
 /// The most that any GPU has for a block.
-const MOST_SHARED_BYTES: u32 = 227 << 10;
+const MAX_SHARED_BYTES: u32 = 227 << 10;
 
 /// The PTX of one file, and its variables. Nothing is read or allocated until a kernel or a variable is used.
 pub struct Module {
@@ -51,11 +53,7 @@ pub struct Module {
 
 impl Module {
     pub fn new(ptx: &str) -> Arc<Self> {
-        Arc::new(Self {
-            ptx: ptx.into(),
-            variables: OnceLock::new(),
-            long_bytes: OnceLock::new(),
-        })
+        Arc::new(Self { ptx: ptx.into(), variables: OnceLock::new(), long_bytes: OnceLock::new() })
     }
 
     fn variables(&self) -> Result<&Variables> {
@@ -79,7 +77,7 @@ fn pointer<T>(address: u64) -> *mut T {
 }
 
 /// More lanes share the cost of each branch and check. But they make more code, and wait for the slowest of them in a loop.
-fn most_lanes(kernel: &mut ir::Function) -> usize {
+fn max_lanes(kernel: &mut ir::Function) -> usize {
     let statements: usize = kernel.blocks.iter().map(|block| block.statements.len()).sum();
     let mut is_ragged = || Flow::of(kernel, Gang { lanes: 16, is_row: true }).has_ragged_loop(kernel);
     if statements > 2000 || is_ragged() { 8 } else { 16 }
@@ -130,20 +128,20 @@ impl Kernel {
     pub fn outline(&self) -> Result<&Outline> {
         let outline = |entry: &ptx::Function, mut kernel: decode::Kernel| {
             Ok(Outline {
-                max_threads: entry.most_threads.unwrap_or(u32::MAX).min(MOST_THREADS as u32),
-                max_dynamic_shared_bytes: MOST_SHARED_BYTES - kernel.shared_bytes as u32,
-                lanes: most_lanes(&mut kernel.entry),
+                max_threads: entry.max_threads.unwrap_or(u32::MAX).min(MAX_THREADS as u32),
+                max_dynamic_shared_bytes: MAX_SHARED_BYTES - kernel.shared_bytes as u32,
+                lanes: max_lanes(&mut kernel.entry),
                 parameters: kernel.entry.layout.parameters,
             })
         };
         self.outline.get_or_init(|| self.decoded(outline)).as_ref().map_err(Clone::clone)
     }
 
-    fn program(&self, most_lanes: usize, [width, height, depth]: [u32; 3]) -> Result<&Program> {
-        let in_row = if height * depth == 1 { most_lanes } else { most_lanes.min(1 << width.trailing_zeros()) };
+    fn program(&self, max_lanes: usize, [width, height, depth]: [u32; 3]) -> Result<&Program> {
+        let in_row = if height * depth == 1 { max_lanes } else { max_lanes.min(1 << width.trailing_zeros()) };
         let (gang, place) = match in_row {
             4.. => (Gang { lanes: in_row, is_row: true }, in_row.ilog2() as usize - 2),
-            _ => (Gang { lanes: most_lanes.min(8), is_row: false }, 3),
+            _ => (Gang { lanes: max_lanes.min(8), is_row: false }, 3),
         };
         let compile = || self.decoded(|_, kernel| Program::new(self.name, kernel, gang));
         self.programs[place].get_or_init(compile).as_ref().map_err(Clone::clone)

@@ -22,7 +22,7 @@ use super::shape::Gang;
 use crate::error::{Error, Result};
 
 /// What the code may take of the host thread's stack.
-const MOST_FRAME_BYTES: u32 = 512 << 10;
+const MAX_FRAME_BYTES: u32 = 512 << 10;
 
 /// A place where a strand starts or goes on.
 pub(crate) struct Point {
@@ -126,7 +126,7 @@ impl Code {
         builder.finalize(module.target_config());
         module.define_function(id, &mut context)?;
         let frame = context.compiled_code().and_then(|code| code.buffer.frame_layout());
-        if frame.is_some_and(|frame| frame.frame_to_fp_offset > MOST_FRAME_BYTES) {
+        if frame.is_some_and(|frame| frame.frame_to_fp_offset > MAX_FRAME_BYTES) {
             return Err(ModuleError::Compilation(CodegenError::ImplLimitExceeded).into());
         }
         Ok(id)
@@ -150,7 +150,9 @@ impl Code {
 impl Program {
     /// `name` is for messages.
     pub fn new(name: &str, kernel: Kernel, gang: Gang) -> Result<Self> {
-        Self::compile(kernel, gang).map_err(|error| Error::Unsupported(format!("kernel `{name}` cannot be compiled for this processor ({error})")))
+        Self::compile(kernel, gang).map_err(|error| {
+            Error::Unsupported(format!("kernel `{name}` cannot be compiled for this processor ({error})"))
+        })
     }
 
     fn compile(kernel: Kernel, gang: Gang) -> Result<Self, Box<ModuleError>> {

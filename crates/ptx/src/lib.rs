@@ -26,7 +26,7 @@ pub struct Error {
 }
 
 /// The longest text that is read.
-const MOST_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -88,7 +88,7 @@ pub struct Function<'a> {
     /// Its line in the CUDA source, if that was compiled with line information.
     pub line: Option<u32>,
     /// Its launch bounds.
-    pub most_threads: Option<u32>,
+    pub max_threads: Option<u32>,
     /// Just after its `{`.
     pub body: Reader<'a>,
 }
@@ -257,16 +257,16 @@ impl<'a> Reader<'a> {
             self.take(")")?;
         }
         let (results, name, parameters) = (self.parameters()?, self.next()?, self.parameters()?);
-        let (mut required, mut most_threads) = (Required::default(), None);
+        let (mut required, mut max_threads) = (Required::default(), None);
         loop {
             match self.next()? {
                 "{" => {
                     let (body, line) = (*self, self.block()?);
-                    return Ok(Some(Function { name, results, parameters, required, line, most_threads, body }));
+                    return Ok(Some(Function { name, results, parameters, required, line, max_threads, body }));
                 }
                 ";" => return Ok(None),
                 ".pragma" => self.statement()?,
-                ".maxntid" => most_threads = self.sides()?.into_iter().reduce(u32::saturating_mul),
+                ".maxntid" => max_threads = self.sides()?.into_iter().reduce(u32::saturating_mul),
                 ".reqntid" => required.block = Some(self.sides()?),
                 ".reqnctapercluster" => required.cluster = Some(self.sides()?),
                 _ => {}
@@ -298,8 +298,8 @@ pub fn mistaken_for_ptx(text: &str) -> Option<String> {
 
 pub fn read(text: &str) -> Result<Ptx<'_>> {
     let (mut reader, mut ptx, mut is_64_bit) = (Reader::new(text), Ptx::default(), false);
-    if text.len() > MOST_BYTES {
-        return reader.fail(format!("it has {} bytes, and the limit is {MOST_BYTES}", text.len()));
+    if text.len() > MAX_BYTES {
+        return reader.fail(format!("it has {} bytes, and the limit is {MAX_BYTES}", text.len()));
     }
     if let Some(mistake) = mistaken_for_ptx(text) {
         return reader.fail(mistake);

@@ -14,9 +14,9 @@ use crate::error::Result;
 use crate::host::ALIGN;
 
 /// The keys are cut into at most so many parts, each of which one thread counts and deals out.
-const MOST_PARTS: usize = 64;
+const MAX_PARTS: usize = 64;
 
-const MOST_IN_CACHE: usize = 2 * CHUNK;
+const MAX_IN_CACHE: usize = 2 * CHUNK;
 
 /// Keys, and the bytes of their values.
 struct Side<'a, B>(&'a mut [B], &'a mut [u8]);
@@ -51,7 +51,7 @@ pub(super) fn sort<B: Bits, V: Pod>(
 
 /// Sorts by so many of the lowest digits. The result ends on the first side, unless that `is_scratch`.
 fn by_digits<B: Bits, V: Pod>(plan: Plan, digits: u32, [mut from, mut to]: [Side<B>; 2], mut is_scratch: bool) {
-    if from.0.len() > MOST_IN_CACHE && digits > 1 {
+    if from.0.len() > MAX_IN_CACHE && digits > 1 {
         let Some(counts) = deal::<B, V>(&from, &mut to, plan, digits - 1) else {
             return by_digits::<B, V>(plan, digits - 1, [from, to], is_scratch);
         };
@@ -80,7 +80,7 @@ fn deal<B: Bits, V: Pod>(from: &Side<B>, to: &mut Side<B>, plan: Plan, digit: u3
     let (order, shift) = (plan.order, digit * plan.digit_bits);
     let mask = u8::MAX >> (8 - plan.digit_bits.min(plan.bits - shift));
     let digit_of = move |key| (order.key_or(key, !B::zeroed()).widened() >> shift) as u8 & mask;
-    let part_len = from.0.len().div_ceil(MOST_PARTS).max(CHUNK);
+    let part_len = from.0.len().div_ceil(MAX_PARTS).max(CHUNK);
     let mut counts = vec![[0u32; 256]; from.0.len().div_ceil(part_len)];
     for_each(from.0.chunks(part_len).zip(&mut counts), |(keys, counts)| {
         keys.iter().for_each(|&key| counts[usize::from(digit_of(key))] += 1);

@@ -12,7 +12,7 @@ use crate::kernel::expansion::{Argument, Declaration};
 
 const THREADS: usize = 512;
 /// Of those that count digits.
-const MOST_BLOCKS: usize = 512;
+const MAX_BLOCKS: usize = 512;
 /// A word for each digit.
 const DIGITS_BYTES: usize = 256 * 4;
 
@@ -69,6 +69,6 @@ pub(super) unsafe fn sort<B, V>(call: &Call, plan: Plan, keys: &Operand, values:
         _ => "sort_with_any",
     };
     call.prepare_scratch(bytes, zeroes)?;
-    launch("count_digits", tiles.min(MOST_BLOCKS), 0)?;
+    launch("count_digits", tiles.min(MAX_BLOCKS), 0)?;
     (0..passes).try_for_each(|pass| launch(name, tiles, pass))
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::view::{Array, Elements, Readable, Writable};
 
 /// A tile's state has 30 bits for a count.
-const MOST_KEYS: usize = 1_000_000_000;
+const MAX_KEYS: usize = 1_000_000_000;
 
 /// Puts the keys in ascending order. [`Sort`] has the other direction, and says where NaNs go.
 pub fn sort(keys: &mut impl Elements<Element: Number, Access: Readable + Writable>) -> Result<()> {
@@ -103,7 +103,7 @@ impl Sort {
     /// `values` stands for an exclusive borrow of `V`s. With none, `V` is `()`.
     fn run<K: Number, V: Pod>(self, keys: &mut impl Elements<Element = K>, values: Option<Operand>) -> Result<()> {
         let (plan, (call, keys)) = (self.plan::<K>()?, Call::new("sort", "keys", keys)?);
-        let (keys, values) = (keys.with_at_most(MOST_KEYS)?, values.map(|it| it.with_len(call.capacity)).transpose()?);
+        let (keys, values) = (keys.with_at_most(MAX_KEYS)?, values.map(|it| it.with_len(call.capacity)).transpose()?);
         // SAFETY: the keys and the values are borrowed exclusively, and each has the capacity.
         unsafe {
             let on_gpu = || gpu::sort::<K::Bits, V>(&call, plan, &keys, values.as_ref());

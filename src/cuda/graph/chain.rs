@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::types::launch::Dimensions;
 
 /// The longest copy of one node, whose pitch has 31 bits.
-const MOST_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
 
 pub(super) struct Chain {
     graph: Graph,
@@ -55,8 +55,8 @@ impl Chain {
 
 impl Copies for Chain {
     unsafe fn linear(&mut self, to: CopyEnd, from: CopyEnd, bytes: usize) -> Result<()> {
-        (0..bytes).step_by(MOST_BYTES).try_for_each(|done| {
-            let extent = [MOST_BYTES.min(bytes - done), 1, 1];
+        (0..bytes).step_by(MAX_BYTES).try_for_each(|done| {
+            let extent = [MAX_BYTES.min(bytes - done), 1, 1];
             let [to, from] =
                 [to, from].map(|end| side(&CopyEnd::packed(Space::Linear, end.address() + done as u64, extent)));
             // SAFETY: it is a part of what the caller vouches for, and no recorded copy has an end on the host.

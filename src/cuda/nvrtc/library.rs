@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 
 use libloading::Library;
 
-use cugl_nvcc::toolkit;
 use crate::error::{Error, Result};
+use cugl_nvcc::toolkit;
 
 /// The newest first.
 const NAMES: [&str; 3] = if cfg!(windows) {

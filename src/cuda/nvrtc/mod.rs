@@ -11,8 +11,8 @@ use library::{INSTALL, Nvrtc, Target, nvrtc, toolkits};
 
 use super::Stream;
 use super::sys::Handle;
-use cugl_ptx::description::{debug_flags, describe};
 use crate::error::{Error, Result};
+use cugl_ptx::description::{debug_flags, describe};
 
 /// A source or a header, and the name that it is included by and has in messages.
 pub(crate) struct File {

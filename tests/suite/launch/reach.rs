@@ -1,13 +1,11 @@
 //! What a launch or a replay reaches, and what it leaves alone.
 
 use cugl::{Auto, Backend, Error, Format, Launch, Pool, ReadOnly, ReadWrite, Recording, Region, WriteDiscard};
+use dev_kernels::format_1;
 use glium::texture::Texture2dArray;
 
 use super::{Checked, typed};
 use crate::rig::{self, Rig};
-
-#[path = "../../../build/format_1.rs"]
-mod format_1;
 
 on_cpu_and!(
     both:
@@ -120,10 +118,8 @@ fn a_replay_may_use_a_whole_pool(rig: &Rig<Auto>) {
 
 fn ptx_of_format_1_runs(rig: &Rig<Auto>) {
     cugl::kernels! { struct Old { fn add_to_slice(values: &mut [u32], amount: u32); } }
-    assert!(format_1::is_affected(include_str!("../../format_1/kernels/typed.cu")));
-    let ptx = format_1::migrate(include_str!("../../format_1/kernels/portable/typed.ptx"));
-    let old = Old::load(&rig.device, &ptx).unwrap();
-    let checked = Checked::load(&rig.device, include_str!("../../format_1/kernels/portable/checked.ptx")).unwrap();
+    let old = Old::load(&rig.device, format_1::TYPED).unwrap();
+    let checked = Checked::load(&rig.device, format_1::CHECKED).unwrap();
     let mut words = rig.device.array::<u32>(300).unwrap();
     unsafe {
         old.add_to_slice(300, &mut words.view(), 5).and(checked.move_word(1, &mut words.view(), 299, 0)).unwrap();

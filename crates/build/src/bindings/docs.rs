@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use cugl_ptx::description::Place;
 use cugl_nvcc::folder::read_text;
+use cugl_ptx::description::Place;
 
 /// One line as Markdown, with no link, tag, list, heading or code block. Spans in backticks stay.
 pub fn escaped(line: &str) -> String {

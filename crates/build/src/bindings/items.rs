@@ -11,7 +11,7 @@ use cugl_ptx::description::{Item, Role, Type};
 const FUNCTIONS: [&str; 3] = ["check", "load", "compile"];
 
 /// `kernels!` takes a step for each, and rustc allows 128.
-const MOST_PARAMETERS: usize = 100;
+const MAX_PARAMETERS: usize = 100;
 
 /// `None` if no format has such texels.
 fn texel(Number { scalar: of, lanes }: Number) -> Option<String> {
@@ -58,8 +58,8 @@ fn declaration(types: &Types, item: &Item) -> Result<String, String> {
         Role::Variable(of) => return types.spell(of).map(|of| format!(": {of}")).ok_or_else(|| unlike("it", of)),
         Role::Unknown(_) => return Err("nvcc describes no `__grid_constant__` parameter that is unused".into()),
         _ if super::takes_lambda(item) => return Err("it takes a lambda, which only C++ can make".into()),
-        Role::Kernel(all) if all.len() > MOST_PARAMETERS => {
-            return Err(format!("it has over {MOST_PARAMETERS} parameters; put some in a struct"));
+        Role::Kernel(all) if all.len() > MAX_PARAMETERS => {
+            return Err(format!("it has over {MAX_PARAMETERS} parameters; put some in a struct"));
         }
         Role::Kernel(all) => all,
     };

@@ -17,8 +17,8 @@ use std::{env, fs};
 use names::identifier;
 use types::Types;
 
-use cugl_ptx::description::{Description, Item};
 use cugl_nvcc::folder::{Result, warn};
+use cugl_ptx::description::{Description, Item};
 
 const START: &str = "// Written by cugl-build.\n";
 

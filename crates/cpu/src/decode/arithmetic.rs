@@ -1,10 +1,10 @@
 //! Instructions that only compute. Those with several results or steps are taken apart.
 
 use super::Decoder;
+use crate::error::Result;
 use crate::ir::{Action, Source};
 use crate::math::Operation;
 use crate::opcode::{Kind, Opcode, PREDICATE, Type, U32, U64};
-use crate::error::Result;
 use cugl_ptx::code::Operand;
 
 impl<'a> Decoder<'a, '_> {

@@ -4,10 +4,10 @@
 
 use super::Decoder;
 use super::memory::{is_hint, take_space, without_cache_policy};
+use crate::error::Result;
 use crate::ir::{Access, Action, Source};
 use crate::opcode::{Opcode, PREDICATE, U32, U64};
 use crate::run::Mbarrier;
-use crate::error::Result;
 use cugl_ptx::Space;
 use cugl_ptx::code::{Literal, Operand};
 

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::Decoder;
 use super::names::Symbol;
+use crate::error::Result;
 use crate::ir::{Action, Exit, Source, Stop};
 use crate::opcode::{Opcode, PREDICATE, S32, U32, U64};
 use crate::run::{Fault, function_address, printf};
-use crate::error::Result;
 use cugl_ptx::Space;
 use cugl_ptx::code::Operand;
 

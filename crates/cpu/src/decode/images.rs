@@ -1,10 +1,10 @@
 //! Textures and surfaces.
 
 use super::Decoder;
+use crate::error::Result;
 use crate::ir::{Action, Source};
 use crate::opcode::{F32, Opcode, PREDICATE, S32, Type, U32, U64};
 use crate::run::{Edge, Geometry, ImageUse, Level, Lookup, Transfer};
-use crate::error::Result;
 use cugl_ptx::code::Operand;
 
 impl<'a> Decoder<'a, '_> {

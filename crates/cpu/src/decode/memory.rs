@@ -4,10 +4,10 @@ use std::sync::atomic::{Ordering, fence};
 
 use super::Decoder;
 use super::names::Symbol;
+use crate::error::Result;
 use crate::ir::{Access, Action, Source, Stop};
 use crate::opcode::{Opcode, PREDICATE, S32, Type, U32, U64};
 use crate::run::{Atomic, window};
-use crate::error::Result;
 use cugl_ptx::Space;
 use cugl_ptx::code::{Literal, Operand};
 

@@ -24,16 +24,16 @@ use cugl_ptx::code::{self, Instruction, Operand};
 use cugl_ptx::{self as ptx, Ptx, Reader, Value};
 
 /// The most instructions in one function.
-const MOST_INSTRUCTIONS: usize = 1 << 20;
+const MAX_INSTRUCTIONS: usize = 1 << 20;
 
 /// Longer runs of statements are cut into blocks, so that a function can be cut into sections between those.
 const MAX_BLOCK_STATEMENTS: usize = 512;
 
 /// As on a GPU.
-const MOST_LOCAL_BYTES: usize = 512 << 10;
-const MOST_PARAMETER_BYTES: usize = 32 << 10;
+const MAX_LOCAL_BYTES: usize = 512 << 10;
+const MAX_PARAMETER_BYTES: usize = 32 << 10;
 /// With the KiB that the driver reserves.
-const MOST_STATIC_SHARED_BYTES: usize = 49 << 10;
+const MAX_STATIC_SHARED_BYTES: usize = 49 << 10;
 
 /// A kernel, with all that it can call.
 pub(super) struct Kernel<'a> {
@@ -141,8 +141,8 @@ fn in_loops(code: &[(Reader, code::Statement)]) -> Vec<bool> {
 impl<'a, 'l> Decoder<'a, 'l> {
     fn decode(linker: &'l mut Linker<'a>, source: &ptx::Function<'a>, is_kernel: bool) -> Result<Function<'a>> {
         let code = source.body.code()?;
-        if code.len() > MOST_INSTRUCTIONS {
-            return source.body.fail(format!("`{}` is over the limit of {MOST_INSTRUCTIONS} statements", source.name));
+        if code.len() > MAX_INSTRUCTIONS {
+            return source.body.fail(format!("`{}` is over the limit of {MAX_INSTRUCTIONS} statements", source.name));
         }
         let layout = Layout { align: 16, ..Layout::default() };
         let mut decoder = Self {
@@ -245,7 +245,9 @@ impl<'a, 'l> Decoder<'a, 'l> {
 
     fn refuse_use<T>(&self, what: &str) -> Result<T> {
         let (kernel, line) = (self.linker.kernel, self.place.line());
-        Err(Error::Unsupported(format!("kernel `{kernel}` uses `{what}`, at line {line} of its PTX, which the CPU cannot run")))
+        Err(Error::Unsupported(format!(
+            "kernel `{kernel}` uses `{what}`, at line {line} of its PTX, which the CPU cannot run"
+        )))
     }
 
     fn refuse<T>(&self) -> Result<T> {

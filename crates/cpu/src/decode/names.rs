@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use super::{Decoder, MOST_LOCAL_BYTES, MOST_PARAMETER_BYTES, MOST_STATIC_SHARED_BYTES};
+use super::{Decoder, MAX_LOCAL_BYTES, MAX_PARAMETER_BYTES, MAX_STATIC_SHARED_BYTES};
+use crate::error::Result;
 use crate::ir::{Action, Given, Source, Special};
 use crate::opcode::{Kind, PREDICATE, Type, U32, U64};
 use crate::run::{FIRST_ADDRESS, function_address};
 use crate::variables::bits_of;
-use crate::error::Result;
 use cugl_ptx::code::Operand;
 use cugl_ptx::{self as ptx, Class, Space, Value};
 
@@ -54,7 +54,7 @@ impl<'a> Decoder<'a, '_> {
     }
 
     fn declare_in_frame(&mut self, value: &Value<'a>) -> Result<Range<usize>> {
-        let (range, layout) = (self.allocate(self.frame_bytes, value, MOST_LOCAL_BYTES)?, &mut self.function.layout);
+        let (range, layout) = (self.allocate(self.frame_bytes, value, MAX_LOCAL_BYTES)?, &mut self.function.layout);
         (self.frame_bytes, layout.bytes, layout.align) =
             (range.end, layout.bytes.max(range.end), layout.align.max(value.align));
         self.declare(value.name, Symbol::Frame(range.clone()));
@@ -62,7 +62,7 @@ impl<'a> Decoder<'a, '_> {
     }
 
     fn allocate_shared(&mut self, value: &Value) -> Result<u64> {
-        let range = self.allocate(self.linker.shared_bytes, value, MOST_STATIC_SHARED_BYTES)?;
+        let range = self.allocate(self.linker.shared_bytes, value, MAX_STATIC_SHARED_BYTES)?;
         self.linker.shared_bytes = range.end;
         Ok((FIRST_ADDRESS + range.start) as u64)
     }
@@ -88,7 +88,7 @@ impl<'a> Decoder<'a, '_> {
         for value in &function.parameters {
             let range = if self.is_kernel {
                 let used = self.function.layout.parameters.last().map_or(0, |last| last.end);
-                let range = self.allocate(used, value, MOST_PARAMETER_BYTES)?;
+                let range = self.allocate(used, value, MAX_PARAMETER_BYTES)?;
                 self.declare(value.name, Symbol::KernelParameter(range.clone()));
                 range
             } else {
@@ -166,7 +166,7 @@ impl<'a> Decoder<'a, '_> {
                 None => return Ok(None),
                 Some(variable) if variable.space != Space::Shared => return self.refuse_use(name),
                 Some(variable) if variable.is_external => {
-                    self.allocate(0, &Value { bytes: 0, ..variable.value }, MOST_STATIC_SHARED_BYTES)?;
+                    self.allocate(0, &Value { bytes: 0, ..variable.value }, MAX_STATIC_SHARED_BYTES)?;
                     self.linker.dynamic_align = self.linker.dynamic_align.max(variable.value.align);
                     let start = self.result(Action::Special(Special::Given(Given::DynamicStart, 0)), U32, &[]);
                     (Space::Shared, self.resize(start, U32, U64)?)

@@ -1,9 +1,9 @@
 //! Barriers, and what the lanes of a warp do together.
 
 use super::Decoder;
+use crate::error::Result;
 use crate::ir::{Barrier, Collective, Reduction, Source, Stop};
 use crate::opcode::{Opcode, PREDICATE, U32};
-use crate::error::Result;
 use cugl_ptx::code::Operand;
 
 impl<'a> Decoder<'a, '_> {

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{InstBuilder, Value};
 use super::{Emitter, FIXED, Lanes, OWN};
 use crate::ir::{Action, Special, Statement};
 use crate::program::{Service, Task};
-use crate::run::{Context, ImageUse, MOST_THREADS, Strand};
+use crate::run::{Context, ImageUse, MAX_THREADS, Strand};
 use crate::shape::Shape;
 
 impl Emitter<'_, '_> {
@@ -51,7 +51,7 @@ impl Emitter<'_, '_> {
                 let thread = self.own(offset_of!(Strand, thread));
                 let offset = self.b.ins().ishl_imm_u(thread, 2);
                 let address = self.b.ins().iadd(self.context, offset);
-                let (flags, offset) = (OWN, (offset_of!(Context, threads) + 4 * MOST_THREADS * axis) as i32);
+                let (flags, offset) = (OWN, (offset_of!(Context, threads) + 4 * MAX_THREADS * axis) as i32);
                 if shape == Shape::Varying {
                     return self.load_vectors(false, flags, address, offset);
                 }

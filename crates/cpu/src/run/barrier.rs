@@ -1,9 +1,9 @@
 //! A block's sixteen barriers.
 
 use super::block::Warps;
-use crate::error::{Failure, Fault};
 use super::frames::Frames;
 use super::{Strand, lanes};
+use crate::error::{Failure, Fault};
 use crate::ir::{Barrier, Stop};
 use crate::program::Program;
 

@@ -4,23 +4,23 @@ use bytemuck::Zeroable;
 
 use super::barrier::Barriers;
 use super::converge::Lockstep;
-use crate::error::{Failure, Fault};
 use super::frames::{Aligned, Frames, grow};
 use super::memory::Machine;
-use super::{Context, FIRST_ADDRESS, Job, MOST_THREADS, Site, Strand, warp};
+use super::{Context, FIRST_ADDRESS, Job, MAX_THREADS, Site, Strand, warp};
+use crate::error::Result;
+use crate::error::{Failure, Fault};
 use crate::ir::{Given, Stop};
 use crate::program::{Entry, Program};
-use crate::error::Result;
 
 /// After so many rounds in which threads spun, the block that they may be waiting for is offered the core.
 const PATIENCE: u32 = 64;
 
 /// A worker that needed more local memory than this does not keep it.
-const MOST_IDLE_BYTES: usize = 16 << 20;
+const MAX_IDLE_BYTES: usize = 16 << 20;
 
 /// A mask of lanes for each warp of a block.
 #[derive(Clone, Copy, Default)]
-pub struct Warps(pub [u32; MOST_THREADS / 32]);
+pub struct Warps(pub [u32; MAX_THREADS / 32]);
 
 impl Warps {
     pub fn add(&mut self, strand: &Strand) {
@@ -37,7 +37,7 @@ struct Processor {
     context: Context,
     sites: Vec<Site>,
     /// Strands have no lane in common, so there are no more than threads.
-    parked: [Strand; MOST_THREADS],
+    parked: [Strand; MAX_THREADS],
     count: usize,
 }
 
@@ -100,7 +100,7 @@ impl Worker {
     }
 
     pub fn is_worth_keeping(&self) -> bool {
-        size_of_val(&self.local[..]) <= MOST_IDLE_BYTES
+        size_of_val(&self.local[..]) <= MAX_IDLE_BYTES
     }
 
     pub fn begin<'a>(&mut self, job: &'a Job<'a>) -> Result<Machine<'a>> {

@@ -4,19 +4,19 @@ use std::mem::offset_of;
 
 use bytemuck::Zeroable;
 
-use crate::error::{Failure, Fault};
 use super::memory::{Machine, Thread};
 use super::{ImageUse, lanes};
+use crate::error::{Failure, Fault};
 use crate::program::{Service, Task};
 
-pub const MOST_THREADS: usize = 1024;
-pub const MOST_LANES: usize = 16;
+pub const MAX_THREADS: usize = 1024;
+pub const MAX_LANES: usize = 16;
 
 /// 32 bits for each lane.
-pub type Row = [u32; MOST_LANES];
+pub type Row = [u32; MAX_LANES];
 
 /// A task's source or result for each lane. Lanes of 32 bits take half the room.
-pub type Operand = [u64; MOST_LANES];
+pub type Operand = [u64; MAX_LANES];
 
 #[inline]
 pub fn row_of(operand: &Operand) -> &Row {
@@ -24,7 +24,7 @@ pub fn row_of(operand: &Operand) -> &Row {
 }
 
 /// A texture's gradients make the most.
-const MOST_OPERANDS: usize = 10;
+const MAX_OPERANDS: usize = 10;
 
 /// The code copies the 16 bytes from `thread` as one.
 #[derive(Clone, Copy, Debug, Zeroable)]
@@ -64,10 +64,10 @@ impl Site {
 
 #[repr(C, align(16))]
 pub struct Context {
-    operands: [Operand; MOST_OPERANDS],
-    results: [Operand; MOST_OPERANDS],
+    operands: [Operand; MAX_OPERANDS],
+    results: [Operand; MAX_OPERANDS],
     /// Each thread's index along each axis.
-    pub threads: [[u32; MOST_THREADS]; 3],
+    pub threads: [[u32; MAX_THREADS]; 3],
     /// Takes the stores of lanes that are not running.
     pub sink: [u64; 4],
     /// See [`Given`](crate::ir::Given).
@@ -103,7 +103,7 @@ impl Context {
     }
 
     pub fn operand(index: usize) -> i32 {
-        assert!(index < MOST_OPERANDS);
+        assert!(index < MAX_OPERANDS);
         (offset_of!(Self, operands) + index * size_of::<Operand>()) as i32
     }
 
@@ -115,8 +115,8 @@ impl Context {
     fn use_images(&mut self, thread: &Thread, how: ImageUse, mut mask: u32) -> Result<(), (usize, Fault)> {
         let ([objects, sources @ ..], mut is_first, mut texels) = (&self.operands, true, Default::default());
         while let Some(first) = lanes(mask).next() {
-            let alike = mask
-                & (0..MOST_LANES).fold(0, |alike, lane| alike | u32::from(objects[lane] == objects[first]) << lane);
+            let alike =
+                mask & (0..MAX_LANES).fold(0, |alike, lane| alike | u32::from(objects[lane] == objects[first]) << lane);
             let image = thread.image(objects[first]).map_err(|fault| (first, fault))?;
             match how {
                 ImageUse::Surface(transfer) => image.transfer(transfer, alike, sources, &mut self.results)?,
@@ -145,8 +145,8 @@ impl Context {
         mut task: impl FnMut(usize, &[u64], &mut [u64]) -> Result<(), Fault>,
     ) -> Result<(), (usize, Fault)> {
         let (sources, results) = (
-            &mut [0; MOST_OPERANDS][..service.wide_sources.len()],
-            &mut [0; MOST_OPERANDS][..service.wide_results.len()],
+            &mut [0; MAX_OPERANDS][..service.wide_sources.len()],
+            &mut [0; MAX_OPERANDS][..service.wide_results.len()],
         );
         for lane in lanes(mask) {
             for ((source, row), &is_wide) in sources.iter_mut().zip(&self.operands).zip(&service.wide_sources) {

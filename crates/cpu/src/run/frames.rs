@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::converge::Position;
-use crate::error::{Failure, Fault};
 use super::memory::Machine;
 use super::{FIRST_ADDRESS, Strand, lanes};
-use crate::ir::{Pause, Stop};
-use crate::program::{Compiled, Program};
-use crate::pointer;
 use crate::error::Error;
+use crate::error::{Failure, Fault};
+use crate::ir::{Pause, Stop};
+use crate::pointer;
+use crate::program::{Compiled, Program};
 
 /// Cranelift's code needs its rows aligned.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]

@@ -19,7 +19,7 @@ const TURN: Duration = Duration::from_micros(20);
 
 /// What recursion has of each thread's stack, beyond one call of each function.
 const SPARE_STACK_BYTES: usize = 32 << 10;
-const MOST_STACK_BYTES: usize = 1 << 20;
+const MAX_STACK_BYTES: usize = 1 << 20;
 
 thread_local! {
     static WORKER: Cell<Option<Box<Worker>>> = const { Cell::new(None) };
@@ -51,7 +51,7 @@ impl<'a> Job<'a> {
     pub fn new(ptx: &'a str, program: &'a Program, launch: &'a Launch<'a>, variables: &'a [Region]) -> Self {
         let (kernel, callees) = program.tables.functions.split_first().expect("the kernel is one");
         let calls: usize = callees.iter().map(|callee| program.cost(callee)).sum();
-        let stack_bytes = if callees.is_empty() { 0 } else { (calls + SPARE_STACK_BYTES).min(MOST_STACK_BYTES) };
+        let stack_bytes = if callees.is_empty() { 0 } else { (calls + SPARE_STACK_BYTES).min(MAX_STACK_BYTES) };
         let padding = if launch.shared_bytes == 0 { 1 } else { program.dynamic_align };
         Self {
             ptx,

@@ -71,7 +71,14 @@ impl<'a> Area<'a> {
     }
 
     fn of_array(Range { start, end }: Range<u64>) -> Self {
-        Self { start, bytes: (end - start) as usize, writes: true, host: start as usize, stride: 0, name: Some("an array") }
+        Self {
+            start,
+            bytes: (end - start) as usize,
+            writes: true,
+            host: start as usize,
+            stride: 0,
+            name: Some("an array"),
+        }
     }
 
     fn contains(&self, address: u64, bytes: usize) -> bool {

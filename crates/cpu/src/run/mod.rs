@@ -16,14 +16,14 @@ mod printf;
 mod texture;
 mod warp;
 
-pub(super) use atomic::Atomic;
-pub(super) use context::{Context, MOST_THREADS, Site, Strand, serve};
 pub(super) use crate::error::Fault;
+pub(super) use atomic::Atomic;
+pub(super) use context::{Context, MAX_THREADS, Site, Strand, serve};
 pub(super) use grid::Job;
 pub(super) use image::{Edge, Geometry, ImageUse, Transfer};
 pub(super) use mbarrier::Mbarrier;
-pub(super) use memory::{FIRST_ADDRESS, Thread, function_address, window};
 pub use memory::image_handle;
+pub(super) use memory::{FIRST_ADDRESS, Thread, function_address, window};
 pub(super) use printf::printf;
 pub(super) use texture::{Level, Lookup};
 

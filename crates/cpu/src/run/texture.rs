@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::context::{MOST_LANES, Operand, Row, row_of};
+use super::context::{MAX_LANES, Operand, Row, row_of};
 use super::{Fault, Geometry, Image, lanes};
 use crate::pointer;
 use crate::{Addressing, ChannelType, Sampling, TexelFormat};
@@ -33,10 +33,10 @@ pub struct Lookup {
 
 /// Each channel's bits: a single's, or an integer's.
 type Texels = [Row; 4];
-type Floats = [f32; MOST_LANES];
+type Floats = [f32; MAX_LANES];
 
 /// A texel's place along an axis, which is negative for the border.
-type Places = [i32; MOST_LANES];
+type Places = [i32; MAX_LANES];
 
 /// A texture unit cuts a normalised coordinate off after this fraction, and has 256 steps between texels and levels.
 const FINEST: f64 = 1.0 / (1 << 21) as f64;
@@ -61,7 +61,7 @@ struct Sampler {
 #[inline(always)]
 fn add_weighted(sums: &mut [Floats; 4], weights: &Floats, texels: &Texels) {
     for (sums, channel) in sums.iter_mut().zip(texels) {
-        for lane in 0..MOST_LANES {
+        for lane in 0..MAX_LANES {
             // What has no weight does not count, even if it is infinite.
             sums[lane] += if weights[lane] == 0.0 { 0.0 } else { weights[lane] * f32::from_bits(channel[lane]) };
         }
@@ -93,7 +93,7 @@ impl Sampler {
     /// The texel that a coordinate is in. If it is blended: the one whose centre is before it, and how far before.
     #[inline(always)]
     fn locate(&self, axis: usize, coordinates: &Row, is_blended: bool) -> (Places, Floats) {
-        let (mut places, mut beyond) = (bytemuck::cast::<_, Places>(*coordinates), [0.0; MOST_LANES]);
+        let (mut places, mut beyond) = (bytemuck::cast::<_, Places>(*coordinates), [0.0; MAX_LANES]);
         if axis >= self.lookup.geometry.axes() || self.lookup.is_fetch {
             let most = if self.lookup.is_fetch { u32::MAX } else { i32::MAX as u32 };
             places.iter_mut().for_each(|layer| *layer = (*layer as u32).min(most) as i32);
@@ -111,7 +111,7 @@ impl Sampler {
             }
             return (places, beyond);
         }
-        for lane in 0..MOST_LANES {
+        for lane in 0..MAX_LANES {
             let mut place = f64::from(f32::from_bits(coordinates[lane]));
             place = if self.sampling.normalized {
                 (place / FINEST).floor() * FINEST * f64::from(self.size[axis])
@@ -131,7 +131,7 @@ impl Sampler {
     #[inline(always)]
     fn load<T: Pod, const N: usize>(&self, [x, y, z]: [&Places; 3], texels: &mut Texels, widen: impl Fn(T) -> u32) {
         let [width, height, _] = self.size.map(|side| side as usize);
-        for lane in 0..self.lanes.min(MOST_LANES) {
+        for lane in 0..self.lanes.min(MAX_LANES) {
             let index = || x[lane] as usize + width * (y[lane] as usize + height * z[lane] as usize);
             let texel = match x[lane] | y[lane] | z[lane] {
                 // SAFETY: `address` has put the places within the level, whose texels are of this size and aligned.
@@ -169,12 +169,12 @@ fn fetch(sampler: &Sampler, places: [&Places; 3], texels: &mut Texels) {
         let (integers, floats) = (*channel, bytemuck::cast_mut::<_, Floats>(channel));
         match format.channel_type {
             ChannelType::F16 => {
-                from_fn::<_, MOST_LANES, _>(|lane| f16::from_bits(integers[lane] as u16)).convert_to_f32_slice(floats)
+                from_fn::<_, MAX_LANES, _>(|lane| f16::from_bits(integers[lane] as u16)).convert_to_f32_slice(floats)
             }
             _ if format.is_srgb && index < 3 => *floats = integers.map(|byte| SRGB[byte as usize % 256]),
             of => {
                 let top = if of == ChannelType::U8 { 255.0 } else { 65535.0 };
-                (0..MOST_LANES).for_each(|lane| floats[lane] = integers[lane] as i32 as f32 / top);
+                (0..MAX_LANES).for_each(|lane| floats[lane] = integers[lane] as i32 as f32 / top);
             }
         }
     }
@@ -187,10 +187,10 @@ fn filter(sampler: &Sampler, at: &[Operand], texels: &mut Texels) {
         let x = sampler.address(0, sampler.locate(0, row_of(&at[0]), false).0);
         let y = sampler.address(1, sampler.locate(1, row_of(&at[1]), false).0);
         let is_flat = matches!(geometry, Geometry::Row | Geometry::Flat);
-        let z = if is_flat { [0; MOST_LANES] } else { sampler.address(2, sampler.locate(2, row_of(&at[2]), false).0) };
+        let z = if is_flat { [0; MAX_LANES] } else { sampler.address(2, sampler.locate(2, row_of(&at[2]), false).0) };
         return fetch(sampler, [&x, &y, &z], texels);
     }
-    let (mut before, mut after, mut beyond) = ([[0; MOST_LANES]; 3], [[0; MOST_LANES]; 3], [[0.0; MOST_LANES]; 3]);
+    let (mut before, mut after, mut beyond) = ([[0; MAX_LANES]; 3], [[0; MAX_LANES]; 3], [[0.0; MAX_LANES]; 3]);
     for axis in 0..3 {
         let places;
         (places, beyond[axis]) = sampler.locate(axis, row_of(&at[axis]), true);
@@ -199,13 +199,13 @@ fn filter(sampler: &Sampler, at: &[Operand], texels: &mut Texels) {
             after[axis] = sampler.address(axis, from_fn(|lane| places[lane].wrapping_add(1)));
         }
     }
-    let (mut corner, mut sums) = (Texels::default(), [[0.0; MOST_LANES]; 4]);
+    let (mut corner, mut sums) = (Texels::default(), [[0.0; MAX_LANES]; 4]);
     // A corner has a bit for each axis along which it is the later texel.
     for which in 0..1 << geometry.axes() {
         fetch(sampler, from_fn(|axis| if which >> axis & 1 == 1 { &after[axis] } else { &before[axis] }), &mut corner);
-        let mut weights = [1.0; MOST_LANES];
+        let mut weights = [1.0; MAX_LANES];
         for (axis, beyond) in beyond.iter().enumerate() {
-            (0..MOST_LANES).for_each(|lane| {
+            (0..MAX_LANES).for_each(|lane| {
                 weights[lane] *= if which >> axis & 1 == 1 { beyond[lane] } else { 1.0 - beyond[lane] }
             });
         }
@@ -236,19 +236,26 @@ impl Image {
     }
 
     /// The sources are three coordinates, and then what `lookup.level` says. Only the lanes of `mask` mean anything.
-    pub(crate) fn sample(&self, lookup: Lookup, mask: u32, sources: &[Operand], texels: &mut Texels) -> Result<(), Fault> {
+    pub(crate) fn sample(
+        &self,
+        lookup: Lookup,
+        mask: u32,
+        sources: &[Operand],
+        texels: &mut Texels,
+    ) -> Result<(), Fault> {
         self.check(lookup.geometry, true)?;
         let sampling = self.sampling.unwrap_or_default();
         let at_level = |level: u32, texels: &mut Texels| {
             let before = self.level_offset(level);
-            let (address, size, lanes) = (self.address + before as u64, self.level_size(level), mask.ilog2() as usize + 1);
+            let (address, size, lanes) =
+                (self.address + before as u64, self.level_size(level), mask.ilog2() as usize + 1);
             filter(&Sampler { address, size, format: self.format, sampling, lookup, lanes }, sources, texels)
         };
         if lookup.level == Level::Base || sampling.last_level == 0 {
             at_level(0, texels);
         } else {
             let (steps, mut own, mut sums) =
-                (self.levels(sampling, lookup, &sources[3..]), Texels::default(), [[0.0; MOST_LANES]; 4]);
+                (self.levels(sampling, lookup, &sources[3..]), Texels::default(), [[0.0; MAX_LANES]; 4]);
             let needed =
                 lanes(mask).fold(0, |needed, lane| needed | 1 << (steps[lane] / 256) | 1 << steps[lane].div_ceil(256));
             for level in lanes(needed) {
