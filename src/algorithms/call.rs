@@ -10,9 +10,9 @@ use crate::error::{Error, Result};
 use crate::kernel::Launch;
 use crate::kernel::built_in::BuiltIn;
 use crate::kernel::expansion::{Argument, Form, Item, Parameter};
-use crate::queue::{CpuQueue, Joined, Queue};
+use crate::queue::{CpuQueue, Queue, QueueJoin};
 use crate::steps::Step;
-use crate::types::launch::{Passed, Reference, Subject};
+use crate::types::launch::{ArgumentTarget, DeferredErrorKind, PackedArgument};
 use crate::view::{Array, Bytes, Dirty, Elements, MAX_ELEMENTS};
 
 /// How many elements a thread of the CPU takes at a time. It is fixed, so that sums are the same with any number of cores.
@@ -66,9 +66,10 @@ impl<'a> Operand<'a> {
         Argument::words(&self.bytes, self.align)
     }
 
-    fn passed(&self, writes: bool) -> Passed {
-        let reference = Reference::Memory { address: self.bytes.address, bytes: self.bytes.len(), align: self.align };
-        Passed { name: "", bytes: Vec::new(), value: None, reference: Some(reference), count: None, writes }
+    fn passed(&self, writes: bool) -> PackedArgument {
+        let reference =
+            ArgumentTarget::Memory { address: self.bytes.address, bytes: self.bytes.len(), align: self.align };
+        PackedArgument { name: "", bytes: Vec::new(), value: None, reference: Some(reference), count: None, writes }
     }
 
     fn place(&self) -> Place {
@@ -83,7 +84,7 @@ type Place = (u64, usize);
 pub(super) struct Call<'a> {
     name: &'static str,
     /// What a count above the capacity is reported as.
-    overflow: Subject,
+    overflow: DeferredErrorKind,
     queue: Queue<'a>,
     pub capacity: usize,
     count: Option<Operand<'a>>,
@@ -112,7 +113,7 @@ impl<'a> Call<'a> {
     ) -> Result<(Self, Operand<'a>)> {
         let (bytes, count) = elements.parts()?;
         let (operand, count) = (Operand::new::<E::Element>(bytes)?, count.map(Operand::new::<u32>).transpose()?);
-        let overflow = Subject::Overflow { kernel: name, list };
+        let overflow = DeferredErrorKind::Overflow { kernel: name, list };
         Ok((Self { name, overflow, queue: operand.bytes.raw.queue, capacity: operand.len, count }, operand))
     }
 
@@ -137,7 +138,7 @@ impl<'a> Call<'a> {
         on_gpu: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         writes.iter().try_for_each(|it| it.bytes.raw.check_write())?;
-        let mut joined = Joined::new(self.queue);
+        let mut joined = QueueJoin::new(self.queue);
         reads.iter().chain(&writes).try_for_each(|it| joined.add(it.bytes.raw.queue, it.bytes.raw.source))?;
         let Self { capacity, overflow, .. } = *self;
         let run = move |count: Option<Place>, reads: [Place; R], writes: [Place; W], workspace: &Workspace| {
@@ -160,9 +161,9 @@ impl<'a> Call<'a> {
             #[cfg(test)]
             _ if AS_KERNELS.get() => on_gpu(),
             Queue::Cpu(queue) if CpuQueue::is_recording() => {
-                let replay = move |arguments: &[Passed], workspace: &Workspace| {
+                let replay = move |arguments: &[PackedArgument], workspace: &Workspace| {
                     let place = |index: usize| match arguments.get(index)?.reference? {
-                        Reference::Memory { address, bytes, .. } => Some((address, bytes)),
+                        ArgumentTarget::Memory { address, bytes, .. } => Some((address, bytes)),
                         _ => None,
                     };
                     let operand = |index| place(index).expect("each operand is an argument");

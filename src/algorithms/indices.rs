@@ -9,14 +9,14 @@ use crate::cpu::threads::for_each;
 use crate::error::Result;
 use crate::kernel::built_in::BuiltIn;
 use crate::kernel::expansion::Argument;
-use crate::types::launch::Subject;
+use crate::types::launch::DeferredErrorKind;
 use crate::view::{Array, Elements, Readable, Writable};
 
 const THREADS: usize = 256;
 const TILE: usize = 4 * THREADS;
 
-const BAD_INDEX: Subject = Subject::Index("gather");
-const BAD_KEY: Subject = Subject::Index("run_starts");
+const BAD_INDEX: DeferredErrorKind = DeferredErrorKind::Index("gather");
+const BAD_KEY: DeferredErrorKind = DeferredErrorKind::Index("run_starts");
 
 #[derive(Clone, Copy, bytemuck::NoUninit)]
 #[repr(C)]
@@ -97,7 +97,7 @@ pub fn run_starts(
     let ((call, keys), starts) = (Call::new("run_starts", "keys", keys)?, Operand::output(starts)?);
     let on_gpu = || {
         let job = Indices { capacity: call.capacity as u32, limit: starts.len as u32, element_bytes: 4 };
-        let [too_large, unsorted] = [BAD_KEY, Subject::Unsorted].map(Argument::report);
+        let [too_large, unsorted] = [BAD_KEY, DeferredErrorKind::Unsorted].map(Argument::report);
         let arguments = [
             Argument::value(&job),
             call.count(),
@@ -122,7 +122,7 @@ fn starts_on_cpu(Host { len, reads: [keys], writes: [starts], workspace }: Host<
     }
     if !keys.is_sorted() {
         let ordered = keys.windows(2).take_while(|pair| pair[0] <= pair[1]).count();
-        workspace.reports.write(Subject::Unsorted, ordered as u32 + 1, len)?;
+        workspace.reports.write(DeferredErrorKind::Unsorted, ordered as u32 + 1, len)?;
     }
     for_each(starts.chunks_mut(CHUNK).enumerate(), |(chunk, starts)| {
         let first = (chunk * CHUNK) as u32;

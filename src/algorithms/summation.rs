@@ -10,7 +10,7 @@ use super::number::Number;
 use crate::cpu::Workspace;
 use crate::error::Result;
 use crate::kernel::expansion::Argument;
-use crate::types::launch::Subject;
+use crate::types::launch::DeferredErrorKind;
 
 pub(crate) trait Summed: Pod {
     /// What holds the sum of up to 2³¹ of these.
@@ -139,8 +139,8 @@ pub(super) fn kernel_index<T: Number>() -> usize {
     size_of::<T>() / 8 + 2 * usize::from(T::IS_FLOAT)
 }
 
-fn subject<T>(algorithm: &'static str) -> Subject {
-    Subject::SumOverflow { algorithm, integer: type_name::<T>() }
+fn subject<T>(algorithm: &'static str) -> DeferredErrorKind {
+    DeferredErrorKind::SumOverflow { algorithm, integer: type_name::<T>() }
 }
 
 /// The argument in which a kernel reports that a sum of `T`s has wrapped.

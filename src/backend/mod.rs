@@ -23,7 +23,7 @@ mod state;
 pub(crate) use auto::Auto;
 pub(crate) use cpu::Cpu;
 pub(crate) use cuda::Cuda;
-pub(crate) use state::{BackendState, Graphics, HasState, Listed};
+pub(crate) use state::{BackendState, Graphics, HasState, TrackedResource};
 
 pub use crate::gl::GlContext;
 pub use crate::types::transport::{DeviceInfo, TransportInfo};

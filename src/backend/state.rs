@@ -8,17 +8,17 @@ use std::rc::{Rc, Weak};
 use crate::error::{Error, Result};
 use crate::gl::Context;
 use crate::host::{HostAllocator, HostMemory};
-use crate::queue::{OwnedQueue, Queue, Retired};
-use crate::transport::{HandOver, Interop};
+use crate::queue::{DeferredFrees, OwnedQueue, Queue};
+use crate::transport::{Interop, MapBatch};
 use crate::types::info::{ResourceId, ResourceInfo};
 use crate::types::object::{Kind, Object};
 
 /// A resource, as its backend knows it.
-pub(crate) trait Listed: Display {
+pub(crate) trait TrackedResource: Display {
     fn info(&self) -> ResourceInfo;
 }
 
-type Registry = BTreeMap<(Kind, u32), Weak<dyn Listed>>;
+type Registry = BTreeMap<(Kind, u32), Weak<dyn TrackedResource>>;
 
 /// Seals [`Backend`](crate::Backend), and gives the rest of the library what is behind one.
 pub(crate) trait HasState {
@@ -43,7 +43,7 @@ pub(crate) struct Graphics {
     pub interop: RefCell<Box<dyn Interop>>,
     pub context: Rc<Context>,
     /// The members of the map or unmap that is in progress.
-    pub batch: RefCell<HandOver>,
+    pub batch: RefCell<MapBatch>,
     /// Whether views are of a copy of each GL object.
     pub keeps_copies: bool,
 }
@@ -63,7 +63,7 @@ impl Graphics {
 pub(crate) struct BackendState {
     // These two are dropped before the GL context.
     pub owned_queue: OwnedQueue,
-    pub retired: Retired,
+    pub retired: DeferredFrees,
     /// It is `None` in a backend that was made without OpenGL.
     graphics: Option<Graphics>,
     /// The live resources, by their kinds and GL names.
@@ -79,7 +79,7 @@ impl BackendState {
     pub fn new(owned_queue: OwnedQueue, graphics: Option<Graphics>) -> Rc<Self> {
         Rc::new(Self {
             owned_queue,
-            retired: Retired::default(),
+            retired: DeferredFrees::default(),
             graphics,
             registry: RefCell::default(),
             arrays: RefCell::default(),
@@ -115,7 +115,7 @@ impl BackendState {
         self.deferred.take().map_or(Ok(()), Err)
     }
 
-    pub fn find(&self, key: (Kind, u32)) -> Option<Rc<dyn Listed>> {
+    pub fn find(&self, key: (Kind, u32)) -> Option<Rc<dyn TrackedResource>> {
         self.registry.borrow().get(&key)?.upgrade()
     }
 

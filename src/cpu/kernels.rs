@@ -11,18 +11,18 @@ use super::{Workspace, threads};
 use crate::error::{Error, Result};
 use crate::host::HostMemory;
 use crate::types::format::{ChannelType, Format};
-use crate::types::launch::{Dimensions, INDEX_ERROR, Limits, Passed, Reference};
+use crate::types::launch::{ArgumentTarget, INDEX_ERROR, LaunchConfig, LaunchLimits, PackedArgument};
 use crate::types::object::{self, Kind};
 use crate::types::sampling::{Addressing, Filter, Sampling};
 
 /// The PTX of one file, and its variables.
-pub(crate) struct Module {
+pub(crate) struct CpuModule {
     inner: Arc<cugl_cpu::Module>,
     /// A launch of a checked build holds it until it has read the module's record of an index out of range.
     checking: Mutex<()>,
 }
 
-impl Module {
+impl CpuModule {
     pub fn new(ptx: &str) -> Arc<Self> {
         Arc::new(Self { inner: cugl_cpu::Module::new(ptx), checking: Mutex::new(()) })
     }
@@ -39,18 +39,18 @@ impl Module {
 }
 
 /// One kernel of a module.
-pub(crate) struct Function {
-    module: Arc<Module>,
+pub(crate) struct CpuFunction {
+    module: Arc<CpuModule>,
     name: &'static str,
     kernel: cugl_cpu::Kernel,
     /// Whether it may reach every array of the backend, and not only its arguments.
     follows_pointers: bool,
-    limits: OnceLock<Limits>,
+    limits: OnceLock<LaunchLimits>,
 }
 
-impl Function {
+impl CpuFunction {
     /// `name` is for messages. The PTX is known to have a kernel `symbol`.
-    pub fn new(module: &Arc<Module>, name: &'static str, symbol: &str, follows_pointers: bool) -> Arc<Self> {
+    pub fn new(module: &Arc<CpuModule>, name: &'static str, symbol: &str, follows_pointers: bool) -> Arc<Self> {
         let kernel = cugl_cpu::Kernel::new(&module.inner, name, symbol);
         Arc::new(Self { module: module.clone(), name, kernel, follows_pointers, limits: OnceLock::new() })
     }
@@ -60,9 +60,9 @@ impl Function {
     }
 
     /// The largest launch that the kernel takes. It fails if the kernel cannot run on the CPU.
-    pub fn limits(&self) -> Result<&Limits> {
+    pub fn limits(&self) -> Result<&LaunchLimits> {
         let outline = self.outline()?;
-        Ok(self.limits.get_or_init(|| Limits {
+        Ok(self.limits.get_or_init(|| LaunchLimits {
             threads: outline.max_threads,
             block: [1024, 1024, 64],
             grid: [i32::MAX as u32, 65535, 65535],
@@ -76,8 +76,8 @@ impl Function {
     /// # Safety
     /// The size is within the limits, and the arguments are the kernel's. What they refer to is host memory that nothing
     /// else uses meanwhile, unless only to read what is not written. The kernel has no data race.
-    pub unsafe fn run(&self, size: &Dimensions, arguments: &[Passed], workspace: &Workspace) -> Result<()> {
-        let scratch_bytes = arguments.iter().filter_map(|it| it.reference).map(Reference::scratch_bytes).sum();
+    pub unsafe fn run(&self, size: &LaunchConfig, arguments: &[PackedArgument], workspace: &Workspace) -> Result<()> {
+        let scratch_bytes = arguments.iter().filter_map(|it| it.reference).map(ArgumentTarget::scratch_bytes).sum();
         workspace.with_scratch(scratch_bytes, |scratch| {
             let resolved = Resolved::new(arguments, &self.outline()?.parameters, scratch, workspace)?;
             // SAFETY: the caller vouches for the launch, and the scratch memory is borrowed until it ends.
@@ -87,7 +87,7 @@ impl Function {
 
     /// # Safety
     /// As for [`run`](Self::run).
-    unsafe fn run_resolved(&self, size: &Dimensions, arguments: &Resolved, workspace: &Workspace) -> Result<()> {
+    unsafe fn run_resolved(&self, size: &LaunchConfig, arguments: &Resolved, workspace: &Workspace) -> Result<()> {
         // This keeps the arrays alive, even if another thread drops one meanwhile.
         let arrays = self.follows_pointers.then(|| workspace.arrays.snapshot());
         let run = |with_helpers: WithHelpers| {
@@ -130,7 +130,12 @@ struct Resolved {
 
 impl Resolved {
     /// `places` has each argument's range of bytes among the parameters.
-    fn new(arguments: &[Passed], places: &[Range<usize>], scratch: &mut [u8], workspace: &Workspace) -> Result<Self> {
+    fn new(
+        arguments: &[PackedArgument],
+        places: &[Range<usize>],
+        scratch: &mut [u8],
+        workspace: &Workspace,
+    ) -> Result<Self> {
         let parameter_bytes = places.last().map_or(0, |last| last.end);
         let mut parameters = vec![0u128; parameter_bytes.div_ceil(16)];
         let mut regions = Vec::new();
@@ -148,13 +153,17 @@ impl Resolved {
             };
             for (offset, reference) in argument.references() {
                 let value = match reference {
-                    Reference::Scratch { bytes } => add_region(scratch.as_mut_ptr().expose_provenance() as u64, bytes),
-                    Reference::Report(subject) => {
+                    ArgumentTarget::Scratch { bytes } => {
+                        add_region(scratch.as_mut_ptr().expose_provenance() as u64, bytes)
+                    }
+                    ArgumentTarget::Report(subject) => {
                         add_region(workspace.reports.address(subject, HostMemory::zeroed)?, 8)
                     }
-                    Reference::Memory { address, bytes, .. } => add_region(address, bytes),
-                    Reference::Object { array, image, level, sampling } => add_image(array, image, level, sampling),
-                    Reference::Table { address, table } => {
+                    ArgumentTarget::Memory { address, bytes, .. } => add_region(address, bytes),
+                    ArgumentTarget::Object { array, image, level, sampling } => {
+                        add_image(array, image, level, sampling)
+                    }
+                    ArgumentTarget::LinearTexture { address, table } => {
                         let size = [table.len, 1, 1];
                         let row = object::Image { kind: Kind::Texture2d, format: table.format, size, levels: 1 };
                         add_image(address, row, 0, Some(table.sampling))
@@ -179,7 +188,7 @@ impl cugl_cpu::Arrays for ArraySet {
 
 /// Describes one level of an image, or one face of that level if it is a cube map.
 fn convert_image(
-    argument: &Passed,
+    argument: &PackedArgument,
     address: u64,
     image: object::Image,
     level: u32,

@@ -8,7 +8,7 @@ mod replay;
 pub(crate) mod threads;
 mod workspace;
 
-pub(crate) use kernels::{Function, Module};
+pub(crate) use kernels::{CpuFunction, CpuModule};
 pub(crate) use memory::{HostStore, copy, fill, pointer};
 pub(crate) use replay::{Work, replay};
 pub(crate) use workspace::Workspace;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Workspace;
 use crate::error::{Error, Result};
-use crate::types::launch::{Dimensions, Limits, Passed};
+use crate::types::launch::{LaunchConfig, LaunchLimits, PackedArgument};
 
 fn refuse<T>() -> Result<T> {
     Err(Error::NeedsGpu {
@@ -13,9 +13,9 @@ fn refuse<T>() -> Result<T> {
     })
 }
 
-pub(crate) struct Module;
+pub(crate) struct CpuModule;
 
-impl Module {
+impl CpuModule {
     pub fn new(_: &str) -> Arc<Self> {
         Arc::new(Self)
     }
@@ -25,18 +25,18 @@ impl Module {
     }
 }
 
-pub(crate) struct Function;
+pub(crate) struct CpuFunction;
 
-impl Function {
-    pub fn new(_: &Arc<Module>, _: &'static str, _: &str, _: bool) -> Arc<Self> {
+impl CpuFunction {
+    pub fn new(_: &Arc<CpuModule>, _: &'static str, _: &str, _: bool) -> Arc<Self> {
         Arc::new(Self)
     }
 
-    pub fn limits(&self) -> Result<&Limits> {
+    pub fn limits(&self) -> Result<&LaunchLimits> {
         refuse()
     }
 
-    pub unsafe fn run(&self, _: &Dimensions, _: &[Passed], _: &Workspace) -> Result<()> {
+    pub unsafe fn run(&self, _: &LaunchConfig, _: &[PackedArgument], _: &Workspace) -> Result<()> {
         refuse()
     }
 }

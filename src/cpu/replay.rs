@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Function, Workspace, copy, fill};
+use super::{CpuFunction, Workspace, copy, fill};
 use crate::error::Result;
 use crate::steps::{Step, Steps};
-use crate::types::launch::Passed;
+use crate::types::launch::PackedArgument;
 
-type Closure = dyn Fn(&[Passed], &Workspace) -> Result<()> + Send + Sync;
+type Closure = dyn Fn(&[PackedArgument], &Workspace) -> Result<()> + Send + Sync;
 
 /// What a recorded launch runs.
 pub(crate) enum Work {
-    Kernel(Arc<Function>),
+    Kernel(Arc<CpuFunction>),
     /// The library's own code, which uses the memory of the arguments that it is given as a kernel would.
     Rust(Box<Closure>),
 }

@@ -4,12 +4,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::arrays::ArrayRegistry;
 use crate::error::Result;
-use crate::host::{HostMemory, Reports, with_headroom};
+use crate::host::{DeferredErrors, HostMemory, with_headroom};
 
 #[derive(Default)]
 pub(crate) struct Workspace {
     scratch: Mutex<Option<HostMemory>>,
-    pub reports: Reports,
+    pub reports: DeferredErrors,
     pub arrays: ArrayRegistry,
 }
 

@@ -3,7 +3,7 @@
 use super::memory::page_locked;
 use super::{Stream, sys};
 use crate::error::Result;
-use crate::gl::{Bytes, Current, Release, StagingBuffer};
+use crate::gl::{Bytes, CurrentContext, Release, StagingBuffer};
 use crate::host::HostMemory;
 
 /// The host memory that both sides copy to and from.
@@ -16,7 +16,7 @@ pub(crate) enum BounceBuffer {
 }
 
 impl BounceBuffer {
-    pub fn new(gl: Current<'_>, stream: &Stream, bytes: usize) -> Result<Self> {
+    pub fn new(gl: CurrentContext<'_>, stream: &Stream, bytes: usize) -> Result<Self> {
         if gl.is_nvidia() {
             let buffer = StagingBuffer::new(gl, bytes)?;
             let (start, len) = buffer.pages();
@@ -38,14 +38,14 @@ impl BounceBuffer {
     }
 
     /// Lets OpenGL copy to or from the memory. It is done by the time [`wait`](Self::wait) returns.
-    pub fn lend(&mut self, gl: Current<'_>, copy: impl FnOnce(Bytes) -> Result<()>) -> Result<()> {
+    pub fn lend(&mut self, gl: CurrentContext<'_>, copy: impl FnOnce(Bytes) -> Result<()>) -> Result<()> {
         match self {
             Self::Gl(buffer) => buffer.queue(gl, copy),
             Self::Host(memory) => copy(Bytes::Host(memory.as_ptr())),
         }
     }
 
-    pub fn wait(&mut self, gl: Current<'_>) -> Result<()> {
+    pub fn wait(&mut self, gl: CurrentContext<'_>) -> Result<()> {
         match self {
             Self::Gl(buffer) => buffer.wait(gl),
             Self::Host(_) => Ok(()),

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 
 use super::sys::{self, Handle, out};
 use crate::error::Result;
-use crate::gl::Current;
+use crate::gl::CurrentContext;
 use crate::types::transport::DeviceInfo;
 
 /// The newest CUDA version that the driver supports, as a major and a minor number.
@@ -30,7 +30,7 @@ fn device(ordinal: usize) -> Result<c_int> {
 }
 
 /// The devices that the current GL context runs on.
-fn devices_behind(gl: Current<'_>) -> Vec<c_int> {
+fn devices_behind(gl: CurrentContext<'_>) -> Vec<c_int> {
     const GL_DEVICE_LIST_ALL: u32 = 1;
     let mut devices = [0; 8];
     // SAFETY: a GL context is current, and the array has the capacity given.
@@ -41,7 +41,7 @@ fn devices_behind(gl: Current<'_>) -> Vec<c_int> {
 }
 
 /// Starts the driver and lists its devices.
-pub(crate) fn devices(gl: Option<Current<'_>>) -> Result<Vec<DeviceInfo>> {
+pub(crate) fn devices(gl: Option<CurrentContext<'_>>) -> Result<Vec<DeviceInfo>> {
     // SAFETY: it takes no pointer.
     unsafe { sys::cuInit(0) }?;
     // SAFETY: the argument is an out-parameter.
@@ -61,12 +61,12 @@ pub(crate) fn devices(gl: Option<Current<'_>>) -> Result<Vec<DeviceInfo>> {
 /// A device's primary context. It is never released: the runtime API, cudarc and the user's modules live in it too,
 /// and its last release would destroy them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Primary {
+pub(crate) struct PrimaryContext {
     pub(super) handle: Handle,
     pub(super) device: c_int,
 }
 
-impl Primary {
+impl PrimaryContext {
     pub fn retain(ordinal: usize) -> Result<Self> {
         let device = device(ordinal)?;
         // SAFETY: the device is the driver's own, and the pointer an out-parameter.
@@ -92,16 +92,16 @@ impl Primary {
 }
 
 /// Makes the thread's context what it was, when dropped.
-pub(crate) struct KeepContext(Option<Handle>);
+pub(crate) struct ContextRestorer(Option<Handle>);
 
-impl KeepContext {
+impl ContextRestorer {
     pub fn new() -> Self {
         // SAFETY: the argument is an out-parameter.
         Self(out(|context| unsafe { sys::cuCtxGetCurrent(context) }).ok())
     }
 }
 
-impl Drop for KeepContext {
+impl Drop for ContextRestorer {
     fn drop(&mut self) {
         // SAFETY: the context, or the lack of one, was this thread's a moment ago.
         if let Some(Err(error)) = self.0.map(|context| unsafe { sys::cuCtxSetCurrent(context) }) {

@@ -4,28 +4,28 @@ use std::ffi::{c_int, c_void};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::sys::{self, Handle, KernelNodeParameters, out};
-use super::{Module, Stream};
+use super::{CudaModule, Stream};
 use crate::error::{Error, Result};
-use crate::types::launch::{Dimensions, Limits};
+use crate::types::launch::{LaunchConfig, LaunchLimits};
 
 /// What a kernel may have without opting in.
 const PLAIN_SHARED_BYTES: u32 = 48 << 10;
 
 #[derive(Clone)]
-pub(crate) struct Function {
-    pub(super) module: Arc<Module>,
+pub(crate) struct CudaFunction {
+    pub(super) module: Arc<CudaModule>,
     pub(super) handle: Handle,
     pub name: &'static str,
 }
 
-impl Function {
+impl CudaFunction {
     /// `name` is for messages. The context is bound.
-    pub fn new(module: &Arc<Module>, name: &'static str, symbol: &str) -> Result<Self> {
+    pub fn new(module: &Arc<CudaModule>, name: &'static str, symbol: &str) -> Result<Self> {
         Ok(Self { handle: module.function(symbol)?, module: module.clone(), name })
     }
 
     /// The context is bound.
-    pub fn limits(&self) -> Result<Limits> {
+    pub fn limits(&self) -> Result<LaunchLimits> {
         let device = |attribute| self.module.context.attribute(attribute);
         let sides = |x: c_int| Ok::<_, Error>([device(x)?, device(x + 1)?, device(x + 2)?]);
         // SAFETY: the function is live, and the pointer an out-parameter.
@@ -33,7 +33,7 @@ impl Function {
 
         let all = device(sys::DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(PLAIN_SHARED_BYTES);
         let fixed = own(sys::FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
-        Ok(Limits {
+        Ok(LaunchLimits {
             threads: own(sys::FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             block: sides(sys::DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
             grid: sides(sys::DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
@@ -54,16 +54,16 @@ impl Function {
     }
 
     /// A launch as a graph has it.
-    pub(super) fn node(&self, size: &Dimensions, arguments: &[*const c_void]) -> KernelNodeParameters {
-        let (Dimensions { grid, block, shared_bytes }, arguments) = (*size, arguments.as_ptr());
+    pub(super) fn node(&self, size: &LaunchConfig, arguments: &[*const c_void]) -> KernelNodeParameters {
+        let (LaunchConfig { grid, block, shared_bytes }, arguments) = (*size, arguments.as_ptr());
         KernelNodeParameters { function: self.handle, grid, block, shared_bytes, arguments, extra: std::ptr::null() }
     }
 
     /// # Safety
     /// The stream is live in the current context. The arguments are the kernel's, and it is sound with them.
     #[inline]
-    unsafe fn launch(&self, stream: Handle, size: &Dimensions, arguments: &[*const c_void]) -> Result<()> {
-        let Dimensions { grid: [columns, rows, layers], block: [x, y, z], shared_bytes } = *size;
+    unsafe fn launch(&self, stream: Handle, size: &LaunchConfig, arguments: &[*const c_void]) -> Result<()> {
+        let LaunchConfig { grid: [columns, rows, layers], block: [x, y, z], shared_bytes } = *size;
         // SAFETY: the caller vouches for the launch.
         unsafe {
             sys::cuLaunchKernel(
@@ -89,7 +89,12 @@ impl Stream {
     /// # Safety
     /// The arguments are the kernel's, and it is sound with them.
     #[inline(always)]
-    pub(crate) unsafe fn run(&self, function: &Function, size: &Dimensions, arguments: &[*const c_void]) -> Result<()> {
+    pub(crate) unsafe fn run(
+        &self,
+        function: &CudaFunction,
+        size: &LaunchConfig,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
         function.module.globals.before_launch(self)?;
         // SAFETY: the caller vouches for the launch, and the driver refuses it if the thread's context will not do.
         let launch = || unsafe { function.launch(*self.handle(), size, arguments) };
@@ -112,7 +117,12 @@ impl Stream {
 
     /// `address` is the module's `index_error`.
     #[cold]
-    fn run_checked(&self, function: &Function, address: &Mutex<u64>, launch: &dyn Fn() -> Result<()>) -> Result<()> {
+    fn run_checked(
+        &self,
+        function: &CudaFunction,
+        address: &Mutex<u64>,
+        launch: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         let stream = self.bound()?;
         if self.check_uncaptured("").is_err() {
             return launch();

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::device::KeepContext;
+use super::device::ContextRestorer;
 use super::sys::{self, Handle, out, sized};
-use super::{Primary, Stream};
+use super::{PrimaryContext, Stream};
 use crate::error::{Error, Result};
-use crate::gl::{Context, Current, Release, gl_target};
+use crate::gl::{Context, CurrentContext, Release, gl_target};
 use crate::types::access::MapFlags;
 use crate::types::object::{Kind, Object, Storage};
 
@@ -49,7 +49,7 @@ fn explain(error: Error, object: &Object) -> Error {
 
 /// Every method needs the CUDA context bound.
 impl Registration {
-    pub fn new(_: Current<'_>, object: &Object) -> Result<Self> {
+    pub fn new(_: CurrentContext<'_>, object: &Object) -> Result<Self> {
         const REGISTER_FLAGS_SURFACE_LDST: u32 = 4;
         // SAFETY: the object exists in the current GL context.
         let resource = out(|resource| unsafe {
@@ -123,7 +123,7 @@ impl Registration {
         Ok(())
     }
 
-    pub fn release(self, _: Current<'_>) -> Result<()> {
+    pub fn release(self, _: CurrentContext<'_>) -> Result<()> {
         // SAFETY: the resource is registered, and this is its last use.
         unsafe { sys::cuGraphicsUnregisterResource(self.resource) }
     }
@@ -133,7 +133,7 @@ impl Registration {
         let device = stream.context;
         let stream = Arc::downgrade(stream);
         Release::Later(context).run(move |gl| {
-            let _context = KeepContext::new();
+            let _context = ContextRestorer::new();
             device.bind_for_release();
             if let Some(stream) = stream.upgrade()
                 && stream.check_uncaptured("unmap").is_err()
@@ -150,7 +150,7 @@ impl Registration {
 }
 
 /// Shares a small buffer and lets go of it, to learn whether this host allows that at all.
-pub(crate) fn trial(gl: Current<'_>) -> Result<()> {
+pub(crate) fn trial(gl: CurrentContext<'_>) -> Result<()> {
     let values = [0.0; 64];
     let storage = Storage::Buffer { bytes: size_of_val(&values) };
     gl.with_trial_buffer(&values, |name| Registration::new(gl, &Object::new(name, storage))?.release(gl)).map(drop)
@@ -164,13 +164,18 @@ pub(crate) const SMALLEST_MOVED: usize = 2 << 20;
 ///
 /// It must still be registered and mapped as usual, or OpenGL's read-backs return stale data.
 #[cfg(target_os = "linux")]
-pub(crate) fn move_to_cuda_storage(gl: Current<'_>, context: Primary, name: u32, keep: usize) -> Result<()> {
+pub(crate) fn move_to_cuda_storage(
+    gl: CurrentContext<'_>,
+    context: PrimaryContext,
+    name: u32,
+    keep: usize,
+) -> Result<()> {
     let Some(bytes) = gl.attachable_bytes(name) else { return Ok(()) };
     let (memory, size) = super::memory::exportable(context, bytes).map_err(sized("GPU", bytes))?;
     gl.attach(name, memory, size, keep)
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn move_to_cuda_storage(_: Current<'_>, _: Primary, _: u32, _: usize) -> Result<()> {
+pub(crate) fn move_to_cuda_storage(_: CurrentContext<'_>, _: PrimaryContext, _: u32, _: usize) -> Result<()> {
     Ok(())
 }

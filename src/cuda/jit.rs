@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 
 use super::Stream;
-use super::device::{Primary, driver_version, version};
+use super::device::{PrimaryContext, driver_version, version};
 use super::handles::RawModule;
 use super::sys;
 use crate::error::{Error, Result};
@@ -42,7 +42,7 @@ fn with_version(ptx: &str, (major, minor): (u32, u32)) -> String {
 }
 
 /// nvcc marks PTX with its own version, whatever the PTX uses. A driver that is told its own checks each instruction.
-fn load_in_any_version(context: Primary, ptx: &str) -> Result<RawModule> {
+fn load_in_any_version(context: PrimaryContext, ptx: &str) -> Result<RawModule> {
     // The driver refuses what is not ASCII, even in a comment or a file's name.
     let ptx = ptx.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let ptx = ptx.replace(|character: char| !character.is_ascii(), "?");
@@ -55,7 +55,7 @@ fn load_in_any_version(context: Primary, ptx: &str) -> Result<RawModule> {
     })
 }
 
-fn load(context: Primary, ptx: &str) -> Result<RawModule> {
+fn load(context: PrimaryContext, ptx: &str) -> Result<RawModule> {
     const JIT_ERROR_LOG_BUFFER: u32 = 5;
     const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
     let image = CString::new(ptx.trim_end_matches('\0'))
@@ -109,13 +109,13 @@ mod tests {
     fn the_doubling_kernel_loads_when_this_builds_ptx_is_too_new() {
         let gl = crate::gl::Open::open(&crate::Headless::new().unwrap()).unwrap();
         super::super::devices(Some(gl.enter().unwrap())).unwrap();
-        let stream = Stream::new(Primary::retain(0).unwrap()).unwrap();
+        let stream = Stream::new(PrimaryContext::retain(0).unwrap()).unwrap();
         let future = ".version 99.9\n.target sm_75\n.address_size 64\n.entry k() { yet_to_come; }\n";
         assert!(matches!(stream.load_ptx(future), Err(Error::PtxTooNew { .. })));
 
         let portable = include_str!("../../kernels/portable/double.ptx");
         let fallback: String = portable.lines().flat_map(|line| [FALLBACK, line, "\n"]).collect();
-        let (module, loaded) = crate::cuda::Module::from_ptx(&stream, &[future, &fallback].concat()).unwrap();
+        let (module, loaded) = crate::cuda::CudaModule::from_ptx(&stream, &[future, &fallback].concat()).unwrap();
         assert_eq!(loaded.as_deref(), Some(portable));
         module.function(cugl_ptx::read(portable).unwrap().entries[0].name).unwrap();
     }

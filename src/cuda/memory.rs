@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use super::Stream;
-use super::device::{KeepContext, Primary};
+use super::device::{ContextRestorer, PrimaryContext};
 use super::sys::{self, ArrayDescriptor, Handle, out, sized};
 use crate::error::{Error, Result};
 use crate::host::HostMemory;
@@ -12,7 +12,7 @@ use crate::types::object::{Image, Kind, Storage, Subresource};
 
 /// Linear memory for a buffer, or an array for each subresource of an image, shaped as a mapped GL object's are.
 pub(crate) struct DeviceStore {
-    context: Primary,
+    context: PrimaryContext,
     kind: Kind,
     handles: Vec<u64>,
     /// A mipmapped array, which then owns the others and is the last of the handles.
@@ -87,7 +87,7 @@ impl DeviceStore {
 
 impl Drop for DeviceStore {
     fn drop(&mut self) {
-        let _context = KeepContext::new();
+        let _context = ContextRestorer::new();
         // SAFETY: the handles are ours, and whoever queued work on them has waited for it.
         let free = |&handle: &u64| unsafe {
             if self.kind == Kind::Buffer { sys::cuMemFree_v2(handle) } else { sys::cuArrayDestroy(handle as Handle) }
@@ -110,7 +110,7 @@ pub(crate) fn page_locked(stream: &Stream, bytes: usize) -> Result<HostMemory> {
     let start =
         NonNull::new(start.map_err(sized(MEMORY, bytes))?).ok_or(Error::OutOfMemory { memory: MEMORY, bytes })?;
     let unlock = move |start: NonNull<u8>| {
-        let _context = KeepContext::new();
+        let _context = ContextRestorer::new();
         context.bind_for_release();
         // SAFETY: this is the allocation above, and copies that borrow host memory finish before they return.
         if let Err(error) = unsafe { sys::cuMemFreeHost(start.as_ptr()) } {
@@ -123,7 +123,7 @@ pub(crate) fn page_locked(stream: &Stream, bytes: usize) -> Result<HostMemory> {
 
 /// Allocates at least `bytes` of device memory, which lives as long as the descriptor or what imports it.
 #[cfg(target_os = "linux")]
-pub(super) fn exportable(context: Primary, bytes: usize) -> Result<(std::os::fd::OwnedFd, usize)> {
+pub(super) fn exportable(context: PrimaryContext, bytes: usize) -> Result<(std::os::fd::OwnedFd, usize)> {
     use std::os::fd::FromRawFd;
 
     const PINNED: u32 = 1;

@@ -20,13 +20,13 @@ mod sys;
 mod tables;
 
 pub(crate) use bounce::BounceBuffer;
-pub(crate) use device::{KeepContext, Primary, check_driver_version, devices, driver_version};
-pub(crate) use function::Function;
+pub(crate) use device::{ContextRestorer, PrimaryContext, check_driver_version, devices, driver_version};
+pub(crate) use function::CudaFunction;
 pub(crate) use graph::{Replay, is_recording};
 pub(crate) use graphics::{Registration, SMALLEST_MOVED, move_to_cuda_storage, trial};
 pub(crate) use handles::Event;
 pub(crate) use memory::{DeviceStore, page_locked};
-pub(crate) use module::Module;
+pub(crate) use module::CudaModule;
 pub use stream::Stream;
 pub(crate) use sys::Handle;
 #[cfg(feature = "cust")]

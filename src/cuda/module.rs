@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex};
 
 use super::Stream;
-use super::device::{KeepContext, Primary};
+use super::device::{ContextRestorer, PrimaryContext};
 use super::globals::Globals;
 use super::handles::RawModule;
 use super::nvrtc::Compiled;
@@ -13,9 +13,9 @@ use super::sys::{self, Handle, out};
 use crate::error::{Error, Result};
 use crate::types::launch::INDEX_ERROR;
 
-pub(crate) struct Module {
+pub(crate) struct CudaModule {
     raw: ManuallyDrop<RawModule>,
-    pub(super) context: Primary,
+    pub(super) context: PrimaryContext,
     /// The address of `cugl_index_error` in a checked build. Its lock is held from a launch until that has been read.
     pub(super) index_error: Option<Mutex<u64>>,
     pub(super) globals: Globals,
@@ -25,8 +25,8 @@ fn c_string(symbol: &str) -> CString {
     CString::new(symbol).unwrap_or_default()
 }
 
-impl Module {
-    fn new(context: Primary, raw: RawModule, ptx: &str) -> Result<Arc<Self>> {
+impl CudaModule {
+    fn new(context: PrimaryContext, raw: RawModule, ptx: &str) -> Result<Arc<Self>> {
         let mut module = Self { raw: ManuallyDrop::new(raw), context, index_error: None, globals: Globals::default() };
         if ptx.lines().any(|line| {
             line.contains(".global") && line.contains(&format!(" {INDEX_ERROR}[")) && !line.starts_with("//")
@@ -72,9 +72,9 @@ impl Module {
     }
 }
 
-impl Drop for Module {
+impl Drop for CudaModule {
     fn drop(&mut self) {
-        let _context = KeepContext::new();
+        let _context = ContextRestorer::new();
         self.context.bind_for_release();
         match self.globals.wait() {
             Err(error @ Error::Capturing { .. }) => error.log("unloading kernels, which therefore stay loaded"),

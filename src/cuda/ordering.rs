@@ -59,7 +59,7 @@ impl Stream {
         unsafe {
             // An event is recorded only in its own context, but can be waited for in any.
             let event = {
-                let _context = super::KeepContext::new();
+                let _context = super::ContextRestorer::new();
                 sys::cuCtxSetCurrent(out(|context| sys::cuStreamGetCtx(first, context))?)?;
                 let event = super::Event::new(sys::EVENT_DISABLE_TIMING)?;
                 sys::cuEventRecord(*event.handle(), first).map(|()| event)?

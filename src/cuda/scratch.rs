@@ -6,7 +6,7 @@ use super::Stream;
 use super::memory::{DeviceStore, page_locked};
 use crate::error::Result;
 use crate::host::with_headroom;
-use crate::types::launch::Subject;
+use crate::types::launch::DeferredErrorKind;
 use crate::types::object::Storage;
 
 /// So much never moves, and so may be part of a graph that other code captures.
@@ -49,7 +49,7 @@ impl Stream {
     }
 
     /// The address of the word in which kernels tell of `subject`.
-    pub(crate) fn report(&self, subject: Subject) -> Result<u64> {
+    pub(crate) fn report(&self, subject: DeferredErrorKind) -> Result<u64> {
         self.reports.address(subject, |bytes| {
             self.check_uncaptured("launch on a list, or sum integers, for the first time")
                 .and_then(|()| page_locked(self, bytes))

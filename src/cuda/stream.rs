@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, ThreadId};
 use std::{ffi::c_void, fmt, time::Duration};
 
-use super::device::{KeepContext, Primary};
+use super::device::{ContextRestorer, PrimaryContext};
 use super::graph::Decoy;
 use super::handles::{Event, RawStream};
 use super::objects::Objects;
 use super::scratch::Scratch;
 use super::sys::{self, Handle};
 use crate::error::{Error, Result};
-use crate::host::{Reports, Spares};
+use crate::host::{BlockCache, DeferredErrors};
 
 /// The CUDA stream that work on a view must be queued on, since mapping and unmapping order no other.
 ///
@@ -31,22 +31,22 @@ use crate::host::{Reports, Spares};
 /// # Ok::<(), cugl::Error>(())
 /// ```
 pub struct Stream {
-    pub(crate) context: Primary,
+    pub(crate) context: PrimaryContext,
     raw: RawStream,
     this: Weak<Self>,
     objects: Mutex<Objects>,
     pub(super) decoy: Decoy,
     /// The thread that made it, which for a backend's own stream is the only one that queues on it.
     pub(crate) thread: ThreadId,
-    pub(crate) spares: Spares<Option<Event>>,
+    pub(crate) spares: BlockCache<Option<Event>>,
     pub(super) scratch: Scratch,
-    pub(crate) reports: Reports,
+    pub(crate) reports: DeferredErrors,
     /// Streams that never run anything. See `is_captured`.
     pub(super) capture_probes: Mutex<Vec<RawStream>>,
 }
 
 impl Stream {
-    pub(crate) fn new(context: Primary) -> Result<Arc<Self>> {
+    pub(crate) fn new(context: PrimaryContext) -> Result<Arc<Self>> {
         context.bind()?;
         let raw = RawStream::new(sys::STREAM_DEFAULT)?;
         Ok(Arc::new_cyclic(|this| Self {
@@ -56,9 +56,9 @@ impl Stream {
             objects: Mutex::default(),
             decoy: Decoy::default(),
             thread: thread::current().id(),
-            spares: Spares::default(),
+            spares: BlockCache::default(),
             scratch: Scratch::default(),
-            reports: Reports::default(),
+            reports: DeferredErrors::default(),
             capture_probes: Mutex::default(),
         }))
     }
@@ -157,7 +157,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        let _context = KeepContext::new();
+        let _context = ContextRestorer::new();
         let arrays = self.objects().arrays();
         if let Err(error) = self.drain(&arrays) {
             error.log("closing a stream");

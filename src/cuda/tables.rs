@@ -5,7 +5,7 @@ use super::memory::{DeviceStore, channel_format};
 use super::sys::{self, ResourceDescriptor, out};
 use crate::copy::{CopyEnd, Space};
 use crate::error::Result;
-use crate::types::launch::{Lookup, Table};
+use crate::types::launch::{LinearTexture, TextureLookup};
 use crate::types::object::Storage;
 use crate::types::region::Region;
 use crate::types::sampling::Addressing;
@@ -22,7 +22,7 @@ impl Stream {
     ///
     /// # Safety
     /// The address has the table's bytes, for work on this stream.
-    pub(crate) unsafe fn table(&self, address: u64, table: Table) -> Result<u64> {
+    pub(crate) unsafe fn table(&self, address: u64, table: LinearTexture) -> Result<u64> {
         self.bind()?;
         self.check_uncaptured("give a buffer to a kernel as a texture")?;
         let (bytes, pitch) = (table.bytes(), table.bytes().next_multiple_of(PITCH));
@@ -34,13 +34,13 @@ impl Stream {
         let mut resource = ResourceDescriptor { array: start as _, ..ResourceDescriptor::default() };
         let mut sampling = table.sampling.descriptor(table.format);
         resource.rest[0] = u64::from(channel_format(table.format)) | (table.format.channels() as u64) << 32;
-        if table.lookup == Lookup::Fetch {
+        if table.lookup == TextureLookup::Fetch {
             (resource.resource_type, resource.rest[1]) = (sys::RESOURCE_TYPE_LINEAR, bytes as u64);
         } else {
             // Linear memory is filtered only as rows, and `tex1D` is a 2-D lookup at the edge of the first.
             resource.resource_type = sys::RESOURCE_TYPE_PITCH2D;
             resource.rest[1..4].copy_from_slice(&[table.len.into(), 1, pitch as u64]);
-            if table.lookup == Lookup::Row {
+            if table.lookup == TextureLookup::Row {
                 sampling.address_modes[1] = Addressing::Clamp as u32;
             }
         }

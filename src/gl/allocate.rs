@@ -2,12 +2,12 @@
 
 use super::image::{Area, GlImage};
 use super::state::{PACK, UNPACK};
-use super::{Current, check_transferable, sys};
+use super::{CurrentContext, check_transferable, sys};
 use crate::error::{Error, Result};
 use crate::host::zeroed_vec;
 use crate::types::object::{Image, Kind, Object, Storage};
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// Checks an image that is yet to be allocated against the context's limits, and gives it the levels that it can have.
     pub fn plan_image(self, wanted: Image, samples: u32) -> Result<Image> {
         let (side_limit, depth_limit) = match wanted.kind {

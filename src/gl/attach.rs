@@ -3,10 +3,10 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr;
 
-use super::{Current, sys};
+use super::{CurrentContext, sys};
 use crate::error::Result;
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// How much memory buffer `name` needs to be moved into, if it can be moved.
     pub fn attachable_bytes(self, name: u32) -> Option<usize> {
         let possible = self.has("GL_EXT_memory_object_fd")

@@ -5,7 +5,7 @@
 //! not preserve it. cugl therefore uses a binding point that has nothing bound, wherever OpenGL offers a choice.
 
 use super::es::Api;
-use super::{Current, Namespace, out, sys};
+use super::{CurrentContext, Namespace, out, sys};
 
 /// A binding point.
 #[derive(Clone, Copy)]
@@ -205,7 +205,7 @@ impl Api {
     }
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// Runs `work` with a texture bound to the active unit, which may be another than the app's.
     pub(super) fn with_texture<T>(self, target: u32, name: u32, work: impl FnOnce() -> T) -> T {
         // SAFETY: the context is current.

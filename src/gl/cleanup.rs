@@ -3,23 +3,23 @@
 use std::cell::{Cell, RefCell};
 
 use super::group::Marker;
-use super::{Context, Current};
+use super::{Context, CurrentContext};
 use crate::error::Result;
 
 /// Frees something that can be freed only while a context of its share group is current.
-type Cleanup = Box<dyn FnOnce(Current<'_>) -> Result<()>>;
+type Cleanup = Box<dyn FnOnce(CurrentContext<'_>) -> Result<()>>;
 
 /// When to free something that needs the GL context for that.
 #[derive(Clone, Copy)]
 pub(crate) enum Release<'a> {
-    Now(Current<'a>),
+    Now(CurrentContext<'a>),
     /// When this context is next entered.
     Later(&'a Context),
 }
 
 impl Release<'_> {
     /// Runs `cleanup`, or keeps it. The error of one that is kept is logged when it runs.
-    pub fn run(self, cleanup: impl FnOnce(Current<'_>) -> Result<()> + 'static) -> Result<()> {
+    pub fn run(self, cleanup: impl FnOnce(CurrentContext<'_>) -> Result<()> + 'static) -> Result<()> {
         match self {
             Self::Now(gl) => cleanup(gl),
             Self::Later(context) => {
@@ -53,7 +53,7 @@ pub(super) struct Cleanups {
 }
 
 impl Cleanups {
-    pub fn push(&self, cleanup: impl FnOnce(Current<'_>) -> Result<()> + 'static) {
+    pub fn push(&self, cleanup: impl FnOnce(CurrentContext<'_>) -> Result<()> + 'static) {
         self.waiting.borrow_mut().push(Box::new(cleanup));
     }
 
@@ -71,7 +71,7 @@ impl Cleanups {
     }
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// Runs the cleanups that wait for this share group.
     pub(super) fn clean_up(self) {
         if self.cleanups.last_seen.get() != LAST_NUMBER.get() {

@@ -235,12 +235,12 @@ impl Context {
             renderer,
             version,
         };
-        Current(&context).note_profile();
+        CurrentContext(&context).note_profile();
         if context.is_nvidia() {
             order_buffer_writes();
-            context.early_buffers.replace(Some(Current(&context).find_early_buffers()));
+            context.early_buffers.replace(Some(CurrentContext(&context).find_early_buffers()));
         }
-        Current(&context).clean_up();
+        CurrentContext(&context).clean_up();
         Ok(Rc::new(context))
     }
 
@@ -253,8 +253,8 @@ impl Context {
     }
 
     /// Makes a glium context current, or checks that one of a foreign one's share group is.
-    pub fn enter(&self) -> Result<Current<'_>> {
-        let gl = Current(self);
+    pub fn enter(&self) -> Result<CurrentContext<'_>> {
+        let gl = CurrentContext(self);
         match &self.owner {
             Owner::Glium(glium) => make_current(glium),
             Owner::Foreign(group) => {
@@ -317,9 +317,9 @@ impl Drop for Context {
 
 /// Shows that a context is current. It is never held across a call into the user's code or another context's.
 #[derive(Clone, Copy)]
-pub(crate) struct Current<'a>(&'a Context);
+pub(crate) struct CurrentContext<'a>(&'a Context);
 
-impl Deref for Current<'_> {
+impl Deref for CurrentContext<'_> {
     type Target = Context;
 
     fn deref(&self) -> &Context {
@@ -327,7 +327,7 @@ impl Deref for Current<'_> {
     }
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     pub(super) fn integer(self, name: u32) -> i32 {
         // SAFETY: the context is current, and this module asks only for single values.
         super::out(|value| unsafe { self.api.GetIntegerv(name, value) })

@@ -1,7 +1,7 @@
 //! Finds out what a GL name refers to, and refuses what CUDA cannot use before the driver sees it.
 
 use super::formats::{self, Class, GlFormat};
-use super::{Bytes, Current, check_transferable, out, sys};
+use super::{Bytes, CurrentContext, check_transferable, out, sys};
 use crate::error::{Error, Result};
 use crate::host::zeroed_vec;
 use crate::types::object::{GlLayout, Image, Kind, Object, Part, Storage};
@@ -82,7 +82,7 @@ fn kind_of(name: u32, target: u32) -> Result<Kind> {
     Err(Error::UnsupportedImage { problem: format!("CUDA cannot share texture {name}, which is {what}"), remedy })
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     pub(super) fn exists(self, namespace: Namespace, name: u32) -> bool {
         // SAFETY: the context is current, and these accept any name.
         let answer = unsafe {

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, ptr};
 
-use super::{Current, sys};
+use super::{CurrentContext, sys};
 use crate::error::Result;
 
 /// Offsets and sizes count bytes.
@@ -34,7 +34,7 @@ impl Edit<'_> {
     }
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// Makes the edits to buffer `name`, in order. Copies are from buffer `source`.
     pub fn edit(self, name: u32, source: u32, edits: &[Edit]) -> Result<()> {
         self.barrier();

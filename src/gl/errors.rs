@@ -1,12 +1,12 @@
 //! Reads OpenGL's errors for cugl's own calls, and leaves the app's for the app.
 
-use super::{Current, sys};
+use super::{CurrentContext, sys};
 use crate::error::{Error, Result};
 
 /// OpenGL has at most one flag for each kind of error, but a lost context reports for ever.
 const MAX_FLAGS: usize = 8;
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// Clears the error flags, and gives those that were set followed by zeroes.
     fn take_errors(self) -> [u32; MAX_FLAGS] {
         let mut codes = [sys::NO_ERROR; MAX_FLAGS];

@@ -1,14 +1,14 @@
 //! A share group: telling its contexts from all others, and ordering cugl's work across them.
 //!
 //! Section 5.3 of the OpenGL and OpenGL ES specifications promises that a context sees another's writes only after it
-//! has waited for them, and has then [bound the object anew](super::Current::rebind).
+//! has waited for them, and has then [bound the object anew](super::CurrentContext::rebind).
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, Hasher, RandomState};
 use std::ptr;
 
 use super::cleanup::Cleanups;
-use super::{Current, sys};
+use super::{CurrentContext, sys};
 
 /// The share group of a [`RawContext`](super::RawContext).
 pub(super) struct ShareGroup {
@@ -40,7 +40,7 @@ impl ShareGroup {
 
     /// Makes the current context, which has this handle, wait for what cugl has queued in another. The thread does not
     /// wait.
-    pub fn switch_to(&self, gl: Current<'_>, context: usize) {
+    pub fn switch_to(&self, gl: CurrentContext<'_>, context: usize) {
         if self.last_context.replace(context) != context && !self.fence.get().is_null() {
             // SAFETY: the context is current, and the fence is of its share group.
             unsafe { gl.api.WaitSync(self.fence.get(), 0, sys::TIMEOUT_IGNORED) };
@@ -48,7 +48,7 @@ impl ShareGroup {
     }
 
     /// Puts the fence after the commands that the current context has been given.
-    pub fn move_fence(&self, gl: Current<'_>) {
+    pub fn move_fence(&self, gl: CurrentContext<'_>) {
         // SAFETY: the context is current, and the old fence is null or of its share group.
         unsafe {
             let old = self.fence.replace(gl.api.FenceSync(sys::SYNC_GPU_COMMANDS_COMPLETE, 0));

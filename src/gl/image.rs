@@ -5,7 +5,7 @@ use std::ptr;
 
 use super::formats::{Class, GlFormat, internal_format};
 use super::state::{UNPACK, changed};
-use super::{Current, out, sys, target};
+use super::{CurrentContext, out, sys, target};
 use crate::error::Result;
 use crate::types::object::{GlLayout, Image, Kind, Object, Part};
 
@@ -82,7 +82,7 @@ impl GlImage {
     }
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// A new texture like `image`, with immutable, uninitialised storage. An empty side gets one texel, as in glium.
     pub(super) fn create_texture(self, image: GlImage) -> GlImage {
         let ([w, h, d], levels) = (image.shape.size.map(|side| side.max(1) as i32), image.shape.levels as i32);

@@ -2,7 +2,7 @@
 
 use super::formats::Class;
 use super::image::GlImage;
-use super::{Current, sys};
+use super::{CurrentContext, sys};
 use crate::types::object::Kind;
 
 /// A rectangle of one layer, face or slice of one level.
@@ -34,7 +34,7 @@ impl Layer<'_> {
 
     /// Mesa calls a framebuffer complete and then blits other texels, if its image is inside another texture or is a
     /// later level of a mutable one. Only NVIDIA's driver is known to get those right.
-    fn can_be_attached(&self, gl: Current<'_>) -> bool {
+    fn can_be_attached(&self, gl: CurrentContext<'_>) -> bool {
         let name = self.image.name;
         gl.is_nvidia()
             || self.image.shape.kind == Kind::Renderbuffer
@@ -43,7 +43,7 @@ impl Layer<'_> {
     }
 
     /// Runs `work` with the layer attached to `framebuffer`, if OpenGL can draw to it.
-    pub fn attached(&self, gl: Current<'_>, framebuffer: u32, work: impl FnOnce() -> bool) -> bool {
+    pub fn attached(&self, gl: CurrentContext<'_>, framebuffer: u32, work: impl FnOnce() -> bool) -> bool {
         if !self.can_be_attached(gl) {
             return false;
         }
@@ -68,7 +68,7 @@ impl Layer<'_> {
     }
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// Readies a level of the app's image for `glCopyImageSubData`, and says whether that worked.
     ///
     /// NVIDIA keeps what is written to a new texture in host memory. If level 0 is then written from a buffer, a copy from

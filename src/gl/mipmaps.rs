@@ -4,12 +4,12 @@ use std::ptr;
 
 use super::image::GlImage;
 use super::state::PACK;
-use super::{Current, sys};
+use super::{CurrentContext, sys};
 use crate::error::Result;
 use crate::types::format::Format;
 use crate::types::object::{Image, Kind, Object, Storage};
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// Whether `write`, which writes no texels of a 2D texture that glium has bound, goes on to regenerate its mipmaps.
     ///
     /// glium keeps that setting to itself, and binds only what it has not bound already. So the write falls on a decoy

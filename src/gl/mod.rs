@@ -32,7 +32,7 @@ mod write_order;
 pub(crate) use cleanup::Release;
 #[cfg(test)]
 pub(crate) use context::Open;
-pub(crate) use context::{Context, Current};
+pub(crate) use context::{Context, CurrentContext};
 pub use context::{GlContext, RawContext};
 use describe::target;
 pub(crate) use describe::{Namespace, storage_text, without_twin};

@@ -1,7 +1,7 @@
 //! The parameters that decide how a texture is sampled.
 
 use super::image::GlImage;
-use super::{Current, out, sys};
+use super::{CurrentContext, out, sys};
 
 // From GL_EXT_texture_sRGB_decode.
 const TEXTURE_SRGB_DECODE: u32 = 0x8a48;
@@ -19,7 +19,7 @@ impl GlImage {
     }
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// Gives texture `new`, of the same target, the filters, wrap modes, swizzle and other sampling parameters of
     /// `old`.
     pub(super) fn copy_parameters(self, new: u32, old: &GlImage) {

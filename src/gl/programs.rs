@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::state::changed;
-use super::{Current, out, sys};
+use super::{CurrentContext, out, sys};
 
 const STAGES: [u32; 6] = [
     sys::VERTEX_SHADER,
@@ -14,7 +14,7 @@ const STAGES: [u32; 6] = [
     sys::COMPUTE_SHADER,
 ];
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     pub(super) fn link(self, stages: &[(u32, &CStr)]) -> u32 {
         // SAFETY: the context is current, the sources are C strings, and only the new objects are touched.
         unsafe {

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::{Bytes, Current, sys};
+use super::{Bytes, CurrentContext, sys};
 use crate::error::{Error, Result};
 
 /// CUDA page-locks whole pages, which must not be shared with a neighbouring buffer.
@@ -19,7 +19,7 @@ pub(crate) struct StagingBuffer {
 }
 
 impl StagingBuffer {
-    pub fn new(gl: Current<'_>, bytes: usize) -> Result<Self> {
+    pub fn new(gl: CurrentContext<'_>, bytes: usize) -> Result<Self> {
         let len = bytes.next_multiple_of(PAGE);
         let access = sys::MAP_READ_BIT | sys::MAP_WRITE_BIT | sys::MAP_PERSISTENT_BIT | sys::MAP_COHERENT_BIT;
         let mut name = 0;
@@ -46,7 +46,7 @@ impl StagingBuffer {
     }
 
     /// Lets `commands` queue OpenGL copies to or from the buffer, which [`wait`](Self::wait) then waits for.
-    pub fn queue(&mut self, gl: Current<'_>, commands: impl FnOnce(Bytes) -> Result<()>) -> Result<()> {
+    pub fn queue(&mut self, gl: CurrentContext<'_>, commands: impl FnOnce(Bytes) -> Result<()>) -> Result<()> {
         let queued = commands(Bytes::Buffer(self.name, self.offset));
         // SAFETY: the context is current, and the old fence is null or ours.
         unsafe {
@@ -57,7 +57,7 @@ impl StagingBuffer {
         queued
     }
 
-    pub fn wait(&mut self, gl: Current<'_>) -> Result<()> {
+    pub fn wait(&mut self, gl: CurrentContext<'_>) -> Result<()> {
         const SECOND: u64 = 1_000_000_000;
         while !self.fence.is_null() {
             // SAFETY: the context is current, and the fence is ours.
@@ -71,7 +71,7 @@ impl StagingBuffer {
         Ok(())
     }
 
-    pub fn delete(self, gl: Current<'_>) {
+    pub fn delete(self, gl: CurrentContext<'_>) {
         // SAFETY: the context is current, and the fence is null or ours.
         unsafe { gl.api.DeleteSync(self.fence) };
         gl.delete_buffer(self.name);

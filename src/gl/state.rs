@@ -1,7 +1,7 @@
 //! Changes OpenGL's state for the length of a closure, and then puts it back.
 
 use super::bind::Slot;
-use super::{Current, sys};
+use super::{CurrentContext, sys};
 
 /// One direction of pixel transfers.
 pub(super) struct Direction {
@@ -69,7 +69,7 @@ pub(super) fn changed<V: PartialEq + Copy, T>(found: V, wanted: V, set: impl Fn(
     result
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     pub(super) fn floats<const N: usize>(self, name: u32) -> [f32; N] {
         let mut values = [0.0; 4];
         // SAFETY: the context is current, and nothing that this module asks for has more than four values.

@@ -5,7 +5,7 @@ use std::ptr;
 
 use super::image::GlImage;
 use super::state::{PACK, UNPACK};
-use super::{Context, Current, sys};
+use super::{Context, CurrentContext, sys};
 use crate::error::{Error, Result};
 use crate::types::object::{Object, Part, Storage};
 
@@ -55,7 +55,7 @@ impl Context {
     }
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// Copies these parts of a buffer, or all of an image, to the same parts of `to`.
     ///
     /// # Safety

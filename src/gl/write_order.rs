@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::platform::WindowSystem;
-use super::{Current, Namespace};
+use super::{CurrentContext, Namespace};
 use crate::error::Result;
 use crate::host::zeroed_vec;
 use crate::types::object::{Object, Storage};
@@ -51,7 +51,7 @@ pub(super) fn order_buffer_writes() {
     }
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     pub(super) fn find_early_buffers(self) -> EarlyBuffers {
         EarlyBuffers::find(|name| self.exists(Namespace::Buffer, name))
     }

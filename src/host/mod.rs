@@ -12,14 +12,14 @@
 //! ```
 
 pub(crate) mod block;
+mod block_cache;
+mod deferred_errors;
 mod memory;
-mod reports;
-mod spares;
 
 pub use block::Countable;
 pub(crate) use block::{HostAllocator, HostBlock};
-pub(crate) use memory::{ALIGN, HostMemory, assert_element, with_headroom, zeroed_vec};
-pub(crate) use reports::Reports;
 #[cfg(feature = "viewer")]
-pub(crate) use spares::reusable_size;
-pub(crate) use spares::{Block, Spares};
+pub(crate) use block_cache::reusable_size;
+pub(crate) use block_cache::{Block, BlockCache};
+pub(crate) use deferred_errors::DeferredErrors;
+pub(crate) use memory::{ALIGN, HostMemory, assert_element, with_headroom, zeroed_vec};

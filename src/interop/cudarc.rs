@@ -7,7 +7,7 @@ use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, De
 
 use crate::backend::Cuda;
 use crate::bounds::check_len;
-use crate::cuda::{KeepContext, Stream};
+use crate::cuda::{ContextRestorer, Stream};
 use crate::error::{Error, Result};
 use crate::types::access::{Access, ReadOnly, Readable, Writable, WriteDiscard};
 use crate::view::{Dirty, View};
@@ -72,7 +72,7 @@ struct Disguise<'a, T> {
 
 impl<T> Drop for Disguise<'_, T> {
     fn drop(&mut self) {
-        let _context = KeepContext::new();
+        let _context = ContextRestorer::new();
         // SAFETY: the slice is not used again.
         unsafe { ManuallyDrop::take(&mut self.slice) }.leak();
         // This is in `drop` so that an unmap waits for cudarc's work after a panic too.

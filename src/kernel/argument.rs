@@ -9,7 +9,7 @@ use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
 use crate::types::access::{Access, MapFlags, Readable};
 use crate::types::format::Format;
-use crate::types::launch::{COUNT_AT, Reference, Subject};
+use crate::types::launch::{ArgumentTarget, COUNT_AT, DeferredErrorKind};
 use crate::types::sampling::Sampling;
 use crate::view::{AnyView, Array, Bytes, Dirty, HasParts, ImageView, List, RawView, Source, View};
 
@@ -28,7 +28,7 @@ pub(super) enum Given<'a> {
     Words(View<'a, u8, MapFlags, Auto>, usize),
     /// So many bytes.
     Scratch(usize),
-    Report(Subject),
+    Report(DeferredErrorKind),
 }
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub(super) enum Use {
     AsDeclared,
     OnlyRead,
     /// A buffer as a texture, of one of the formats that the function accepts.
-    Table(fn(Format) -> bool, Option<Sampling>),
+    LinearTexture(fn(Format) -> bool, Option<Sampling>),
 }
 
 impl<'a> Argument<'a> {
@@ -76,7 +76,7 @@ impl<'a> Argument<'a> {
     }
 
     /// The [word](Stream::report) in which that stream's kernels tell of `subject`.
-    pub(crate) fn report(subject: Subject) -> Self {
+    pub(crate) fn report(subject: DeferredErrorKind) -> Self {
         Self(Given::Report(subject))
     }
 
@@ -108,7 +108,7 @@ impl<'a> Argument<'a> {
 
     #[inline(always)]
     pub(super) fn is_table(&self) -> bool {
-        matches!(self.0, Given::View(_, Use::Table(..)))
+        matches!(self.0, Given::View(_, Use::LinearTexture(..)))
     }
 
     /// Checks the argument, and gives the bytes that the kernel takes and what they refer to. The launch is on `stream`, or with
@@ -120,7 +120,7 @@ impl<'a> Argument<'a> {
         passing: &Passing,
         stream: Option<&Stream>,
         room: &'r mut Packed,
-    ) -> Result<(&'r [u8], Option<Reference>)> {
+    ) -> Result<(&'r [u8], Option<ArgumentTarget>)> {
         let place = |view: &RawView<'r, MapFlags, Auto>| {
             if self.is_written(passing) { view.check_write() } else { view.check_read() }?;
             Ok::<_, Error>(Place { kernel, passing, source: view.source })
@@ -130,7 +130,7 @@ impl<'a> Argument<'a> {
         let reference = match &self.0 {
             Given::Value(bytes) => return Ok((&bytes[..passing.bytes], None)),
             Given::Null => return Ok((&[0; 8], None)),
-            &Given::View(AnyView::Buffer(ref view), Use::Table(holds, sampling)) => {
+            &Given::View(AnyView::Buffer(ref view), Use::LinearTexture(holds, sampling)) => {
                 place(&view.raw)?.pack_table(view, (holds, sampling), stream, room)?
             }
             Given::View(AnyView::Buffer(view), _) => place(&view.raw)?.pack_memory(view.address, view.len(), room)?,
@@ -143,7 +143,7 @@ impl<'a> Argument<'a> {
             }
             &Given::Words(ref view, align) => {
                 place(&view.raw)?.pack_memory(view.address, view.len(), room)?;
-                Reference::Memory { address: view.address, bytes: view.len(), align }
+                ArgumentTarget::Memory { address: view.address, bytes: view.len(), align }
             }
             Given::List(_) => {
                 let [elements, count] = self.list_parts()?.expect("it is a list");
@@ -153,11 +153,11 @@ impl<'a> Argument<'a> {
             }
             &Given::Scratch(bytes) => {
                 room[..2].copy_from_slice(&halves(running().map_or(Ok(0), |stream| stream.scratch(bytes))?));
-                Reference::Scratch { bytes }
+                ArgumentTarget::Scratch { bytes }
             }
             &Given::Report(subject) => {
                 room[..2].copy_from_slice(&halves(running().map_or(Ok(0), |stream| stream.report(subject))?));
-                Reference::Report(subject)
+                ArgumentTarget::Report(subject)
             }
         };
         Ok((&bytemuck::bytes_of(room)[..passing.bytes], Some(reference)))
@@ -217,13 +217,13 @@ impl Place<'_> {
     }
 
     #[inline(always)]
-    fn pack_memory(self, address: u64, bytes: usize, packed: &mut Packed) -> Result<Reference> {
+    fn pack_memory(self, address: u64, bytes: usize, packed: &mut Packed) -> Result<ArgumentTarget> {
         let Passing { declared, align, .. } = self.passing;
         if address & (*align as u64 - 1) != 0 && bytes > 0 {
             return Err(self.misaligned(address));
         }
         packed[..2].copy_from_slice(&halves(address));
         packed[2..4].copy_from_slice(&halves((bytes / declared.element.bytes) as u64));
-        Ok(Reference::Memory { address, bytes, align: *align })
+        Ok(ArgumentTarget::Memory { address, bytes, align: *align })
     }
 }

@@ -7,7 +7,7 @@ use super::argument::Argument;
 use super::check::check;
 use super::declaration::Declaration;
 use super::launcher::{Kernel, Module};
-use crate::cuda::{Primary, Stream};
+use crate::cuda::{PrimaryContext, Stream};
 use crate::error::Result;
 use crate::queue::Queue;
 
@@ -16,7 +16,7 @@ pub(crate) struct BuiltIn {
     ptx: &'static str,
     declaration: fn() -> Declaration,
     /// With no context, for the CPU, which needs them only in recordings.
-    loaded: Mutex<Vec<(Option<Primary>, &'static [Kernel])>>,
+    loaded: Mutex<Vec<(Option<PrimaryContext>, &'static [Kernel])>>,
 }
 
 impl BuiltIn {

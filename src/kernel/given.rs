@@ -115,7 +115,7 @@ macro_rules! arguments {
 
 #[inline(always)]
 fn table<'a, T: Texel>(view: View<'a, u8, MapFlags, Auto>, sampling: Option<Sampling>) -> Argument<'a> {
-    Argument::buffer(view, Use::Table(Format::holds::<T>, sampling))
+    Argument::buffer(view, Use::LinearTexture(Format::holds::<T>, sampling))
 }
 
 // `None` has no type of its own, so each trait has just one `Option`.

@@ -10,27 +10,27 @@ use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
 use crate::queue::{CpuQueue, Queue};
 use crate::steps::Step;
-use crate::types::launch::{Limits, Passed, Reference, ValueParameter};
+use crate::types::launch::{ArgumentTarget, LaunchLimits, PackedArgument, ValueParameter};
 use crate::{cpu, cuda};
 use cugl_ptx::Required;
 
 pub(super) enum Module {
-    Cpu(Arc<cpu::Module>),
-    Cuda(Arc<cuda::Module>),
+    Cpu(Arc<cpu::CpuModule>),
+    Cuda(Arc<cuda::CudaModule>),
 }
 
 impl Module {
     /// Loads PTX in which the items were found as `matches`. If the driver takes its fallback, they are found in that.
     pub fn load(items: &[Item], queue: Queue<'_>, ptx: &str, matches: Vec<Match>) -> Result<(Self, Vec<Match>)> {
-        let Queue::Cuda(stream) = queue else { return Ok((Self::Cpu(cpu::Module::new(ptx)), matches)) };
-        let (module, fallback) = cuda::Module::from_ptx(stream, ptx)?;
+        let Queue::Cuda(stream) = queue else { return Ok((Self::Cpu(cpu::CpuModule::new(ptx)), matches)) };
+        let (module, fallback) = cuda::CudaModule::from_ptx(stream, ptx)?;
         Ok((Self::Cuda(module), fallback.map_or(Ok(matches), |ptx| check(items, &ptx))?))
     }
 }
 
 enum Function {
-    Cpu(Arc<cpu::Function>),
-    Cuda(cuda::Function, Limits),
+    Cpu(Arc<cpu::CpuFunction>),
+    Cuda(cuda::CudaFunction, LaunchLimits),
 }
 
 pub(super) struct Kernel {
@@ -45,9 +45,9 @@ impl Kernel {
     pub fn new(module: &Module, name: &'static str, found: Match) -> Result<Self> {
         let Match { symbol, parameters, required, follows_pointers } = found;
         let function = match module {
-            Module::Cpu(module) => Function::Cpu(cpu::Function::new(module, name, &symbol, follows_pointers)),
+            Module::Cpu(module) => Function::Cpu(cpu::CpuFunction::new(module, name, &symbol, follows_pointers)),
             Module::Cuda(module) => {
-                let function = cuda::Function::new(module, name, &symbol)?;
+                let function = cuda::CudaFunction::new(module, name, &symbol)?;
                 function.limits().map(|limits| Function::Cuda(function, limits))?
             }
         };
@@ -106,7 +106,7 @@ impl Kernel {
     #[cold]
     unsafe fn launch_on_cpu(
         &self,
-        function: &Arc<cpu::Function>,
+        function: &Arc<cpu::CpuFunction>,
         queue: &CpuQueue,
         launch: Launch,
         arguments: &[Argument],
@@ -135,18 +135,25 @@ impl Kernel {
     }
 
     #[cold]
-    fn passed(&self, stream: Option<&Stream>, arguments: &[Argument]) -> Result<Vec<Passed>> {
+    fn passed(&self, stream: Option<&Stream>, arguments: &[Argument]) -> Result<Vec<PackedArgument>> {
         let pass = |(argument, passing): (&Argument, &Passing)| {
             let (name, element, room) = (passing.declared.name, passing.declared.element, &mut Packed::default());
             let (bytes, reference) = argument.lay_out(self.name, passing, stream, room)?;
             let value = matches!(argument.0, Given::Value(_))
                 .then_some(ValueParameter { id: element.id, type_name: element.name });
-            let count = argument.list_parts()?.map(|[_, count]| Reference::Memory {
+            let count = argument.list_parts()?.map(|[_, count]| ArgumentTarget::Memory {
                 address: count.address,
                 bytes: 4,
                 align: 4,
             });
-            Ok(Passed { name, bytes: bytes.into(), value, reference, count, writes: argument.is_written(passing) })
+            Ok(PackedArgument {
+                name,
+                bytes: bytes.into(),
+                value,
+                reference,
+                count,
+                writes: argument.is_written(passing),
+            })
         };
         arguments.iter().zip(&self.parameters).map(pass).collect()
     }

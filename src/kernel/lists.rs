@@ -7,7 +7,7 @@ use super::check::Passing;
 use super::declaration::{Form, Item, Parameter};
 use super::launcher::Kernel;
 use crate::error::Result;
-use crate::types::launch::Subject;
+use crate::types::launch::DeferredErrorKind;
 
 static KERNELS: BuiltIn = BuiltIn::new(crate::include_ptx!("lists"), || {
     let declare = |name, writes_count| {
@@ -52,7 +52,7 @@ pub(super) unsafe fn clamp_counts(kernel: &Kernel, arguments: &[Argument], outco
 unsafe fn launch_on_count(name: &str, kernel: &Kernel, argument: &Argument, passing: &Passing) -> Result<()> {
     let Some([elements, count]) = argument.list_parts()? else { return Ok(()) };
     let capacity = (elements.len() / passing.declared.element.bytes) as u32;
-    let overflow = Argument::report(Subject::Overflow { kernel: kernel.name, list: passing.declared.name });
+    let overflow = Argument::report(DeferredErrorKind::Overflow { kernel: kernel.name, list: passing.declared.name });
     let arguments = [Argument::value(&capacity), Argument::words(&count, 4), overflow];
     // SAFETY: a list's count is one word, and the caller vouches for a write to it.
     unsafe { KERNELS.launch(count.raw.queue, name, Launch::grid([1], [1]), arguments) }

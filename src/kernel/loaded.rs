@@ -16,7 +16,7 @@ use crate::backend::Auto;
 use crate::backend_trait::Backend;
 use crate::cuda::{Stream, is_recording, nvrtc};
 use crate::error::{Error, Result};
-use crate::queue::{Joined, OwnedQueue, Queue};
+use crate::queue::{OwnedQueue, Queue, QueueJoin};
 use crate::types::access::ReadWrite;
 use crate::view::{RawView, Source, View};
 use crate::{cpu, cuda};
@@ -101,8 +101,8 @@ impl Loaded {
         let (items, compiled) = (K::declaration(), nvrtc::compile(files, &flags, queue.stream())?);
         let matches = check(&items, &compiled.ptx)?;
         let module = match queue {
-            Queue::Cpu(_) => Module::Cpu(cpu::Module::new(&compiled.ptx)),
-            Queue::Cuda(stream) => Module::Cuda(cuda::Module::from_compiled(stream, &compiled)?),
+            Queue::Cpu(_) => Module::Cpu(cpu::CpuModule::new(&compiled.ptx)),
+            Queue::Cuda(stream) => Module::Cuda(cuda::CudaModule::from_compiled(stream, &compiled)?),
         };
         Self::new(&items, queue, (module, matches))
     }
@@ -173,7 +173,7 @@ impl Loaded {
         if has_lists {
             lists::check_counts(kernel, &arguments)?;
         }
-        let mut joined = Joined::new(first.queue);
+        let mut joined = QueueJoin::new(first.queue);
         raws.try_for_each(|raw| joined.add(raw.queue, raw.source))?;
         // SAFETY: the views are on this queue or on joined ones, and the caller vouches for the rest.
         let outcome = unsafe { kernel.launch(first.queue, launch, &arguments) };

@@ -1,7 +1,7 @@
 //! How many threads a launch has, and in what blocks.
 
 use crate::error::{Error, Result};
-use crate::types::launch::{Dimensions, Limits};
+use crate::types::launch::{LaunchConfig, LaunchLimits};
 use cugl_ptx::Required;
 
 /// The first argument of each method that [`kernels!`](crate::kernels!) makes: how many threads to run.
@@ -87,7 +87,12 @@ impl Launch {
 
     /// Checks the launch against what the kernel and the device allow. `None` means that it has no threads.
     #[inline(always)]
-    pub(super) fn plan(&self, kernel: &str, limits: &Limits, required: &Required) -> Result<Option<Dimensions>> {
+    pub(super) fn plan(
+        &self,
+        kernel: &str,
+        limits: &LaunchLimits,
+        required: &Required,
+    ) -> Result<Option<LaunchConfig>> {
         let Required { block: required, cluster } = *required;
         let within = |what, asked: usize, limit: u32| match u32::try_from(asked) {
             Ok(asked) if asked <= limit => Ok(asked),
@@ -121,7 +126,7 @@ impl Launch {
             }
             grid[axis] = within(names[1], whole, limits.grid[axis])?;
         }
-        Ok(Some(Dimensions { grid, block, shared_bytes }))
+        Ok(Some(LaunchConfig { grid, block, shared_bytes }))
     }
 }
 
@@ -148,7 +153,7 @@ fn partial_cluster(kernel: &str, grid: [usize; 3], cluster: Option<[u32; 3]>) ->
 mod tests {
     use super::*;
 
-    const LIMITS: Limits = Limits {
+    const LIMITS: LaunchLimits = LaunchLimits {
         threads: 1024,
         block: [1024, 1024, 64],
         grid: [i32::MAX as u32, 65535, 65535],
@@ -162,8 +167,10 @@ mod tests {
         for _ in 0..10_000 {
             let (extent, threads) =
                 ([(); 3].map(|()| if rng.bool() { 1 } else { rng.u32(1..5000) }), rng.u32(1..=1024));
-            let Dimensions { grid, block, .. } =
-                Launch::from(extent).plan("k", &Limits { threads, ..LIMITS }, &Required::default()).unwrap().unwrap();
+            let LaunchConfig { grid, block, .. } = Launch::from(extent)
+                .plan("k", &LaunchLimits { threads, ..LIMITS }, &Required::default())
+                .unwrap()
+                .unwrap();
             assert!(block.iter().product::<u32>() <= threads, "{block:?}");
             assert!((0..3).all(|axis| {
                 (grid[axis] * block[axis]).checked_sub(extent[axis]).is_some_and(|over| over < block[axis])

@@ -7,7 +7,7 @@ use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
 use crate::types::access::MapFlags;
 use crate::types::format::{ChannelType, Format};
-use crate::types::launch::{Lookup, Reference, Table};
+use crate::types::launch::{ArgumentTarget, LinearTexture, TextureLookup};
 use crate::types::object::Kind;
 use crate::types::sampling::Sampling;
 use crate::view::{ImageView, View};
@@ -40,7 +40,7 @@ impl RowLookups {
 }
 
 impl Place<'_> {
-    pub(super) fn pack_image(self, image: &ImageView<MapFlags, Auto>, packed: &mut Packed) -> Result<Reference> {
+    pub(super) fn pack_image(self, image: &ImageView<MapFlags, Auto>, packed: &mut Packed) -> Result<ArgumentTarget> {
         let declared = self.passing.declared;
         let (Form::Surface(shape) | Form::Texture(shape)) = declared.form else {
             return Err(self.refuse("is an image".into(), "pass a buffer's view"));
@@ -75,7 +75,7 @@ impl Place<'_> {
         (holds, given): (fn(Format) -> bool, Option<Sampling>),
         stream: Option<&Stream>,
         packed: &mut Packed,
-    ) -> Result<Reference> {
+    ) -> Result<ArgumentTarget> {
         let (declared, lookups) = (self.passing.declared, self.passing.lookups);
         if let Form::Texture(Some(Shape::Layered | Shape::Volume)) = declared.form {
             return Err(self.refuse("is a buffer, which has one row".into(), "pass an image of that shape"));
@@ -83,9 +83,9 @@ impl Place<'_> {
         // `cugl::Texture` makes only 2-D lookups.
         let lookups = if self.passing.bytes == size_of::<u64>() { lookups } else { RowLookups::default() };
         let lookup = match (lookups.fetches, lookups.samples) {
-            (true, samples) if !samples || given.is_none() => Lookup::Fetch,
-            (_, true) => Lookup::Row,
-            _ => Lookup::Flat,
+            (true, samples) if !samples || given.is_none() => TextureLookup::Fetch,
+            (_, true) => TextureLookup::Row,
+            _ => TextureLookup::Flat,
         };
         let reads_floats = match declared.element.number {
             Some(texel) => Some(matches!(texel.scalar, Scalar::Float(_))),
@@ -96,7 +96,7 @@ impl Place<'_> {
         let format =
             formats.min_by_key(|format| format.is_integer() == wants_floats).expect("every texel has a format");
         let sampling = match given.unwrap_or_default() {
-            given if lookup == Lookup::Fetch => Sampling::new().raw(given.raw),
+            given if lookup == TextureLookup::Fetch => Sampling::new().raw(given.raw),
             given => Sampling { mipmaps: None, ..given },
         };
         self.check_texel(format, Some(sampling))?;
@@ -105,12 +105,12 @@ impl Place<'_> {
             return Err(self.refuse(why, "read integers as integers, and floats as floats"));
         }
         crate::view::check_sampling(sampling, format)?;
-        let (len, most) = (view.len() / format.texel_bytes(), MAX_TEXELS[usize::from(lookup != Lookup::Fetch)]);
+        let (len, most) = (view.len() / format.texel_bytes(), MAX_TEXELS[usize::from(lookup != TextureLookup::Fetch)]);
         if !(1..=most).contains(&len) {
             let problem = self.problem(&format!("has {len} elements, and such a texture has 1 to {most}"));
             return Err(Error::invalid(problem, "pass a part of it, or read it through a pointer"));
         }
-        let (table, size) = (Table { format, len: len as u32, sampling, lookup }, [len as u32, 1, 1]);
+        let (table, size) = (LinearTexture { format, len: len as u32, sampling, lookup }, [len as u32, 1, 1]);
         // A replay makes its own.
         if let Some(stream) = stream.filter(|_| !is_recording()) {
             // SAFETY: the view is on this stream, and has the table's bytes.
@@ -118,7 +118,7 @@ impl Place<'_> {
         }
         packed[2..6].copy_from_slice(&[size[0], 1, 1, 1]);
         packed[6..9].copy_from_slice(&scale(size, Kind::Texture2d, sampling));
-        Ok(Reference::Table { address: view.address, table })
+        Ok(ArgumentTarget::LinearTexture { address: view.address, table })
     }
 }
 

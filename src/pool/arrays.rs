@@ -14,7 +14,7 @@ use crate::backend::Auto;
 use crate::bounds::bytes_of;
 use crate::error::{Error, Result};
 use crate::gl::Edit;
-use crate::resource::{Carry, MAX_BUFFER_BYTES, Mapped, Resizable, ResourceInfo, Shared};
+use crate::resource::{KeptContents, MAX_BUFFER_BYTES, Mapped, Resizable, ResourceInfo, Shared};
 use crate::types::access::Access;
 
 /// Each array starts at a multiple of this many bytes, as `float4` needs.
@@ -129,7 +129,7 @@ impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B> Pool<G, B> {
         let moves: Vec<_> = moves
             .map(|(old, new)| Edit::Copy { to: new.start * size, from: old.start * size, bytes: old.len * size })
             .collect();
-        self.buffer.replace_storage([capacity, 1, 1], Carry::Edits(&moves))?;
+        self.buffer.replace_storage([capacity, 1, 1], KeptContents::Edits(&moves))?;
         self.layout = packed;
         Ok(())
     }

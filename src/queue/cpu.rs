@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use super::Event;
 use crate::cpu::{Work, Workspace};
 use crate::error::Result;
-use crate::host::Spares;
+use crate::host::BlockCache;
 use crate::steps::{Step, outside_recording, refused_in_recording};
 
 type Recorded = Vec<Step<Work>>;
@@ -18,7 +18,7 @@ thread_local! {
 
 pub(crate) struct CpuQueue {
     this: Weak<Self>,
-    pub(super) spares: Spares<Event>,
+    pub(super) spares: BlockCache<Event>,
     pub workspace: Workspace,
 }
 
@@ -33,7 +33,7 @@ impl CpuQueue {
     }
 
     fn with(workspace: Workspace) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self { this: this.clone(), spares: Spares::default(), workspace })
+        Arc::new_cyclic(|this| Self { this: this.clone(), spares: BlockCache::default(), workspace })
     }
 
     pub fn shared(&self) -> Arc<Self> {

@@ -8,12 +8,12 @@ use crate::error::{Error, Result};
 
 /// What is queued while this lives comes after the other queues' earlier work, and before their later work.
 #[must_use]
-pub(crate) struct Joined<'a> {
+pub(crate) struct QueueJoin<'a> {
     queue: Queue<'a>,
     others: SmallVec<[&'a Stream; 2]>,
 }
 
-impl<'a> Joined<'a> {
+impl<'a> QueueJoin<'a> {
     #[inline]
     pub fn new(queue: Queue<'a>) -> Self {
         Self { queue, others: SmallVec::new() }
@@ -41,7 +41,7 @@ impl<'a> Joined<'a> {
     }
 }
 
-impl Drop for Joined<'_> {
+impl Drop for QueueJoin<'_> {
     #[inline]
     fn drop(&mut self) {
         for (theirs, ours) in self.others.iter().zip(self.queue.stream().into_iter().cycle()) {

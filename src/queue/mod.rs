@@ -1,20 +1,20 @@
 //! Sends work on a backend's memory to the CPU or to a CUDA stream, whichever the backend turns out to have.
 
 mod cpu;
+mod deferred_frees;
 mod joined;
-mod retired;
 
 use std::sync::Arc;
 
 pub(crate) use cpu::CpuQueue;
-pub(crate) use joined::Joined;
-pub(crate) use retired::Retired;
+pub(crate) use deferred_frees::DeferredFrees;
+pub(crate) use joined::QueueJoin;
 
 use crate::copy::CopyEnd;
 use crate::cpu::HostStore;
-use crate::cuda::{self, DeviceStore, KeepContext, Stream};
+use crate::cuda::{self, ContextRestorer, DeviceStore, Stream};
 use crate::error::Result;
-use crate::host::{HostMemory, Spares};
+use crate::host::{BlockCache, HostMemory};
 use crate::steps::Step;
 use crate::types::object::Storage;
 
@@ -88,7 +88,7 @@ impl<'a> Queue<'a> {
         }
     }
 
-    fn spares(self) -> &'a Spares<Event> {
+    fn spares(self) -> &'a BlockCache<Event> {
         match self {
             Self::Cpu(queue) => &queue.spares,
             Self::Cuda(stream) => &stream.spares,
@@ -149,8 +149,8 @@ impl<'a> Queue<'a> {
     }
 
     /// While the result lives the queue may change the thread's CUDA context, which is then put back. It is for drops.
-    pub fn keep_context(self) -> Option<KeepContext> {
-        self.stream().map(|_| KeepContext::new())
+    pub fn keep_context(self) -> Option<ContextRestorer> {
+        self.stream().map(|_| ContextRestorer::new())
     }
 
     /// Another queue on the same device.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::hand_over::Member;
+use super::map_unmap::Member;
 use super::record::Resource;
 use super::{Content, Shareable, Shared};
 use crate::backend::Auto;

@@ -1,13 +1,13 @@
 //! What a resource holds for its GL object: the backend's binding, to the object itself or to a twin.
 
 use crate::error::Result;
-use crate::gl::{Current, Edit, Release, TwinTexture};
+use crate::gl::{CurrentContext, Edit, Release, TwinTexture};
 use crate::transport::{BindingId, Interop, Preserve};
 use crate::types::object::Object;
 
 /// What a new object gets of the one that it replaces. The rest of it is zero.
 #[derive(Clone, Copy)]
-pub(crate) enum Carry<'a> {
+pub(crate) enum KeptContents<'a> {
     Nothing,
     /// What the two have in common, counted from the origin.
     Common,
@@ -15,10 +15,10 @@ pub(crate) enum Carry<'a> {
     Edits(&'a [Edit<'a>]),
 }
 
-fn initialise(gl: Current<'_>, new: &Object, old: Option<(&Object, Carry)>) -> Result<()> {
-    let common = old.filter(|(_, carry)| matches!(carry, Carry::Common)).map(|(old, _)| old);
+fn initialise(gl: CurrentContext<'_>, new: &Object, old: Option<(&Object, KeptContents)>) -> Result<()> {
+    let common = old.filter(|(_, carry)| matches!(carry, KeptContents::Common)).map(|(old, _)| old);
     gl.checked("initialise a new object", new.storage.bytes(), || gl.initialise(new, common))??;
-    if let Some((old, Carry::Edits(edits))) = old { gl.edit(new.name, old.name, edits) } else { Ok(()) }
+    if let Some((old, KeptContents::Edits(edits))) = old { gl.edit(new.name, old.name, edits) } else { Ok(()) }
 }
 
 pub(crate) struct Binding {
@@ -31,10 +31,10 @@ impl Binding {
     /// Binds an object that is not empty. A blank one is filled from `old` and with zeroes.
     pub fn new(
         interop: &mut dyn Interop,
-        gl: Current<'_>,
+        gl: CurrentContext<'_>,
         object: &Object,
         preserve: Preserve,
-        old: Option<(&Object, Carry)>,
+        old: Option<(&Object, KeptContents)>,
     ) -> Result<Self> {
         object.storage.check_size(object.samples())?;
         if preserve != Preserve::Nothing {

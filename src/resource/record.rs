@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::binding::Binding;
 use super::changes::{Changes, Writes};
-use crate::backend::{BackendState, Graphics, Listed};
+use crate::backend::{BackendState, Graphics, TrackedResource};
 use crate::error::Result;
 use crate::gl::TwinTexture;
 use crate::types::access::MapFlags;
@@ -57,7 +57,7 @@ impl Resource {
     }
 }
 
-impl Listed for Resource {
+impl TrackedResource for Resource {
     fn info(&self) -> ResourceInfo {
         let Object { name, storage, .. } = self.object.get();
         ResourceInfo {

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::binding::{Binding, Carry};
+use super::binding::{Binding, KeptContents};
 use super::record::Resource;
 use crate::backend::BackendState;
 use crate::error::{Error, Result};
@@ -15,7 +15,12 @@ use crate::types::object::Object;
 
 impl BackendState {
     /// Binds an object that no resource has yet. A blank one is filled from `old` and with zeroes.
-    fn bind(&self, object: &Object, preserve: Preserve, old: Option<(&Object, Carry)>) -> Result<Option<Binding>> {
+    fn bind(
+        &self,
+        object: &Object,
+        preserve: Preserve,
+        old: Option<(&Object, KeptContents)>,
+    ) -> Result<Option<Binding>> {
         self.take_deferred()?;
         let graphics = self.graphics()?;
         let gl = graphics.context.enter()?;
@@ -70,7 +75,7 @@ impl Resource {
 
     /// Moves on to a new, blank object, which gets what `carry` says of the old one. After an
     /// error the resource is as it was.
-    pub fn replace(self: &Rc<Self>, new: Object, carry: Carry) -> Result<()> {
+    pub fn replace(self: &Rc<Self>, new: Object, carry: KeptContents) -> Result<()> {
         self.state.check_unshared(&new)?;
         let binding = self.state.bind(&new, Preserve::Nothing, Some((&self.object.get(), carry)))?;
         if let Err(error) = self.release() {

@@ -1,6 +1,6 @@
 //! Resizing resources.
 
-use super::binding::Carry;
+use super::binding::KeptContents;
 use super::content::Sealed;
 use super::mirror::Mirror;
 use crate::error::Result;
@@ -110,15 +110,15 @@ impl<G: Resizable, B> Shared<G, B> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn resize(&mut self, size: G::Size) -> Result<()> {
-        self.reallocate(size.sides(), Carry::Common)
+        self.reallocate(size.sides(), KeptContents::Common)
     }
 
     /// [`resize`](Self::resize) without the copy: at a new size the contents are all zero.
     pub fn resize_discard(&mut self, size: G::Size) -> Result<()> {
-        self.reallocate(size.sides(), Carry::Nothing)
+        self.reallocate(size.sides(), KeptContents::Nothing)
     }
 
-    fn reallocate(&mut self, sides: [usize; 3], carry: Carry) -> Result<()> {
+    fn reallocate(&mut self, sides: [usize; 3], carry: KeptContents) -> Result<()> {
         if sides == sides_of::<G>(&self.resource.storage()) {
             self.resource.unmap_if_forgotten()
         } else {
@@ -126,11 +126,11 @@ impl<G: Resizable, B> Shared<G, B> {
         }
     }
 
-    pub(crate) fn replace_storage(&mut self, sides: [usize; 3], carry: Carry) -> Result<()> {
+    pub(crate) fn replace_storage(&mut self, sides: [usize; 3], carry: KeptContents) -> Result<()> {
         self.resource.unmap_if_forgotten()?;
         let mipmaps = Mipmaps { levels: self.levels, regenerated: self.resource.has_automatic_mipmaps };
         let (spare, new) = self.object.allocate(self.state.gl()?, sides, mipmaps)?;
-        let mirror = self.mirror_for(&new, matches!(carry, Carry::Common))?;
+        let mirror = self.mirror_for(&new, matches!(carry, KeptContents::Common))?;
         self.resource.replace(new, carry)?;
         self.object.install(spare);
         self.set_mirror(mirror);

@@ -5,7 +5,7 @@ use std::{fmt, marker::PhantomData, rc::Rc};
 
 use super::mirror::Mirror;
 use super::record::Resource;
-use crate::backend::{Auto, BackendState, Listed};
+use crate::backend::{Auto, BackendState, TrackedResource};
 use crate::error::{Error, Result};
 use crate::resource::{Loan, Mapped, ResourceId, ResourceInfo, Shareable, Texels};
 use crate::transport::Preserve;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::exchange::{Delivery, Exchange, State};
 use super::{Frame, FrameResources, Producer};
-use crate::backend::{Auto, BackendState, Listed};
+use crate::backend::{Auto, BackendState, TrackedResource};
 use crate::error::{Error, Result};
 use crate::queue::Queue;
 use crate::resource::{Mapped, Overwrite, Resource, Resources};

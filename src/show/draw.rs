@@ -4,7 +4,7 @@ use super::{ArrayLayout, FoundRange, Job, SampleType, Showable, Style, cpu, kern
 use crate::backend::Auto;
 use crate::bounds::{check_range, same_extent};
 use crate::error::{Error, Result};
-use crate::queue::Joined;
+use crate::queue::QueueJoin;
 use crate::types::access::{MapFlags, ReadWrite, Readable, Writable};
 use crate::types::object::Kind;
 use crate::view::{Bytes, Dirty, ImageView, Natives, View, native};
@@ -96,7 +96,7 @@ pub(crate) fn draw(
     found: Option<View<'_, FoundRange, ReadWrite, Auto>>,
 ) -> Result<()> {
     target.raw.check_write()?;
-    let mut joined = Joined::new(target.raw.queue);
+    let mut joined = QueueJoin::new(target.raw.queue);
     sources.iter().try_for_each(|it| it.raw.check_read().and_then(|()| joined.add(it.raw.queue, it.raw.source)))?;
     if target.format().channels() != 4
         || target.format().is_integer()

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::bounds::rows;
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
-use crate::types::launch::{Dimensions, Passed, Reference};
+use crate::types::launch::{ArgumentTarget, LaunchConfig, PackedArgument};
 
 /// Memory that a recording is lent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ pub(crate) enum Written {
 
 /// `F` is the backend's kernel, and `name` that in messages.
 pub(crate) enum Step<F> {
-    Launch { function: F, name: &'static str, dimensions: Dimensions, arguments: Vec<Passed> },
+    Launch { function: F, name: &'static str, dimensions: LaunchConfig, arguments: Vec<PackedArgument> },
     Copy { to: CopyEnd, from: CopyEnd, extent: [usize; 3] },
     Fill { address: u64, element: Vec<u8>, count: usize },
 }
@@ -82,13 +82,13 @@ impl<F> Step<F> {
     }
 
     pub fn uses_table(&self) -> bool {
-        let is_table = |it: &Passed| matches!(it.reference, Some(Reference::Table { .. }));
+        let is_table = |it: &PackedArgument| matches!(it.reference, Some(ArgumentTarget::LinearTexture { .. }));
         matches!(self, Self::Launch { arguments, .. } if arguments.iter().any(is_table))
     }
 
     pub fn scratch_bytes(&self) -> usize {
         let Self::Launch { arguments, .. } = self else { return 0 };
-        arguments.iter().filter_map(|it| it.reference).map(Reference::scratch_bytes).sum()
+        arguments.iter().filter_map(|it| it.reference).map(ArgumentTarget::scratch_bytes).sum()
     }
 
     /// Gives `visit` each piece of memory that the step touches, the alignment that it keeps if it moves, and the number
@@ -104,15 +104,17 @@ impl<F> Step<F> {
             Self::Launch { arguments, .. } => {
                 let mut references = arguments.iter_mut().flat_map(|it| it.reference.iter_mut().chain(&mut it.count));
                 references.try_for_each(|reference| match reference {
-                    Reference::Memory { bytes: 0, .. } | Reference::Scratch { .. } | Reference::Report(_) => Ok(()),
-                    Reference::Memory { address, bytes, align } => {
+                    ArgumentTarget::Memory { bytes: 0, .. }
+                    | ArgumentTarget::Scratch { .. }
+                    | ArgumentTarget::Report(_) => Ok(()),
+                    ArgumentTarget::Memory { address, bytes, align } => {
                         visit(Span::Linear { address: *address, bytes: *bytes }, *align, address)
                     }
-                    Reference::Table { address, table } => {
+                    ArgumentTarget::LinearTexture { address, table } => {
                         let align = table.format.texel_bytes() / table.format.channels();
                         visit(Span::Linear { address: *address, bytes: table.bytes() }, align, address)
                     }
-                    Reference::Object { array, .. } => visit(Span::Array(*array), 1, array),
+                    ArgumentTarget::Object { array, .. } => visit(Span::Array(*array), 1, array),
                 })
             }
         }
@@ -131,9 +133,13 @@ impl<F> Step<F> {
             Self::Launch { ref arguments, .. } => {
                 let references = arguments.iter().flat_map(|it| it.references().map(|(_, to)| (it.writes, to)));
                 let memory = references.filter_map(|(writes, reference)| match reference {
-                    Reference::Memory { bytes: 0, .. } | Reference::Scratch { .. } | Reference::Report(_) => None,
-                    Reference::Memory { address, bytes: len, .. } => Some((writes, bytes(address, len))),
-                    Reference::Object { .. } | Reference::Table { .. } => Some((writes, Written::Subresource)),
+                    ArgumentTarget::Memory { bytes: 0, .. }
+                    | ArgumentTarget::Scratch { .. }
+                    | ArgumentTarget::Report(_) => None,
+                    ArgumentTarget::Memory { address, bytes: len, .. } => Some((writes, bytes(address, len))),
+                    ArgumentTarget::Object { .. } | ArgumentTarget::LinearTexture { .. } => {
+                        Some((writes, Written::Subresource))
+                    }
                 });
                 memory.enumerate().filter_map(|(place, (writes, written))| writes.then_some((place, written))).collect()
             }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use super::{BindingId, HandOver, Interop, Preserve};
+use super::{BindingId, Interop, MapBatch, Preserve};
 use crate::cuda::{Handle, Registration, SMALLEST_MOVED, Stream, move_to_cuda_storage};
 use crate::error::{Error, Result};
-use crate::gl::{Current, Release};
+use crate::gl::{CurrentContext, Release};
 use crate::types::object::{Object, Storage};
 
 pub(super) struct Direct {
@@ -25,7 +25,7 @@ impl Direct {
     }
 
     /// Passes the batch to the driver's map or unmap, in one call. The context is bound.
-    fn hand_over(&mut self, batch: &HandOver, call: unsafe fn(&Stream, &[Handle]) -> Result<()>) -> Result<()> {
+    fn map_or_unmap(&mut self, batch: &MapBatch, call: unsafe fn(&Stream, &[Handle]) -> Result<()>) -> Result<()> {
         self.resources.clear();
         self.resources.extend(batch.plans().map(|plan| self.registrations[plan.binding].resource));
         if self.resources.is_empty() {
@@ -41,7 +41,7 @@ impl Interop for Direct {
         false
     }
 
-    fn bind(&mut self, gl: Current<'_>, object: &Object, preserve: Preserve) -> Result<BindingId> {
+    fn bind(&mut self, gl: CurrentContext<'_>, object: &Object, preserve: Preserve) -> Result<BindingId> {
         self.stream.bind()?;
         if let Storage::Buffer { bytes } = object.storage
             && bytes >= self.storage_threshold
@@ -77,21 +77,21 @@ impl Interop for Direct {
         }
     }
 
-    fn map(&mut self, _: Current<'_>, batch: &HandOver) -> Result<()> {
+    fn map(&mut self, _: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
         self.stream.bind()?;
         self.stream.check_uncaptured("map")?;
         batch.plans().try_for_each(|plan| self.registrations[plan.binding].set_flags(plan.flags))?;
-        self.hand_over(batch, Stream::map_resources)?;
+        self.map_or_unmap(batch, Stream::map_resources)?;
         let located = batch.plans().try_for_each(|plan| self.registrations[plan.binding].locate());
         if located.is_err()
-            && let Err(error) = self.hand_over(batch, Stream::unmap_resources)
+            && let Err(error) = self.map_or_unmap(batch, Stream::unmap_resources)
         {
             error.log("undoing a map");
         }
         located
     }
 
-    fn unmap(&mut self, _: Current<'_>, batch: &HandOver) -> Result<()> {
+    fn unmap(&mut self, _: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
         self.stream.context.bind_for_release();
         self.stream.check_uncaptured("unmap")?;
         let retired = self.stream.retire_objects(batch.plans().flat_map(|plan| self.handles(plan.binding)));
@@ -100,6 +100,6 @@ impl Interop for Direct {
         }
         // The driver may give these handles to another resource.
         batch.plans().for_each(|plan| self.registrations[plan.binding].handles.fill(0));
-        self.hand_over(batch, Stream::unmap_resources).and(retired)
+        self.map_or_unmap(batch, Stream::unmap_resources).and(retired)
     }
 }

@@ -4,17 +4,17 @@
 
 use slab::Slab;
 
-use super::{BindingId, HandOver, Interop, MapPlan, Preserve};
+use super::{BindingId, Interop, MapBatch, MapPlan, Preserve};
 use crate::cpu::HostStore;
 use crate::error::Result;
-use crate::gl::{Bytes, Current, Release, check_transferable};
+use crate::gl::{Bytes, CurrentContext, Release, check_transferable};
 use crate::types::object::Object;
 
 #[derive(Default)]
 pub(crate) struct HostCopies(Slab<(Object, HostStore)>);
 
 impl Interop for HostCopies {
-    fn bind(&mut self, _: Current<'_>, object: &Object, _: Preserve) -> Result<BindingId> {
+    fn bind(&mut self, _: CurrentContext<'_>, object: &Object, _: Preserve) -> Result<BindingId> {
         check_transferable(&object.storage)?;
         Ok(self.0.insert((*object, HostStore::new(&object.storage)?)))
     }
@@ -28,7 +28,7 @@ impl Interop for HostCopies {
         Ok(())
     }
 
-    fn map(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()> {
+    fn map(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
         batch.copies().try_for_each(|plan| {
             let (object, store) = &self.0[plan.binding];
             // SAFETY: the store has the object's size, which `bind` checked, and no view of it exists yet.
@@ -36,7 +36,7 @@ impl Interop for HostCopies {
         })
     }
 
-    fn unmap(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()> {
+    fn unmap(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
         let send = |plan: MapPlan| {
             let (object, store) = &self.0[plan.binding];
             // SAFETY: the store has the object's size.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::Result;
-use crate::gl::{Current, Release};
+use crate::gl::{CurrentContext, Release};
 use crate::types::access::MapFlags;
 use crate::types::object::{Object, Part};
 
@@ -18,12 +18,12 @@ pub(crate) struct MapPlan<'a> {
 
 /// The resources of one hand-over. It is kept so that a frame allocates nothing.
 #[derive(Default)]
-pub(crate) struct HandOver {
+pub(crate) struct MapBatch {
     members: Vec<(BindingId, MapFlags, Range<usize>)>,
     parts: Vec<Part>,
 }
 
-impl HandOver {
+impl MapBatch {
     pub fn clear(&mut self) {
         self.members.clear();
         self.parts.clear();
@@ -72,7 +72,7 @@ pub(crate) trait Interop {
     }
 
     /// Prepares an object, which is not empty, for mapping.
-    fn bind(&mut self, gl: Current<'_>, object: &Object, preserve: Preserve) -> Result<BindingId>;
+    fn bind(&mut self, gl: CurrentContext<'_>, object: &Object, preserve: Preserve) -> Result<BindingId>;
 
     /// One handle for each subresource. They are valid while the object is mapped.
     fn handles(&self, binding: BindingId) -> &[u64];
@@ -82,9 +82,9 @@ pub(crate) trait Interop {
     fn unbind(&mut self, release: Release<'_>, binding: BindingId, is_mapped: bool) -> Result<()>;
 
     /// Takes the objects over from OpenGL: all of them or, after an error, none.
-    fn map(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()>;
+    fn map(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()>;
 
     /// Gives them back. After an error that [is retryable](crate::Error::is_retryable) they are still mapped, with their
     /// contents, and after any other they are not.
-    fn unmap(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()>;
+    fn unmap(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()>;
 }

@@ -9,11 +9,11 @@ mod staged;
 use std::sync::Arc;
 
 pub(crate) use host::HostCopies;
-pub(crate) use interface::{BindingId, HandOver, Interop, MapPlan, Preserve};
+pub(crate) use interface::{BindingId, Interop, MapBatch, MapPlan, Preserve};
 
-use crate::cuda::{self, Primary, Stream};
+use crate::cuda::{self, PrimaryContext, Stream};
 use crate::error::Result;
-use crate::gl::Current;
+use crate::gl::CurrentContext;
 use crate::types::transport::{DeviceInfo, Reason, Transport, TransportInfo};
 
 #[derive(Clone, Debug)]
@@ -36,7 +36,7 @@ pub(crate) struct Gpu {
 fn open_device(devices: &[DeviceInfo], ordinal: Option<usize>) -> Result<(&DeviceInfo, Arc<Stream>)> {
     cuda::check_driver_version()?;
     let device = choice::device(devices, ordinal)?;
-    Ok((device, Stream::new(Primary::retain(device.ordinal)?)?))
+    Ok((device, Stream::new(PrimaryContext::retain(device.ordinal)?)?))
 }
 
 /// Starts the driver, and opens the device with this ordinal, or else device 0.
@@ -48,7 +48,7 @@ pub(crate) fn open_without_gl(ordinal: Option<usize>) -> Result<Gpu> {
 }
 
 /// Starts the driver, and chooses the device and the transport for a GL context.
-pub(crate) fn open(gl: Current<'_>, options: &Options) -> Result<(Gpu, Box<dyn Interop>)> {
+pub(crate) fn open(gl: CurrentContext<'_>, options: &Options) -> Result<(Gpu, Box<dyn Interop>)> {
     let devices = cuda::devices(Some(gl))?;
     let (device, stream) = open_device(&devices, options.device)?;
     let transport = choice::transport(options.transport.clone(), || {

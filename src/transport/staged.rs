@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use super::{BindingId, HandOver, Interop, MapPlan, Preserve};
+use super::{BindingId, Interop, MapBatch, MapPlan, Preserve};
 use crate::copy::{CopyEnd, Space};
 use crate::cuda::{BounceBuffer, DeviceStore, Event, Stream, is_recording};
 use crate::error::Result;
-use crate::gl::{Current, Release, check_transferable};
+use crate::gl::{CurrentContext, Release, check_transferable};
 use crate::types::object::{Object, Part, Storage};
 
 /// How much of a buffer one side copies before the other starts on it, so that the two work at once. A round costs more when both
@@ -36,7 +36,7 @@ fn prepare(stream: &Stream, action: &str) -> Result<()> {
 }
 
 impl Interop for Staged {
-    fn bind(&mut self, gl: Current<'_>, object: &Object, _: Preserve) -> Result<BindingId> {
+    fn bind(&mut self, gl: CurrentContext<'_>, object: &Object, _: Preserve) -> Result<BindingId> {
         Ok(self.stagings.insert(Staging::new(gl, &self.stream, object)?))
     }
 
@@ -49,14 +49,14 @@ impl Interop for Staged {
         self.stream.drain(staging.store.handles()).and(staging.bounce.release(release))
     }
 
-    fn map(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()> {
+    fn map(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
         let Self { stream, stagings } = self;
         prepare(stream, "map")?;
         batch.copies().try_for_each(|plan| stagings[plan.binding].begin_fetch(gl, stream, plan.parts))?;
         batch.copies().try_for_each(|plan| stagings[plan.binding].end_fetch(gl, stream))
     }
 
-    fn unmap(&mut self, gl: Current<'_>, batch: &HandOver) -> Result<()> {
+    fn unmap(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
         let Self { stream, stagings } = self;
         prepare(stream, "unmap")?;
         stream.retire_objects(batch.plans().flat_map(|plan| stagings[plan.binding].store.handles()))?;
@@ -93,7 +93,7 @@ struct Staging {
 /// A fetch is `begin_fetch` and `end_fetch`, a send is `begin_send` and `pass_on`. The steps are apart so that one side can
 /// work on a batch's next resource while the other is busy with the last.
 impl Staging {
-    fn new(gl: Current<'_>, stream: &Stream, object: &Object) -> Result<Self> {
+    fn new(gl: CurrentContext<'_>, stream: &Stream, object: &Object) -> Result<Self> {
         check_transferable(&object.storage)?;
         let (store, bytes) = (DeviceStore::new(stream, &object.storage)?, object.storage.bytes());
         let round_bytes = match object.storage {
@@ -128,13 +128,13 @@ impl Staging {
     }
 
     /// Has OpenGL copy a round to the bounce buffer.
-    fn read(&mut self, gl: Current<'_>, round: usize) -> Result<()> {
+    fn read(&mut self, gl: CurrentContext<'_>, round: usize) -> Result<()> {
         let parts = &self.parts[self.round(round)];
         // SAFETY: the bounce buffer has the object's size, which `new` checked.
         self.bounce.lend(gl, |to| unsafe { gl.read(&self.object, to, parts) })
     }
 
-    fn begin_fetch(&mut self, gl: Current<'_>, stream: &Stream, parts: &[Part]) -> Result<()> {
+    fn begin_fetch(&mut self, gl: CurrentContext<'_>, stream: &Stream, parts: &[Part]) -> Result<()> {
         if self.in_flight {
             stream.synchronize()?;
         }
@@ -142,7 +142,7 @@ impl Staging {
         self.read(gl, 0)
     }
 
-    fn end_fetch(&mut self, gl: Current<'_>, stream: &Stream) -> Result<()> {
+    fn end_fetch(&mut self, gl: CurrentContext<'_>, stream: &Stream) -> Result<()> {
         for round in 0..self.round_ends.len() {
             if round > 0 {
                 self.read(gl, round)?;
@@ -155,7 +155,7 @@ impl Staging {
         Ok(())
     }
 
-    fn begin_send(&mut self, gl: Current<'_>, stream: &Stream, parts: &[Part]) -> Result<()> {
+    fn begin_send(&mut self, gl: CurrentContext<'_>, stream: &Stream, parts: &[Part]) -> Result<()> {
         // OpenGL may still be using the bounce buffer, if a hand-over failed.
         self.bounce.wait(gl)?;
         self.in_flight = true;
@@ -167,7 +167,7 @@ impl Staging {
         })
     }
 
-    fn pass_on(&mut self, gl: Current<'_>, stream: &Stream) -> Result<()> {
+    fn pass_on(&mut self, gl: CurrentContext<'_>, stream: &Stream) -> Result<()> {
         (0..self.round_ends.len()).try_for_each(|round| {
             stream.block_until(&self.arrived[round])?;
             let parts = &self.parts[self.round(round)];

@@ -10,7 +10,7 @@ use super::sampling::Sampling;
 pub(crate) const INDEX_ERROR: &str = "cugl_index_error";
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Dimensions {
+pub(crate) struct LaunchConfig {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
@@ -18,7 +18,7 @@ pub(crate) struct Dimensions {
 
 /// The most that one kernel can be launched with on one device.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
+pub(crate) struct LaunchLimits {
     /// In a block. It allows for the kernel's registers and launch bounds.
     pub threads: u32,
     pub block: [u32; 3],
@@ -31,7 +31,7 @@ pub(crate) struct Limits {
 
 /// How a kernel reads a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lookup {
+pub(crate) enum TextureLookup {
     /// With `tex1Dfetch`.
     Fetch,
     /// With `tex1D`.
@@ -42,14 +42,14 @@ pub(crate) enum Lookup {
 
 /// Linear memory as a texture of one row.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Table {
+pub(crate) struct LinearTexture {
     pub format: Format,
     pub len: u32,
     pub sampling: Sampling,
-    pub lookup: Lookup,
+    pub lookup: TextureLookup,
 }
 
-impl Table {
+impl LinearTexture {
     pub fn bytes(self) -> usize {
         self.len as usize * self.format.texel_bytes()
     }
@@ -57,21 +57,21 @@ impl Table {
 
 /// What eight bytes of a kernel's argument refer to.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Reference {
+pub(crate) enum ArgumentTarget {
     /// They are `address`. It may move by any multiple of `align`.
     Memory { address: u64, bytes: usize, align: usize },
     /// They are a surface or texture object.
     #[cfg_attr(not(feature = "cpu-kernels"), expect(dead_code))]
     Object { array: u64, image: Image, level: u32, sampling: Option<Sampling> },
     /// They are a texture object over the memory at `address`.
-    Table { address: u64, table: Table },
+    LinearTexture { address: u64, table: LinearTexture },
     /// They are the address of the queue's scratch memory, which built-in kernels pass from one launch to the next.
     Scratch { bytes: usize },
     /// They are the address of the word in which the queue's kernels tell the host of this.
-    Report(Subject),
+    Report(DeferredErrorKind),
 }
 
-impl Reference {
+impl ArgumentTarget {
     /// How much scratch memory it needs.
     pub fn scratch_bytes(self) -> usize {
         if let Self::Scratch { bytes } = self { bytes } else { 0 }
@@ -80,7 +80,7 @@ impl Reference {
 
 /// What can go wrong in queued work, and is told to the host later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Subject {
+pub(crate) enum DeferredErrorKind {
     Overflow {
         kernel: &'static str,
         list: &'static str,
@@ -103,23 +103,23 @@ pub(crate) struct ValueParameter {
 }
 
 /// An argument, as a recording keeps it and the CPU takes it.
-pub(crate) struct Passed {
+pub(crate) struct PackedArgument {
     pub name: &'static str,
     pub bytes: Vec<u8>,
     pub value: Option<ValueParameter>,
     /// What the first eight bytes refer to.
-    pub reference: Option<Reference>,
+    pub reference: Option<ArgumentTarget>,
     /// For a list, what the eight from [`COUNT_AT`] on refer to.
-    pub count: Option<Reference>,
+    pub count: Option<ArgumentTarget>,
     pub writes: bool,
 }
 
 /// Where `cugl::List` has the address of its count.
 pub(crate) const COUNT_AT: usize = 16;
 
-impl Passed {
+impl PackedArgument {
     /// Each with its place in the bytes.
-    pub fn references(&self) -> impl Iterator<Item = (usize, Reference)> + use<> {
+    pub fn references(&self) -> impl Iterator<Item = (usize, ArgumentTarget)> + use<> {
         [(0, self.reference), (COUNT_AT, self.count)].into_iter().filter_map(|(at, reference)| Some((at, reference?)))
     }
 }

@@ -8,7 +8,7 @@ use crate::bounds::{check_len, check_range, same_extent};
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
 use crate::host::zeroed_vec;
-use crate::queue::Joined;
+use crate::queue::QueueJoin;
 use crate::types::access::{Access, MapFlags, Readable, Writable};
 use crate::types::format::{Format, Texel};
 use crate::types::object::{Image, Kind, Part};
@@ -279,7 +279,7 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         A: Readable,
     {
         target.raw.check_write().and(self.raw.check_read())?;
-        let mut joined = Joined::new(self.raw.queue);
+        let mut joined = QueueJoin::new(self.raw.queue);
         joined.add(target.raw.queue, target.raw.source)?;
         // SAFETY: the region is in bounds of a view on this queue, or on one that is joined to it.
         target.copied_to(region, unsafe {

@@ -4,7 +4,7 @@ use crate::cuda::Stream;
 use crate::error::{Error, Result};
 use crate::types::access::Access;
 use crate::types::format::Format;
-use crate::types::launch::Reference;
+use crate::types::launch::ArgumentTarget;
 use crate::types::object::Kind;
 use crate::types::sampling::{Addressing, Filter, Sampling};
 use crate::view::ImageView;
@@ -31,7 +31,11 @@ impl<A: Access, B> ImageView<'_, A, B> {
 
     /// A texture object if there is a sampling, else a surface object, and what it is over. The CPU, which has no
     /// stream, makes its objects at the launch.
-    pub(crate) fn object_on(&self, stream: Option<&Stream>, sampling: Option<Sampling>) -> Result<(u64, Reference)> {
+    pub(crate) fn object_on(
+        &self,
+        stream: Option<&Stream>,
+        sampling: Option<Sampling>,
+    ) -> Result<(u64, ArgumentTarget)> {
         let refuse = |what, remedy| {
             Error::invalid(format!("{what} {} has no surface or texture object", self.raw.source), remedy)
         };
@@ -61,6 +65,6 @@ impl<A: Access, B> ImageView<'_, A, B> {
         let array = array.ok_or_else(|| refuse("the mip chain of", "share it as `Twin(image)`"))?;
         // SAFETY: the array is this view's.
         let object = stream.map_or(Ok(0), |stream| unsafe { stream.object(array, format, sampling) })?;
-        Ok((object, Reference::Object { array, image: self.image, level: self.level, sampling }))
+        Ok((object, ArgumentTarget::Object { array, image: self.image, level: self.level, sampling }))
     }
 }

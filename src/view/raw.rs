@@ -4,7 +4,7 @@ use std::{fmt::Display, marker::PhantomData};
 
 use crate::backend::Auto;
 use crate::error::{Error, Result};
-use crate::queue::{Joined, Queue};
+use crate::queue::{Queue, QueueJoin};
 use crate::types::access::{Access, MapFlags, ReadOnly};
 use crate::types::object::{Part, Storage};
 
@@ -101,10 +101,10 @@ impl<'m, A: Access, B> RawView<'m, A, B> {
     }
 
     /// Checks that this may be written from `from`, and orders what this queue is given next with that one's work.
-    pub(crate) fn copying_from(&self, from: &RawView<'m, impl Access, B>) -> Result<Joined<'m>> {
+    pub(crate) fn copying_from(&self, from: &RawView<'m, impl Access, B>) -> Result<QueueJoin<'m>> {
         self.check_write()?;
         from.check_read()?;
-        let mut joined = Joined::new(self.queue);
+        let mut joined = QueueJoin::new(self.queue);
         joined.add(from.queue, from.source).map(|()| joined)
     }
 

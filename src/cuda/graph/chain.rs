@@ -8,22 +8,22 @@ use crate::copy::{CopyEnd, Space};
 use crate::cuda::copy::{Copies, side};
 use crate::cuda::handles::{Graph, GraphExec};
 use crate::cuda::sys::{self, Copy3d, Handle, MemsetParameters, out};
-use crate::cuda::{Function, Primary};
+use crate::cuda::{CudaFunction, PrimaryContext};
 use crate::error::Result;
-use crate::types::launch::Dimensions;
+use crate::types::launch::LaunchConfig;
 
 /// The longest copy of one node, whose pitch has 31 bits.
 const MAX_BYTES: usize = 1 << 30;
 
 pub(super) struct Chain {
     graph: Graph,
-    context: Primary,
+    context: PrimaryContext,
     pub last: Option<Handle>,
 }
 
 /// The context is bound for each method.
 impl Chain {
-    pub fn new(context: Primary) -> Result<Self> {
+    pub fn new(context: PrimaryContext) -> Result<Self> {
         // SAFETY: the call makes a graph.
         Ok(Self { graph: unsafe { Graph::create(|graph| sys::cuGraphCreate(graph, 0)) }?, context, last: None })
     }
@@ -37,7 +37,12 @@ impl Chain {
 
     /// # Safety
     /// The arguments are the kernel's.
-    pub unsafe fn launch(&mut self, function: &Function, size: &Dimensions, arguments: &[*const c_void]) -> Result<()> {
+    pub unsafe fn launch(
+        &mut self,
+        function: &CudaFunction,
+        size: &LaunchConfig,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
         let parameters = function.node(size, arguments);
         // SAFETY: the driver copies the arguments, for which the caller vouches.
         self.push(|node, graph, after, count| unsafe {

@@ -6,13 +6,13 @@ use std::sync::{Arc, OnceLock};
 use crate::cuda::handles::{Graph, RawStream};
 use crate::cuda::ordering::is_capturing;
 use crate::cuda::sys::{self, Handle};
-use crate::cuda::{Function, Stream};
+use crate::cuda::{CudaFunction, Stream};
 use crate::error::{Error, Result};
 use crate::steps::{Step, outside_recording, refused_in_recording};
 
 struct Collected {
     stream: Arc<Stream>,
-    steps: Vec<Step<Function>>,
+    steps: Vec<Step<CudaFunction>>,
     has_foreign_use: bool,
 }
 
@@ -86,7 +86,7 @@ impl Stream {
     }
 
     /// Adds to this thread's recording, which must be of this stream unless the step is a launch with no views.
-    pub(crate) fn push(&self, step: Step<Function>) -> Result<()> {
+    pub(crate) fn push(&self, step: Step<CudaFunction>) -> Result<()> {
         step.check_recordable()?;
         let has_no_views = step.has_no_views();
         RECORDING.with_borrow_mut(|recording| match recording {
@@ -101,7 +101,7 @@ impl Stream {
     }
 
     /// Gives what `work` queues through cugl, none of which runs.
-    pub(super) fn record_steps(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<Step<Function>>> {
+    pub(super) fn record_steps(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<Step<CudaFunction>>> {
         /// Stops after a panic too.
         struct Stop;
         impl Drop for Stop {

@@ -10,12 +10,12 @@ use crate::copy::Space;
 use crate::cuda::copy::{self, Copies};
 use crate::cuda::handles::{Graph, GraphExec};
 use crate::cuda::sys::{self, Handle};
-use crate::cuda::{Function, Module, Stream};
+use crate::cuda::{CudaFunction, CudaModule, Stream};
 use crate::error::Result;
 use crate::steps::{Placed, Span, Step, Steps};
-use crate::types::launch::{Passed, Reference};
+use crate::types::launch::{ArgumentTarget, PackedArgument};
 
-fn lanes_of(run: &mut [Placed<Function>]) -> Result<Vec<Vec<usize>>> {
+fn lanes_of(run: &mut [Placed<CudaFunction>]) -> Result<Vec<Vec<usize>>> {
     let mut touches = Vec::new();
     for (index, placed) in run.iter_mut().enumerate() {
         // One image has several handles, so all images and the scratch memory count as one byte that nothing else has.
@@ -31,7 +31,7 @@ fn lanes_of(run: &mut [Placed<Function>]) -> Result<Vec<Vec<usize>>> {
 /// Whether a step runs outside the graphs. A checked kernel has to be waited for, a table is made for one launch, a
 /// launch with no views belongs in no one lane, a graph would keep an array that is gone by the next map, and a copy that
 /// has moved once will move again.
-fn is_apart(Placed { step, has_moved, .. }: &Placed<Function>, is_concurrent: bool) -> bool {
+fn is_apart(Placed { step, has_moved, .. }: &Placed<CudaFunction>, is_concurrent: bool) -> bool {
     match step {
         Step::Launch { function, .. } => {
             function.is_checked() || step.uses_table() || is_concurrent && step.has_no_views()
@@ -45,7 +45,7 @@ fn is_apart(Placed { step, has_moved, .. }: &Placed<Function>, is_concurrent: bo
 ///
 /// # Safety
 /// The step's memory is valid when it runs.
-unsafe fn transfer(step: &Step<Function>, target: &mut impl Copies) -> Result<()> {
+unsafe fn transfer(step: &Step<CudaFunction>, target: &mut impl Copies) -> Result<()> {
     // SAFETY: the caller vouches for the step.
     unsafe {
         match step {
@@ -56,7 +56,7 @@ unsafe fn transfer(step: &Step<Function>, target: &mut impl Copies) -> Result<()
     }
 }
 
-fn point_at<'a>(arguments: &[Passed], pointers: &'a mut Vec<*const c_void>) -> &'a [*const c_void] {
+fn point_at<'a>(arguments: &[PackedArgument], pointers: &'a mut Vec<*const c_void>) -> &'a [*const c_void] {
     pointers.clear();
     pointers.extend(arguments.iter().map(|argument| argument.bytes.as_ptr().cast::<c_void>()));
     pointers
@@ -75,9 +75,9 @@ struct Segment {
 pub(crate) struct Replay {
     /// Empty until they are built.
     segments: Vec<Segment>,
-    pub steps: Steps<Function>,
+    pub steps: Steps<CudaFunction>,
     /// Those of the kernels, each once, and whether it has a launch with no views.
-    modules: Vec<(Arc<Module>, bool)>,
+    modules: Vec<(Arc<CudaModule>, bool)>,
     /// Whether steps that share no memory may run at the same time.
     is_concurrent: bool,
     side_streams: SideStreams,
@@ -100,7 +100,7 @@ impl Replay {
         is_concurrent: bool,
     ) -> Result<Self> {
         let steps = Steps::new(stream.record_steps(work)?, spans)?;
-        let mut modules: Vec<(Arc<Module>, bool)> = Vec::new();
+        let mut modules: Vec<(Arc<CudaModule>, bool)> = Vec::new();
         for Placed { step, .. } in &steps.all {
             let Step::Launch { function, .. } = step else { continue };
             match modules.iter_mut().find(|(known, _)| Arc::ptr_eq(known, &function.module)) {
@@ -167,16 +167,16 @@ impl Replay {
             for argument in arguments {
                 for (at, reference) in argument.references() {
                     let value = match reference {
-                        Reference::Table { .. } => continue,
-                        Reference::Memory { address, .. } => address,
-                        Reference::Scratch { .. } => scratch,
-                        Reference::Report(subject) => stream.report(subject)?,
-                        Reference::Object { array, image, sampling, .. } => {
+                        ArgumentTarget::LinearTexture { .. } => continue,
+                        ArgumentTarget::Memory { address, .. } => address,
+                        ArgumentTarget::Scratch { .. } => scratch,
+                        ArgumentTarget::Report(subject) => stream.report(subject)?,
+                        ArgumentTarget::Object { array, image, sampling, .. } => {
                             // SAFETY: the caller vouches for the array, which is like the recorded one.
                             unsafe { stream.object(array, image.format, sampling) }?
                         }
                     };
-                    is_passing |= !matches!(reference, Reference::Memory { .. });
+                    is_passing |= !matches!(reference, ArgumentTarget::Memory { .. });
                     let bytes = &mut argument.bytes[at..][..8];
                     *is_stale |= bytes != value.to_ne_bytes();
                     bytes.copy_from_slice(&value.to_ne_bytes());
@@ -224,8 +224,8 @@ impl Replay {
                 match (&segment.lanes[..], &mut self.steps.all[segment.steps.start].step) {
                     ([], Step::Launch { function, dimensions, arguments, .. }) => {
                         let mut has_table = false;
-                        for Passed { bytes, reference, .. } in &mut *arguments {
-                            if let Some(Reference::Table { address, table }) = *reference {
+                        for PackedArgument { bytes, reference, .. } in &mut *arguments {
+                            if let Some(ArgumentTarget::LinearTexture { address, table }) = *reference {
                                 bytes[..8].copy_from_slice(&stream.table(address, table)?.to_ne_bytes());
                                 has_table = true;
                             }

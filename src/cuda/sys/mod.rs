@@ -43,13 +43,13 @@ macro_rules! driver {
     (@success $success:ty) => { $success };
     ($($name:ident($($argument:ident: $type:ty),*) $(-> $success:ty)?;)+) => {
         /// A function that the driver lacks is `None`, and fails only what needs it.
-        struct Table {
+        struct DriverApi {
             $($name: Option<unsafe extern "system" fn($($type),*) -> u32>,)+
             cuGetErrorName: Option<unsafe extern "system" fn(u32, *mut *const c_char) -> u32>,
             _library: Library,
         }
 
-        impl Table {
+        impl DriverApi {
             fn new(library: Library) -> Self {
                 // SAFETY: these are the functions' signatures in `cuda.h`, and the library is kept beside them.
                 unsafe {
@@ -170,16 +170,16 @@ driver! {
 }
 
 /// The driver is loaded once, and stays loaded.
-static TABLE: OnceLock<Result<Table>> = OnceLock::new();
+static TABLE: OnceLock<Result<DriverApi>> = OnceLock::new();
 
 #[inline(always)]
-fn table() -> Result<&'static Table> {
+fn table() -> Result<&'static DriverApi> {
     if let Some(Ok(table)) = TABLE.get() { Ok(table) } else { load() }
 }
 
 #[cold]
-fn load() -> Result<&'static Table> {
-    TABLE.get_or_init(|| library::open(library::NAME).map(Table::new)).as_ref().map_err(Error::clone)
+fn load() -> Result<&'static DriverApi> {
+    TABLE.get_or_init(|| library::open(library::NAME).map(DriverApi::new)).as_ref().map_err(Error::clone)
 }
 
 #[inline]
@@ -242,7 +242,7 @@ mod tests {
 
     #[test]
     fn a_missing_function_is_named() {
-        let table = Table::new(library::open(if cfg!(windows) { "kernel32.dll" } else { "libc.so.6" }).unwrap());
+        let table = DriverApi::new(library::open(if cfg!(windows) { "kernel32.dll" } else { "libc.so.6" }).unwrap());
         let error = call::<_, ()>("cuInit", table.cuInit, |_| 0).unwrap_err().to_string();
         assert!(error.contains("has no function cuInit") && error.contains("update"), "{error}");
     }

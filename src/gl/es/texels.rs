@@ -12,7 +12,7 @@ use crate::gl::bind::{Slot, in_place_of};
 use crate::gl::formats::{Class, GlFormat, internal_format};
 use crate::gl::image::GlImage;
 use crate::gl::state::{PACK, UNPACK, changed};
-use crate::gl::{Current, out, sys};
+use crate::gl::{CurrentContext, out, sys};
 use crate::host::zeroed_vec;
 use crate::types::format::{ChannelType, Format};
 use crate::types::object::{GlLayout, Image, Kind};
@@ -34,7 +34,7 @@ const READER: &str = "
         if (all(lessThan(at.xy, size_and_layer.xy))) texels[at.x + size_and_layer.x * at.y] = FETCH;
     }";
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     /// Runs `work` with the texture's parameters changed.
     fn with_parameters<const N: usize, T>(self, name: u32, wanted: [(u32, u32); N], work: impl FnOnce() -> T) -> T {
         let set = |all: [(u32, u32); N]| {

@@ -1,7 +1,7 @@
 //! Copies between layers through framebuffers.
 
 use super::{Areas, Layer, TwinTexture};
-use crate::gl::{Current, out, sys};
+use crate::gl::{CurrentContext, out, sys};
 
 // From GL_EXT_window_rectangles, whose generated bindings do not compile.
 const EXCLUSIVE: u32 = 0x8f11;
@@ -16,7 +16,7 @@ pub(super) struct Blitter {
 }
 
 /// Whether the app has state that could make OpenGL skip all or part of a blit, draw or dispatch, with no error.
-fn is_obstructed(gl: Current<'_>) -> bool {
+fn is_obstructed(gl: CurrentContext<'_>) -> bool {
     let is_clipped = gl.features.window_rectangles
         && (gl.integer(NUM_WINDOW_RECTANGLES), gl.integer(WINDOW_RECTANGLE_MODE) as u32) != (0, EXCLUSIVE);
     is_clipped || gl.is_conditional()
@@ -24,7 +24,7 @@ fn is_obstructed(gl: Current<'_>) -> bool {
 
 impl TwinTexture {
     /// Runs `work` in the state that [`blit`](Self::blit) needs, if the app's allows.
-    pub(super) fn blitting(&self, gl: Current<'_>, work: impl FnOnce(Blitter) -> bool) -> bool {
+    pub(super) fn blitting(&self, gl: CurrentContext<'_>, work: impl FnOnce(Blitter) -> bool) -> bool {
         if is_obstructed(gl) {
             return false;
         }
@@ -41,7 +41,7 @@ impl TwinTexture {
     /// Gives `copy` each layer of the areas, of the twin and of the original.
     pub(super) fn blit_layers(
         &self,
-        gl: Current<'_>,
+        gl: CurrentContext<'_>,
         areas: Areas<'_>,
         copy: impl Fn(Blitter, Layer<'_>, Layer<'_>) -> bool,
     ) -> bool {
@@ -49,14 +49,14 @@ impl TwinTexture {
     }
 
     /// Blits a layer of the original to the corner of the scratch texture.
-    pub(super) fn to_scratch(&self, gl: Current<'_>, blitter: Blitter, from: Layer<'_>) -> Option<Layer<'_>> {
+    pub(super) fn to_scratch(&self, gl: CurrentContext<'_>, blitter: Blitter, from: Layer<'_>) -> Option<Layer<'_>> {
         self.scratch(gl).map(|scratch| scratch.layer(0, 0)).filter(|&scratch| blitter.blit(gl, scratch, from))
     }
 }
 
 impl Blitter {
     /// Copies a layer's rectangle to the same place in another.
-    pub fn blit(self, gl: Current<'_>, to: Layer<'_>, from: Layer<'_>) -> bool {
+    pub fn blit(self, gl: CurrentContext<'_>, to: Layer<'_>, from: Layer<'_>) -> bool {
         let (Self { source, target }, [x, y], mask) = (self, from.origin, to.aspect().1);
         let [w, h] = [0, 1].map(|axis| from.origin[axis] + to.size[axis].min(from.size[axis]));
         from.attached(gl, source, || {

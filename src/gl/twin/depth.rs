@@ -7,7 +7,7 @@ use super::{Areas, Layer, TwinTexture};
 use crate::gl::bind::in_place_of;
 use crate::gl::image::GlImage;
 use crate::gl::state::changed;
-use crate::gl::{Current, out, sys};
+use crate::gl::{CurrentContext, out, sys};
 use crate::types::object::Kind;
 
 /// A compute shader, because data-centre cards run fragment shaders on a small part of the chip.
@@ -61,7 +61,7 @@ pub(super) struct Shaders {
 }
 
 impl Shaders {
-    fn new(gl: Current<'_>) -> Option<Self> {
+    fn new(gl: CurrentContext<'_>) -> Option<Self> {
         let read = gl.link(&[(sys::COMPUTE_SHADER, READ)]);
         let write = gl.link(&[(sys::VERTEX_SHADER, COVER), (sys::FRAGMENT_SHADER, WRITE)]);
         // SAFETY: the context is current, and only the new objects are touched.
@@ -80,7 +80,7 @@ impl Shaders {
         None
     }
 
-    pub fn delete(self, gl: Current<'_>) {
+    pub fn delete(self, gl: CurrentContext<'_>) {
         // SAFETY: the context is current, and the names are ours.
         unsafe {
             gl.api.DeleteProgram(self.read);
@@ -90,7 +90,7 @@ impl Shaders {
     }
 }
 
-impl Current<'_> {
+impl CurrentContext<'_> {
     fn is_counting(self) -> bool {
         let counters = &COUNTERS[..if self.features.statistics { 8 } else { 4 }];
         // SAFETY: the context is current, and the answer is one name.
@@ -180,7 +180,7 @@ impl Current<'_> {
 }
 
 impl TwinTexture {
-    fn shaders(&self, gl: Current<'_>) -> Option<&Shaders> {
+    fn shaders(&self, gl: CurrentContext<'_>) -> Option<&Shaders> {
         // llvmpipe's shaders round 24-bit depths so that a third of them come back changed. Its pixel transfers do not.
         let is_24_bits = matches!(self.original.layout.internal, sys::DEPTH_COMPONENT24 | sys::DEPTH24_STENCIL8);
         let usable = (gl.is_nvidia() || !is_24_bits) && gl.features.compute && gl.can_change_program();
@@ -188,7 +188,7 @@ impl TwinTexture {
     }
 
     /// Whether a `sampler2D` reads the depth of the original's first level as it stands.
-    fn samples_as_depth(&self, gl: Current<'_>) -> bool {
+    fn samples_as_depth(&self, gl: CurrentContext<'_>) -> bool {
         let get = |which| gl.texture_parameter(self.original.name, which) as u32;
         (self.original.shape.kind, self.original.layout.samples) == (Kind::Texture2d, 0)
             && get(sys::TEXTURE_SWIZZLE_R) == sys::RED
@@ -196,7 +196,7 @@ impl TwinTexture {
             && !(gl.is_compatibility.get() && get(sys::DEPTH_TEXTURE_MODE) == sys::ALPHA)
     }
 
-    pub(super) fn fetch_depth(&self, gl: Current<'_>) -> bool {
+    pub(super) fn fetch_depth(&self, gl: CurrentContext<'_>) -> bool {
         let Some(shaders) = self.shaders(gl) else { return false };
         let in_place = self.samples_as_depth(gl);
         let done = self.blit_layers(gl, self.everything(), |by, twin, original| {
@@ -217,7 +217,7 @@ impl TwinTexture {
     }
 
     /// Draws the depths, which leaves stencil values alone. Texels that are the same as in `before` are left out.
-    pub(super) fn send_depth(&self, gl: Current<'_>, areas: Areas<'_>, before: Option<&GlImage>) -> bool {
+    pub(super) fn send_depth(&self, gl: CurrentContext<'_>, areas: Areas<'_>, before: Option<&GlImage>) -> bool {
         let Some(shaders) = self.shaders(gl).filter(|_| !gl.is_counting()) else { return false };
         // SAFETY: the context is current, and the draw reads no vertices and stays within the twin's layer.
         let draw = |target, twin: Layer<'_>| unsafe {

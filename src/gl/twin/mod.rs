@@ -22,7 +22,7 @@ use std::{cell::OnceCell, rc::Rc};
 use super::formats::{Class, internal_format};
 use super::image::{Area, GlImage};
 use super::layer::Layer;
-use super::{Current, Namespace, check_transferable, out, sys};
+use super::{CurrentContext, Namespace, check_transferable, out, sys};
 use crate::error::Result;
 use crate::types::object::{GlLayout, Image, Kind, Object, Part, Storage};
 
@@ -71,12 +71,12 @@ impl Areas<'_> {
 
 impl TwinTexture {
     /// A twin for `object`, which is not empty.
-    pub fn new(gl: Current<'_>, object: &Object) -> Result<Self> {
+    pub fn new(gl: CurrentContext<'_>, object: &Object) -> Result<Self> {
         check_transferable(&object.storage)?;
         Self::for_image(gl, GlImage::of(object))
     }
 
-    fn for_image(gl: Current<'_>, original: GlImage) -> Result<Self> {
+    fn for_image(gl: CurrentContext<'_>, original: GlImage) -> Result<Self> {
         let bytes = Storage::Image(original.shape).bytes();
         let kind = match original.shape.kind {
             Kind::Renderbuffer | Kind::Rectangle => Kind::Texture2d,
@@ -110,7 +110,7 @@ impl TwinTexture {
     }
 
     /// Copies the original to the twin.
-    pub fn fetch(&self, gl: Current<'_>) -> Result<()> {
+    pub fn fetch(&self, gl: CurrentContext<'_>) -> Result<()> {
         gl.barrier();
         let (original, multisampled, all) = (&self.original, self.original.layout.samples > 0, self.everything());
         let done = gl.attempt(|| match self.class {
@@ -128,7 +128,7 @@ impl TwinTexture {
     }
 
     /// Copies these parts of the twin, or else all of it, to the original, which is not [read-only](Self::why_read_only).
-    pub fn send(&self, gl: Current<'_>, parts: Option<&[Part]>) -> Result<()> {
+    pub fn send(&self, gl: CurrentContext<'_>, parts: Option<&[Part]>) -> Result<()> {
         gl.barrier();
         let areas = Areas { twin: &self.twin, parts };
         if self.original.layout.internal == sys::DEPTH_COMPONENT32 {
@@ -144,11 +144,11 @@ impl TwinTexture {
     }
 
     /// Makes the current context see what cugl has written to the twin in another.
-    pub fn rebind(&self, gl: Current<'_>) {
+    pub fn rebind(&self, gl: CurrentContext<'_>) {
         gl.rebind(Namespace::Texture, self.twin.name);
     }
 
-    pub fn delete(self, gl: Current<'_>) {
+    pub fn delete(self, gl: CurrentContext<'_>) {
         gl.delete_texture(self.twin.name);
         self.scratch.get().into_iter().for_each(|scratch| gl.delete_texture(scratch.name));
         self.buffer.get().into_iter().for_each(|&buffer| gl.delete_buffer(buffer));
@@ -162,11 +162,11 @@ impl TwinTexture {
     }
 
     /// Readies the areas of the original for a copy of their bits, and says whether that may be tried.
-    fn settle(&self, gl: Current<'_>, areas: Areas<'_>) -> bool {
+    fn settle(&self, gl: CurrentContext<'_>, areas: Areas<'_>) -> bool {
         gl.may_try_copy(&self.original) && areas.levels().all(|level| gl.settle(&self.original, level))
     }
 
-    fn copy_bits(&self, gl: Current<'_>, to: &GlImage, from: &GlImage, areas: Areas<'_>) -> bool {
+    fn copy_bits(&self, gl: CurrentContext<'_>, to: &GlImage, from: &GlImage, areas: Areas<'_>) -> bool {
         areas.iter().for_each(|Area { level, origin, size }| gl.copy_box(to, from, level, origin, size));
         true
     }
@@ -183,7 +183,7 @@ impl TwinTexture {
     }
 
     /// The scratch texture, unless there is no memory for it.
-    fn scratch(&self, gl: Current<'_>) -> Option<&GlImage> {
+    fn scratch(&self, gl: CurrentContext<'_>) -> Option<&GlImage> {
         if self.scratch.get().is_none() {
             let scratch = gl.texture_for(&self.original, 0);
             // SAFETY: the context is current, and the width is one value.

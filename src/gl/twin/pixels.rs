@@ -7,14 +7,14 @@ use crate::error::{Error, Result};
 use crate::gl::formats::Class;
 use crate::gl::image::GlImage;
 use crate::gl::state::{PACK, UNPACK};
-use crate::gl::{Current, check_transferable, sys};
+use crate::gl::{CurrentContext, check_transferable, sys};
 use crate::host::zeroed_vec;
 use crate::types::format::Format;
 use crate::types::object::{Image, Storage};
 
 impl TwinTexture {
     /// The buffer, unless there is no memory for it.
-    fn buffer(&self, gl: Current<'_>) -> Option<u32> {
+    fn buffer(&self, gl: CurrentContext<'_>) -> Option<u32> {
         if self.buffer.get().is_none() {
             // SAFETY: no data is passed.
             let buffer = unsafe { gl.create_buffer(self.twin.shape.level_bytes(0), ptr::null(), 0) };
@@ -32,17 +32,17 @@ impl TwinTexture {
     }
 
     /// Has `copy` move each level of the areas while pixels cross through the buffer.
-    fn through_buffer(&self, gl: Current<'_>, areas: Areas<'_>, copy: impl Fn(u32) -> Result<()>) -> Result<()> {
+    fn through_buffer(&self, gl: CurrentContext<'_>, areas: Areas<'_>, copy: impl Fn(u32) -> Result<()>) -> Result<()> {
         let (buffer, all) = (self.buffer(gl).ok_or_else(|| self.no_memory())?, || areas.levels().try_for_each(copy));
         gl.with_plain_pixels(&PACK, buffer, || gl.with_plain_pixels(&UNPACK, buffer, all))
     }
 
     /// The original or, if that has no pixel transfers, the scratch texture. Such an original has one level.
-    pub(super) fn transferable(&self, gl: Current<'_>) -> Option<&GlImage> {
+    pub(super) fn transferable(&self, gl: CurrentContext<'_>) -> Option<&GlImage> {
         if self.original.has_pixel_transfers() { Some(&self.original) } else { self.scratch(gl) }
     }
 
-    pub(super) fn fetch_pixels(&self, gl: Current<'_>) -> Result<()> {
+    pub(super) fn fetch_pixels(&self, gl: CurrentContext<'_>) -> Result<()> {
         if let Some(signed) = self.signed_integers(gl) {
             return self.exchange_signed(gl, &signed, None);
         }
@@ -76,7 +76,7 @@ impl TwinTexture {
         gl.checked("copy an image to its twin", bytes, || self.through_buffer(gl, self.everything(), fetch_level))?
     }
 
-    pub(super) fn send_pixels(&self, gl: Current<'_>, areas: Areas<'_>) -> Result<()> {
+    pub(super) fn send_pixels(&self, gl: CurrentContext<'_>, areas: Areas<'_>) -> Result<()> {
         if let Some(signed) = self.signed_integers(gl) {
             return self.exchange_signed(gl, &signed, Some(areas));
         }
@@ -105,7 +105,7 @@ impl TwinTexture {
 
     /// Puts the twin's depths beside the stencil values of `target`, in host memory. Transferring only depths would leave
     /// those values undefined.
-    fn merge_depths(&self, gl: Current<'_>, target: &GlImage, areas: Areas<'_>) -> Result<()> {
+    fn merge_depths(&self, gl: CurrentContext<'_>, target: &GlImage, areas: Areas<'_>) -> Result<()> {
         let (format, scalar) = match target.layout.internal {
             sys::DEPTH24_STENCIL8 => (Format::R32Ui, sys::UNSIGNED_INT_24_8),
             _ => (Format::Rg32Ui, sys::FLOAT_32_UNSIGNED_INT_24_8_REV),

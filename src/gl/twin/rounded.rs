@@ -5,13 +5,13 @@
 
 use super::{Areas, TwinTexture};
 use crate::error::Result;
-use crate::gl::Current;
+use crate::gl::CurrentContext;
 use crate::gl::image::{Area, GlImage};
 use crate::gl::state::{PACK, UNPACK};
 use crate::host::zeroed_vec;
 
 impl TwinTexture {
-    pub(super) fn send_changed_depths(&self, gl: Current<'_>, areas: Areas<'_>) -> Result<()> {
+    pub(super) fn send_changed_depths(&self, gl: CurrentContext<'_>, areas: Areas<'_>) -> Result<()> {
         let before = Self::for_image(gl, self.original)?;
         let outcome = before.fetch(gl).and_then(|()| {
             if gl.attempt(|| self.send_depth(gl, areas, Some(&before.twin))) {
@@ -27,7 +27,7 @@ impl TwinTexture {
     }
 
     /// Compares the twin with `before` on the host, and writes each run of changed texels. Pixels are plain.
-    fn transfer_changed_depths(&self, gl: Current<'_>, areas: Areas<'_>, before: &GlImage) -> Result<()> {
+    fn transfer_changed_depths(&self, gl: CurrentContext<'_>, areas: Areas<'_>, before: &GlImage) -> Result<()> {
         let target = self.transferable(gl).ok_or_else(|| self.no_memory())?;
         gl.copy_texels(target, &self.original, 0, target.shape.size);
         for level in areas.levels() {

@@ -9,14 +9,14 @@ use super::{Areas, TwinTexture};
 use crate::error::Result;
 use crate::gl::image::GlImage;
 use crate::gl::state::{PACK, UNPACK};
-use crate::gl::{Current, sys};
+use crate::gl::{CurrentContext, sys};
 use crate::host::zeroed_vec;
 use crate::types::format::Format::{R8I, R16I, Rg8I, Rg16I, Rgba8I, Rgba16I};
 use crate::types::object::Image;
 
 impl TwinTexture {
     /// If the original is signed normalised and has one sample: a texture for its texels, which cross as integers.
-    pub(super) fn signed_integers(&self, gl: Current<'_>) -> Option<GlImage> {
+    pub(super) fn signed_integers(&self, gl: CurrentContext<'_>) -> Option<GlImage> {
         let (formats, scalar) = match self.original.layout.internal {
             _ if self.original.layout.samples > 0 => return None,
             sys::R8_SNORM | sys::RG8_SNORM | sys::RGB8_SNORM | sys::RGBA8_SNORM => ([R8I, Rg8I, Rgba8I], sys::BYTE),
@@ -31,7 +31,12 @@ impl TwinTexture {
     }
 
     /// Sends these areas or, with none, fetches everything.
-    pub(super) fn exchange_signed(&self, gl: Current<'_>, signed: &GlImage, sent: Option<Areas<'_>>) -> Result<()> {
+    pub(super) fn exchange_signed(
+        &self,
+        gl: CurrentContext<'_>,
+        signed: &GlImage,
+        sent: Option<Areas<'_>>,
+    ) -> Result<()> {
         let levels = || match signed.packing {
             Some((_, sys::BYTE)) => self.convert(
                 gl,
@@ -56,7 +61,7 @@ impl TwinTexture {
     /// `Float` is the twin's channel, and `Integer` the one that `signed` crosses as. Pixels are plain.
     fn convert<Integer: bytemuck::Pod, Float: bytemuck::Pod>(
         &self,
-        gl: Current<'_>,
+        gl: CurrentContext<'_>,
         signed: &GlImage,
         sent: Option<Areas<'_>>,
         to_float: fn(Integer) -> Float,

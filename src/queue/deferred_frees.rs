@@ -9,9 +9,9 @@ type Kept = (Option<Event>, Box<dyn Send>);
 
 /// The oldest first.
 #[derive(Default)]
-pub(crate) struct Retired(RefCell<Vec<Kept>>);
+pub(crate) struct DeferredFrees(RefCell<Vec<Kept>>);
 
-impl Retired {
+impl DeferredFrees {
     #[cfg(feature = "dlpack")]
     pub fn keep(&self, queue: Queue<'_>, owner: Box<dyn Send>) {
         // An event that is recorded during a capture says nothing of the work before.

@@ -25,15 +25,15 @@ pub(crate) struct Block<E> {
 }
 
 /// A queue's blocks that no handle has, the longest unused first. The queue waits for their copies before it drops them.
-pub(crate) struct Spares<E>(Mutex<Vec<Block<E>>>);
+pub(crate) struct BlockCache<E>(Mutex<Vec<Block<E>>>);
 
-impl<E> Default for Spares<E> {
+impl<E> Default for BlockCache<E> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<E> Spares<E> {
+impl<E> BlockCache<E> {
     /// A block of at least `bytes`, with arbitrary contents, that no copy is using.
     pub fn take(
         &self,
@@ -75,7 +75,7 @@ mod tests {
     /// 250 copies of 4 MiB are held and dropped, while some are still queued, and smaller numbers follow.
     #[test]
     fn what_a_burst_needed_is_not_kept() {
-        let (spares, is_over) = (Spares::default(), std::cell::Cell::new(false));
+        let (spares, is_over) = (BlockCache::default(), std::cell::Cell::new(false));
         let is_reached = |is_late: &bool| !is_late || is_over.get();
         let take = |is_late| spares.take(4 << 20, is_reached, |_| Ok((is_late, HostMemory::zeroed(1)?))).unwrap();
         let kept = || spares.0.lock().unwrap().iter().map(|block| block.capacity >> 20).sum::<usize>();

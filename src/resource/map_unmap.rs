@@ -10,9 +10,9 @@ use super::changes::Changes;
 use super::record::Resource;
 use crate::backend::BackendState;
 use crate::error::{Error, Result};
-use crate::gl::{Current, Edit, TwinTexture, without_twin};
+use crate::gl::{CurrentContext, Edit, TwinTexture, without_twin};
 use crate::queue::Queue;
-use crate::transport::{HandOver, Interop};
+use crate::transport::{Interop, MapBatch};
 use crate::types::access::MapFlags;
 use crate::types::object::{Object, Part, Storage};
 
@@ -39,7 +39,7 @@ impl Resource {
 
     /// Binds the object and its twin anew if cugl used them last in another context, so that this one sees their
     /// contents. CUDA does not have them mapped.
-    fn follow_context(&self, gl: Current<'_>) {
+    fn follow_context(&self, gl: CurrentContext<'_>) {
         if !self.foreign || self.last_context.replace(gl.handle()) == gl.handle() {
             return;
         }
@@ -51,7 +51,7 @@ impl Resource {
     }
 
     /// Brings a twin's original and automatic mipmaps up to date with what was sent.
-    fn pass_writes_on(&self, gl: Current<'_>) -> Result<()> {
+    fn pass_writes_on(&self, gl: CurrentContext<'_>) -> Result<()> {
         let (object, written) = (self.object.get(), self.written.borrow());
         let is_whole = written.covers(object.storage);
         if is_whole {
@@ -71,7 +71,7 @@ impl Resource {
     }
 
     /// Checks that the object can be mapped with `flags`, and that the owner of a foreign one has left it as it was shared.
-    fn verify(&self, gl: Current<'_>, flags: MapFlags) -> Result<()> {
+    fn verify(&self, gl: CurrentContext<'_>, flags: MapFlags) -> Result<()> {
         let was = self.object.get();
         if flags.writes()
             && let Some(why) = TwinTexture::why_read_only(&was)
@@ -99,10 +99,10 @@ impl Resource {
 
 impl BackendState {
     /// Gives `call` the members that are not empty, each with the changes to copy, if any.
-    fn hand_over<'a>(
+    fn map_or_unmap<'a>(
         &self,
         members: impl Iterator<Item = (&'a Resource, MapFlags, Option<&'a RefCell<Changes>>)>,
-        call: impl FnOnce(&mut dyn Interop, &HandOver) -> Result<()>,
+        call: impl FnOnce(&mut dyn Interop, &MapBatch) -> Result<()>,
     ) -> Result<()> {
         let graphics = self.graphics()?;
         let mut batch = graphics.batch.borrow_mut();
@@ -131,7 +131,7 @@ impl BackendState {
     }
 
     /// The part of [`map`](Self::map) that uses OpenGL.
-    fn take_over<'a>(&self, gl: Current<'_>, members: impl Iterator<Item = Member<'a>> + Clone) -> Result<()> {
+    fn take_over<'a>(&self, gl: CurrentContext<'_>, members: impl Iterator<Item = Member<'a>> + Clone) -> Result<()> {
         // Each pass over a large batch misses the cache for every member, so there are as few as can be.
         for Member { resource, flags, .. } in members.clone() {
             if !std::ptr::eq(&*resource.state, self) {
@@ -149,7 +149,7 @@ impl BackendState {
         let fetches = members
             .clone()
             .map(|Member { resource, flags, .. }| (resource, flags, flags.reads().then_some(&resource.stale)));
-        self.hand_over(fetches, |interop, batch| interop.map(gl, batch))?;
+        self.map_or_unmap(fetches, |interop, batch| interop.map(gl, batch))?;
         for Member { resource, flags, is_pool } in members {
             resource.mapped.set(Some(flags));
             if flags.reads() {
@@ -175,7 +175,7 @@ impl BackendState {
             resource.writes.borrow_mut().end(&mut resource.written.borrow_mut());
             (resource, flags, Some(&resource.written))
         });
-        let mut outcome = self.hand_over(sends, |interop, batch| interop.unmap(gl, batch));
+        let mut outcome = self.map_or_unmap(sends, |interop, batch| interop.unmap(gl, batch));
         if outcome.as_ref().is_err_and(Error::is_retryable) {
             return outcome;
         }
