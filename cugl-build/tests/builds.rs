@@ -478,7 +478,7 @@ fn bindings_have_an_alignas_however_it_is_reached() {
     assert_has(&bindings, &["pub value_2: Hidden,", "pub own: Private,", "pub value: i32,"]);
 }
 
-/// For this struct the code of nvcc 12.1 to 13.5 disagrees with its own `sizeof` and `offsetof`, so no binding is right.
+/// For `Derived` and `Unpacked`, nvcc's code disagrees with its own `sizeof` and `offsetof`, so no binding is right.
 #[test]
 #[ignore = "needs nvcc"]
 fn bindings_refuse_a_struct_that_nvcc_lays_out_in_two_ways() {
@@ -487,13 +487,16 @@ fn bindings_refuse_a_struct_that_nvcc_lays_out_in_two_ways() {
         class Second { char before; int middle; char after; };
         struct __attribute__((packed)) Derived : First, Second { int own; };
         struct Unpacked : First, Second { int own; };
+        struct Public { char before; int middle; char after; };
+        struct Plain : First, Public { int own; };
         __global__ void set(Derived *) {}
-        __global__ void fine(Unpacked *) {}";
+        __global__ void unpacked(Unpacked *) {}
+        __global__ void fine(Plain *) {}";
     package.write("my kernels/set.cu", source);
     package.run(&[]).unwrap();
     assert_has(
         &package.bindings(),
-        &["`set(Derived*)` cannot be called from Rust", "`Derived` in two ways", "fn fine("],
+        &["`set(Derived*)` cannot be called from Rust", "`Derived` in two ways", "`Unpacked` in two ways", "fn fine("],
     );
 }
 
