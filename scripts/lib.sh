@@ -30,6 +30,7 @@ run_steps() {
     esac
   done
   need_rust
+  use_quick_profile
   notes=()
   for step in "${steps[@]}"; do
     say "$step"
@@ -189,13 +190,17 @@ need_toolkit() {
   CUDA_LIBRARY_PATH+=:$link
 }
 
+# Makes every later build unoptimised, with no debug information or incremental state. For builds that are run once, each
+# of those costs more time than it saves. Steps that use the same profile also share their compiled dependencies.
+use_quick_profile() {
+  export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=${CARGO_INCREMENTAL:-0}
+}
+
 # Sets `build` to the one choice of packages and features that every step which runs something shares.
 choose_build() {
   need_headless_gl
   need_toolkit
   build=(--locked --workspace --exclude egui-viewer --features "cudarc,dlpack,viewer${libcuda:+,cust}")
-  # Optimising the tests takes longer than it saves. With debug information, steps would compile cugl-build two ways.
-  build+=(--config profile.dev.opt-level=0 --config profile.dev.debug=false)
 }
 
 # collect DIR CARGO_ARGS: builds for release, and puts the executables and C libraries that cargo reports into DIR.
