@@ -200,6 +200,7 @@ use_quick_profile() {
 choose_build() {
   need_headless_gl
   need_toolkit
+  # shellcheck disable=SC2034 # The caller uses it.
   build=(--locked --workspace --exclude egui-viewer --features "cudarc,dlpack,viewer${libcuda:+,cust}")
 }
 
