@@ -1,24 +1,29 @@
-//! Releases what was dropped while no context of its share group was current, at the next call that has one.
+//! Deferred cleanup of GL objects.
+//!
+//! A resource can be dropped while no context of its share group is current, and its GL objects cannot be deleted then.
+//! The deletion is kept on the [`Context`], and runs when that is next entered. If the `Context` is dropped first, its
+//! cleanups become *orphans*: they stay on the thread until it enters another `Context` of the same group.
 
 use std::cell::{Cell, RefCell};
 
-use super::group::Marker;
+use super::share_group::Marker;
 use super::{Context, CurrentContext};
 use crate::error::Result;
 
 /// Frees something that can be freed only while a context of its share group is current.
 type Cleanup = Box<dyn FnOnce(CurrentContext<'_>) -> Result<()>>;
 
-/// When to free something that needs the GL context for that.
+/// When to run a cleanup that needs the GL context.
 #[derive(Clone, Copy)]
 pub(crate) enum Release<'a> {
+    /// At once, in this context.
     Now(CurrentContext<'a>),
     /// When this context is next entered.
     Later(&'a Context),
 }
 
 impl Release<'_> {
-    /// Runs `cleanup`, or keeps it. The error of one that is kept is logged when it runs.
+    /// Runs `cleanup` or defers it. The error of a deferred cleanup is logged when it runs.
     pub fn run(self, cleanup: impl FnOnce(CurrentContext<'_>) -> Result<()> + 'static) -> Result<()> {
         match self {
             Self::Now(gl) => cleanup(gl),
@@ -32,7 +37,7 @@ impl Release<'_> {
 
 /// The cleanups that were still waiting when their [`Context`] was dropped.
 struct Orphans {
-    /// Which of this thread's it is, counted from 1.
+    /// The position of this entry among all that the thread has made, counted from 1.
     number: u64,
     group: Marker,
     cleanups: Vec<Cleanup>,
@@ -40,6 +45,7 @@ struct Orphans {
 
 thread_local! {
     static ORPHANS: RefCell<Vec<Orphans>> = const { RefCell::new(Vec::new()) };
+    /// The `number` of the thread's newest [`Orphans`].
     static LAST_NUMBER: Cell<u64> = const { Cell::new(0) };
 }
 
@@ -47,8 +53,8 @@ thread_local! {
 #[derive(Default)]
 pub(super) struct Cleanups {
     waiting: RefCell<Vec<Cleanup>>,
-    /// The number of the last [`Orphans`] that the context has looked at. Those that it left are of other share groups,
-    /// so it never has to look at them again.
+    /// The number of the newest [`Orphans`] that this context has examined. Any older ones that remain belong to other
+    /// share groups, so the context never has to examine them again.
     last_seen: Cell<u64>,
 }
 
@@ -87,10 +93,13 @@ impl CurrentContext<'_> {
         }
     }
 
+    /// Moves the thread's orphans that belong to this share group into this context's list.
     fn adopt_orphans(self) {
         let last_seen = self.cleanups.last_seen.replace(LAST_NUMBER.get());
         // SAFETY: the context is current.
-        let is_ours = |orphans: &mut Orphans| orphans.number > last_seen && unsafe { orphans.group.is_here(&self.api) };
+        let is_ours = |orphans: &mut Orphans| {
+            orphans.number > last_seen && unsafe { orphans.group.is_in_current_group(&self.api) }
+        };
         _ = ORPHANS.try_with(|all| {
             for orphans in all.borrow_mut().extract_if(.., is_ours) {
                 self.cleanups.waiting.borrow_mut().extend(orphans.cleanups);

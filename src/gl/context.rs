@@ -1,4 +1,7 @@
-//! An OpenGL context as cugl needs it: its functions, and a way to know that it is current.
+//! cugl's record of an OpenGL context: its function table, its capabilities and its owner.
+//!
+//! [`Context::enter`] makes sure that the context is current, and returns a [`CurrentContext`]. The operations of the
+//! `gl` module are methods of that type.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_void};
@@ -7,16 +10,16 @@ use std::{fmt, ops::Deref};
 
 use glium::backend::Facade;
 
-use super::bind::texture_slots;
+use super::bind::texture_points;
 use super::cleanup::Cleanups;
 use super::es::{self, Api};
-use super::group::ShareGroup;
 use super::platform::{WindowSystem, current_handle};
+use super::share_group::ShareGroup;
 use super::sys;
 use super::write_order::{EarlyBuffers, order_buffer_writes};
 use crate::error::{Error, Result};
 
-/// What a context older than 4.5 must offer.
+/// The extensions that a desktop context older than OpenGL 4.5 must have.
 const REQUIRED: [&str; 6] = [
     "GL_ARB_direct_state_access",
     "GL_ARB_buffer_storage",
@@ -26,8 +29,9 @@ const REQUIRED: [&str; 6] = [
     "GL_ARB_clear_texture",
 ];
 
-/// What cugl's own shaders need, and the state that they put aside. NVIDIA's contexts have these at any version.
-const FOR_SHADERS: [&str; 11] = [
+/// The extensions that cugl's own shaders need, and those needed to save and restore the state around them. NVIDIA's
+/// contexts have these at any version.
+const SHADER_EXTENSIONS: [&str; 11] = [
     "GL_ARB_compute_shader",
     "GL_ARB_shader_image_load_store",
     "GL_ARB_shader_image_size",
@@ -41,17 +45,22 @@ const FOR_SHADERS: [&str; 11] = [
     "GL_ARB_ES3_compatibility",
 ];
 
+/// The private half of [`GlContext`], which seals that trait.
 pub(crate) trait Open {
     fn open(&self) -> Result<Rc<Context>>;
 }
 
-/// What a backend is made from: any glium [`Facade`], such as a window's `Display`, or a [`RawContext`].
+/// An OpenGL context that a backend can be made from: any glium [`Facade`], such as a window's `Display`, or a
+/// [`RawContext`].
 ///
-/// It must be desktop OpenGL 4.5, or 3.3 with the ARB extensions `direct_state_access`, `buffer_storage`,
-/// `texture_storage`, `copy_image`, `clear_buffer_object` and `clear_texture`. Or it must be OpenGL ES 3.1 or later, with the
-/// EXT extensions `buffer_storage`, `clear_texture` and, before 3.2, `copy_image`.
+/// The context must be one of these:
 ///
-/// Opening a context on NVIDIA's OpenGL starts a short-lived thread, to keep
+/// - Desktop OpenGL 4.5 or later.
+/// - Desktop OpenGL 3.3 or later, with the ARB extensions `direct_state_access`, `buffer_storage`, `texture_storage`,
+///   `copy_image`, `clear_buffer_object` and `clear_texture`.
+/// - OpenGL ES 3.1 or later, with the EXT extensions `buffer_storage`, `clear_texture` and, before 3.2, `copy_image`.
+///
+/// On NVIDIA's driver, opening a context starts a short-lived thread, to keep
 /// [buffer writes in order](crate::manual::architecture#the-order-of-writes).
 pub trait GlContext: Open {}
 
@@ -67,29 +76,51 @@ impl<F: Facade + ?Sized> Open for F {
     }
 }
 
-/// An OpenGL context that something other than glium owns: glow, egui, SDL or your own code.
+/// A handle to an OpenGL context that was not created through glium, but by SDL, GTK, egui or your own code.
 ///
-/// A backend made from one shares [`RawBuffer`](crate::RawBuffer)s and [`RawImage`](crate::RawImage)s. It works in
-/// whichever context of that one's share group is current, and never changes which is. While none of them is, its calls
-/// fail with [`Error::WrongContext`]. What is dropped meanwhile is released by this thread's next share, map or unmap
-/// in one of them, through any backend.
+/// Use it to add cugl to an app that makes its own GL calls, with glow for example. Pass it to a backend's constructor,
+/// such as [`Auto::new`](crate::Auto::new), and then share the app's objects by their GL names, as
+/// [`RawBuffer`](crate::RawBuffer)s and [`RawImage`](crate::RawImage)s. Such a backend cannot create or share glium's
+/// objects.
 ///
-/// cugl orders its own work across the contexts. For the fences that the app's own draws need, see
+/// ```no_run
+/// use cugl::{Auto, RawContext};
+/// # fn get_proc_address(_: &std::ffi::CStr) -> *const std::ffi::c_void { std::ptr::null() }
+///
+/// // SAFETY: the loader belongs to the current context, which outlives `gl` and `device`.
+/// let gl = unsafe { RawContext::new(get_proc_address) }?;
+/// let device = Auto::new(&gl)?;
+/// # Ok::<(), cugl::Error>(())
+/// ```
+///
+/// # Which context must be current
+///
+/// cugl never changes which context is current. The backend works in any context of the original context's *share
+/// group*, which is the set of contexts that share their objects with it. While none of them is current, the backend's
+/// calls that need OpenGL fail with [`Error::WrongContext`]. A resource that is dropped during that time is released by
+/// this thread's next share, map or unmap in the group, through any backend.
+///
+/// cugl orders its own work across the group's contexts. For the fences that the app's own draws need, see
 /// [Several windows](crate::manual::guide#several-windows).
 #[derive(Clone)]
 pub struct RawContext(Rc<Context>);
 
 impl RawContext {
-    /// Adopts the context that is current on this thread.
+    /// Wraps the context that is current on this thread. `loader` is the context's `get_proc_address`.
+    ///
+    /// # Errors
+    /// - [`Error::NoContext`] if no context is current.
+    /// - [`Error::UnsupportedGl`] if the context lacks a version or an extension that [`GlContext`] lists.
+    /// - [`Error::InvalidArgument`] if `loader` does not find `glGetString`.
     ///
     /// # Safety
-    /// `loader` returns that context's function of the given name, or null. Some context of its share group outlives this
-    /// value and every backend and resource made from it.
+    /// `loader` must return that context's function of the given name, or null. Some context of its share group must
+    /// outlive this value, and every backend and resource made from it.
     pub unsafe fn new(mut loader: impl FnMut(&CStr) -> *const c_void) -> Result<Self> {
         let (_, handle) = WindowSystem::current().ok_or(Error::NoContext)?;
         let load = |name: &str| CString::new(name).map_or(std::ptr::null(), |name| loader(&name));
         // SAFETY: a context is current, and the caller vouches for the loader.
-        unsafe { Context::load(|api| Owner::Foreign(ShareGroup::new(api, handle)), load) }.map(Self)
+        unsafe { Context::load(|api| Owner::Raw(ShareGroup::new(api, handle)), load) }.map(Self)
     }
 }
 
@@ -107,44 +138,49 @@ impl fmt::Debug for RawContext {
     }
 }
 
+/// Who is responsible for keeping a context alive and making it current.
 enum Owner {
+    /// cugl holds glium's context, and makes it current when it needs it.
     Glium(Rc<glium::backend::Context>),
-    Foreign(ShareGroup),
+    /// The app owns the contexts of a [`RawContext`], and cugl only checks that one of them is current.
+    Raw(ShareGroup),
 }
 
-/// What some of the contexts that cugl accepts have, and others lack.
+/// The optional capabilities of a context.
 #[derive(Clone, Copy)]
 pub(super) struct Features {
-    /// Whether shaders can write memory behind OpenGL's back, and `glMemoryBarrier` exists to order that.
+    /// Whether shaders can make incoherent writes to memory, and `glMemoryBarrier` exists to order them.
     pub barriers: bool,
     pub border_colors: bool,
-    /// All of [`FOR_SHADERS`].
+    /// Whether the context has all of [`SHADER_EXTENSIONS`].
     pub compute: bool,
     pub conditional_render: bool,
     pub debug_output: bool,
     pub depth_bounds: bool,
-    /// Whether a context can be made so that releasing it does not flush it.
+    /// Whether the app can create a context that is not flushed when it is released.
     pub flush_control: bool,
     pub pack_invert: bool,
-    /// False in a no-error context, where a call that would be refused does something undefined instead.
+    /// False in a no-error context, where an invalid call has undefined behaviour instead of raising an error.
     pub reports_errors: bool,
     pub srgb_control: bool,
+    /// Whether the context has pipeline statistics queries.
     pub statistics: bool,
     pub texture_views: bool,
     pub viewport_array: bool,
     pub window_rectangles: bool,
 }
 
+/// A glium context, or the share group of a [`RawContext`], with the state that cugl keeps for it.
 pub(crate) struct Context {
     pub(super) api: Api,
     owner: Owner,
     extensions: Vec<String>,
     pub(super) features: Features,
-    /// Whether the state and formats that OpenGL 3.1 removed are still there, in the context that was entered last.
+    /// Whether the context that was entered last has the state and formats that OpenGL 3.1 removed.
     pub(super) is_compatibility: Cell<bool>,
-    /// What this context's twins copy with, for as long as there is one.
-    pub(super) twin_tools: RefCell<Weak<super::twin::Tools>>,
-    /// The buffers that were there before cugl could keep their writes in order, on a driver that reorders them.
+    /// The shaders that this context's twins share. They are deleted with the last twin.
+    pub(super) twin_objects: RefCell<Weak<super::twin::SharedObjects>>,
+    /// On NVIDIA's driver, the buffers that existed before cugl could keep their writes in order.
     pub(super) early_buffers: RefCell<Option<EarlyBuffers>>,
     pub(super) cleanups: Cleanups,
     pub vendor: String,
@@ -158,6 +194,8 @@ fn make_current(glium: &glium::backend::Context) {
 }
 
 impl Context {
+    /// Loads the current context's functions, checks its version and extensions, and records its capabilities.
+    ///
     /// # Safety
     /// The owner's context is current, and `loader` returns its functions.
     unsafe fn load(
@@ -169,9 +207,11 @@ impl Context {
             return Err(Error::invalid("the loader has no glGetString", "pass the context's `get_proc_address`"));
         }
         let text = |pointer: *const u8| {
+            if pointer.is_null() {
+                return String::new();
+            }
             // SAFETY: OpenGL returns null or a C string.
-            let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer.cast()) });
-            text.unwrap_or_default().to_string_lossy().into_owned()
+            unsafe { CStr::from_ptr(pointer.cast()) }.to_string_lossy().into_owned()
         };
         // SAFETY: the context is current.
         let [vendor, renderer, version] =
@@ -181,7 +221,8 @@ impl Context {
         let mut numbers =
             version.trim_start_matches("OpenGL ES ").split(['.', ' ']).map(|part| part.parse().unwrap_or(0));
         let version_number = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
-        if version_number < if is_es { (3, 1) } else { (3, 3) } {
+        let min_version = if is_es { (3, 1) } else { (3, 3) };
+        if version_number < min_version {
             return Err(Error::UnsupportedGl { version, missing: "the features of OpenGL 3.3 or OpenGL ES 3.1" });
         }
         // SAFETY: the context is current, and this is one value.
@@ -190,21 +231,27 @@ impl Context {
         let extensions: Vec<_> =
             (0..count).map(|index| text(unsafe { api.GetStringi(sys::EXTENSIONS, index) })).collect();
         let has = |extension: &str| extensions.iter().any(|name| name == extension);
+        // Whether a feature is core in this version of desktop OpenGL, or is present as an extension.
         let since = |version, extension: &str| !is_es && version_number >= version || has(extension);
-        let lacked = || REQUIRED.into_iter().find(|name| !since((4, 5), name));
-        if let Some(missing) = if is_es { es::missing(version_number, has) } else { lacked() } {
+        let missing = if is_es {
+            es::missing(version_number, has)
+        } else {
+            REQUIRED.into_iter().find(|name| !since((4, 5), name))
+        };
+        if let Some(missing) = missing {
             return Err(Error::UnsupportedGl { version, missing });
         }
         // ES has the query from 3.2 on.
-        let flags = match !is_es || version_number >= (3, 2) {
-            // SAFETY: the context is current, and this is one value.
-            true => super::out(|value| unsafe { api.GetIntegerv(sys::CONTEXT_FLAGS, value) }) as u32,
-            false => 0,
+        let flags = if !is_es || version_number >= (3, 2) {
+            // SAFETY: the context is current, and the query writes one value.
+            super::out(|value| unsafe { api.GetIntegerv(sys::CONTEXT_FLAGS, value) }) as u32
+        } else {
+            0
         };
         let features = Features {
             barriers: is_es || since((4, 2), "GL_ARB_shader_image_load_store"),
             border_colors: !is_es || version_number >= (3, 2),
-            compute: FOR_SHADERS.into_iter().all(has),
+            compute: SHADER_EXTENSIONS.into_iter().all(has),
             conditional_render: since((3, 0), "GL_NV_conditional_render"),
             debug_output: since((4, 3), "GL_KHR_debug"),
             depth_bounds: has("GL_EXT_depth_bounds_test"),
@@ -220,22 +267,22 @@ impl Context {
             window_rectangles: has("GL_EXT_window_rectangles"),
         };
 
-        let slots = texture_slots(is_es, version_number, has);
-        let api = if is_es { Api::es(loader, has, slots) } else { Api::desktop(api, slots) };
+        let points = texture_points(is_es, version_number, has);
+        let api = if is_es { Api::es(loader, has, points) } else { Api::desktop(api, points) };
         let context = Self {
             owner: owner(&api),
             api,
             extensions,
             features,
             is_compatibility: Cell::default(),
-            twin_tools: RefCell::default(),
+            twin_objects: RefCell::default(),
             early_buffers: RefCell::default(),
             cleanups: Cleanups::default(),
             vendor,
             renderer,
             version,
         };
-        CurrentContext(&context).note_profile();
+        CurrentContext(&context).update_profile();
         if context.is_nvidia() {
             order_buffer_writes();
             context.early_buffers.replace(Some(CurrentContext(&context).find_early_buffers()));
@@ -252,19 +299,21 @@ impl Context {
         self.vendor.contains("NVIDIA")
     }
 
-    /// Makes a glium context current, or checks that one of a foreign one's share group is.
+    /// Makes a glium context current, or checks that a context of a [`RawContext`]'s share group is current. Then runs
+    /// any deferred cleanups.
     pub fn enter(&self) -> Result<CurrentContext<'_>> {
         let gl = CurrentContext(self);
         match &self.owner {
             Owner::Glium(glium) => make_current(glium),
-            Owner::Foreign(group) => {
-                // A handle does not tell the group, as the first context may be gone and another have its address.
+            Owner::Raw(group) => {
+                // The handle does not identify the group: the first context may be gone, and another may have its
+                // address.
                 let current = current_handle();
                 // SAFETY: a context is current.
-                if current == 0 || !unsafe { group.marker.is_here(&self.api) } {
+                if current == 0 || !unsafe { group.marker.is_in_current_group(&self.api) } {
                     return Err(Error::WrongContext { needed: group.first_context, current });
                 }
-                gl.note_profile();
+                gl.update_profile();
                 group.switch_to(gl, current);
             }
         }
@@ -272,11 +321,12 @@ impl Context {
         Ok(gl)
     }
 
-    /// Checks that `activate`, which makes the context of object `name` current, leaves this one current.
+    /// Checks that object `name` belongs to this context. `activate` must make the object's own context current.
     pub fn check_owner(&self, name: u32, activate: impl FnOnce()) -> Result<()> {
-        let (gl, ours) = (self.enter()?, current_handle());
+        let gl = self.enter()?;
+        let ours = current_handle();
         let mut is_ours = false;
-        // It may call what ES lacks, and the app must not get that error.
+        // `activate` may call a function that ES lacks, and the app must not see the error that this raises.
         gl.attempt(|| {
             activate();
             is_ours = current_handle() == ours;
@@ -288,7 +338,7 @@ impl Context {
     pub fn glium(&self) -> Result<&Rc<glium::backend::Context>> {
         match &self.owner {
             Owner::Glium(glium) => Ok(glium),
-            Owner::Foreign(..) => Err(Error::NeedsGlium),
+            Owner::Raw(..) => Err(Error::NeedsGlium),
         }
     }
 }
@@ -302,20 +352,20 @@ impl Drop for Context {
                 Ok(())
             });
         }
-        if let Owner::Foreign(group) = &self.owner {
-            group.retire(&self.cleanups);
+        if let Owner::Raw(group) = &self.owner {
+            group.delete_later(&self.cleanups);
         }
         // Entering runs the cleanups.
         if !self.cleanups.is_empty()
             && self.enter().is_err()
-            && let Owner::Foreign(group) = &self.owner
+            && let Owner::Raw(group) = &self.owner
         {
             self.cleanups.orphan(group.marker.clone());
         }
     }
 }
 
-/// Shows that a context is current. It is never held across a call into the user's code or another context's.
+/// Proof that a context is current. It must not be held across a call into the user's code or into another context.
 #[derive(Clone, Copy)]
 pub(crate) struct CurrentContext<'a>(&'a Context);
 
@@ -328,14 +378,14 @@ impl Deref for CurrentContext<'_> {
 }
 
 impl CurrentContext<'_> {
-    pub(super) fn integer(self, name: u32) -> i32 {
-        // SAFETY: the context is current, and this module asks only for single values.
+    pub(super) fn get_integer(self, name: u32) -> i32 {
+        // SAFETY: the context is current, and callers pass only parameters that have one value.
         super::out(|value| unsafe { self.api.GetIntegerv(name, value) })
     }
 
-    /// The contexts of one share group may differ in this.
-    fn note_profile(self) {
-        let has = |name, bit| self.integer(name) as u32 & bit != 0;
+    /// Records whether the current context has the compatibility profile. The contexts of one share group may differ.
+    fn update_profile(self) {
+        let has = |name, bit| self.get_integer(name) as u32 & bit != 0;
         self.is_compatibility.set(
             !self.api.is_es
                 && !has(sys::CONTEXT_PROFILE_MASK, sys::CONTEXT_CORE_PROFILE_BIT)
@@ -351,22 +401,23 @@ impl CurrentContext<'_> {
         }
     }
 
-    /// Tells the contexts of a [`RawContext`]'s share group apart. A glium backend has only one, for which this is 0.
+    /// Identifies the current context within a [`RawContext`]'s share group. A glium backend has only one context, for
+    /// which this is 0.
     pub fn handle(self) -> usize {
         match &self.owner {
             Owner::Glium(_) => 0,
-            Owner::Foreign(group) => group.last_context(),
+            Owner::Raw(group) => group.last_context(),
         }
     }
 
-    /// Orders the commands so far before cugl's later work in the share group's other contexts.
+    /// Orders the commands issued so far before cugl's later work in the share group's other contexts.
     pub fn order_across_contexts(self) {
-        if let Owner::Foreign(group) = &self.owner {
-            group.move_fence(self);
+        if let Owner::Raw(group) = &self.owner {
+            group.replace_fence(self);
         }
     }
 
-    /// Waits for OpenGL.
+    /// Blocks until OpenGL has finished all the commands issued so far.
     pub fn finish(self) {
         // SAFETY: the context is current.
         unsafe { self.api.Finish() };

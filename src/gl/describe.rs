@@ -1,4 +1,5 @@
-//! Finds out what a GL name refers to, and refuses what CUDA cannot use before the driver sees it.
+//! Queries the kind, size and format of the object behind a GL name, and rejects objects that CUDA cannot use before
+//! the CUDA driver sees them.
 
 use super::formats::{self, Class, GlFormat};
 use super::{Bytes, CurrentContext, check_transferable, out, sys};
@@ -6,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::host::zeroed_vec;
 use crate::types::object::{GlLayout, Image, Kind, Object, Part, Storage};
 
-/// OpenGL numbers each of these separately.
+/// The kinds of object whose names OpenGL allocates independently. Buffer 1 and texture 1 are different objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Namespace {
     Buffer,
@@ -24,6 +25,7 @@ impl From<Kind> for Namespace {
     }
 }
 
+/// The GL target for a kind of object that is not multisampled.
 pub(crate) fn target(kind: Kind) -> u32 {
     match kind {
         Kind::Buffer | Kind::DeviceArray => sys::ARRAY_BUFFER,
@@ -36,10 +38,11 @@ pub(crate) fn target(kind: Kind) -> u32 {
     }
 }
 
-/// An image as it is shared with no twin, or why it needs one.
+/// Converts the description of an image into one for sharing it without a twin. The error says why the image needs one.
 pub(crate) fn without_twin(object: Object) -> Result<Object> {
     let Some(GlLayout { internal, samples, base_level }) = object.twinned else { return Ok(object) };
-    let (format, (kind, name)) = (GlFormat::of(internal), object.key());
+    let format = GlFormat::of(internal);
+    let (kind, name) = object.key();
     let unsupported = |found| Err(Error::UnsupportedFormat { found, nearest: format.nearest });
     match format.class {
         _ if samples > 0 => unsupported(format!("multisampled {format} ({samples} samples)")),
@@ -51,7 +54,7 @@ pub(crate) fn without_twin(object: Object) -> Result<Object> {
     }
 }
 
-/// An object's storage, for messages.
+/// Describes an object's storage, for error messages.
 pub(crate) fn storage_text(object: &Object) -> String {
     let Some(GlLayout { internal, samples, base_level }) = object.twinned else { return object.storage.to_string() };
     format!(
@@ -61,11 +64,13 @@ pub(crate) fn storage_text(object: &Object) -> String {
     )
 }
 
-fn described(name: u32, kind: Kind, size: [u32; 3], layout: GlLayout) -> Object {
+/// Describes one level of an image, in the format that its twin would have.
+fn image_object(name: u32, kind: Kind, size: [u32; 3], layout: GlLayout) -> Object {
     let image = Image { kind, format: GlFormat::of(layout.internal).nearest, size, levels: 1 };
     Object { name, storage: Storage::Image(image), twinned: Some(layout) }
 }
 
+/// The kind of texture that has this target. The error for a target that CUDA cannot share names an alternative.
 fn kind_of(name: u32, target: u32) -> Result<Kind> {
     let (what, remedy) = match target {
         sys::TEXTURE_2D | sys::TEXTURE_2D_MULTISAMPLE => return Ok(Kind::Texture2d),
@@ -95,17 +100,17 @@ impl CurrentContext<'_> {
         answer == sys::TRUE
     }
 
-    /// [`describe`](Self::describe) for a raw name, which any context of the share group may have written. It also
-    /// [rebinds](Self::rebind) the object, so that this context sees those writes.
+    /// Calls [`describe`](Self::describe) for a raw name, whose object any context of the share group may have written.
+    /// It also [rebinds](Self::rebind) the object, so that this context sees those writes.
     pub fn describe_raw(self, namespace: Namespace, name: u32) -> Result<Object> {
-        // Describing binds a texture in any case, and on ES every object.
+        // `describe` itself binds textures, and on ES it binds every object.
         if namespace != Namespace::Texture && !self.api.is_es {
             self.rebind(namespace, name);
         }
         self.describe(namespace, name)
     }
 
-    /// An image comes as a twin would share it. See [`without_twin`].
+    /// Queries the storage of an object. An image is described as its twin would be: see [`without_twin`].
     pub fn describe(self, namespace: Namespace, name: u32) -> Result<Object> {
         if name == 0 {
             return Err(Error::ZeroName);
@@ -126,15 +131,16 @@ impl CurrentContext<'_> {
         }
     }
 
-    /// Whether a buffer's storage takes `glBufferSubData`, and whether it was asked to be in host memory.
+    /// Whether a buffer has `GL_DYNAMIC_STORAGE_BIT`, which allows `glBufferSubData`, and whether it has
+    /// `GL_CLIENT_STORAGE_BIT`, which asks for host memory.
     pub fn buffer_usage(self, name: u32) -> [bool; 2] {
         let flags = self.buffer_parameter(name, sys::BUFFER_STORAGE_FLAGS) as u32;
         [sys::DYNAMIC_STORAGE_BIT, sys::CLIENT_STORAGE_BIT].map(|bit| flags & bit != 0)
     }
 
-    pub(super) fn buffer_parameter(self, name: u32, which: u32) -> i64 {
+    pub(super) fn buffer_parameter(self, name: u32, parameter: u32) -> i64 {
         // SAFETY: the context is current, and every buffer parameter is one value.
-        out(|value| unsafe { self.api.GetNamedBufferParameteri64v(name, which, value) })
+        out(|value| unsafe { self.api.GetNamedBufferParameteri64v(name, parameter, value) })
     }
 
     fn describe_buffer(self, name: u32) -> Result<Storage> {
@@ -145,32 +151,32 @@ impl CurrentContext<'_> {
         }
     }
 
-    /// Accepts an empty renderbuffer, unlike [`describe`](Self::describe).
+    /// Queries the storage of a renderbuffer. Unlike [`describe`](Self::describe), this accepts an empty one.
     pub fn describe_renderbuffer(self, name: u32) -> Object {
         // SAFETY: the context is current, and every renderbuffer parameter is one value.
-        let get = |which| out(|value| unsafe { self.api.GetNamedRenderbufferParameteriv(name, which, value) });
+        let get = |parameter| out(|value| unsafe { self.api.GetNamedRenderbufferParameteriv(name, parameter, value) });
         let bits = |query| match query {
             sys::TEXTURE_DEPTH_SIZE => get(sys::RENDERBUFFER_DEPTH_SIZE),
             sys::TEXTURE_ALPHA_SIZE => get(sys::RENDERBUFFER_ALPHA_SIZE),
             sys::TEXTURE_RED_TYPE | sys::TEXTURE_ALPHA_TYPE => sys::UNSIGNED_NORMALIZED as i32,
             _ => get(sys::RENDERBUFFER_RED_SIZE),
         };
-        let internal = formats::sized(get(sys::RENDERBUFFER_INTERNAL_FORMAT) as u32, bits);
+        let internal = formats::sized_format(get(sys::RENDERBUFFER_INTERNAL_FORMAT) as u32, bits);
         let size = [get(sys::RENDERBUFFER_WIDTH) as u32, get(sys::RENDERBUFFER_HEIGHT) as u32, 1];
         let layout = GlLayout { internal, samples: get(sys::RENDERBUFFER_SAMPLES) as u32, base_level: 0 };
-        described(name, Kind::Renderbuffer, size, layout)
+        image_object(name, Kind::Renderbuffer, size, layout)
     }
 
-    pub(super) fn texture_parameter(self, name: u32, which: u32) -> i32 {
-        // SAFETY: the context is current, and this module asks only for single values.
-        out(|value| unsafe { self.api.GetTextureParameteriv(name, which, value) })
+    pub(super) fn texture_parameter(self, name: u32, parameter: u32) -> i32 {
+        // SAFETY: the context is current, and callers pass only parameters that have one value.
+        out(|value| unsafe { self.api.GetTextureParameteriv(name, parameter, value) })
     }
 
     fn describe_texture(self, name: u32) -> Result<Object> {
         let target = self.texture_target(name).unwrap_or(sys::NONE);
         let kind = kind_of(name, target)?;
-        // OpenGL tells of a cube map's other five faces only through a binding. On ES, one binding serves all the
-        // queries.
+        // OpenGL reports on a cube map's other five faces only through a binding. On ES every query needs a binding,
+        // and this one serves them all.
         if kind == Kind::Cubemap || self.api.is_es {
             self.with_texture(target, name, || self.describe_levels(name, kind))
         } else {
@@ -178,51 +184,55 @@ impl CurrentContext<'_> {
         }
     }
 
-    /// The first level that a texture samples and the last that it may.
+    /// A texture's base level and maximum level, clamped to the levels that it can have.
     fn level_range(self, name: u32, kind: Kind) -> (u32, u32) {
-        let get = |which| self.texture_parameter(name, which) as u32;
-        let (base, last) = (get(sys::TEXTURE_BASE_LEVEL), get(sys::TEXTURE_MAX_LEVEL));
+        let get = |parameter| self.texture_parameter(name, parameter) as u32;
+        let base = get(sys::TEXTURE_BASE_LEVEL);
+        let last = get(sys::TEXTURE_MAX_LEVEL);
         // A view has fewer levels than `GL_TEXTURE_IMMUTABLE_LEVELS` says.
         let stored = if self.features.texture_views { get(sys::TEXTURE_VIEW_NUM_LEVELS) } else { 0 };
         if stored > 0 {
             return (base.min(stored - 1), last.min(stored - 1));
         }
         let widest =
-            self.integer(if kind == Kind::Texture3d { sys::MAX_3D_TEXTURE_SIZE } else { sys::MAX_TEXTURE_SIZE });
+            self.get_integer(if kind == Kind::Texture3d { sys::MAX_3D_TEXTURE_SIZE } else { sys::MAX_TEXTURE_SIZE });
         let highest = (widest as u32).max(1).ilog2();
         (base.min(highest), last.min(highest))
     }
 
-    /// Finds the levels that make a complete chain from the base level. A cube map must be bound.
+    /// Describes the levels of a texture that form a complete mip chain from its base level. A cube map must be bound.
     fn describe_levels(self, name: u32, kind: Kind) -> Result<Object> {
-        let at = |level: u32, face: u32, which| {
+        let level_parameter = |level: u32, face: u32, parameter| {
             // SAFETY: the context is current, and each parameter of a level is one value.
             out(|value| unsafe {
                 match kind {
                     Kind::Cubemap => self.api.GetTexLevelParameteriv(
                         sys::TEXTURE_CUBE_MAP_POSITIVE_X + face,
                         level as i32,
-                        which,
+                        parameter,
                         value,
                     ),
-                    _ => self.api.GetTextureLevelParameteriv(name, level as i32, which, value),
+                    _ => self.api.GetTextureLevelParameteriv(name, level as i32, parameter, value),
                 }
             })
         };
         let shape_at = |level, face| {
-            let get = |which| at(level, face, which);
+            let get = |parameter| level_parameter(level, face, parameter);
             let depth = if kind == Kind::Cubemap { 6 } else { get(sys::TEXTURE_DEPTH) };
             let size = [get(sys::TEXTURE_WIDTH), get(sys::TEXTURE_HEIGHT), depth].map(|side| side as u32);
-            // ES cannot tell the size of luminance, which has only one there.
-            let bits = |which| if self.api.is_es && which == sys::TEXTURE_LUMINANCE_SIZE { 8 } else { get(which) };
-            (size, formats::sized(get(sys::TEXTURE_INTERNAL_FORMAT) as u32, bits))
+            // ES has no query for the size of luminance, which always has 8 bits there.
+            let bits =
+                |parameter| if self.api.is_es && parameter == sys::TEXTURE_LUMINANCE_SIZE { 8 } else { get(parameter) };
+            (size, formats::sized_format(get(sys::TEXTURE_INTERNAL_FORMAT) as u32, bits))
         };
         let (base_level, last) = self.level_range(name, kind);
         let (size, internal) = shape_at(base_level, 0);
-        let layout = GlLayout { internal, samples: at(base_level, 0, sys::TEXTURE_SAMPLES) as u32, base_level };
-        let object = described(name, kind, size, layout);
+        let layout =
+            GlLayout { internal, samples: level_parameter(base_level, 0, sys::TEXTURE_SAMPLES) as u32, base_level };
+        let object = image_object(name, kind, size, layout);
         let image = object.storage.image();
-        let odd_face = |level| {
+        // The first face of a level whose size or format does not continue the chain.
+        let mismatched_face = |level| {
             (0..image.faces()).find(|&face| shape_at(base_level + level, face) != (image.level_size(level), internal))
         };
 
@@ -230,44 +240,51 @@ impl CurrentContext<'_> {
         if !(0..image.faces()).any(has_texels) {
             return Err(Error::NoStorage { kind, name });
         }
-        if let Some(face) = (0..image.faces()).find(|&face| !has_texels(face)).or_else(|| odd_face(0)) {
+        if let Some(face) = (0..image.faces()).find(|&face| !has_texels(face)).or_else(|| mismatched_face(0)) {
             let flaw = if has_texels(face) { "differs from +X in size or format" } else { "has no storage" };
             let face = ["+X", "-X", "+Y", "-Y", "+Z", "-Z"][face as usize];
             let problem = format!("face {face} of cube map {name} {flaw}");
             return Err(Error::UnsupportedImage { problem, remedy: "give all six faces one size and format" });
         }
-        if self.is_compatibility.get() && at(base_level, 0, sys::TEXTURE_BORDER) != 0 {
+        if self.is_compatibility.get() && level_parameter(base_level, 0, sys::TEXTURE_BORDER) != 0 {
             return Err(Error::UnsupportedImage {
                 problem: format!("{kind} {name} has a border"),
                 remedy: "pass a border of 0 to glTexImage*",
             });
         }
-        let most = if layout.samples > 0 { 1 } else { image.max_levels().min(last.saturating_sub(base_level) + 1) };
-        let levels = 1 + (1..most).take_while(|&level| odd_face(level).is_none()).count() as u32;
+        let max_levels =
+            if layout.samples > 0 { 1 } else { image.max_levels().min(last.saturating_sub(base_level) + 1) };
+        let levels = 1 + (1..max_levels).take_while(|&level| mismatched_face(level).is_none()).count() as u32;
         Ok(Object { storage: Storage::Image(Image { levels, ..image }), ..object })
     }
 
-    /// Whether a texture is a view that leaves out the first levels or layers of the one that it views.
+    /// Whether a texture is a view (from `glTextureView`) that skips the first levels or layers of its original.
     pub(super) fn starts_inside_another(self, name: u32) -> bool {
         let starts = [sys::TEXTURE_VIEW_MIN_LEVEL, sys::TEXTURE_VIEW_MIN_LAYER];
-        self.features.texture_views && starts.into_iter().any(|which| self.texture_parameter(name, which) != 0)
+        self.features.texture_views && starts.into_iter().any(|parameter| self.texture_parameter(name, parameter) != 0)
     }
 
-    /// Makes a texture fit for CUDA to register, or refuses one that CUDA would accept and then use the wrong memory of.
+    /// Prepares a texture for registration with CUDA. Rejects a texture that CUDA would accept, but map the wrong
+    /// memory for.
     pub fn prepare_for_cuda(self, object: &Object) -> Result<()> {
         let (kind, name) = object.key();
         if Namespace::from(kind) == Namespace::Texture && self.starts_inside_another(name) {
             let cause = "is a view that starts inside another texture, and CUDA would map the start of that one";
             return Err(Error::NeedsTwin { problem: format!("{kind} {name} {cause}") });
         }
-        // NVIDIA's OpenGL ignores what CUDA writes to a mutable cube map that it has never been given texels for.
+        // NVIDIA's OpenGL ignores CUDA's writes to a mutable cube map that was never given texels. Reading the texels
+        // and writing them back counts as giving it some.
         if kind == Kind::Cubemap && self.texture_parameter(name, sys::TEXTURE_IMMUTABLE_FORMAT) == 0 {
             check_transferable(&object.storage)?;
             let mut texels = zeroed_vec::<u8>(object.storage.bytes())?;
-            let (bytes, all) =
-                (Bytes::Host(texels.as_mut_ptr()), Vec::from_iter(object.storage.subresources().map(Part::whole)));
-            // SAFETY: the vector has the object's size, which was checked.
-            unsafe { self.read(object, bytes, &all).and_then(|()| self.write(object, bytes, &all)) }?;
+            let bytes = Bytes::Host(texels.as_mut_ptr());
+            let parts = Vec::from_iter(object.storage.subresources().map(Part::whole));
+            // SAFETY: the vector has the object's size, which passed `check_transferable`, and the parts are the
+            // object's.
+            unsafe {
+                self.read(object, bytes, &parts)?;
+                self.write(object, bytes, &parts)?;
+            }
         }
         Ok(())
     }

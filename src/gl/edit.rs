@@ -1,11 +1,11 @@
-//! Changes parts of a buffer through OpenGL.
+//! Changes ranges of a buffer with OpenGL's own commands, so that the buffer does not have to be mapped.
 
 use std::{ops::Range, ptr};
 
 use super::{CurrentContext, sys};
 use crate::error::Result;
 
-/// Offsets and sizes count bytes.
+/// One change to a buffer. Offsets and sizes are in bytes.
 #[derive(Clone, Copy)]
 pub(crate) enum Edit<'a> {
     /// Within one buffer, the two ranges must not overlap.
@@ -25,7 +25,7 @@ pub(crate) enum Edit<'a> {
 }
 
 impl Edit<'_> {
-    /// What it changes.
+    /// The range of bytes that the edit changes.
     pub fn range(&self) -> Range<usize> {
         match *self {
             Self::Copy { to, bytes, .. } | Self::Zero { to, bytes } => to..to + bytes,
@@ -35,23 +35,23 @@ impl Edit<'_> {
 }
 
 impl CurrentContext<'_> {
-    /// Makes the edits to buffer `name`, in order. Copies are from buffer `source`.
+    /// Applies the edits to buffer `name`, in order. An [`Edit::Copy`] reads from buffer `source`.
     pub fn edit(self, name: u32, source: u32, edits: &[Edit]) -> Result<()> {
         self.barrier();
         let apply = |edit: &Edit| match *edit {
             _ if edit.range().is_empty() => {}
             Edit::Copy { to, from, bytes } => self.copy_bytes((name, to), (source, from), bytes),
             Edit::Zero { to, bytes } => self.zero_bytes(name, to..to + bytes),
-            // SAFETY: the slice has that many bytes.
+            // SAFETY: the pointer and the length are those of one slice.
             Edit::Write { to, bytes } => unsafe { self.write_buffer((name, to), bytes.as_ptr(), bytes.len()) },
         };
-        self.checked("change a buffer", edits.iter().map(|edit| edit.range().len()).sum(), || {
-            edits.iter().for_each(apply)
-        })
+        let total_bytes = edits.iter().map(|edit| edit.range().len()).sum();
+        self.checked("change a buffer", total_bytes, || edits.iter().for_each(apply))
     }
 
     pub(super) fn zero_bytes(self, name: u32, range: Range<usize>) {
-        let (start, len) = (range.start as isize, range.len() as isize);
+        let start = range.start as isize;
+        let len = range.len() as isize;
         // SAFETY: the context is current, and null data means zeroes.
         unsafe {
             self.api.ClearNamedBufferSubData(name, sys::R8, start, len, sys::RED, sys::UNSIGNED_BYTE, ptr::null())

@@ -1,4 +1,7 @@
-//! OpenGL's internal formats: their names, and which [`Format`] holds the texels of each.
+//! OpenGL's internal formats: their names, and the [`Format`] that can hold the texels of each.
+//!
+//! A [`Format`] is *shareable*: CUDA can use it as it is. Every other internal format has a *nearest* shareable format,
+//! which is the format of its twin.
 
 use super::sys::*;
 use crate::types::format::{ChannelType, Format};
@@ -23,63 +26,68 @@ pub(super) fn internal_format(format: Format) -> u32 {
     by_channels[format.channels() / 2]
 }
 
-/// The sized format behind `internal`, which may be one that leaves the choice to the driver. `bits` gives the answer to
-/// a query such as `GL_TEXTURE_RED_SIZE`.
-pub(super) fn sized(internal: u32, bits: impl Fn(u32) -> i32) -> u32 {
-    let by = |query, sizes: &[(i32, u32)]| {
+/// Resolves an unsized internal format, such as `GL_RGBA`, to the sized format that the driver chose. Returns any other
+/// format unchanged.
+///
+/// `bits` answers queries about the image, such as `GL_TEXTURE_RED_SIZE`.
+pub(super) fn sized_format(internal: u32, bits: impl Fn(u32) -> i32) -> u32 {
+    let by_size = |query, sizes: &[(i32, u32)]| {
         let bits = bits(query);
-        sizes.iter().find(|&&(most, _)| bits <= most).map_or(internal, |&(_, sized)| sized)
+        sizes.iter().find(|&&(max_bits, _)| bits <= max_bits).map_or(internal, |&(_, format)| format)
     };
     // On ES, a texture of an unsized format holds floats if it was given floats.
     let holds_floats = |query| bits(query) as u32 == FLOAT;
     // OpenGL 1.0 took a number of channels for a format, and compatibility profiles still do.
     match internal {
-        RED if holds_floats(TEXTURE_RED_TYPE) => by(TEXTURE_RED_SIZE, &[(16, R16F), (32, R32F)]),
-        RG if holds_floats(TEXTURE_RED_TYPE) => by(TEXTURE_RED_SIZE, &[(16, RG16F), (32, RG32F)]),
-        RGB if holds_floats(TEXTURE_RED_TYPE) => by(TEXTURE_RED_SIZE, &[(16, RGB16F), (32, RGB32F)]),
-        RGBA if holds_floats(TEXTURE_RED_TYPE) => by(TEXTURE_RED_SIZE, &[(16, RGBA16F), (32, RGBA32F)]),
-        ALPHA if holds_floats(TEXTURE_ALPHA_TYPE) => by(TEXTURE_ALPHA_SIZE, &[(16, ALPHA16F_ARB), (32, ALPHA32F_ARB)]),
+        RED if holds_floats(TEXTURE_RED_TYPE) => by_size(TEXTURE_RED_SIZE, &[(16, R16F), (32, R32F)]),
+        RG if holds_floats(TEXTURE_RED_TYPE) => by_size(TEXTURE_RED_SIZE, &[(16, RG16F), (32, RG32F)]),
+        RGB if holds_floats(TEXTURE_RED_TYPE) => by_size(TEXTURE_RED_SIZE, &[(16, RGB16F), (32, RGB32F)]),
+        RGBA if holds_floats(TEXTURE_RED_TYPE) => by_size(TEXTURE_RED_SIZE, &[(16, RGBA16F), (32, RGBA32F)]),
+        ALPHA if holds_floats(TEXTURE_ALPHA_TYPE) => {
+            by_size(TEXTURE_ALPHA_SIZE, &[(16, ALPHA16F_ARB), (32, ALPHA32F_ARB)])
+        }
         LUMINANCE_ALPHA if holds_floats(TEXTURE_ALPHA_TYPE) => {
-            by(TEXTURE_ALPHA_SIZE, &[(16, LUMINANCE_ALPHA16F_ARB), (32, LUMINANCE_ALPHA32F_ARB)])
+            by_size(TEXTURE_ALPHA_SIZE, &[(16, LUMINANCE_ALPHA16F_ARB), (32, LUMINANCE_ALPHA32F_ARB)])
         }
         BGRA => BGRA8_EXT,
-        RED => by(TEXTURE_RED_SIZE, &[(8, R8), (16, R16)]),
-        RG => by(TEXTURE_RED_SIZE, &[(8, RG8), (16, RG16)]),
-        RGB | 3 => by(TEXTURE_RED_SIZE, &[(3, R3_G3_B2), (5, RGB565), (8, RGB8), (10, RGB10), (16, RGB16)]),
-        RGBA | 4 => by(TEXTURE_RED_SIZE, &[(4, RGBA4), (5, RGB5_A1), (8, RGBA8), (10, RGB10_A2), (16, RGBA16)]),
+        RED => by_size(TEXTURE_RED_SIZE, &[(8, R8), (16, R16)]),
+        RG => by_size(TEXTURE_RED_SIZE, &[(8, RG8), (16, RG16)]),
+        RGB | 3 => by_size(TEXTURE_RED_SIZE, &[(3, R3_G3_B2), (5, RGB565), (8, RGB8), (10, RGB10), (16, RGB16)]),
+        RGBA | 4 => by_size(TEXTURE_RED_SIZE, &[(4, RGBA4), (5, RGB5_A1), (8, RGBA8), (10, RGB10_A2), (16, RGBA16)]),
         SRGB => SRGB8,
         SRGB_ALPHA => SRGB8_ALPHA8,
-        ALPHA => by(TEXTURE_ALPHA_SIZE, &[(8, ALPHA8), (16, ALPHA16)]),
-        LUMINANCE | 1 => by(TEXTURE_LUMINANCE_SIZE, &[(8, LUMINANCE8), (16, LUMINANCE16)]),
-        LUMINANCE_ALPHA | 2 => by(TEXTURE_ALPHA_SIZE, &[(8, LUMINANCE8_ALPHA8), (16, LUMINANCE16_ALPHA16)]),
-        INTENSITY => by(TEXTURE_INTENSITY_SIZE, &[(8, INTENSITY8), (16, INTENSITY16)]),
+        ALPHA => by_size(TEXTURE_ALPHA_SIZE, &[(8, ALPHA8), (16, ALPHA16)]),
+        LUMINANCE | 1 => by_size(TEXTURE_LUMINANCE_SIZE, &[(8, LUMINANCE8), (16, LUMINANCE16)]),
+        LUMINANCE_ALPHA | 2 => by_size(TEXTURE_ALPHA_SIZE, &[(8, LUMINANCE8_ALPHA8), (16, LUMINANCE16_ALPHA16)]),
+        INTENSITY => by_size(TEXTURE_INTENSITY_SIZE, &[(8, INTENSITY8), (16, INTENSITY16)]),
         DEPTH_COMPONENT => {
-            by(TEXTURE_DEPTH_SIZE, &[(16, DEPTH_COMPONENT16), (24, DEPTH_COMPONENT24), (32, DEPTH_COMPONENT32)])
+            by_size(TEXTURE_DEPTH_SIZE, &[(16, DEPTH_COMPONENT16), (24, DEPTH_COMPONENT24), (32, DEPTH_COMPONENT32)])
         }
-        DEPTH_STENCIL => by(TEXTURE_DEPTH_SIZE, &[(24, DEPTH24_STENCIL8), (32, DEPTH32F_STENCIL8)]),
+        DEPTH_STENCIL => by_size(TEXTURE_DEPTH_SIZE, &[(24, DEPTH24_STENCIL8), (32, DEPTH32F_STENCIL8)]),
         STENCIL_INDEX => STENCIL_INDEX8,
         _ => internal,
     }
 }
 
-/// What decides how OpenGL can copy a format.
+/// A group of internal formats that are copied in the same way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Class {
-    /// It is a [`Format`].
+    /// One of the [`Format`]s, which CUDA can use as they are.
     Shareable,
     /// Red, green, blue and alpha in another encoding, or with one missing.
     Color,
-    /// Luminance or intensity, which travel as red.
+    /// Luminance or intensity, which is transferred as the red channel.
     Gray,
     Alpha,
     GrayAlpha,
     Depth,
     DepthStencil,
     Stencil,
-    /// Compressed, or unknown to cugl. Writing it back would change texels that nobody touched.
+    /// Compressed, or unknown to cugl. Writing such an image back would change texels that no kernel wrote.
     Lossy,
 }
 
+/// A sized internal format, and what cugl knows about it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct GlFormat {
     internal: u32,
@@ -90,7 +98,7 @@ pub(super) struct GlFormat {
 }
 
 impl GlFormat {
-    /// `internal` is sized.
+    /// Looks up `internal`, which must be a sized format.
     pub fn of(internal: u32) -> Self {
         if let Some(&nearest) = Format::ALL.iter().find(|&&format| internal_format(format) == internal) {
             return Self { internal, name: Some(nearest.name()), class: Class::Shareable, nearest };
@@ -159,16 +167,17 @@ impl GlFormat {
         Self { internal, name, class, nearest }
     }
 
-    /// The `format` and `type` arguments under which texels cross as those of the nearest format.
-    pub fn client(self) -> (u32, u32) {
-        let layouts = match self.class {
+    /// The `format` and `type` arguments that make a pixel transfer use the texel layout of the nearest format.
+    pub fn transfer_format(self) -> (u32, u32) {
+        // The `format` for normalised or float texels, and the one for integers.
+        let formats = match self.class {
             Class::Depth | Class::DepthStencil => [DEPTH_COMPONENT; 2],
             Class::Stencil => [STENCIL_INDEX; 2],
             Class::Alpha => [ALPHA, ALPHA_INTEGER],
             Class::GrayAlpha => [LUMINANCE_ALPHA, LUMINANCE_ALPHA_INTEGER_EXT],
             _ => [[RED, RED_INTEGER], [RG, RG_INTEGER], [RGBA, RGBA_INTEGER]][self.nearest.channels() / 2],
         };
-        let scalar = match self.nearest.channel_type() {
+        let pixel_type = match self.nearest.channel_type() {
             ChannelType::U8 => UNSIGNED_BYTE,
             ChannelType::U16 => UNSIGNED_SHORT,
             ChannelType::U32 => UNSIGNED_INT,
@@ -178,7 +187,7 @@ impl GlFormat {
             ChannelType::F16 => HALF_FLOAT,
             ChannelType::F32 => FLOAT,
         };
-        (layouts[usize::from(self.nearest.is_integer())], scalar)
+        (formats[usize::from(self.nearest.is_integer())], pixel_type)
     }
 }
 

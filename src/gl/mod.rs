@@ -1,6 +1,17 @@
-//! Raw OpenGL: contexts, what a name refers to, and moving bytes in and out of objects.
+//! Every OpenGL call that cugl makes itself: opening contexts, querying objects, and copying data in and out of them.
 //!
-//! Everything uses direct state access, or restores what it binds, so the caches of glium and egui stay true.
+//! The app shares the context with cugl, and libraries such as glium and egui cache its state. So everything here uses
+//! direct state access, or restores the bindings and settings that it changes.
+//!
+//! Terms that these modules use:
+//!
+//! - A *name* is OpenGL's integer handle for an object.
+//! - An *image* is a texture or a renderbuffer.
+//! - A *twin* is a texture that CUDA can share, kept beside an image that it cannot. See [`twin`].
+//! - The pixel state is *neutral* when transfers are tightly packed and change no values. See [`state`].
+//!
+//! Several sequences of calls work around the behaviour of a driver, so their order matters. docs/architecture.md lists
+//! them under "Driver behaviour that shapes the code".
 
 mod allocate;
 #[cfg(target_os = "linux")]
@@ -13,7 +24,6 @@ mod edit;
 mod errors;
 mod es;
 mod formats;
-mod group;
 #[cfg(feature = "headless")]
 mod headless;
 mod image;
@@ -23,6 +33,7 @@ mod offload;
 mod parameters;
 mod platform;
 mod programs;
+mod share_group;
 mod staging;
 mod state;
 mod transfer;
@@ -45,13 +56,14 @@ pub(crate) use transfer::{Bytes, check_transferable};
 pub(crate) use twin::TwinTexture;
 pub(crate) use {describe::target as gl_target, staging::StagingBuffer};
 
-/// Makes a query that has one out-parameter.
+/// Calls a GL function that has one out-parameter, and returns the value that it wrote.
 fn out<T: Default>(query: impl FnOnce(*mut T)) -> T {
     let mut value = T::default();
     query(&mut value);
     value
 }
 
+/// The bindings that the build script generates with `gl_generator`.
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn, missing_debug_implementations, unused)]
 mod sys {
     include!(concat!(env!("OUT_DIR"), "/gl.rs"));

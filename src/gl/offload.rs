@@ -1,19 +1,22 @@
-//! Asks for the NVIDIA GPU on a hybrid laptop.
+//! Selects the NVIDIA GPU for OpenGL on a laptop that also has an integrated GPU.
 
 use std::{env, path::Path};
 
-/// PRIME render offload: the first serves EGL, and GLX needs both.
+/// The environment variables for PRIME render offload. EGL needs only the first, and GLX needs both.
 const OFFLOAD: [(&str, &str); 2] = [("__NV_PRIME_RENDER_OFFLOAD", "1"), ("__GLX_VENDOR_LIBRARY_NAME", "nvidia")];
 
 pub(crate) fn nvidia_driver_is_loaded() -> bool {
     Path::new("/proc/driver/nvidia/version").exists()
 }
 
-/// Asks that OpenGL contexts made from now on run on the NVIDIA GPU of a hybrid Linux laptop, so that the direct
-/// transport works. Call it first in `main`, before any window exists.
+/// Makes the OpenGL contexts that are created after this call run on the NVIDIA GPU of a hybrid Linux laptop.
 ///
-/// It sets the PRIME render offload variables, and returns whether it did. It does nothing if NVIDIA's kernel driver is
-/// not loaded, where they would stop GLX from working, or if the user has set either of them.
+/// On such a laptop OpenGL runs on the integrated GPU by default, where CUDA cannot share its memory and cugl has to
+/// copy through the host. Call this first in `main`, before any window exists.
+///
+/// The function sets the environment variables for PRIME render offload, and returns whether it did. It does nothing if
+/// the user has set either variable. It also does nothing if NVIDIA's kernel driver is not loaded, because the
+/// variables would then stop GLX from working.
 ///
 /// ```
 /// // SAFETY: no other thread has started.
@@ -21,12 +24,14 @@ pub(crate) fn nvidia_driver_is_loaded() -> bool {
 /// ```
 ///
 /// # Safety
-/// As for [`std::env::set_var`]: no other thread is running.
+/// No other thread may be running, as for [`std::env::set_var`].
 pub unsafe fn prefer_nvidia_gpu() -> bool {
     let applies = nvidia_driver_is_loaded() && OFFLOAD.iter().all(|(name, _)| env::var_os(name).is_none());
     if applies {
-        // SAFETY: the caller vouches that nothing else reads the environment.
-        OFFLOAD.iter().for_each(|(name, value)| unsafe { env::set_var(name, value) });
+        for (name, value) in OFFLOAD {
+            // SAFETY: the caller vouches that no other thread reads the environment.
+            unsafe { env::set_var(name, value) };
+        }
     }
     applies
 }

@@ -1,4 +1,4 @@
-//! The parameters that decide how a texture is sampled.
+//! Copies a texture's sampling parameters to the texture that replaces it in a resize.
 
 use super::image::GlImage;
 use super::{CurrentContext, out, sys};
@@ -20,19 +20,19 @@ impl GlImage {
 }
 
 impl CurrentContext<'_> {
-    /// Gives texture `new`, of the same target, the filters, wrap modes, swizzle and other sampling parameters of
-    /// `old`.
+    /// Copies the filters, wrap modes, swizzle and other sampling parameters of `old` to texture `new`, which has the
+    /// same target.
     pub(super) fn copy_parameters(self, new: u32, old: &GlImage) {
         if old.layout.samples > 0 {
             return;
         }
         let is_desktop = !self.api.is_es;
-        let minifies_with = self.texture_parameter(old.name, sys::TEXTURE_MIN_FILTER) as u32;
+        let min_filter = self.texture_parameter(old.name, sys::TEXTURE_MIN_FILTER) as u32;
         let has_anisotropy =
             self.has("GL_EXT_texture_filter_anisotropic") || self.has("GL_ARB_texture_filter_anisotropic");
         let parameters = [
             // The default depends on whether there are mipmaps, which may change with the size.
-            (sys::TEXTURE_MIN_FILTER, minifies_with != old.default_filters()[0]),
+            (sys::TEXTURE_MIN_FILTER, min_filter != old.default_filters()[0]),
             (sys::TEXTURE_MAG_FILTER, true),
             (sys::TEXTURE_WRAP_S, true),
             (sys::TEXTURE_WRAP_T, true),
@@ -53,12 +53,13 @@ impl CurrentContext<'_> {
             (sys::GENERATE_MIPMAP, self.is_compatibility.get()),
         ];
         let target = old.target();
-        for (which, _) in parameters.into_iter().filter(|&(_, is_copied)| is_copied) {
+        for (parameter, _) in parameters.into_iter().filter(|&(_, is_copied)| is_copied) {
             // SAFETY: the context is current, and each of these is one value. A float holds an enumerator exactly.
             unsafe {
-                let value = self
-                    .with_texture(target, old.name, || out(|value| self.api.GetTexParameterfv(target, which, value)));
-                self.with_texture(target, new, || self.api.TexParameterf(target, which, value));
+                let value = self.with_texture(target, old.name, || {
+                    out(|value| self.api.GetTexParameterfv(target, parameter, value))
+                });
+                self.with_texture(target, new, || self.api.TexParameterf(target, parameter, value));
             }
         }
         if self.features.border_colors {
@@ -67,17 +68,22 @@ impl CurrentContext<'_> {
     }
 
     fn copy_border_color(self, new: u32, old: &GlImage) {
-        let (target, which) = (old.target(), sys::TEXTURE_BORDER_COLOR);
+        let target = old.target();
+        let parameter = sys::TEXTURE_BORDER_COLOR;
         // SAFETY: the context is current and has the functions, and a colour is four values.
         unsafe {
             if old.shape.format.is_integer() {
                 let mut color = [0; 4];
-                self.with_texture(target, old.name, || self.api.GetTexParameterIiv(target, which, color.as_mut_ptr()));
-                self.with_texture(target, new, || self.api.TexParameterIiv(target, which, color.as_ptr()));
+                self.with_texture(target, old.name, || {
+                    self.api.GetTexParameterIiv(target, parameter, color.as_mut_ptr())
+                });
+                self.with_texture(target, new, || self.api.TexParameterIiv(target, parameter, color.as_ptr()));
             } else {
                 let mut color = [0.0; 4];
-                self.with_texture(target, old.name, || self.api.GetTexParameterfv(target, which, color.as_mut_ptr()));
-                self.with_texture(target, new, || self.api.TexParameterfv(target, which, color.as_ptr()));
+                self.with_texture(target, old.name, || {
+                    self.api.GetTexParameterfv(target, parameter, color.as_mut_ptr())
+                });
+                self.with_texture(target, new, || self.api.TexParameterfv(target, parameter, color.as_ptr()));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Copies between GL objects and packed bytes.
+//! Copies between a GL object and tightly packed bytes, which are in host memory or in another GL buffer.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -9,25 +9,34 @@ use super::{Context, CurrentContext, sys};
 use crate::error::{Error, Result};
 use crate::types::object::{Object, Part, Storage};
 
-/// The other end of a transfer, which holds an object's subresources packed in order.
+/// The memory that an object is read into or written from. It holds all the object's subresources, packed in order.
 #[derive(Clone, Copy)]
 pub(crate) enum Bytes {
     Host(*mut u8),
-    /// A GL buffer, from an offset on.
+    /// The name of a GL buffer, and the offset in it at which the bytes start.
     Buffer(u32, usize),
 }
 
 impl Bytes {
-    /// The buffer to bind, and the pointer argument that means `offset` bytes in.
-    fn argument(self, offset: usize) -> (u32, *mut c_void) {
+    /// The pixel buffer to bind for a transfer, which is 0 for host memory.
+    fn buffer(self) -> u32 {
         match self {
-            Self::Host(start) => (0, start.wrapping_add(offset).cast()),
-            Self::Buffer(name, start) => (name, ptr::without_provenance_mut(start + offset)),
+            Self::Host(_) => 0,
+            Self::Buffer(name, _) => name,
+        }
+    }
+
+    /// The pointer argument that makes a pixel transfer start `offset` bytes in.
+    fn pointer(self, offset: usize) -> *mut c_void {
+        match self {
+            Self::Host(start) => start.wrapping_add(offset).cast(),
+            Self::Buffer(_, start) => ptr::without_provenance_mut(start + offset),
         }
     }
 }
 
-/// OpenGL counts the bytes of a level's transfer in 32 bits.
+/// Rejects an image whose first level is 2 GiB or more. OpenGL takes the size of a level's transfer as a 32-bit
+/// integer.
 pub(crate) fn check_transferable(storage: &Storage) -> Result<()> {
     let limit = i32::MAX as usize;
     match storage {
@@ -39,59 +48,82 @@ pub(crate) fn check_transferable(storage: &Storage) -> Result<()> {
 }
 
 impl Context {
-    /// Lends `work` the name of a new buffer that holds `values`, and returns what it holds afterwards.
+    /// Creates a temporary buffer that holds `values`, and passes its name to `work`. Returns the buffer's contents
+    /// afterwards.
     pub fn with_trial_buffer(&self, values: &[f32], work: impl FnOnce(u32) -> Result<()>) -> Result<Vec<f32>> {
-        let (mut values, bytes) = (values.to_vec(), size_of_val(values));
+        let bytes = size_of_val(values);
+        let mut values = values.to_vec();
         // SAFETY: `values` has `bytes` bytes.
         let name = unsafe { self.enter()?.create_buffer(bytes, values.as_ptr().cast(), 0) };
         let outcome = work(name);
-        let (gl, object) = (self.enter()?, Object::new(name, Storage::Buffer { bytes }));
-        // SAFETY: as above.
+        let gl = self.enter()?;
+        let object = Object::new(name, Storage::Buffer { bytes });
+        // SAFETY: `values` has the buffer's size, and the part is the whole buffer.
         let read = unsafe {
             gl.read(&object, Bytes::Host(values.as_mut_ptr().cast()), &[Part::range(&object.storage, 0..bytes)])
         };
         gl.delete_buffer(name);
-        outcome.and(read).map(|()| values)
+        outcome?;
+        read?;
+        Ok(values)
     }
 }
 
 impl CurrentContext<'_> {
-    /// Copies these parts of a buffer, or all of an image, to the same parts of `to`.
+    /// Copies `parts` of a buffer to the same offsets in `to`. An image is always copied whole.
     ///
     /// # Safety
     /// `to` is writable for the object's size, which passes [`check_transferable`], and the parts are the object's.
     pub unsafe fn read(self, object: &Object, to: Bytes, parts: &[Part]) -> Result<()> {
-        if let (Storage::Image(_), Bytes::Host(_), true) = (object.storage, to, self.is_nvidia()) {
-            // SAFETY: the caller vouches for it all.
+        if matches!((object.storage, to), (Storage::Image(_), Bytes::Host(_))) && self.is_nvidia() {
+            // SAFETY: `read_through_buffer` has the same contract as this function.
             return unsafe { self.read_through_buffer(object, to) };
         }
         self.barrier();
-        let ranges = parts.iter().map(|part| (part.start(), part.bytes()));
         self.checked("read a shared object", object.storage.bytes(), || {
             match (object.storage, to) {
-                // SAFETY: the context is current, and the caller vouches for `to`.
-                (Storage::Buffer { .. }, Bytes::Host(to)) => ranges.for_each(|(start, bytes)| unsafe {
-                    self.api.GetNamedBufferSubData(object.name, start as isize, bytes as isize, to.add(start).cast());
-                }),
-                (Storage::Buffer { .. }, Bytes::Buffer(name, at)) => {
-                    ranges.for_each(|(start, bytes)| self.copy_bytes((name, at + start), (object.name, start), bytes));
+                (Storage::Buffer { .. }, Bytes::Host(to)) => {
+                    for part in parts {
+                        let start = part.start();
+                        let bytes = part.bytes() as isize;
+                        // SAFETY: the context is current, and the caller vouches that the part lies within `to`.
+                        unsafe {
+                            self.api.GetNamedBufferSubData(object.name, start as isize, bytes, to.add(start).cast())
+                        };
+                    }
                 }
-                (Storage::Image(shape), _) => self.as_texture(&GlImage::of(object), |texture| {
-                    self.copy_texels(texture, &GlImage::of(object), 0, shape.size);
-                    let mut levels = (0..).zip(object.storage.subresources().step_by(shape.faces() as usize));
-                    self.with_plain_pixels(&PACK, to.argument(0).0, || {
-                        // SAFETY: the caller vouches for `to`, of which this is the level's part.
-                        levels.try_for_each(|(level, first)| unsafe {
-                            self.get_level(texture, level, to.argument(first.offset).1)
-                        })
-                    })
-                })?,
+                (Storage::Buffer { .. }, Bytes::Buffer(name, offset)) => {
+                    for part in parts {
+                        self.copy_bytes((name, offset + part.start()), (object.name, part.start()), part.bytes());
+                    }
+                }
+                // SAFETY: the caller vouches for `to`.
+                (Storage::Image(_), _) => unsafe { self.read_image(&GlImage::of(object), to) }?,
             }
             Ok(())
         })?
     }
 
-    /// NVIDIA's OpenGL may answer a read into host memory from a copy that misses what was drawn through an EGLImage.
+    /// Copies every level of an image to `to`.
+    ///
+    /// # Safety
+    /// As for [`read`](Self::read).
+    unsafe fn read_image(self, image: &GlImage, to: Bytes) -> Result<()> {
+        self.as_texture(image, |texture| {
+            self.copy_texels(texture, image, 0, image.shape.size);
+            let first_faces = Storage::Image(image.shape).subresources().step_by(image.shape.faces() as usize);
+            self.with_neutral_pixel_state(&PACK, to.buffer(), || {
+                for (level, first_face) in (0..).zip(first_faces) {
+                    // SAFETY: the caller vouches for `to`, of which this is the level's part.
+                    unsafe { self.download_level(texture, level, to.pointer(first_face.offset)) }?;
+                }
+                Ok(())
+            })
+        })
+    }
+
+    /// Reads an image into host memory by way of a temporary buffer. NVIDIA's OpenGL may answer a direct read from a
+    /// cached copy, which misses what was drawn through an EGLImage.
     ///
     /// # Safety
     /// As for [`read`](Self::read).
@@ -109,63 +141,73 @@ impl CurrentContext<'_> {
         outcome
     }
 
-    /// Replaces these parts of the object with the same parts of `from`.
+    /// Copies `parts` of the object from the same offsets in `from`.
     ///
     /// # Safety
     /// `from` is readable for the object's size, and the parts are the object's.
     pub unsafe fn write(self, object: &Object, from: Bytes, parts: &[Part]) -> Result<()> {
         self.barrier();
-        let ranges = parts.iter().map(|part| ((object.name, part.start()), part.bytes()));
         self.checked("write a shared object", parts.iter().map(Part::bytes).sum(), || {
             match (object.storage, from) {
                 (Storage::Buffer { .. }, Bytes::Host(from)) => {
-                    // SAFETY: the caller vouches for `from`.
-                    ranges.for_each(|(to, bytes)| unsafe { self.write_buffer(to, from.add(to.1), bytes) });
+                    for part in parts {
+                        let start = part.start();
+                        // SAFETY: the caller vouches that the part lies within `from`.
+                        unsafe { self.write_buffer((object.name, start), from.add(start), part.bytes()) };
+                    }
                 }
-                (Storage::Buffer { .. }, Bytes::Buffer(name, at)) => {
-                    ranges.for_each(|(to, bytes)| self.copy_bytes(to, (name, at + to.1), bytes));
+                (Storage::Buffer { .. }, Bytes::Buffer(name, offset)) => {
+                    for part in parts {
+                        self.copy_bytes((object.name, part.start()), (name, offset + part.start()), part.bytes());
+                    }
                 }
-                (Storage::Image(_), _) => self.as_texture(&GlImage::of(object), |texture| {
-                    self.with_plain_pixels(&UNPACK, from.argument(0).0, || {
-                        // SAFETY: the caller vouches for `from`.
-                        parts
-                            .iter()
-                            .try_for_each(|part| unsafe { self.write_box(&GlImage::of(object), texture, part, from) })
-                    })
-                })?,
+                (Storage::Image(_), _) => {
+                    let image = GlImage::of(object);
+                    self.as_texture(&image, |texture| {
+                        // SAFETY: the caller vouches for `from` and the parts, and the pixel state is made neutral
+                        // below.
+                        let write = |part| unsafe { self.write_part(&image, texture, part, from) };
+                        self.with_neutral_pixel_state(&UNPACK, from.buffer(), || parts.iter().try_for_each(write))
+                    })?;
+                }
             }
             Ok(())
         })?
     }
 
-    /// `texture` is the image, or stands in for one that is a renderbuffer.
+    /// Writes one part of `image`. `texture` is the image itself or, for a renderbuffer, a temporary texture like it.
     ///
     /// # Safety
-    /// As for [`write`](Self::write), and pixels are plain.
-    unsafe fn write_box(self, image: &GlImage, texture: &GlImage, part: &Part, from: Bytes) -> Result<()> {
-        let area = image.box_of(part);
-        let level: usize = (0..area.level).map(|level| image.shape.level_bytes(level)).sum();
+    /// As for [`write`](Self::write), and the pixel state is neutral.
+    unsafe fn write_part(self, image: &GlImage, texture: &GlImage, part: &Part, from: Bytes) -> Result<()> {
+        let area = image.area_of(part);
+        let level_offset: usize = (0..area.level).map(|level| image.shape.level_bytes(level)).sum();
         // SAFETY: the caller vouches for `from`, of which this is the level's part.
-        unsafe { self.put_area(texture, area, from.argument(level).1) }?;
+        unsafe { self.upload_area(texture, area, from.pointer(level_offset)) }?;
         self.copy_box(image, texture, 0, area.origin, area.size);
         Ok(())
     }
 
+    /// Writes host memory to buffer `name` at offset `at`, whatever the buffer's storage flags are.
+    ///
     /// # Safety
     /// `from` is readable for `bytes`.
     pub(super) unsafe fn write_buffer(self, (name, at): (u32, usize), from: *const u8, bytes: usize) {
-        if let [true, _] = self.buffer_usage(name) {
+        let [is_dynamic, _] = self.buffer_usage(name);
+        if is_dynamic {
             // SAFETY: the context is current, and the caller vouches for `from`.
             unsafe { self.api.NamedBufferSubData(name, at as isize, bytes as isize, from.cast()) };
         } else {
-            // Immutable storage takes data only from another buffer.
-            // SAFETY: as above.
-            let carrier = unsafe { self.create_buffer(bytes, from, 0) };
-            self.copy_bytes((name, at), (carrier, 0), bytes);
-            self.delete_buffer(carrier);
+            // Without `GL_DYNAMIC_STORAGE_BIT`, a buffer accepts data only from another buffer.
+            // SAFETY: the caller vouches for `from`.
+            let temporary = unsafe { self.create_buffer(bytes, from, 0) };
+            self.copy_bytes((name, at), (temporary, 0), bytes);
+            self.delete_buffer(temporary);
         }
     }
 
+    /// Creates a buffer with immutable storage and these `glBufferStorage` flags, and returns its name.
+    ///
     /// # Safety
     /// `data` is null or readable for `bytes`.
     pub(super) unsafe fn create_buffer(self, bytes: usize, data: *const u8, flags: u32) -> u32 {
@@ -184,7 +226,7 @@ impl CurrentContext<'_> {
         unsafe { self.api.DeleteBuffers(1, &name) };
     }
 
-    /// Each end is a buffer and an offset.
+    /// Copies between buffers. `to` and `from` are each a buffer's name and an offset in it.
     pub(super) fn copy_bytes(self, to: (u32, usize), from: (u32, usize), bytes: usize) {
         if bytes > 0 {
             // SAFETY: the context is current, and OpenGL checks the ranges.

@@ -1,4 +1,9 @@
-//! Keeps NVIDIA's OpenGL from reordering writes to a buffer. See "The order of writes" in docs/architecture.md.
+//! Keeps NVIDIA's OpenGL from reordering writes to a buffer.
+//!
+//! While only one thread has ever called the driver, `glBufferSubData` can overtake work that is queued for the same
+//! buffer. One call from a second thread ends that for the whole process. An *early* buffer is one that existed before
+//! that call. It may already have the wrong contents on the GPU, so it is written again when it is shared. See "The
+//! order of writes" in docs/architecture.md.
 
 use std::collections::HashSet;
 
@@ -8,8 +13,8 @@ use crate::error::Result;
 use crate::host::zeroed_vec;
 use crate::types::object::{Object, Storage};
 
-/// Names are given out from 1, so the search for buffers stops after this many names that are none.
-const LONGEST_GAP: u32 = 1 << 16;
+/// Drivers allocate names upwards from 1, so the search for buffers stops after this many unused names in a row.
+const MAX_NAME_GAP: u32 = 1 << 16;
 
 /// The buffers that may have been written before the writes were kept in order.
 pub(super) struct EarlyBuffers {
@@ -19,15 +24,15 @@ pub(super) struct EarlyBuffers {
 }
 
 impl EarlyBuffers {
-    /// OpenGL has no list of its buffers, so this asks whether each name `exists`.
+    /// Finds the buffers by calling `exists` for one name after another, because OpenGL cannot list them.
     fn find(exists: impl Fn(u32) -> bool) -> Self {
         let mut found = HashSet::new();
-        let mut first_untried = LONGEST_GAP;
+        let mut first_untried = MAX_NAME_GAP;
         let mut name = 1;
         while name < first_untried {
             if exists(name) {
                 found.insert(name);
-                first_untried = name.saturating_add(LONGEST_GAP);
+                first_untried = name.saturating_add(MAX_NAME_GAP);
             }
             name += 1;
         }
@@ -39,10 +44,10 @@ impl EarlyBuffers {
     }
 }
 
-/// How much of a buffer is in host memory at once while it is written again.
-const CHUNK: usize = 16 << 20;
+/// How many bytes of an early buffer are in host memory at once while it is written again.
+const CHUNK_BYTES: usize = 16 << 20;
 
-/// Keeps the writes in order from now on, in the whole process. One of NVIDIA's contexts is current.
+/// Makes the driver keep buffer writes in order for the rest of the process. An NVIDIA context must be current.
 pub(super) fn order_buffer_writes() {
     if let Some((system, _)) = WindowSystem::current()
         && let Err(error) = system.query_from_another_thread()
@@ -56,17 +61,20 @@ impl CurrentContext<'_> {
         EarlyBuffers::find(|name| self.exists(Namespace::Buffer, name))
     }
 
-    /// Gives the GPU what OpenGL reads from a buffer, if that is from before the writes were kept in order.
+    /// Reads an early buffer and writes it back, and does nothing for any other object. OpenGL's reads of such a buffer
+    /// are right even when the GPU's copy is wrong.
     pub fn settle_early_writes(self, object: &Object) -> Result<()> {
-        let (Storage::Buffer { bytes }, name) = (object.storage, object.name) else { return Ok(()) };
+        let Storage::Buffer { bytes } = object.storage else { return Ok(()) };
+        let name = object.name;
         if !self.early_buffers.borrow().as_ref().is_some_and(|early| early.may_include(name)) {
             return Ok(());
         }
-        let mut chunk = zeroed_vec::<u8>(bytes.min(CHUNK))?;
+        let mut chunk = zeroed_vec::<u8>(bytes.min(CHUNK_BYTES))?;
         self.barrier();
         self.checked("write a buffer again", chunk.len(), || {
-            for (start, len) in (0..bytes).step_by(CHUNK).map(|start| (start, CHUNK.min(bytes - start))) {
-                // SAFETY: the context is current, and the vector has `len` bytes.
+            for start in (0..bytes).step_by(CHUNK_BYTES) {
+                let len = CHUNK_BYTES.min(bytes - start);
+                // SAFETY: the context is current, and the vector has at least `len` bytes.
                 unsafe {
                     self.api.GetNamedBufferSubData(name, start as isize, len as isize, chunk.as_mut_ptr().cast());
                     self.write_buffer((name, start), chunk.as_ptr(), len);
@@ -87,9 +95,9 @@ mod tests {
     /// An app may choose its own names, or have deleted any number of buffers.
     #[test]
     fn no_buffer_is_missed_behind_a_gap() {
-        let names = [3, LONGEST_GAP + 2, 2 * LONGEST_GAP + 2, 1_000_000, u32::MAX];
+        let names = [3, MAX_NAME_GAP + 2, 2 * MAX_NAME_GAP + 2, 1_000_000, u32::MAX];
         let early = EarlyBuffers::find(|name| names.contains(&name));
         assert!(names.iter().all(|&name| early.may_include(name)));
-        assert!(!early.may_include(4) && !early.may_include(2 * LONGEST_GAP + 1));
+        assert!(!early.may_include(4) && !early.may_include(2 * MAX_NAME_GAP + 1));
     }
 }

@@ -1,4 +1,4 @@
-//! Contexts with no surface, on EGL's device platform.
+//! Creates headless contexts on EGL's device platform, where a context needs no surface.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
@@ -9,12 +9,12 @@ use glutin::config::{Api, ConfigSurfaceTypes, ConfigTemplateBuilder};
 use glutin::display::GetGlDisplay;
 use glutin::prelude::*;
 
-use super::{core_context, failed};
+use super::{create_core_context, headless_error};
 use crate::error::Result;
 
 pub const API: &str = "EGL";
-pub const CANNOT_SWITCH: &str = "EGL cannot make its context current beside a GLX one on the same thread, or, on NVIDIA's \
-    driver, beside one that was current first on another. For the latter, set __GLVND_DISALLOW_PATCHING=1";
+pub const CANNOT_SWITCH: &str = "EGL cannot make its context current beside a GLX one on the same thread, or, on \
+    NVIDIA's driver, beside one that was current first on another. For the latter, set __GLVND_DISALLOW_PATCHING=1";
 
 pub struct Device {
     index: usize,
@@ -22,7 +22,8 @@ pub struct Device {
 }
 
 pub fn devices() -> Result<Vec<Device>> {
-    Ok(device::Device::query_devices().map_err(failed)?.enumerate().map(|(index, egl)| Device { index, egl }).collect())
+    let devices = device::Device::query_devices().map_err(headless_error)?;
+    Ok(devices.enumerate().map(|(index, egl)| Device { index, egl }).collect())
 }
 
 impl Device {
@@ -40,20 +41,22 @@ impl Device {
     }
 
     /// Makes a context, and leaves it current.
-    pub fn open(&self) -> Result<Context> {
+    pub fn open(&self) -> Result<NativeContext> {
         let display = self.display()?;
         let template =
             ConfigTemplateBuilder::new().with_api(Api::OPENGL).with_surface_type(ConfigSurfaceTypes::empty()).build();
         // SAFETY: the template holds no native window.
-        let config = unsafe { display.find_configs(template) }.map_err(failed)?.next();
-        let config = config.ok_or_else(|| failed("no config"))?;
+        let config = unsafe { display.find_configs(template) }.map_err(headless_error)?.next();
+        let config = config.ok_or_else(|| headless_error("no config"))?;
         // SAFETY: the attributes hold no native window.
-        let context = core_context(|attributes| unsafe { display.create_context(&config, &attributes.build(None)) })?;
-        let context = Context(context.treat_as_possibly_current());
-        context.make_current().map(|()| context)
+        let context =
+            create_core_context(|attributes| unsafe { display.create_context(&config, &attributes.build(None)) })?;
+        let context = NativeContext(context.treat_as_possibly_current());
+        context.make_current()?;
+        Ok(context)
     }
 
-    /// Displays stay open for good: terminating one would take down the contexts of other threads with it.
+    /// The device's display. Displays are never terminated, because that would destroy other threads' contexts too.
     fn display(&self) -> Result<Display> {
         static OPEN: Mutex<BTreeMap<usize, Display>> = Mutex::new(BTreeMap::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -61,14 +64,14 @@ impl Device {
             return Ok(display.clone());
         }
         // SAFETY: no native display is passed.
-        let display = unsafe { Display::with_device(&self.egl, None) }.map_err(failed)?;
+        let display = unsafe { Display::with_device(&self.egl, None) }.map_err(headless_error)?;
         Ok(open.entry(self.index).or_insert(display).clone())
     }
 }
 
-pub struct Context(PossiblyCurrentContext);
+pub struct NativeContext(PossiblyCurrentContext);
 
-impl Context {
+impl NativeContext {
     pub fn get_proc_address(&self, name: &CStr) -> *const c_void {
         self.0.display().get_proc_address(name)
     }
@@ -78,19 +81,19 @@ impl Context {
     }
 
     pub fn make_current(&self) -> Result<()> {
-        self.0.make_current_surfaceless().map_err(failed)?;
-        // libglvnd refuses with no error code, which glutin takes for success.
-        self.is_current().then_some(()).ok_or_else(|| failed(CANNOT_SWITCH))
+        self.0.make_current_surfaceless().map_err(headless_error)?;
+        // libglvnd can fail without setting an error code, which glutin takes for success.
+        if self.is_current() { Ok(()) } else { Err(headless_error(CANNOT_SWITCH)) }
     }
 }
 
-impl Drop for Context {
+impl Drop for NativeContext {
     fn drop(&mut self) {
         // EGL keeps a context alive for as long as it is current.
         if self.0.is_current()
             && let Err(error) = self.0.make_not_current_in_place()
         {
-            failed(error).log("closing a headless context");
+            headless_error(error).log("closing a headless context");
         }
     }
 }

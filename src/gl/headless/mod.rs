@@ -1,4 +1,5 @@
-//! An OpenGL context with nothing on screen: on EGL's device platform, or on Windows in a hidden window.
+//! [`Headless`], an OpenGL context with nothing on screen. It uses EGL's device platform, or a hidden window on
+//! Windows.
 
 #[cfg(not(windows))]
 mod egl;
@@ -20,9 +21,14 @@ use egl as native;
 #[cfg(windows)]
 use wgl as native;
 
-/// A glium [`Facade`] that needs no window or display server. Draw into textures and read them back.
+/// An OpenGL context that needs no window or display server, for tests, servers and off-screen rendering.
 ///
-/// On Windows it has a hidden window, with a thread that answers its messages. Both end with the context.
+/// It is a glium [`Facade`], so it goes wherever a window's `Display` would: pass it to glium's constructors, and to a
+/// backend's, such as [`Auto::new`](crate::Auto::new). There is no screen to draw to, so draw into textures and read
+/// them back. Clones refer to the same context.
+///
+/// On Linux it needs EGL, from NVIDIA's driver or from Mesa, whose software renderer works without a GPU. On Windows it
+/// has a hidden window, and a thread that handles the window's messages. Both end with the context.
 ///
 /// ```
 /// let gl = cugl::Headless::new()?;
@@ -33,25 +39,29 @@ use wgl as native;
 #[derive(Clone)]
 pub struct Headless {
     context: Rc<Context>,
-    native: Rc<native::Context>,
+    native: Rc<native::NativeContext>,
 }
 
-fn failed(cause: impl fmt::Display) -> Error {
+fn headless_error(cause: impl fmt::Display) -> Error {
     Error::Headless { cause: cause.to_string() }
 }
 
-/// Has `create` make a core context. NVIDIA gives exactly the version asked for, so 4.5 is tried before the oldest that
-/// can work.
-fn core_context<T>(create: impl Fn(ContextAttributesBuilder) -> glutin::error::Result<T>) -> Result<T> {
+/// Calls `create` to make a core profile context. NVIDIA's driver returns exactly the version that is requested, so
+/// this tries 4.5 before 3.3, the oldest that can work.
+fn create_core_context<T>(create: impl Fn(ContextAttributesBuilder) -> glutin::error::Result<T>) -> Result<T> {
     let attempt = |major, minor| {
         let api = ContextApi::OpenGl(Some(Version::new(major, minor)));
         create(ContextAttributesBuilder::new().with_context_api(api).with_profile(GlProfile::Core))
     };
-    attempt(4, 5).or_else(|_| attempt(3, 3)).map_err(failed)
+    attempt(4, 5).or_else(|_| attempt(3, 3)).map_err(headless_error)
 }
 
 impl Headless {
-    /// Opens the first device that works, trying NVIDIA's before any other. On Windows the system chooses the GPU.
+    /// Creates a context on the first device that works, and makes it current. NVIDIA's devices are tried first. On
+    /// Windows the system chooses the GPU.
+    ///
+    /// # Errors
+    /// [`Error::Headless`] if EGL or WGL is unusable, or no device can create a context.
     pub fn new() -> Result<Self> {
         let mut devices = native::devices()?;
         devices.sort_by_key(|device| !device.is_nvidia());
@@ -62,16 +72,24 @@ impl Headless {
                 Err(error) => first_error.get_or_insert(error),
             };
         }
-        Err(first_error.unwrap_or_else(|| failed(format_args!("{} lists no device", native::API))))
+        Err(first_error.unwrap_or_else(|| headless_error(format_args!("{} lists no device", native::API))))
     }
 
-    /// Opens the device at `index` in [`devices`](Self::devices). CUDA numbers its devices independently.
+    /// Creates a context on the device at `index` in [`devices`](Self::devices), and makes it current. The index is not
+    /// a CUDA device ordinal: CUDA numbers its devices independently.
+    ///
+    /// # Errors
+    /// - [`Error::NoSuchDevice`] if `index` is out of bounds.
+    /// - [`Error::Headless`] if the device cannot create a context.
     pub fn with_device(index: usize) -> Result<Self> {
         let devices = native::devices()?;
         Self::open(devices.get(index).ok_or(Error::NoSuchDevice { api: native::API, index, count: devices.len() })?)
     }
 
-    /// Describes each EGL device. Windows has one device, because WGL offers no choice of GPU.
+    /// Lists a description of each EGL device. On Windows the list has one entry, because WGL offers no choice of GPU.
+    ///
+    /// # Errors
+    /// [`Error::Headless`] if EGL is missing or cannot list its devices.
     pub fn devices() -> Result<Vec<String>> {
         Ok(native::devices()?.iter().map(native::Device::describe).collect())
     }
@@ -85,7 +103,7 @@ impl Headless {
         let native = Rc::new(device.open()?);
         // SAFETY: glium is told to check that the context is current before each use.
         let context = unsafe { Context::new(Offscreen(native.clone()), true, DebugCallbackBehavior::Ignore) };
-        let context = context.map_err(failed)?;
+        let context = context.map_err(headless_error)?;
         if context.get_opengl_vendor_string().contains("NVIDIA") {
             super::write_order::order_buffer_writes();
         }
@@ -105,9 +123,10 @@ impl fmt::Debug for Headless {
     }
 }
 
-struct Offscreen(Rc<native::Context>);
+/// Adapts the native context to glium's `Backend` trait.
+struct Offscreen(Rc<native::NativeContext>);
 
-// SAFETY: each method answers for the one context inside.
+// SAFETY: every method acts on the one native context that this value keeps alive.
 unsafe impl Backend for Offscreen {
     fn swap_buffers(&self) -> Result<(), glium::SwapBuffersError> {
         Ok(())
@@ -128,7 +147,7 @@ unsafe impl Backend for Offscreen {
     }
 
     unsafe fn make_current(&self) {
-        // glium has no way to hear of a failure, and carrying on would send its calls to another context.
+        // glium's trait cannot report a failure, and carrying on would send glium's calls to another context.
         self.0.make_current().expect(native::CANNOT_SWITCH);
     }
 }

@@ -1,4 +1,4 @@
-//! Contexts on Windows, where WGL makes none without a window.
+//! Creates headless contexts on Windows. WGL cannot create a context without a window, so each has a hidden one.
 
 use std::ffi::{CStr, c_void};
 use std::sync::{Mutex, PoisonError};
@@ -11,21 +11,21 @@ use glutin::surface::{SurfaceAttributesBuilder, WindowSurface};
 use raw_window_handle::WindowsDisplayHandle;
 use windows_sys::Win32::Graphics::OpenGL::{wglGetCurrentContext, wglGetCurrentDC, wglMakeCurrent};
 
-use super::{core_context, failed, window::HiddenWindow};
+use super::{create_core_context, headless_error, window::HiddenWindow};
 use crate::error::Result;
 use crate::gl::platform::WindowSystem;
 
 pub const API: &str = "WGL";
 pub const CANNOT_SWITCH: &str = "WGL could not make a headless context current";
 
-/// The GPU that Windows gives this program.
+/// The GPU that Windows chooses for this program.
 pub struct Device;
 
 pub fn devices() -> Result<Vec<Device>> {
     Ok(vec![Device])
 }
 
-/// The display is made once, because glutin makes a trial window and context for each.
+/// The process's one display. It is created once, because glutin makes a trial window and context for each display.
 fn display(window: &HiddenWindow) -> Result<Display> {
     static OPEN: Mutex<Option<Display>> = Mutex::new(None);
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -33,12 +33,13 @@ fn display(window: &HiddenWindow) -> Result<Display> {
         return Ok(display.clone());
     }
     // SAFETY: the window exists and its handle names its module. The display keeps neither.
-    let display = unsafe { Display::new(WindowsDisplayHandle::new().into(), Some(window.handle())) }.map_err(failed)?;
+    let display =
+        unsafe { Display::new(WindowsDisplayHandle::new().into(), Some(window.handle())) }.map_err(headless_error)?;
     Ok(open.insert(display).clone())
 }
 
 impl Device {
-    /// WGL does not tell before there is a context.
+    /// Always false, because WGL does not report the vendor until there is a context.
     pub fn is_nvidia(&self) -> bool {
         false
     }
@@ -48,32 +49,36 @@ impl Device {
     }
 
     /// Makes a context, and leaves it current.
-    pub fn open(&self) -> Result<Context> {
-        let window = HiddenWindow::new().map_err(|error| failed(format_args!("no hidden window ({error})")))?;
-        let (display, handle) = (display(&window)?, window.handle());
+    pub fn open(&self) -> Result<NativeContext> {
+        let window = HiddenWindow::new().map_err(|error| headless_error(format_args!("no hidden window ({error})")))?;
+        let display = display(&window)?;
+        let handle = window.handle();
         let template = ConfigTemplateBuilder::new().compatible_with_native_window(handle).build();
-        // SAFETY: the window outlives the config, the context and the surface, here and in `Context`.
-        let config = unsafe { display.find_configs(template) }.map_err(failed)?.next();
-        let config = config.ok_or_else(|| failed("no pixel format"))?;
-        // SAFETY: as above.
-        let context = core_context(|builder| unsafe { display.create_context(&config, &builder.build(Some(handle))) })?;
+        // SAFETY: the window outlives the config, the context and the surface, here and in `NativeContext`.
+        let config = unsafe { display.find_configs(template) }.map_err(headless_error)?.next();
+        let config = config.ok_or_else(|| headless_error("no pixel format"))?;
+        // SAFETY: the window outlives the context.
+        let context =
+            create_core_context(|builder| unsafe { display.create_context(&config, &builder.build(Some(handle))) })?;
         let one_pixel =
             SurfaceAttributesBuilder::<WindowSurface>::new().build(handle, NonZeroU32::MIN, NonZeroU32::MIN);
-        // SAFETY: as above.
-        let surface = unsafe { display.create_window_surface(&config, &one_pixel) }.map_err(failed)?;
-        Ok(Context { context: context.make_current(&surface).map_err(failed)?, surface, _window: window })
+        // SAFETY: the window outlives the surface.
+        let surface = unsafe { display.create_window_surface(&config, &one_pixel) }.map_err(headless_error)?;
+        Ok(NativeContext { context: context.make_current(&surface).map_err(headless_error)?, surface, _window: window })
     }
 }
 
-/// The fields are dropped in this order, and WGL releases a current context when it deletes it.
-pub struct Context {
+/// A context with its window.
+///
+/// The fields must be dropped in this order. WGL releases a current context when it deletes it.
+pub struct NativeContext {
     context: PossiblyCurrentContext,
     surface: Surface<WindowSurface>,
     _window: HiddenWindow,
 }
 
-impl Context {
-    /// WGL answers for the current context only, so this one is current for the length of the call.
+impl NativeContext {
+    /// WGL looks functions up for the current context only, so this context is made current during the call.
     pub fn get_proc_address(&self, name: &CStr) -> *const c_void {
         let look_up = || match (WindowSystem::current(), name.to_str()) {
             (Some((system, _)), Ok(name)) => system.function(name),
@@ -87,7 +92,7 @@ impl Context {
         let address = self.make_current().map_or(ptr::null(), |()| look_up());
         // SAFETY: the pair was current on this thread a moment ago, or is null, which leaves no context current.
         if unsafe { wglMakeCurrent(surface, context) } == 0 {
-            failed(io::Error::last_os_error()).log("restoring the current context");
+            headless_error(io::Error::last_os_error()).log("restoring the current context");
         }
         address
     }
@@ -119,7 +124,7 @@ mod tests {
     }
 
     fn exists(window: HWND) -> bool {
-        // SAFETY: it takes any value.
+        // SAFETY: `IsWindow` accepts any handle.
         unsafe { IsWindow(window) != 0 }
     }
 
@@ -127,7 +132,7 @@ mod tests {
     fn the_window_is_hidden_and_ends_with_the_last_user_of_the_context() {
         let context = Headless::new().unwrap().get_context().clone();
         let window = current_window();
-        // SAFETY: it takes any value.
+        // SAFETY: `IsWindowVisible` accepts any handle.
         assert!(exists(window) && unsafe { IsWindowVisible(window) } == 0);
         drop(context);
         assert!(!exists(window) && WindowSystem::current().is_none());

@@ -1,7 +1,7 @@
 //! A window that is never shown, for WGL to make a context on.
 //!
-//! It has a thread of its own. A program that broadcasts a message waits for every window to answer, and the thread
-//! that uses the context may never read its messages.
+//! The window has a thread of its own to handle its messages. A program that broadcasts a message waits for every
+//! window to respond, and the thread that uses the context may never read its messages.
 
 use std::{io, mem, num::NonZeroIsize, ptr, sync::mpsc, thread};
 
@@ -16,7 +16,7 @@ use windows_sys::{core::PCWSTR, w};
 
 const CLASS: PCWSTR = w!("cugl headless");
 
-/// Asks the window's thread, which alone may do so, to destroy the window and end.
+/// The message that asks the window's thread to destroy the window and exit. No other thread may destroy it.
 const FINISH: u32 = WM_USER;
 
 pub struct HiddenWindow(Win32WindowHandle);
@@ -28,7 +28,7 @@ impl HiddenWindow {
             let window = create();
             let exists = window.is_ok();
             if sender.send(window).is_ok() && exists {
-                answer_messages();
+                run_message_loop();
             }
         })?;
         receiver.recv().map_err(io::Error::other)?.map(Self)
@@ -41,7 +41,8 @@ impl HiddenWindow {
 
 impl Drop for HiddenWindow {
     fn drop(&mut self) {
-        // This waits for the window to go, but not for the thread: joining from a thread-local's destructor deadlocks.
+        // This waits for the window to be destroyed, but does not join the thread. Joining from a thread-local's
+        // destructor would deadlock.
         // SAFETY: the window is this value's own, and the message has no parameters.
         unsafe { SendMessageW(self.0.hwnd.get(), FINISH, 0, 0) };
     }
@@ -51,9 +52,10 @@ fn create() -> io::Result<Win32WindowHandle> {
     // SAFETY: null names the program itself.
     let module = unsafe { GetModuleHandleW(ptr::null()) };
     let class = WNDCLASSW {
-        // The window keeps one device context, which goes with it. glutin does not release those that it asks for.
+        // The window keeps one device context, which is freed with it. glutin does not release the device contexts that
+        // it gets.
         style: CS_OWNDC,
-        lpfnWndProc: Some(answer),
+        lpfnWndProc: Some(window_procedure),
         hInstance: module,
         lpszClassName: CLASS,
         // SAFETY: zero means "none" in each other field.
@@ -75,7 +77,7 @@ fn create() -> io::Result<Win32WindowHandle> {
     Ok(handle)
 }
 
-fn answer_messages() {
+fn run_message_loop() {
     // SAFETY: a message is plain integers, and is dispatched only once Windows has filled it in.
     unsafe {
         let mut message = mem::zeroed();
@@ -85,7 +87,7 @@ fn answer_messages() {
     }
 }
 
-unsafe extern "system" fn answer(window: HWND, message: u32, wparam: WPARAM, lparam: LPARAM) -> LRESULT {
+unsafe extern "system" fn window_procedure(window: HWND, message: u32, wparam: WPARAM, lparam: LPARAM) -> LRESULT {
     match message {
         // Any program can send this, and by default it would destroy the window under the context.
         WM_CLOSE => 0,

@@ -1,16 +1,18 @@
-//! Turns depth into R32F and back. OpenGL has no copy between the two, and its pixel transfers convert on the CPU.
+//! Copies between a depth image and its `R32F` twin with shaders. OpenGL has no direct copy between the two formats,
+//! and its pixel transfers convert them on the CPU.
 
 use std::ffi::CStr;
 
 use super::blit::Blitter;
 use super::{Areas, Layer, TwinTexture};
-use crate::gl::bind::in_place_of;
+use crate::gl::bind::with_binding_replaced;
 use crate::gl::image::GlImage;
-use crate::gl::state::changed;
+use crate::gl::state::with_state;
 use crate::gl::{CurrentContext, out, sys};
 use crate::types::object::Kind;
 
-/// A compute shader, because data-centre cards run fragment shaders on a small part of the chip.
+/// Copies depths to the twin. It is a compute shader because data-centre GPUs run fragment shaders on only a small part
+/// of the chip.
 const READ: &CStr = c"#version 330
     #extension GL_ARB_compute_shader : require
     #extension GL_ARB_explicit_uniform_location : require
@@ -23,12 +25,15 @@ const READ: &CStr = c"#version 330
         ivec2 at = ivec2(gl_GlobalInvocationID);
         if (all(lessThan(at, imageSize(twin)))) imageStore(twin, at, texelFetch(depth, at, 0));
     }";
-const GROUP: u32 = 16;
+/// The width and height of a work group of [`READ`].
+const GROUP_SIDE: u32 = 16;
 
-const COVER: &CStr = c"#version 330
+/// A vertex shader for one triangle that covers the viewport.
+const FULL_VIEWPORT: &CStr = c"#version 330
     void main() { gl_Position = vec4(4 * (gl_VertexID & 1) - 1, 2 * (gl_VertexID & 2) - 1, 0.5, 1); }";
 
-/// With `keeps_unchanged`, it leaves alone the texels in which `twin` equals `before`.
+/// A fragment shader that writes the twin's values as depths. With `keeps_unchanged`, it skips the texels in which
+/// `twin` equals `before`.
 const WRITE: &CStr = c"#version 330
     #extension GL_ARB_explicit_uniform_location : require
     #extension GL_ARB_shader_image_load_store : require
@@ -41,8 +46,8 @@ const WRITE: &CStr = c"#version 330
         gl_FragDepth = clamp(depth, 0.0, 1.0);
     }";
 
-/// The queries that would count a draw of ours. The last four need pipeline statistics.
-const COUNTERS: [u32; 8] = [
+/// The query targets that would count cugl's draw as the app's. The last four exist only with pipeline statistics.
+const COUNTING_QUERIES: [u32; 8] = [
     sys::SAMPLES_PASSED,
     sys::ANY_SAMPLES_PASSED,
     sys::ANY_SAMPLES_PASSED_CONSERVATIVE,
@@ -53,6 +58,18 @@ const COUNTERS: [u32; 8] = [
     sys::FRAGMENT_SHADER_INVOCATIONS,
 ];
 
+/// The state, apart from capabilities, that decides which depths a draw writes.
+#[derive(Clone, Copy, PartialEq)]
+struct DepthState {
+    function: u32,
+    write_mask: u32,
+    /// The modes for front and back faces.
+    polygon_modes: [u32; 2],
+    range: [f64; 2],
+    viewport: [f32; 4],
+}
+
+/// The programs that copy depths in each direction.
 pub(super) struct Shaders {
     read: u32,
     write: u32,
@@ -63,7 +80,7 @@ pub(super) struct Shaders {
 impl Shaders {
     fn new(gl: CurrentContext<'_>) -> Option<Self> {
         let read = gl.link(&[(sys::COMPUTE_SHADER, READ)]);
-        let write = gl.link(&[(sys::VERTEX_SHADER, COVER), (sys::FRAGMENT_SHADER, WRITE)]);
+        let write = gl.link(&[(sys::VERTEX_SHADER, FULL_VIEWPORT), (sys::FRAGMENT_SHADER, WRITE)]);
         // SAFETY: the context is current, and only the new objects are touched.
         let shaders = unsafe {
             let sampler = out(|name| gl.api.CreateSamplers(1, name));
@@ -91,14 +108,15 @@ impl Shaders {
 }
 
 impl CurrentContext<'_> {
-    fn is_counting(self) -> bool {
-        let counters = &COUNTERS[..if self.features.statistics { 8 } else { 4 }];
+    /// Whether the app has a query active that would count a draw.
+    fn has_active_query(self) -> bool {
+        let counters = &COUNTING_QUERIES[..if self.features.statistics { 8 } else { 4 }];
         // SAFETY: the context is current, and the answer is one name.
         counters.iter().any(|&target| out(|name| unsafe { self.api.GetQueryiv(target, sys::CURRENT_QUERY, name) }) != 0)
     }
 
-    /// Runs `work` with a layer of a twin bound to an image unit, which the uniform at `location` of `program` then
-    /// names.
+    /// Runs `work` with a layer of a twin bound to an image unit, and with the uniform at `location` of `program` set
+    /// to that unit.
     fn with_image<T>(self, program: u32, location: u32, twin: Layer<'_>, work: impl FnOnce() -> T) -> T {
         let queries = [
             sys::IMAGE_BINDING_NAME,
@@ -108,7 +126,8 @@ impl CurrentContext<'_> {
             sys::IMAGE_BINDING_ACCESS,
             sys::IMAGE_BINDING_FORMAT,
         ];
-        // Units 0 and 1 are the last resort of the uniforms at those locations, so that two never get the same unit.
+        // Units 0 and 1 are reserved as the fallbacks for the uniforms at locations 0 and 1, so that two uniforms never
+        // get the same unit.
         let empty = self.empty_index(sys::IMAGE_BINDING_NAME, sys::MAX_IMAGE_UNITS).filter(|&unit| unit > 1);
         let unit = empty.unwrap_or(location);
         // SAFETY: the context is current, each answer is one value, and the calls take no pointers.
@@ -117,21 +136,23 @@ impl CurrentContext<'_> {
                 queries.map(|query| out(|value| self.api.GetIntegeri_v(query, unit, value)));
             let bind = |name| {
                 if name == twin.image.name {
-                    let (level, layer) = (twin.level as i32, twin.index as i32);
+                    let level = twin.level as i32;
+                    let layer = twin.index as i32;
                     self.api.BindImageTexture(unit, name, level, sys::FALSE, layer, sys::READ_WRITE, sys::R32F);
                 } else {
                     self.api.BindImageTexture(unit, name, level, layered as u8, layer, access as u32, format as u32);
                 }
             };
             self.api.ProgramUniform1i(program, location as i32, unit as i32);
-            in_place_of(found as u32, twin.image.name, |name| self.api.IsTexture(name), bind, work)
+            with_binding_replaced(found as u32, twin.image.name, |name| self.api.IsTexture(name), bind, work)
         }
     }
 
-    /// Sets everything that decides which depths a draw leaves, so that it leaves the fragment shader's in the
-    /// layer's rectangle, if the app's state allows.
+    /// Runs `work` in a state in which a draw writes the fragment shader's depths, unchanged, to the layer's rectangle.
+    /// Returns false if the app's state cannot be changed to that, or if `work` returns false.
     fn with_depth_writes(self, layer: Layer<'_>, work: impl FnOnce() -> bool) -> bool {
-        let [[x, y], [width, height]] = [layer.origin, layer.size].map(|sides| sides.map(|side| side as f32));
+        let [x, y] = layer.origin.map(|start| start as f32);
+        let [width, height] = layer.size.map(|side| side as f32);
         let only_if = |present: bool, capability| if present { capability } else { sys::NONE };
         let switches = [
             (sys::DEPTH_TEST, true),
@@ -143,29 +164,33 @@ impl CurrentContext<'_> {
             (only_if(self.is_compatibility.get(), sys::POLYGON_STIPPLE), false),
         ];
         let planes: [_; 8] = std::array::from_fn(|plane| (sys::CLIP_DISTANCE0 + plane as u32, false));
-        let [function, writes] = [sys::DEPTH_FUNC, sys::DEPTH_WRITEMASK].map(|name| self.integer(name) as u32);
-        let modes = self.floats::<2>(sys::POLYGON_MODE).map(|mode| mode as u32);
+        let function = self.get_integer(sys::DEPTH_FUNC) as u32;
+        let write_mask = self.get_integer(sys::DEPTH_WRITEMASK) as u32;
+        let polygon_modes = self.get_floats::<2>(sys::POLYGON_MODE).map(|mode| mode as u32);
         let mut range = [0.0; 2];
         // SAFETY: the context is current, and the range is two values.
         unsafe { self.api.GetDoublev(sys::DEPTH_RANGE, range.as_mut_ptr()) };
-        // A range from `glDepthRangedNV` can reach beyond 0..=1, and only that call, which sets every viewport's, could
-        // put it back. So it stays, which does no harm if every depth is within it.
+        // A range from `glDepthRangedNV` can reach beyond 0..=1. Only that call could restore it, and it sets the range
+        // of every viewport. So such a range is left alone, which is harmless if it contains all of 0..=1.
         let is_wide = range.iter().any(|end| !(0.0..=1.0).contains(end));
         if is_wide && (range[0].min(range[1]) > 0.0 || range[0].max(range[1]) < 1.0) {
             return false;
         }
-        let found = (function, writes, modes, range, self.floats(sys::VIEWPORT));
-        let wanted = (sys::ALWAYS, 1, [sys::FILL; 2], [0.0, 1.0], [x, y, width, height]);
+        let found = DepthState { function, write_mask, polygon_modes, range, viewport: self.get_floats(sys::VIEWPORT) };
+        let wanted = DepthState {
+            function: sys::ALWAYS,
+            write_mask: 1,
+            polygon_modes: [sys::FILL; 2],
+            range: [0.0, 1.0],
+            viewport: [x, y, width, height],
+        };
         // SAFETY: the context is current, and these calls take no pointers.
-        let set = |(function, writes, [front, back], [near, far], [x, y, w, h]): (
-            u32,
-            u32,
-            [u32; 2],
-            [f64; 2],
-            [f32; 4],
-        )| unsafe {
-            self.api.DepthFunc(function);
-            self.api.DepthMask(writes as u8);
+        let set = |state: DepthState| unsafe {
+            let [front, back] = state.polygon_modes;
+            let [near, far] = state.range;
+            let [x, y, w, h] = state.viewport;
+            self.api.DepthFunc(state.function);
+            self.api.DepthMask(state.write_mask as u8);
             self.api.PolygonMode(sys::FRONT_AND_BACK, front);
             if self.is_compatibility.get() {
                 self.api.PolygonMode(sys::BACK, back);
@@ -175,37 +200,48 @@ impl CurrentContext<'_> {
             }
             self.api.ViewportIndexedf(0, x, y, w, h);
         };
-        self.switched(switches, || self.switched(planes, || changed(found, wanted, set, work)))
+        self.with_capabilities(switches, || self.with_capabilities(planes, || with_state(found, wanted, set, work)))
     }
 }
 
 impl TwinTexture {
+    /// The depth shaders, which are compiled on first use. Returns `None` if they cannot be used for this image in the
+    /// current state.
     fn shaders(&self, gl: CurrentContext<'_>) -> Option<&Shaders> {
-        // llvmpipe's shaders round 24-bit depths so that a third of them come back changed. Its pixel transfers do not.
+        // llvmpipe's shaders round 24-bit depths so that a third of them come back changed. Its pixel transfers are
+        // exact.
         let is_24_bits = matches!(self.original.layout.internal, sys::DEPTH_COMPONENT24 | sys::DEPTH24_STENCIL8);
         let usable = (gl.is_nvidia() || !is_24_bits) && gl.features.compute && gl.can_change_program();
-        usable.then(|| self.tools.shaders.get_or_init(|| Shaders::new(gl)).as_ref()).flatten()
+        if !usable {
+            return None;
+        }
+        self.shared.shaders.get_or_init(|| Shaders::new(gl)).as_ref()
     }
 
-    /// Whether a `sampler2D` reads the depth of the original's first level as it stands.
+    /// Whether a `sampler2D` can read the depths of the original's first level, with the texture's parameters as they
+    /// are.
     fn samples_as_depth(&self, gl: CurrentContext<'_>) -> bool {
-        let get = |which| gl.texture_parameter(self.original.name, which) as u32;
+        let get = |parameter| gl.texture_parameter(self.original.name, parameter) as u32;
         (self.original.shape.kind, self.original.layout.samples) == (Kind::Texture2d, 0)
             && get(sys::TEXTURE_SWIZZLE_R) == sys::RED
             && get(sys::DEPTH_STENCIL_TEXTURE_MODE) == sys::DEPTH_COMPONENT
             && !(gl.is_compatibility.get() && get(sys::DEPTH_TEXTURE_MODE) == sys::ALPHA)
     }
 
+    /// Copies the original's depths to the twin. Returns false if shaders cannot do that.
     pub(super) fn fetch_depth(&self, gl: CurrentContext<'_>) -> bool {
         let Some(shaders) = self.shaders(gl) else { return false };
         let in_place = self.samples_as_depth(gl);
-        let done = self.blit_layers(gl, self.everything(), |by, twin, original| {
-            let source =
-                if in_place && original.level == 0 { Some(original) } else { self.to_scratch(gl, by, original) };
+        let done = self.blit_layers(gl, self.all_areas(), |blitter, twin, original| {
+            let source = if in_place && original.level == 0 {
+                Some(original)
+            } else {
+                self.blit_to_scratch(gl, blitter, original)
+            };
             let Some(source) = source else { return false };
-            let [columns, rows] = twin.size.map(|side| (side as u32).div_ceil(GROUP));
+            let [columns, rows] = twin.size.map(|side| (side as u32).div_ceil(GROUP_SIDE));
             // SAFETY: the context is current, and the shader stays within the twin's layer.
-            gl.with_sampled(sys::TEXTURE_2D, source.image.name, shaders.sampler, |unit| unsafe {
+            gl.with_texture_and_sampler(sys::TEXTURE_2D, source.image.name, shaders.sampler, |unit| unsafe {
                 gl.api.ProgramUniform1i(shaders.read, 0, unit as i32);
                 let dispatch = || gl.with_program(shaders.read, || gl.api.DispatchCompute(columns, rows, 1));
                 gl.with_image(shaders.read, 1, twin, dispatch);
@@ -216,9 +252,10 @@ impl TwinTexture {
         done
     }
 
-    /// Draws the depths, which leaves stencil values alone. Texels that are the same as in `before` are left out.
+    /// Draws the twin's depths into the original, which leaves its stencil values alone. Texels that equal those of
+    /// `before` are skipped. Returns false if shaders cannot do that.
     pub(super) fn send_depth(&self, gl: CurrentContext<'_>, areas: Areas<'_>, before: Option<&GlImage>) -> bool {
-        let Some(shaders) = self.shaders(gl).filter(|_| !gl.is_counting()) else { return false };
+        let Some(shaders) = self.shaders(gl).filter(|_| !gl.has_active_query()) else { return false };
         // SAFETY: the context is current, and the draw reads no vertices and stays within the twin's layer.
         let draw = |target, twin: Layer<'_>| unsafe {
             // A vertex array is not shared between contexts.
@@ -235,7 +272,7 @@ impl TwinTexture {
             true
         };
         self.blit_layers(gl, areas, |Blitter { target, .. }, twin, original| {
-            original.attached(gl, target, || gl.with_depth_writes(twin, || draw(target, twin)))
+            original.with_attached(gl, target, || gl.with_depth_writes(twin, || draw(target, twin)))
         })
     }
 }

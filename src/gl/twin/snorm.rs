@@ -1,7 +1,8 @@
 //! Pixel transfers between a signed normalised image and its twin.
 //!
-//! NVIDIA's driver converts those by the rule that OpenGL 4.2 replaced, under which 0 reads as 1/255, while its shaders
-//! and blits use the new one. So the integers cross as they are, and are converted here.
+//! NVIDIA's driver converts such texels in a pixel transfer by the rule from before OpenGL 4.2, under which 0 reads as
+//! 1/255. Its shaders and blits use the current rule. So cugl transfers the integers unchanged, and converts them
+//! itself.
 
 use half::f16;
 
@@ -15,9 +16,10 @@ use crate::types::format::Format::{R8I, R16I, Rg8I, Rg16I, Rgba8I, Rgba16I};
 use crate::types::object::Image;
 
 impl TwinTexture {
-    /// If the original is signed normalised and has one sample: a texture for its texels, which cross as integers.
-    pub(super) fn signed_integers(&self, gl: CurrentContext<'_>) -> Option<GlImage> {
-        let (formats, scalar) = match self.original.layout.internal {
+    /// Describes the original's [transferable](Self::transferable) texture so that its texels are transferred as
+    /// integers. Returns `None` unless the original is signed normalised and not multisampled.
+    pub(super) fn as_snorm_integers(&self, gl: CurrentContext<'_>) -> Option<GlImage> {
+        let (formats, pixel_type) = match self.original.layout.internal {
             _ if self.original.layout.samples > 0 => return None,
             sys::R8_SNORM | sys::RG8_SNORM | sys::RGB8_SNORM | sys::RGBA8_SNORM => ([R8I, Rg8I, Rgba8I], sys::BYTE),
             sys::R16_SNORM | sys::RG16_SNORM | sys::RGB16_SNORM | sys::RGBA16_SNORM => {
@@ -27,17 +29,17 @@ impl TwinTexture {
         };
         let texture = *self.transferable(gl)?;
         let shape = Image { format: formats[texture.shape.format.channels() / 2], ..texture.shape };
-        Some(GlImage { shape, packing: Some((texture.format().client().0, scalar)), ..texture })
+        Some(GlImage { shape, transfer_override: Some((texture.format().transfer_format().0, pixel_type)), ..texture })
     }
 
-    /// Sends these areas or, with none, fetches everything.
-    pub(super) fn exchange_signed(
+    /// Sends the areas in `sent` to the original or, if `sent` is `None`, fetches the whole original.
+    pub(super) fn transfer_snorm(
         &self,
         gl: CurrentContext<'_>,
         signed: &GlImage,
         sent: Option<Areas<'_>>,
     ) -> Result<()> {
-        let levels = || match signed.packing {
+        let levels = || match signed.transfer_override {
             Some((_, sys::BYTE)) => self.convert(
                 gl,
                 signed,
@@ -54,11 +56,12 @@ impl TwinTexture {
             ),
         };
         gl.checked("copy between an image and its twin", self.twin.shape.level_bytes(0), || {
-            gl.with_plain_pixels(&PACK, 0, || gl.with_plain_pixels(&UNPACK, 0, levels))
+            gl.with_neutral_pixel_state(&PACK, 0, || gl.with_neutral_pixel_state(&UNPACK, 0, levels))
         })?
     }
 
-    /// `Float` is the twin's channel, and `Integer` the one that `signed` crosses as. Pixels are plain.
+    /// Transfers and converts each level. `Float` is the twin's channel type, and `Integer` is that of `signed`. The
+    /// pixel state must be neutral.
     fn convert<Integer: bytemuck::Pod, Float: bytemuck::Pod>(
         &self,
         gl: CurrentContext<'_>,
@@ -67,22 +70,28 @@ impl TwinTexture {
         to_float: fn(Integer) -> Float,
         to_integer: fn(Float) -> Integer,
     ) -> Result<()> {
-        for level in sent.unwrap_or(self.everything()).levels() {
+        for level in sent.unwrap_or(self.all_areas()).levels() {
             let len = self.twin.shape.level_bytes(level) / size_of::<Float>();
-            let (mut integers, mut floats) = (zeroed_vec::<Integer>(len)?, zeroed_vec::<Float>(len)?);
-            // SAFETY: each vector has a value for each channel of the level.
+            let mut integers = zeroed_vec::<Integer>(len)?;
+            let mut floats = zeroed_vec::<Float>(len)?;
+            // SAFETY: the pixel state is neutral, and each vector has a value for each channel of each texel of the
+            // level.
             unsafe {
                 if let Some(areas) = sent {
-                    gl.get_level(&self.twin, level, floats.as_mut_ptr().cast())?;
-                    integers.iter_mut().zip(floats).for_each(|(integer, float)| *integer = to_integer(float));
-                    areas
-                        .in_level(level)
-                        .try_for_each(|area| gl.put_area(signed, area, integers.as_mut_ptr().cast()))?;
+                    gl.download_level(&self.twin, level, floats.as_mut_ptr().cast())?;
+                    for (integer, float) in integers.iter_mut().zip(floats) {
+                        *integer = to_integer(float);
+                    }
+                    for area in areas.in_level(level) {
+                        gl.upload_area(signed, area, integers.as_mut_ptr().cast())?;
+                    }
                 } else {
                     gl.copy_texels(signed, &self.original, level, signed.shape.size);
-                    gl.get_level(signed, level, integers.as_mut_ptr().cast())?;
-                    floats.iter_mut().zip(integers).for_each(|(float, integer)| *float = to_float(integer));
-                    gl.put_level(&self.twin, level, floats.as_mut_ptr().cast())?;
+                    gl.download_level(signed, level, integers.as_mut_ptr().cast())?;
+                    for (float, integer) in floats.iter_mut().zip(integers) {
+                        *float = to_float(integer);
+                    }
+                    gl.upload_level(&self.twin, level, floats.as_mut_ptr().cast())?;
                 }
             }
         }
