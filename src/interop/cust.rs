@@ -1,7 +1,8 @@
-//! cust's streams, events, modules and buffers.
+//! Methods for the cust crate's streams, events, modules and buffers.
 //!
-//! cugl owns its handles, and lends or gives them to cust's types. cust neither takes such handles nor reveals all of its
-//! own, but each type is one handle and nothing else. `Cargo.toml` pins cust's version for this.
+//! cugl creates its own driver handles, and presents them as cust's types. cust has no constructors that take a handle,
+//! and does not expose all of its own. But each of its types holds one handle and nothing else, so this module
+//! transmutes them. `Cargo.toml` pins cust's version for that reason.
 
 use std::mem::{self, ManuallyDrop};
 use std::ops::Deref;
@@ -19,39 +20,45 @@ use crate::resource::{Batch, Mapped};
 use crate::types::access::{Access, ReadOnly, Readable, Writable, WriteDiscard};
 use crate::view::View;
 
+/// Copies the driver handle in `handle` into a value of type `To`, which does not own it.
+///
 /// # Safety
 /// The only field of each type is the same kind of driver handle, or a number that holds one.
-unsafe fn same_handle<From, To>(handle: &From) -> ManuallyDrop<To> {
+unsafe fn borrow_handle<From, To>(handle: &From) -> ManuallyDrop<To> {
     const { assert!(size_of::<From>() == size_of::<usize>() && size_of::<To>() == size_of::<usize>()) };
     // SAFETY: a struct as large as its only field is laid out as that field.
     unsafe { mem::transmute_copy(handle) }
 }
 
+/// Moves the driver handle in `owner` into a value of type `To`, which then owns it.
+///
 /// # Safety
-/// As for [`same_handle`].
-unsafe fn give<From, To>(owner: From) -> To {
+/// As for [`borrow_handle`].
+unsafe fn transfer_handle<From, To>(owner: From) -> To {
     // SAFETY: the caller vouches for the types, and the old owner is forgotten.
-    ManuallyDrop::into_inner(unsafe { same_handle(&ManuallyDrop::new(owner)) })
+    ManuallyDrop::into_inner(unsafe { borrow_handle(&ManuallyDrop::new(owner)) })
 }
 
-/// So that `?` takes cust's errors in a function that returns cugl's.
+/// Lets `?` convert cust's errors in a function that returns cugl's.
 impl From<cust::error::CudaError> for Error {
     fn from(error: cust::error::CudaError) -> Self {
         crate::cuda::failure("a call through cust", error as u32)
     }
 }
 
+/// Lets the backend's stream be used wherever cust takes one of its own, as in `launch!`.
 impl Deref for Stream {
     type Target = cust::stream::Stream;
 
     fn deref(&self) -> &Self::Target {
         const { assert!(size_of::<Self::Target>() == size_of::<usize>()) };
-        // SAFETY: it is `struct Stream { inner: CUstream }`, and a borrowed one cannot destroy the stream.
+        // SAFETY: cust's type is `struct Stream { inner: CUstream }`, and a reference to it cannot destroy the stream.
         unsafe { &*std::ptr::from_ref(self.foreign_handle()).cast() }
     }
 }
 
-/// With cust's streams and events.
+/// Methods for the [`cust`] crate, with the `cust` feature. They order the backend's stream with cust's streams and
+/// events, and need no `unsafe`.
 ///
 /// ```no_run
 /// # use cugl::{Backend, Cuda, Headless, ReadWrite, cust};
@@ -72,26 +79,33 @@ impl Stream {
         self.context_handle() as CUcontext
     }
 
-    /// An event that completes when everything queued so far has run.
+    /// Records an event that completes when all the work queued on this stream so far has run.
+    ///
+    /// # Errors
+    /// [`Error::NotRecordable`] while a [`Recording`](crate::Recording) is being made.
     pub fn record_event(&self) -> Result<Event> {
         self.check_unrecorded("record an event")?;
         let event = self.new_event()?;
         self.record(&event)?;
-        // SAFETY: it is `struct Event(CUevent)`.
-        Ok(unsafe { give(event) })
+        // SAFETY: cust's type is `struct Event(CUevent)`, and cugl's event is one such handle too.
+        Ok(unsafe { transfer_handle(event) })
     }
 
-    /// Makes later work wait for `event`, without blocking the thread. It may be of any context.
+    /// Makes this stream's later work wait for `event`, without blocking the thread. The event may belong to any CUDA
+    /// context.
     ///
-    /// An event that was recorded during another stream's capture is refused with [`Error::Capturing`].
+    /// # Errors
+    /// [`Error::Capturing`] if the event was recorded during another stream's capture.
     pub fn wait_for_event(&self, event: &Event) -> Result<()> {
-        // SAFETY: it is `struct Event(CUevent)`, and live while it is borrowed.
-        unsafe { self.wait_for_raw_event(*same_handle::<_, *mut std::ffi::c_void>(event)) }
+        // SAFETY: cust's type is `struct Event(CUevent)`, and the event is live while it is borrowed.
+        unsafe { self.wait_for_raw_event(*borrow_handle::<_, *mut std::ffi::c_void>(event)) }
     }
 
-    /// Makes later work wait for what `other` has queued so far, without blocking the thread. It may be of any context.
+    /// Makes this stream's later work wait for the work queued on `other` so far, without blocking the thread. `other`
+    /// may belong to any CUDA context.
     ///
-    /// A stream that is being captured, while this one is not, is refused with [`Error::Capturing`].
+    /// # Errors
+    /// [`Error::Capturing`] if `other` is being captured and this stream is not.
     pub fn wait_for_stream(&self, other: &cust::stream::Stream) -> Result<()> {
         // SAFETY: the stream is live while it is borrowed.
         unsafe { self.wait_for_raw_stream(other.as_inner().cast()) }
@@ -99,39 +113,61 @@ impl Stream {
 }
 
 impl Cuda {
-    /// Compiles PTX for this device. Unlike cust's loader, it says what is wrong with PTX that the driver refuses.
+    /// Compiles PTX for this backend's device, and returns it as a cust module. Unlike cust's own loader, this reports
+    /// why the driver rejected the PTX.
+    ///
+    /// # Errors
+    /// - [`Error::InvalidPtx`] if the PTX does not compile. The error holds the compiler's log.
+    /// - [`Error::PtxTooNew`] if the PTX needs a newer driver.
     pub fn load_ptx(&self, ptx: &str) -> Result<Module> {
-        // SAFETY: it is `struct Module { inner: CUmodule }`.
-        self.stream().load_ptx(ptx).map(|(module, _)| unsafe { give(module) })
+        let (module, _) = self.stream().load_ptx(ptx)?;
+        // SAFETY: cust's type is `struct Module { inner: CUmodule }`, and cugl's module is one such handle too.
+        Ok(unsafe { transfer_handle(module) })
     }
 }
 
 impl<L: Batch<Cuda>> Mapped<L, Cuda> {
-    /// [`unmap`](Self::unmap), with an event that completes when the mapping's work has.
+    /// Unmaps the resources, and returns a cust event that completes when the work queued during the mapping has run.
+    ///
+    /// # Errors
+    /// As for [`unmap`](Self::unmap).
     pub fn unmap_with_event(mut self) -> Result<Event> {
         self.hand_back()?;
         self.stream().record_event()
     }
 }
 
+/// Methods for the [`cust`] crate, with the `cust` feature. Launch cust's kernels on the view's
+/// [`stream`](Self::stream).
 impl<T: Pod + DeviceCopy, A: Access> View<'_, T, A, Cuda> {
-    /// The pointer for a kernel that reads the view.
+    /// The device pointer to pass to a kernel that reads the view. It is valid only until the unmap.
+    ///
+    /// # Errors
+    /// [`Error::Access`] if the view's map flags forbid reading.
     pub fn as_ptr(&self) -> Result<DevicePointer<T>>
     where
         A: Readable,
     {
-        self.read_only().map(|view| DevicePointer::from_raw(view.address()))
+        Ok(DevicePointer::from_raw(self.read_only()?.address()))
     }
 
-    /// The pointer for a kernel that writes the view.
+    /// The device pointer to pass to a kernel that writes the view. It is valid only until the unmap.
+    ///
+    /// # Errors
+    /// [`Error::Access`] if the view's map flags forbid writing.
     pub fn as_mut_ptr(&mut self) -> Result<DevicePointer<T>>
     where
         A: Writable,
     {
-        self.raw.check_write().map(|()| DevicePointer::from_raw(self.address()))
+        self.raw.check_write()?;
+        Ok(DevicePointer::from_raw(self.address()))
     }
 
-    /// Copies in one of cust's buffers, of the same length, and waits for the copy.
+    /// Copies a cust buffer into this view, and blocks until the copy has finished.
+    ///
+    /// # Errors
+    /// - [`Error::SizeMismatch`] if the lengths differ.
+    /// - [`Error::Access`] if the view's map flags forbid writing.
     pub fn copy_from_device(&mut self, source: &DeviceBuffer<T>) -> Result<()>
     where
         A: Writable,
@@ -142,7 +178,11 @@ impl<T: Pod + DeviceCopy, A: Access> View<'_, T, A, Cuda> {
         source.raw.finished(self.copy_from(&source))
     }
 
-    /// Copies the elements to one of cust's buffers, of the same length, and waits for the copy.
+    /// Copies this view into a cust buffer, and blocks until the copy has finished.
+    ///
+    /// # Errors
+    /// - [`Error::SizeMismatch`] if the lengths differ.
+    /// - [`Error::Access`] if the view's map flags forbid reading.
     pub fn copy_to_device(&self, target: &mut DeviceBuffer<T>) -> Result<()>
     where
         A: Readable,

@@ -1,4 +1,4 @@
-//! Tensors from other frameworks, through DLPack.
+//! [`Tensor`], which reads another framework's tensor in place through DLPack.
 
 use std::{ffi::c_void, fmt, slice};
 
@@ -13,13 +13,22 @@ use crate::show::{ArrayLayout, SampleType, Showable, Style, draw};
 use crate::types::access::{ReadOnly, Writable};
 use crate::view::{ImageView, RawView, Source, View};
 
-/// A tensor from PyTorch, CuPy, JAX or any other framework that has DLPack, to read on backend `B`.
+/// A read-only tensor from PyTorch, CuPy, JAX or any other framework that supports DLPack.
+///
+/// DLPack is the C interface through which those frameworks exchange tensors without copying them. In Python,
+/// `tensor.__dlpack__()` returns a capsule, and [`from_dlpack`](Self::from_dlpack) takes the pointer in it. You can
+/// then draw the tensor into a texture with [`show`](Self::show), or pass its [`view`](Self::view) to a kernel on
+/// backend `B`.
 ///
 /// ```no_run
 /// use cugl::{Auto, Shared, Style, Tensor, WriteDiscard};
 ///
 /// /// `capsule` is the pointer in a Python capsule named `dltensor`, which the caller renames `used_dltensor`.
-/// unsafe fn draw(device: &Auto, capsule: *mut std::ffi::c_void, picture: &mut Shared<glium::Texture2d>) -> cugl::Result<()> {
+/// unsafe fn draw(
+///     device: &Auto,
+///     capsule: *mut std::ffi::c_void,
+///     picture: &mut Shared<glium::Texture2d>,
+/// ) -> cugl::Result<()> {
 ///     let tensor = unsafe { Tensor::from_dlpack(device, capsule) }?;
 ///     let [width, height] = tensor.size();
 ///     picture.resize_discard((width as u32, height as u32))?;
@@ -27,49 +36,76 @@ use crate::view::{ImageView, RawView, Source, View};
 /// }
 /// ```
 ///
-/// Its shape is taken as `[height, width]`; as `[height, width, channels]` if the last is 4 or less; or else as
-/// `[channels, height, width]`. Leading sides of 1 are dropped, and a vector is one row. Strides may be anything. Its
-/// type is [`Showable`], or `bool`, which reads as `u8` and shows from 0 to 1. It must be on the backend's GPU, or for the CPU in host memory.
+/// # Accepted tensors
 ///
-/// Dropping it does not wait. The framework gets the tensor back once the backend's work has run: when a later tensor is
-/// made or dropped, at [`synchronize`](Backend::synchronize), or when the backend goes.
+/// - The shape is read as a picture: `[height, width]`, or `[height, width, channels]` if the last dimension is 4 or
+///   less, or else `[channels, height, width]`. Leading dimensions of 1 are dropped, and a vector is one row.
+/// - The strides may be anything.
+/// - The element type is [`Showable`], or `bool`, which is read as `u8` and shown on a scale from 0 to 1.
+/// - The memory is on the backend's GPU or, for a CPU backend, on the host.
+///
+/// # Dropping
+///
+/// Dropping a `Tensor` does not block. cugl calls the framework's deleter once the backend's work has run. It checks
+/// for that when a later tensor is created or dropped, in [`synchronize`](Backend::synchronize), and when the backend
+/// is dropped.
 ///
 /// # Streams
 ///
-/// Work on CUDA's default stream, which PyTorch and CuPy use unless told otherwise, is in order with the backend's as it
-/// is. For another stream, call [`order_with`](Self::order_with). Passing the backend's
-/// [`raw_handle`](super::Stream::raw_handle) to `__dlpack__(stream=..)` orders only the work before.
+/// PyTorch and CuPy use CUDA's default stream unless they are told otherwise, and that stream is always ordered with
+/// the backend's. For any other stream, call [`order_with`](Self::order_with). Passing the backend's
+/// [`raw_handle`](super::Stream::raw_handle) to `__dlpack__(stream=..)` orders only the framework's earlier work, and
+/// not its later work.
 pub struct Tensor<B: Backend = Auto> {
-    /// `None` only once it is being dropped.
+    /// Calls the framework's deleter when it is dropped. It is `None` only while the tensor is being dropped.
     owner: Option<Box<dyn Send>>,
-    memory: Memory,
+    memory: TensorMemory,
     sample: SampleType,
     layout: ArrayLayout,
-    /// The framework's stream.
-    theirs: Option<*mut c_void>,
+    /// The framework's stream, if [`order_with`](Self::order_with) was called.
+    framework_stream: Option<*mut c_void>,
     backend: B,
 }
 
-/// From the lowest sample to the highest.
-struct Memory {
+/// The memory that a tensor spans, from its lowest element to its highest.
+struct TensorMemory {
     address: u64,
     bytes: usize,
 }
 
-impl fmt::Display for Memory {
+impl TensorMemory {
+    /// Locates a span of `len` elements, in which the tensor's first element has index `origin`. Returns `None` if the
+    /// address is null or misaligned, or if the span overflows the address space.
+    fn of(tensor: &DLTensor, sample: SampleType, len: usize, origin: usize) -> Option<Self> {
+        let bytes = len.checked_mul(sample.bytes())?;
+        if bytes == 0 {
+            return Some(Self { address: ALIGN as u64, bytes: 0 });
+        }
+        let first = (tensor.data.expose_provenance() as u64).checked_add(tensor.byte_offset)?;
+        let address = first.checked_sub((origin * sample.bytes()) as u64)?;
+        let is_valid = !tensor.data.is_null()
+            && address.is_multiple_of(sample.bytes() as u64)
+            && address.checked_add(bytes as u64).is_some();
+        if is_valid { Some(Self { address, bytes }) } else { None }
+    }
+}
+
+impl fmt::Display for TensorMemory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the tensor")
     }
 }
 
-impl Source for Memory {
+impl Source for TensorMemory {
     fn handle(&self, _: usize) -> Option<u64> {
         Some(self.address)
     }
 }
 
+/// Checks that the tensor is in memory that `backend` can read.
 fn check_device(tensor: &DLTensor, backend: &impl Backend) -> Result<()> {
-    let (kind, id) = (tensor.device.device_type, tensor.device.device_id);
+    let kind = tensor.device.device_type;
+    let id = tensor.device.device_id;
     let place = match (kind, backend.cuda().map(|cuda| cuda.device().ordinal)) {
         (DLDeviceType::CUDA, Some(ordinal)) if usize::try_from(id) == Ok(ordinal) => return Ok(()),
         (DLDeviceType::CUDAMANAGED, Some(_)) | (DLDeviceType::CPU | DLDeviceType::CUDAHOST, None) => return Ok(()),
@@ -112,21 +148,26 @@ fn sample_type(DLDataType { code, bits, lanes }: DLDataType) -> Result<SampleTyp
     })
 }
 
-/// The layout, whose lowest sample has index 0, and the index of the tensor's first sample.
+/// Interprets a shape and its strides as a picture.
+///
+/// Returns a layout in which the element at the lowest address has index 0, and the index of the tensor's first
+/// element. That index is not 0 if a stride is negative.
 fn layout_of(shape: &[i64], strides: Option<&[i64]>, sample: SampleType) -> Result<(ArrayLayout, usize)> {
     let refused = || {
         let remedy = "give it the shape [height, width], with up to 4 channels before or after";
         Error::UnsupportedTensor { problem: format!("a tensor of shape {shape:?} is no picture"), remedy }
     };
     let overflow = || Error::overflow(format_args!("a tensor of shape {shape:?} and strides {strides:?}"));
-    // CuPy divides a negative step in bytes as if it were unsigned. Only the step in bytes has a meaning, so go by that.
+    // CuPy converts a negative stride from bytes to elements as if it were unsigned. Multiplying it back with wrapping
+    // recovers the stride in bytes, which is then divided with its sign.
     let signed = |stride: i64| (stride.wrapping_mul(sample.bytes() as i64) / sample.bytes() as i64) as isize;
-    let (mut axes, mut packed) = (Vec::new(), 1isize);
+    // The length and the stride of each axis. A tensor with no strides is packed in row-major order.
+    let mut axes = Vec::new();
+    let mut packed = 1isize;
     for (axis, &side) in shape.iter().enumerate().rev() {
-        axes.insert(
-            0,
-            (usize::try_from(side).map_err(|_| refused())?, strides.map_or(packed, |strides| signed(strides[axis]))),
-        );
+        let len = usize::try_from(side).map_err(|_| refused())?;
+        let stride = strides.map_or(packed, |strides| signed(strides[axis]));
+        axes.insert(0, (len, stride));
         packed = packed.saturating_mul(side as isize);
     }
     let ones = axes.iter().take(axes.len().saturating_sub(2)).take_while(|&&(side, _)| side == 1).count();
@@ -137,31 +178,44 @@ fn layout_of(shape: &[i64], strides: Option<&[i64]>, sample: SampleType) -> Resu
         [y, x, channels @ (1..=4, _)] | [channels @ (1..=4, _), y, x] => [x, y, channels],
         _ => return Err(refused()),
     };
-    let before = |origin: usize, &(side, stride): &(usize, isize)| {
-        origin.checked_add(side.saturating_sub(1).checked_mul(stride.min(0).unsigned_abs())?)
-    };
-    let origin = axes.iter().try_fold(0, before).ok_or_else(overflow)?;
+    let mut origin = 0usize;
+    for (side, stride) in axes {
+        let below_first = side.saturating_sub(1).checked_mul(stride.min(0).unsigned_abs()).ok_or_else(overflow)?;
+        origin = origin.checked_add(below_first).ok_or_else(overflow)?;
+    }
     Ok((ArrayLayout::signed(axes.map(|axis| axis.0), axes.map(|axis| axis.1), origin), origin))
 }
 
 impl<B: Backend> Tensor<B> {
-    /// Takes over a `DLManagedTensor`. After an error its deleter has been called.
+    /// Takes ownership of a `DLManagedTensor`, which is the pointer in a Python capsule named `dltensor`.
+    ///
+    /// # Errors
+    /// - [`Error::UnsupportedTensor`] if the tensor is null or malformed, or if its device, element type or shape is
+    ///   not [accepted](Self#accepted-tensors).
+    /// - [`Error::InvalidLayout`] if its size overflows.
+    ///
+    /// After an error, the tensor's deleter has been called.
     ///
     /// # Safety
-    /// `managed` is null, or a valid one that the caller owns and whose deleter may be called on any thread. While the
-    /// tensor lives, and until the backend's work on it has run, nothing writes its memory but in order with that work.
-    /// On the CPU, nothing writes it while a slice of its view is borrowed.
+    /// - `managed` must be null, or point to a valid `DLManagedTensor` that the caller owns.
+    /// - Its deleter must be safe to call on any thread.
+    /// - While this value lives, and until the backend's work on it has run, every write to the tensor's memory must be
+    ///   ordered with that work.
+    /// - On the CPU, nothing may write the memory while a slice of its view is borrowed.
     pub unsafe fn from_dlpack(backend: &B, managed: *mut c_void) -> Result<Self> {
-        // SAFETY: the caller vouches for it.
+        // SAFETY: `new` has the same contract as this function.
         unsafe { Self::new::<DLManagedTensor>(backend, managed.cast()) }
     }
 
-    /// The same for a `DLManagedTensorVersioned`, of DLPack 1.
+    /// Like [`from_dlpack`](Self::from_dlpack), for the `DLManagedTensorVersioned` of DLPack 1.
+    ///
+    /// # Errors
+    /// As for [`from_dlpack`](Self::from_dlpack).
     ///
     /// # Safety
     /// As for [`from_dlpack`](Self::from_dlpack).
     pub unsafe fn from_dlpack_versioned(backend: &B, managed: *mut c_void) -> Result<Self> {
-        // SAFETY: the caller vouches for it.
+        // SAFETY: `new` has the same contract as this function.
         unsafe { Self::new::<DLManagedTensorVersioned>(backend, managed.cast()) }
     }
 
@@ -172,7 +226,8 @@ impl<B: Backend> Tensor<B> {
             problem: format!("the tensor is unusable ({error})"),
             remedy: "export it again",
         };
-        // SAFETY: the caller vouches for it, and its arrays have `ndim` elements once it has been validated.
+        // SAFETY: the caller vouches for `managed`. Once it has been validated, its shape and strides have `ndim`
+        // elements.
         let (owner, tensor, shape, strides) = unsafe {
             let owner = Managed::from_raw(managed).map_err(|error| malformed(&error))?;
             owner.validate().map_err(|error| malformed(&error))?;
@@ -184,52 +239,60 @@ impl<B: Backend> Tensor<B> {
         check_device(&tensor, backend)?;
         let sample = sample_type(tensor.dtype)?;
         let (layout, origin) = layout_of(shape, strides, sample)?;
-        let first = (tensor.data.expose_provenance() as u64).checked_add(tensor.byte_offset);
-        let memory = match layout.required_len()?.checked_mul(sample.bytes()) {
-            Some(0) => Some(Memory { address: ALIGN as u64, bytes: 0 }),
-            bytes => bytes.zip(first).and_then(|(bytes, first)| {
-                let address = first.checked_sub((origin * sample.bytes()) as u64)?;
-                let is_sound = !tensor.data.is_null() && address.is_multiple_of(sample.bytes() as u64);
-                address.checked_add(bytes as u64).filter(|_| is_sound).map(|_| Memory { address, bytes })
-            }),
-        };
-        let memory = memory
+        let memory = TensorMemory::of(&tensor, sample, layout.required_len()?, origin)
             .ok_or_else(|| malformed(&format_args!("no `{}` array can be at {:?}", sample.name(), tensor.data)))?;
         backend.state().retired.release_finished(backend.state().queue());
-        Ok(Self { owner: Some(Box::new(owner)), memory, sample, layout, theirs: None, backend: backend.clone() })
+        Ok(Self {
+            owner: Some(Box::new(owner)),
+            memory,
+            sample,
+            layout,
+            framework_stream: None,
+            backend: backend.clone(),
+        })
     }
 
-    /// Makes the backend's work wait for what `stream` has queued so far. Dropping the tensor then makes `stream` wait for
-    /// the backend's work, so that the framework can overwrite the tensor straight away. Neither blocks the thread, and on
-    /// the CPU this does nothing.
+    /// Orders the backend's work with the framework's `stream`.
+    ///
+    /// The backend's later work waits for the work queued on `stream` so far. Dropping the tensor then makes `stream`
+    /// wait for the backend's work, so that the framework can overwrite the tensor straight away. Neither wait blocks
+    /// the thread. On the CPU this does nothing.
+    ///
+    /// # Errors
+    /// [`Error::Capturing`] if `stream` is being captured and the backend's stream is not.
     ///
     /// # Safety
-    /// `stream` is a `cudaStream_t`, or one of the default streams, that outlives the tensor.
+    /// `stream` must be a `cudaStream_t` that outlives the tensor, or one of the default streams.
     pub unsafe fn order_with(&mut self, stream: *mut c_void) -> Result<()> {
         let Some(ours) = self.backend.state().queue().stream() else { return Ok(()) };
         // SAFETY: the caller vouches for the stream.
         unsafe { ours.wait_for_raw_stream(stream) }?;
-        self.theirs = Some(stream);
+        self.framework_stream = Some(stream);
         Ok(())
     }
 
-    /// The picture's width and height.
+    /// The width and height of the tensor as a picture.
     pub fn size(&self) -> [usize; 2] {
         [self.layout.extent[0], self.layout.extent[1]]
     }
 
-    /// Where the samples are in [`view`](Self::view).
+    /// The positions of the picture's elements within [`view`](Self::view).
     pub fn layout(&self) -> ArrayLayout {
         self.layout
     }
 
     pub(crate) fn samples(&self) -> (View<'_, u8, ReadOnly, B>, SampleType) {
-        // SAFETY: the owner keeps the memory until the work has run, and whoever made the tensor vouches for the rest.
+        // SAFETY: `owner` keeps the memory alive until the work has run, and the caller of `from_dlpack` vouches that
+        // writes to it are ordered.
         let raw = unsafe { RawView::new(self.backend.state().queue(), &self.memory, ReadOnly) };
         (View::at(raw, self.memory.address, self.memory.bytes), self.sample)
     }
 
-    /// The memory from the tensor's lowest element to its highest. Fails unless they are `T`s.
+    /// A flat view of the memory from the tensor's lowest element to its highest, including any gaps that its strides
+    /// leave.
+    ///
+    /// # Errors
+    /// [`Error::TypeMismatch`] if the elements are not of type `T`. Use `u8` for a tensor of `bool`.
     pub fn view<T: Showable>(&self) -> Result<View<'_, T, ReadOnly, B>> {
         if T::TYPE != self.sample.stored() {
             let problem = format!("the tensor's elements are `{}`, not `{}`", self.sample.name(), T::TYPE.name());
@@ -238,7 +301,10 @@ impl<B: Backend> Tensor<B> {
         self.samples().0.reinterpret()
     }
 
-    /// [`View::show`] for whatever type the tensor has.
+    /// Draws the tensor into `target` as a picture, whatever its element type is.
+    ///
+    /// # Errors
+    /// As for [`View::show`].
     pub fn show(&self, target: &mut ImageView<'_, impl Writable, B>, style: &Style) -> Result<()> {
         draw(&[self.samples().0.erased()], self.sample, self.layout, target.erased(), style, None)
     }
@@ -246,15 +312,21 @@ impl<B: Backend> Tensor<B> {
 
 impl<B: Backend> Drop for Tensor<B> {
     fn drop(&mut self) {
-        let (state, queue) = (self.backend.state(), self.backend.state().queue());
+        let state = self.backend.state();
+        let queue = state.queue();
         let _context = queue.keep_context();
-        // SAFETY: the caller of `order_with` vouches for the stream.
-        let ordered =
-            queue.stream().zip(self.theirs).map(|(ours, theirs)| unsafe { ours.make_raw_stream_wait(theirs) });
-        if let Some(Err(error)) = ordered {
-            error.log("making a tensor's stream wait");
+        if let Some(ours) = queue.stream()
+            && let Some(framework_stream) = self.framework_stream
+        {
+            // SAFETY: the caller of `order_with` vouches that the stream outlives the tensor.
+            let ordered = unsafe { ours.make_raw_stream_wait(framework_stream) };
+            if let Err(error) = ordered {
+                error.log("making a tensor's stream wait");
+            }
         }
-        self.owner.take().into_iter().for_each(|owner| state.retired.keep(queue, owner));
+        if let Some(owner) = self.owner.take() {
+            state.retired.keep(queue, owner);
+        }
     }
 }
 

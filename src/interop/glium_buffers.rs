@@ -1,4 +1,4 @@
-//! glium's buffers.
+//! Makes glium's buffer types shareable and resizable.
 
 use std::rc::Rc;
 
@@ -21,12 +21,13 @@ fn describe<C: Content + ?Sized>(buffer: &Buffer<C>, gl: &Context) -> Result<Obj
     if !Rc::ptr_eq(buffer.get_context(), gl.glium()?) {
         return Err(Error::ForeignObject { name });
     }
-    // In OpenGL an empty glium buffer has one byte.
+    // This only checks that the buffer can be shared. The size comes from glium, whose empty buffers have one byte in
+    // OpenGL.
     gl.enter()?.describe(Namespace::Buffer, name)?;
     Ok(Object::new(name, Storage::Buffer { bytes: buffer.get_size() }))
 }
 
-/// glium does not tell a buffer's mode, but each mode has storage flags of its own.
+/// Infers a buffer's mode from its storage flags, which differ for each mode. glium has no getter for the mode.
 fn mode_of(name: u32, gl: &Context) -> Result<BufferMode> {
     Ok(match gl.enter()?.buffer_usage(name) {
         [false, _] => BufferMode::Immutable,
@@ -35,7 +36,7 @@ fn mode_of(name: u32, gl: &Context) -> Result<BufferMode> {
     })
 }
 
-/// `$buffer` derefs to a glium `Buffer` whose elements are laid out as `$element`.
+/// Implements [`Shareable`] for `$buffer`, which derefs to a glium `Buffer` whose elements are laid out as `$element`.
 macro_rules! shareable {
     ([$($generics:tt)*] $buffer:ty => $element:ty) => {
         impl<$($generics)*> Adapter for $buffer {
@@ -51,7 +52,9 @@ macro_rules! shareable {
     };
 }
 
-/// Likewise, and that `Buffer` is of `[$stored]`. `$blank` makes a new wrapper, where the old one remembers a size.
+/// Implements [`Shareable`] and [`Resizable`] for `$buffer`, which derefs to a `Buffer<[$stored]>`.
+///
+/// `$blank` constructs an empty `$buffer`. It is needed for a wrapper that remembers a size, which a resize must reset.
 macro_rules! resizable {
     ([$($generics:tt)*] $buffer:ty, $stored:ty => $element:ty $(, $blank:path)?) => {
         shareable!([$($generics)*] $buffer => $element);
@@ -62,7 +65,8 @@ macro_rules! resizable {
             fn allocate(&self, gl: &Context, [len, ..]: [usize; 3], _: Mipmaps) -> Result<(Self::Spare, Object)> {
                 const { assert!(size_of::<$stored>() == size_of::<$element>()) };
                 let spare = allocate_buffer(gl, len, mode_of(self.get_id(), gl)?)?;
-                describe(&spare, gl).map(|object| (spare, object))
+                let object = describe(&spare, gl)?;
+                Ok((spare, object))
             }
 
             fn install(&mut self, spare: Self::Spare) {
@@ -102,12 +106,19 @@ macro_rules! pixel_buffers {
 pixel_buffers!(u8, i8, u16, i16, u32, i32, f32);
 
 impl<V: Pod + Vertex + Send, B> Shared<VertexBuffer<V>, B> {
-    /// A session in which `program` writes its transform feedback to the buffer. glium's own constructor needs `&mut`,
-    /// which [`gl`](Self::gl) cannot lend.
+    /// Begins a session in which `program` writes its transform feedback to this buffer.
+    ///
+    /// Use this in place of glium's `TransformFeedbackSession::new`, which needs a `&mut` to the buffer.
+    /// [`gl`](Self::gl) returns only a shared reference.
+    ///
+    /// # Errors
+    /// [`Error::TypeMismatch`] if glium rejects the session, as when the program's varyings do not match the vertex
+    /// type.
     pub fn transform_feedback<'a>(&'a mut self, program: &'a Program) -> Result<TransformFeedbackSession<'a>> {
         self.resource.unmap_if_forgotten()?;
-        let (resource, glium) = (&self.resource, self.state.gl()?.glium()?);
-        // The session only reads the name through this borrow, so it cannot put another buffer in its place.
+        let resource = &self.resource;
+        let glium = self.state.gl()?.glium()?;
+        // The session only reads the buffer's name through this `&mut`, so it cannot replace the registered buffer.
         TransformFeedbackSession::new(glium, program, &mut self.object).map_err(|error| {
             let problem = format!("{resource} cannot take transform feedback ({error})");
             Error::TypeMismatch { problem, remedy: "give the program interleaved varyings that match the vertex type" }

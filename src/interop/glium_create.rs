@@ -10,6 +10,7 @@ use crate::resource::CreateImage;
 use crate::types::format::Format;
 use crate::types::object::{Image, Kind, Object, Storage};
 
+/// Defines functions that convert a [`Format`] to one of glium's format enums, or to `None` if that enum lacks it.
 macro_rules! glium_formats {
     ($($function:ident -> $glium:ident { $($ours:ident = $theirs:ident),+ })+) => {$(
         fn $function(format: Format) -> Option<texture::$glium> {
@@ -37,21 +38,25 @@ glium_formats! {
     }
 }
 
-fn refused<G>(format: Format, why: String) -> Error {
+/// The error for a format that glium's image type `G` cannot have. `why` is appended to the problem.
+fn wrong_format<G>(format: Format, why: String) -> Error {
     Error::TypeMismatch {
         problem: format!("{} cannot be {format}{why}", std::any::type_name::<G>()),
-        remedy: "integer and sRGB formats, and only they, need glium's Integral, Unsigned or Srgb textures, or a RawImage",
+        remedy: "integer and sRGB formats, and only they, need glium's Integral, Unsigned or Srgb textures, \
+                 or a RawImage",
     }
 }
 
-// cugl allocates these itself, since on OpenGL ES glium has few formats and gives levels no storage.
+// cugl allocates these textures itself, because on OpenGL ES glium supports few formats and allocates no storage for
+// mip levels.
 macro_rules! textures {
     ($kind:ident: $($texture:ident in $family:ident),+) => {$(
         impl CreateImage for texture::$texture {
             fn create(gl: &Context, format: Format, size: [u32; 3], levels: u32) -> Result<Self> {
-                let (glium, current) = (gl.glium()?, gl.enter()?);
+                let glium = gl.glium()?;
+                let current = gl.enter()?;
                 let shape = current.plan_image(Image { kind: Kind::$kind, format, size, levels }, 0)?;
-                let family = $family(format).ok_or_else(|| refused::<Self>(format, String::new()))?;
+                let family = $family(format).ok_or_else(|| wrong_format::<Self>(format, String::new()))?;
                 // SAFETY: the texture is new, and has this format, these dimensions and these levels.
                 current.texture_like(&Object::new(0, Storage::Image(shape)), shape, |name| unsafe {
                     Self::from_id(glium, family, name, true, mipmaps(shape.levels, false), dimensions(shape, 0))
@@ -73,11 +78,12 @@ textures!(Cubemap:
 
 impl CreateImage for RenderBuffer {
     fn create(gl: &Context, format: Format, size: [u32; 3], levels: u32) -> Result<Self> {
-        let (glium, current) = (gl.glium()?, gl.enter()?);
+        let glium = gl.glium()?;
+        let current = gl.enter()?;
         let shape = current.plan_image(Image { kind: Kind::Renderbuffer, format, size, levels }, 0)?;
-        let family = float(format).ok_or_else(|| refused::<Self>(format, String::new()))?;
+        let family = float(format).ok_or_else(|| wrong_format::<Self>(format, String::new()))?;
         current
             .checked("create an image", Storage::Image(shape).bytes(), || Self::new(glium, family, size[0], size[1]))?
-            .map_err(|error| refused::<Self>(format, format!(" ({error})")))
+            .map_err(|error| wrong_format::<Self>(format, format!(" ({error})")))
     }
 }

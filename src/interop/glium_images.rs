@@ -1,4 +1,7 @@
-//! glium's textures and renderbuffers: which can be shared and how, and new storage for each.
+//! Makes glium's textures and renderbuffers shareable and resizable, either as they are or through a [`Twin`].
+//!
+//! glium has a type for each combination of target and kind of format, so macros generate the implementations. The
+//! table at the end of the file lists the types.
 
 use std::rc::Rc;
 
@@ -15,7 +18,7 @@ use crate::types::object::{Image, Kind, Object, Storage};
 fn describe_texture(texture: &TextureAny, gl: &Context) -> Result<Object> {
     let name = texture.get_id();
     gl.glium()?;
-    // A glium texture does not tell its context, but this query makes it current.
+    // A glium texture does not expose its context, but this query makes that context current.
     gl.check_owner(name, || _ = texture.get_depth_stencil_bits())?;
     let object = gl.enter()?.describe(Namespace::Texture, name)?;
     let image = object.storage.image();
@@ -38,6 +41,7 @@ fn describe_renderbuffer(renderbuffer: &RenderBufferAny, gl: &Context) -> Result
     Ok(gl.enter()?.describe_renderbuffer(name))
 }
 
+/// glium's option for a texture with this many levels. `regenerated` says whether a write regenerates the mipmaps.
 pub(super) fn mipmaps(levels: u32, regenerated: bool) -> MipmapsOption {
     match levels {
         1 => MipmapsOption::NoMipmap,
@@ -56,23 +60,27 @@ pub(super) fn dimensions(Image { kind, size: [width, height, depth], .. }: Image
     }
 }
 
-/// A glium image type that can be made again in another size, with whatever format the old one has in OpenGL.
-trait Remake: ImageAdapter + Sized {
-    fn remake(&self, gl: &Context, old: &Object, shape: Image, regenerated: bool) -> Result<Self>;
+/// A glium image type that can be recreated in another size, with the internal format that the old image has in OpenGL.
+trait Recreate: ImageAdapter + Sized {
+    /// Creates an uninitialised image like `old`, with the size and levels of `shape`.
+    fn recreate(&self, gl: &Context, old: &Object, shape: Image, regenerated: bool) -> Result<Self>;
 
+    /// Checks the new size against OpenGL's limits, and calls [`recreate`](Self::recreate).
     fn resized(&self, gl: &Context, sides: [usize; 3], mipmaps: Mipmaps) -> Result<Self> {
         let old = self.describe_image(gl)?;
         let wanted = Image { size: sides.map(|side| side as u32), levels: mipmaps.levels, ..old.storage.image() };
-        self.remake(gl, &old, gl.enter()?.plan_image(wanted, old.samples())?, mipmaps.regenerated)
+        self.recreate(gl, &old, gl.enter()?.plan_image(wanted, old.samples())?, mipmaps.regenerated)
     }
 }
 
-/// The formats given here only tell glium the kind of image. The storage gets the old one's.
-macro_rules! remake {
+/// Implements [`Recreate`]. `$format` only satisfies glium's constructor: the new storage gets the old image's format.
+macro_rules! recreate {
     ($image:ty: renderbuffer $format:expr) => {
-        impl Remake for $image {
-            fn remake(&self, gl: &Context, old: &Object, shape: Image, _: bool) -> Result<Self> {
-                let (glium, current, [width, height, _]) = (gl.glium()?, gl.enter()?, shape.size);
+        impl Recreate for $image {
+            fn recreate(&self, gl: &Context, old: &Object, shape: Image, _: bool) -> Result<Self> {
+                let glium = gl.glium()?;
+                let current = gl.enter()?;
+                let [width, height, _] = shape.size;
                 let made = current.checked("create an image", Storage::Image(shape).bytes(), || {
                     let made = match self.get_samples() {
                         Some(samples) => Self::new_multisample(glium, $format, width, height, samples),
@@ -80,15 +88,19 @@ macro_rules! remake {
                     };
                     made.inspect(|made| current.store_renderbuffer_like(made.get_id(), old, shape.size))
                 })?;
-                made.map_err(|error| Error::invalid(format!("glium makes no renderbuffer ({error})"), "use a texture"))
+                made.map_err(|error| {
+                    Error::invalid(format!("glium cannot create the renderbuffer ({error})"), "use a texture")
+                })
             }
         }
     };
     ($image:ty: texture $format:expr $(, write)?) => {
-        impl Remake for $image {
-            fn remake(&self, gl: &Context, old: &Object, shape: Image, regenerated: bool) -> Result<Self> {
-                let (glium, current) = (gl.glium()?, gl.enter()?);
-                let (mipmaps, dimensions) = (mipmaps(shape.levels, regenerated), dimensions(shape, old.samples()));
+        impl Recreate for $image {
+            fn recreate(&self, gl: &Context, old: &Object, shape: Image, regenerated: bool) -> Result<Self> {
+                let glium = gl.glium()?;
+                let current = gl.enter()?;
+                let mipmaps = mipmaps(shape.levels, regenerated);
+                let dimensions = dimensions(shape, old.samples());
                 // SAFETY: the texture is new and has these dimensions and levels. It is bound, as glium expects when it
                 // generates mipmaps.
                 let new = current.texture_like(old, shape, |name| unsafe {
@@ -101,28 +113,33 @@ macro_rules! remake {
     };
 }
 
+/// Implements [`Twinnable`]. `write` marks the types that have a `write` method, which may regenerate their mipmaps.
 macro_rules! twinnable {
-    (@ $image:ty, $describe:ident, $($regenerates:item)?) => {
+    (@ $image:ty, $describe:ident, $($regenerates_mipmaps:item)?) => {
         impl ImageAdapter for $image {
             fn describe_image(&self, gl: &Context) -> Result<Object> {
                 $describe(self, gl)
             }
 
-            $($regenerates)?
+            $($regenerates_mipmaps)?
         }
 
         impl Twinnable for $image {}
     };
     ($image:ty, $describe:ident, $kind:ident $format:expr, write) => {
-        twinnable!(@ $image, $describe, fn regenerates(&self, gl: &Context, object: &Object) -> Result<bool> {
+        twinnable!(@ $image, $describe, fn regenerates_mipmaps(&self, gl: &Context, object: &Object) -> Result<bool> {
             if self.get_mipmap_levels() < 2 {
                 return Ok(false);
             }
-            let write = |texture: &Self| texture.write(Rect::default(), RawImage2d::from_raw_rgba(Vec::<u8>::new(), (0, 0)));
-            // A second wrapper, which has no mipmaps to regenerate, makes glium bind the texture.
+            let write = |texture: &Self| {
+                texture.write(Rect::default(), RawImage2d::from_raw_rgba(Vec::<u8>::new(), (0, 0)))
+            };
+            // An empty write through a second wrapper makes glium bind the texture. That wrapper has no mipmaps, so the
+            // write regenerates none.
             let sides = dimensions(object.storage.image(), 0);
-            // SAFETY: it is this texture, which the wrapper does not own and does not outlive.
-            let plain = unsafe { Self::from_id(gl.glium()?, $format, object.name, false, MipmapsOption::NoMipmap, sides) };
+            let glium = gl.glium()?;
+            // SAFETY: the name is this texture's, and the second wrapper neither owns nor outlives it.
+            let plain = unsafe { Self::from_id(glium, $format, object.name, false, MipmapsOption::NoMipmap, sides) };
             write(&plain);
             gl.enter()?.regenerates_mipmaps(|| write(self))
         });
@@ -132,7 +149,8 @@ macro_rules! twinnable {
     };
 }
 
-/// `$wrap` makes a `$shared` of its image.
+/// Implements [`Resizable`] for `$shared`, which is an image or a twin of one. `$wrap` converts the image to a
+/// `$shared`.
 macro_rules! resizable {
     ($shared:ty, $size:ty, $wrap:path) => {
         impl Resizable for $shared {
@@ -144,7 +162,8 @@ macro_rules! resizable {
 
             fn allocate(&self, gl: &Context, sides: [usize; 3], mipmaps: Mipmaps) -> Result<(Self, Object)> {
                 let spare = $wrap(self.resized(gl, sides, mipmaps)?);
-                spare.describe(gl).map(|object| (spare, object))
+                let object = spare.describe(gl)?;
+                Ok((spare, object))
             }
 
             fn install(&mut self, spare: Self) {
@@ -154,11 +173,12 @@ macro_rules! resizable {
     };
 }
 
-/// Images are shared through a twin, or `also_plain`ly if their format allows.
+/// Implements the traits for a list of image types. `through_a_twin` types can be shared only as a [`Twin`].
+/// `also_plain` types can be shared without one too, if their format allows.
 macro_rules! images {
     (through_a_twin $describe:ident, $size:ty: $($image:ty { $($how:tt)+ })+) => {$(
         twinnable!($image, $describe, $($how)+);
-        remake!($image: $($how)+);
+        recreate!($image: $($how)+);
         resizable!(Twin<$image>, $size, Twin);
     )+};
     (also_plain $describe:ident, $size:ty: $($image:ty { $($how:tt)+ })+) => {$(
@@ -171,7 +191,7 @@ macro_rules! images {
             }
 
             fn has_automatic_mipmaps(&self, gl: &Context, object: &Object) -> Result<bool> {
-                self.regenerates(gl, object)
+                self.regenerates_mipmaps(gl, object)
             }
         }
 
@@ -204,8 +224,10 @@ images!(also_plain describe_renderbuffer, (u32, u32): RenderBuffer { renderbuffe
 images!(through_a_twin describe_texture, (u32, u32):
     texture::DepthTexture2d { texture DEPTH } texture::DepthStencilTexture2d { texture DEPTH_STENCIL }
     texture::Texture2dMultisample { texture FLOAT } texture::SrgbTexture2dMultisample { texture SRGB }
-    texture::IntegralTexture2dMultisample { texture INTEGRAL } texture::UnsignedTexture2dMultisample { texture UNSIGNED }
-    texture::DepthTexture2dMultisample { texture DEPTH } texture::DepthStencilTexture2dMultisample { texture DEPTH_STENCIL });
+    texture::IntegralTexture2dMultisample { texture INTEGRAL }
+    texture::UnsignedTexture2dMultisample { texture UNSIGNED }
+    texture::DepthTexture2dMultisample { texture DEPTH }
+    texture::DepthStencilTexture2dMultisample { texture DEPTH_STENCIL });
 images!(through_a_twin describe_texture, (u32, u32, u32):
     texture::DepthTexture2dArray { texture DEPTH } texture::DepthStencilTexture2dArray { texture DEPTH_STENCIL });
 images!(through_a_twin describe_texture, u32:

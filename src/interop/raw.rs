@@ -1,4 +1,4 @@
-//! GL objects known only by name, which glow, egui or the user's own code owns.
+//! Shares GL objects by their *raw names*, the integers from `glGen*` or `glCreate*`. The app owns these objects.
 
 use std::marker::PhantomData;
 
@@ -13,7 +13,15 @@ use crate::resource::{Adapter, Shareable, Shared, Texels};
 use crate::transport::Preserve;
 use crate::types::object::Object;
 
-/// Names a GL buffer of `T`s that cugl does not own and never deletes.
+/// A GL buffer of `T`s that the app owns, identified by its name (the integer from `glGenBuffers`).
+///
+/// Use it to share a buffer that glium did not create, such as one from glow or from your own GL calls. Pass it to
+/// [`Backend::share`](crate::Backend::share), and map the result like any other resource. The buffer must already have
+/// storage, and its size must be a whole number of `T`s.
+///
+/// cugl never deletes the buffer or replaces its storage. Before the app does either, it calls
+/// [`unregister`](Shared::unregister) or drops the resource. After giving the buffer new storage, it calls
+/// [`reshare`](Shared::reshare).
 ///
 /// ```no_run
 /// use cugl::{Backend, Cpu, RawBuffer, RawContext, WriteDiscard};
@@ -41,12 +49,13 @@ pub struct RawBuffer<T> {
 }
 
 impl<T: Pod> RawBuffer<T> {
-    /// Names a buffer in the context of the backend that will share it.
+    /// Wraps the name of a buffer in the context of the backend that will share it. The name is checked when it is
+    /// shared.
     ///
     /// # Safety
-    /// While the buffer is mapped, OpenGL and other backends do not use, change or delete it. If the owner gives it new
-    /// storage, [`reshare`](Shared::reshare) is called before the next map: cugl notices a new size or format, but not
-    /// new storage that looks the same.
+    /// - While the buffer is mapped, OpenGL and other backends must not use, change or delete it.
+    /// - If the app gives the buffer new storage, it must call [`reshare`](Shared::reshare) before the next map. cugl
+    ///   notices a new size or format, but not new storage that looks the same.
     pub unsafe fn new(name: u32) -> Self {
         Self { name, element: PhantomData }
     }
@@ -72,8 +81,16 @@ impl<T: Pod> Shareable for RawBuffer<T> {
     type Content = [T];
 }
 
-/// Names a GL texture or renderbuffer that cugl does not own and never deletes. OpenGL is asked for its target, format,
-/// size and levels, of which those that make a complete chain are shared.
+/// A GL texture or renderbuffer that the app owns, identified by its name (the integer from `glGenTextures` or
+/// `glGenRenderbuffers`).
+///
+/// Use it to share an image that glium did not create, such as one from glow or egui. Pass it to
+/// [`Backend::share`](crate::Backend::share), wrapped in a [`Twin`] if CUDA cannot use its format. cugl queries OpenGL
+/// for the image's target, format and size, and shares the mip levels that form a complete chain.
+///
+/// cugl never deletes the image or replaces its storage. Before the app does either, it calls
+/// [`unregister`](Shared::unregister) or drops the resource. After giving the image new storage, it calls
+/// [`reshare`](Shared::reshare).
 ///
 /// ```no_run
 /// use cugl::{Backend, RawImage, Twin};
@@ -93,10 +110,10 @@ pub struct RawImage {
 }
 
 impl RawImage {
-    /// Names a 2D, 2D array, 3D, cube map or rectangle texture, or a multisampled one for a [`Twin`].
+    /// Wraps the name of a 2D, 2D array, 3D, cube map or rectangle texture. A multisampled texture needs a [`Twin`].
     ///
-    /// The direct transport refuses a texture that has a bindless handle, or is a view that starts
-    /// past the first level or layer of another. A [`Twin`] shares those on every transport.
+    /// The [direct transport](crate::Transport::Direct) rejects a texture that has a bindless handle, and a texture
+    /// view that starts past the first level or layer of its original. A [`Twin`] can share those on every transport.
     ///
     /// # Safety
     /// As for [`RawBuffer::new`]. Any `glTexImage*` call gives a texture new storage.
@@ -104,7 +121,7 @@ impl RawImage {
         Self { name, namespace: Namespace::Texture, not_send: PhantomData }
     }
 
-    /// Names a renderbuffer.
+    /// Wraps the name of a renderbuffer.
     ///
     /// # Safety
     /// As for [`RawBuffer::new`].
@@ -140,7 +157,9 @@ impl Shareable for RawImage {
     type Content = Texels;
 }
 
-/// A [`RawBuffer`], a [`RawImage`] or a [`Twin`] of one.
+/// A GL object that the app owns and shares by name: a [`RawBuffer`], a [`RawImage`] or a [`Twin`] of a `RawImage`.
+///
+/// Resources of these types have the methods [`unregister`](Shared::unregister) and [`reshare`](Shared::reshare).
 pub trait RawName: Shareable {}
 
 impl<T: Pod> RawName for RawBuffer<T> {}
@@ -150,15 +169,24 @@ impl RawName for RawImage {}
 impl RawName for Twin<RawImage> {}
 
 impl<G: RawName, B> Shared<G, B> {
-    /// Lets go of a raw name, so that its owner can give it new storage or delete it. NVIDIA's OpenGL refuses new
-    /// storage for a texture that is registered. Until [`reshare`](Self::reshare), maps fail and the backend
-    /// does not list the resource.
+    /// Releases the backend's hold on the GL object, so that the app can give it new storage or delete it. NVIDIA's
+    /// OpenGL refuses new storage for a texture that is registered with CUDA.
+    ///
+    /// Until [`reshare`](Self::reshare) is called, maps fail with [`Error::Unregistered`](crate::Error::Unregistered),
+    /// and the backend does not list the resource.
+    ///
+    /// # Errors
+    /// [`Error::WrongContext`](crate::Error::WrongContext) if no context of the backend's share group is current.
     pub fn unregister(&mut self) -> Result<()> {
         self.resource.unregister()
     }
 
-    /// Registers a raw name again, as it is now. The resource keeps its identity and settings, and a host mirror is
-    /// resized. After an error it is unregistered.
+    /// Registers the GL object again, with the size and format that it has now. The resource keeps its identity and
+    /// settings, and its host mirror, if it has one, is resized.
+    ///
+    /// # Errors
+    /// As for [`unregister`](Self::unregister) and [`Backend::share`](crate::Backend::share). If the object cannot be
+    /// shared again, the resource is left unregistered.
     pub fn reshare(&mut self) -> Result<()> {
         self.rebind()
     }

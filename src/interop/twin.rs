@@ -1,4 +1,4 @@
-//! Asks for an image to be shared through a twin.
+//! [`Twin`], the wrapper with which a user asks for an image to be shared through a copy. `gl::twin` makes the copies.
 
 use std::ops::Deref;
 
@@ -14,8 +14,14 @@ use crate::resource::{Adapter, Shareable, Texels};
 use crate::transport::Preserve;
 use crate::types::object::Object;
 
-/// Shares an image that CUDA cannot: cugl keeps a shareable texture beside it, and OpenGL copies between the two at each
-/// map and unmap, as far as the access requires. What no write reaches keeps its bits.
+/// Wraps a texture or renderbuffer that CUDA cannot use directly, such as a depth, RGB or multisampled one, so that it
+/// can be shared.
+///
+/// When you share `Twin(image)`, cugl creates a second texture, the *twin*, in a format that CUDA can use. OpenGL goes
+/// on using the image, and views and kernels see the twin. A map that can read copies the image to the twin, and an
+/// unmap copies what was written back to the image. Texels that no write could reach keep their exact bits.
+///
+/// A `Twin` derefs to its image, and glium accepts it as a framebuffer attachment or a uniform.
 ///
 /// ```
 /// use cugl::{Backend, ReadWrite, Twin};
@@ -33,40 +39,47 @@ use crate::types::object::Object;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
+/// # Formats
+///
 /// | Image | The view's [`format`](crate::ImageView::format) | Written back |
 /// |---|---|---|
 /// | Depth, depth-stencil | `R32F` | clamped to 0..=1; stencil values stay |
 /// | RGB | the same with an alpha of 1 | without alpha |
-/// | `RGB10_A2`, `R11F_G11F_B10F`, `RGB565` and other packed formats | `RGBA16`, `RGBA16F`, `RGBA8`: the smallest that holds every value | rounded |
+/// | Packed, such as `RGB10_A2`, `R11F_G11F_B10F`, `RGB565` | `RGBA16`, `RGBA16F`, `RGBA8` for those | rounded |
 /// | Signed normalised | floats | rounded |
 /// | Luminance, intensity or alpha; luminance with alpha | one channel; two | as they are |
 /// | Stencil | `R8UI` | as they are |
 /// | Multisampled | resolved, as by a blit | no: map it `ReadOnly` |
 /// | Compressed | decompressed | no: map it `ReadOnly` |
-/// | A view, on an EGLImage, bindless, or with a base level | its own | as they are |
+/// | A texture view, on an EGLImage, bindless, or with a base level | its own | as they are |
 ///
-/// `R32F` holds every 16-bit and 24-bit depth exactly. A `DEPTH_COMPONENT32` value reads as a float near it, and keeps
-/// all its bits unless that float is changed.
+/// A packed format becomes the smallest format that holds all its values. `R32F` holds every 16-bit and 24-bit depth
+/// exactly. A `DEPTH_COMPONENT32` value reads as a float near it, and keeps all its bits unless that float is changed.
 ///
-/// The view's level 0 is the texture's base level. A twin costs its own size in GPU memory, and up to one level of the
-/// image more. Its first level must be under 2 GiB. It derefs to the image, and glium takes it as an attachment or uniform.
+/// The view's level 0 is the texture's base level.
+///
+/// # Cost
+///
+/// Besides the copies, a twin costs its own size in GPU memory, and up to one more level of the image. Its first level
+/// must be under 2 GiB.
 #[derive(Debug)]
 pub struct Twin<G>(pub G);
 
+/// The private half of [`Twinnable`]. It is the counterpart of [`Adapter`] for an image that may get a twin.
 pub(crate) trait ImageAdapter {
     const PRESERVE: Preserve = Preserve::Contents;
 
-    /// Fails unless the image belongs to `gl`. It comes as a twin would share it.
+    /// Describes the image as its twin would be. Fails unless the image belongs to `gl`.
     fn describe_image(&self, gl: &Context) -> Result<Object>;
 
-    /// As for [`Adapter`].
-    fn regenerates(&self, _: &Context, _: &Object) -> Result<bool> {
+    /// See [`Adapter::has_automatic_mipmaps`].
+    fn regenerates_mipmaps(&self, _: &Context, _: &Object) -> Result<bool> {
         Ok(false)
     }
 }
 
-/// An image that can be a [`Twin`]: a [`RawImage`](crate::RawImage), any glium image that is [`Shareable`], or one of
-/// glium's depth, depth-stencil, multisampled or compressed 2D textures or renderbuffers.
+/// An image that can be wrapped in a [`Twin`]: a [`RawImage`](crate::RawImage), any glium image that is [`Shareable`],
+/// or one of glium's depth, depth-stencil, multisampled or compressed 2D textures or renderbuffers.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be shared through a twin",
     note = "a twin is for a texture or renderbuffer; for one of another type, use `RawImage`"
@@ -81,7 +94,7 @@ impl<G: Twinnable> Adapter for Twin<G> {
     }
 
     fn has_automatic_mipmaps(&self, gl: &Context, object: &Object) -> Result<bool> {
-        self.0.regenerates(gl, object)
+        self.0.regenerates_mipmaps(gl, object)
     }
 }
 
