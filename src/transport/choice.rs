@@ -1,17 +1,20 @@
-//! Which CUDA device and transport to use, decided from plain facts so that it can be tested on any machine.
+//! Chooses the CUDA device and the transport. These functions make no driver calls, so they can be tested on any
+//! machine.
 
 use crate::error::{Error, Result};
 use crate::types::transport::{DeviceInfo, Reason, Transport, TransportInfo};
 
-/// The device asked for, else the one that drives OpenGL, else device 0, which CUDA takes to be the fastest.
+/// Chooses the requested device, or else the one that runs OpenGL, or else device 0, which CUDA takes to be the
+/// fastest.
 pub fn device(devices: &[DeviceInfo], asked: Option<usize>) -> Result<&DeviceInfo> {
     let index = asked.or_else(|| devices.iter().position(|device| device.drives_gl)).unwrap_or(0);
     devices.get(index).ok_or(Error::NoSuchDevice { api: "CUDA", index, count: devices.len() })
 }
 
-/// What rules out sharing memory with `chosen`, as far as can be told without trying.
+/// The reason why OpenGL cannot share memory with device `chosen`, if one is known without trying it.
 pub fn obstacle(devices: &[DeviceInfo], chosen: &DeviceInfo, nvidia_gl: bool, renderer: &str) -> Option<Reason> {
-    let (renderer, cuda) = (renderer.to_owned(), Box::new(chosen.clone()));
+    let renderer = renderer.to_owned();
+    let cuda = Box::new(chosen.clone());
     match devices.iter().find(|device| device.drives_gl) {
         _ if chosen.drives_gl => None,
         Some(gl) => Some(Reason::OtherDevice { gl: Box::new(gl.clone()), cuda }),
@@ -20,7 +23,8 @@ pub fn obstacle(devices: &[DeviceInfo], chosen: &DeviceInfo, nvidia_gl: bool, re
     }
 }
 
-/// Settles the transport. `obstacle` is consulted only if the direct one is still in question.
+/// Chooses the requested transport, or else the direct one unless `obstacle` returns a reason against it. `obstacle` is
+/// called only if the direct transport is a candidate.
 pub fn transport(
     asked: Option<(Transport, Reason)>,
     obstacle: impl FnOnce() -> Option<Reason>,

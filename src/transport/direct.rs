@@ -1,4 +1,4 @@
-//! The direct transport: CUDA maps the GL object's own memory.
+//! The direct transport: CUDA's graphics interoperability API maps the GL object's own memory, and nothing is copied.
 
 use std::sync::Arc;
 
@@ -12,9 +12,10 @@ use crate::types::object::{Object, Storage};
 
 pub(super) struct Direct {
     stream: Arc<Stream>,
+    /// The size in bytes from which a buffer is moved into memory that CUDA allocates.
     storage_threshold: usize,
     registrations: Slab<Registration>,
-    /// The resources of the hand-over in progress. It is kept so that a frame allocates nothing.
+    /// The resources of the map or unmap in progress. The vector is reused so that a frame allocates nothing.
     resources: Vec<Handle>,
 }
 
@@ -24,7 +25,7 @@ impl Direct {
         Self { stream, storage_threshold, registrations: Slab::new(), resources: Vec::new() }
     }
 
-    /// Passes the batch to the driver's map or unmap, in one call. The context is bound.
+    /// Passes the whole batch to the driver's map or unmap function in one call. The CUDA context must be current.
     fn map_or_unmap(&mut self, batch: &MapBatch, call: unsafe fn(&Stream, &[Handle]) -> Result<()>) -> Result<()> {
         self.resources.clear();
         self.resources.extend(batch.plans().map(|plan| self.registrations[plan.binding].resource));
@@ -49,7 +50,7 @@ impl Interop for Direct {
         {
             let keep = if preserve == Preserve::Contents { bytes } else { 0 };
             match move_to_cuda_storage(gl, self.stream.context, object.name, keep) {
-                // OpenGL would put a new buffer in host memory and say nothing.
+                // If GPU memory is full, OpenGL would silently put a new buffer in host memory.
                 Err(error @ Error::OutOfMemory { .. }) if preserve == Preserve::Nothing => return Err(error),
                 Err(error) => log::debug!("buffer {} keeps OpenGL's storage: {error}", object.name),
                 Ok(()) => {}
@@ -69,7 +70,12 @@ impl Interop for Direct {
         let registration = self.registrations.remove(binding);
         let idle = self.stream.drain(&registration.handles);
         match release {
-            Release::Now(gl) => idle.and(registration.release(gl)),
+            Release::Now(gl) => {
+                // The registration is released even if the stream has failed.
+                let released = registration.release(gl);
+                idle?;
+                released
+            }
             Release::Later(context) => {
                 registration.release_later(context, &self.stream, is_mapped)?;
                 idle
@@ -80,7 +86,9 @@ impl Interop for Direct {
     fn map(&mut self, _: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
         self.stream.bind()?;
         self.stream.check_uncaptured("map")?;
-        batch.plans().try_for_each(|plan| self.registrations[plan.binding].set_flags(plan.flags))?;
+        for plan in batch.plans() {
+            self.registrations[plan.binding].set_flags(plan.flags)?;
+        }
         self.map_or_unmap(batch, Stream::map_resources)?;
         let located = batch.plans().try_for_each(|plan| self.registrations[plan.binding].locate());
         if located.is_err()
@@ -98,8 +106,11 @@ impl Interop for Direct {
         if retired.as_ref().is_err_and(Error::is_retryable) {
             return retired;
         }
-        // The driver may give these handles to another resource.
-        batch.plans().for_each(|plan| self.registrations[plan.binding].handles.fill(0));
-        self.map_or_unmap(batch, Stream::unmap_resources).and(retired)
+        // After the unmap, the driver may reuse these handles for another resource.
+        for plan in batch.plans() {
+            self.registrations[plan.binding].handles.fill(0);
+        }
+        self.map_or_unmap(batch, Stream::unmap_resources)?;
+        retired
     }
 }

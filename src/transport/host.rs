@@ -1,10 +1,11 @@
-//! The CPU's transport: a copy of each object in host memory, exchanged through OpenGL's own transfers.
+//! The CPU backend's transport. It keeps a copy of each object in host memory, which OpenGL reads and writes.
 //!
-//! Views point into that copy and never into a GL mapping, which a draw with a stale binding could write under them.
+//! Views point into that copy and never into a GL mapping. A draw with a stale binding could write to a GL mapping
+//! while Rust holds a slice of it.
 
 use slab::Slab;
 
-use super::{BindingId, Interop, MapBatch, MapPlan, Preserve};
+use super::{BindingId, Interop, MapBatch, Preserve};
 use crate::cpu::HostStore;
 use crate::error::Result;
 use crate::gl::{Bytes, CurrentContext, Release, check_transferable};
@@ -37,11 +38,15 @@ impl Interop for HostCopies {
     }
 
     fn unmap(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
-        let send = |plan: MapPlan| {
+        // A failure for one resource must not lose the others' contents, so all are written and the first error is
+        // returned.
+        let mut outcome = Ok(());
+        for plan in batch.copies() {
             let (object, store) = &self.0[plan.binding];
             // SAFETY: the store has the object's size.
-            unsafe { gl.write(object, Bytes::Host(store.as_ptr()), plan.parts) }
-        };
-        batch.copies().map(send).fold(Ok(()), Result::and)
+            let written = unsafe { gl.write(object, Bytes::Host(store.as_ptr()), plan.parts) };
+            outcome = outcome.and(written);
+        }
+        outcome
     }
 }

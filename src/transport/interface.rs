@@ -1,4 +1,4 @@
-//! What a transport must do: take GL objects over, and give them back.
+//! [`Interop`], the trait that every transport implements, and the types of its arguments.
 
 use std::ops::Range;
 
@@ -7,18 +7,19 @@ use crate::gl::{CurrentContext, Release};
 use crate::types::access::MapFlags;
 use crate::types::object::{Object, Part};
 
-/// What one hand-over of one resource has to do.
+/// The description of one resource in a map or an unmap.
 #[derive(Clone, Copy)]
 pub(crate) struct MapPlan<'a> {
     pub binding: BindingId,
     pub flags: MapFlags,
-    /// What a backend that keeps a copy must fetch when mapping, or send back when unmapping.
+    /// For a transport that keeps a copy: the parts to fetch from OpenGL in a map, or to send back in an unmap.
     pub parts: &'a [Part],
 }
 
-/// The resources of one hand-over. It is kept so that a frame allocates nothing.
+/// The resources of one map or unmap. A backend reuses one batch, so that a frame allocates nothing.
 #[derive(Default)]
 pub(crate) struct MapBatch {
+    /// Each resource's binding, its flags, and the range of `parts` that belongs to it.
     members: Vec<(BindingId, MapFlags, Range<usize>)>,
     parts: Vec<Part>,
 }
@@ -29,7 +30,7 @@ impl MapBatch {
         self.parts.clear();
     }
 
-    /// `list` adds the member's parts.
+    /// Adds a resource to the batch. `list` appends the resource's parts to the vector that it receives.
     pub fn push(&mut self, binding: BindingId, flags: MapFlags, list: impl FnOnce(&mut Vec<Part>)) {
         let start = self.parts.len();
         list(&mut self.parts);
@@ -44,47 +45,51 @@ impl MapBatch {
         })
     }
 
-    /// Those that have something to copy.
+    /// The plans that have at least one part to copy.
     pub fn copies(&self) -> impl Iterator<Item = MapPlan<'_>> + Clone {
         self.plans().filter(|plan| !plan.parts.is_empty())
     }
 }
 
-/// What binding must preserve of an object.
+/// What [`Interop::bind`] must preserve of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Preserve {
-    /// Nothing: it is new.
+    /// Nothing, because the object is new.
     Nothing,
-    /// Its contents.
+    /// The contents. The transport may move them to other storage.
     Contents,
-    /// Its very storage, because somebody else owns it.
+    /// The contents and the storage itself, because the app owns the object.
     Storage,
 }
 
-/// Names what an [`Interop`] holds for one GL object, from `bind` to `unbind`.
+/// Identifies the state that an [`Interop`] holds for one GL object, from `bind` to `unbind`.
 pub(crate) type BindingId = usize;
 
-/// One way of lending GL objects to a queue: to the CPU, or to CUDA by either transport. A backend has one for life.
+/// A transport: one way of making GL objects available to the CPU or to CUDA. A backend keeps the same one for its
+/// whole life.
 pub(crate) trait Interop {
-    /// Whether views are of a copy, so that a hand-over's parts matter.
+    /// Whether views refer to a copy of the object. If not, [`MapPlan::parts`] is ignored.
     fn keeps_copies(&self) -> bool {
         true
     }
 
-    /// Prepares an object, which is not empty, for mapping.
+    /// Prepares an object for mapping, by registering it with CUDA or allocating its copy. The object must not be
+    /// empty.
     fn bind(&mut self, gl: CurrentContext<'_>, object: &Object, preserve: Preserve) -> Result<BindingId>;
 
-    /// One handle for each subresource. They are valid while the object is mapped.
+    /// The address or array handle of each subresource. They are valid while the object is mapped.
     fn handles(&self, binding: BindingId) -> &[u64];
 
-    /// Undoes `bind`, whatever it returns. What needs the GL context is freed when `release` says, and the rest at
-    /// once. An object `is_mapped` only if it could not be unmapped, and then `release` is for later.
+    /// Undoes `bind`. The binding is gone even if this returns an error.
+    ///
+    /// Anything that needs the GL context is freed when `release` says, and the rest at once. `is_mapped` is true only
+    /// if the object could not be unmapped, and `release` is then [`Release::Later`].
     fn unbind(&mut self, release: Release<'_>, binding: BindingId, is_mapped: bool) -> Result<()>;
 
-    /// Takes the objects over from OpenGL: all of them or, after an error, none.
+    /// Maps all the objects of the batch. After an error, none of them is mapped.
     fn map(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()>;
 
-    /// Gives them back. After an error that [is retryable](crate::Error::is_retryable) they are still mapped, with their
-    /// contents, and after any other they are not.
+    /// Unmaps the objects. After a [retryable](crate::Error::is_retryable) error they are still mapped and keep their
+    /// contents. After any other error they are unmapped.
     fn unmap(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()>;
 }

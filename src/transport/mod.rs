@@ -1,4 +1,13 @@
-//! How a GL object's bytes get to a queue and back: directly, staged through host memory, or as the CPU's copy.
+//! Transports, which make the contents of a GL object available to kernels from a map until the unmap.
+//!
+//! | Transport | Backend | Kernels work on |
+//! |---|---|---|
+//! | [`direct`] | CUDA, on the GPU that runs OpenGL | the GL object's own memory |
+//! | [`staged`] | CUDA, on any GPU | a copy in device memory, which is exchanged through host memory |
+//! | [`host`] | CPU | a copy in host memory |
+//!
+//! A transport knows a GL object only by its name and the shape of its storage. Validation, and the record of what is
+//! mapped, are in the `resource` module.
 
 mod choice;
 mod direct;
@@ -16,23 +25,25 @@ use crate::error::Result;
 use crate::gl::CurrentContext;
 use crate::types::transport::{DeviceInfo, Reason, Transport, TransportInfo};
 
+/// The user's choices for a CUDA backend.
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
+    /// The ordinal of the required device, if any.
     pub device: Option<usize>,
-    /// The transport that is required, and who requires it.
+    /// The required transport, if any, and whether the program or the environment requires it.
     pub transport: Option<(Transport, Reason)>,
-    /// The size from which buffers get storage from CUDA.
+    /// The size in bytes from which the direct transport moves a buffer into memory that CUDA allocates.
     pub storage_threshold: usize,
 }
 
-/// Where a backend's kernels run.
+/// The device that a CUDA backend has opened, with its stream and the transport that was chosen.
 pub(crate) struct Gpu {
     pub stream: Arc<Stream>,
     pub device: DeviceInfo,
     pub transport: TransportInfo,
 }
 
-/// Chooses among the devices, and makes a stream on that one.
+/// Chooses one of the devices, and creates a stream on it.
 fn open_device(devices: &[DeviceInfo], ordinal: Option<usize>) -> Result<(&DeviceInfo, Arc<Stream>)> {
     cuda::check_driver_version()?;
     let device = choice::device(devices, ordinal)?;
@@ -58,7 +69,7 @@ pub(crate) fn open(gl: CurrentContext<'_>, options: &Options) -> Result<(Gpu, Bo
         })
     })?;
     if transport.kind == Transport::Staged && options.transport.is_none() {
-        log::warn!("copying through host memory at each hand-over, because {}", transport.reason);
+        log::warn!("copying through host memory at each map and unmap, because {}", transport.reason);
     }
     let interop: Box<dyn Interop> = if transport.kind == Transport::Direct {
         Box::new(direct::Direct::new(stream.clone(), options.storage_threshold))

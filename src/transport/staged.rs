@@ -1,4 +1,8 @@
-//! The staged transport: CUDA keeps a copy, and bytes cross through page-locked host memory.
+//! The staged transport: CUDA keeps a copy of each object, and the data passes through page-locked host memory.
+//!
+//! That host memory is the object's *bounce buffer*. A *fetch* copies from OpenGL to CUDA during a map, and a *send*
+//! copies back during an unmap. A large buffer is copied in *chunks*, so that OpenGL can copy one chunk while CUDA
+//! copies another.
 
 use std::sync::Arc;
 
@@ -11,175 +15,222 @@ use crate::error::Result;
 use crate::gl::{CurrentContext, Release, check_transferable};
 use crate::types::object::{Object, Part, Storage};
 
-/// How much of a buffer one side copies before the other starts on it, so that the two work at once. A round costs more when both
-/// are on one GPU. Tuned on an H200, and on llvmpipe beside it.
-const ROUND: usize = 4 << 20;
-const ROUND_ON_NVIDIA: usize = 16 << 20;
+/// The size of a chunk. Tuned with llvmpipe beside an H200.
+const CHUNK_BYTES: usize = 4 << 20;
+/// The size of a chunk on NVIDIA's OpenGL. Each chunk costs more when OpenGL and CUDA share a GPU. Tuned on an H200.
+const CHUNK_BYTES_ON_NVIDIA: usize = 16 << 20;
 
 pub(super) struct Staged {
     stream: Arc<Stream>,
-    stagings: Slab<Staging>,
+    objects: Slab<StagedObject>,
 }
 
 impl Staged {
     pub fn new(stream: Arc<Stream>) -> Self {
-        Self { stream, stagings: Slab::new() }
+        Self { stream, objects: Slab::new() }
     }
 }
 
-/// Binds the context, unless the hand-over's copies would not run. A recording takes all its thread's, of any backend.
+/// Makes the CUDA context current. Fails if the copies would be recorded or captured instead of run. A recording takes
+/// all the copies of its thread, from any backend.
 fn prepare(stream: &Stream, action: &str) -> Result<()> {
     if is_recording() {
         return Err(crate::steps::refused_in_recording(action));
     }
-    stream.bind().and_then(|()| stream.check_uncaptured(action))
+    stream.bind()?;
+    stream.check_uncaptured(action)
 }
 
 impl Interop for Staged {
     fn bind(&mut self, gl: CurrentContext<'_>, object: &Object, _: Preserve) -> Result<BindingId> {
-        Ok(self.stagings.insert(Staging::new(gl, &self.stream, object)?))
+        Ok(self.objects.insert(StagedObject::new(gl, &self.stream, object)?))
     }
 
     fn handles(&self, binding: BindingId) -> &[u64] {
-        self.stagings[binding].store.handles()
+        self.objects[binding].store.handles()
     }
 
     fn unbind(&mut self, release: Release<'_>, binding: BindingId, _: bool) -> Result<()> {
-        let staging = self.stagings.remove(binding);
-        self.stream.drain(staging.store.handles()).and(staging.bounce.release(release))
+        let staged = self.objects.remove(binding);
+        let idle = self.stream.drain(staged.store.handles());
+        // The bounce buffer is released even if the stream has failed.
+        let released = staged.bounce.release(release);
+        idle?;
+        released
     }
 
     fn map(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
-        let Self { stream, stagings } = self;
+        let Self { stream, objects } = self;
         prepare(stream, "map")?;
-        batch.copies().try_for_each(|plan| stagings[plan.binding].begin_fetch(gl, stream, plan.parts))?;
-        batch.copies().try_for_each(|plan| stagings[plan.binding].end_fetch(gl, stream))
-    }
-
-    fn unmap(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
-        let Self { stream, stagings } = self;
-        prepare(stream, "unmap")?;
-        stream.retire_objects(batch.plans().flat_map(|plan| stagings[plan.binding].store.handles()))?;
-
-        // One resource's failure is no reason to lose the others' contents.
-        let mut each = |step: &dyn Fn(&mut Staging, MapPlan) -> Result<()>| {
-            batch.copies().map(|plan| step(&mut stagings[plan.binding], plan)).fold(Ok(()), Result::and)
-        };
-        let sent = each(&|staging, plan| staging.begin_send(gl, stream, plan.parts)).and_then(|()| {
-            // OpenGL's copies are waited for, so that none can land after the app's next write.
-            each(&|staging, _| staging.pass_on(gl, stream)).and(each(&|staging, _| staging.bounce.wait(gl)))
-        });
-        let idle = stream.synchronize();
-        batch.plans().for_each(|plan| stagings[plan.binding].in_flight &= idle.is_err());
-        sent.and(idle)
-    }
-}
-
-struct Staging {
-    object: Object,
-    store: DeviceStore,
-    bounce: BounceBuffer,
-    /// About how many bytes make a round. An image goes in one.
-    round_bytes: usize,
-    /// The parts of the transfer in progress, cut to fit the rounds, and where in that list each round ends.
-    parts: Vec<Part>,
-    round_ends: Vec<usize>,
-    /// For each round of a send, the event after its copy to the host.
-    arrived: Vec<Event>,
-    /// Whether the stream may be using the bounce buffer. Between hand-overs, only a failed one leaves it so.
-    in_flight: bool,
-}
-
-/// A fetch is `begin_fetch` and `end_fetch`, a send is `begin_send` and `pass_on`. The steps are apart so that one side can
-/// work on a batch's next resource while the other is busy with the last.
-impl Staging {
-    fn new(gl: CurrentContext<'_>, stream: &Stream, object: &Object) -> Result<Self> {
-        check_transferable(&object.storage)?;
-        let (store, bytes) = (DeviceStore::new(stream, &object.storage)?, object.storage.bytes());
-        let round_bytes = match object.storage {
-            Storage::Buffer { .. } if gl.is_nvidia() => ROUND_ON_NVIDIA,
-            Storage::Buffer { .. } => ROUND,
-            Storage::Image(_) => usize::MAX,
-        };
-        let arrived = (0..bytes.div_ceil(round_bytes)).map(|_| stream.new_event()).collect::<Result<_>>()?;
-        let (bounce, parts, round_ends) = (BounceBuffer::new(gl, stream, bytes)?, Vec::new(), Vec::new());
-        Ok(Self { object: *object, store, bounce, round_bytes, parts, round_ends, arrived, in_flight: false })
-    }
-
-    /// Deals the parts into rounds. A buffer's parts do not overlap, so there are no more rounds than events.
-    fn plan(&mut self, parts: &[Part], round_bytes: usize) {
-        self.parts.clear();
-        self.round_ends.clear();
-        let mut room = round_bytes;
-        for mut part in parts.iter().copied() {
-            while part.bytes() > room {
-                self.parts.extend((room > 0).then_some(Part { extent: [room, 1, 1], ..part }));
-                self.round_ends.push(self.parts.len());
-                (part.origin[0], part.extent[0], room) = (part.origin[0] + room, part.extent[0] - room, round_bytes);
-            }
-            room -= part.bytes();
-            self.parts.push(part);
+        for plan in batch.copies() {
+            objects[plan.binding].begin_fetch(gl, stream, plan.parts)?;
         }
-        self.round_ends.push(self.parts.len());
-    }
-
-    fn round(&self, round: usize) -> std::ops::Range<usize> {
-        round.checked_sub(1).map_or(0, |before| self.round_ends[before])..self.round_ends[round]
-    }
-
-    /// Has OpenGL copy a round to the bounce buffer.
-    fn read(&mut self, gl: CurrentContext<'_>, round: usize) -> Result<()> {
-        let parts = &self.parts[self.round(round)];
-        // SAFETY: the bounce buffer has the object's size, which `new` checked.
-        self.bounce.lend(gl, |to| unsafe { gl.read(&self.object, to, parts) })
-    }
-
-    fn begin_fetch(&mut self, gl: CurrentContext<'_>, stream: &Stream, parts: &[Part]) -> Result<()> {
-        if self.in_flight {
-            stream.synchronize()?;
-        }
-        self.plan(parts, self.round_bytes);
-        self.read(gl, 0)
-    }
-
-    fn end_fetch(&mut self, gl: CurrentContext<'_>, stream: &Stream) -> Result<()> {
-        for round in 0..self.round_ends.len() {
-            if round > 0 {
-                self.read(gl, round)?;
-            }
-            self.bounce.wait(gl)?;
-            self.in_flight = true;
-            // SAFETY: OpenGL is done with these parts of the bounce buffer, and they are not touched before the stream is.
-            self.each_part(round, |host, device, extent| unsafe { stream.copy(device, host, extent) })?;
+        for plan in batch.copies() {
+            objects[plan.binding].end_fetch(gl, stream)?;
         }
         Ok(())
     }
 
+    fn unmap(&mut self, gl: CurrentContext<'_>, batch: &MapBatch) -> Result<()> {
+        let Self { stream, objects } = self;
+        prepare(stream, "unmap")?;
+        stream.retire_objects(batch.plans().flat_map(|plan| objects[plan.binding].store.handles()))?;
+
+        // Runs a step for every resource, even after a failure, so that the others keep their contents. Returns the
+        // first error.
+        let mut for_all = |step: &dyn Fn(&mut StagedObject, MapPlan) -> Result<()>| {
+            batch.copies().map(|plan| step(&mut objects[plan.binding], plan)).fold(Ok(()), Result::and)
+        };
+        let mut sent = for_all(&|staged, plan| staged.begin_send(gl, stream, plan.parts));
+        if sent.is_ok() {
+            let written = for_all(&|staged, _| staged.end_send(gl, stream));
+            // Wait for OpenGL's copies even after a failure, so that none can land after the app's next write.
+            let finished = for_all(&|staged, _| staged.bounce.wait(gl));
+            sent = written.and(finished);
+        }
+        let idle = stream.synchronize();
+        if idle.is_ok() {
+            for plan in batch.plans() {
+                objects[plan.binding].in_flight = false;
+            }
+        }
+        sent?;
+        idle
+    }
+}
+
+/// The state of one object: CUDA's copy of it, its bounce buffer, and the transfer in progress.
+struct StagedObject {
+    object: Object,
+    store: DeviceStore,
+    bounce: BounceBuffer,
+    /// The maximum size of a chunk. An image is always one chunk.
+    chunk_bytes: usize,
+    /// The parts of the transfer in progress, split at the boundaries of the chunks.
+    parts: Vec<Part>,
+    /// For each chunk, the index in `parts` at which it ends.
+    chunk_ends: Vec<usize>,
+    /// For each chunk of a send, the event that follows its copy to the host.
+    arrived: Vec<Event>,
+    /// Whether the stream may be using the bounce buffer. Outside a map-unmap cycle, this is true only after a failure.
+    in_flight: bool,
+}
+
+/// A fetch is `begin_fetch` followed by `end_fetch`, and a send is `begin_send` followed by `end_send`. The steps are
+/// separate so that one API can work on a batch's next resource while the other is busy with the previous one.
+impl StagedObject {
+    fn new(gl: CurrentContext<'_>, stream: &Stream, object: &Object) -> Result<Self> {
+        check_transferable(&object.storage)?;
+        let store = DeviceStore::new(stream, &object.storage)?;
+        let bytes = object.storage.bytes();
+        let chunk_bytes = match object.storage {
+            Storage::Buffer { .. } if gl.is_nvidia() => CHUNK_BYTES_ON_NVIDIA,
+            Storage::Buffer { .. } => CHUNK_BYTES,
+            Storage::Image(_) => usize::MAX,
+        };
+        let arrived = (0..bytes.div_ceil(chunk_bytes)).map(|_| stream.new_event()).collect::<Result<_>>()?;
+        let bounce = BounceBuffer::new(gl, stream, bytes)?;
+        Ok(Self {
+            object: *object,
+            store,
+            bounce,
+            chunk_bytes,
+            parts: Vec::new(),
+            chunk_ends: Vec::new(),
+            arrived,
+            in_flight: false,
+        })
+    }
+
+    /// Splits the parts into chunks. A buffer's parts do not overlap, so there are no more chunks than events in
+    /// `arrived`.
+    fn split_into_chunks(&mut self, parts: &[Part]) {
+        self.parts.clear();
+        self.chunk_ends.clear();
+        let mut remaining = self.chunk_bytes;
+        for mut part in parts.iter().copied() {
+            while part.bytes() > remaining {
+                if remaining > 0 {
+                    self.parts.push(Part { extent: [remaining, 1, 1], ..part });
+                }
+                self.chunk_ends.push(self.parts.len());
+                part.origin[0] += remaining;
+                part.extent[0] -= remaining;
+                remaining = self.chunk_bytes;
+            }
+            remaining -= part.bytes();
+            self.parts.push(part);
+        }
+        self.chunk_ends.push(self.parts.len());
+    }
+
+    /// The range of `parts` that makes up a chunk.
+    fn chunk_range(&self, chunk: usize) -> std::ops::Range<usize> {
+        let start = if chunk == 0 { 0 } else { self.chunk_ends[chunk - 1] };
+        start..self.chunk_ends[chunk]
+    }
+
+    /// Starts OpenGL's copy of a chunk to the bounce buffer.
+    fn read(&mut self, gl: CurrentContext<'_>, chunk: usize) -> Result<()> {
+        let parts = &self.parts[self.chunk_range(chunk)];
+        // SAFETY: the bounce buffer has the object's size, which `new` checked.
+        self.bounce.lend(gl, |to| unsafe { gl.read(&self.object, to, parts) })
+    }
+
+    /// Starts OpenGL's copy of the first chunk.
+    fn begin_fetch(&mut self, gl: CurrentContext<'_>, stream: &Stream, parts: &[Part]) -> Result<()> {
+        if self.in_flight {
+            stream.synchronize()?;
+        }
+        self.split_into_chunks(parts);
+        self.read(gl, 0)
+    }
+
+    /// Queues CUDA's copy of each chunk to the device, as soon as OpenGL has copied that chunk to the bounce buffer.
+    fn end_fetch(&mut self, gl: CurrentContext<'_>, stream: &Stream) -> Result<()> {
+        for chunk in 0..self.chunk_ends.len() {
+            if chunk > 0 {
+                self.read(gl, chunk)?;
+            }
+            self.bounce.wait(gl)?;
+            self.in_flight = true;
+            // SAFETY: OpenGL has finished with these parts of the bounce buffer, and nothing else touches them until
+            // the stream has finished too.
+            self.for_each_part(chunk, |host, device, extent| unsafe { stream.copy(device, host, extent) })?;
+        }
+        Ok(())
+    }
+
+    /// Queues CUDA's copy of each chunk to the bounce buffer, with an event after each.
     fn begin_send(&mut self, gl: CurrentContext<'_>, stream: &Stream, parts: &[Part]) -> Result<()> {
-        // OpenGL may still be using the bounce buffer, if a hand-over failed.
+        // OpenGL may still be using the bounce buffer, if an earlier map or unmap failed.
         self.bounce.wait(gl)?;
         self.in_flight = true;
-        self.plan(parts, self.round_bytes);
-        (0..self.round_ends.len()).try_for_each(|round| {
-            // SAFETY: as in `end_fetch`.
-            self.each_part(round, |host, device, extent| unsafe { stream.copy(host, device, extent) })?;
-            stream.record(&self.arrived[round])
-        })
+        self.split_into_chunks(parts);
+        for chunk in 0..self.chunk_ends.len() {
+            // SAFETY: OpenGL has finished with the bounce buffer, and reads a chunk only after that chunk's event.
+            self.for_each_part(chunk, |host, device, extent| unsafe { stream.copy(host, device, extent) })?;
+            stream.record(&self.arrived[chunk])?;
+        }
+        Ok(())
     }
 
-    fn pass_on(&mut self, gl: CurrentContext<'_>, stream: &Stream) -> Result<()> {
-        (0..self.round_ends.len()).try_for_each(|round| {
-            stream.block_until(&self.arrived[round])?;
-            let parts = &self.parts[self.round(round)];
+    /// Starts OpenGL's copy of each chunk to the object, as soon as CUDA has copied that chunk to the bounce buffer.
+    fn end_send(&mut self, gl: CurrentContext<'_>, stream: &Stream) -> Result<()> {
+        for chunk in 0..self.chunk_ends.len() {
+            stream.block_until(&self.arrived[chunk])?;
+            let parts = &self.parts[self.chunk_range(chunk)];
             // SAFETY: the bounce buffer has the object's size.
-            self.bounce.lend(gl, |from| unsafe { gl.write(&self.object, from, parts) })
-        })
+            self.bounce.lend(gl, |from| unsafe { gl.write(&self.object, from, parts) })?;
+        }
+        Ok(())
     }
 
-    /// Gives `copy` the host's and the device's end of each part of a round.
-    fn each_part(&self, round: usize, copy: impl Fn(CopyEnd, CopyEnd, [usize; 3]) -> Result<()>) -> Result<()> {
+    /// Calls `copy` for each part of a chunk, with its location in the bounce buffer, its location on the device and
+    /// its extent.
+    fn for_each_part(&self, chunk: usize, copy: impl Fn(CopyEnd, CopyEnd, [usize; 3]) -> Result<()>) -> Result<()> {
         let start = self.bounce.start().expose_provenance();
-        self.parts[self.round(round)].iter().try_for_each(|&Part { of, origin, extent }| {
+        self.parts[self.chunk_range(chunk)].iter().try_for_each(|&Part { of, origin, extent }| {
             let host = CopyEnd::packed(Space::Host, (start + of.offset) as u64, of.extent);
             let device = CopyEnd::subresource(&self.object.storage, &of, self.store.handles()[of.index]);
             copy(CopyEnd { origin, ..host }, CopyEnd { origin, ..device }, extent)
