@@ -1,4 +1,4 @@
-//! The [`Backend`] trait: the methods that make resources and arrays, map them and wait for work.
+//! The [`Backend`] trait, whose methods create resources and arrays, map them and wait for work.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -10,17 +10,18 @@ use glium::{IndexBuffer, Vertex, VertexBuffer};
 
 use crate::backend::{Auto, Cpu, Cuda, HasState};
 use crate::error::{Error, Result};
+use crate::queue::Queue;
 use crate::resource::array::ArrayOwner;
 use crate::resource::{Batch, DeviceArray, Mapped, ResourceInfo, Shareable, Shared, Texture, allocate_buffer};
 use crate::transport::Preserve;
 use crate::types::format::Format;
 use crate::types::object::Kind;
 
-/// Borrows resources from one OpenGL context: [`Cuda`] for the GPU, [`Cpu`](crate::Cpu) for any machine,
-/// [`Auto`](crate::Auto) for either.
+/// Shares the buffers and textures of an OpenGL context with kernels, and runs those kernels. [`Cuda`] runs them on an
+/// NVIDIA GPU, [`Cpu`] runs them on any machine, and [`Auto`] chooses between the two at run time.
 ///
 /// A backend is a cheap handle that stays on its context's thread. Its clones are the same backend, and its resources
-/// keep it alive, so things may be dropped in any order. Its `Display` text suits a title bar.
+/// keep it alive, so they may all be dropped in any order. Its `Display` text is short enough for a title bar.
 ///
 /// ```
 /// use cugl::{Backend, ReadWrite, double_exponent};
@@ -35,26 +36,64 @@ use crate::types::object::Kind;
 /// assert_eq!(doubled(&cugl::Cpu::new(&cugl::Headless::new()?)?, &[1.0, 2.5])?, [2.0, 5.0]);
 /// # Ok::<(), cugl::Error>(())
 /// ```
+///
+/// # Common errors
+///
+/// Besides the errors that it lists, a method that shares, creates or maps a GL object can fail with:
+///
+/// | Error | When |
+/// |---|---|
+/// | [`Error::NeedsGl`] | The backend was made by `without_gl`. |
+/// | [`Error::WrongContext`] | The backend's [`RawContext`](crate::RawContext) is not current. |
+/// | [`Error::OutOfMemory`] | OpenGL, the GPU or the host has too little memory. |
+/// | [`Error::KernelFault`] | An earlier kernel faulted on the GPU. |
+/// | [`Error::Driver`], [`Error::Gl`] | Another call into CUDA or OpenGL failed. |
+///
+/// If dropping a [`Mapped`] guard fails and its writes are lost, the backend's next share, map, resize or
+/// [`synchronize`](Self::synchronize) returns that error. Call [`Mapped::unmap`] to receive it at once.
 pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
-    /// Takes a GL object, contents and all, and registers it once for any number of maps.
+    /// Takes ownership of a GL object and registers it, once, for any number of maps. The object keeps its contents.
     ///
-    /// An error drops the object; [`try_share`](Self::try_share) hands it back.
+    /// An error drops the object. Use [`try_share`](Self::try_share) to get it back instead.
+    ///
+    /// # Errors
+    /// - [`Error::UnsupportedFormat`] or [`Error::NeedsTwin`] if an image must be wrapped in a [`Twin`](crate::Twin).
+    /// - [`Error::UnsupportedImage`] if an image cannot be shared at all.
+    /// - [`Error::ForeignObject`] if a glium object belongs to another context.
+    /// - [`Error::ZeroName`], [`Error::NoSuchObject`] or [`Error::NoStorage`] if a raw name is not that of an object
+    ///   with storage.
+    /// - [`Error::AlreadyShared`] if this backend already shares the object.
+    /// - [`Error::MappedByGl`] if a buffer is persistent, or OpenGL has it mapped.
+    /// - [`Error::TooLarge`] if the object is 4 GiB or more, or a mip level that must be copied is 2 GiB or more.
+    /// - The [common errors](Backend#common-errors).
     fn share<G: Shareable>(&self, object: G) -> Result<Shared<G, Self>> {
         self.try_share(object).map_err(|(error, _)| error)
     }
 
-    /// [`share`](Self::share), with the object returned beside an error.
+    /// Like [`share`](Self::share), but returns the object along with an error.
+    ///
+    /// # Errors
+    /// As for [`share`](Self::share).
     fn try_share<G: Shareable>(&self, object: G) -> Result<Shared<G, Self>, (Error, G)> {
         Shared::new(self.state(), object, G::PRESERVE)
     }
 
-    /// A buffer of `len` zeroes. glium limits a buffer to less than 2 GiB.
+    /// Creates and shares a buffer of `len` zeroes.
+    ///
+    /// # Errors
+    /// - [`Error::TooLarge`] if the size is 2 GiB or more, which is glium's limit.
+    /// - [`Error::InvalidLayout`] if the size in bytes overflows.
+    /// - [`Error::NeedsGlium`] if the backend was made from a [`RawContext`](crate::RawContext).
+    /// - The [common errors](Backend#common-errors).
     fn buffer_zeroed<T: Pod>(&self, len: usize) -> Result<Shared<Buffer<[T]>, Self>> {
-        Shared::new(self.state(), allocate_buffer(self.state().gl()?, len, BufferMode::Default)?, Preserve::Nothing)
-            .map_err(|(error, _)| error)
+        let buffer = allocate_buffer(self.state().gl()?, len, BufferMode::Default)?;
+        Shared::new(self.state(), buffer, Preserve::Nothing).map_err(|(error, _)| error)
     }
 
-    /// A buffer that holds a copy of `values`.
+    /// Creates and shares a buffer that holds a copy of `values`.
+    ///
+    /// # Errors
+    /// As for [`buffer_zeroed`](Self::buffer_zeroed).
     fn buffer_from_slice<T: Pod>(&self, values: &[T]) -> Result<Shared<Buffer<[T]>, Self>> {
         let buffer = self.buffer_zeroed(values.len())?;
         if !values.is_empty() {
@@ -63,13 +102,21 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
         Ok(buffer)
     }
 
-    /// A vertex buffer of `len` zeroed vertices. Like any large buffer that the backend makes, it starts in CUDA's storage.
+    /// Creates and shares a vertex buffer of `len` zeroed vertices. Like any large buffer that the backend creates, it
+    /// starts in [memory that CUDA allocates](crate::CudaBuilder::storage_threshold).
+    ///
+    /// # Errors
+    /// As for [`buffer_zeroed`](Self::buffer_zeroed).
     fn vertex_buffer<V: Pod + Vertex>(&self, len: usize) -> Result<Shared<VertexBuffer<V>, Self>> {
         let buffer = allocate_buffer::<V>(self.state().gl()?, len, BufferMode::Default)?;
         Shared::new(self.state(), buffer.into(), Preserve::Nothing).map_err(|(error, _)| error)
     }
 
-    /// An index buffer of `len` zeroes.
+    /// Creates and shares an index buffer of `len` zeroes.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if the context does not support the primitive or the index type, and the errors of
+    /// [`buffer_zeroed`](Self::buffer_zeroed).
     fn index_buffer<I: Pod + Index>(
         &self,
         primitive: PrimitiveType,
@@ -82,27 +129,47 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
             )
         })?;
         let mut buffer = self.share(empty)?;
-        buffer.resize_discard(len).map(|()| buffer)
+        buffer.resize_discard(len)?;
+        Ok(buffer)
     }
 
-    /// A zeroed glium texture or renderbuffer of type `G`, with one mip level.
+    /// Creates and shares a zeroed glium texture or renderbuffer of type `G`, with one mip level.
     ///
     /// `G` must suit the format, as in glium: `UnsignedTexture2d` for `R32Ui`, `SrgbTexture2d` for `Srgb8Alpha8`.
+    ///
+    /// # Errors
+    /// - [`Error::TypeMismatch`] if `G` cannot have this format.
+    /// - [`Error::TooLarge`] if a side is over OpenGL's limit, or the size is over a limit of [`share`](Self::share).
+    /// - [`Error::NeedsGlium`] if the backend was made from a [`RawContext`](crate::RawContext).
+    /// - The [common errors](Backend#common-errors).
     fn texture<G: Texture>(&self, format: Format, size: G::Size) -> Result<Shared<G, Self>> {
         self.texture_with_levels(format, size, 1)
     }
 
-    /// [`texture`](Self::texture) with up to `levels` mip levels; `u32::MAX` asks for a full chain.
+    /// Like [`texture`](Self::texture), with up to `levels` mip levels. Pass `u32::MAX` for a full mip chain.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if `levels` is 0, and the errors of [`texture`](Self::texture).
     fn texture_with_levels<G: Texture>(&self, format: Format, size: G::Size, levels: u32) -> Result<Shared<G, Self>> {
         Shared::new_image(self.state(), format, size, levels)
     }
 
-    /// `len` zeroes in the backend's own memory, which OpenGL cannot draw and which needs no hand-over.
+    /// Creates an array of `len` zeroes in the backend's own memory. It is not a GL object, so it needs no mapping and
+    /// OpenGL cannot draw it.
+    ///
+    /// Unless `len` is 0, this waits for the backend's queued work.
+    ///
+    /// # Errors
+    /// - [`Error::OutOfMemory`] if the allocation fails.
+    /// - [`Error::InvalidLayout`] if the size in bytes overflows.
+    /// - [`Error::NotRecordable`] inside a [`Recording`](crate::Recording).
+    /// - [`Error::KernelFault`] if an earlier kernel faulted on the GPU.
     fn array<T: Pod>(&self, len: usize) -> Result<DeviceArray<T, Self>> {
         DeviceArray::new(ArrayOwner::Backend(self.state().clone()), len)
     }
 
-    /// Maps a [`Batch`] of resources in one hand-over. After an error all of them are unmapped and usable.
+    /// Maps a [`Batch`] of resources together. A map-unmap cycle has a fixed cost, so this is faster than mapping them
+    /// one by one.
     ///
     /// ```
     /// # use cugl::{Backend, ReadOnly, WriteDiscard};
@@ -116,25 +183,51 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
     /// mapped.unmap()?;
     /// # Ok::<(), cugl::Error>(())
     /// ```
+    ///
+    /// # Errors
+    /// After an error, none of the resources is mapped and all remain usable.
+    ///
+    /// - [`Error::DifferentBackends`] if a resource belongs to another backend.
+    /// - [`Error::Unregistered`], [`Error::StorageChanged`] or [`Error::NoSuchObject`] if a raw name was unregistered,
+    ///   or its owner has resized or deleted the object.
+    /// - [`Error::UnsupportedImage`] if a read-only [`Twin`](crate::Twin) is mapped for writing.
+    /// - [`Error::Capturing`] during a stream capture, and [`Error::NotRecordable`] inside a
+    ///   [`Recording`](crate::Recording).
+    /// - A [deferred error](Error#deferred-errors) from earlier work, such as [`Error::Overflow`].
+    /// - The [common errors](Backend#common-errors).
     fn map<L: Batch<Self>>(&self, batch: L) -> Result<Mapped<L, Self>> {
         Mapped::new(self.state(), batch)
     }
 
-    /// The `Cuda` that this is, if its work runs on a GPU. It is the same backend, with the same stream and resources.
+    /// Returns this backend as a [`Cuda`], if its work runs on a GPU. That has the same stream and the same resources.
     fn cuda(&self) -> Option<&Cuda> {
         None
     }
 
-    /// Blocks until the work queued on this backend's views has run, and reports a kernel's fault or a list's overflow.
+    /// Blocks until all the work that is queued on this backend has run.
+    ///
+    /// # Errors
+    /// - [`Error::KernelFault`] if a kernel faulted on the GPU.
+    /// - A [deferred error](Error#deferred-errors) from that work, such as [`Error::Overflow`].
+    /// - The error of a [`Mapped`] guard that failed to unmap when it was dropped.
+    /// - [`Error::Capturing`] during a stream capture, and [`Error::NotRecordable`] inside a
+    ///   [`Recording`](crate::Recording).
     fn synchronize(&self) -> Result<()> {
-        let (state, queue) = (self.state(), self.state().queue());
-        state.take_deferred().and(state.retired.release_all(queue)).and_then(|()| queue.take_report())
+        let state = self.state();
+        let queue = state.queue();
+        // The wait happens even if there is an earlier error to return.
+        let earlier = state.take_deferred();
+        let finished = state.retired.release_all(queue);
+        earlier?;
+        finished?;
+        queue.take_report()
     }
 
-    /// Runs `work`, waits for what it queued on this backend's views, and gives the time that took.
+    /// Calls `work`, waits for what it queued on this backend, and returns the time that took.
     ///
-    /// On a GPU it is the GPU's time from the end of earlier work to the end of this, to about a microsecond. That
-    /// includes any time in which the GPU waited for `work` to queue more. On the CPU it is the time of the call.
+    /// On a GPU the time is measured with events, from the end of earlier work to the end of this work, to about a
+    /// microsecond. It includes any time in which the GPU was idle while `work` queued more. On the CPU it is the
+    /// duration of the call.
     ///
     /// ```
     /// # use cugl::Backend;
@@ -143,28 +236,37 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
     /// println!("{:?}", device.time(|| cugl::double_exponent(numbers.view()))?);
     /// # Ok::<(), cugl::Error>(())
     /// ```
+    ///
+    /// # Errors
+    /// - The error that `work` returns.
+    /// - [`Error::KernelFault`] if a kernel faulted on the GPU.
+    /// - [`Error::Capturing`] during a stream capture, and [`Error::NotRecordable`] inside a
+    ///   [`Recording`](crate::Recording).
     fn time<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Duration, E> {
         let start = Instant::now();
-        match self.cuda() {
-            Some(cuda) => cuda.stream().time(work),
-            None => {
-                self.state().queue().check_uncaptured("time work")?;
-                work().map(|()| start.elapsed())
+        match self.state().queue() {
+            Queue::Cuda(stream) => stream.time(work),
+            Queue::Cpu(queue) => {
+                queue.check_unrecorded("time work")?;
+                work()?;
+                Ok(start.elapsed())
             }
         }
     }
 
-    /// The live resources and arrays, oldest first. The [`algorithms`](crate::algorithms)' memory is an array labelled `scratch`.
+    /// Lists the live resources and arrays, oldest first. The scratch memory of the [`algorithms`](crate::algorithms)
+    /// appears as an array labelled `scratch`.
     fn resources(&self) -> Vec<ResourceInfo> {
         self.state().resources()
     }
 
-    /// The sum of the live resources' sizes.
+    /// The total size in bytes of everything that [`resources`](Self::resources) lists.
     fn total_bytes(&self) -> usize {
         self.resources().iter().map(|info| info.bytes).sum()
     }
 
-    /// The resource with this GL name. The kind is needed because a buffer and a texture may have the same name.
+    /// Finds the resource that has this GL name. The kind is needed because a buffer and a texture may have the same
+    /// name.
     fn find(&self, kind: Kind, name: u32) -> Option<ResourceInfo> {
         self.state().find((kind, name)).map(|resource| resource.info())
     }

@@ -1,4 +1,4 @@
-//! Checked size arithmetic, and the bounds checks that every layer above shares.
+//! Checked size arithmetic, and the bounds checks that the other modules share.
 
 use std::{fmt::Display, ops::Range};
 
@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::types::object::Storage;
 use crate::types::region::Region;
 
-/// The size of `len` elements, if a Rust allocation can be that large.
+/// The size in bytes of `len` elements. It fails if that is more than a Rust allocation can have.
 pub(crate) fn bytes_of<T>(len: usize) -> Result<usize> {
     len.checked_mul(size_of::<T>())
         .filter(|&bytes| isize::try_from(bytes).is_ok())
@@ -26,29 +26,37 @@ pub(crate) fn check_range(resource: &dyn Display, what: &'static str, range: Ran
     }
 }
 
-/// How many `T`s make up the `bytes` at `address`, which is `offset` bytes into the resource.
+/// Returns the number of `T`s in the `bytes` at `address`, and fails unless they are whole and aligned. `offset` is
+/// their position in the resource, for the message.
 pub(crate) fn whole_elements<T>(resource: &dyn Display, address: u64, offset: usize, bytes: usize) -> Result<usize> {
-    let (size, align) = (size_of::<T>(), align_of::<T>());
+    let size = size_of::<T>();
+    let align = align_of::<T>();
     if bytes.is_multiple_of(size) && address.is_multiple_of(align as u64) {
         Ok(bytes / size)
     } else {
         let problem = format!(
-            "{bytes} bytes of {resource} at offset {offset} are not whole, aligned elements of size {size} and alignment {align}"
+            "{bytes} bytes of {resource} at offset {offset} are not whole, aligned elements of size {size} and \
+             alignment {align}"
         );
         Err(Error::InvalidLayout { problem, remedy: "choose another range or type" })
     }
 }
 
 impl Storage {
-    /// Refuses an object of 4 GiB or more. CUDA takes the size of one modulo 2^32, and the GPU may misbehave afterwards.
+    /// Refuses an object of 4 GiB or more. CUDA takes an object's size modulo 2^32, and the GPU may misbehave
+    /// afterwards.
     pub fn check_size(&self, samples: u32) -> Result<()> {
-        let (asked, limit) = (self.bytes().saturating_mul(samples.max(1) as usize), u32::MAX as usize);
+        let asked = self.bytes().saturating_mul(samples.max(1) as usize);
+        let limit = u32::MAX as usize;
         if asked > limit { Err(Error::TooLarge { what: "a GL object's size in bytes", asked, limit }) } else { Ok(()) }
     }
 }
 
 impl Region {
-    /// How many elements memory must have to contain the region. Fails if a pitch is too small or a size overflows.
+    /// The number of elements that memory must have to contain the region.
+    ///
+    /// # Errors
+    /// [`Error::InvalidLayout`] if a pitch is too small or a size overflows.
     pub fn required_len(self) -> Result<usize> {
         Ok(self.measure()?.1)
     }
@@ -56,16 +64,18 @@ impl Region {
     /// Checks the region against memory of `len` elements.
     pub(crate) fn within(self, len: usize) -> Result<CheckedRegion> {
         let (region, end) = self.measure()?;
-        check_range(&format_args!("the memory of {self:?}"), "elements", region.start..end, len).map(|()| region)
+        check_range(&format_args!("the memory of {self:?}"), "elements", region.start..end, len)?;
+        Ok(region)
     }
 
+    /// Resolves the pitches, and also returns the index after the region's last element.
     fn measure(self) -> Result<(CheckedRegion, usize)> {
         let overflow = || Error::overflow(format_args!("{self:?}"));
-        let pitch = |which, pitch, least| match pitch {
-            0 => Ok(least),
-            _ if pitch < least => Err(Error::InvalidLayout {
-                problem: format!("a {which} pitch of {pitch} is too small: it must be at least {least} elements"),
-                remedy: "give that, or 0 for no gaps",
+        let pitch = |which, pitch, min| match pitch {
+            0 => Ok(min),
+            _ if pitch < min => Err(Error::InvalidLayout {
+                problem: format!("a {which} pitch of {pitch} is too small: it must be at least {min} elements"),
+                remedy: "pass a larger pitch, or 0 for tightly packed memory",
             }),
             _ => Ok(pitch),
         };
@@ -81,7 +91,8 @@ impl Region {
         let start = index(self.origin).ok_or_else(overflow)?;
         let end = index([width, height - 1, depth - 1]).and_then(|len| len.checked_add(start)).ok_or_else(overflow)?;
 
-        // A pitch that is never stepped over may be any size, so it is replaced by one that cannot overflow as bytes.
+        // The pitch of an axis with one row or slice is never used, so it may be any size. It is replaced by one that
+        // cannot overflow when converted to bytes.
         let row_pitch = match (height, depth) {
             (1, 1) => width,
             (1, _) => slice_pitch,
@@ -123,29 +134,38 @@ pub(crate) fn same_extent(resource: &dyn Display, expected: [usize; 3], found: [
     }
 }
 
-/// Whether an array that starts at index `start`, with a count and a step along each axis, can be taken from memory of
-/// this shape without shearing: no axis runs from the end of a row or a slice into the next, unless it takes them whole.
+/// Whether a strided array can be read from memory of this shape without shearing.
+///
+/// The array starts at index `start`, and has a count and a stride for each axis. It is sheared if an axis runs past
+/// the end of a row or a slice into the next, unless that axis covers whole rows or slices.
 pub(crate) fn follows_shape([width, height, depth]: [usize; 3], start: i64, axes: &[(usize, i64)]) -> bool {
-    let moving = || axes.iter().filter(|&&(count, step)| count > 1 && step != 0);
-    if [width, height, depth].contains(&0) || height * depth == 1 || moving().count() < 2 {
+    let moving_axes = || axes.iter().filter(|&&(count, stride)| count > 1 && stride != 0);
+    if [width, height, depth].contains(&0) || height * depth == 1 || moving_axes().count() < 2 {
         return true;
     }
+    // The lengths of an element, a row, a slice and the whole memory.
     let units = [1, width, width * height, width * height * depth].map(|unit| unit as i128);
-    let merges = |&&(count, step): &&(usize, i64)| {
-        let step = i128::from(step).abs();
-        units.contains(&step) && units.contains(&(step * count as i128))
-    };
+    // For rows and then for slices, check that all the offsets which the axes reach lie within one of them.
     units[1..3].iter().all(|&unit| {
-        let reaches =
-            moving().filter(|axis| !merges(axis)).map(|&(count, step)| i128::from(step) % unit * (count as i128 - 1));
-        // An axis that takes whole rows backwards starts at the end of one.
-        let rewound: i128 =
-            moving().filter(merges).map(|&(count, step)| i128::from(step).min(0) * (count as i128 - 1)).sum();
-        let first = (i128::from(start) + rewound).rem_euclid(unit);
-        let taken: i128 =
-            moving().filter(merges).map(|&(count, step)| (i128::from(step).abs() * (count as i128 - 1)) % unit).sum();
-        let [back, on] = reaches.fold([0, taken], |[back, on], reach| [back + reach.min(0), on + reach.max(0)]);
-        first + back >= 0 && first + on < unit
+        let mut first = i128::from(start);
+        let mut backward = 0;
+        let mut forward = 0;
+        for &(count, stride) in moving_axes() {
+            let count = count as i128;
+            let stride = i128::from(stride);
+            let covers_whole_units = units.contains(&stride.abs()) && units.contains(&(stride.abs() * count));
+            if covers_whole_units {
+                // An axis that runs backwards starts at the end of a unit, so it is measured from its other end.
+                first += stride.min(0) * (count - 1);
+                forward += stride.abs() * (count - 1) % unit;
+            } else {
+                let reach = stride % unit * (count - 1);
+                backward += reach.min(0);
+                forward += reach.max(0);
+            }
+        }
+        let first = first.rem_euclid(unit);
+        first + backward >= 0 && first + forward < unit
     })
 }
 
@@ -224,7 +244,7 @@ mod tests {
         assert!(bytes_of::<u32>(usize::MAX).is_err());
     }
 
-    /// On descriptions only: a real object of this size can leave a GPU misbehaving.
+    /// This uses descriptions only, because a real object of this size can leave a GPU misbehaving.
     #[test]
     fn objects_stop_short_of_4_gib() {
         let fits = |storage: Storage, samples| match storage.check_size(samples) {

@@ -1,8 +1,9 @@
-//! The two ends of a copy, wherever their memory is.
+//! Describes the source or the destination of a copy, in a form that both backends take.
 
 use crate::bounds::CheckedRegion;
 use crate::types::object::{Storage, Subresource};
 
+/// The kind of memory at one end of a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Space {
     Host,
@@ -12,7 +13,7 @@ pub(crate) enum Space {
     Image,
 }
 
-/// One end of a copy. Columns and pitches count bytes.
+/// The source or the destination of a copy. The pitches and the first number of `origin` count bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CopyEnd {
     pub space: Space,
@@ -38,17 +39,17 @@ impl CopyEnd {
     /// The start of a region of `T`s in the memory at `base`.
     pub fn region<T>(space: Space, base: u64, region: &CheckedRegion) -> Self {
         let [start, row_pitch, slice_pitch] =
-            [region.start, region.row_pitch, region.slice_pitch].map(|n| n * size_of::<T>());
+            [region.start, region.row_pitch, region.slice_pitch].map(|elements| elements * size_of::<T>());
         Self { space, base, origin: [start, 0, 0], row_pitch, slice_pitch }
     }
 
-    /// The same place, `rows` down and `slices` in.
+    /// Moves the origin by this many rows and slices.
     pub fn advanced(self, rows: usize, slices: usize) -> Self {
         let [x, y, z] = self.origin;
         Self { origin: [x, y + rows, z + slices], ..self }
     }
 
-    /// The address of the origin, where `base` is an address.
+    /// The address of the origin. It has a meaning only if `base` is an address, not a CUDA array.
     pub fn address(&self) -> u64 {
         let [x, y, z] = self.origin;
         self.base + (x + y * self.row_pitch + z * self.slice_pitch) as u64

@@ -1,4 +1,7 @@
-//! Fails every driver call of each operation in turn, on the real driver, with no kernel faulted and no memory filled.
+//! Tests that no driver error loses data or leaks a handle.
+//!
+//! Each scenario runs once for every driver call that its operation makes, with that call made to return an error. The
+//! errors are injected over the real driver, so no kernel faults and no memory is filled.
 
 use glium::backend::Facade;
 use glium::buffer::{Buffer, BufferMode, BufferType};
@@ -12,39 +15,40 @@ use crate::*;
 const OUT_OF_MEMORY: u32 = 2;
 const ILLEGAL_ADDRESS: u32 = 700;
 
-/// Long enough to be moved into CUDA's storage.
+/// A number of `u32`s that is large enough for a buffer to be moved into memory that CUDA allocates.
 const LARGE: usize = (2 << 20) / 4;
 
+/// One run of a scenario, in which driver call number `index` returns `code`.
 struct Trial<'a> {
     gl: &'a Headless,
     builder: CudaBuilder,
     cuda: &'a Cuda,
     index: usize,
     code: u32,
-    struck: Option<&'static str>,
+    failed_call: Option<&'static str>,
 }
 
 impl Trial<'_> {
-    /// Runs the operation under test, and checks that an error of its is the one that was planted.
+    /// Runs the operation under test, and checks that any error it returns is the injected one.
     fn fail<T>(&mut self, operation: impl FnOnce() -> Result<T>) -> Option<T> {
-        let outcome;
-        (outcome, self.struck) = failing(self.index, self.code, operation);
+        let (outcome, failed_call) = failing(self.index, self.code, operation);
+        self.failed_call = failed_call;
         match (&outcome, self.code) {
             (Ok(_), _) => {}
             (Err(Error::OutOfMemory { .. } | Error::Driver { code: OUT_OF_MEMORY, .. }), OUT_OF_MEMORY) => {}
             (Err(Error::KernelFault { .. }), ILLEGAL_ADDRESS) => {}
-            (Err(Error::DirectUnavailable { .. }), _) if self.struck.is_some() => {}
-            (Err(error), _) => panic!("{:?} became: {error}", self.struck),
+            (Err(Error::DirectUnavailable { .. }), _) if self.failed_call.is_some() => {}
+            (Err(error), _) => panic!("{:?} became: {error}", self.failed_call),
         }
         outcome.ok()
     }
 
-    fn lasts(&self) -> bool {
-        self.code == ILLEGAL_ADDRESS && self.struck.is_some()
+    fn had_sticky_error(&self) -> bool {
+        self.code == ILLEGAL_ADDRESS && self.failed_call.is_some()
     }
 }
 
-/// How many buffers, textures and file descriptors there are. Names are reused, so the first few are all there are.
+/// Counts the GL buffers, GL textures and file descriptors. OpenGL reuses names, so it is enough to try the low ones.
 fn census(gl: &Headless) -> [usize; 3] {
     gl.get_context().finish();
     let [buffers, textures] = [c"glIsBuffer", c"glIsTexture"].map(|name| {
@@ -67,12 +71,12 @@ fn every_call_fails(scenario: fn(&mut Trial)) {
         let builder = Cuda::builder().transport(transport).storage_threshold(0);
         let run = |index, code| {
             let cuda = &builder.clone().build(gl).unwrap();
-            let mut trial = Trial { gl, builder: builder.clone(), cuda, index, code, struck: None };
+            let mut trial = Trial { gl, builder: builder.clone(), cuda, index, code, failed_call: None };
             scenario(&mut trial);
             assert_eq!(cuda.resources(), []);
-            trial.struck
+            trial.failed_call
         };
-        // What the drivers and glium keep for good is made by a run in which nothing fails.
+        // A first run with no failure allocates what the drivers and glium keep permanently.
         assert!(run(usize::MAX, 0).is_none() && draws(gl));
         let before = census(gl);
         for code in [OUT_OF_MEMORY, ILLEGAL_ADDRESS] {
@@ -112,7 +116,7 @@ scenarios!(
     pool,
     queued_copies,
     record,
-    lanes,
+    concurrent_replay,
     sort,
     drop_everything
 );
@@ -128,7 +132,8 @@ fn first_texel(texture: &Texture2d) -> u8 {
 }
 
 fn open(trial: &mut Trial) {
-    let (builder, gl) = (trial.builder.clone(), trial.gl);
+    let builder = trial.builder.clone();
+    let gl = trial.gl;
     trial.fail(|| builder.build(gl));
 }
 
@@ -150,12 +155,17 @@ fn create(trial: &mut Trial) {
 }
 
 fn share(trial: &mut Trial) {
-    let (cuda, values) = (trial.cuda, Vec::from_iter(0..LARGE as u32));
+    let cuda = trial.cuda;
+    let values = Vec::from_iter(0..LARGE as u32);
     let buffer = Buffer::new(trial.gl, &values[..], BufferType::ArrayBuffer, BufferMode::Default).unwrap();
-    let (name, depth) = (buffer.get_id(), Twin(DepthTexture2d::empty(trial.gl, 1, 1).unwrap()));
+    let name = buffer.get_id();
+    let depth = Twin(DepthTexture2d::empty(trial.gl, 1, 1).unwrap());
     let mut refused = None;
     let shared = trial.fail(|| {
-        let buffer = cuda.try_share(buffer).map_err(|(error, buffer)| (refused = Some(buffer), error).1)?;
+        let buffer = cuda.try_share(buffer).map_err(|(error, buffer)| {
+            refused = Some(buffer);
+            error
+        })?;
         Ok((buffer, cuda.share(depth)))
     });
     let buffer = shared.map(|(buffer, _)| buffer.into_gl()).or(refused).unwrap();
@@ -164,7 +174,8 @@ fn share(trial: &mut Trial) {
 
 fn map(trial: &mut Trial) {
     let cuda = trial.cuda;
-    let (mut buffer, mut texture) = (cuda.buffer_from_slice(&[1u32, 2]).unwrap(), filled(cuda, 3));
+    let mut buffer = cuda.buffer_from_slice(&[1u32, 2]).unwrap();
+    let mut texture = filled(cuda, 3);
     let batch = (buffer.with(ReadWrite), texture.with(ReadOnly));
     drop(trial.fail(|| cuda.map(batch)));
     assert!(!buffer.info().mapped && !texture.info().mapped);
@@ -174,22 +185,25 @@ fn map(trial: &mut Trial) {
 
 fn unmap(trial: &mut Trial) {
     let cuda = trial.cuda;
-    let (mut buffer, mut texture) = (cuda.buffer_from_slice(&[1u32; 2]).unwrap(), filled(cuda, 1));
+    let mut buffer = cuda.buffer_from_slice(&[1u32; 2]).unwrap();
+    let mut texture = filled(cuda, 1);
     let mut mapped = cuda.map((buffer.with(ReadWrite), texture.with(ReadWrite))).unwrap();
     let (mut view, mut image) = mapped.view();
     view.fill(2).unwrap();
     image.copy_from_slice(&[[2u8; 4]; 2]).unwrap();
-    image.surface().and(image.texture(Sampling::new())).unwrap();
+    image.surface().unwrap();
+    image.texture(Sampling::new()).unwrap();
     let succeeded = trial.fail(|| mapped.unmap()).is_some();
 
-    // Only a lasting fault, and only one that was reported, may keep CUDA's writes from OpenGL.
-    let allowed = if trial.lasts() && !succeeded { 1..=2 } else { 2..=2 };
-    assert!(allowed.contains(&buffer.gl().read().unwrap()[1]), "{:?}", trial.struck);
-    assert!(allowed.contains(&first_texel(texture.gl()).into()), "{:?}", trial.struck);
+    // CUDA's writes may be lost only after a sticky error, and only if the unmap returned that error.
+    let allowed = if trial.had_sticky_error() && !succeeded { 1..=2 } else { 2..=2 };
+    assert!(allowed.contains(&buffer.gl().read().unwrap()[1]), "{:?}", trial.failed_call);
+    assert!(allowed.contains(&first_texel(texture.gl()).into()), "{:?}", trial.failed_call);
 }
 
 fn resize(trial: &mut Trial) {
-    let (mut buffer, mut texture) = (trial.cuda.buffer_from_slice(&[1u32, 2]).unwrap(), filled(trial.cuda, 3));
+    let mut buffer = trial.cuda.buffer_from_slice(&[1u32, 2]).unwrap();
+    let mut texture = filled(trial.cuda, 3);
     buffer.attach_mirror(HostBlock::filled(trial.cuda, 2, 4).unwrap()).unwrap();
     let succeeded = trial.fail(|| buffer.resize(LARGE).and_then(|()| texture.resize((4, 4)))).is_some();
 
@@ -200,7 +214,8 @@ fn resize(trial: &mut Trial) {
 }
 
 fn ring(trial: &mut Trial) {
-    let (resource, mut ends) = (trial.cuda.buffer_zeroed::<u32>(2).unwrap(), None);
+    let resource = trial.cuda.buffer_zeroed::<u32>(2).unwrap();
+    let mut ends = None;
     let mut published = false;
     trial.fail(|| {
         let (producer, ring) = ends.insert(Ring::in_order(vec![resource])?);
@@ -210,12 +225,12 @@ fn ring(trial: &mut Trial) {
         published = true;
         ring.take().map(drop)
     });
-    // A frame that was published arrives, at the latest when it is asked for again.
+    // A published frame must arrive, at the latest at the next `take`.
     if let Some((_, ring)) = ends.as_mut().filter(|_| published) {
-        // A fault that lasts also fails the unmap of the guard that the first error drops, and that is told once.
+        // A sticky error also fails the unmap of the guard that the first error dropped. That is returned once.
         let deferred = trial.cuda.synchronize();
         assert!(
-            deferred.is_ok() || trial.lasts() && matches!(deferred, Err(Error::KernelFault { .. })),
+            deferred.is_ok() || trial.had_sticky_error() && matches!(deferred, Err(Error::KernelFault { .. })),
             "{deferred:?}"
         );
         ring.take().map(drop).unwrap();
@@ -245,7 +260,8 @@ fn queued_copies(trial: &mut Trial) {
 }
 
 fn record(trial: &mut Trial) {
-    let (mut first, mut second) = (trial.cuda.array::<f32>(1).unwrap(), trial.cuda.array::<f32>(1).unwrap());
+    let mut first = trial.cuda.array::<f32>(1).unwrap();
+    let mut second = trial.cuda.array::<f32>(1).unwrap();
     let replayed = trial.fail(|| {
         let mut recording =
             Recording::new(first.view(), |mut view| view.fill(1.0).and_then(|()| double_exponent(view)))?;
@@ -258,23 +274,25 @@ fn record(trial: &mut Trial) {
 
 fn sort(trial: &mut Trial) {
     let builder = trial.builder.clone();
-    // The backend keeps its scratch memory, so this has one of its own.
+    // A backend keeps its scratch memory, which would look like a leak, so this scenario has a backend of its own.
     let cuda = &builder.build(trial.gl).unwrap();
     let [mut keys, mut sorted, mut starts] = [(); 3].map(|()| cuda.array::<u32>(3).unwrap());
     keys.view().copy_from_slice(&[2, 0, 1]).unwrap();
     trial.fail(|| {
-        algorithms::sort(&mut keys.view().slice(..0)?).and_then(|()| algorithms::run_starts(&sorted, &mut starts))
+        algorithms::sort(&mut keys.view().slice(..0)?)?;
+        algorithms::run_starts(&sorted, &mut starts)
     });
-    algorithms::gather(&keys, &keys, &mut sorted).and_then(|()| algorithms::sort(&mut sorted)).unwrap();
+    algorithms::gather(&keys, &keys, &mut sorted).unwrap();
+    algorithms::sort(&mut sorted).unwrap();
     assert_eq!(sorted.view().to_vec().unwrap(), [0, 1, 2]);
 }
 
-fn lanes(trial: &mut Trial) {
+fn concurrent_replay(trial: &mut Trial) {
     let mut array = trial.cuda.array::<f32>(12).unwrap();
     array.view().fill(1.0).unwrap();
     let replayed = trial.fail(|| {
         let mut recording = Recording::concurrent(array.view(), |view| view.chunks(4)?.try_for_each(double_exponent))?;
-        // SAFETY: the built-in kernel is sound for any contents, and beside any other.
+        // SAFETY: the built-in kernel is sound for any contents, and concurrently with any other kernel.
         unsafe { recording.replay(array.view()) }
     });
     let values = array.view().to_vec().unwrap();
@@ -283,17 +301,18 @@ fn lanes(trial: &mut Trial) {
 
 fn drop_everything(trial: &mut Trial) {
     let cuda = trial.builder.clone().build(trial.gl).unwrap();
-    let (mut texture, buffer) = (filled(&cuda, 1), cuda.buffer_from_slice(&[1u32]).unwrap());
+    let mut texture = filled(&cuda, 1);
+    let buffer = cuda.buffer_from_slice(&[1u32]).unwrap();
     let mut mapped = texture.map(ReadWrite).unwrap();
     mapped.view().surface().unwrap();
     let ends = Ring::<_, (), _>::newest(cuda.buffer_zeroed::<u8>(1).unwrap()).unwrap();
     let block = HostBlock::<u8>::zeroed(&cuda, 1).unwrap();
-    let (kept, struck) = failing(trial.index, trial.code, || {
+    let (kept, failed_call) = failing(trial.index, trial.code, || {
         drop((mapped, ends, block));
         buffer.into_gl()
     });
     let (_, later) = failing(trial.index, trial.code, || drop((texture, cuda)));
-    trial.struck = struck.or(later);
+    trial.failed_call = failed_call.or(later);
     assert_eq!(kept.read().unwrap(), [1]);
 }
 
@@ -312,7 +331,8 @@ fn a_fault_at_a_drop_is_logged_and_then_returned() {
         }
         fn flush(&self) {}
     }
-    log::set_logger(&Counter).map(|()| log::set_max_level(log::LevelFilter::Error)).unwrap();
+    log::set_logger(&Counter).unwrap();
+    log::set_max_level(log::LevelFilter::Error);
 
     let gl = &Headless::new().unwrap();
     for (transport, is_forgotten) in
@@ -331,7 +351,7 @@ fn a_fault_at_a_drop_is_logged_and_then_returned() {
                 std::mem::forget(mapped);
                 failing(0, ILLEGAL_ADDRESS, || _ = buffer.gl());
             } else {
-                // The first call only asks for the context.
+                // The first call only queries the current context.
                 failing(1, ILLEGAL_ADDRESS, || drop(mapped));
             }
             assert_eq!((ERRORS.take(), buffer.info().mapped), (1, false));
@@ -340,14 +360,15 @@ fn a_fault_at_a_drop_is_logged_and_then_returned() {
     }
 }
 
-/// A transfer keeps the producer's stream, over which the surface object was made.
+/// The transfer keeps the producer's stream alive, and that stream owns the surface object.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn a_rings_objects_go_before_its_arrays() {
+fn a_rings_surface_objects_are_destroyed_before_its_arrays() {
     let cuda = Cuda::new(&Headless::new().unwrap()).unwrap();
     let (mut producer, ring) = Ring::<_, (), _>::newest(filled(&cuda, 1)).unwrap();
     let mut slot = producer.begin().unwrap();
-    let _transfer = slot.view().surface().and(slot.view().queue_read::<[u8; 4]>([0; 3], [1; 3])).unwrap();
+    slot.view().surface().unwrap();
+    let _transfer = slot.view().queue_read::<[u8; 4]>([0; 3], [1; 3]).unwrap();
     assert_eq!(held().get("cuSurfObjectDestroy"), Some(&1));
     drop(slot);
     drop((producer, ring));

@@ -1,4 +1,4 @@
-//! The backend that is chosen when the program runs.
+//! The [`Auto`] backend, which chooses between CUDA and the CPU at run time.
 
 use std::{env, fmt, rc::Rc};
 
@@ -21,7 +21,7 @@ use crate::types::transport::{Reason, Transport};
 /// # Ok::<(), cugl::Error>(())
 /// ```
 ///
-/// The app's user has a say through the environment variable `CUGL_BACKEND`, which `Cuda` and `Cpu` ignore:
+/// The app's user can override the choice with the environment variable `CUGL_BACKEND`, which `Cuda` and `Cpu` ignore:
 ///
 /// | Value | Backend |
 /// |---|---|
@@ -36,11 +36,13 @@ pub struct Auto(Chosen);
 #[derive(Clone, Debug)]
 enum Chosen {
     Cuda(Cuda),
+    /// The error is the reason why CUDA is not in use.
     Cpu(Cpu, Rc<Error>),
 }
 
 impl Auto {
-    /// A backend for this GL context. If CUDA cannot be used, it logs one warning that says why, and takes the CPU.
+    /// Creates a backend for this GL context. If CUDA cannot be used, it logs one warning that says why, and uses the
+    /// CPU.
     ///
     /// # Errors
     /// [`Error::UnsupportedGl`] if the context lacks something that cugl needs, and [`Error::Environment`] if
@@ -49,8 +51,8 @@ impl Auto {
         Self::choose(Some(gl.open()?))
     }
 
-    /// A backend for computing only, which needs no OpenGL context and no OpenGL library. It is chosen as by
-    /// [`new`](Self::new).
+    /// Creates a backend for computing only, which needs no OpenGL context and no OpenGL library. It chooses between
+    /// CUDA and the CPU as [`new`](Self::new) does.
     ///
     /// Arrays, kernels, algorithms and recordings work on it. Whatever needs OpenGL fails with [`Error::NeedsGl`].
     ///
@@ -75,7 +77,7 @@ impl Auto {
         match &*env::var_os("CUGL_BACKEND").unwrap_or_default().to_string_lossy().trim().to_lowercase() {
             "" | "auto" => {}
             "staged" => builder.0.transport = Some((Transport::Staged, Reason::Environment)),
-            "cpu" => return Ok(Self::asked_for(Cpu::on(gl), "CUGL_BACKEND=cpu is set", "unset it to use a GPU")),
+            "cpu" => return Ok(Self::cpu_by_request(Cpu::on(gl), "CUGL_BACKEND=cpu is set", "unset it to use a GPU")),
             other => {
                 return Err(Error::Environment {
                     variable: "CUGL_BACKEND",
@@ -104,11 +106,12 @@ impl Auto {
         }
     }
 
-    fn asked_for(cpu: Cpu, problem: &str, remedy: &'static str) -> Self {
-        Self(Chosen::Cpu(cpu, Rc::new(Error::CudaUnavailable { problem: problem.into(), remedy })))
+    fn cpu_by_request(cpu: Cpu, problem: &str, remedy: &'static str) -> Self {
+        Self(Chosen::Cpu(cpu, Rc::new(Error::CudaUnavailable { problem: problem.into(), remedy, source: None })))
     }
 
-    /// Why the work runs on the CPU, with the remedy, or `None` on a GPU. There, [`Cuda::transport`] says how and why.
+    /// Returns the reason why work runs on the CPU, with the remedy, or `None` if it runs on a GPU. For a GPU, see
+    /// [`Cuda::transport`].
     pub fn why_cpu(&self) -> Option<&Error> {
         match &self.0 {
             Chosen::Cuda(_) => None,
@@ -125,7 +128,7 @@ impl From<Cuda> for Auto {
 
 impl From<Cpu> for Auto {
     fn from(cpu: Cpu) -> Self {
-        Self::asked_for(cpu, "the program chose the CPU", "make the backend with `Auto::new` to use a GPU")
+        Self::cpu_by_request(cpu, "the program chose the CPU", "make the backend with `Auto::new` to use a GPU")
     }
 }
 

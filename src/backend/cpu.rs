@@ -1,4 +1,4 @@
-//! The `Cpu` backend.
+//! The [`Cpu`] backend, which runs everything on the host.
 
 use std::{fmt, rc::Rc};
 
@@ -25,7 +25,7 @@ use crate::transport::HostCopies;
 pub struct Cpu(Rc<BackendState>);
 
 impl Cpu {
-    /// A backend for this GL context.
+    /// Creates a backend for this GL context.
     ///
     /// # Errors
     /// [`Error::UnsupportedGl`](crate::Error::UnsupportedGl) if the context lacks something that cugl needs.
@@ -33,8 +33,8 @@ impl Cpu {
         Ok(Self::on(Some(gl.open()?)))
     }
 
-    /// A backend for computing only, as [`Auto::without_gl`](crate::Auto::without_gl) describes. It is the one for a unit
-    /// test of a kernel, since it needs neither a GPU nor OpenGL.
+    /// Creates a backend for computing only, as [`Auto::without_gl`](crate::Auto::without_gl) describes. Use it in unit
+    /// tests of kernels, because it needs neither a GPU nor OpenGL.
     ///
     /// It cannot fail, and returns a `Result` so that it can take the place of the other backends' constructors.
     pub fn without_gl() -> Result<Self> {

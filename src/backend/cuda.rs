@@ -1,4 +1,4 @@
-//! The `Cuda` backend, and its builder.
+//! The [`Cuda`] backend, which runs work on an NVIDIA GPU, and its builder.
 
 use std::{fmt, rc::Rc};
 
@@ -29,7 +29,7 @@ pub struct Cuda {
     state: Rc<BackendState>,
 }
 
-/// The choices that [`Cuda::new`] makes by itself.
+/// Creates a [`Cuda`] backend with a chosen device, transport or storage threshold.
 ///
 /// ```no_run
 /// use cugl::{Cuda, Headless, Transport};
@@ -42,13 +42,13 @@ pub struct Cuda {
 pub struct CudaBuilder(pub(super) Options);
 
 impl CudaBuilder {
-    /// Uses the CUDA device with this ordinal. If OpenGL is on another, the transport is staged.
+    /// Uses the CUDA device with this ordinal. If OpenGL runs on a different device, the transport is staged.
     pub fn device(mut self, ordinal: usize) -> Self {
         self.0.device = Some(ordinal);
         self
     }
 
-    /// Requires a transport. If the direct one cannot work, `build` fails with
+    /// Requires a transport. If [`Transport::Direct`] is required and cannot work, [`build`](Self::build) fails with
     /// [`Error::DirectUnavailable`].
     pub fn transport(mut self, transport: Transport) -> Self {
         self.0.transport = Some((transport, Reason::Requested));
@@ -56,27 +56,29 @@ impl CudaBuilder {
     }
 
     /// Sets the size from which directly shared glium buffers are moved into memory that CUDA allocates, where kernels
-    /// run faster. The default is 32 MiB, and `usize::MAX` turns the move off. That memory comes in granules of 2 MiB,
-    /// and buffers smaller than that are never moved.
+    /// run faster. The default is 32 MiB, and `usize::MAX` turns the move off. That memory is allocated in multiples of
+    /// 2 MiB, and smaller buffers are never moved.
     pub fn storage_threshold(mut self, bytes: usize) -> Self {
         self.0.storage_threshold = bytes;
         self
     }
 
-    /// A backend for this GL context.
+    /// Creates a backend for this GL context.
     ///
     /// # Errors
-    /// As for [`Cuda::new`]. A device that does not exist is [`Error::NoSuchDevice`], and a direct transport that was
-    /// required and cannot work is [`Error::DirectUnavailable`].
+    /// - The errors of [`Cuda::new`].
+    /// - [`Error::NoSuchDevice`] if the chosen device does not exist.
+    /// - [`Error::DirectUnavailable`] if the direct transport was required and cannot work.
+    /// - [`Error::InvalidArgument`] if the required transport is [`Transport::None`].
     pub fn build(self, gl: &(impl GlContext + ?Sized)) -> Result<Cuda> {
         self.build_on(gl.open()?)
     }
 
-    /// A backend for computing only, like [`Cuda::without_gl`], on the chosen device. It has no transport, so the other
-    /// choices do not matter.
+    /// Creates a backend for computing only, like [`Cuda::without_gl`], on the chosen device. It has no transport, so
+    /// the other settings are ignored.
     ///
     /// # Errors
-    /// As for [`Cuda::without_gl`]. A device that does not exist is [`Error::NoSuchDevice`].
+    /// The errors of [`Cuda::without_gl`], and [`Error::NoSuchDevice`] if the chosen device does not exist.
     pub fn build_without_gl(self) -> Result<Cuda> {
         Ok(Cuda::on(transport::open_without_gl(self.0.device)?, None))
     }
@@ -88,9 +90,10 @@ impl CudaBuilder {
 }
 
 impl Cuda {
-    /// A backend on the device that drives this GL context, with the direct transport.
+    /// Creates a backend on the device that this GL context runs on, with the direct transport.
     ///
-    /// Where no CUDA device does, it takes device 0 and the staged transport, and logs one warning that says why.
+    /// If the context runs on no CUDA device, it uses device 0 and the staged transport, and logs one warning that says
+    /// why.
     ///
     /// # Errors
     /// [`Error::CudaUnavailable`] if NVIDIA's driver is missing or too old, [`Error::Driver`] if it finds no GPU, and
@@ -99,7 +102,7 @@ impl Cuda {
         Self::builder().build(gl)
     }
 
-    /// A backend on device 0 for computing only, as [`Auto::without_gl`](crate::Auto::without_gl) describes.
+    /// Creates a backend on device 0 for computing only, as [`Auto::without_gl`](crate::Auto::without_gl) describes.
     ///
     /// # Errors
     /// [`Error::CudaUnavailable`] if NVIDIA's driver is missing or too old, and [`Error::Driver`] if it finds no GPU.
@@ -112,7 +115,7 @@ impl Cuda {
         Self { gpu: Rc::new(gpu), state }
     }
 
-    /// Chooses the device or the transport.
+    /// Returns a builder, with which to choose the device or the transport.
     pub fn builder() -> CudaBuilder {
         CudaBuilder(Options { device: None, transport: None, storage_threshold: 32 << 20 })
     }
@@ -127,7 +130,7 @@ impl Cuda {
         &self.gpu.transport
     }
 
-    /// The stream of this backend's mappings.
+    /// The stream on which this backend maps, unmaps and runs its work.
     pub fn stream(&self) -> &Stream {
         &self.gpu.stream
     }

@@ -1,4 +1,4 @@
-//! What a [`Backend`](crate::Backend) is made from, and what it says about its GPU.
+//! The GL contexts that a [`Backend`](crate::Backend) can be created from, and descriptions of its GPU and transport.
 //!
 //! ```
 //! use cugl::backend::GlContext;

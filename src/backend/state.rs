@@ -1,4 +1,4 @@
-//! What a backend consists of, and its list of its resources.
+//! The state behind every kind of backend: its queue, its OpenGL side and its list of resources.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
@@ -13,14 +13,14 @@ use crate::transport::{Interop, MapBatch};
 use crate::types::info::{ResourceId, ResourceInfo};
 use crate::types::object::{Kind, Object};
 
-/// A resource, as its backend knows it.
+/// A resource in its backend's list. Its `Display` text names it in errors.
 pub(crate) trait TrackedResource: Display {
     fn info(&self) -> ResourceInfo;
 }
 
 type Registry = BTreeMap<(Kind, u32), Weak<dyn TrackedResource>>;
 
-/// Seals [`Backend`](crate::Backend), and gives the rest of the library what is behind one.
+/// Seals [`Backend`](crate::Backend), and gives the rest of the crate access to a backend's state.
 pub(crate) trait HasState {
     fn state(&self) -> &Rc<BackendState>;
 }
@@ -44,7 +44,7 @@ pub(crate) struct Graphics {
     pub context: Rc<Context>,
     /// The members of the map or unmap that is in progress.
     pub batch: RefCell<MapBatch>,
-    /// Whether views are of a copy of each GL object.
+    /// Whether views refer to a copy of each GL object, rather than to the object's own memory.
     pub keeps_copies: bool,
 }
 
@@ -59,19 +59,21 @@ impl Graphics {
     }
 }
 
-/// What the clones of one backend, and all its resources, have in common.
+/// The state that a backend's clones and all its resources share.
 pub(crate) struct BackendState {
-    // These two are dropped before the GL context.
+    // The first two fields must be dropped before the GL context.
     pub owned_queue: OwnedQueue,
+    /// Tensors that have been dropped while work on them was still queued.
     pub retired: DeferredFrees,
     /// It is `None` in a backend that was made without OpenGL.
     graphics: Option<Graphics>,
     /// The live resources, by their kinds and GL names.
     pub registry: RefCell<Registry>,
-    /// The live `DeviceArray`s, which keep this up to date.
+    /// The live `DeviceArray`s. Each keeps its own entry up to date.
     pub arrays: RefCell<HashMap<ResourceId, ResourceInfo>>,
-    /// An error that lost a mapping's writes and had no caller to go to.
+    /// An error that lost a mapping's writes where it could not be returned, such as in a guard's `drop`.
     deferred: Cell<Option<Error>>,
+    /// The identity under which the algorithms' scratch memory is listed.
     scratch_id: OnceCell<ResourceId>,
 }
 
@@ -103,7 +105,8 @@ impl BackendState {
         self.owned_queue.get()
     }
 
-    /// Logs the error of an unmap and, unless the next use will make that again, keeps it for the next call that can fail.
+    /// Logs an unmap's error that cannot be returned, and keeps it for the next call that can fail. It is not kept if
+    /// the resource is still mapped, because the resource's next use tries the unmap again.
     pub fn defer(&self, error: Error, doing: &str) {
         log::error!("while {doing}: {error}");
         if !error.is_retryable() && !matches!(error, Error::WrongContext { .. }) {
@@ -111,6 +114,7 @@ impl BackendState {
         }
     }
 
+    /// Returns and clears the error that [`defer`](Self::defer) kept.
     pub fn take_deferred(&self) -> Result<()> {
         self.deferred.take().map_or(Ok(()), Err)
     }
@@ -131,8 +135,12 @@ impl BackendState {
         all
     }
 
+    /// Fails if one of the backend's resources already shares this object.
     pub fn check_unshared(&self, object: &Object) -> Result<()> {
-        self.find(object.key()).map_or(Ok(()), |holder| Err(Error::AlreadyShared { resource: holder.to_string() }))
+        match self.find(object.key()) {
+            Some(holder) => Err(Error::AlreadyShared { resource: holder.to_string() }),
+            None => Ok(()),
+        }
     }
 }
 
@@ -140,7 +148,9 @@ impl Drop for BackendState {
     fn drop(&mut self) {
         if !self.retired.is_empty() {
             let _context = self.queue().keep_context();
-            self.retired.release_all(self.queue()).unwrap_or_else(|error| error.log("waiting for work on tensors"));
+            if let Err(error) = self.retired.release_all(self.queue()) {
+                error.log("waiting for work on tensors");
+            }
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The `DeviceArray`s of one CPU backend, which its kernels can reach through stored pointers.
+//! Lists the `DeviceArray`s of one CPU backend. A kernel may reach them through pointers that are stored in memory, as
+//! well as through its arguments.
 
 #![cfg_attr(not(feature = "cpu-kernels"), allow(dead_code))]
 
@@ -8,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::host::HostMemory;
 
-/// The arrays that there were at one moment, by address. It keeps their memory alive.
+/// A snapshot of a backend's arrays, by address. It keeps their memory alive.
 #[derive(Clone, Default)]
 pub(crate) struct ArraySet(BTreeMap<u64, Arc<HostMemory>>);
 
@@ -24,7 +25,8 @@ impl ArraySet {
     }
 }
 
-/// A backend shares it with the producers of its rings. The set is copied only if it changes while a launch is using it.
+/// The current arrays of a backend and of its rings' producers. The set is copied only if it changes while a launch
+/// holds a snapshot.
 #[derive(Clone, Default)]
 pub(crate) struct ArrayRegistry(Arc<Mutex<Arc<ArraySet>>>);
 
@@ -54,7 +56,7 @@ impl ArrayRegistry {
 mod tests {
     use super::*;
 
-    /// A launch has taken its snapshot when another thread drops an array.
+    /// This is what happens if another thread drops an array after a launch has taken its snapshot.
     #[test]
     fn a_snapshot_keeps_an_array_alive_and_a_later_one_lacks_it() {
         let registry = ArrayRegistry::default();

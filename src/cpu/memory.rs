@@ -1,4 +1,4 @@
-//! Memory, copies and fills on the CPU.
+//! The CPU backend's memory, with its copies and fills.
 
 use std::sync::Arc;
 use std::{ptr, slice};
@@ -12,10 +12,12 @@ use crate::error::Result;
 use crate::host::HostMemory;
 use crate::types::object::Storage;
 
+/// The memory of a buffer or an image on the CPU. Its subresources are packed in one allocation.
 pub(crate) struct HostStore {
     memory: Arc<HostMemory>,
+    /// The address of each subresource.
     addresses: SmallVec<[u64; 1]>,
-    /// Where it is listed, if it is a `DeviceArray`'s.
+    /// The registry that lists this memory, if it belongs to a `DeviceArray`.
     registry: Option<ArrayRegistry>,
 }
 
@@ -27,7 +29,7 @@ impl HostStore {
         Ok(Self { memory, addresses, registry: None })
     }
 
-    /// Lets the kernels of the registry's backend reach it through a stored pointer.
+    /// Adds the memory to `registry`, so that the backend's kernels can reach it through a stored pointer.
     pub fn list_as_array(&mut self, registry: &ArrayRegistry) {
         registry.insert(&self.memory);
         self.registry = Some(registry.clone());
@@ -50,7 +52,7 @@ impl Drop for HostStore {
     }
 }
 
-/// The pointer behind an address in host memory.
+/// Converts a host address, whose provenance has been exposed, to a pointer.
 pub(crate) fn pointer<T>(address: u64) -> *mut T {
     ptr::with_exposed_provenance_mut(address as usize)
 }
@@ -60,7 +62,8 @@ pub(crate) fn pointer<T>(address: u64) -> *mut T {
 pub(crate) unsafe fn copy(to: CopyEnd, from: CopyEnd, extent: [usize; 3]) {
     for (y, z) in rows(extent) {
         let [to, from] = [to, from].map(|end| pointer::<u8>(end.advanced(y, z).address()));
-        // SAFETY: every space is host memory here, and the caller vouches for each row.
+        // SAFETY: on the CPU every `Space` is host memory, and the caller guarantees that each row is valid and that
+        // the ends do not overlap.
         unsafe { ptr::copy_nonoverlapping(from, to, extent[0]) };
     }
 }
@@ -68,7 +71,7 @@ pub(crate) unsafe fn copy(to: CopyEnd, from: CopyEnd, extent: [usize; 3]) {
 /// # Safety
 /// As for [`Queue::fill`](crate::queue::Queue::fill).
 pub(crate) unsafe fn fill(address: u64, element: &[u8], count: usize) {
-    // SAFETY: the caller vouches for the memory.
+    // SAFETY: the caller guarantees that the memory is valid for `count` elements.
     let bytes = unsafe { slice::from_raw_parts_mut(pointer::<u8>(address), element.len() * count) };
     let mut done = element.len().min(bytes.len());
     bytes[..done].copy_from_slice(&element[..done]);

@@ -1,4 +1,4 @@
-//! Memory, copies and kernels on the CPU.
+//! Runs the CPU backend's work: its memory, copies and kernels. The compiler for PTX is the `cugl-cpu` crate.
 
 mod arrays;
 #[cfg_attr(not(feature = "cpu-kernels"), path = "no_kernels.rs")]

@@ -1,4 +1,4 @@
-//! Takes the place of `kernels` without the `cpu-kernels` feature.
+//! Replaces the `kernels` module when the `cpu-kernels` feature is off. Launching a kernel or using a variable fails.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::types::launch::{LaunchConfig, LaunchLimits, PackedArgument};
 fn refuse<T>() -> Result<T> {
     Err(Error::NeedsGpu {
         problem: "the backend is on the CPU, and cugl was built without its `cpu-kernels` feature".into(),
-        remedy: "turn that on, or use kernels only if `backend.cuda()` is some",
+        remedy: "enable that feature, or use kernels only if `backend.cuda()` is `Some`",
     })
 }
 

@@ -1,4 +1,4 @@
-//! Does recorded steps on the CPU.
+//! Replays recorded steps on the CPU.
 
 use std::sync::Arc;
 
@@ -9,18 +9,18 @@ use crate::types::launch::PackedArgument;
 
 type Closure = dyn Fn(&[PackedArgument], &Workspace) -> Result<()> + Send + Sync;
 
-/// What a recorded launch runs.
+/// The code that a recorded launch runs.
 pub(crate) enum Work {
     Kernel(Arc<CpuFunction>),
-    /// The library's own code, which uses the memory of the arguments that it is given as a kernel would.
+    /// Native code of cugl's own. Like a kernel, it uses only the memory of the arguments that it is passed.
     Rust(Box<Closure>),
 }
 
 /// # Safety
-/// Each step's memory is valid for it, and each kernel is sound with that.
+/// The memory of every step is valid, and every kernel is sound with that memory.
 pub(crate) unsafe fn replay(steps: &Steps<Work>, workspace: &Workspace) -> Result<()> {
     for placed in &steps.all {
-        // SAFETY: the caller vouches for the step.
+        // SAFETY: the caller guarantees that the step's memory is valid and its kernel sound.
         unsafe {
             match &placed.step {
                 Step::Launch { function: Work::Kernel(function), dimensions, arguments, .. } => {

@@ -1,4 +1,5 @@
-//! The memory that a queue on the CPU lends to the library's own code.
+//! The state that kernels and algorithms need from a CPU queue: scratch memory, deferred errors and the backend's
+//! arrays.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -14,7 +15,7 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
-    /// The workspace for another queue of the same backend.
+    /// Creates the workspace for another queue of the same backend. Only the arrays are shared.
     pub fn fork(&self) -> Self {
         Self { arrays: self.arrays.clone(), ..Self::default() }
     }
@@ -23,14 +24,18 @@ impl Workspace {
         self.scratch.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Lends `bytes` of aligned memory, which holds what the last call left unless it had to grow.
+    /// Calls `work` with `bytes` of aligned scratch memory. The memory keeps its contents from the last call, unless it
+    /// had to grow.
     pub fn with_scratch<T>(&self, bytes: usize, work: impl FnOnce(&mut [u8]) -> T) -> Result<T> {
         if bytes == 0 {
             return Ok(work(&mut []));
         }
-        // The lock is not held meanwhile, as a pool's thread takes other jobs while it waits.
+        // The lock is not held during `work`, because a rayon thread runs other jobs while it waits.
         let kept = self.scratch().take().filter(|memory| memory.len() >= bytes);
-        let mut memory = kept.map_or_else(|| HostMemory::zeroed(with_headroom(bytes)), Ok)?;
+        let mut memory = match kept {
+            Some(memory) => memory,
+            None => HostMemory::zeroed(with_headroom(bytes))?,
+        };
         let outcome = work(&mut memory.as_mut_slice()[..bytes]);
         *self.scratch() = Some(memory);
         Ok(outcome)

@@ -1,4 +1,4 @@
-//! The host memory that a staged resource's bytes cross through.
+//! The bounce buffer: the page-locked host memory through which the staged transport copies a resource.
 
 use super::memory::page_locked;
 use super::{Stream, sys};
@@ -6,12 +6,13 @@ use crate::error::Result;
 use crate::gl::{Bytes, CurrentContext, Release, StagingBuffer};
 use crate::host::HostMemory;
 
-/// The host memory that both sides copy to and from.
+/// Page-locked host memory that both OpenGL and CUDA copy to and from.
 pub(crate) enum BounceBuffer {
-    /// A mapped GL buffer that CUDA has locked. NVIDIA's OpenGL copies from it at the speed of the bus, and from any
-    /// other host memory ten times slower.
+    /// A mapped GL buffer that is registered with CUDA as host memory. NVIDIA's OpenGL copies from it at the speed of
+    /// the bus, and from any other host memory ten times slower.
     Gl(StagingBuffer),
-    /// CUDA's own, for other vendors' OpenGL, whose mappings are no faster and may be impossible to lock.
+    /// Memory that CUDA allocated. It is used with other vendors' OpenGL, whose mapped buffers are no faster and may be
+    /// impossible to page-lock.
     Host(HostMemory),
 }
 
@@ -20,7 +21,7 @@ impl BounceBuffer {
         if gl.is_nvidia() {
             let buffer = StagingBuffer::new(gl, bytes)?;
             let (start, len) = buffer.pages();
-            // SAFETY: the pages are the buffer's alone, and stay mapped until `release` has unregistered them.
+            // SAFETY: the pages belong to this buffer alone, and stay mapped until `release` has unregistered them.
             match unsafe { sys::cuMemHostRegister_v2(start, len, sys::MEMHOSTALLOC_PORTABLE) } {
                 Ok(()) => return Ok(Self::Gl(buffer)),
                 Err(error) => log::debug!("cannot stage through a GL buffer: {error}"),
@@ -37,7 +38,8 @@ impl BounceBuffer {
         }
     }
 
-    /// Lets OpenGL copy to or from the memory. It is done by the time [`wait`](Self::wait) returns.
+    /// Calls `copy`, which has OpenGL copy to or from the memory. That copy is complete once [`wait`](Self::wait)
+    /// returns.
     pub fn lend(&mut self, gl: CurrentContext<'_>, copy: impl FnOnce(Bytes) -> Result<()>) -> Result<()> {
         match self {
             Self::Gl(buffer) => buffer.queue(gl, copy),
@@ -52,16 +54,18 @@ impl BounceBuffer {
         }
     }
 
-    /// Called with the stream idle. A GL buffer's pages are unlocked even if it is deleted later: they may go with its
-    /// context, and CUDA would send copies for whatever is next at that address to the old ones.
+    /// Frees the memory. The stream must be idle.
+    ///
+    /// A GL buffer's pages are unregistered at once, even if the buffer is deleted later. They may disappear with the
+    /// GL context, and CUDA would then direct copies for the next allocation at that address to the old pages.
     pub fn release(self, release: Release<'_>) -> Result<()> {
         let Self::Gl(buffer) = self else { return Ok(()) };
         // SAFETY: these pages were registered, and no copy is using them.
-        let unlocked = unsafe { sys::cuMemHostUnregister(buffer.pages().0) };
+        let unregistered = unsafe { sys::cuMemHostUnregister(buffer.pages().0) };
         release.run(move |gl| {
             buffer.delete(gl);
             Ok(())
         })?;
-        unlocked
+        unregistered
     }
 }

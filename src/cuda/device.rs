@@ -1,4 +1,4 @@
-//! The CUDA devices, and their primary contexts.
+//! Lists the CUDA devices, and manages their primary contexts.
 
 use std::ffi::{CStr, c_int};
 
@@ -14,7 +14,7 @@ pub(super) fn version() -> Result<(u32, u32)> {
     Ok((version / 1000, version % 1000 / 10))
 }
 
-/// The same as text, such as `13.0`.
+/// The driver's CUDA [`version`] as text, such as `13.0`.
 pub(crate) fn driver_version() -> Result<String> {
     version().map(|(major, minor)| format!("{major}.{minor}"))
 }
@@ -35,21 +35,22 @@ fn devices_behind(gl: CurrentContext<'_>) -> Vec<c_int> {
     let mut devices = [0; 8];
     // SAFETY: a GL context is current, and the array has the capacity given.
     let found = out(|found| unsafe { sys::cuGLGetDevices_v2(found, devices.as_mut_ptr(), 8, GL_DEVICE_LIST_ALL) });
-    // It fails with 100, 304 or 999 when OpenGL is on none of them.
+    // The call fails with code 100, 304 or 999 if OpenGL runs on no CUDA device.
     let found = found.inspect_err(|error| log::debug!("no CUDA device drives \"{}\": {error}", gl.renderer));
     devices[..found.unwrap_or(0).min(8) as usize].to_vec()
 }
 
-/// Starts the driver and lists its devices.
+/// Initialises the driver and lists its devices.
 pub(crate) fn devices(gl: Option<CurrentContext<'_>>) -> Result<Vec<DeviceInfo>> {
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     unsafe { sys::cuInit(0) }?;
     // SAFETY: the argument is an out-parameter.
     let count = out(|count| unsafe { sys::cuDeviceGetCount(count) })?;
     let behind_gl = gl.map(devices_behind).unwrap_or_default();
 
     let describe = |ordinal| {
-        let (device, mut name) = (device(ordinal)?, [0u8; 256]);
+        let device = device(ordinal)?;
+        let mut name = [0u8; 256];
         // SAFETY: the array is longer than the length given.
         unsafe { sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device) }?;
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
@@ -79,19 +80,20 @@ impl PrimaryContext {
         out(|value| unsafe { sys::cuDeviceGetAttribute(value, attribute, self.device) })
     }
 
-    /// Makes it this thread's context, and leaves it so for the user's own cust calls.
+    /// Makes the context current on this thread. It stays current, so that the user's own cust calls work.
     pub fn bind(self) -> Result<()> {
         // SAFETY: the context lives as long as the process.
         unsafe { sys::cuCtxSetCurrent(self.handle) }
     }
 
-    /// [`bind`](Self::bind) before a release, which is worth trying even if this fails, and will then say so itself.
+    /// Binds the context before something is released. An error is ignored, because the release is worth trying anyway
+    /// and reports its own.
     pub fn bind_for_release(self) {
         _ = self.bind();
     }
 }
 
-/// Makes the thread's context what it was, when dropped.
+/// A guard that restores the thread's current CUDA context when it is dropped.
 pub(crate) struct ContextRestorer(Option<Handle>);
 
 impl ContextRestorer {
@@ -103,8 +105,9 @@ impl ContextRestorer {
 
 impl Drop for ContextRestorer {
     fn drop(&mut self) {
-        // SAFETY: the context, or the lack of one, was this thread's a moment ago.
-        if let Some(Err(error)) = self.0.map(|context| unsafe { sys::cuCtxSetCurrent(context) }) {
+        let Some(context) = self.0 else { return };
+        // SAFETY: the handle is null, or the context that was current on this thread when the guard was made.
+        if let Err(error) = unsafe { sys::cuCtxSetCurrent(context) } {
             error.log("restoring the CUDA context");
         }
     }

@@ -1,4 +1,7 @@
-//! A module's kernels, and their launches.
+//! Looks up a module's kernels and launches them.
+//!
+//! A *checked* kernel is one that was built with index checks. It records an out-of-bounds index in a variable of its
+//! module, which cugl reads after each launch.
 
 use std::ffi::{c_int, c_void};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -8,8 +11,8 @@ use super::{CudaModule, Stream};
 use crate::error::{Error, Result};
 use crate::types::launch::{LaunchConfig, LaunchLimits};
 
-/// What a kernel may have without opting in.
-const PLAIN_SHARED_BYTES: u32 = 48 << 10;
+/// The shared memory that a block may use without opting in to more.
+const DEFAULT_MAX_SHARED_BYTES: u32 = 48 << 10;
 
 #[derive(Clone)]
 pub(crate) struct CudaFunction {
@@ -19,30 +22,30 @@ pub(crate) struct CudaFunction {
 }
 
 impl CudaFunction {
-    /// `name` is for messages. The context is bound.
+    /// Looks up `symbol` in the module. `name` is what messages call the kernel. The context must be current.
     pub fn new(module: &Arc<CudaModule>, name: &'static str, symbol: &str) -> Result<Self> {
         Ok(Self { handle: module.function(symbol)?, module: module.clone(), name })
     }
 
-    /// The context is bound.
+    /// The context must be current.
     pub fn limits(&self) -> Result<LaunchLimits> {
-        let device = |attribute| self.module.context.attribute(attribute);
-        let sides = |x: c_int| Ok::<_, Error>([device(x)?, device(x + 1)?, device(x + 2)?]);
-        // SAFETY: the function is live, and the pointer an out-parameter.
-        let own = |attribute| out(|value| unsafe { sys::cuFuncGetAttribute(value, attribute, self.handle) });
+        let of_device = |attribute| self.module.context.attribute(attribute);
+        let xyz_of_device = |x: c_int| Ok::<_, Error>([of_device(x)?, of_device(x + 1)?, of_device(x + 2)?]);
+        // SAFETY: the function is live, and the pointer is an out-parameter.
+        let of_kernel = |attribute| out(|value| unsafe { sys::cuFuncGetAttribute(value, attribute, self.handle) });
 
-        let all = device(sys::DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(PLAIN_SHARED_BYTES);
-        let fixed = own(sys::FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+        let opt_in_bytes = of_device(sys::DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        let static_bytes = of_kernel(sys::FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
         Ok(LaunchLimits {
-            threads: own(sys::FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-            block: sides(sys::DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
-            grid: sides(sys::DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
-            shared_bytes: all.saturating_sub(fixed),
-            plain_shared_bytes: PLAIN_SHARED_BYTES.saturating_sub(fixed),
+            threads: of_kernel(sys::FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            block: xyz_of_device(sys::DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+            grid: xyz_of_device(sys::DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+            shared_bytes: opt_in_bytes.max(DEFAULT_MAX_SHARED_BYTES).saturating_sub(static_bytes),
+            plain_shared_bytes: DEFAULT_MAX_SHARED_BYTES.saturating_sub(static_bytes),
         })
     }
 
-    /// Opts into this much dynamic shared memory.
+    /// Opts the kernel in to `bytes` of dynamic shared memory.
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
         self.module.context.bind()?;
         // SAFETY: the function is live.
@@ -53,27 +56,35 @@ impl CudaFunction {
         self.module.index_error.is_some()
     }
 
-    /// A launch as a graph has it.
-    pub(super) fn node(&self, size: &LaunchConfig, arguments: &[*const c_void]) -> KernelNodeParameters {
-        let (LaunchConfig { grid, block, shared_bytes }, arguments) = (*size, arguments.as_ptr());
-        KernelNodeParameters { function: self.handle, grid, block, shared_bytes, arguments, extra: std::ptr::null() }
+    /// Describes a launch of the kernel as a graph node.
+    pub(super) fn node_parameters(&self, config: &LaunchConfig, arguments: &[*const c_void]) -> KernelNodeParameters {
+        let LaunchConfig { grid, block, shared_bytes } = *config;
+        KernelNodeParameters {
+            function: self.handle,
+            grid,
+            block,
+            shared_bytes,
+            arguments: arguments.as_ptr(),
+            extra: std::ptr::null(),
+        }
     }
 
     /// # Safety
-    /// The stream is live in the current context. The arguments are the kernel's, and it is sound with them.
+    /// The stream is live in the current context. The arguments match the kernel's parameters, and the kernel is sound
+    /// with them.
     #[inline]
-    unsafe fn launch(&self, stream: Handle, size: &LaunchConfig, arguments: &[*const c_void]) -> Result<()> {
-        let LaunchConfig { grid: [columns, rows, layers], block: [x, y, z], shared_bytes } = *size;
-        // SAFETY: the caller vouches for the launch.
+    unsafe fn launch(&self, stream: Handle, config: &LaunchConfig, arguments: &[*const c_void]) -> Result<()> {
+        let LaunchConfig { grid, block, shared_bytes } = *config;
+        // SAFETY: the caller guarantees that the launch is sound.
         unsafe {
             sys::cuLaunchKernel(
                 self.handle,
-                columns,
-                rows,
-                layers,
-                x,
-                y,
-                z,
+                grid[0],
+                grid[1],
+                grid[2],
+                block[0],
+                block[1],
+                block[2],
                 shared_bytes,
                 stream,
                 arguments.as_ptr(),
@@ -84,22 +95,24 @@ impl CudaFunction {
 }
 
 impl Stream {
-    /// Launches a kernel. A checked one is waited for, unless other code is capturing the stream.
+    /// Launches a kernel. It waits for a checked kernel to finish, unless other code is capturing the stream.
     ///
     /// # Safety
-    /// The arguments are the kernel's, and it is sound with them.
+    /// The arguments match the kernel's parameters, and the kernel is sound with them.
     #[inline(always)]
     pub(crate) unsafe fn run(
         &self,
         function: &CudaFunction,
-        size: &LaunchConfig,
+        config: &LaunchConfig,
         arguments: &[*const c_void],
     ) -> Result<()> {
-        function.module.globals.before_launch(self)?;
-        // SAFETY: the caller vouches for the launch, and the driver refuses it if the thread's context will not do.
-        let launch = || unsafe { function.launch(*self.handle(), size, arguments) };
+        function.module.variable_ordering.before_launch(self)?;
+        // SAFETY: the caller guarantees that the launch is sound. The driver refuses it if the wrong context is
+        // current.
+        let launch = || unsafe { function.launch(*self.handle(), config, arguments) };
         match &function.module.index_error {
-            // The context is nearly always current, and asking for it would cost a few percent of a small launch.
+            // The context is nearly always current already, and binding it first would cost a few percent of a small
+            // launch.
             None => launch().or_else(|error| self.retry_in_context(error, &launch)),
             Some(address) => self.run_checked(function, address, &launch),
         }
@@ -109,13 +122,14 @@ impl Stream {
     fn retry_in_context(&self, error: Error, launch: &dyn Fn() -> Result<()>) -> Result<()> {
         match error {
             Error::Driver { code: sys::ERROR_INVALID_CONTEXT | sys::ERROR_INVALID_HANDLE, .. } => {
-                self.bind().and_then(|()| launch())
+                self.bind()?;
+                launch()
             }
             error => Err(error),
         }
     }
 
-    /// `address` is the module's `index_error`.
+    /// Clears the module's index record at `address`, launches, waits, and returns the error that the kernel recorded.
     #[cold]
     fn run_checked(
         &self,
@@ -127,8 +141,10 @@ impl Stream {
         if self.check_uncaptured("").is_err() {
             return launch();
         }
-        let (address, mut record) = (address.lock().unwrap_or_else(PoisonError::into_inner), [0u64; 3]);
-        // SAFETY: the variable is as large as the record, which outlives the wait.
+        let address = address.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut record = [0u64; 3];
+        // SAFETY: the variable is as large as `record`, which outlives the copy because the stream is synchronised even
+        // if the copy fails.
         unsafe {
             sys::cuMemsetD8Async(*address, 0, size_of_val(&record), stream)?;
             launch()?;
@@ -138,7 +154,9 @@ impl Stream {
                 size_of_val(&record),
                 stream,
             );
-            copied.and(sys::cuStreamSynchronize(stream))?;
+            let synchronized = sys::cuStreamSynchronize(stream);
+            copied?;
+            synchronized?;
         }
         Error::of_index_record(function.name, record)
     }

@@ -1,4 +1,4 @@
-//! Owners of the driver's handles, which destroy them when dropped.
+//! Types that own a driver handle, and destroy it when they are dropped.
 
 use std::ffi::c_uint;
 
@@ -34,29 +34,30 @@ macro_rules! owned {
 }
 
 owned! {
-    /// It may be dropped with work queued.
+    /// A `CUstream`. It may be dropped while it has work queued.
     RawStream by cuStreamDestroy_v2;
-    /// It may be dropped while it is waited for. One that was never recorded counts as reached.
+    /// A `CUevent`. It may be dropped while a stream waits for it. It counts as complete until it is first recorded.
     Event by cuEventDestroy_v2;
-    /// None of its kernels may be queued when it is dropped.
+    /// A `CUmodule`. None of its kernels may be queued when it is dropped.
     RawModule by cuModuleUnload;
+    /// A `CUgraph`.
     Graph by cuGraphDestroy;
-    /// It may be dropped while it runs.
+    /// A `CUgraphExec`. It may be dropped while it runs.
     GraphExec by cuGraphExecDestroy;
 }
 
 impl RawStream {
-    /// A stream in the current context.
+    /// Creates a stream in the current context.
     pub(super) fn new(flags: c_uint) -> Result<Self> {
-        // SAFETY: the call makes a stream.
+        // SAFETY: `cuStreamCreate` writes a new stream handle.
         unsafe { Self::create(|stream| sys::cuStreamCreate(stream, flags)) }
     }
 }
 
 impl Event {
-    /// An event in the current context.
+    /// Creates an event in the current context.
     pub(super) fn new(flags: c_uint) -> Result<Self> {
-        // SAFETY: the call makes an event.
+        // SAFETY: `cuEventCreate` writes a new event handle.
         unsafe { Self::create(|event| sys::cuEventCreate(event, flags)) }
     }
 }

@@ -1,4 +1,4 @@
-//! Has the driver compile PTX, and explains why it would not.
+//! Loads PTX through the driver's JIT compiler, with fallbacks for a driver that is older than the PTX.
 
 use std::ffi::{CStr, CString};
 
@@ -9,30 +9,36 @@ use super::sys;
 use crate::error::{Error, Result};
 use cugl_ptx::mistaken_for_ptx;
 
-/// Starts each line of the older PTX that a build appends to its own, as comments. `build/folder.rs` writes it.
-const FALLBACK: &str = "//| ";
+/// A build appends the checked-in PTX to its own as comments, and starts each of those lines with this prefix. See
+/// `crates/nvcc/src/folder.rs`.
+const FALLBACK_PREFIX: &str = "//| ";
 
 impl Stream {
-    /// Compiles PTX in this stream's context, or else the fallback in it, for a driver or GPU that is too old, and
-    /// then gives that too.
+    /// Compiles PTX in this stream's context.
+    ///
+    /// If the driver or the GPU is too old for it, this compiles the fallback PTX that is embedded in it, and also
+    /// returns the fallback's text.
     pub(crate) fn load_ptx(&self, ptx: &str) -> Result<(RawModule, Option<String>)> {
-        load_in_any_version(self.context, ptx).map(|module| (module, None)).or_else(|error| {
-            let fallback: String = ptx.split_inclusive('\n').filter_map(|line| line.strip_prefix(FALLBACK)).collect();
-            if fallback.is_empty() || !matches!(error, Error::PtxTooNew { .. } | Error::InvalidPtx { .. }) {
-                return Err(error);
-            }
-            log::debug!("using the checked-in PTX: {error}");
-            Ok((load_in_any_version(self.context, &fallback)?, Some(fallback)))
-        })
+        let error = match load_in_any_version(self.context, ptx) {
+            Ok(module) => return Ok((module, None)),
+            Err(error) => error,
+        };
+        let fallback: String =
+            ptx.split_inclusive('\n').filter_map(|line| line.strip_prefix(FALLBACK_PREFIX)).collect();
+        if fallback.is_empty() || !matches!(error, Error::PtxTooNew { .. } | Error::InvalidPtx { .. }) {
+            return Err(error);
+        }
+        log::debug!("using the checked-in PTX: {error}");
+        Ok((load_in_any_version(self.context, &fallback)?, Some(fallback)))
     }
 }
 
-/// The newest PTX that a driver for this version of CUDA reads. CUDA 12.6 brought none.
+/// The newest PTX version that a driver for this CUDA version accepts. CUDA 12.6 introduced no new PTX version.
 fn newest_ptx((major, minor): (u32, u32)) -> (u32, u32) {
     (major - 4, minor - u32::from(major == 12 && minor >= 6))
 }
 
-/// The same PTX, said to be of another version.
+/// Replaces the PTX's `.version` directive.
 fn with_version(ptx: &str, (major, minor): (u32, u32)) -> String {
     let line = |line: &str| match line.trim_start().starts_with(".version") {
         true => format!(".version {major}.{minor}\n"),
@@ -41,18 +47,24 @@ fn with_version(ptx: &str, (major, minor): (u32, u32)) -> String {
     ptx.split_inclusive('\n').map(line).collect()
 }
 
-/// nvcc marks PTX with its own version, whatever the PTX uses. A driver that is told its own checks each instruction.
+/// Loads PTX, and if its version is too new for the driver, tries again with the driver's own version.
+///
+/// nvcc labels PTX with the newest version that it knows, whichever instructions the PTX uses. Relabelling is safe,
+/// because the driver checks each instruction against the version.
 fn load_in_any_version(context: PrimaryContext, ptx: &str) -> Result<RawModule> {
-    // The driver refuses what is not ASCII, even in a comment or a file's name.
+    // The driver refuses any character that is not ASCII, even in a comment or a file name.
     let ptx = ptx.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let ptx = ptx.replace(|character: char| !character.is_ascii(), "?");
-    load(context, &ptx).or_else(|error| match error {
-        Error::PtxTooNew { .. } => load(context, &with_version(&ptx, newest_ptx(version()?))).map_err(|cause| {
-            log::debug!("the PTX does not load as an older version either: {cause}");
-            error
-        }),
-        error => Err(error),
-    })
+    match load(context, &ptx) {
+        Err(error @ Error::PtxTooNew { .. }) => {
+            let relabelled = with_version(&ptx, newest_ptx(version()?));
+            load(context, &relabelled).map_err(|cause| {
+                log::debug!("the PTX does not load as an older version either: {cause}");
+                error
+            })
+        }
+        other => other,
+    }
 }
 
 fn load(context: PrimaryContext, ptx: &str) -> Result<RawModule> {
@@ -63,14 +75,15 @@ fn load(context: PrimaryContext, ptx: &str) -> Result<RawModule> {
     context.bind()?;
 
     let mut log = vec![0u8; 16 << 10];
-    let (mut options, mut values) =
-        ([JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES], [log.as_mut_ptr() as usize, log.len() - 1]);
+    let mut options = [JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    let mut values = [log.as_mut_ptr() as usize, log.len() - 1];
     // SAFETY: the image is a C string, and the options describe `log`.
-    match unsafe {
+    let loaded = unsafe {
         RawModule::create(|module| {
             sys::cuModuleLoadDataEx(module, image.as_ptr(), 2, options.as_mut_ptr(), values.as_mut_ptr())
         })
-    } {
+    };
+    match loaded {
         Err(Error::Driver { code: sys::ERROR_UNSUPPORTED_PTX_VERSION, .. }) => {
             let version = ptx.lines().find_map(|line| line.trim().strip_prefix(".version"));
             Err(Error::PtxTooNew { ptx: version.unwrap_or_default().trim().to_owned(), driver: driver_version()? })
@@ -95,7 +108,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_driver_is_told_the_version_that_it_reads() {
+    fn each_driver_is_passed_the_version_that_it_accepts() {
         let drivers = [(12, 1), (12, 4), (12, 5), (12, 6), (12, 8), (12, 9), (13, 0)];
         assert_eq!(drivers.map(newest_ptx), [(8, 1), (8, 4), (8, 5), (8, 5), (8, 7), (8, 8), (9, 0)]);
         assert_eq!(
@@ -114,7 +127,7 @@ mod tests {
         assert!(matches!(stream.load_ptx(future), Err(Error::PtxTooNew { .. })));
 
         let portable = include_str!("../../kernels/portable/double.ptx");
-        let fallback: String = portable.lines().flat_map(|line| [FALLBACK, line, "\n"]).collect();
+        let fallback: String = portable.lines().flat_map(|line| [FALLBACK_PREFIX, line, "\n"]).collect();
         let (module, loaded) = crate::cuda::CudaModule::from_ptx(&stream, &[future, &fallback].concat()).unwrap();
         assert_eq!(loaded.as_deref(), Some(portable));
         module.function(cugl_ptx::read(portable).unwrap().entries[0].name).unwrap();

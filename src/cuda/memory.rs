@@ -1,4 +1,4 @@
-//! Memory that CUDA allocates: on the device, page-locked on the host, and for export to OpenGL.
+//! Allocates memory through CUDA: device memory, page-locked host memory, and memory for export to OpenGL.
 
 use std::ptr::NonNull;
 
@@ -10,12 +10,13 @@ use crate::host::HostMemory;
 use crate::types::format::{ChannelType, Format};
 use crate::types::object::{Image, Kind, Storage, Subresource};
 
-/// Linear memory for a buffer, or an array for each subresource of an image, shaped as a mapped GL object's are.
+/// Device memory with the same handles as a mapped GL object: linear memory for a buffer, or a CUDA array for each
+/// subresource of an image.
 pub(crate) struct DeviceStore {
     context: PrimaryContext,
     kind: Kind,
     handles: Vec<u64>,
-    /// A mipmapped array, which then owns the others and is the last of the handles.
+    /// The mipmapped array, if there is one. It owns the levels' arrays, and is also the last of `handles`.
     chain: Option<Handle>,
 }
 
@@ -56,7 +57,8 @@ impl DeviceStore {
             let chain = out(|chain| unsafe {
                 sys::cuMipmappedArrayCreate(chain, &array_descriptor(&image, &first), image.levels)
             });
-            let chain = *store.chain.insert(chain.map_err(sized("GPU", storage.bytes()))?);
+            let chain = chain.map_err(sized("GPU", storage.bytes()))?;
+            store.chain = Some(chain);
             for level in 0..image.levels {
                 // SAFETY: the mipmapped array has this level.
                 store.handles.push(out(|array| unsafe { sys::cuMipmappedArrayGetLevel(array, chain, level) })? as u64);
@@ -71,7 +73,7 @@ impl DeviceStore {
                     Storage::Buffer { bytes } => out(|address| sys::cuMemAlloc_v2(address, *bytes)),
                     Storage::Image(image) => {
                         out(|array| sys::cuArray3DCreate_v2(array, &array_descriptor(image, &subresource)))
-                            .map(|a| a as u64)
+                            .map(|array| array as u64)
                     }
                 }
             };
@@ -88,28 +90,34 @@ impl DeviceStore {
 impl Drop for DeviceStore {
     fn drop(&mut self) {
         let _context = ContextRestorer::new();
-        // SAFETY: the handles are ours, and whoever queued work on them has waited for it.
+        self.context.bind_for_release();
+        // SAFETY: the store owns its handles, and whoever queued work on them has waited for that work.
         let free = |&handle: &u64| unsafe {
             if self.kind == Kind::Buffer { sys::cuMemFree_v2(handle) } else { sys::cuArrayDestroy(handle as Handle) }
         };
-        self.context.bind_for_release();
-        // SAFETY: as above.
-        let freed = self.chain.map(|chain| unsafe { sys::cuMipmappedArrayDestroy(chain) });
-        if let Err(error) = freed.unwrap_or_else(|| self.handles.iter().map(free).fold(Ok(()), Result::and)) {
+        let freed = match self.chain {
+            // SAFETY: the store owns the mipmapped array, and no work on it is queued.
+            Some(chain) => unsafe { sys::cuMipmappedArrayDestroy(chain) },
+            // Every handle is freed, even after an error.
+            None => self.handles.iter().map(free).fold(Ok(()), Result::and),
+        };
+        if let Err(error) = freed {
             error.log("freeing GPU memory");
         }
     }
 }
 
+/// Allocates zeroed, page-locked host memory.
 pub(crate) fn page_locked(stream: &Stream, bytes: usize) -> Result<HostMemory> {
     const MEMORY: &str = "page-locked host";
-    let (context, layout) = (stream.context, HostMemory::layout(bytes)?);
+    let context = stream.context;
+    let layout = HostMemory::layout(bytes)?;
     context.bind()?;
     // SAFETY: the pointer is an out-parameter.
     let start = out(|start| unsafe { sys::cuMemHostAlloc(start, layout.size(), sys::MEMHOSTALLOC_PORTABLE) });
-    let start =
-        NonNull::new(start.map_err(sized(MEMORY, bytes))?).ok_or(Error::OutOfMemory { memory: MEMORY, bytes })?;
-    let unlock = move |start: NonNull<u8>| {
+    let start = start.map_err(sized(MEMORY, bytes))?;
+    let start = NonNull::new(start).ok_or(Error::OutOfMemory { memory: MEMORY, bytes })?;
+    let free = move |start: NonNull<u8>| {
         let _context = ContextRestorer::new();
         context.bind_for_release();
         // SAFETY: this is the allocation above, and copies that borrow host memory finish before they return.
@@ -118,10 +126,11 @@ pub(crate) fn page_locked(stream: &Stream, bytes: usize) -> Result<HostMemory> {
         }
     };
     // SAFETY: the driver aligns its allocations to at least 256 bytes, and the context is never destroyed.
-    Ok(unsafe { HostMemory::page_locked(start, layout, Box::new(unlock)) })
+    Ok(unsafe { HostMemory::page_locked(start, layout, Box::new(free)) })
 }
 
-/// Allocates at least `bytes` of device memory, which lives as long as the descriptor or what imports it.
+/// Allocates at least `bytes` of device memory, and returns a file descriptor for it and its actual size. The memory
+/// lives as long as the descriptor, or the object that imports it.
 #[cfg(target_os = "linux")]
 pub(super) fn exportable(context: PrimaryContext, bytes: usize) -> Result<(std::os::fd::OwnedFd, usize)> {
     use std::os::fd::FromRawFd;
@@ -136,11 +145,11 @@ pub(super) fn exportable(context: PrimaryContext, bytes: usize) -> Result<(std::
         device: context.device,
         rest: [0; 2],
     };
-    // SAFETY: the pointers are out-parameters and complete properties. The exported descriptor is new, and holds the
-    // memory once our handle is released.
+    // SAFETY: the pointers are out-parameters and complete properties. The exported file descriptor is new, and keeps
+    // the memory alive after the allocation's handle is released.
     unsafe {
-        let granule = out(|granule| sys::cuMemGetAllocationGranularity(granule, &properties, 0))?;
-        let size = bytes.next_multiple_of(granule);
+        let granularity = out(|granularity| sys::cuMemGetAllocationGranularity(granularity, &properties, 0))?;
+        let size = bytes.next_multiple_of(granularity);
         let allocation = out(|allocation| sys::cuMemCreate(allocation, size, &properties, 0))?;
         let descriptor = out(|fd| sys::cuMemExportToShareableHandle(fd, allocation, FILE_DESCRIPTOR, 0))
             .map(|fd| std::os::fd::OwnedFd::from_raw_fd(fd));

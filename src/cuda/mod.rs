@@ -1,14 +1,17 @@
-//! NVIDIA's driver and NVRTC. Every call into either is made in this module.
+//! Wraps NVIDIA's driver API and NVRTC. Every call into either is made in this module.
+//!
+//! To *bind* a context is to make it current on the calling thread. A stream is *captured* when other code has put it
+//! into CUDA's capture mode, and *recorded* when cugl is collecting its work for a [`Recording`](crate::Recording).
 
 mod bounce;
 mod copy;
 mod device;
 mod function;
-mod globals;
 mod graph;
 mod graphics;
 mod handles;
 mod jit;
+mod linear_textures;
 mod memory;
 mod module;
 pub(crate) mod nvrtc;
@@ -17,7 +20,7 @@ mod ordering;
 mod scratch;
 mod stream;
 mod sys;
-mod tables;
+mod variable_ordering;
 
 pub(crate) use bounce::BounceBuffer;
 pub(crate) use device::{ContextRestorer, PrimaryContext, check_driver_version, devices, driver_version};

@@ -1,4 +1,7 @@
-//! Surface and texture objects: made on demand while an image is mapped, and destroyed once the GPU is past them.
+//! Manages a stream's surface and texture objects.
+//!
+//! An object is created on demand while its image is mapped. At the unmap it is *retired*: no new launch can use it,
+//! and it is destroyed once the stream has run the launches that could.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -9,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::types::format::Format;
 use crate::types::sampling::Sampling;
 
-/// A texture object if it has a sampling, else a surface object.
+/// A texture object if `sampling` is `Some`, and otherwise a surface object.
 #[derive(Clone, Copy)]
 struct ImageObject {
     sampling: Option<Sampling>,
@@ -18,9 +21,9 @@ struct ImageObject {
 
 impl ImageObject {
     /// # Safety
-    /// No kernel will use it again.
+    /// No kernel will use the object again.
     unsafe fn destroy(self) -> Result<()> {
-        // SAFETY: the handle is of this kind, and the caller vouches that it is idle.
+        // SAFETY: the handle is of this kind, and the caller guarantees that no kernel will use it.
         unsafe {
             if self.sampling.is_some() {
                 sys::cuTexObjectDestroy(self.handle)
@@ -50,24 +53,26 @@ impl Sampling {
 }
 
 #[derive(Default)]
-pub(super) struct Objects {
-    /// The objects over each array that has any.
+pub(super) struct ImageObjects {
+    /// The objects that are not retired, by the handle of their CUDA array.
     live: HashMap<u64, Vec<ImageObject>>,
-    /// Objects of unmapped images, oldest first.
+    /// The retired objects, oldest first.
     retired: VecDeque<ImageObject>,
-    /// For each unmap, how many of those are its own, and the event after their last possible use.
+    /// For each unmap, oldest first: how many objects it retired, and an event after their last possible use.
     unmaps: VecDeque<(usize, Event)>,
-    /// How many of the newest have no such event yet, because making it failed.
+    /// How many of the newest retired objects have no entry in `unmaps` yet, because creating or recording its event
+    /// failed.
     unfenced: usize,
-    /// Memory that only one object uses, by its handle.
+    /// The aligned copies that some linear textures read, by the handle of the texture object.
     copies: HashMap<u64, DeviceStore>,
-    /// Kept so that a frame allocates nothing.
+    /// Empty lists and unused events, kept so that a frame allocates nothing.
     spare_lists: Vec<Vec<ImageObject>>,
     spare_events: Vec<Event>,
 }
 
-impl Objects {
-    /// An object leaves the live ones at once, as its array may be another at the next map.
+impl ImageObjects {
+    /// Retires the objects of these arrays. They leave `live` at once, because the same handle may mean a different
+    /// array at the next map.
     fn retire<'a>(&mut self, arrays: impl IntoIterator<Item = &'a u64>) {
         for mut list in arrays.into_iter().filter_map(|array| self.live.remove(array)) {
             self.unfenced += list.len();
@@ -81,14 +86,15 @@ impl Objects {
     unsafe fn destroy(&mut self, count: usize) -> Result<()> {
         let destroy = |object: ImageObject| {
             let _copy = object.sampling.and_then(|_| self.copies.remove(&object.handle));
-            // SAFETY: the caller vouches for it.
+            // SAFETY: the caller guarantees that no kernel will use the object.
             unsafe { object.destroy() }
         };
+        // Every object is destroyed, even after an error.
         self.retired.drain(..count).map(destroy).fold(Ok(()), Result::and)
     }
 
-    /// Takes over a texture object, and the memory that is there for it alone.
-    pub fn keep(&mut self, array: u64, handle: u64, sampling: Sampling, copy: Option<DeviceStore>) {
+    /// Takes ownership of a texture object, and of the copy of memory that it reads, if there is one.
+    pub fn insert_texture(&mut self, array: u64, handle: u64, sampling: Sampling, copy: Option<DeviceStore>) {
         let list = self.live.entry(array).or_insert_with(|| self.spare_lists.pop().unwrap_or_default());
         list.push(ImageObject { sampling: Some(sampling), handle });
         self.copies.extend(copy.map(|copy| (handle, copy)));
@@ -100,12 +106,13 @@ impl Objects {
 }
 
 impl Stream {
-    /// The object over `array`, which lasts until [`retire_objects`](Self::retire_objects) names the array.
+    /// Returns a texture object for `array`, or a surface object if `sampling` is `None`. It is valid until the array
+    /// is passed to [`retire_objects`](Self::retire_objects).
     ///
     /// # Safety
-    /// `array` is a live array of this format, and a mipmapped one if the sampling is on a chain of levels.
+    /// `array` is a live CUDA array of this format. It is a mipmapped array if the sampling spans several levels.
     pub(crate) unsafe fn object(&self, array: u64, format: Format, sampling: Option<Sampling>) -> Result<u64> {
-        let Objects { live, spare_lists, .. } = &mut *self.objects();
+        let ImageObjects { live, spare_lists, .. } = &mut *self.objects();
         let list = live.entry(array).or_insert_with(|| spare_lists.pop().unwrap_or_default());
         if let Some(known) = list.iter().find(|known| known.sampling == sampling) {
             return Ok(known.handle);
@@ -114,7 +121,7 @@ impl Stream {
         let is_chain = sampling.is_some_and(Sampling::is_on_chain);
         let resource_type = if is_chain { sys::RESOURCE_TYPE_MIPMAPPED_ARRAY } else { sys::RESOURCE_TYPE_ARRAY };
         let resource = ResourceDescriptor { resource_type, array: array as Handle, ..ResourceDescriptor::default() };
-        // SAFETY: the descriptors are complete, and the caller vouches for the array.
+        // SAFETY: the descriptors are complete, and the caller guarantees that the array is live.
         let handle = out(|handle| unsafe {
             match sampling {
                 Some(sampling) => sys::cuTexObjectCreate(handle, &resource, &sampling.descriptor(format), 0),
@@ -125,36 +132,43 @@ impl Stream {
         Ok(handle)
     }
 
-    /// Schedules the objects over `arrays` for destruction after the work queued so far, and destroys those now due.
+    /// Retires the objects of `arrays`, and destroys the retired objects whose launches have run.
     pub(crate) fn retire_objects<'a>(&self, arrays: impl IntoIterator<Item = &'a u64>) -> Result<()> {
         let objects = &mut *self.objects();
         objects.retire(arrays);
         if objects.unfenced > 0 {
-            let event = objects.spare_events.pop().map_or_else(|| self.new_event(), Ok)?;
+            let event = match objects.spare_events.pop() {
+                Some(event) => event,
+                None => self.new_event()?,
+            };
             self.record(&event)?;
             objects.unmaps.push_back((std::mem::take(&mut objects.unfenced), event));
         }
-        while objects.unmaps.front().map_or(Ok(false), |(_, event)| self.is_reached(event))?
+        while let Some((_, oldest)) = objects.unmaps.front()
+            && self.is_reached(oldest)?
             && let Some((count, event)) = objects.unmaps.pop_front()
         {
             objects.spare_events.push(event);
-            // SAFETY: the stream is past every launch that could have these objects.
+            // SAFETY: the stream has run every launch that could use these objects.
             unsafe { objects.destroy(count) }?;
         }
         Ok(())
     }
 
-    /// Waits for the stream and destroys the objects over `arrays`, so that nothing outlasts memory that is to be freed.
+    /// Synchronises the stream, and destroys the objects of `arrays` and all retired ones. Call it before freeing those
+    /// arrays, so that no object outlives its memory.
     pub(crate) fn drain(&self, arrays: &[u64]) -> Result<()> {
         let objects = &mut *self.objects();
         objects.retire(arrays);
-        let idle = self.synchronize();
-        if let Err(Error::Capturing { .. } | Error::NotRecordable { .. }) = idle {
-            return idle;
+        let synchronized = self.synchronize();
+        if let Err(Error::Capturing { .. } | Error::NotRecordable { .. }) = synchronized {
+            return synchronized;
         }
         objects.unfenced = 0;
         objects.spare_events.extend(objects.unmaps.drain(..).map(|(_, event)| event));
-        // SAFETY: the stream is idle, or has failed for good.
-        idle.and(unsafe { objects.destroy(objects.retired.len()) })
+        // SAFETY: the stream is idle, or has failed permanently.
+        let destroyed = unsafe { objects.destroy(objects.retired.len()) };
+        synchronized?;
+        destroyed
     }
 }

@@ -1,4 +1,5 @@
-//! The memory that a stream lends to the built-in kernels.
+//! A stream's working memory for the built-in kernels: scratch memory on the device, and the words of host memory to
+//! which they write deferred errors.
 
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -9,12 +10,14 @@ use crate::host::with_headroom;
 use crate::types::launch::DeferredErrorKind;
 use crate::types::object::Storage;
 
-/// So much never moves, and so may be part of a graph that other code captures.
+/// Requests of up to this size use an allocation that never moves, so they may be part of a graph that other code
+/// captures.
 const FIXED_BYTES: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Scratch {
     fixed: OnceLock<DeviceStore>,
+    /// The allocation for larger requests, and its size in bytes.
     growing: Mutex<Option<(DeviceStore, usize)>>,
 }
 
@@ -23,7 +26,8 @@ impl Stream {
         self.scratch.growing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The address of at least `bytes`. Asking for more than ever before waits for the stream, and loses what was there.
+    /// Returns the address of at least `bytes` of scratch memory. If the memory has to grow, this synchronises the
+    /// stream and the contents are lost.
     pub(crate) fn scratch(&self, bytes: usize) -> Result<u64> {
         let allocate = |bytes| DeviceStore::new(self, &Storage::Buffer { bytes });
         if bytes <= FIXED_BYTES {
@@ -48,11 +52,11 @@ impl Stream {
         self.growing().as_ref().map_or(0, |&(_, bytes)| bytes)
     }
 
-    /// The address of the word in which kernels tell of `subject`.
-    pub(crate) fn report(&self, subject: DeferredErrorKind) -> Result<u64> {
-        self.reports.address(subject, |bytes| {
-            self.check_uncaptured("launch on a list, or sum integers, for the first time")
-                .and_then(|()| page_locked(self, bytes))
+    /// Returns the address of the word to which kernels write a deferred error of this kind.
+    pub(crate) fn report(&self, kind: DeferredErrorKind) -> Result<u64> {
+        self.reports.address(kind, |bytes| {
+            self.check_uncaptured("launch on a list, or sum integers, for the first time")?;
+            page_locked(self, bytes)
         })
     }
 }

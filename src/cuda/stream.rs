@@ -1,19 +1,19 @@
-//! The stream that orders work on views.
+//! The [`Stream`] type: a CUDA stream, with the state that cugl keeps for it. Sibling modules add its other methods.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, ThreadId};
 use std::{ffi::c_void, fmt, time::Duration};
 
 use super::device::{ContextRestorer, PrimaryContext};
-use super::graph::Decoy;
+use super::graph::DecoyStream;
 use super::handles::{Event, RawStream};
-use super::objects::Objects;
+use super::objects::ImageObjects;
 use super::scratch::Scratch;
 use super::sys::{self, Handle};
 use crate::error::{Error, Result};
 use crate::host::{BlockCache, DeferredErrors};
 
-/// The CUDA stream that work on a view must be queued on, since mapping and unmapping order no other.
+/// The CUDA stream on which work on a view must be queued. A map and an unmap are ordered with this stream only.
 ///
 /// It is a blocking stream in the device's primary context, so it is also ordered with the legacy default stream. With
 /// the `cust` feature it derefs to cust's stream, so `cust::launch!` takes it.
@@ -34,14 +34,14 @@ pub struct Stream {
     pub(crate) context: PrimaryContext,
     raw: RawStream,
     this: Weak<Self>,
-    objects: Mutex<Objects>,
-    pub(super) decoy: Decoy,
-    /// The thread that made it, which for a backend's own stream is the only one that queues on it.
+    objects: Mutex<ImageObjects>,
+    pub(super) decoy: DecoyStream,
+    /// The thread that created the stream. No other thread queues work on a backend's own stream.
     pub(crate) thread: ThreadId,
-    pub(crate) spares: BlockCache<Option<Event>>,
+    pub(crate) block_cache: BlockCache<Option<Event>>,
     pub(super) scratch: Scratch,
     pub(crate) reports: DeferredErrors,
-    /// Streams that never run anything. See `is_captured`.
+    /// Streams that never run anything. `is_captured` uses them to find out whether an event belongs to a capture.
     pub(super) capture_probes: Mutex<Vec<RawStream>>,
 }
 
@@ -54,16 +54,16 @@ impl Stream {
             raw,
             this: this.clone(),
             objects: Mutex::default(),
-            decoy: Decoy::default(),
+            decoy: DecoyStream::default(),
             thread: thread::current().id(),
-            spares: BlockCache::default(),
+            block_cache: BlockCache::default(),
             scratch: Scratch::default(),
             reports: DeferredErrors::default(),
             capture_probes: Mutex::default(),
         }))
     }
 
-    /// Another stream on the same device.
+    /// Creates another stream on the same device.
     pub(crate) fn fork(&self) -> Result<Arc<Self>> {
         Self::new(self.context)
     }
@@ -72,7 +72,7 @@ impl Stream {
         self.this.upgrade().expect("every stream is in an `Arc`, which a borrow of it keeps alive")
     }
 
-    /// The device's compute capability, such as 90.
+    /// The device's compute capability, such as 90 for 9.0.
     pub(crate) fn capability(&self) -> Result<u32> {
         let major = self.context.attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         Ok(10 * major + self.context.attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
@@ -82,10 +82,12 @@ impl Stream {
     pub(crate) fn time<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Duration, E> {
         self.bind()?;
         self.check_uncaptured("time work")?;
-        let (start, end) = (Event::new(sys::EVENT_DEFAULT)?, Event::new(sys::EVENT_DEFAULT)?);
+        let start = Event::new(sys::EVENT_DEFAULT)?;
+        let end = Event::new(sys::EVENT_DEFAULT)?;
         self.record(&start)?;
         work()?;
-        self.record(&end).and_then(|()| self.block_until(&end))?;
+        self.record(&end)?;
+        self.block_until(&end)?;
         // SAFETY: both events are live, and the pointer is an out-parameter.
         let milliseconds = sys::out(|time| unsafe { sys::cuEventElapsedTime(time, *start.handle(), *end.handle()) })?;
         Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
@@ -96,10 +98,15 @@ impl Stream {
         *self.foreign_handle() as *mut c_void
     }
 
-    /// Blocks until everything queued has run, and reports a kernel's fault if there was one.
+    /// Blocks until all the work that is queued on the stream has run.
+    ///
+    /// # Errors
+    /// [`Error::KernelFault`] if a kernel has faulted, [`Error::Capturing`] if the stream is being captured, and
+    /// [`Error::NotRecordable`] inside a [`Recording`](crate::Recording). Deferred errors are not returned here, but by
+    /// [`Backend::synchronize`](crate::Backend::synchronize).
     pub fn synchronize(&self) -> Result<()> {
         self.check_unrecorded("wait")?;
-        // Memory is freed on the strength of this wait.
+        // Callers free memory after this wait, so it is attempted even if binding the context fails.
         self.context.bind_for_release();
         // SAFETY: the stream is live.
         unsafe { sys::cuStreamSynchronize(*self.handle()) }
@@ -119,26 +126,28 @@ impl Stream {
         self.context.bind()
     }
 
-    /// Binds the context, and gives the handle for a call that follows.
+    /// Makes the context current, and returns the stream's handle for the driver call that follows.
     pub(super) fn bound(&self) -> Result<Handle> {
-        self.context.bind().map(|()| *self.handle())
+        self.context.bind()?;
+        Ok(*self.handle())
     }
 
-    pub(super) fn objects(&self) -> MutexGuard<'_, Objects> {
+    pub(super) fn objects(&self) -> MutexGuard<'_, ImageObjects> {
         self.objects.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn new_event(&self) -> Result<Event> {
-        self.bind().and_then(|()| Event::new(sys::EVENT_DISABLE_TIMING))
+        self.bind()?;
+        Event::new(sys::EVENT_DISABLE_TIMING)
     }
 
     pub(crate) fn record(&self, event: &Event) -> Result<()> {
-        // SAFETY: both are live.
+        // SAFETY: the event and the stream are live.
         unsafe { sys::cuEventRecord(*event.handle(), self.bound()?) }
     }
 
     pub(crate) fn wait_for(&self, event: &Event) -> Result<()> {
-        // SAFETY: both are live.
+        // SAFETY: the event and the stream are live.
         unsafe { sys::cuStreamWaitEvent(self.bound()?, *event.handle(), 0) }
     }
 

@@ -1,7 +1,8 @@
-//! What to do about the codes of OpenGL and of CUDA's driver.
+//! Advice on the error codes of OpenGL and of the CUDA driver.
 
-/// For a code after which the context fails every call: what happened, and what to do.
-pub(crate) fn lasting_failure(code: u32) -> Option<(&'static str, &'static str)> {
+/// For a sticky error, after which every call in the CUDA context fails, returns what happened and what to do. For any
+/// other code it returns `None`.
+pub(crate) fn sticky_error(code: u32) -> Option<(&'static str, &'static str)> {
     match code {
         700 | 710 | 714..=719 | 721 => {
             Some(("an earlier kernel launch faulted", "Run the program under compute-sanitizer to find the kernel"))
@@ -19,7 +20,7 @@ pub(crate) fn lasting_failure(code: u32) -> Option<(&'static str, &'static str)>
 
 pub(super) fn gl_advice(code: u32) -> &'static str {
     match code {
-        0x0502 => "GL_INVALID_OPERATION, as when the object is mapped, changed or deleted through OpenGL meanwhile",
+        0x0502 => "GL_INVALID_OPERATION; check that nothing maps, changes or deletes the object through OpenGL",
         0x0507 => "GL_CONTEXT_LOST; make a new context and a new backend",
         _ => "a debug context will say more",
     }
@@ -28,7 +29,7 @@ pub(super) fn gl_advice(code: u32) -> &'static str {
 pub(super) fn driver_advice(code: u32) -> &'static str {
     match code {
         2 => "free GPU memory and try again",
-        34 => "the toolkit's link stub was loaded as libcuda; install NVIDIA's driver and keep `stubs` off the path",
+        34 => "the toolkit's stub libcuda was loaded; install NVIDIA's driver and take `stubs` off the library path",
         46 => "another process holds the GPU in exclusive mode",
         100 => "check nvidia-smi and CUDA_VISIBLE_DEVICES, and give a container the GPU with `--gpus all`",
         201 | 709 => "a CUDA context that this needs was destroyed, as by cudaDeviceReset; keep it alive",

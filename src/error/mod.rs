@@ -1,12 +1,12 @@
-//! The crate's one error type.
+//! [`Error`], the crate's one error type. `message` has its `Display` text.
 
 mod advice;
+mod message;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt::Display, io, path::PathBuf, sync::Arc};
 
-pub(crate) use advice::lasting_failure;
-use advice::{driver_advice, gl_advice};
+pub(crate) use advice::sticky_error;
 
 use crate::types::access::MapFlags;
 use crate::types::format::Format;
@@ -16,79 +16,85 @@ use crate::types::transport::Reason;
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong, with the values involved and what to do about it.
+/// An error from any part of cugl. Its message gives the values involved, and says what to do.
 ///
-/// A `resource` field describes the resource for people: its kind, GL name and label. Messages and fields of text are
-/// for people, and their wording may change; match on variants and numbers.
-#[derive(Clone, Debug, thiserror::Error)]
+/// Messages and text fields are meant for people, and their wording may change. Programs should match on variants and
+/// numbers. A `resource` field describes a resource by its kind, GL name and label.
+///
+/// If the cause is an error of the operating system or of another library, [`source`](std::error::Error::source)
+/// returns it. The message is complete without it.
+///
+/// # Deferred errors
+///
+/// Some errors are found by queued work, after the call that queued it has returned: [`Overflow`](Self::Overflow),
+/// [`SumOverflow`](Self::SumOverflow), an algorithm's [`IndexOutOfRange`](Self::IndexOutOfRange), and the
+/// [`InvalidArgument`](Self::InvalidArgument) for unsorted keys. Once that work has run, the backend's next map,
+/// read-back or [`synchronize`](crate::Backend::synchronize) returns the error, once. That call has no other effect,
+/// and can be repeated.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
-    /// A CUDA driver call failed.
-    #[error("{call} failed with {name} ({code}): {}", driver_advice(*code))]
+    /// A call into the CUDA driver failed. The message has advice for the common codes, and [`Report`](crate::Report)
+    /// describes the host.
     #[non_exhaustive]
     Driver {
         /// The driver function.
         call: &'static str,
-        /// Its `CUresult`.
+        /// The `CUresult` that it returned.
         code: u32,
         /// The driver's name for the code.
         name: String,
     },
 
-    /// CUDA cannot be used here: NVIDIA's driver is missing or too old, or the CPU was asked for.
-    #[error("CUDA is not in use: {problem}; {remedy}")]
+    /// CUDA cannot be used, because NVIDIA's driver is missing or too old. Install or update the driver, or use
+    /// [`Auto`](crate::Auto), which falls back to the CPU.
+    ///
+    /// [`Auto::why_cpu`](crate::Auto::why_cpu) also returns this if the program or its user chose the CPU.
     #[non_exhaustive]
     CudaUnavailable {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What to change.
+        /// What to do about it.
         remedy: &'static str,
+        /// The dynamic loader's error, if there was one.
+        source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     },
 
-    /// A kernel launched earlier faulted, or the GPU itself failed. CUDA stays unusable until the process ends; OpenGL
-    /// carries on.
-    #[error(
-        "{} with {name} ({code}), which {call} reported; CUDA is unusable until the process restarts. {}",
-        lasting_failure(*code).unwrap_or_default().0,
-        lasting_failure(*code).unwrap_or_default().1
-    )]
+    /// An earlier kernel faulted or timed out on the GPU, or the GPU itself failed. CUDA stays unusable until the
+    /// process ends, but OpenGL still works.
+    ///
+    /// To find the faulting access, run the kernel on [`Cpu`](crate::Cpu) or under `compute-sanitizer`.
     #[non_exhaustive]
     KernelFault {
-        /// The driver function that noticed.
+        /// The driver function that reported the error.
         call: &'static str,
-        /// Its `CUresult`.
+        /// The `CUresult` that it returned.
         code: u32,
         /// The driver's name for the code.
         name: String,
     },
 
-    /// A CUDA stream is being captured into a graph, which would keep a mapping's addresses after they have lapsed.
+    /// The operation is not allowed while a CUDA stream is being captured, because the graph would keep a mapping's
+    /// addresses after the unmap. Begin a capture after the map, on the mapping's stream, and end it before the unmap.
     ///
-    /// Resources whose unmap fails with this stay mapped, and their next use unmaps them.
-    #[error(
-        "cannot {action} during a CUDA stream capture; end the capture first, or begin it after the map and on the mapping's stream"
-    )]
+    /// If an unmap fails with this error, its resources stay mapped until their next use.
     #[non_exhaustive]
     Capturing {
-        /// What was refused.
+        /// The operation that was refused.
         action: String,
     },
 
-    /// An allocation failed.
-    #[error("out of {memory} memory for {bytes} bytes; free other resources or ask for less")]
+    /// An allocation failed. Free other resources, or ask for less. A resource that was being resized is unchanged.
     #[non_exhaustive]
     OutOfMemory {
-        /// Which memory ran out.
+        /// The kind of memory that ran out, such as `"GPU"` or `"host"`.
         memory: &'static str,
         /// The size asked for.
         bytes: usize,
     },
 
-    /// The PTX comes from a toolkit that is newer than the driver, and uses something that the driver does not know.
-    #[error(
-        "the driver refused PTX {ptx} with CUDA_ERROR_UNSUPPORTED_PTX_VERSION (222): it supports CUDA {driver}. \
-         Update the driver, or compile the kernel with the nvcc of CUDA {driver} or older"
-    )]
+    /// The PTX comes from a toolkit that is newer than the driver, and uses a feature that the driver lacks. Update the
+    /// driver, or compile the kernel with an older nvcc.
     #[non_exhaustive]
     PtxTooNew {
         /// The PTX's `.version`.
@@ -97,73 +103,72 @@ pub enum Error {
         driver: String,
     },
 
-    /// The driver could not compile the PTX.
-    #[error("the driver could not compile the PTX (code {code}); correct this:\n{log}")]
+    /// The driver could not compile the PTX. Correct the errors in `log`.
     #[non_exhaustive]
     InvalidPtx {
-        /// The `CUresult`.
+        /// The `CUresult` that the driver returned.
         code: u32,
-        /// The JIT compiler's messages, or what the text is if it is no PTX.
+        /// The JIT compiler's messages. If the text is not PTX at all, this says what it appears to be.
         log: String,
     },
 
-    /// The text given to a [`kernels!`](crate::kernels!) struct is not whole PTX.
-    #[error("the PTX cannot be read at line {line}: {problem}")]
+    /// cugl could not read the PTX of a [`kernels!`](crate::kernels!) struct. Pass the complete text that `nvcc --ptx`
+    /// writes, not a path or CUDA source.
     #[non_exhaustive]
     MalformedPtx {
-        /// Counted from 1.
+        /// The line of the PTX, counted from 1.
         line: usize,
-        /// What is there, or what the text is if it is no PTX.
+        /// What is wrong there. If the text is not PTX at all, this says what it appears to be.
         problem: String,
     },
 
-    /// NVRTC could not compile CUDA source.
-    #[error("the CUDA source does not compile; correct this:\n{log}")]
+    /// NVRTC could not compile CUDA source. Correct the errors in `log`.
     #[non_exhaustive]
     InvalidSource {
         /// The compiler's messages, with their files and lines.
         log: String,
     },
 
-    /// NVRTC, which compiles source while the program runs, is missing or does not suit the GPU.
-    #[error("{problem}; {remedy}")]
+    /// NVRTC, which compiles source at run time, is missing or does not support the GPU. Install it, or set
+    /// `CUGL_NVRTC` to the path of the library.
     #[non_exhaustive]
     NvrtcUnavailable {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What works.
+        /// What to do about it.
         remedy: &'static str,
+        /// The dynamic loader's error, if there was one.
+        source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     },
 
-    /// A declared kernel or variable is not in the PTX.
-    #[error("the PTX has no {what} `{name}`; the nearest that it has are {available:?}")]
+    /// A declared kernel or variable is not in the PTX. Check its name and namespace, and that the PTX is up to date.
     #[non_exhaustive]
     NotInPtx {
         /// `"kernel"` or `"variable"`.
         what: &'static str,
         /// The name that was looked for.
         name: String,
-        /// Up to three names that there are, the most alike first.
+        /// Up to three names that the PTX has, the most similar first.
         available: Vec<String>,
     },
 
-    /// A declared kernel or variable has other types in the PTX.
-    #[error("`{name}` is not as declared: {problem}; make the two agree")]
+    /// A kernel or variable has different types in its Rust declaration and in the PTX. Correct one of them, or
+    /// generate the declaration with `cugl-build`.
     #[non_exhaustive]
     KernelMismatch {
-        /// Its name in Rust.
+        /// The name of the kernel or variable in Rust.
         name: String,
         /// The parameter, and its type on each side.
         problem: String,
     },
 
-    /// A launch is beyond what the device, or the kernel's registers or launch bounds, allow.
-    #[error("kernel `{kernel}` was given {asked} {what}, and its limit is {limit}; launch it with no more")]
+    /// A launch exceeds a limit of the device, or of the kernel's registers or launch bounds. Use a smaller block or
+    /// grid, or less shared memory.
     #[non_exhaustive]
     LaunchLimit {
         /// The kernel.
         kernel: String,
-        /// What is counted.
+        /// The quantity that is limited, such as the threads in a block.
         what: &'static str,
         /// The value asked for.
         asked: usize,
@@ -171,32 +176,28 @@ pub enum Error {
         limit: usize,
     },
 
-    /// A [`List`](crate::List) is too small: kernels pushed more than its capacity, or it came with a count above that. The
-    /// work used the whole capacity, and left out the rest.
+    /// A [`List`](crate::List) is too small: kernels pushed more elements than its capacity, or its count was already
+    /// above that. The work filled the capacity and dropped the rest. Grow the list to `wanted`, and run the work
+    /// again.
     ///
-    /// The work was queued earlier. The call that returns this has done nothing, so grow the list and make it again.
-    #[error(
-        "the list `{list}` of `{kernel}` needs a capacity of {wanted} elements, and had {capacity}; make it larger"
-    )]
+    /// This is a [deferred error](Error#deferred-errors).
     #[non_exhaustive]
     Overflow {
         /// The kernel or the algorithm.
         kernel: String,
-        /// Its parameter.
+        /// The name of the list parameter.
         list: String,
-        /// The capacity that would have been enough, for this launch and for all that found the list full before it. Pushes
-        /// are counted up to 2³¹.
+        /// The capacity that would have been enough for this launch, and for all the earlier ones that found the list
+        /// full. Pushes are counted up to 2³¹.
         wanted: usize,
-        /// The capacity that it had then.
+        /// The list's capacity at the time.
         capacity: usize,
     },
 
-    /// A sum of integers does not fit their type, and was written wrapped.
+    /// A sum of integers does not fit in their type, and the wrapped result was written. Use a wider type, or
+    /// [`Wrapping`](std::num::Wrapping) elements if the sum is meant to wrap.
     ///
-    /// The work was queued earlier. The call that returns this has done nothing, and can be made again.
-    #[error(
-        "a result of `{algorithm}` does not fit in `{integer}`; use a wider type, or `std::num::Wrapping<{integer}>` for sums that wrap"
-    )]
+    /// This is a [deferred error](Error#deferred-errors).
     #[non_exhaustive]
     SumOverflow {
         /// `"sum"`, `"inclusive_sum"` or `"exclusive_sum"`.
@@ -205,127 +206,118 @@ pub enum Error {
         integer: &'static str,
     },
 
-    /// A kernel in a checked build used an index outside a `cugl::Slice`, `List` or `Surface`, or one of the
-    /// [`algorithms`](crate::algorithms) was given such an index. That access did nothing, the rest of the kernel ran, and
-    /// CUDA is unharmed.
-    #[error("kernel `{kernel}` used index {index} where the length is {len}; compare the two first")]
+    /// A kernel that was built with index checks used an out-of-bounds index of a `cugl::Slice`, `List` or `Surface`.
+    /// That access did nothing, the rest of the kernel ran, and CUDA is still usable. Check the index in the kernel.
+    ///
+    /// The [`algorithms`](crate::algorithms) report an out-of-bounds index in their input in the same way, as a
+    /// [deferred error](Error#deferred-errors).
     #[non_exhaustive]
     IndexOutOfRange {
         /// The kernel.
         kernel: String,
-        /// One of the indices that were out of range.
+        /// One of the indices that were out of bounds.
         index: i64,
         /// The slice's length, or the surface's along that axis.
         len: usize,
     },
 
-    /// On the CPU, a kernel was stopped before an access outside its memory, a misaligned one or a write to a read-only view.
-    #[error(
-        "thread {thread:?} of block {block:?} of kernel `{kernel}` {problem} (PTX line {line}); correct the kernel or its arguments"
-    )]
+    /// On the CPU, a kernel attempted an out-of-bounds or misaligned access, or a write to a read-only view. It was
+    /// stopped before the access. Correct the kernel, or the arguments and size of the launch.
     #[non_exhaustive]
     InvalidAccess {
-        /// Its name in Rust.
+        /// The kernel's name in Rust.
         kernel: String,
-        /// `blockIdx`.
+        /// The thread's `blockIdx`.
         block: [u32; 3],
-        /// `threadIdx`.
+        /// The thread's `threadIdx`.
         thread: [u32; 3],
-        /// In the PTX.
+        /// The line of the PTX.
         line: usize,
-        /// As the kernel gave it.
+        /// The address that the kernel used.
         address: u64,
-        /// What happened.
+        /// A description of the problem.
         problem: String,
     },
 
-    /// On the CPU, a kernel failed an `assert` or came to a trap.
-    #[error("thread {thread:?} of block {block:?} of kernel `{kernel}` stopped: {problem} (PTX line {line})")]
+    /// On the CPU, a kernel failed an `assert` or executed a trap. `problem` names the assertion, if there was one.
+    /// Correct the kernel or its input.
     #[non_exhaustive]
     KernelTrap {
-        /// Its name in Rust.
+        /// The kernel's name in Rust.
         kernel: String,
-        /// `blockIdx`.
+        /// The thread's `blockIdx`.
         block: [u32; 3],
-        /// `threadIdx`.
+        /// The thread's `threadIdx`.
         thread: [u32; 3],
-        /// In the PTX.
+        /// The line of the PTX.
         line: usize,
-        /// What happened.
+        /// A description of the problem.
         problem: String,
     },
 
-    /// On the CPU, a kernel's threads were waiting for each other for good.
-    #[error(
-        "thread {thread:?} of block {block:?} of kernel `{kernel}` {problem} (PTX line {line}); have them all come to it"
-    )]
+    /// On the CPU, a kernel's threads waited at a barrier or a warp collective that could never complete. Make sure
+    /// that every thread which takes part reaches it.
     #[non_exhaustive]
     Deadlock {
-        /// Its name in Rust.
+        /// The kernel's name in Rust.
         kernel: String,
-        /// `blockIdx`.
+        /// The thread's `blockIdx`.
         block: [u32; 3],
-        /// `threadIdx`.
+        /// The thread's `threadIdx`.
         thread: [u32; 3],
-        /// In the PTX.
+        /// The line of the PTX.
         line: usize,
-        /// What happened.
+        /// A description of the problem.
         problem: String,
     },
 
-    /// On the CPU, a kernel's calls went too deep.
-    #[error(
-        "thread {thread:?} of block {block:?} of kernel `{kernel}` overflowed its stack of {limit} bytes (PTX line {line}); recurse less deeply"
-    )]
+    /// On the CPU, a kernel's calls overflowed a thread's stack. Recurse less deeply, or use less local memory.
     #[non_exhaustive]
     StackOverflow {
-        /// Its name in Rust.
+        /// The kernel's name in Rust.
         kernel: String,
-        /// `blockIdx`.
+        /// The thread's `blockIdx`.
         block: [u32; 3],
-        /// `threadIdx`.
+        /// The thread's `threadIdx`.
         thread: [u32; 3],
-        /// In the PTX.
+        /// The line of the PTX.
         line: usize,
-        /// In bytes.
+        /// The size of a thread's stack, in bytes.
         limit: usize,
     },
 
-    /// The CPU cannot run a kernel: it has an instruction that needs a GPU, or the `cpu-kernels` feature is off.
-    #[error("{problem}; {remedy}")]
+    /// The CPU cannot run a kernel, because it has an instruction that needs a GPU or because the `cpu-kernels` feature
+    /// is off. Enable the feature, or launch the kernel only if [`Backend::cuda`](crate::Backend::cuda) is `Some`.
     #[non_exhaustive]
     NeedsGpu {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What works.
+        /// What to do about it.
         remedy: &'static str,
     },
 
-    /// The work given to a [`Recording`](crate::Recording) could not be replayed.
-    #[error("{problem}; {remedy}")]
+    /// The work inside a [`Recording`](crate::Recording) did something that a replay could not repeat: it waited,
+    /// mapped, copied to or from the host, or used memory outside the recording's views. Do that before recording or
+    /// between replays, and pass every view to the recording.
     #[non_exhaustive]
     NotRecordable {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What works.
+        /// What to do about it.
         remedy: &'static str,
     },
 
-    /// A replay's views are unlike those that were recorded.
-    #[error("{problem}; {remedy}")]
+    /// The views passed to a replay differ from the recorded ones in number, size, format, access, alignment or
+    /// overlap. Pass matching views, or record again.
     #[non_exhaustive]
     ReplayMismatch {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What works.
+        /// What to do about it.
         remedy: &'static str,
     },
 
-    /// No device has the index asked for.
-    #[error(
-        "there is no {api} device {index}: {count} {} visible, numbered from 0",
-        if *count == 1 { "is" } else { "are" }
-    )]
+    /// No device has the requested index. Choose one below `count`, and for CUDA check `CUDA_VISIBLE_DEVICES`.
     #[non_exhaustive]
     NoSuchDevice {
         /// `"CUDA"`, `"EGL"` or `"WGL"`, which number their devices independently.
@@ -336,58 +328,44 @@ pub enum Error {
         count: usize,
     },
 
-    /// [`Transport::Direct`](crate::Transport::Direct) was required and cannot work.
-    #[error("the direct transport is unavailable: {reason}")]
+    /// [`Transport::Direct`](crate::Transport::Direct) was required and cannot work. `reason` says what to change. If
+    /// no transport is required, the backend uses the staged one instead.
     #[non_exhaustive]
     DirectUnavailable {
-        /// Why not.
+        /// Why OpenGL and CUDA cannot share memory.
         reason: Reason,
     },
 
-    /// No context without a window could be made.
-    #[error(
-        "no headless OpenGL context: {cause}. {}",
-        if cfg!(windows) {
-            "Install the GPU maker's display driver, since Windows itself has only OpenGL 1.1"
-        } else {
-            "Install EGL (libegl1, with NVIDIA's driver or libegl-mesa0)"
-        }
-    )]
+    /// No headless OpenGL context could be created. Install EGL, or on Windows the GPU maker's display driver.
     #[non_exhaustive]
     Headless {
-        /// What EGL or WGL said.
+        /// The message from EGL or WGL.
         cause: String,
     },
 
-    /// A viewer's window cannot be opened.
-    #[error(
-        "there is no display to open a window on ({cause}); set DISPLAY or WAYLAND_DISPLAY, or use `Viewer::off_screen` and `save`"
-    )]
+    /// A viewer cannot open its window, because there is no display. Set `DISPLAY` or `WAYLAND_DISPLAY`, or use
+    /// `Viewer::off_screen`.
     #[non_exhaustive]
     NoDisplay {
-        /// What winit said.
+        /// The message from winit.
         cause: String,
     },
 
-    /// A viewer's window or thread failed.
-    #[error("{problem}; {remedy}")]
+    /// A viewer's window or thread failed. A common cause is that the app has a winit event loop of its own. Such an
+    /// app can draw with [`View::show`](crate::View::show), or use `Viewer::off_screen`.
     #[non_exhaustive]
     ViewerFailed {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What works.
+        /// What to do about it.
         remedy: &'static str,
     },
 
-    /// A viewer was asked to save a picture before it had one, or after its window was closed.
-    #[error("the viewer has no picture to save; show an array first, and save before the window is closed")]
+    /// A viewer was asked to save a picture and has none. Show an array first, and save before the window is closed.
     NoPicture,
 
-    /// The OpenGL context lacks something that cugl needs.
-    #[error(
-        "OpenGL {} lacks {missing}; ask for OpenGL 3.3 or OpenGL ES 3.1 or later, on an up-to-date driver",
-        version.trim_start_matches("OpenGL ")
-    )]
+    /// The OpenGL context lacks a version or an extension that cugl needs. Ask for OpenGL 3.3 or OpenGL ES 3.1 or
+    /// later, and update the driver.
     #[non_exhaustive]
     UnsupportedGl {
         /// The context's version string.
@@ -396,74 +374,68 @@ pub enum Error {
         missing: &'static str,
     },
 
-    /// An OpenGL call failed.
-    #[error("OpenGL could not {action} (error {code:#06x}): {}", gl_advice(*code))]
+    /// An OpenGL call failed. Check that no other code has mapped, changed or deleted the object. A debug context gives
+    /// the details.
     #[non_exhaustive]
     Gl {
-        /// What was being done.
+        /// The operation that failed.
         action: &'static str,
-        /// What `glGetError` returned.
+        /// The code from `glGetError`.
         code: u32,
     },
 
-    /// No OpenGL context is current on this thread.
-    #[error("no EGL, GLX or WGL context is current on this thread; make one current first")]
+    /// No OpenGL context is current on this thread. Make one current before creating a
+    /// [`RawContext`](crate::RawContext).
     NoContext,
 
-    /// The [`RawContext`](crate::RawContext) that a backend was made from is not current, nor another of its share group.
-    #[error(
-        "this needs OpenGL context {needed:#x} or one that shares with it, but {current:#x} is current (0x0 is none); make it current first"
-    )]
+    /// The backend was made from a [`RawContext`](crate::RawContext), and no context of its share group is current.
+    /// Make one current, and repeat the call.
     #[non_exhaustive]
     WrongContext {
-        /// The backend's context handle.
+        /// The handle of the backend's context.
         needed: usize,
-        /// The current one.
+        /// The handle of the current context, or 0 if there is none.
         current: usize,
     },
 
-    /// A glium object belongs to another context than the backend's.
-    #[error("GL object {name} belongs to another OpenGL context; share it with a backend made from its own")]
+    /// A glium object belongs to a different context from the backend's. Share it with a backend that was made from its
+    /// own context.
     #[non_exhaustive]
     ForeignObject {
-        /// Its GL name.
+        /// The object's GL name.
         name: u32,
     },
 
-    /// A backend from [`without_gl`](crate::Auto::without_gl) was asked for something that needs an OpenGL context.
-    #[error(
-        "this needs an OpenGL context, and the backend was made by `without_gl`; make it with `new`, or use an `array`"
-    )]
+    /// The operation needs an OpenGL context, and the backend was made by [`without_gl`](crate::Auto::without_gl). Make
+    /// the backend with `new`, or use an [`array`](crate::Backend::array) in place of a buffer.
     NeedsGl,
 
-    /// A backend made from a [`RawContext`](crate::RawContext) was asked for a glium object.
-    #[error("this backend has no glium context; create the object yourself and share a RawBuffer or RawImage")]
+    /// A backend that was made from a [`RawContext`](crate::RawContext) was asked to create a glium object. Create the
+    /// object yourself, and share it as a [`RawBuffer`](crate::RawBuffer) or a [`RawImage`](crate::RawImage).
     NeedsGlium,
 
-    /// A copy or a launch involves two devices; or a batch, a ring, a list, a recording or [`native`](crate::native) two backends.
-    #[error("{resource} belongs to another backend, ring or device; use one, or copy between them first")]
+    /// A copy or a launch has views on two devices, or a batch, a ring, a list, a recording or a call of
+    /// [`native`](crate::native) involves two backends. Use one backend, or copy the data between them first.
     #[non_exhaustive]
     DifferentBackends {
-        /// The odd one out.
+        /// The resource that belongs elsewhere.
         resource: String,
     },
 
-    /// The GL name is 0.
-    #[error("GL name 0 is not an object; share a name from glCreate* or glGen*")]
+    /// A raw GL name is 0, which is never an object. Share a name from `glCreate*` or `glGen*`.
     ZeroName,
 
-    /// The GL name was deleted, or never became an object.
-    #[error("this context has no {what} {name}: it was deleted or never bound. Unregister before the owner deletes")]
+    /// The context has no object with this raw name. Either the object was deleted, or the name was never bound. Bind a
+    /// name from `glGen*` before sharing it, and unregister it before deleting it.
     #[non_exhaustive]
     NoSuchObject {
-        /// Buffer, texture or renderbuffer.
+        /// `"buffer"`, `"texture"` or `"renderbuffer"`.
         what: &'static str,
         /// The GL name.
         name: u32,
     },
 
-    /// The GL object has no storage.
-    #[error("{kind} {name} has no storage; give it some before sharing it")]
+    /// The GL object has no storage. Allocate at least one byte or texel before sharing it.
     #[non_exhaustive]
     NoStorage {
         /// The kind of object.
@@ -472,16 +444,15 @@ pub enum Error {
         name: u32,
     },
 
-    /// The backend already shares an object of this name.
-    #[error("{resource} is already shared; use that resource, or drop it first")]
+    /// The backend already shares this GL object. Use the existing resource, or drop that first.
     #[non_exhaustive]
     AlreadyShared {
         /// The resource that holds the name.
         resource: String,
     },
 
-    /// The owner of a raw name gave it new storage.
-    #[error("{resource} was shared as {was} and is now {now}; call `reshare`")]
+    /// The owner of a raw name replaced its storage after it was shared. Call `reshare`. To resize such an object, call
+    /// `unregister` first and `reshare` afterwards.
     #[non_exhaustive]
     StorageChanged {
         /// The resource.
@@ -492,65 +463,63 @@ pub enum Error {
         now: String,
     },
 
-    /// A raw name was unregistered and has not been shared again.
-    #[error("{resource} is unregistered; call `reshare`")]
+    /// A raw name was unregistered and has not been shared again. Call `reshare` before mapping it.
     #[non_exhaustive]
     Unregistered {
         /// The resource.
         resource: String,
     },
 
-    /// OpenGL has the buffer mapped into host memory.
-    #[error("buffer {name} is persistent or mapped by OpenGL; share an unmapped buffer that is not persistent")]
+    /// The buffer is persistent, or OpenGL has it mapped into host memory. Unmap it in OpenGL, or use a buffer that is
+    /// not persistent.
     #[non_exhaustive]
     MappedByGl {
         /// The GL name.
         name: u32,
     },
 
-    /// CUDA cannot use the image's format.
-    #[error("CUDA cannot share an image that is {found}; share it as `Twin(image)`, which CUDA sees as {nearest}")]
+    /// CUDA cannot use the image's format. Wrap the image in a [`Twin`](crate::Twin), or create it with the format
+    /// `nearest`.
     #[non_exhaustive]
     UnsupportedFormat {
         /// The image's format.
         found: String,
-        /// The format of its [`Twin`](crate::Twin), and the nearest that needs none.
+        /// The closest format that CUDA can use, which is also the format of the image's [`Twin`](crate::Twin).
         nearest: Format,
     },
 
-    /// The image can be shared only as a [`Twin`](crate::Twin), for another reason than its format.
-    #[error("{problem}; share it as `Twin(image)`")]
+    /// CUDA cannot use the image for a reason other than its format, such as a base level or a bindless handle. Wrap
+    /// the image in a [`Twin`](crate::Twin).
     #[non_exhaustive]
     NeedsTwin {
-        /// What rules out sharing it as it is.
+        /// Why the image cannot be shared as it is.
         problem: String,
     },
 
-    /// The image cannot be shared, or not with this access, even as a [`Twin`](crate::Twin).
-    #[error("{problem}; {remedy}")]
+    /// The image cannot be shared, or cannot be mapped with this access, even as a [`Twin`](crate::Twin). Examples are
+    /// a 1D texture, and a write to a compressed one. `remedy` says what to use instead.
     #[non_exhaustive]
     UnsupportedImage {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What works.
+        /// What to do about it.
         remedy: &'static str,
     },
 
-    /// A tensor's device, type, shape or description is none that the backend can read.
-    #[error("{problem}; {remedy}")]
+    /// The backend cannot read a tensor, because of its device, element type, shape or description. `remedy` says how
+    /// to convert it.
     #[non_exhaustive]
     UnsupportedTensor {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What works.
+        /// What to do about it.
         remedy: &'static str,
     },
 
-    /// A size is beyond a limit of OpenGL, CUDA or glium.
-    #[error("{what} of {asked} is over the limit of {limit}; split the data over several resources")]
+    /// A size exceeds a limit of OpenGL, CUDA or glium. Split the data over several resources.
     #[non_exhaustive]
     TooLarge {
-        /// The quantity.
+        /// The quantity that is limited.
         what: &'static str,
         /// The value asked for.
         asked: usize,
@@ -558,10 +527,8 @@ pub enum Error {
         limit: usize,
     },
 
-    /// Run-time [`MapFlags`] forbid the access.
-    #[error(
-        "{resource} is mapped with `MapFlags::{flags:?}` ({flags}) and cannot be {verb}; map it with `ReadWrite` or `MapFlags::None`"
-    )]
+    /// The run-time [`MapFlags`] of the mapping forbid this read or write. Map the resource with
+    /// [`ReadWrite`](crate::ReadWrite) or [`MapFlags::None`].
     #[non_exhaustive]
     Access {
         /// The resource.
@@ -572,143 +539,149 @@ pub enum Error {
         verb: &'static str,
     },
 
-    /// Two lengths or extents that must be equal are not.
-    #[error("{resource} has {} elements here, but was given {}; make the two equal", sides(expected), sides(found))]
+    /// Two lengths or extents that must be equal are different, such as those of the two sides of a copy. Slice or
+    /// resize one of them.
     #[non_exhaustive]
     SizeMismatch {
         /// The resource.
         resource: String,
-        /// Its width, height and depth. A length is a width.
+        /// The resource's width, height and depth. A length is given as `[len, 1, 1]`.
         expected: [usize; 3],
-        /// Those of the other side, or of the shape.
+        /// The width, height and depth of the other side, or of the requested shape.
         found: [usize; 3],
     },
 
-    /// A range of elements, texels, levels or layers, or a [`Region`](crate::Region), reaches outside its memory.
-    #[error("{what} {start}..{end} are outside {resource}; stay within 0..{len}")]
+    /// A range of elements, texels, levels or layers, or a [`Region`](crate::Region), is out of bounds. Keep it within
+    /// `0..len`.
     #[non_exhaustive]
     OutOfBounds {
         /// The resource.
         resource: String,
-        /// What is counted.
+        /// What the range counts, such as `"elements"` or `"levels"`.
         what: &'static str,
-        /// The first one asked for.
+        /// The start of the range.
         start: usize,
-        /// One past the last.
+        /// The end of the range, which is exclusive.
         end: usize,
-        /// How many there are.
+        /// The number that the resource has.
         len: usize,
     },
 
-    /// Sizes, pitches or an address describe no usable memory: they overflow, overlap, or are not whole, aligned elements.
-    #[error("{problem}; {remedy}")]
+    /// Sizes, pitches or an address do not describe usable memory: they overflow, overlap, or do not make whole,
+    /// aligned elements. `problem` has the numbers to correct.
     #[non_exhaustive]
     InvalidLayout {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What works.
+        /// What to do about it.
         remedy: &'static str,
     },
 
-    /// Elements, texels or a value are of another type than the other side has.
-    #[error("{problem}; {remedy}")]
+    /// Elements, texels or a value have a different type from the one that the operation needs. `problem` names the
+    /// types, and `remedy` says what to change.
     #[non_exhaustive]
     TypeMismatch {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What works.
+        /// What to do about it.
         remedy: &'static str,
     },
 
-    /// The buffer has no host mirror.
-    #[error("{resource} has no host mirror; give it one with `attach_mirror`")]
+    /// The operation needs the buffer's host mirror, and it has none. Call `attach_mirror` first.
     #[non_exhaustive]
     NoMirror {
         /// The resource.
         resource: String,
     },
 
-    /// The [`ArrayId`](crate::ArrayId) is of an array that was removed, or of another pool's.
-    #[error("the pool has no such array; it was removed, or belongs to another pool")]
+    /// The [`ArrayId`](crate::ArrayId) is that of an array which was removed, or which belongs to another pool. Discard
+    /// an id when its array is removed.
     NoSuchArray,
 
-    /// The [`Ring`](crate::Ring) was dropped, so its producer has nobody to publish to.
-    #[error("the ring was dropped; stop producing")]
+    /// The [`Ring`](crate::Ring) was dropped, so nothing will take its producer's frames. The producer should stop.
     RingClosed,
 
-    /// A file could not be read or written.
-    #[error("{} cannot be {action} ({cause}); check the path", path.display())]
+    /// A file could not be read or written. Check its path and its permissions.
     #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
         /// `"read"` or `"written"`.
         action: &'static str,
-        /// What the system said.
+        /// The operating system's error, which [`source`](std::error::Error::source) also returns.
         cause: Arc<io::Error>,
     },
 
-    /// An environment variable has a value that cugl does not know.
-    #[error("{variable} is {value:?}; set it to {allowed}")]
+    /// An environment variable has a value that cugl does not know. Unset it, or set it to one of the `allowed` values.
     #[non_exhaustive]
     Environment {
-        /// Its name.
+        /// The variable's name.
         variable: &'static str,
-        /// Its value.
+        /// The variable's value.
         value: String,
         /// The values that work.
         allowed: &'static str,
     },
 
-    /// A [`Report`](crate::Report)'s round trip gave a wrong number.
-    #[error("{expected} came back as {found}; update the driver")]
+    /// The round trip through CUDA and OpenGL that a [`Report`](crate::Report) makes gave a wrong number. Update the
+    /// driver.
     #[non_exhaustive]
     WrongResult {
-        /// The right number.
+        /// The correct number.
         expected: f32,
-        /// What OpenGL read.
+        /// The number that OpenGL read.
         found: f32,
     },
 
-    /// An argument is one that can never work, such as no mip levels or a range from 1 to 1. It is a mistake in the program.
-    #[error("{problem}; {remedy}")]
+    /// An argument can never work, such as 0 mip levels or a range from 1 to 1. This is a mistake in the program, and
+    /// `remedy` says how to correct it.
     #[non_exhaustive]
     InvalidArgument {
-        /// What stands in the way.
+        /// A description of the problem.
         problem: String,
-        /// What works.
+        /// What to do about it.
         remedy: &'static str,
     },
 }
 
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        // The errors inside the `Arc`s are returned, not the `Arc`s, so that callers can downcast them.
+        match self {
+            Self::Io { cause, .. } => Some(&**cause),
+            Self::CudaUnavailable { source: Some(source), .. }
+            | Self::NvrtcUnavailable { source: Some(source), .. } => Some(&**source),
+            _ => None,
+        }
+    }
+}
+
+/// `MalformedPtx` has the same fields and message as the reader's error, so that is not kept as a source.
 impl From<cugl_ptx::Error> for Error {
     fn from(error: cugl_ptx::Error) -> Self {
         Self::MalformedPtx { line: error.line, problem: error.problem }
     }
 }
 
-/// `5`, `5 x 4` or `5 x 4 x 3`.
-fn sides(extent: &[usize; 3]) -> String {
-    let count = extent.iter().rposition(|&side| side != 1).map_or(1, |last| last + 1);
-    extent.map(|side| side.to_string())[..count].join(" x ")
-}
-
 impl Error {
-    /// What a checked kernel left in its `cugl_index_error`.
+    /// Converts the record that a kernel with index checks left in `cugl_index_error`.
     pub(crate) fn of_index_record(kernel: &str, [has_failed, index, len]: [u64; 3]) -> Result<()> {
-        let failure = || Self::IndexOutOfRange { kernel: kernel.into(), index: index as i64, len: len as usize };
-        if has_failed == 0 { Ok(()) } else { Err(failure()) }
+        if has_failed == 0 {
+            return Ok(());
+        }
+        Err(Self::IndexOutOfRange { kernel: kernel.into(), index: index as i64, len: len as usize })
     }
 
     pub(crate) fn invalid(problem: impl Into<String>, remedy: &'static str) -> Self {
         Self::InvalidArgument { problem: problem.into(), remedy }
     }
 
+    /// The error for a size in bytes or elements that does not fit in an integer.
     pub(crate) fn overflow(what: impl Display) -> Self {
         Self::InvalidLayout { problem: format!("the size of {what} overflows"), remedy: "check the numbers" }
     }
 
-    /// Whether a launch that fails with this has run some of the kernel, and has left its backend usable.
+    /// Whether a launch that failed with this error has run part of the kernel, and has left its backend usable.
     pub(crate) fn is_from_running_kernel(&self) -> bool {
         matches!(
             self,
@@ -720,13 +693,14 @@ impl Error {
         )
     }
 
-    /// Whether CUDA refused a call for a reason that can be put right, so that it is worth making again.
+    /// Whether the cause is temporary, so that the call is worth repeating later.
     pub(crate) fn is_retryable(&self) -> bool {
         const OUT_OF_MEMORY: u32 = 2;
         matches!(self, Self::Capturing { .. } | Self::NotRecordable { .. } | Self::Driver { code: OUT_OF_MEMORY, .. })
     }
 
-    /// Logs an error that has no caller to go to. A kernel fault fails every later call, so it is said aloud once.
+    /// Logs an error that cannot be returned, such as one in a `drop`. A kernel fault fails every later call, so only
+    /// the first is logged as an error, and the rest at debug level.
     pub(crate) fn log(&self, doing: &str) {
         static FAULT_WAS_LOGGED: AtomicBool = AtomicBool::new(false);
         let is_repeat = matches!(self, Self::KernelFault { .. }) && FAULT_WAS_LOGGED.swap(true, Relaxed);
@@ -744,6 +718,13 @@ mod tests {
         let error: Box<dyn std::error::Error + Send + Sync> =
             Error::Driver { call: "cuInit", code: 100, name: "CUDA_ERROR_NO_DEVICE".into() }.into();
         assert!(error.to_string().starts_with("cuInit failed with CUDA_ERROR_NO_DEVICE (100): check nvidia-smi"));
+    }
+
+    #[test]
+    fn an_io_error_is_the_source() {
+        let error = Error::Io { path: "a.cu".into(), action: "read", cause: Arc::new(io::ErrorKind::NotFound.into()) };
+        let source = std::error::Error::source(&error).unwrap();
+        assert_eq!(source.downcast_ref::<io::Error>().unwrap().kind(), io::ErrorKind::NotFound);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Typed host memory, and comparisons over it.
+//! [`HostBlock`], a typed array in host memory, and its comparisons.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -12,14 +12,14 @@ use crate::bounds::{bytes_of, rows, same_extent};
 use crate::error::Result;
 use crate::types::region::Region;
 
-/// Where a [`HostBlock`]'s memory comes from. Every backend is one.
+/// Allocates a [`HostBlock`]'s memory. Every backend implements it.
 pub(crate) trait HostAllocator {
     fn host_memory(&self, bytes: usize) -> Result<HostMemory>;
 }
 
-/// A number type that [`HostBlock::counting`] can count in.
+/// A number type for which [`HostBlock::counting`] can generate 0, 1, 2 and so on.
 pub trait Countable: Pod {
-    /// The element at `index`.
+    /// Converts `index` to this type.
     fn from_index(index: usize) -> Self;
 }
 
@@ -41,8 +41,8 @@ impl Countable for f16 {
     }
 }
 
-/// A fixed-length array in host memory. One that a `Cuda` backend makes is page-locked, so the GPU copies it at the
-/// full speed of the bus.
+/// A fixed-length array in host memory. On a GPU backend the memory is page-locked, so the GPU copies it at the full
+/// speed of the bus.
 ///
 /// It derefs to `[T]`, which gives it `fill`, `copy_from_slice` and the rest. Its constructors take any
 /// [`Backend`](crate::Backend); the block may outlive the backend and move to other threads.
@@ -66,20 +66,31 @@ pub struct HostBlock<T> {
 }
 
 impl<T: Pod> HostBlock<T> {
-    /// `len` zeroes.
+    /// Creates a block of `len` zeroes.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the allocation fails, and
+    /// [`Error::InvalidLayout`](crate::Error::InvalidLayout) if the size in bytes overflows.
     pub fn zeroed(backend: &(impl HostAllocator + ?Sized), len: usize) -> Result<Self> {
         assert_element::<T>();
         Ok(Self { memory: backend.host_memory(bytes_of::<T>(len)?)?, len, element: PhantomData })
     }
 
-    /// `len` copies of `value`.
+    /// Creates a block of `len` copies of `value`.
+    ///
+    /// # Errors
+    /// As for [`zeroed`](Self::zeroed).
     pub fn filled(backend: &(impl HostAllocator + ?Sized), len: usize, value: T) -> Result<Self> {
         let mut block = Self::zeroed(backend, len)?;
         block.fill(value);
         Ok(block)
     }
 
-    /// 0, 1, 2, ..., each converted as `as` would: narrow integers wrap and floats round.
+    /// Creates a block that holds 0, 1, 2 and so on. Each index is converted as by `as`, so narrow integers wrap and
+    /// floats round.
+    ///
+    /// # Errors
+    /// As for [`zeroed`](Self::zeroed).
     pub fn counting(backend: &(impl HostAllocator + ?Sized), len: usize) -> Result<Self>
     where
         T: Countable,
@@ -89,7 +100,10 @@ impl<T: Pod> HostBlock<T> {
         Ok(block)
     }
 
-    /// A copy of `values`.
+    /// Creates a block that holds a copy of `values`.
+    ///
+    /// # Errors
+    /// As for [`zeroed`](Self::zeroed).
     pub fn from_slice(backend: &(impl HostAllocator + ?Sized), values: &[T]) -> Result<Self> {
         let mut block = Self::zeroed(backend, values.len())?;
         block.copy_from_slice(values);
@@ -101,7 +115,9 @@ impl<T: Pod> HostBlock<T> {
     where
         T: Countable,
     {
-        self.iter_mut().enumerate().for_each(|(index, element)| *element = T::from_index(index));
+        for (index, element) in self.iter_mut().enumerate() {
+            *element = T::from_index(index);
+        }
     }
 
     /// Whether the memory is page-locked.
@@ -110,7 +126,7 @@ impl<T: Pod> HostBlock<T> {
     }
 }
 
-/// These compare with `==`, under which a NaN equals nothing.
+/// These methods compare with `==`, so a NaN equals nothing.
 impl<T: Pod + PartialEq> HostBlock<T> {
     /// How many elements equal `value`.
     pub fn count(&self, value: T) -> usize {
@@ -122,14 +138,20 @@ impl<T: Pod + PartialEq> HostBlock<T> {
         self.iter().all(|&element| element == value)
     }
 
-    /// The first coordinate, counted from the regions' origins, at which `region` of this block differs from
-    /// `other_region` of `other`. The extents must be equal.
+    /// Compares `region` of this block with `other_region` of `other`. Returns the first coordinate at which they
+    /// differ, relative to the regions' origins, or `None` if they are equal.
     ///
     /// Pass one region twice to compare the same box in both, or [`region.at_origin()`](Region::at_origin) to compare
     /// it with the start of `other`.
+    ///
+    /// # Errors
+    /// [`Error::SizeMismatch`](crate::Error::SizeMismatch) if the extents differ,
+    /// [`Error::OutOfBounds`](crate::Error::OutOfBounds) if a region reaches outside its memory, and
+    /// [`Error::InvalidLayout`](crate::Error::InvalidLayout) if a pitch is too small or a size overflows.
     pub fn first_difference_in(&self, region: Region, other: &[T], other_region: Region) -> Result<Option<[usize; 3]>> {
         same_extent(&"the block's region", region.extent, other_region.extent)?;
-        let (ours, theirs) = (region.within(self.len)?, other_region.within(other.len())?);
+        let ours = region.within(self.len)?;
+        let theirs = other_region.within(other.len())?;
         Ok(rows(region.extent).find_map(|(y, z)| {
             let x = self[ours.row(y, z)].iter().zip(&other[theirs.row(y, z)]).position(|(a, b)| a != b)?;
             Some([x, y, z])

@@ -1,22 +1,24 @@
-//! Host memory for copies that do not wait, kept for reuse.
+//! A cache of the blocks of host memory that asynchronous copies read and write. Blocks are reused because freeing
+//! page-locked memory waits for the GPU.
 
 use std::sync::{Mutex, PoisonError};
 
 use super::HostMemory;
 use crate::error::Result;
 
-/// How much is kept while nobody uses it, unless the block that was used last is larger. Freeing page-locked memory waits for the GPU.
+/// The most memory that a cache keeps, unless its most recently used block is larger than this.
 const MAX_IDLE_BYTES: usize = 256 << 20;
 
-const SMALLEST_BLOCK: usize = 4096;
+const MIN_BLOCK_BYTES: usize = 4096;
 
-/// Rounds up to one of eight sizes in each doubling, so that lengths which vary a little share memory and waste an eighth
-/// at most.
+/// Rounds `bytes` up to one of eight sizes for each power of two. Sizes that vary a little can then reuse one
+/// allocation, and at most an eighth is wasted.
 pub(crate) fn reusable_size(bytes: usize) -> usize {
     let bytes = bytes.max(8);
     bytes.next_multiple_of(1 << (bytes.ilog2() - 3))
 }
 
+/// A block of host memory. `E` is the queue's event type.
 pub(crate) struct Block<E> {
     pub memory: HostMemory,
     capacity: usize,
@@ -24,7 +26,7 @@ pub(crate) struct Block<E> {
     pub idle: E,
 }
 
-/// A queue's blocks that no handle has, the longest unused first. The queue waits for their copies before it drops them.
+/// A queue's unused blocks, least recently used first. The queue waits for their copies before it drops the cache.
 pub(crate) struct BlockCache<E>(Mutex<Vec<Block<E>>>);
 
 impl<E> Default for BlockCache<E> {
@@ -34,20 +36,25 @@ impl<E> Default for BlockCache<E> {
 }
 
 impl<E> BlockCache<E> {
-    /// A block of at least `bytes`, with arbitrary contents, that no copy is using.
+    /// Returns a block of at least `bytes` that no copy is using, and calls `allocate` if the cache has none. The
+    /// contents are arbitrary.
     pub fn take(
         &self,
         bytes: usize,
         is_reached: impl Fn(&E) -> bool,
         allocate: impl FnOnce(usize) -> Result<(E, HostMemory)>,
     ) -> Result<Block<E>> {
-        let capacity = reusable_size(bytes.max(SMALLEST_BLOCK));
+        let capacity = reusable_size(bytes.max(MIN_BLOCK_BYTES));
         let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let fits = |block: &Block<E>| (capacity..=2 * capacity).contains(&block.capacity) && is_reached(&block.idle);
         let found = spares.iter().position(fits).map(|index| spares.remove(index));
         Self::trim(&mut spares, is_reached);
         drop(spares);
-        found.map_or_else(|| allocate(capacity).map(|(idle, memory)| Block { memory, capacity, idle }), Ok)
+        if let Some(block) = found {
+            return Ok(block);
+        }
+        let (idle, memory) = allocate(capacity)?;
+        Ok(Block { memory, capacity, idle })
     }
 
     pub fn put(&self, block: Block<E>, is_reached: impl Fn(&E) -> bool) {
@@ -56,14 +63,17 @@ impl<E> BlockCache<E> {
         Self::trim(&mut spares, is_reached);
     }
 
-    /// A block whose copy is still queued has to stay until a later call.
+    /// Frees the oldest blocks until the cache is within its limit. A block whose copy is still queued stays until a
+    /// later call.
     fn trim(spares: &mut Vec<Block<E>>, is_reached: impl Fn(&E) -> bool) {
-        let most = spares.last().map_or(0, |last| last.capacity).max(MAX_IDLE_BYTES);
+        let limit = spares.last().map_or(0, |last| last.capacity).max(MAX_IDLE_BYTES);
         let mut kept: usize = spares.iter().map(|block| block.capacity).sum();
         spares.retain(|block| {
-            let goes = kept > most && is_reached(&block.idle);
-            kept -= if goes { block.capacity } else { 0 };
-            !goes
+            let is_freed = kept > limit && is_reached(&block.idle);
+            if is_freed {
+                kept -= block.capacity;
+            }
+            !is_freed
         });
     }
 }
@@ -72,18 +82,22 @@ impl<E> BlockCache<E> {
 mod tests {
     use super::*;
 
-    /// 250 copies of 4 MiB are held and dropped, while some are still queued, and smaller numbers follow.
+    /// Takes 250 blocks of 4 MiB, and returns them while the copies of the last 100 are still queued.
     #[test]
     fn what_a_burst_needed_is_not_kept() {
-        let (spares, is_over) = (BlockCache::default(), std::cell::Cell::new(false));
-        let is_reached = |is_late: &bool| !is_late || is_over.get();
-        let take = |is_late| spares.take(4 << 20, is_reached, |_| Ok((is_late, HostMemory::zeroed(1)?))).unwrap();
-        let kept = || spares.0.lock().unwrap().iter().map(|block| block.capacity >> 20).sum::<usize>();
+        let cache = BlockCache::default();
+        let has_run = std::cell::Cell::new(false);
+        let is_reached = |is_queued: &bool| !is_queued || has_run.get();
+        let take = |is_queued| cache.take(4 << 20, is_reached, |_| Ok((is_queued, HostMemory::zeroed(1)?))).unwrap();
+        let kept = || cache.0.lock().unwrap().iter().map(|block| block.capacity >> 20).sum::<usize>();
 
-        Vec::from_iter((0..250).map(|index| take(index >= 150))).into_iter().for_each(|it| spares.put(it, is_reached));
-        assert_eq!(kept(), 400, "those that a copy may be using");
-        is_over.set(true);
-        spares.put(take(false), is_reached);
+        let blocks: Vec<_> = (0..250).map(|index| take(index >= 150)).collect();
+        for block in blocks {
+            cache.put(block, is_reached);
+        }
+        assert_eq!(kept(), 400, "the blocks that a copy may be using");
+        has_run.set(true);
+        cache.put(take(false), is_reached);
         assert_eq!(kept(), 256);
     }
 }

@@ -1,4 +1,6 @@
-//! Host memory that the GPU copies at full speed: what a [`HostBlock`] can count in.
+//! Support for [`HostBlock`], an array in host memory that the GPU copies at full speed.
+//!
+//! [`Countable`] is the bound that generic code needs to call [`HostBlock::counting`].
 //!
 //! ```
 //! use cugl::{Auto, Headless, HostBlock, host::Countable};

@@ -1,4 +1,4 @@
-//! Stands for a stream on the CPU, where work is done before the call returns unless it is being recorded.
+//! The CPU backend's counterpart of a stream. Its work runs before the call returns, unless it is being recorded.
 
 use std::cell::RefCell;
 use std::sync::{Arc, Weak};
@@ -9,62 +9,64 @@ use crate::error::Result;
 use crate::host::BlockCache;
 use crate::steps::{Step, outside_recording, refused_in_recording};
 
-type Recorded = Vec<Step<Work>>;
+struct ActiveRecording {
+    queue: Arc<CpuQueue>,
+    steps: Vec<Step<Work>>,
+}
 
 thread_local! {
-    /// What this thread is recording.
-    static RECORDING: RefCell<Option<(Arc<CpuQueue>, Recorded)>> = const { RefCell::new(None) };
+    /// The recording that is in progress on this thread.
+    static RECORDING: RefCell<Option<ActiveRecording>> = const { RefCell::new(None) };
 }
 
 pub(crate) struct CpuQueue {
     this: Weak<Self>,
-    pub(super) spares: BlockCache<Event>,
+    pub(super) block_cache: BlockCache<Event>,
     pub workspace: Workspace,
 }
 
 impl CpuQueue {
     pub fn new() -> Arc<Self> {
-        Self::with(Workspace::default())
+        Self::with_workspace(Workspace::default())
     }
 
-    /// Another queue of the same backend.
+    /// Creates another queue of the same backend.
     pub fn fork(&self) -> Arc<Self> {
-        Self::with(self.workspace.fork())
+        Self::with_workspace(self.workspace.fork())
     }
 
-    fn with(workspace: Workspace) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self { this: this.clone(), spares: BlockCache::default(), workspace })
+    fn with_workspace(workspace: Workspace) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self { this: this.clone(), block_cache: BlockCache::default(), workspace })
     }
 
     pub fn shared(&self) -> Arc<Self> {
-        self.this.upgrade().expect("a borrow of it keeps its `Arc` alive")
+        self.this.upgrade().expect("every queue is in an `Arc`, which a borrow of it keeps alive")
     }
 
-    /// Whether this thread is recording it.
+    /// Whether this thread is recording this queue.
     pub fn is_recorded(&self) -> bool {
-        let is_ours = |recording: &RefCell<Option<(Arc<Self>, _)>>| {
-            recording.borrow().as_ref().is_some_and(|it| std::ptr::eq(&*it.0, self))
+        let is_ours = |recording: &RefCell<Option<ActiveRecording>>| {
+            recording.borrow().as_ref().is_some_and(|recording| std::ptr::eq(&*recording.queue, self))
         };
         RECORDING.try_with(is_ours).unwrap_or(false)
     }
 
+    /// Fails if this thread is recording the queue. `action` completes "cannot ..." in the message.
     pub fn check_unrecorded(&self, action: &str) -> Result<()> {
-        match self.is_recorded() {
-            true => Err(refused_in_recording(action)),
-            false => Ok(()),
-        }
+        if self.is_recorded() { Err(refused_in_recording(action)) } else { Ok(()) }
     }
 
-    /// Whether this thread is recording any queue's work, so that steps are to be [pushed](Self::push).
+    /// Whether this thread is recording any CPU queue, so that work must be [pushed](Self::push) instead of run.
     pub fn is_recording() -> bool {
         RECORDING.try_with(|recording| recording.borrow().is_some()).unwrap_or(false)
     }
 
-    /// Adds to this thread's recording, which must be of this queue unless the step is a launch with no views.
+    /// Adds a step to this thread's recording. The recording must be of this queue, unless the step is a launch with no
+    /// views.
     pub fn push(&self, step: Step<Work>) -> Result<()> {
         step.check_recordable()?;
         RECORDING.with_borrow_mut(|recording| match recording {
-            Some((queue, steps)) if std::ptr::eq(&**queue, self) || step.has_no_views() => {
+            Some(ActiveRecording { queue, steps }) if std::ptr::eq(&**queue, self) || step.has_no_views() => {
                 steps.push(step);
                 Ok(())
             }
@@ -72,9 +74,9 @@ impl CpuQueue {
         })
     }
 
-    /// Gives what `work` queues, none of which is done.
-    pub fn record_steps(&self, work: impl FnOnce() -> Result<()>) -> Result<Recorded> {
-        /// Stops after a panic too.
+    /// Calls `work`, and returns the steps that it queued. None of them runs.
+    pub fn record_steps(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<Step<Work>>> {
+        /// Ends the recording when dropped, so that a panic ends it too.
         struct Stop;
         impl Drop for Stop {
             fn drop(&mut self) {
@@ -86,7 +88,8 @@ impl CpuQueue {
             return Err(refused_in_recording("begin a recording"));
         }
         let _stop = Stop;
-        RECORDING.set(Some((self.shared(), Vec::new())));
-        work().map(|()| RECORDING.take().map(|(_, steps)| steps).unwrap_or_default())
+        RECORDING.set(Some(ActiveRecording { queue: self.shared(), steps: Vec::new() }));
+        work()?;
+        Ok(RECORDING.take().map(|recording| recording.steps).unwrap_or_default())
     }
 }

@@ -1,32 +1,46 @@
-//! Owners of other people's memory, kept until the work that reads it has run.
+//! Keeps memory that another library owns, such as a DLPack tensor's, alive until the work that uses it has run.
 
 use std::cell::RefCell;
 
 use super::{Event, Queue};
+use crate::error::Result;
 
-/// An owner, with the event after its work. One with no event is kept until the queue has been waited for.
-type Kept = (Option<Event>, Box<dyn Send>);
+#[cfg_attr(not(feature = "dlpack"), allow(dead_code))]
+struct PendingFree {
+    /// An event after the last work on the memory. Without one, the memory is kept until later work is known to have
+    /// run.
+    event: Option<Event>,
+    /// Dropping this frees the memory.
+    _owner: Box<dyn Send>,
+}
 
-/// The oldest first.
+/// The memory that is waiting to be freed, oldest first.
 #[derive(Default)]
-pub(crate) struct DeferredFrees(RefCell<Vec<Kept>>);
+pub(crate) struct DeferredFrees(RefCell<Vec<PendingFree>>);
 
 impl DeferredFrees {
+    /// Keeps `owner` until the work that is now on the queue has run.
     #[cfg(feature = "dlpack")]
     pub fn keep(&self, queue: Queue<'_>, owner: Box<dyn Send>) {
-        // An event that is recorded during a capture says nothing of the work before.
-        let event = queue.check_uncaptured("").and_then(|()| queue.new_event());
-        let event = event.and_then(|event| queue.record(&event).map(|()| event)).ok();
-        self.0.borrow_mut().push((event, owner));
+        let record_event = || -> Result<Event> {
+            // An event that is recorded during a capture says nothing about the work before it.
+            queue.check_uncaptured("")?;
+            let event = queue.new_event()?;
+            queue.record(&event)?;
+            Ok(event)
+        };
+        let event = record_event().ok();
+        self.0.borrow_mut().push(PendingFree { event, _owner: owner });
         self.release_finished(queue);
     }
 
+    /// Drops the owners whose work has run. It does not wait.
     #[cfg(feature = "dlpack")]
     pub fn release_finished(&self, queue: Queue<'_>) {
-        let is_over = |(event, _): &(Option<Event>, _)| {
-            event.as_ref().is_some_and(|event| queue.is_reached(event).unwrap_or(false))
+        let is_finished = |pending: &PendingFree| {
+            pending.event.as_ref().is_some_and(|event| queue.is_reached(event).unwrap_or(false))
         };
-        let count = self.0.borrow().iter().rposition(is_over).map_or(0, |last| last + 1);
+        let count = self.0.borrow().iter().rposition(is_finished).map_or(0, |last| last + 1);
         // An owner's deleter may call back into cugl, so none runs while the list is borrowed.
         let finished: Vec<_> = self.0.borrow_mut().drain(..count).collect();
         drop(finished);
@@ -36,8 +50,10 @@ impl DeferredFrees {
         self.0.borrow().is_empty()
     }
 
-    /// Waits for the queue, and lets go of everything.
-    pub fn release_all(&self, queue: Queue<'_>) -> crate::error::Result<()> {
-        queue.finish().map(|()| drop(self.0.take()))
+    /// Waits for the queue, and then drops all the owners.
+    pub fn release_all(&self, queue: Queue<'_>) -> Result<()> {
+        queue.finish()?;
+        drop(self.0.take());
+        Ok(())
     }
 }

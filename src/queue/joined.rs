@@ -1,4 +1,4 @@
-//! Work on one queue that uses the memory of others, in order with theirs.
+//! Orders work on one queue with the other queues whose memory it uses.
 
 use smallvec::SmallVec;
 
@@ -6,7 +6,8 @@ use super::{CpuQueue, Queue};
 use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
 
-/// What is queued while this lives comes after the other queues' earlier work, and before their later work.
+/// A guard. Work that is queued on `queue` while it lives runs after the other queues' earlier work, and before their
+/// later work.
 #[must_use]
 pub(crate) struct QueueJoin<'a> {
     queue: Queue<'a>,
@@ -19,7 +20,9 @@ impl<'a> QueueJoin<'a> {
         Self { queue, others: SmallVec::new() }
     }
 
-    /// `resource` is on `other`.
+    /// Orders the work with `other`, which is the queue of `resource`.
+    ///
+    /// It fails with [`Error::DifferentBackends`] if `other` is on another device, or is a second queue in a recording.
     #[inline]
     pub fn add(&mut self, other: Queue<'a>, resource: &dyn std::fmt::Display) -> Result<()> {
         if other == self.queue { Ok(()) } else { self.add_another(other, resource) }
@@ -27,14 +30,15 @@ impl<'a> QueueJoin<'a> {
 
     #[cold]
     fn add_another(&mut self, other: Queue<'a>, resource: &dyn std::fmt::Display) -> Result<()> {
-        // A replay has one queue.
+        // A replay runs on a single queue, so a recording cannot involve a second.
         if !self.queue.shares_device_with(other) || is_recording() || CpuQueue::is_recording() {
             return Err(Error::DifferentBackends { resource: resource.to_string() });
         }
         if let (Queue::Cuda(ours), Queue::Cuda(theirs)) = (self.queue, other)
             && !self.others.iter().any(|known| std::ptr::eq(*known, theirs))
         {
-            self.queue.check_uncaptured("use another backend's view").and_then(|()| ours.follow(theirs))?;
+            self.queue.check_uncaptured("use another backend's view")?;
+            ours.follow(theirs)?;
             self.others.push(theirs);
         }
         Ok(())
@@ -44,8 +48,10 @@ impl<'a> QueueJoin<'a> {
 impl Drop for QueueJoin<'_> {
     #[inline]
     fn drop(&mut self) {
-        for (theirs, ours) in self.others.iter().zip(self.queue.stream().into_iter().cycle()) {
-            // Their memory is freed on the strength of this order, so it must hold one way or the other.
+        let Queue::Cuda(ours) = self.queue else { return };
+        for theirs in &self.others {
+            // The other backend frees its memory once its own stream is idle. So if that stream cannot wait for this
+            // work, the host must.
             if let Err(error) = theirs.follow(ours).or_else(|_| ours.synchronize()) {
                 error.log("ordering one backend's work after another's");
             }

@@ -1,4 +1,4 @@
-//! Sends work on a backend's memory to the CPU or to a CUDA stream, whichever the backend turns out to have.
+//! The [`Queue`]: one interface for running work on either backend. It dispatches to a CUDA stream or to the CPU.
 
 mod cpu;
 mod deferred_frees;
@@ -18,13 +18,15 @@ use crate::host::{BlockCache, HostMemory};
 use crate::steps::Step;
 use crate::types::object::Storage;
 
-/// Runs work in order, and perhaps after the call returns. Queues compare by identity.
+/// A borrowed queue. It runs work in order, possibly after the call that queued it has returned. Queues compare by
+/// identity.
 #[derive(Clone, Copy)]
 pub(crate) enum Queue<'a> {
     Cpu(&'a CpuQueue),
     Cuda(&'a Stream),
 }
 
+/// A [`Queue`] that keeps its stream or CPU queue alive.
 #[derive(Clone)]
 pub(crate) enum OwnedQueue {
     Cpu(Arc<CpuQueue>),
@@ -41,14 +43,14 @@ impl OwnedQueue {
     }
 }
 
-/// Memory of the backend's own, which OpenGL knows nothing of. Work on it must be over before it is dropped.
+/// Memory that a backend allocated and that is not a GL object. All work on it must have run before it is dropped.
 pub(crate) enum Store {
     Host(HostStore),
     Device(DeviceStore),
 }
 
 impl Store {
-    /// One handle for each subresource.
+    /// The address or CUDA array of each subresource.
     pub fn handles(&self) -> &[u64] {
         match self {
             Self::Host(store) => store.handles(),
@@ -57,7 +59,7 @@ impl Store {
     }
 }
 
-/// A point in a queue that others can wait for. The CPU needs none, as its work is over when the call returns.
+/// A point in a queue that can be waited for. It is `None` on the CPU, where work has run by the time its call returns.
 pub(crate) type Event = Option<cuda::Event>;
 
 pub(crate) type Block = crate::host::Block<Event>;
@@ -88,25 +90,27 @@ impl<'a> Queue<'a> {
         }
     }
 
-    fn spares(self) -> &'a BlockCache<Event> {
+    fn block_cache(self) -> &'a BlockCache<Event> {
         match self {
-            Self::Cpu(queue) => &queue.spares,
-            Self::Cuda(stream) => &stream.spares,
+            Self::Cpu(queue) => &queue.block_cache,
+            Self::Cuda(stream) => &stream.block_cache,
         }
     }
 
-    /// Host memory of at least `bytes`, with arbitrary contents, that no copy is using.
+    /// Returns at least `bytes` of host memory that no copy is using, from the cache if possible. Its contents are
+    /// arbitrary.
     pub fn take_block(self, bytes: usize) -> Result<Block> {
         let is_reached = |event: &Event| self.is_reached(event).unwrap_or(false);
-        self.spares().take(bytes, is_reached, |capacity| Ok((self.new_event()?, self.host_memory(capacity)?)))
+        self.block_cache().take(bytes, is_reached, |capacity| Ok((self.new_event()?, self.host_memory(capacity)?)))
     }
 
+    /// Returns a block to the cache. A copy may still be using it.
     pub fn return_block(self, block: Block) {
         let _context = self.keep_context();
-        self.spares().put(block, |event| self.is_reached(event).unwrap_or(false));
+        self.block_cache().put(block, |event| self.is_reached(event).unwrap_or(false));
     }
 
-    /// Gives an error that queued work has met by now, once. It does not wait.
+    /// Returns and clears one deferred error, if work that has already run left one. It does not wait.
     pub fn take_report(self) -> Result<()> {
         match self {
             Self::Cpu(queue) => queue.workspace.reports.take(),
@@ -114,7 +118,7 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// How much memory the algorithms keep.
+    /// The size of the scratch memory that the queue keeps for the algorithms.
     pub fn scratch_bytes(self) -> usize {
         match self {
             Self::Cpu(queue) => queue.workspace.scratch_bytes(),
@@ -130,7 +134,7 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Whether both are on one GPU, or on the CPU.
+    /// Whether both queues are on the same GPU, or both on the CPU.
     #[inline]
     pub fn shares_device_with(self, other: Queue<'_>) -> bool {
         match (self, other) {
@@ -140,20 +144,28 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Refuses what a recording or a capture could not repeat.
+    /// Fails if the queue is being recorded or captured. Call it before an operation that a replay could not repeat.
+    /// `action` completes "cannot ..." in the message.
     pub fn check_uncaptured(self, action: &str) -> Result<()> {
         match self {
             Self::Cpu(queue) => queue.check_unrecorded(action),
-            Self::Cuda(stream) => stream.bind().and_then(|()| stream.check_uncaptured(action)),
+            Self::Cuda(stream) => {
+                stream.bind()?;
+                stream.check_uncaptured(action)
+            }
         }
     }
 
-    /// While the result lives the queue may change the thread's CUDA context, which is then put back. It is for drops.
+    /// Returns a guard that restores the thread's current CUDA context. `Drop` implementations hold one, so that
+    /// dropping something never changes the context.
     pub fn keep_context(self) -> Option<ContextRestorer> {
-        self.stream().map(|_| ContextRestorer::new())
+        match self {
+            Self::Cpu(_) => None,
+            Self::Cuda(_) => Some(ContextRestorer::new()),
+        }
     }
 
-    /// Another queue on the same device.
+    /// Creates another queue on the same device.
     pub fn fork(self) -> Result<OwnedQueue> {
         match self {
             Self::Cpu(queue) => Ok(OwnedQueue::Cpu(queue.fork())),
@@ -161,7 +173,8 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Allocates memory in the shape of `storage`, which is not empty. Its bytes are arbitrary, and safe to read.
+    /// Allocates memory in the shape of `storage`, which must not be empty. Its contents are arbitrary, but safe to
+    /// read.
     pub fn allocate(self, storage: &Storage) -> Result<Store> {
         match self {
             Self::Cpu(_) => HostStore::new(storage).map(Store::Host),
@@ -169,17 +182,20 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Zeroed host memory of the kind that this queue copies fastest.
+    /// Allocates zeroed host memory, which is page-locked if the queue is on a GPU.
     pub fn host_memory(self, bytes: usize) -> Result<HostMemory> {
-        self.stream().map_or_else(|| HostMemory::zeroed(bytes), |stream| cuda::page_locked(stream, bytes))
+        match self {
+            Self::Cpu(_) => HostMemory::zeroed(bytes),
+            Self::Cuda(stream) => cuda::page_locked(stream, bytes),
+        }
     }
 
-    /// Copies `extent`: bytes in a row, rows, and slices.
+    /// Queues a copy. `extent` is the bytes in a row, the number of rows and the number of slices.
     ///
     /// # Safety
     /// Both ends are valid for the extent and do not overlap, until the copy has run.
     pub unsafe fn copy(self, to: CopyEnd, from: CopyEnd, extent: [usize; 3]) -> Result<()> {
-        // SAFETY: the caller vouches for the ends.
+        // SAFETY: the caller guarantees that both ends are valid.
         unsafe {
             match self {
                 Self::Cpu(queue) if CpuQueue::is_recording() && !extent.contains(&0) => {
@@ -192,12 +208,12 @@ impl<'a> Queue<'a> {
         Ok(())
     }
 
-    /// Writes `element` `count` times.
+    /// Queues a fill, which writes `count` copies of `element` from `address` on.
     ///
     /// # Safety
-    /// The linear memory at `address` is valid for that, until the work has run.
+    /// The linear memory at `address` is valid for `count` elements until the fill has run.
     pub unsafe fn fill(self, address: u64, element: &[u8], count: usize) -> Result<()> {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the caller guarantees that the memory is valid.
         unsafe {
             match self {
                 Self::Cpu(queue) if CpuQueue::is_recording() && count > 0 => {
@@ -210,7 +226,7 @@ impl<'a> Queue<'a> {
         Ok(())
     }
 
-    /// Waits for everything queued.
+    /// Blocks until all the queued work has run.
     pub fn finish(self) -> Result<()> {
         match self {
             Self::Cpu(queue) => queue.check_unrecorded("wait"),
@@ -218,31 +234,43 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// An event that counts as reached until it is recorded.
+    /// Creates an event, which counts as reached until it is first recorded.
     pub fn new_event(self) -> Result<Event> {
-        self.stream().map(Stream::new_event).transpose()
+        match self {
+            Self::Cpu(_) => Ok(None),
+            Self::Cuda(stream) => stream.new_event().map(Some),
+        }
     }
 
-    fn with<T>(self, event: &Event, done: T, call: impl FnOnce(&Stream, &cuda::Event) -> Result<T>) -> Result<T> {
-        self.stream().zip(event.as_ref()).map_or(Ok(done), |(stream, event)| call(stream, event))
-    }
-
-    /// Moves `event` to the present end of this queue.
+    /// Records `event` after the work that is queued so far.
     pub fn record(self, event: &Event) -> Result<()> {
-        self.with(event, (), Stream::record)
+        match (self, event) {
+            (Self::Cuda(stream), Some(event)) => stream.record(event),
+            _ => Ok(()),
+        }
     }
 
     /// Makes later work in this queue wait for `event`, without blocking the thread.
     pub fn wait_for(self, event: &Event) -> Result<()> {
-        self.with(event, (), Stream::wait_for)
+        match (self, event) {
+            (Self::Cuda(stream), Some(event)) => stream.wait_for(event),
+            _ => Ok(()),
+        }
     }
 
+    /// Whether the work before `event` has run.
     pub fn is_reached(self, event: &Event) -> Result<bool> {
-        self.with(event, true, Stream::is_reached)
+        match (self, event) {
+            (Self::Cuda(stream), Some(event)) => stream.is_reached(event),
+            _ => Ok(true),
+        }
     }
 
-    /// Blocks the thread until `event` is reached, and leaves it ready for the user's own calls to the device.
+    /// Blocks the thread until `event` is reached. The CUDA context is left current, for the user's own calls.
     pub fn block_until(self, event: &Event) -> Result<()> {
-        self.with(event, (), Stream::block_until)
+        match (self, event) {
+            (Self::Cuda(stream), Some(event)) => stream.block_until(event),
+            _ => Ok(()),
+        }
     }
 }

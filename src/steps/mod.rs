@@ -1,4 +1,8 @@
-//! Recorded work, for either backend: its steps, and how they follow memory that has moved.
+//! The backend-independent part of a [`Recording`](crate::Recording).
+//!
+//! A *step* is one recorded launch, copy or fill. A *span* is the memory of one of the views that the recording was
+//! made with. Each piece of memory that a step uses lies within a span, its *owner*. A mapping's address may change at
+//! every map, so before a replay each step's addresses are shifted by as much as their owners have moved.
 
 mod step;
 
@@ -8,6 +12,7 @@ pub(crate) use step::{Span, Step, Written};
 
 use crate::error::{Error, Result};
 
+/// The error for recorded work that uses memory outside the recording's spans.
 pub(crate) fn outside_recording() -> Error {
     let problem = "the recorded work uses memory that is in none of the recording's views".into();
     Error::NotRecordable { problem, remedy: "pass every view that it uses to `Recording::new`" }
@@ -19,87 +24,97 @@ pub(crate) fn refused_in_recording(action: &str) -> Error {
     Error::NotRecordable { problem, remedy: "do that before recording, or between replays" }
 }
 
-/// The spans that are not empty, by their starts.
-fn in_order(spans: &[Span]) -> Vec<usize> {
+/// The indices of the non-empty spans, sorted by start address.
+fn sorted_by_start(spans: &[Span]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..spans.len()).collect();
     order.retain(|&index| !matches!(spans[index], Span::Linear { bytes: 0, .. }));
     order.sort_by_key(|&index| spans[index].start());
     order
 }
 
+/// Pairs each span that overlaps an earlier-starting span with the one of those that ends last. That is enough to link
+/// each group of overlapping spans.
 fn overlaps(spans: &[Span]) -> Vec<[usize; 2]> {
-    let order = in_order(spans);
-    let (mut overlaps, mut furthest) = (Vec::new(), order.first().copied().unwrap_or_default());
+    let order = sorted_by_start(spans);
+    let mut overlaps = Vec::new();
+    let mut furthest = order.first().copied().unwrap_or_default();
     for &index in order.iter().skip(1) {
-        overlaps.extend((spans[index].start() < spans[furthest].end()).then_some([furthest, index]));
+        if spans[index].start() < spans[furthest].end() {
+            overlaps.push([furthest, index]);
+        }
         furthest = std::cmp::max_by_key(furthest, index, |&index| spans[index].end());
     }
     overlaps
 }
 
-pub(crate) struct Placed<F> {
+/// A step, with the spans that its memory lies in.
+pub(crate) struct PlacedStep<F> {
     pub step: Step<F>,
-    /// For each piece of memory that it touches, which of the spans has it.
+    /// The index of the owner of each piece of memory, in the order of [`Step::each_span`].
     owners: Vec<usize>,
-    /// Whether its memory has ever moved.
+    /// Whether any of the step's memory has moved since it was recorded.
     pub has_moved: bool,
-    /// Whether its arguments have changed since this was last cleared.
+    /// Whether the step's arguments have changed since its graph node was last updated.
     pub is_stale: bool,
 }
 
+/// The steps of a recording. `F` is the backend's type for a kernel.
 pub(crate) struct Steps<F> {
-    pub all: Vec<Placed<F>>,
-    /// Where the steps take the memory to be.
+    pub all: Vec<PlacedStep<F>>,
+    /// The spans that the steps' addresses currently point into.
     spans: Vec<Span>,
-    /// Pairs of spans that overlap. A step could have come by either, so they have to move as one.
+    /// Pairs of spans that overlap. A step could have reached its memory through either, so they must move together.
     overlaps: Vec<[usize; 2]>,
-    /// Whether any has moved or is stale, likewise.
+    /// Whether a step has moved or become stale since the graphs were last updated.
     pub have_changed: bool,
 }
 
 impl<F> Steps<F> {
-    /// The steps must keep within the spans. Of those that have a step's memory, it follows the one that starts last, and
-    /// then the last given.
+    /// Finds the owner of each piece of the steps' memory, and fails if one has none.
+    ///
+    /// If several spans contain a piece, the owner is the one that starts last, and among those the last in `spans`.
     pub fn new(steps: Vec<Step<F>>, spans: &[Span]) -> Result<Self> {
-        let order = in_order(spans);
-        let place = |mut step: Step<F>| {
+        let order = sorted_by_start(spans);
+        let mut all = Vec::with_capacity(steps.len());
+        for mut step in steps {
             let mut owners = Vec::new();
             step.each_span(|span, _, _| {
-                let before = &order[..order.partition_point(|&index| spans[index].start() <= span.start())];
-                owners.push(
-                    before.iter().copied().rfind(|&index| spans[index].contains(span)).ok_or_else(outside_recording)?,
-                );
+                let candidates = &order[..order.partition_point(|&index| spans[index].start() <= span.start())];
+                let owner = candidates.iter().copied().rfind(|&index| spans[index].contains(span));
+                owners.push(owner.ok_or_else(outside_recording)?);
                 Ok(())
             })?;
-            Ok(Placed { step, owners, has_moved: false, is_stale: false })
-        };
-        let all = steps.into_iter().map(place).collect::<Result<_>>()?;
+            all.push(PlacedStep { step, owners, has_moved: false, is_stale: false });
+        }
         Ok(Self { all, spans: spans.into(), overlaps: overlaps(spans), have_changed: true })
     }
 
-    /// For each span, whether a step follows it.
+    /// For each span, whether it owns any of the steps' memory.
     pub fn used_spans(&self) -> Vec<bool> {
         let mut used = vec![false; self.spans.len()];
-        self.all.iter().flat_map(|placed| &placed.owners).for_each(|&owner| used[owner] = true);
+        for &owner in self.all.iter().flat_map(|placed| &placed.owners) {
+            used[owner] = true;
+        }
         used
     }
 
-    /// Takes the recorded spans again, with some that are not used made empty.
+    /// Replaces the recorded spans by `spans`, which are the same except that some unused ones are empty.
     pub fn narrow(&mut self, spans: &[Span]) {
         self.spans.copy_from_slice(spans);
         self.overlaps = overlaps(spans);
     }
 
-    /// What the steps may write, in the order of the spans. Bytes count from the span's start.
+    /// The memory that the steps may write, each part with the index of its span, sorted by that index. Byte ranges are
+    /// relative to the start of the span.
     pub fn writes(&self) -> Vec<(usize, Written)> {
         let mut all = Vec::new();
-        for Placed { step, owners, .. } in &self.all {
-            for (place, mut written) in step.writes() {
+        for PlacedStep { step, owners, .. } in &self.all {
+            for (piece, mut written) in step.writes() {
                 if let Written::Bytes(bytes) = &mut written {
-                    let start = self.spans[owners[place]].start() as usize;
+                    let start = self.spans[owners[piece]].start() as usize;
                     *bytes = bytes.start - start..bytes.end - start;
                 }
-                all.push((owners[place], written));
+                all.push((owners[piece], written));
             }
         }
         all.sort_by_key(|&(span, _)| span);
@@ -107,14 +122,18 @@ impl<F> Steps<F> {
         all
     }
 
-    /// With `nth`, only in that one of the launches that have the name.
+    /// Changes the value of the parameter `name`, which is `parameter` or `kernel.parameter`, in every launch that has
+    /// it. With `nth`, it changes only that one of those launches.
     pub fn set(&mut self, name: &str, nth: Option<usize>, (id, type_name): (TypeId, &str), value: &[u8]) -> Result<()> {
-        let (kernel, parameter) = name.split_once('.').map_or((None, name), |(kernel, rest)| (Some(kernel), rest));
+        let (kernel, parameter) = match name.split_once('.') {
+            Some((kernel, parameter)) => (Some(kernel), parameter),
+            None => (None, name),
+        };
         let mut count = 0;
         // The first pass only checks, so that an error changes nothing.
         for changing in [false, true] {
             count = 0;
-            for Placed { step, is_stale, .. } in &mut self.all {
+            for PlacedStep { step, is_stale, .. } in &mut self.all {
                 let Step::Launch { name, arguments, .. } = step else { continue };
                 for argument in arguments.iter_mut().filter(|_| kernel.is_none_or(|kernel| kernel == *name)) {
                     let Some(declared) = argument.value.filter(|_| argument.name == parameter) else { continue };
@@ -127,12 +146,13 @@ impl<F> Steps<F> {
                             format!("`{parameter}` of `{name}` is `{}`, not `{type_name}`", declared.type_name);
                         return Err(Error::TypeMismatch {
                             problem,
-                            remedy: "give the value that type, as in `0.5f32`",
+                            remedy: "pass a value of that type, such as `0.5f32` for `f32`",
                         });
                     }
                     if changing && argument.bytes != value {
                         argument.bytes.copy_from_slice(value);
-                        (*is_stale, self.have_changed) = (true, true);
+                        *is_stale = true;
+                        self.have_changed = true;
                     }
                 }
             }
@@ -140,17 +160,17 @@ impl<F> Steps<F> {
         match nth {
             _ if count == 0 => Err(Error::invalid(
                 format!("no recorded launch has a value named `{name}`"),
-                "give a parameter's name, alone or as `kernel.name`",
+                "pass a parameter's name, alone or as `kernel.name`",
             )),
             Some(nth) if nth >= count => Err(Error::invalid(
                 format!("{count} recorded launches have a value named `{name}`, so there is no number {nth}"),
-                "count them from 0",
+                "the launches are numbered from 0",
             )),
             _ => Ok(()),
         }
     }
 
-    /// Points the steps at the same places in `spans`. An error changes nothing.
+    /// Shifts the steps' addresses to the same offsets within `spans`. After an error nothing has changed.
     pub fn follow(&mut self, spans: &[Span]) -> Result<()> {
         if spans == self.spans {
             return Ok(());
@@ -158,21 +178,23 @@ impl<F> Steps<F> {
         let shift_of = |index: usize| spans[index].start().wrapping_sub(self.spans[index].start());
         if self.overlaps.iter().any(|&[first, second]| shift_of(first) != shift_of(second)) {
             let problem = "views that overlapped when they were recorded no longer overlap in the same way".into();
-            return Err(Error::ReplayMismatch { problem, remedy: "record on views that are apart" });
+            return Err(Error::ReplayMismatch { problem, remedy: "record on views that do not overlap" });
         }
+        // The first pass only checks, so that an error changes nothing.
         for changing in [false, true] {
-            for Placed { step, owners, has_moved, .. } in &mut self.all {
+            for PlacedStep { step, owners, has_moved, .. } in &mut self.all {
                 let mut owners = owners.iter();
                 step.each_span(|_, align, start| {
                     let shift = owners.next().copied().map_or(0, shift_of);
                     if !shift.is_multiple_of(align as u64) {
                         let problem = format!(
-                            "a view has moved by other than a multiple of the {align} bytes that a kernel needs"
+                            "a view has moved, and is no longer aligned to the {align} bytes that a kernel needs"
                         );
                         return Err(Error::ReplayMismatch { problem, remedy: "align it as it was, or record again" });
                     }
                     if changing && shift != 0 {
-                        (*start, *has_moved) = (start.wrapping_add(shift), true);
+                        *start = start.wrapping_add(shift);
+                        *has_moved = true;
                     }
                     Ok(())
                 })?;

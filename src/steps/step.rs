@@ -7,10 +7,14 @@ use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
 use crate::types::launch::{ArgumentTarget, LaunchConfig, PackedArgument};
 
-/// Memory that a recording is lent.
+/// A piece of memory that a recording uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Span {
-    Linear { address: u64, bytes: usize },
+    Linear {
+        address: u64,
+        bytes: usize,
+    },
+    /// One subresource of an image. The value is its handle, which is treated as the address of a single byte.
     Array(u64),
 }
 
@@ -24,7 +28,10 @@ impl Span {
     }
 
     pub fn end(self) -> u64 {
-        self.start() + if let Self::Linear { bytes, .. } = self { bytes as u64 } else { 1 }
+        match self {
+            Self::Linear { address, bytes } => address + bytes as u64,
+            Self::Array(handle) => handle + 1,
+        }
     }
 
     pub fn contains(self, part: Self) -> bool {
@@ -36,6 +43,7 @@ impl Span {
         }
     }
 
+    /// The memory from the first byte to the last at one end of a copy, whose extent must not be empty.
     fn of_copy(end: &CopyEnd, [row, rows, slices]: [usize; 3]) -> Self {
         match end.space {
             Space::Image => Self::Array(end.base),
@@ -51,12 +59,13 @@ impl Span {
 #[derive(Clone, PartialEq)]
 pub(crate) enum Written {
     Bytes(Range<usize>),
-    /// An origin and an extent, whose columns count bytes.
+    /// A box within an image: its origin and its extent. The first number of each counts bytes.
     Box([usize; 3], [usize; 3]),
+    /// The whole of an image's subresource.
     Subresource,
 }
 
-/// `F` is the backend's kernel, and `name` that in messages.
+/// One recorded operation. `F` is the backend's type for a kernel, and `name` is what messages call the kernel.
 pub(crate) enum Step<F> {
     Launch { function: F, name: &'static str, dimensions: LaunchConfig, arguments: Vec<PackedArgument> },
     Copy { to: CopyEnd, from: CopyEnd, extent: [usize; 3] },
@@ -76,23 +85,24 @@ impl<F> Step<F> {
         }
     }
 
-    /// Such a launch can only be for its module's variables.
+    /// Whether this is a launch with no views among its arguments. It can affect only its module's variables.
     pub fn has_no_views(&self) -> bool {
-        matches!(self, Self::Launch { arguments, .. } if arguments.iter().all(|it| it.reference.is_none()))
+        let Self::Launch { arguments, .. } = self else { return false };
+        arguments.iter().all(|argument| argument.reference.is_none())
     }
 
-    pub fn uses_table(&self) -> bool {
-        let is_table = |it: &PackedArgument| matches!(it.reference, Some(ArgumentTarget::LinearTexture { .. }));
-        matches!(self, Self::Launch { arguments, .. } if arguments.iter().any(is_table))
+    pub fn uses_linear_texture(&self) -> bool {
+        let Self::Launch { arguments, .. } = self else { return false };
+        arguments.iter().any(|argument| matches!(argument.reference, Some(ArgumentTarget::LinearTexture { .. })))
     }
 
     pub fn scratch_bytes(&self) -> usize {
         let Self::Launch { arguments, .. } = self else { return 0 };
-        arguments.iter().filter_map(|it| it.reference).map(ArgumentTarget::scratch_bytes).sum()
+        arguments.iter().filter_map(|argument| argument.reference).map(ArgumentTarget::scratch_bytes).sum()
     }
 
-    /// Gives `visit` each piece of memory that the step touches, the alignment that it keeps if it moves, and the number
-    /// that moves with it.
+    /// Calls `visit` for each piece of memory that the step uses. It passes the piece, the alignment that the piece
+    /// must keep if it moves, and the step's own address or handle for it, which `visit` may update.
     pub fn each_span(&mut self, mut visit: impl FnMut(Span, usize, &mut u64) -> Result<()>) -> Result<()> {
         match self {
             Self::Fill { address, element, count } => {
@@ -102,7 +112,8 @@ impl<F> Step<F> {
                 [to, from].into_iter().try_for_each(|end| visit(Span::of_copy(end, *extent), 1, &mut end.base))
             }
             Self::Launch { arguments, .. } => {
-                let mut references = arguments.iter_mut().flat_map(|it| it.reference.iter_mut().chain(&mut it.count));
+                let mut references =
+                    arguments.iter_mut().flat_map(|argument| argument.reference.iter_mut().chain(&mut argument.count));
                 references.try_for_each(|reference| match reference {
                     ArgumentTarget::Memory { bytes: 0, .. }
                     | ArgumentTarget::Scratch { .. }
@@ -120,8 +131,8 @@ impl<F> Step<F> {
         }
     }
 
-    /// What it may write, each with the place of its memory among those of [`each_span`](Self::each_span). Bytes are given
-    /// by their addresses.
+    /// The memory that the step may write, each part with the index of its piece in the order of
+    /// [`each_span`](Self::each_span). Byte ranges are absolute addresses.
     pub fn writes(&self) -> Vec<(usize, Written)> {
         let bytes = |address: u64, len: usize| Written::Bytes(address as usize..address as usize + len);
         match *self {
@@ -131,7 +142,9 @@ impl<F> Step<F> {
                 rows(extent).map(|(y, z)| (0, bytes(to.advanced(y, z).address(), extent[0]))).collect()
             }
             Self::Launch { ref arguments, .. } => {
-                let references = arguments.iter().flat_map(|it| it.references().map(|(_, to)| (it.writes, to)));
+                let references = arguments
+                    .iter()
+                    .flat_map(|argument| argument.references().map(|(_, target)| (argument.writes, target)));
                 let memory = references.filter_map(|(writes, reference)| match reference {
                     ArgumentTarget::Memory { bytes: 0, .. }
                     | ArgumentTarget::Scratch { .. }
@@ -141,7 +154,7 @@ impl<F> Step<F> {
                         Some((writes, Written::Subresource))
                     }
                 });
-                memory.enumerate().filter_map(|(place, (writes, written))| writes.then_some((place, written))).collect()
+                memory.enumerate().filter_map(|(piece, (writes, written))| writes.then_some((piece, written))).collect()
             }
         }
     }

@@ -1,11 +1,11 @@
-//! What a mapping may do with a resource, as run-time flags and as types.
+//! The access that a mapping has to a resource, both as run-time flags and as types.
 
 use std::{fmt, str::FromStr};
 
 /// How a resource is used while it is mapped. The values are CUDA's.
 ///
-/// Mapping with these flags checks each access at run time. [`ReadWrite`], [`ReadOnly`] and [`WriteDiscard`] say the
-/// same things at compile time.
+/// With these flags, each access is checked at run time. The types [`ReadWrite`], [`ReadOnly`] and [`WriteDiscard`]
+/// mean the same, and are checked at compile time.
 ///
 /// ```
 /// use cugl::MapFlags;
@@ -20,10 +20,11 @@ pub enum MapFlags {
     /// The resource is read and written.
     #[default]
     None = 0,
-    /// The resource is only read, so nothing has to go back to OpenGL.
+    /// The resource is only read, so nothing has to be copied back to OpenGL.
     ReadOnly = 1,
-    /// The resource is only written, so nothing has to come from OpenGL. What is handed to a kernel or other
-    /// code to write, and is left unwritten, holds unspecified values afterwards. Everything else keeps its contents.
+    /// The resource is only written, so nothing has to be copied from OpenGL. If a kernel or other code receives memory
+    /// to write and leaves some of it unwritten, that part holds unspecified values afterwards. All other memory keeps
+    /// its contents.
     WriteDiscard = 2,
 }
 
@@ -75,7 +76,7 @@ impl TryFrom<u32> for MapFlags {
     }
 }
 
-/// A number or name that is none of the three [`MapFlags`].
+/// The error for a number or a name that is not one of the three [`MapFlags`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("INVALID cudaGLMapFlags: {0}")]
 pub struct InvalidMapFlags(String);
@@ -94,17 +95,17 @@ pub struct WriteDiscard;
 
 pub(crate) trait Sealed {}
 
-/// [`ReadWrite`], [`ReadOnly`], [`WriteDiscard`] or a run-time [`MapFlags`].
+/// The access of a mapping: [`ReadWrite`], [`ReadOnly`], [`WriteDiscard`], or [`MapFlags`] to choose at run time.
 pub trait Access: Sealed + Copy + Into<MapFlags> + 'static {}
 
-/// An [`Access`] under which reads compile.
+/// An [`Access`] that allows reads at compile time. With [`MapFlags`], they are checked at run time.
 #[diagnostic::on_unimplemented(
     message = "a view mapped with `{Self}` cannot be read",
     note = "map it with `ReadWrite` or `ReadOnly`"
 )]
 pub trait Readable: Access {}
 
-/// An [`Access`] under which writes compile.
+/// An [`Access`] that allows writes at compile time. With [`MapFlags`], they are checked at run time.
 #[diagnostic::on_unimplemented(
     message = "a view mapped with `{Self}` cannot be written",
     note = "map it with `ReadWrite` or `WriteDiscard`"

@@ -28,9 +28,17 @@ impl ChannelType {
     }
 }
 
+struct Properties {
+    name: &'static str,
+    channel_type: ChannelType,
+    channels: usize,
+    is_integer: bool,
+}
+
 macro_rules! formats {
     ($($format:ident $name:literal [$scalar:ident; $channels:literal] integer: $integer:literal,)+) => {
-        /// The format of a texture or renderbuffer. CUDA has none with three channels; see [`Twin`](crate::Twin).
+        /// The format of a texture or renderbuffer. CUDA has no three-channel formats; share those images as a
+        /// [`Twin`](crate::Twin).
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Format {
@@ -41,9 +49,14 @@ macro_rules! formats {
             /// Every format.
             pub const ALL: &[Self] = &[$(Self::$format),+];
 
-            fn row(self) -> (&'static str, ChannelType, usize, bool) {
+            fn properties(self) -> Properties {
                 match self {
-                    $(Self::$format => ($name, ChannelType::$scalar, $channels, $integer),)+
+                    $(Self::$format => Properties {
+                        name: $name,
+                        channel_type: ChannelType::$scalar,
+                        channels: $channels,
+                        is_integer: $integer,
+                    },)+
                 }
             }
         }
@@ -87,31 +100,33 @@ formats! {
 impl Format {
     /// The number of channels: 1, 2 or 4.
     pub fn channels(self) -> usize {
-        self.row().2
+        self.properties().channels
     }
 
-    /// The size of one texel.
+    /// The size of one texel, in bytes.
     pub fn texel_bytes(self) -> usize {
         self.channel_type().bytes() * self.channels()
     }
 
     pub(crate) fn name(self) -> &'static str {
-        self.row().0
+        self.properties().name
     }
 
     pub(crate) fn channel_type(self) -> ChannelType {
-        self.row().1
+        self.properties().channel_type
     }
 
     /// Whether sampling yields integers rather than floats.
     pub(crate) fn is_integer(self) -> bool {
-        self.row().3
+        self.properties().is_integer
     }
 
+    /// Whether `T` is the Rust type of this format's texels.
     pub(crate) fn holds<T: Texel>(self) -> bool {
         (T::CHANNEL_TYPE, T::CHANNELS) == (self.channel_type(), self.channels())
     }
 
+    /// The name of the texels' Rust type, such as `[u8; 4]`.
     pub(crate) fn texel_name(self) -> String {
         let scalar = format!("{:?}", self.channel_type()).to_lowercase();
         match self.channels() {

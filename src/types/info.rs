@@ -1,11 +1,11 @@
-//! What a resource says about itself.
+//! The descriptions of resources that a backend lists.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::types::access::MapFlags;
 use crate::types::object::Kind;
 
-/// The identity of a resource. It survives a resize, which changes the GL name, and is never used again.
+/// The identity of a resource. It stays the same across a resize, which changes the GL name, and is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ResourceId(u64);
 
@@ -16,41 +16,49 @@ impl ResourceId {
     }
 }
 
-/// A resource as it was when asked.
+/// A snapshot of a resource's state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ResourceInfo {
-    /// Its identity.
+    /// The resource's identity.
     pub id: ResourceId,
-    /// Its GL name.
+    /// The GL name, or 0 for a [`DeviceArray`](crate::DeviceArray).
     pub name: u32,
     /// The kind of GL object.
     pub kind: Kind,
-    /// The size of its contents, all mip levels included.
+    /// The size of the contents in bytes, including all mip levels.
     pub bytes: usize,
     /// The flags that [`map_default`](crate::Shared::map_default) uses.
     pub default_flags: MapFlags,
-    /// Whether it is mapped.
+    /// Whether the resource is mapped.
     pub mapped: bool,
-    /// The label that errors call it by.
+    /// The label that error messages use for the resource.
     pub label: Option<String>,
-    /// The host block attached to it.
+    /// The host block that is attached as its mirror.
     pub mirror: Option<MirrorInfo>,
 }
 
 impl ResourceInfo {
     pub(crate) fn of_array(id: ResourceId, bytes: usize, label: Option<String>) -> Self {
-        let (kind, default_flags) = (Kind::DeviceArray, MapFlags::None);
-        Self { id, name: 0, kind, bytes, default_flags, mapped: false, label, mirror: None }
+        Self {
+            id,
+            name: 0,
+            kind: Kind::DeviceArray,
+            bytes,
+            default_flags: MapFlags::None,
+            mapped: false,
+            label,
+            mirror: None,
+        }
     }
 }
 
-/// A buffer's host mirror.
+/// A description of a buffer's host mirror.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MirrorInfo {
-    /// Its number of elements.
+    /// The number of elements.
     pub len: usize,
-    /// Whether it is page-locked.
+    /// Whether the memory is page-locked.
     pub page_locked: bool,
 }

@@ -1,4 +1,4 @@
-//! A launch, as the backends take it.
+//! Describes a kernel launch and its arguments, in the form that both backends take.
 
 use std::any::TypeId;
 
@@ -6,7 +6,7 @@ use super::format::Format;
 use super::object::Image;
 use super::sampling::Sampling;
 
-/// The variable in which a checked kernel notes an index that is out of range.
+/// The name of the variable in which a kernel that was built with index checks records an out-of-bounds index.
 pub(crate) const INDEX_ERROR: &str = "cugl_index_error";
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -16,31 +16,31 @@ pub(crate) struct LaunchConfig {
     pub shared_bytes: u32,
 }
 
-/// The most that one kernel can be launched with on one device.
+/// The limits on a launch of one kernel on one device.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LaunchLimits {
-    /// In a block. It allows for the kernel's registers and launch bounds.
+    /// The most threads in a block, allowing for the kernel's registers and launch bounds.
     pub threads: u32,
     pub block: [u32; 3],
     pub grid: [u32; 3],
-    /// Beside the kernel's static shared memory.
+    /// The most dynamic shared memory, after subtracting the kernel's static shared memory.
     pub shared_bytes: u32,
-    /// How much of that it can have without opting in.
+    /// The most dynamic shared memory that the kernel can use without opting in.
     pub plain_shared_bytes: u32,
 }
 
-/// How a kernel reads a table.
+/// The function with which a kernel reads a [`LinearTexture`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TextureLookup {
-    /// With `tex1Dfetch`.
+    /// `tex1Dfetch`.
     Fetch,
-    /// With `tex1D`.
+    /// `tex1D`.
     Row,
-    /// As a 2-D texture.
+    /// `tex2D`, as `cugl::Texture` uses.
     Flat,
 }
 
-/// Linear memory as a texture of one row.
+/// Linear memory that is passed to a kernel as a texture of one row.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LinearTexture {
     pub format: Format,
@@ -55,71 +55,68 @@ impl LinearTexture {
     }
 }
 
-/// What eight bytes of a kernel's argument refer to.
+/// The memory or object that a 64-bit pointer or handle in a kernel argument refers to.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum ArgumentTarget {
-    /// They are `address`. It may move by any multiple of `align`.
+    /// Linear memory. Between replays it may move by any multiple of `align`.
     Memory { address: u64, bytes: usize, align: usize },
-    /// They are a surface or texture object.
+    /// A texture object for an image, or a surface object if `sampling` is `None`.
     #[cfg_attr(not(feature = "cpu-kernels"), expect(dead_code))]
     Object { array: u64, image: Image, level: u32, sampling: Option<Sampling> },
-    /// They are a texture object over the memory at `address`.
+    /// A texture object for the linear memory at `address`.
     LinearTexture { address: u64, table: LinearTexture },
-    /// They are the address of the queue's scratch memory, which built-in kernels pass from one launch to the next.
+    /// The queue's scratch memory, in which built-in kernels pass data from one launch to the next.
     Scratch { bytes: usize },
-    /// They are the address of the word in which the queue's kernels tell the host of this.
+    /// The word of host memory to which the kernel writes a deferred error of this kind.
     Report(DeferredErrorKind),
 }
 
 impl ArgumentTarget {
-    /// How much scratch memory it needs.
+    /// The bytes of scratch memory that the argument needs.
     pub fn scratch_bytes(self) -> usize {
         if let Self::Scratch { bytes } = self { bytes } else { 0 }
     }
 }
 
-/// What can go wrong in queued work, and is told to the host later.
+/// An error that queued work can find, and that a later call returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DeferredErrorKind {
-    Overflow {
-        kernel: &'static str,
-        list: &'static str,
-    },
-    /// A sum of this algorithm's that does not fit this integer type.
-    SumOverflow {
-        algorithm: &'static str,
-        integer: &'static str,
-    },
-    /// An index or a key that is too large for this algorithm.
+    /// The list parameter `list` of `kernel` was too small.
+    Overflow { kernel: &'static str, list: &'static str },
+    /// A sum that `algorithm` computed does not fit in the type `integer`.
+    SumOverflow { algorithm: &'static str, integer: &'static str },
+    /// The named algorithm found an out-of-bounds index or key.
     Index(&'static str),
+    /// The keys that were passed to `run_starts` are not sorted.
     Unsorted,
 }
 
-/// A parameter that can be given a new value.
+/// The type of a parameter that is passed by value, which `Recording::set` can change.
 #[derive(Clone, Copy)]
 pub(crate) struct ValueParameter {
     pub id: TypeId,
     pub type_name: &'static str,
 }
 
-/// An argument, as a recording keeps it and the CPU takes it.
+/// A kernel argument that owns its bytes. Recordings store arguments in this form, and launches on the CPU take it.
 pub(crate) struct PackedArgument {
     pub name: &'static str,
     pub bytes: Vec<u8>,
     pub value: Option<ValueParameter>,
-    /// What the first eight bytes refer to.
+    /// The target of the pointer or handle in the first eight bytes.
     pub reference: Option<ArgumentTarget>,
-    /// For a list, what the eight from [`COUNT_AT`] on refer to.
+    /// For a list, the target of the pointer at offset [`COUNT_AT`].
     pub count: Option<ArgumentTarget>,
+    /// Whether the kernel may write to the targets.
     pub writes: bool,
 }
 
-/// Where `cugl::List` has the address of its count.
+/// The offset in bytes of the pointer to the count, within a `cugl::List`.
 pub(crate) const COUNT_AT: usize = 16;
 
 impl PackedArgument {
-    /// Each with its place in the bytes.
+    /// The argument's targets, each with the offset of its pointer or handle in `bytes`.
     pub fn references(&self) -> impl Iterator<Item = (usize, ArgumentTarget)> + use<> {
-        [(0, self.reference), (COUNT_AT, self.count)].into_iter().filter_map(|(at, reference)| Some((at, reference?)))
+        [(0, self.reference), (COUNT_AT, self.count)].into_iter().filter_map(|(offset, target)| Some((offset, target?)))
     }
 }

@@ -1,4 +1,4 @@
-//! Plain descriptions that every other layer shares.
+//! Plain data types that all the other modules share. Nothing here calls OpenGL or CUDA.
 
 pub mod access;
 pub mod format;

@@ -1,4 +1,4 @@
-//! A GL object as everything above the adapters knows it: a name and the shape of its storage.
+//! Describes a GL object by its name and the shape of its storage, independently of the library that created it.
 
 use std::{fmt, ops::Range};
 
@@ -22,7 +22,7 @@ pub enum Kind {
     Rectangle,
     /// A renderbuffer.
     Renderbuffer,
-    /// A [`DeviceArray`](crate::DeviceArray), which is no GL object.
+    /// A [`DeviceArray`](crate::DeviceArray), which is not a GL object.
     DeviceArray,
 }
 
@@ -73,12 +73,13 @@ impl Image {
         self.level_size(level).iter().map(|&side| side as usize).product::<usize>() * self.format.texel_bytes()
     }
 
-    /// How many subresources make a level. CUDA maps the faces of a cube only one by one.
+    /// The number of subresources in each level. CUDA maps the faces of a cube map only one by one.
     pub fn faces(&self) -> u32 {
         if self.kind == Kind::Cubemap { 6 } else { 1 }
     }
 }
 
+/// The shape of an object's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Storage {
     Buffer { bytes: usize },
@@ -88,15 +89,15 @@ pub(crate) enum Storage {
 /// A part of a resource that a backend addresses by one handle: a buffer, a mip level, or one face of a level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Subresource {
-    /// Its place among the resource's.
+    /// Its index among the resource's subresources.
     pub index: usize,
-    /// Where it starts when all subresources are packed in order.
+    /// Its offset in bytes when all the subresources are packed in order.
     pub offset: usize,
-    /// Bytes in a row, rows, and slices.
+    /// The bytes in a row, the number of rows and the number of slices.
     pub extent: [usize; 3],
 }
 
-/// A box within a subresource. Columns count bytes.
+/// A box within a subresource. The first number of `origin` and of `extent` counts bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Part {
     pub of: Subresource,
@@ -109,20 +110,21 @@ impl Part {
         Self { of, origin: [0; 3], extent: of.extent }
     }
 
-    /// These bytes of a buffer.
+    /// A range of bytes in a buffer.
     pub fn range(buffer: &Storage, range: Range<usize>) -> Self {
         let of = Subresource { index: 0, offset: 0, extent: [buffer.bytes(), 1, 1] };
         Self { of, origin: [range.start, 0, 0], extent: [range.len(), 1, 1] }
     }
 
-    /// For a buffer, its range of bytes.
+    /// The range of bytes within each row. For a buffer, that is the whole part.
     pub fn columns(&self) -> Range<usize> {
         self.origin[0]..self.origin[0] + self.extent[0]
     }
 
-    /// Where its origin is when all subresources are packed in order.
+    /// The offset in bytes of the origin, when all the subresources are packed in order.
     pub fn start(&self) -> usize {
-        let ([x, y, z], [row, rows, _]) = (self.origin, self.of.extent);
+        let [x, y, z] = self.origin;
+        let [row, rows, _] = self.of.extent;
         self.of.offset + x + row * (y + rows * z)
     }
 
@@ -139,7 +141,7 @@ impl Storage {
         }
     }
 
-    /// For code that the type system lets see only images.
+    /// Returns the image, and panics for a buffer. It is for callers whose types guarantee an image.
     pub fn image(self) -> Image {
         match self {
             Self::Image(image) => image,
@@ -154,12 +156,12 @@ impl Storage {
         }
     }
 
-    /// Whether CUDA has a handle for all the levels together, which follows those of the subresources.
+    /// Whether CUDA has a mipmapped array for the whole mip chain, besides an array for each level.
     pub fn has_chain_handle(&self) -> bool {
         matches!(self, Self::Image(image) if image.levels > 1 && image.kind != Kind::Cubemap)
     }
 
-    /// How many handles CUDA has for it.
+    /// The number of CUDA handles: one for each subresource, followed by the mipmapped array if there is one.
     pub fn handle_count(&self) -> usize {
         self.subresources().count() + usize::from(self.has_chain_handle())
     }
@@ -196,21 +198,23 @@ impl fmt::Display for Storage {
     }
 }
 
-/// How OpenGL stores an image, beyond what an [`Image`] says.
+/// The details of an image's OpenGL storage that an [`Image`] leaves out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct GlLayout {
-    /// OpenGL's number for the sized format.
+    /// The sized internal format.
     pub internal: u32,
-    /// 0 unless it is multisampled.
+    /// The number of samples, or 0 if the image is not multisampled.
     pub samples: u32,
     pub base_level: u32,
 }
 
+/// A GL buffer, texture or renderbuffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Object {
     pub name: u32,
     pub storage: Storage,
-    /// Set for an image that is shared through a twin. `storage` then has the twin's format and levels.
+    /// The image's real layout, if it is shared through a [`Twin`](crate::Twin). `storage` then has the format and
+    /// levels of the twin.
     pub twinned: Option<GlLayout>,
 }
 
@@ -223,7 +227,8 @@ impl Object {
         self.twinned.map_or(0, |layout| layout.samples)
     }
 
-    /// What tells objects apart within a context, where a buffer and a texture may have the same name.
+    /// Identifies the object within its context. The name is not enough, because a buffer and a texture may have the
+    /// same one.
     pub fn key(&self) -> (Kind, u32) {
         (self.storage.kind(), self.name)
     }

@@ -1,6 +1,7 @@
-//! A box inside pitched memory.
+//! [`Region`], which describes a box inside pitched memory.
 
-/// A box inside memory that is laid out in rows and slices, by OpenCL's rules. Everything counts elements.
+/// A box inside memory that is laid out in rows and slices, as in OpenCL's `clEnqueueCopyBufferRect`. All its numbers
+/// count elements, not bytes.
 ///
 /// Element `[x, y, z]` of the box is at index
 /// `(origin[0] + x) + (origin[1] + y) * row_pitch + (origin[2] + z) * slice_pitch`.
@@ -32,13 +33,13 @@ impl Region {
         Self { origin, extent, row_pitch: 0, slice_pitch: 0 }
     }
 
-    /// The same box with these pitches.
+    /// Returns the same box with these pitches.
     #[must_use]
     pub const fn with_pitches(self, row_pitch: usize, slice_pitch: usize) -> Self {
         Self { row_pitch, slice_pitch, ..self }
     }
 
-    /// The same extent and pitches at `[0, 0, 0]`.
+    /// Returns a region with the same extent and pitches, whose origin is `[0, 0, 0]`.
     #[must_use]
     pub const fn at_origin(self) -> Self {
         Self { origin: [0; 3], ..self }

@@ -1,16 +1,17 @@
-//! Describes CUDA devices and transports.
+//! Describes CUDA devices, and the *transport*: the way in which a GL object's contents reach CUDA.
 
 use std::fmt;
 
-/// How a `Cuda` backend gets at OpenGL's data.
+/// The way in which a [`Cuda`](crate::Cuda) backend reaches the contents of GL objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Transport {
     /// CUDA works in the GL object's own memory. OpenGL must run on the same NVIDIA GPU.
     Direct,
-    /// CUDA keeps a copy, and each hand-over moves what the map flags require through host memory.
+    /// CUDA works on a copy. Each map and unmap copies through host memory, in the directions that the map flags
+    /// require.
     Staged,
-    /// There is no OpenGL data to get at, because the backend is from [`without_gl`](crate::Cuda::without_gl).
+    /// There are no GL objects, because the backend was made by [`without_gl`](crate::Cuda::without_gl).
     None,
 }
 
@@ -28,11 +29,11 @@ impl fmt::Display for Transport {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeviceInfo {
-    /// Its number among the devices that CUDA sees.
+    /// The device's index among those that CUDA can see.
     pub ordinal: usize,
-    /// Its product name.
+    /// The product name.
     pub name: String,
-    /// Whether the OpenGL context runs on it.
+    /// Whether the OpenGL context runs on this device.
     pub drives_gl: bool,
 }
 
@@ -68,7 +69,7 @@ pub enum Reason {
         /// The device that CUDA uses.
         cuda: Box<DeviceInfo>,
     },
-    /// The program asked for another device than OpenGL's.
+    /// The program asked for a different device from the one that OpenGL runs on.
     #[non_exhaustive]
     OtherDevice {
         /// The device that OpenGL uses.
@@ -81,7 +82,7 @@ pub enum Reason {
     Refused {
         /// `GL_RENDERER`.
         renderer: String,
-        /// What the driver said.
+        /// The driver's error message.
         cause: String,
     },
 }
@@ -95,8 +96,9 @@ impl fmt::Display for Reason {
             Self::Environment => f.write_str("CUGL_BACKEND=staged is set. Unset it to avoid the copies"),
             Self::ForeignGl { renderer } if cfg!(windows) => write!(
                 f,
-                "OpenGL runs on \"{renderer}\", not on NVIDIA's driver. On a hybrid laptop, choose \"High performance\" \
-                 for this program in Windows' graphics settings; over Remote Desktop, start it before connecting"
+                "OpenGL runs on \"{renderer}\", not on NVIDIA's driver. On a hybrid laptop, choose \
+                 \"High performance\" for this program in Windows' graphics settings; over Remote Desktop, start it \
+                 before connecting"
             ),
             Self::ForeignGl { renderer } if renderer.contains("D3D12") => write!(
                 f,
@@ -120,7 +122,7 @@ impl fmt::Display for Reason {
             Self::Refused { renderer, cause } => write!(
                 f,
                 "OpenGL runs on \"{renderer}\", but the driver refused to share a buffer ({cause}). Check that its \
-                 OpenGL and CUDA libraries are of one version"
+                 OpenGL and CUDA libraries have the same version"
             ),
         }
     }

@@ -1,11 +1,12 @@
-//! Recorded work: collected as steps, and run again as CUDA graphs.
+//! Recordings on the GPU. `record` collects a stream's work as [steps](crate::steps), and `replay` runs those as CUDA
+//! graphs.
 
+mod branches;
 mod chain;
-mod lanes;
 mod record;
 mod replay;
 mod side_streams;
 
-pub(super) use record::Decoy;
+pub(super) use record::DecoyStream;
 pub(crate) use record::is_recording;
 pub(crate) use replay::Replay;

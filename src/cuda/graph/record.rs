@@ -1,4 +1,4 @@
-//! Collects what is queued on a stream as steps, instead of running it.
+//! Collects the work that is queued on a stream as steps, instead of running it.
 
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, OnceLock};
@@ -10,38 +10,40 @@ use crate::cuda::{CudaFunction, Stream};
 use crate::error::{Error, Result};
 use crate::steps::{Step, outside_recording, refused_in_recording};
 
-struct Collected {
+struct ActiveRecording {
     stream: Arc<Stream>,
     steps: Vec<Step<CudaFunction>>,
+    /// Whether code other than cugl's has obtained the stream or an address. The recording then fails.
     has_foreign_use: bool,
 }
 
 thread_local! {
-    /// What this thread is recording.
-    static RECORDING: RefCell<Option<Collected>> = const { RefCell::new(None) };
-    /// Whether there is one. Every launch asks, and this is quicker.
+    /// The recording that is in progress on this thread.
+    static RECORDING: RefCell<Option<ActiveRecording>> = const { RefCell::new(None) };
+    /// Whether `RECORDING` is `Some`. Every launch checks this, and a `Cell` with no destructor is quicker to read.
     static IS_RECORDING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Whether this thread's work is to be [pushed](Stream::push) and not run.
+/// Whether this thread is recording, so that work must be [pushed](Stream::push) instead of run.
 #[inline]
 pub(crate) fn is_recording() -> bool {
     IS_RECORDING.get()
 }
 
-/// What other code gets for a stream that is being recorded. The driver captures it, so nothing on it runs.
+/// The stream that other code receives in place of one that is being recorded. It is put into capture mode, so nothing
+/// that is queued on it runs.
 ///
-/// The real stream is never captured, as that would make other threads' work on the default stream fail.
+/// The real stream is never captured, because that would make other threads' work on the default stream fail.
 #[derive(Default)]
-pub(in crate::cuda) struct Decoy(OnceLock<RawStream>);
+pub(in crate::cuda) struct DecoyStream(OnceLock<RawStream>);
 
-impl Decoy {
-    fn begin(&self) -> Result<&Handle> {
+impl DecoyStream {
+    fn begin_capture(&self) -> Result<&Handle> {
         let stream = match self.0.get() {
             Some(stream) => stream,
             None => RawStream::new(sys::STREAM_NON_BLOCKING).map(|stream| self.0.get_or_init(|| stream))?,
         };
-        // SAFETY: the stream is live. This mode forbids other threads nothing.
+        // SAFETY: the stream is live. The relaxed capture mode puts no restriction on other threads.
         unsafe {
             if !is_capturing(*stream.handle())? {
                 sys::cuStreamBeginCapture_v2(*stream.handle(), sys::STREAM_CAPTURE_MODE_RELAXED)?;
@@ -50,9 +52,10 @@ impl Decoy {
         Ok(stream.handle())
     }
 
-    fn end(&self) {
+    fn end_capture(&self) {
         if let Some(stream) = self.0.get() {
-            // SAFETY: the stream is live, and the call makes a graph. The recording has an error of its own.
+            // The result is ignored, because the recording is already failing with an error of its own.
+            // SAFETY: the stream is live, and the call writes a new graph handle.
             _ = unsafe { Graph::create(|graph| sys::cuStreamEndCapture(*stream.handle(), graph)) };
         }
     }
@@ -61,36 +64,47 @@ impl Decoy {
 impl Stream {
     /// Whether this thread is recording this stream.
     pub(crate) fn is_recorded(&self) -> bool {
-        is_recording() && RECORDING.with_borrow(|it| it.as_ref().is_some_and(|it| std::ptr::eq(&*it.stream, self)))
+        is_recording()
+            && RECORDING.with_borrow(|recording| {
+                recording.as_ref().is_some_and(|recording| std::ptr::eq(&*recording.stream, self))
+            })
     }
 
+    /// Fails if this thread is recording the stream. `action` completes "cannot ..." in the message.
     pub(crate) fn check_unrecorded(&self, action: &str) -> Result<()> {
-        match self.is_recorded() {
-            true => Err(refused_in_recording(action)),
-            false => Ok(()),
-        }
+        if self.is_recorded() { Err(refused_in_recording(action)) } else { Ok(()) }
     }
 
-    /// Notes that other code has been given the stream or its memory, which fails a recording of it.
+    /// Notes that other code has obtained the stream or an address in its memory. A recording of the stream then fails.
     pub(crate) fn note_foreign_use(&self) {
         if self.is_recorded() {
-            RECORDING.with_borrow_mut(|recording| recording.iter_mut().for_each(|it| it.has_foreign_use = true));
+            RECORDING.with_borrow_mut(|recording| {
+                if let Some(recording) = recording {
+                    recording.has_foreign_use = true;
+                }
+            });
         }
     }
 
-    /// The handle for other code.
+    /// The handle to pass to code other than cugl's. During a recording it is that of the [`DecoyStream`].
     pub(crate) fn foreign_handle(&self) -> &Handle {
         self.note_foreign_use();
-        let decoy = self.is_recorded().then(|| self.bind().and_then(|()| self.decoy.begin()).ok());
-        decoy.flatten().unwrap_or(self.handle())
+        if self.is_recorded()
+            && self.bind().is_ok()
+            && let Ok(decoy) = self.decoy.begin_capture()
+        {
+            return decoy;
+        }
+        self.handle()
     }
 
-    /// Adds to this thread's recording, which must be of this stream unless the step is a launch with no views.
+    /// Adds a step to this thread's recording. The recording must be of this stream, unless the step is a launch with
+    /// no views on the same device.
     pub(crate) fn push(&self, step: Step<CudaFunction>) -> Result<()> {
         step.check_recordable()?;
         let has_no_views = step.has_no_views();
         RECORDING.with_borrow_mut(|recording| match recording {
-            Some(Collected { stream, steps, .. })
+            Some(ActiveRecording { stream, steps, .. })
                 if std::ptr::eq(&**stream, self) || (has_no_views && stream.context == self.context) =>
             {
                 steps.push(step);
@@ -100,14 +114,18 @@ impl Stream {
         })
     }
 
-    /// Gives what `work` queues through cugl, none of which runs.
+    /// Calls `work`, and returns the steps that it queued through cugl. None of them runs.
     pub(super) fn record_steps(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<Step<CudaFunction>>> {
-        /// Stops after a panic too.
+        /// Ends the recording when dropped, so that a panic ends it too.
         struct Stop;
         impl Drop for Stop {
             fn drop(&mut self) {
                 IS_RECORDING.set(false);
-                RECORDING.take().filter(|it| it.has_foreign_use).into_iter().for_each(|it| it.stream.decoy.end());
+                if let Some(recording) = RECORDING.take()
+                    && recording.has_foreign_use
+                {
+                    recording.stream.decoy.end_capture();
+                }
             }
         }
 
@@ -116,16 +134,20 @@ impl Stream {
         }
         self.bind()?;
         self.check_uncaptured("begin a recording")?;
-        // Memory that is dropped during the recording cannot wait for the stream.
+        // Memory that is dropped during the recording cannot wait for the stream, so the stream must be idle.
         self.synchronize()?;
         let _stop = Stop;
-        RECORDING.set(Some(Collected { stream: self.shared(), steps: Vec::new(), has_foreign_use: false }));
+        RECORDING.set(Some(ActiveRecording { stream: self.shared(), steps: Vec::new(), has_foreign_use: false }));
         IS_RECORDING.set(true);
         work()?;
-        let steps = |it: &mut Collected| (!it.has_foreign_use).then(|| std::mem::take(&mut it.steps));
-        RECORDING.with_borrow_mut(|recording| recording.as_mut().and_then(steps)).ok_or_else(|| Error::NotRecordable {
-            problem: "code other than cugl's was given the stream or an address during a recording, and cugl cannot follow its pointers".into(),
-            remedy: "launch through `kernels!`, or run that code between replays",
+        RECORDING.with_borrow_mut(|recording| match recording {
+            Some(recording) if !recording.has_foreign_use => Ok(std::mem::take(&mut recording.steps)),
+            _ => Err(Error::NotRecordable {
+                problem: "code other than cugl's obtained the stream or an address during a recording, and cugl \
+                          cannot track its pointers"
+                    .into(),
+                remedy: "launch through `kernels!`, or run that code between replays",
+            }),
         })
     }
 }

@@ -1,98 +1,114 @@
-//! Runs recorded steps again, as CUDA graphs.
+//! Replays recorded steps as CUDA graphs.
+//!
+//! The steps are cut into *segments*. A segment is either a sequence of steps that runs as graphs, one for each
+//! [branch](super::branches), or a single step that cannot be in a graph.
 
 use std::ffi::c_void;
 use std::{ops::Range, sync::Arc};
 
+use super::branches;
 use super::chain::Chain;
-use super::lanes;
 use super::side_streams::SideStreams;
 use crate::copy::Space;
-use crate::cuda::copy::{self, Copies};
+use crate::cuda::copy::{self, CopySink};
 use crate::cuda::handles::{Graph, GraphExec};
 use crate::cuda::sys::{self, Handle};
 use crate::cuda::{CudaFunction, CudaModule, Stream};
 use crate::error::Result;
-use crate::steps::{Placed, Span, Step, Steps};
-use crate::types::launch::{ArgumentTarget, PackedArgument};
+use crate::steps::{PlacedStep, Span, Step, Steps};
+use crate::types::launch::{ArgumentTarget, LaunchConfig, PackedArgument};
 
-fn lanes_of(run: &mut [Placed<CudaFunction>]) -> Result<Vec<Vec<usize>>> {
+/// Partitions the steps into branches that share no memory.
+fn branches_of(steps: &mut [PlacedStep<CudaFunction>]) -> Result<Vec<Vec<usize>>> {
+    // One image has several handles, so handles do not show which steps use the same image. All images, and the scratch
+    // memory, therefore count as the byte at address 0, which no allocation has.
+    const IMAGES_AND_SCRATCH: Range<u64> = 0..1;
     let mut touches = Vec::new();
-    for (index, placed) in run.iter_mut().enumerate() {
-        // One image has several handles, so all images and the scratch memory count as one byte that nothing else has.
-        touches.extend((placed.step.scratch_bytes() > 0).then_some((index, 0..1)));
+    for (index, placed) in steps.iter_mut().enumerate() {
+        if placed.step.scratch_bytes() > 0 {
+            touches.push((index, IMAGES_AND_SCRATCH));
+        }
         placed.step.each_span(|span, _, _| {
-            touches.push((index, if let Span::Array(_) = span { 0..1 } else { span.start()..span.end() }));
+            let range = match span {
+                Span::Array(_) => IMAGES_AND_SCRATCH,
+                Span::Linear { .. } => span.start()..span.end(),
+            };
+            touches.push((index, range));
             Ok(())
         })?;
     }
-    Ok(lanes::deal(run.len(), touches))
+    Ok(branches::partition(steps.len(), touches))
 }
 
-/// Whether a step runs outside the graphs. A checked kernel has to be waited for, a table is made for one launch, a
-/// launch with no views belongs in no one lane, a graph would keep an array that is gone by the next map, and a copy that
-/// has moved once will move again.
-fn is_apart(Placed { step, has_moved, .. }: &Placed<CudaFunction>, is_concurrent: bool) -> bool {
+/// Whether a step must be queued directly instead of being a graph node.
+fn runs_outside_graph(PlacedStep { step, has_moved, .. }: &PlacedStep<CudaFunction>, is_concurrent: bool) -> bool {
     match step {
+        // A checked kernel has to be waited for, a linear texture's object lasts for one launch, and a launch with no
+        // views belongs to no single branch.
         Step::Launch { function, .. } => {
-            function.is_checked() || step.uses_table() || is_concurrent && step.has_no_views()
+            function.is_checked() || step.uses_linear_texture() || is_concurrent && step.has_no_views()
         }
+        // A graph would keep a CUDA array that no longer exists at the next map.
         Step::Copy { to, from, .. } if to.space == Space::Image || from.space == Space::Image => true,
+        // Memory that has moved once is likely to move again, and each move would mean a new graph.
         _ => *has_moved,
     }
 }
 
-/// Makes a copy or a fill.
+/// Adds a copy or a fill to `sink`.
 ///
 /// # Safety
 /// The step's memory is valid when it runs.
-unsafe fn transfer(step: &Step<CudaFunction>, target: &mut impl Copies) -> Result<()> {
-    // SAFETY: the caller vouches for the step.
+unsafe fn copy_or_fill(step: &Step<CudaFunction>, sink: &mut impl CopySink) -> Result<()> {
+    // SAFETY: the caller guarantees that the step's memory is valid.
     unsafe {
         match step {
-            Step::Launch { .. } => unreachable!("launches are told apart first"),
-            Step::Copy { to, from, extent } => copy::copy(target, *to, *from, *extent),
-            Step::Fill { address, element, count } => copy::fill(target, *address, element, *count),
+            Step::Launch { .. } => unreachable!("the callers handle launches"),
+            Step::Copy { to, from, extent } => copy::copy(sink, *to, *from, *extent),
+            Step::Fill { address, element, count } => copy::fill(sink, *address, element, *count),
         }
     }
 }
 
-fn point_at<'a>(arguments: &[PackedArgument], pointers: &'a mut Vec<*const c_void>) -> &'a [*const c_void] {
+/// Fills `pointers` with the `kernelParams` array for these arguments.
+fn kernel_params<'a>(arguments: &[PackedArgument], pointers: &'a mut Vec<*const c_void>) -> &'a [*const c_void] {
     pointers.clear();
     pointers.extend(arguments.iter().map(|argument| argument.bytes.as_ptr().cast::<c_void>()));
     pointers
 }
 
-/// Steps that follow each other, in a graph for each lane, or one step that is apart and has none.
 struct Segment {
     steps: Range<usize>,
-    lanes: Vec<GraphExec>,
-    /// What the lanes were made from, which owns the nodes.
+    /// An executable graph for each branch. It is empty for a step that runs outside the graphs.
+    branches: Vec<GraphExec>,
+    /// The graphs that `branches` were instantiated from, which own the nodes.
     graphs: Vec<Graph>,
-    /// For each step, its lane and its node there.
+    /// For each step, the index of its branch and its node there.
     nodes: Vec<(usize, Handle)>,
 }
 
+/// A recording on the GPU.
 pub(crate) struct Replay {
-    /// Empty until they are built.
+    /// It is empty until the graphs have been built.
     segments: Vec<Segment>,
     pub steps: Steps<CudaFunction>,
-    /// Those of the kernels, each once, and whether it has a launch with no views.
+    /// Each module that a recorded kernel belongs to, and whether one of its launches has no views.
     modules: Vec<(Arc<CudaModule>, bool)>,
     /// Whether steps that share no memory may run at the same time.
     is_concurrent: bool,
     side_streams: SideStreams,
-    /// It is kept so that a frame allocates nothing.
+    /// Storage for [`kernel_params`], kept so that a replay allocates nothing.
     pointers: Vec<*const c_void>,
     stream: Arc<Stream>,
 }
 
-// SAFETY: the pointers are only scratch within one call, and the driver's handles may be used from any thread.
+// SAFETY: `pointers` is refilled before each use within one call, and any thread may use the driver's handles.
 unsafe impl Send for Replay {}
 // SAFETY: nothing changes through a shared borrow.
 unsafe impl Sync for Replay {}
 
 impl Replay {
-    /// Records what `work` queues on `stream`, which must keep within the spans.
+    /// Records the work that `work` queues on `stream`. That work must stay within `spans`.
     pub fn new(
         stream: Arc<Stream>,
         work: impl FnOnce() -> Result<()>,
@@ -101,49 +117,66 @@ impl Replay {
     ) -> Result<Self> {
         let steps = Steps::new(stream.record_steps(work)?, spans)?;
         let mut modules: Vec<(Arc<CudaModule>, bool)> = Vec::new();
-        for Placed { step, .. } in &steps.all {
+        for PlacedStep { step, .. } in &steps.all {
             let Step::Launch { function, .. } = step else { continue };
             match modules.iter_mut().find(|(known, _)| Arc::ptr_eq(known, &function.module)) {
                 Some((_, has_no_views)) => *has_no_views |= step.has_no_views(),
                 None => modules.push((function.module.clone(), step.has_no_views())),
             }
         }
-        let (segments, side_streams, pointers) = Default::default();
-        let mut replay = Self { segments, steps, modules, is_concurrent, side_streams, pointers, stream };
+        let mut replay = Self {
+            segments: Vec::new(),
+            steps,
+            modules,
+            is_concurrent,
+            side_streams: SideStreams::default(),
+            pointers: Vec::new(),
+            stream,
+        };
         replay.stream.bind()?;
-        replay.build().map(|()| replay)
+        replay.build()?;
+        Ok(replay)
     }
 
-    /// Makes graphs of each run of steps.
+    /// Cuts the steps into segments, and builds their graphs.
     fn build(&mut self) -> Result<()> {
         self.segments.clear();
-        let (mut segments, mut start, is_apart) = (Vec::new(), 0, |placed: &_| is_apart(placed, self.is_concurrent));
-        for run in self.steps.all.chunk_by_mut(|first, second| !is_apart(first) && !is_apart(second)) {
-            let (steps, nodes) = (start..start + run.len(), vec![(0, 0); run.len()]);
-            let mut segment = Segment { steps, lanes: Vec::new(), graphs: Vec::new(), nodes };
-            start = segment.steps.end;
-            let lanes = match (is_apart(&run[0]), self.is_concurrent) {
-                (true, _) => Vec::new(),
-                (false, true) => lanes_of(run)?,
-                (false, false) => vec![(0..run.len()).collect()],
+        let mut segments = Vec::new();
+        let mut start = 0;
+        let is_outside = |placed: &_| runs_outside_graph(placed, self.is_concurrent);
+        for run in self.steps.all.chunk_by_mut(|first, second| !is_outside(first) && !is_outside(second)) {
+            let mut segment = Segment {
+                steps: start..start + run.len(),
+                branches: Vec::new(),
+                graphs: Vec::new(),
+                nodes: vec![(0, 0); run.len()],
             };
-            self.side_streams.widen(lanes.len())?;
-            for (lane, indices) in lanes.into_iter().enumerate() {
+            start = segment.steps.end;
+            let branches = if is_outside(&run[0]) {
+                Vec::new()
+            } else if self.is_concurrent {
+                branches_of(run)?
+            } else {
+                vec![(0..run.len()).collect()]
+            };
+            self.side_streams.reserve(branches.len())?;
+            for (branch, indices) in branches.into_iter().enumerate() {
                 let mut chain = Chain::new(self.stream.context)?;
                 for index in indices {
                     // SAFETY: the steps were checked when they were recorded, and nothing runs yet.
                     unsafe {
                         match &run[index].step {
                             Step::Launch { function, dimensions, arguments, .. } => {
-                                chain.launch(function, dimensions, point_at(arguments, &mut self.pointers))
+                                chain.launch(function, dimensions, kernel_params(arguments, &mut self.pointers))
                             }
-                            step => transfer(step, &mut chain),
+                            step => copy_or_fill(step, &mut chain),
                         }
                     }?;
-                    (segment.nodes[index], run[index].is_stale) = ((lane, chain.last.unwrap_or_default()), false);
+                    segment.nodes[index] = (branch, chain.last_node.unwrap_or_default());
+                    run[index].is_stale = false;
                 }
                 let (exec, graph) = chain.finish()?;
-                segment.lanes.push(exec);
+                segment.branches.push(exec);
                 segment.graphs.push(graph);
             }
             segments.push(segment);
@@ -152,59 +185,73 @@ impl Replay {
         Ok(())
     }
 
-    /// Writes each launch's references into its arguments, and gives those to the graphs.
+    /// Writes the current address or object of each argument into its bytes, and marks the launches that this changes
+    /// as stale.
+    ///
+    /// Returns whether this must be done again at the next replay, even if no memory moves. Surface and texture objects
+    /// last for one mapping, and the scratch memory and deferred errors belong to the stream, which may be a different
+    /// one next time.
     ///
     /// # Safety
-    /// The arrays are live, and usable on `stream`.
-    unsafe fn settle(&mut self, stream: &Stream) -> Result<()> {
-        // Surface and texture objects last for one mapping, and the next replay may be on another stream.
-        let mut is_passing = false;
-        // Scratch memory moves when it grows, so all the steps ask for the most that any needs.
-        let scratch_bytes = self.steps.all.iter().map(|placed| placed.step.scratch_bytes()).max();
-        let scratch = scratch_bytes.filter(|&bytes| bytes > 0).map_or(Ok(0), |bytes| stream.scratch(bytes))?;
-        for Placed { step, is_stale, .. } in &mut self.steps.all {
+    /// The CUDA arrays that the steps name are live, and usable on `stream`.
+    unsafe fn resolve_arguments(&mut self, stream: &Stream) -> Result<bool> {
+        let mut has_transient_values = false;
+        // Scratch memory moves when it grows, so it is requested once, with the largest size that a step needs.
+        let scratch_bytes = self.steps.all.iter().map(|placed| placed.step.scratch_bytes()).max().unwrap_or(0);
+        let scratch = if scratch_bytes > 0 { stream.scratch(scratch_bytes)? } else { 0 };
+        for PlacedStep { step, is_stale, .. } in &mut self.steps.all {
             let Step::Launch { arguments, .. } = step else { continue };
             for argument in arguments {
-                for (at, reference) in argument.references() {
+                for (offset, reference) in argument.references() {
                     let value = match reference {
                         ArgumentTarget::LinearTexture { .. } => continue,
                         ArgumentTarget::Memory { address, .. } => address,
                         ArgumentTarget::Scratch { .. } => scratch,
-                        ArgumentTarget::Report(subject) => stream.report(subject)?,
+                        ArgumentTarget::Report(kind) => stream.report(kind)?,
                         ArgumentTarget::Object { array, image, sampling, .. } => {
-                            // SAFETY: the caller vouches for the array, which is like the recorded one.
+                            // SAFETY: the caller guarantees that the array is live, and it has the recorded format.
                             unsafe { stream.object(array, image.format, sampling) }?
                         }
                     };
-                    is_passing |= !matches!(reference, ArgumentTarget::Memory { .. });
-                    let bytes = &mut argument.bytes[at..][..8];
+                    has_transient_values |= !matches!(reference, ArgumentTarget::Memory { .. });
+                    let bytes = &mut argument.bytes[offset..][..8];
                     *is_stale |= bytes != value.to_ne_bytes();
                     bytes.copy_from_slice(&value.to_ne_bytes());
                 }
             }
         }
-        let mut in_graphs =
-            self.segments.iter().filter(|it| !it.lanes.is_empty()).flat_map(|it| &self.steps.all[it.steps.clone()]);
-        if self.segments.is_empty() || in_graphs.any(|placed| is_apart(placed, self.is_concurrent)) {
+        Ok(has_transient_values)
+    }
+
+    /// Passes the arguments of stale launches to their graph nodes. If a step can no longer be in a graph, it rebuilds
+    /// the graphs.
+    fn update_graphs(&mut self) -> Result<()> {
+        let graph_segments = self.segments.iter().filter(|segment| !segment.branches.is_empty());
+        let mut steps_in_graphs = graph_segments.flat_map(|segment| &self.steps.all[segment.steps.clone()]);
+        if self.segments.is_empty() || steps_in_graphs.any(|placed| runs_outside_graph(placed, self.is_concurrent)) {
             self.build()?;
         }
-        for Segment { steps, lanes, nodes, .. } in &self.segments {
+        for Segment { steps, branches, nodes, .. } in &self.segments {
             let steps = self.steps.all[steps.clone()].iter_mut().zip(nodes);
-            for (Placed { step, is_stale, .. }, &(lane, node)) in steps.filter(|(placed, _)| placed.is_stale) {
-                if let (Step::Launch { function, dimensions, arguments, .. }, Some(exec)) = (step, lanes.get(lane)) {
-                    let parameters = function.node(dimensions, point_at(arguments, &mut self.pointers));
-                    // SAFETY: the node is this launch's, in the graph that the executable one was made from.
+            for (PlacedStep { step, is_stale, .. }, &(branch, node)) in steps.filter(|(placed, _)| placed.is_stale) {
+                if let Step::Launch { function, dimensions, arguments, .. } = step
+                    && let Some(exec) = branches.get(branch)
+                {
+                    let parameters = function.node_parameters(dimensions, kernel_params(arguments, &mut self.pointers));
+                    // SAFETY: the node belongs to this launch, in the graph that `exec` was instantiated from.
                     unsafe { sys::cuGraphExecKernelNodeSetParams(*exec.handle(), node, &parameters) }?;
                 }
                 *is_stale = false;
             }
         }
-        self.steps.have_changed = is_passing;
         Ok(())
     }
 
+    /// Queues the recorded work on `stream`, with `spans` in place of the recorded spans.
+    ///
     /// # Safety
-    /// The spans are like the recorded ones, and valid for this work on `stream`. The kernels are sound.
+    /// The spans have the sizes and formats of the recorded ones, and are valid for this work on `stream`. The kernels
+    /// are sound with that memory.
     pub unsafe fn run(&mut self, stream: &Stream, spans: &[Span]) -> Result<()> {
         let mut handle = stream.bound()?;
         stream.check_uncaptured("replay")?;
@@ -213,30 +260,53 @@ impl Replay {
             if *has_no_views {
                 module.lend_variables(stream)?;
             }
-            module.globals.before_launch(stream)?;
+            module.variable_ordering.before_launch(stream)?;
         }
-        // SAFETY: the steps now refer to the spans, and the caller vouches for those and for the kernels.
-        unsafe {
-            if self.steps.have_changed {
-                self.settle(stream)?;
-            }
-            self.segments.iter().try_for_each(|segment| {
-                match (&segment.lanes[..], &mut self.steps.all[segment.steps.start].step) {
+        if self.steps.have_changed {
+            // SAFETY: the steps now refer to `spans`, which the caller guarantees to be valid on `stream`.
+            let has_transient_values = unsafe { self.resolve_arguments(stream) }?;
+            self.update_graphs()?;
+            self.steps.have_changed = has_transient_values;
+        }
+        for segment in &self.segments {
+            // SAFETY: the steps refer to `spans`, and the caller guarantees that those are valid and the kernels sound.
+            unsafe {
+                match (&segment.branches[..], &mut self.steps.all[segment.steps.start].step) {
                     ([], Step::Launch { function, dimensions, arguments, .. }) => {
-                        let mut has_table = false;
-                        for PackedArgument { bytes, reference, .. } in &mut *arguments {
-                            if let Some(ArgumentTarget::LinearTexture { address, table }) = *reference {
-                                bytes[..8].copy_from_slice(&stream.table(address, table)?.to_ne_bytes());
-                                has_table = true;
-                            }
-                        }
-                        let outcome = stream.run(function, dimensions, point_at(arguments, &mut self.pointers));
-                        if has_table { outcome.and(stream.retire_tables()) } else { outcome }
+                        launch_directly(stream, function, dimensions, arguments, &mut self.pointers)
                     }
-                    ([], step) => transfer(step, &mut handle),
-                    (lanes, _) => self.side_streams.launch(handle, lanes),
+                    ([], step) => copy_or_fill(step, &mut handle),
+                    (branches, _) => self.side_streams.launch(handle, branches),
                 }
-            })
+            }?;
+        }
+        Ok(())
+    }
+}
+
+/// Launches a kernel outside the graphs, with a new texture object for each of its linear textures.
+///
+/// # Safety
+/// The arguments' memory is valid on `stream`, and the kernel is sound with it.
+unsafe fn launch_directly(
+    stream: &Stream,
+    function: &CudaFunction,
+    config: &LaunchConfig,
+    arguments: &mut [PackedArgument],
+    pointers: &mut Vec<*const c_void>,
+) -> Result<()> {
+    let mut has_linear_texture = false;
+    for PackedArgument { bytes, reference, .. } in &mut *arguments {
+        if let Some(ArgumentTarget::LinearTexture { address, table }) = *reference {
+            // SAFETY: the caller guarantees that the memory is valid.
+            let object = unsafe { stream.table(address, table) }?;
+            bytes[..8].copy_from_slice(&object.to_ne_bytes());
+            has_linear_texture = true;
         }
     }
+    // SAFETY: the caller guarantees that the launch is sound.
+    let launched = unsafe { stream.run(function, config, kernel_params(arguments, pointers)) };
+    let retired = if has_linear_texture { stream.retire_tables() } else { Ok(()) };
+    launched?;
+    retired
 }

@@ -1,29 +1,28 @@
-//! Finds the NVRTC that suits a GPU and its driver.
+//! Finds and loads an NVRTC library that supports a given GPU and driver.
 
 use std::env;
 use std::ffi::c_int;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use libloading::Library;
 
 use crate::error::{Error, Result};
 use cugl_nvcc::toolkit;
 
-/// The newest first.
+/// The library's file names, from the newest version to the oldest.
 const NAMES: [&str; 3] = if cfg!(windows) {
     ["nvrtc64_130_0.dll", "nvrtc64_120_0.dll", "nvrtc64_112_0.dll"]
 } else {
     ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"]
 };
 
-pub(super) const INSTALL: &str =
-    "install the CUDA toolkit or its NVRTC package, 11.2 or later, or set CUGL_NVRTC to the library";
+const INSTALL: &str = "install the CUDA toolkit or its NVRTC package, 11.2 or later, or set CUGL_NVRTC to the library";
 
-/// What source is compiled for.
+/// The GPU and driver that source is compiled for.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Target {
-    /// Such as 90.
+    /// The compute capability, such as 90 for 9.0.
     pub capability: u32,
     /// The major version of CUDA that the driver supports, or `None` if there is no GPU.
     pub driver: Option<u32>,
@@ -31,27 +30,39 @@ pub(super) struct Target {
 
 pub(super) struct Nvrtc {
     pub library: Library,
-    /// The toolkit that it is of, unless the loader found it.
+    /// The root folder of the library's toolkit. It is `None` if the dynamic loader found the library by name.
     pub root: Option<PathBuf>,
     major: u32,
+    /// The compute capabilities that it can compile for.
     capabilities: Vec<u32>,
 }
 
-/// Calls the function of this name with arguments of these types, and gives its status.
+/// Calls the named NVRTC function with arguments of the given types, and evaluates to its status. If the library lacks
+/// the function, it returns an error from the enclosing function.
 macro_rules! nvrtc {
     ($library:expr, $name:expr, $($argument:expr => $type:ty),+) => {
         match $library.get::<unsafe extern "C" fn($($type),+) -> c_int>($name.as_bytes()) {
             Ok(function) => function($($argument),+),
-            Err(_) => return Err(Error::NvrtcUnavailable { problem: format!("NVRTC has no function {}", $name), remedy: INSTALL }),
+            Err(error) => return Err($crate::cuda::nvrtc::library::missing_function(&$name, error)),
         }
     };
 }
 pub(super) use nvrtc;
 
+pub(super) fn missing_function(name: &str, error: libloading::Error) -> Error {
+    Error::NvrtcUnavailable {
+        problem: format!("NVRTC has no function {name}"),
+        remedy: INSTALL,
+        source: Some(Arc::new(error)),
+    }
+}
+
+/// The root folders of the installed CUDA toolkits.
 pub(super) fn toolkits() -> impl Iterator<Item = PathBuf> {
     toolkit::bin_folders().map(|bin| bin.with_file_name(""))
 }
 
+/// The paths to try, in order. The bare names come first, for the dynamic loader to search for.
 fn candidates() -> Vec<PathBuf> {
     let folders = toolkits().flat_map(|root| ["lib64", "lib", "bin", "bin/x64"].map(|folder| root.join(folder)));
     match env::var_os("CUGL_NVRTC").filter(|path| !path.is_empty()) {
@@ -62,7 +73,8 @@ fn candidates() -> Vec<PathBuf> {
     }
 }
 
-/// The newest architecture that an NVRTC has for the target, and whether the driver takes its machine code.
+/// Returns the newest of an NVRTC's `capabilities` that the target GPU can run, and whether the target's driver accepts
+/// machine code from an NVRTC of this `major` version.
 fn fit(major: u32, capabilities: &[u32], target: Target) -> Option<(u32, bool)> {
     let best = capabilities.iter().copied().filter(|&known| known <= target.capability).max()?;
     Some((best, target.driver.is_none_or(|driver| major <= driver)))
@@ -70,8 +82,10 @@ fn fit(major: u32, capabilities: &[u32], target: Target) -> Option<(u32, bool)> 
 
 impl Nvrtc {
     fn open(path: &Path, library: Library) -> Result<Self> {
-        let (mut major, mut minor, mut count) = (0, 0, 0);
-        // SAFETY: these are the signatures in `nvrtc.h`, and the vector has the length that it gives.
+        let mut major = 0;
+        let mut minor = 0;
+        let mut count = 0;
+        // SAFETY: these are the signatures in `nvrtc.h`, and the vector has the length that NVRTC reported.
         let capabilities = unsafe {
             nvrtc!(library, "nvrtcVersion", &mut major => *mut u32, &mut minor => *mut u32);
             nvrtc!(library, "nvrtcGetNumSupportedArchs", &mut count => *mut u32);
@@ -79,54 +93,73 @@ impl Nvrtc {
             nvrtc!(library, "nvrtcGetSupportedArchs", known.as_mut_ptr() => *mut u32);
             known
         };
-        // NVRTC asks the loader for this by its name alone, which finds it beside NVRTC only if it is loaded already.
+        // NVRTC loads its builtins library by name alone. The dynamic loader finds the one beside NVRTC only if it is
+        // already loaded.
         let builtins = match cfg!(windows) {
             true => format!("nvrtc-builtins64_{major}{minor}.dll"),
             false => format!("libnvrtc-builtins.so.{major}.{minor}"),
         };
-        // SAFETY: loading it runs only its own initialisers.
+        // SAFETY: loading the library runs only its own initialisers.
         std::mem::forget(unsafe { Library::new(path.with_file_name(builtins)) });
         let root = path.ancestors().nth(2).filter(|root| root.is_absolute()).map(Into::into);
         Ok(Self { library, root, major, capabilities })
     }
 
-    /// The first that the driver is new enough for or, failing that, the first that knows the GPU.
+    /// Returns the first NVRTC that supports the GPU and is no newer than the driver, or else the first that supports
+    /// the GPU.
     ///
-    /// It stays loaded. A failure is not kept, so it can be installed while the program runs.
+    /// The library stays loaded. A failure is not cached, so NVRTC can be installed while the program runs.
     pub fn for_target(target: Target) -> Result<&'static Self> {
         static CHOSEN: Mutex<Vec<(Target, &Nvrtc)>> = Mutex::new(Vec::new());
         let mut chosen = CHOSEN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&(_, nvrtc)) = chosen.iter().find(|(known, _)| *known == target) {
             return Ok(nvrtc);
         }
-        let paths = candidates();
-        let problem = format!("NVRTC ({}) could not be loaded", paths[0].display());
-        let mut best = Err(Error::NvrtcUnavailable { problem, remedy: INSTALL });
-        for path in paths {
-            // SAFETY: loading NVRTC runs only its own initialisers.
-            let Ok(library) = (unsafe { Library::new(&path) }) else { continue };
-            let found = Self::open(&path, library).and_then(|nvrtc| Ok((nvrtc.fit(target)?.1, nvrtc)));
-            match found {
-                Ok((true, nvrtc)) => {
-                    best = Ok(nvrtc);
-                    break;
-                }
-                found => best = best.or(found.map(|(_, nvrtc)| nvrtc)),
-            }
-        }
-        let nvrtc = &*Box::leak(Box::new(best?));
+        let nvrtc = &*Box::leak(Box::new(Self::search(target)?));
         chosen.push((target, nvrtc));
         Ok(nvrtc)
+    }
+
+    fn search(target: Target) -> Result<Self> {
+        let paths = candidates();
+        let mut newer_than_driver = None;
+        let mut last_unusable = None;
+        let mut first_load_error = None;
+        for path in &paths {
+            // SAFETY: loading NVRTC runs only its own initialisers.
+            let library = match unsafe { Library::new(path) } {
+                Ok(library) => library,
+                Err(error) => {
+                    first_load_error.get_or_insert(error);
+                    continue;
+                }
+            };
+            match Self::open(path, library).and_then(|nvrtc| Ok((nvrtc.fit(target)?.1, nvrtc))) {
+                Ok((true, nvrtc)) => return Ok(nvrtc),
+                Ok((false, nvrtc)) => _ = newer_than_driver.get_or_insert(nvrtc),
+                Err(error) => last_unusable = Some(error),
+            }
+        }
+        if let Some(nvrtc) = newer_than_driver {
+            return Ok(nvrtc);
+        }
+        Err(last_unusable.unwrap_or_else(|| Error::NvrtcUnavailable {
+            problem: format!("NVRTC ({}) could not be loaded", paths[0].display()),
+            remedy: INSTALL,
+            source: first_load_error.map(|error| Arc::new(error) as _),
+        }))
     }
 
     fn fit(&self, target: Target) -> Result<(u32, bool)> {
         fit(self.major, &self.capabilities, target).ok_or_else(|| Error::NvrtcUnavailable {
             problem: format!("NVRTC {} is too new for compute capability {}", self.major, target.capability),
-            remedy: "install that of CUDA 12",
+            remedy: "install the NVRTC of CUDA 12",
+            source: None,
         })
     }
 
-    /// The option that gives machine code where that can be used, and otherwise only PTX.
+    /// The `--gpu-architecture` option. It asks for machine code if the target can load that, and otherwise only for
+    /// PTX.
     pub fn architecture(&self, target: Target) -> Result<String> {
         let (best, suits_driver) = self.fit(target)?;
         let is_exact = best == target.capability && suits_driver && target.driver.is_some();

@@ -1,11 +1,12 @@
-//! For tests: makes a chosen call of the real driver return an error, and counts what this thread has not released.
+//! Fault injection for tests. It makes a chosen call of the real driver return an error, and counts the handles that
+//! this thread has not released.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use crate::error::lasting_failure;
+use crate::error::sticky_error;
 
-/// The calls that acquire something, each with the call that releases it.
+/// Each call that acquires a handle or memory, with the call that releases it.
 const PAIRS: &[(&str, &str)] = &[
     ("cuStreamCreate", "cuStreamDestroy_v2"),
     ("cuEventCreate", "cuEventDestroy_v2"),
@@ -22,15 +23,16 @@ const PAIRS: &[(&str, &str)] = &[
     ("cuGraphicsGLRegisterImage", "cuGraphicsUnregisterResource"),
 ];
 
-/// These go on working after a real fault.
+/// The calls that still succeed after a real sticky error.
 const CONTEXT_CALLS: [&str; 2] = ["cuCtxGetCurrent", "cuCtxSetCurrent"];
 
 #[derive(Clone, Copy)]
 struct Plan {
-    /// How many calls succeed first.
-    spared: usize,
+    /// How many more calls succeed before the failure.
+    calls_left: usize,
     code: u32,
-    struck: Option<&'static str>,
+    /// The call that was made to fail, once that has happened.
+    failed_call: Option<&'static str>,
 }
 
 thread_local! {
@@ -38,15 +40,15 @@ thread_local! {
     static HELD: RefCell<BTreeMap<&'static str, isize>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-/// Runs `work` with this thread's call number `index` returning `code`, as every later one does if that is a lasting
-/// failure. Gives the name of the call, if there were that many.
+/// Runs `work`, and makes this thread's driver call number `index` return `code`. If that is a sticky error, later
+/// calls return it too. Also returns the name of the failed call, or `None` if `work` made too few calls.
 pub fn failing<T>(index: usize, code: u32, work: impl FnOnce() -> T) -> (T, Option<&'static str>) {
-    PLAN.set(Some(Plan { spared: index, code, struck: None }));
+    PLAN.set(Some(Plan { calls_left: index, code, failed_call: None }));
     let value = work();
-    (value, PLAN.take().and_then(|plan| plan.struck))
+    (value, PLAN.take().and_then(|plan| plan.failed_call))
 }
 
-/// How many things this thread holds, by the call that would release them.
+/// How many handles and allocations this thread holds, by the name of the call that would release them.
 pub fn held() -> BTreeMap<&'static str, isize> {
     HELD.with_borrow(|held| held.iter().filter(|&(_, &count)| count != 0).map(|(&call, &n)| (call, n)).collect())
 }
@@ -54,15 +56,16 @@ pub fn held() -> BTreeMap<&'static str, isize> {
 fn planned_code(call: &'static str) -> Option<u32> {
     let plan = PLAN.get()?;
     match plan {
-        Plan { struck: Some(_), code, .. } => {
-            lasting_failure(code).and((!CONTEXT_CALLS.contains(&call)).then_some(code))
+        Plan { failed_call: Some(_), code, .. } => {
+            let still_fails = sticky_error(code).is_some() && !CONTEXT_CALLS.contains(&call);
+            still_fails.then_some(code)
         }
-        Plan { spared: 0, code, .. } => {
-            PLAN.set(Some(Plan { struck: Some(call), ..plan }));
+        Plan { calls_left: 0, code, .. } => {
+            PLAN.set(Some(Plan { failed_call: Some(call), ..plan }));
             Some(code)
         }
-        Plan { spared, .. } => {
-            PLAN.set(Some(Plan { spared: spared - 1, ..plan }));
+        Plan { calls_left, .. } => {
+            PLAN.set(Some(Plan { calls_left: calls_left - 1, ..plan }));
             None
         }
     }
@@ -71,13 +74,13 @@ fn planned_code(call: &'static str) -> Option<u32> {
 pub(super) fn intercept(call: &'static str, real: impl FnOnce() -> u32) -> u32 {
     let code = planned_code(call);
     let releases = PAIRS.iter().any(|&(_, release)| release == call);
-    // After a real fault nothing is running and nothing is CUDA's any more. To leave the healthy driver in that state,
-    // waits and releases are made even when they are to report an error.
-    let made = code.is_none_or(|code| {
-        let ends_a_mapping = call == "cuGraphicsUnmapResources" && lasting_failure(code).is_some();
+    // After a real fault, no work is running and nothing is mapped or held. To leave the healthy driver in the same
+    // state, waits and releases are really made even when they are to return an error.
+    let is_made = code.is_none_or(|code| {
+        let ends_a_mapping = call == "cuGraphicsUnmapResources" && sticky_error(code).is_some();
         releases || ends_a_mapping || call == "cuStreamEndCapture" || call.ends_with("Synchronize")
     });
-    let status = made.then(real);
+    let status = is_made.then(real);
     if status == Some(0) {
         let acquired = PAIRS.iter().find(|&&(acquire, _)| acquire == call).map(|&(_, release)| (release, 1));
         if let Some((release, change)) = acquired.or(releases.then_some((call, -1))) {

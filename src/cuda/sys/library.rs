@@ -1,4 +1,6 @@
-//! Finds NVIDIA's driver library, and says what to do where it is missing or too old.
+//! Loads NVIDIA's driver library, and builds the errors for one that is missing or too old.
+
+use std::sync::Arc;
 
 use libloading::Library;
 
@@ -21,32 +23,39 @@ pub fn open(name: &str) -> Result<Library> {
     #[cfg(windows)]
     let library = {
         use libloading::os::windows::{LOAD_LIBRARY_SEARCH_SYSTEM32, Library};
-        // SAFETY: as above.
+        // SAFETY: loading the driver runs only its own initialisers.
         unsafe { Library::load_with_flags(name, LOAD_LIBRARY_SEARCH_SYSTEM32) }.map(Into::into)
     };
     library.map_err(|error| Error::CudaUnavailable {
         problem: format!("NVIDIA's driver library {name} could not be loaded ({error})"),
         remedy: INSTALL,
+        source: Some(Arc::new(error)),
     })
 }
 
 #[cold]
-pub fn lacks(function: &str) -> Error {
-    Error::CudaUnavailable { problem: format!("{NAME} has no function {function}"), remedy: UPDATE }
+pub fn missing_function(function: &str) -> Error {
+    Error::CudaUnavailable { problem: format!("{NAME} has no function {function}"), remedy: UPDATE, source: None }
 }
 
-/// Refuses a driver that supports less than CUDA `needed`. Versions are a major and a minor number.
+/// Fails if the driver's CUDA version, `found`, is older than `needed`. Each is a major and a minor number.
 pub fn require(found: (u32, u32), needed: (u32, u32)) -> Result<()> {
     if found >= needed {
         return Ok(());
     }
     let problem = format!("the driver supports CUDA {}.{}, and {}.{} is needed", found.0, found.1, needed.0, needed.1);
-    Err(Error::CudaUnavailable { problem, remedy: UPDATE })
+    Err(Error::CudaUnavailable { problem, remedy: UPDATE, source: None })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_missing_driver_has_the_loaders_error_as_its_source() {
+        let error = open("libcuda.so.absent").unwrap_err();
+        assert!(std::error::Error::source(&error).unwrap().is::<libloading::Error>());
+    }
 
     #[test]
     fn a_missing_or_old_driver_has_a_remedy() {

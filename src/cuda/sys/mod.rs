@@ -1,7 +1,8 @@
-//! The CUDA driver's functions, looked up at run time, and the step from a status code to an [`Error`].
+//! The CUDA driver's functions, which are looked up at run time. Each is wrapped to turn its status code into a
+//! [`Result`].
 
 #![allow(non_snake_case)]
-// Some of it is needed only on Linux.
+// The functions and types that export memory to OpenGL are used only on Linux.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 #[cfg(test)]
@@ -16,9 +17,9 @@ use libloading::Library;
 pub use library::require;
 pub use types::*;
 
-use crate::error::{Error, Result, lasting_failure};
+use crate::error::{Error, Result, sticky_error};
 
-/// What a call gives for the status codes that are no failure.
+/// The value that a wrapped function returns for a status code that is not an error.
 trait Success: Sized {
     fn from_status(status: u32) -> Option<Self>;
 }
@@ -30,19 +31,19 @@ impl Success for () {
     }
 }
 
-/// Whether the work that a query asks about is done.
+/// The answer of a query such as `cuEventQuery`: whether the work is complete.
 impl Success for bool {
     fn from_status(status: u32) -> Option<bool> {
         matches!(status, 0 | ERROR_NOT_READY).then_some(status == 0)
     }
 }
 
-/// Makes the table of the functions, and wraps each in one of the same name that returns a `Result`.
+/// Defines the table of function pointers, and for each a wrapper of the same name that returns a `Result`.
 macro_rules! driver {
     (@success) => { () };
     (@success $success:ty) => { $success };
     ($($name:ident($($argument:ident: $type:ty),*) $(-> $success:ty)?;)+) => {
-        /// A function that the driver lacks is `None`, and fails only what needs it.
+        /// A function that the driver lacks is `None`, so that only the operations that need it fail.
         struct DriverApi {
             $($name: Option<unsafe extern "system" fn($($type),*) -> u32>,)+
             cuGetErrorName: Option<unsafe extern "system" fn(u32, *mut *const c_char) -> u32>,
@@ -68,7 +69,7 @@ macro_rules! driver {
             #[allow(clippy::too_many_arguments)]
             #[inline]
             pub unsafe fn $name($($argument: $type),*) -> Result<driver!(@success $($success)?)> {
-                // SAFETY: the caller vouches for the arguments.
+                // SAFETY: the caller guarantees that the arguments are valid.
                 call(stringify!($name), table()?.$name, |function| unsafe { function($($argument),*) })
             }
         )+
@@ -110,7 +111,8 @@ driver! {
         node: *mut Handle, graph: Handle, after: *const Handle, count: usize, copy: *const Copy3d, context: Handle
     );
     cuGraphAddMemsetNode(
-        node: *mut Handle, graph: Handle, after: *const Handle, count: usize, set: *const MemsetParameters, context: Handle
+        node: *mut Handle, graph: Handle, after: *const Handle, count: usize, set: *const MemsetParameters,
+        context: Handle
     );
     cuGraphDestroy(graph: Handle);
     cuGraphInstantiateWithFlags(exec: *mut Handle, graph: Handle, flags: u64);
@@ -118,7 +120,9 @@ driver! {
     cuGraphLaunch(exec: Handle, stream: Handle);
     cuGraphExecDestroy(exec: Handle);
 
-    cuModuleLoadDataEx(module: *mut Handle, image: *const c_char, count: c_uint, options: *mut c_uint, values: *mut usize);
+    cuModuleLoadDataEx(
+        module: *mut Handle, image: *const c_char, count: c_uint, options: *mut c_uint, values: *mut usize
+    );
     cuModuleLoadData(module: *mut Handle, image: *const u8);
     cuModuleGetGlobal_v2(address: *mut u64, bytes: *mut usize, module: Handle, name: *const c_char);
     cuFuncGetAttribute(value: *mut c_uint, attribute: c_int, function: Handle);
@@ -154,7 +158,9 @@ driver! {
 
     cuSurfObjectCreate(object: *mut u64, resource: *const ResourceDescriptor);
     cuSurfObjectDestroy(object: u64);
-    cuTexObjectCreate(object: *mut u64, resource: *const ResourceDescriptor, texture: *const TextureDescriptor, view: usize);
+    cuTexObjectCreate(
+        object: *mut u64, resource: *const ResourceDescriptor, texture: *const TextureDescriptor, view: usize
+    );
     cuTexObjectDestroy(object: u64);
 
     cuGraphicsGLRegisterBuffer(resource: *mut Handle, buffer: c_uint, flags: c_uint);
@@ -184,20 +190,21 @@ fn load() -> Result<&'static DriverApi> {
 
 #[inline]
 fn call<F, T: Success>(name: &'static str, function: Option<F>, invoke: impl FnOnce(F) -> u32) -> Result<T> {
-    let function = function.ok_or_else(|| library::lacks(name))?;
+    let function = function.ok_or_else(|| library::missing_function(name))?;
     #[cfg(test)]
     let invoke = |function| faults::intercept(name, || invoke(function));
     let status = invoke(function);
     T::from_status(status).ok_or_else(|| failure(name, status))
 }
 
+/// Converts the status code that `call` returned into an error.
 #[cold]
 pub fn failure(call: &'static str, code: u32) -> Error {
-    // The stub has no names, not even for the code that it returns.
+    // The toolkit's stub library cannot name any code, not even the one that it returns.
     let mut name = if code == ERROR_STUB_LIBRARY { c"CUDA_ERROR_STUB_LIBRARY" } else { c"an unknown error" };
     if let Some(name_of) = table().ok().and_then(|table| table.cuGetErrorName) {
         let mut found = std::ptr::null();
-        // SAFETY: the driver leaves null or a static C string.
+        // SAFETY: `cuGetErrorName` writes null or a pointer to a static C string.
         unsafe {
             name_of(code, &mut found);
             name = if found.is_null() { name } else { CStr::from_ptr(found) };
@@ -205,7 +212,7 @@ pub fn failure(call: &'static str, code: u32) -> Error {
     }
     let name = name.to_string_lossy().into_owned();
     match code {
-        _ if lasting_failure(code).is_some() => Error::KernelFault { call, code, name },
+        _ if sticky_error(code).is_some() => Error::KernelFault { call, code, name },
         ERROR_STREAM_CAPTURE_UNSUPPORTED..=ERROR_STREAM_CAPTURE_WRONG_THREAD => {
             Error::Capturing { action: format!("call {call} ({name})") }
         }
@@ -213,13 +220,14 @@ pub fn failure(call: &'static str, code: u32) -> Error {
     }
 }
 
-/// Calls a function that has an out-parameter.
+/// Calls a function that has an out-parameter, and returns the value that it wrote there.
 pub fn out<T: Default>(call: impl FnOnce(&mut T) -> Result<()>) -> Result<T> {
     let mut value = T::default();
-    call(&mut value).map(|()| value)
+    call(&mut value)?;
+    Ok(value)
 }
 
-/// Turns the driver's out-of-memory error into one that has the size.
+/// Returns a function for `map_err` that turns the driver's out-of-memory code into [`Error::OutOfMemory`].
 pub fn sized(memory: &'static str, bytes: usize) -> impl Fn(Error) -> Error {
     move |error| match error {
         Error::Driver { code: ERROR_OUT_OF_MEMORY, .. } => Error::OutOfMemory { memory, bytes },
@@ -232,7 +240,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn codes_that_end_the_context_are_lasting_failures() {
+    fn codes_that_end_the_context_are_kernel_faults() {
         for (code, cause) in [(700, "kernel"), (721, "kernel"), (226, "GPU"), (810, "MPS"), (911, "GPU")] {
             let error = failure("cuStreamSynchronize", code);
             assert!(matches!(error, Error::KernelFault { .. }) && error.to_string().contains(cause), "{error}");

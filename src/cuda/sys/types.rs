@@ -1,4 +1,4 @@
-//! The driver's structs and numbers, under the names of `cuda.h`.
+//! The structs and constants of `cuda.h` that cugl uses. The constants have its names, without `CUDA_` or `CU_`.
 
 use std::ffi::{c_int, c_uint, c_void};
 
@@ -25,7 +25,7 @@ pub const STREAM_CAPTURE_MODE_RELAXED: c_uint = 2;
 pub const EVENT_DEFAULT: c_uint = 0;
 pub const EVENT_DISABLE_TIMING: c_uint = 2;
 
-/// Each is followed by the same for y and z.
+/// The attributes for y and z have the two numbers after each of these.
 pub const DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X: c_int = 2;
 pub const DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: c_int = 5;
 pub const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: c_int = 75;
@@ -43,7 +43,7 @@ pub const RESOURCE_TYPE_PITCH2D: c_uint = 3;
 pub const MEMORYTYPE_HOST: c_uint = 1;
 pub const MEMORYTYPE_DEVICE: c_uint = 2;
 pub const MEMORYTYPE_ARRAY: c_uint = 3;
-/// Page-locked memory that every context treats as such. Allocating and registering use the same number.
+/// Makes memory page-locked for every context. `CU_MEMHOSTREGISTER_PORTABLE` has the same value.
 pub const MEMHOSTALLOC_PORTABLE: c_uint = 1;
 
 pub const AD_FORMAT_UNSIGNED_INT8: c_uint = 0x01;
@@ -91,8 +91,8 @@ pub struct ArrayDescriptor {
     pub flags: c_uint,
 }
 
-/// `CUDA_RESOURCE_DESC`. For linear memory, `array` is the address, and `rest` starts with the format and channels, and then
-/// the size in bytes or else the width, height and pitch.
+/// `CUDA_RESOURCE_DESC`. For linear memory, `array` is the device address and `rest[0]` holds the format and the number
+/// of channels. The size in bytes follows, or for pitched memory the width, height and pitch.
 #[repr(C)]
 #[derive(Default)]
 pub struct ResourceDescriptor {
@@ -111,7 +111,7 @@ pub struct TextureDescriptor {
     pub max_anisotropy: c_uint,
     pub mipmap_filter_mode: c_uint,
     pub level_bias: f32,
-    /// The first and the last that can be sampled.
+    /// `minMipmapLevelClamp` and `maxMipmapLevelClamp`.
     pub levels: [f32; 2],
     pub rest: [u32; 16],
 }
