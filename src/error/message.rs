@@ -12,7 +12,7 @@ impl fmt::Display for Error {
             | Self::NeedsGpu { problem, remedy }
             | Self::NotRecordable { problem, remedy }
             | Self::ReplayMismatch { problem, remedy }
-            | Self::ViewerFailed { problem, remedy }
+            | Self::ViewerFailed { problem, remedy, .. }
             | Self::UnsupportedImage { problem, remedy }
             | Self::UnsupportedTensor { problem, remedy }
             | Self::InvalidLayout { problem, remedy }
@@ -103,7 +103,7 @@ impl fmt::Display for Error {
             ),
 
             // OpenGL contexts and windows.
-            Self::Headless { cause } => {
+            Self::Headless { cause, .. } => {
                 let remedy = if cfg!(windows) {
                     "Install the GPU maker's display driver, since Windows itself has only OpenGL 1.1"
                 } else {
@@ -111,7 +111,7 @@ impl fmt::Display for Error {
                 };
                 write!(f, "no headless OpenGL context could be created: {cause}. {remedy}")
             }
-            Self::NoDisplay { cause } => write!(
+            Self::NoDisplay { cause, .. } => write!(
                 f,
                 "there is no display to open a window on ({cause}); set DISPLAY or WAYLAND_DISPLAY, or use \
                  `Viewer::off_screen` and `save`"

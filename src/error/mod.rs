@@ -16,6 +16,17 @@ use crate::types::transport::Reason;
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The bound for a cause that becomes an [`Error`]'s source: another library's error, or a message.
+#[cfg(feature = "headless")]
+pub(crate) trait Cause: Into<Box<dyn std::error::Error + Send + Sync>> {
+    fn into_source(self) -> Arc<dyn std::error::Error + Send + Sync> {
+        Arc::from(self.into())
+    }
+}
+
+#[cfg(feature = "headless")]
+impl<T: Into<Box<dyn std::error::Error + Send + Sync>>> Cause for T {}
+
 /// An error from any part of cugl. Its message gives the values involved, and says what to do.
 ///
 /// Messages and text fields are meant for people, and their wording may change. Programs should match on variants and
@@ -341,6 +352,8 @@ pub enum Error {
     Headless {
         /// The message from EGL or WGL.
         cause: String,
+        /// The error that `cause` is the message of.
+        source: Arc<dyn std::error::Error + Send + Sync>,
     },
 
     /// A viewer cannot open its window, because there is no display. Set `DISPLAY` or `WAYLAND_DISPLAY`, or use
@@ -349,6 +362,8 @@ pub enum Error {
     NoDisplay {
         /// The message from winit.
         cause: String,
+        /// The error that `cause` is the message of.
+        source: Arc<dyn std::error::Error + Send + Sync>,
     },
 
     /// A viewer's window or thread failed. A common cause is that the app has a winit event loop of its own. Such an
@@ -359,6 +374,8 @@ pub enum Error {
         problem: String,
         /// What to do about it.
         remedy: &'static str,
+        /// The underlying error, if there was one.
+        source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     },
 
     /// A viewer was asked to save a picture and has none. Show an array first, and save before the window is closed.
@@ -649,7 +666,10 @@ impl std::error::Error for Error {
         // The errors inside the `Arc`s are returned, not the `Arc`s, so that callers can downcast them.
         match self {
             Self::Io { cause, .. } => Some(&**cause),
-            Self::CudaUnavailable { source: Some(source), .. }
+            Self::Headless { source, .. }
+            | Self::NoDisplay { source, .. }
+            | Self::ViewerFailed { source: Some(source), .. }
+            | Self::CudaUnavailable { source: Some(source), .. }
             | Self::NvrtcUnavailable { source: Some(source), .. } => Some(&**source),
             _ => None,
         }

@@ -23,7 +23,7 @@ use super::exit::in_drivers;
 use super::mailbox::Mailbox;
 use super::picture::{Closer, Picture};
 use super::window::Window;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::gl::Headless;
 use crate::show::Style;
 
@@ -42,19 +42,24 @@ pub(super) enum Connection {
     OffScreen(Sender<Request>),
 }
 
-fn no_display(cause: impl ToString) -> Error {
-    Error::NoDisplay { cause: cause.to_string() }
+fn no_display(cause: impl Cause) -> Error {
+    let source = cause.into_source();
+    Error::NoDisplay { cause: source.to_string(), source }
 }
 
 /// Runs `work` on a new thread, and waits for the first thing that it sends.
 fn start<T: Send + 'static>(work: impl FnOnce(Sender<Result<T>>) + Send + 'static) -> Result<T> {
     let (reply, outcome) = channel();
-    let stopped = |cause: &dyn std::fmt::Display| Error::ViewerFailed {
+    let stopped = |cause: Arc<dyn std::error::Error + Send + Sync>| Error::ViewerFailed {
         problem: format!("the viewer's thread stopped ({cause})"),
         remedy: "see the log",
+        source: Some(cause),
     };
-    thread::Builder::new().name("cugl viewer".into()).spawn(|| work(reply)).map_err(|error| stopped(&error))?;
-    outcome.recv().map_err(|error| stopped(&error))?
+    thread::Builder::new()
+        .name("cugl viewer".into())
+        .spawn(|| work(reply))
+        .map_err(|error| stopped(Arc::new(error)))?;
+    outcome.recv().map_err(|error| stopped(Arc::new(error)))?
 }
 
 /// Keeps a context current on a thread that does nothing else.
@@ -84,6 +89,7 @@ impl Connection {
                 _ = reply.send(Err(Error::ViewerFailed {
                     problem: "the app has made a winit event loop, and winit allows a process only one".into(),
                     remedy: "draw into a window of the app's with `View::show`, or use `Viewer::off_screen`",
+                    source: None,
                 }));
             }
             Err(error) => _ = reply.send(Err(no_display(error))),

@@ -22,7 +22,7 @@ use super::event::{Button, Event};
 use super::mailbox::Mailbox;
 use super::picture::Picture;
 use crate::backend_trait::Backend;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 
 const SHORTEST_FRAME: Duration = Duration::from_micros(16_667);
 const LONGEST_FRAME: Duration = Duration::from_millis(100);
@@ -78,10 +78,12 @@ pub(super) struct Window {
     pub has_mail: bool,
 }
 
-fn failed(what: impl std::fmt::Display) -> Error {
+fn failed(cause: impl Cause) -> Error {
+    let source = cause.into_source();
     Error::ViewerFailed {
-        problem: format!("the viewer's window failed ({what})"),
+        problem: format!("the viewer's window failed ({source})"),
         remedy: "`cugl::Report` describes this host's OpenGL",
+        source: Some(source),
     }
 }
 

@@ -14,7 +14,7 @@ use glium::backend::{Backend, Context, Facade};
 use glium::debug::DebugCallbackBehavior;
 use glutin::context::{ContextApi, ContextAttributesBuilder, GlProfile, Version};
 
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 #[cfg(not(windows))]
 use egl as native;
 #[cfg(windows)]
@@ -36,8 +36,9 @@ pub struct Headless {
     native: Rc<native::Context>,
 }
 
-fn failed(cause: impl fmt::Display) -> Error {
-    Error::Headless { cause: cause.to_string() }
+fn failed(cause: impl Cause) -> Error {
+    let source = cause.into_source();
+    Error::Headless { cause: source.to_string(), source }
 }
 
 /// Has `create` make a core context. NVIDIA gives exactly the version asked for, so 4.5 is tried before the oldest that
@@ -62,7 +63,7 @@ impl Headless {
                 Err(error) => first_error.get_or_insert(error),
             };
         }
-        Err(first_error.unwrap_or_else(|| failed(format_args!("{} lists no device", native::API))))
+        Err(first_error.unwrap_or_else(|| failed(format!("{} lists no device", native::API))))
     }
 
     /// Opens the device at `index` in [`devices`](Self::devices). CUDA numbers its devices independently.

@@ -49,7 +49,7 @@ impl Device {
 
     /// Makes a context, and leaves it current.
     pub fn open(&self) -> Result<Context> {
-        let window = HiddenWindow::new().map_err(|error| failed(format_args!("no hidden window ({error})")))?;
+        let window = HiddenWindow::new().map_err(|error| failed(format!("no hidden window ({error})")))?;
         let (display, handle) = (display(&window)?, window.handle());
         let template = ConfigTemplateBuilder::new().compatible_with_native_window(handle).build();
         // SAFETY: the window outlives the config, the context and the surface, here and in `Context`.
