@@ -15,7 +15,7 @@ use glium::backend::{Backend, Context, Facade};
 use glium::debug::DebugCallbackBehavior;
 use glutin::context::{ContextApi, ContextAttributesBuilder, GlProfile, Version};
 
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 #[cfg(not(windows))]
 use egl as native;
 #[cfg(windows)]
@@ -42,8 +42,9 @@ pub struct Headless {
     native: Rc<native::NativeContext>,
 }
 
-fn headless_error(cause: impl fmt::Display) -> Error {
-    Error::Headless { cause: cause.to_string() }
+fn headless_error(cause: impl Cause) -> Error {
+    let source = cause.into_source();
+    Error::Headless { cause: source.to_string(), source }
 }
 
 /// Calls `create` to make a core profile context. NVIDIA's driver returns exactly the version that is requested, so
@@ -72,7 +73,7 @@ impl Headless {
                 Err(error) => first_error.get_or_insert(error),
             };
         }
-        Err(first_error.unwrap_or_else(|| headless_error(format_args!("{} lists no device", native::API))))
+        Err(first_error.unwrap_or_else(|| headless_error(format!("{} lists no device", native::API))))
     }
 
     /// Creates a context on the device at `index` in [`devices`](Self::devices), and makes it current. The index is not

@@ -50,7 +50,7 @@ impl Device {
 
     /// Makes a context, and leaves it current.
     pub fn open(&self) -> Result<NativeContext> {
-        let window = HiddenWindow::new().map_err(|error| headless_error(format_args!("no hidden window ({error})")))?;
+        let window = HiddenWindow::new().map_err(|error| headless_error(format!("no hidden window ({error})")))?;
         let display = display(&window)?;
         let handle = window.handle();
         let template = ConfigTemplateBuilder::new().compatible_with_native_window(handle).build();
