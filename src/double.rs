@@ -1,4 +1,4 @@
-//! Doubles floats through their exponent bits.
+//! [`double_exponent`], a small built-in kernel that doubles floats with integer arithmetic, and its native CPU code.
 
 use crate::backend_trait::Backend;
 use crate::error::Result;
@@ -8,7 +8,7 @@ use crate::kernel::expansion::{Argument, Form, Item, Parameter};
 use crate::types::access::{Readable, Writable};
 use crate::view::{Dirty, Natives, View, native};
 
-/// Doubles each float in place, through its exponent bits.
+/// Doubles each float in place, by incrementing its exponent.
 ///
 /// The result equals IEEE `x * 2.0` bit for bit, for zeros, subnormals, overflow and infinities too. A NaN keeps its
 /// bits. The view may have any length and start at any element.
@@ -21,19 +21,27 @@ use crate::view::{Dirty, Natives, View, native};
 /// assert_eq!(points.gl().read()?, [[0.0, -3.0], [6.0, f32::INFINITY]]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// # Errors
+/// [`Error::Access`](crate::Error::Access) if the view's [`MapFlags`](crate::MapFlags) forbid reading or writing.
 pub fn double_exponent(view: View<'_, f32, impl Readable + Writable, impl Backend>) -> Result<()> {
-    view.raw.check_read().and(view.raw.check_write())?;
+    view.raw.check_read()?;
+    view.raw.check_write()?;
     let mut words = view.reinterpret::<i32>()?;
     let is_recorded = words.raw.queue.is_recorded();
     match native(words.reborrow())? {
-        Natives::Cpu(mut view) if !is_recorded => view.as_mut_slice().map(double_all),
-        _ => launch(&words),
+        Natives::Cpu(mut view) if !is_recorded => double_all(view.as_mut_slice()?),
+        _ => launch(&words)?,
     }
-    .map(|()| words.note_written(Dirty::Certainly))
+    words.note_written(Dirty::Certainly);
+    Ok(())
 }
 
-/// Not generic, so that it is compiled with this crate's optimisation: once for each width of vector, of which the
-/// machine's widest is chosen. Plain x86-64 has no minimum or maximum of integers, and is bound by working them out.
+/// Doubles the floats that have these bits.
+///
+/// The function is not generic, so that it is compiled at this crate's optimisation level. It is compiled for each
+/// vector width, and the widest that the processor supports is chosen at run time. Baseline x86-64 has no minimum or
+/// maximum of 32-bit integers, and emulating them would be the bottleneck.
 #[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2", "x86_64+sse4.1"))]
 fn double_all(values: &mut [i32]) {
     let (lines, rest) = values.as_chunks_mut::<16>();
@@ -44,7 +52,7 @@ fn double_all(values: &mut [i32]) {
     rest.iter_mut().for_each(|bits| *bits = twice(*bits));
 }
 
-/// Asks for the cache line two pages on. The processor's own prefetching stops at the end of each page.
+/// Prefetches the cache line two pages ahead. The processor's own prefetching stops at the end of each page.
 #[inline(always)]
 fn prefetch_beyond(_line: &[i32]) {
     #[cfg(target_arch = "x86_64")]
@@ -55,7 +63,8 @@ fn prefetch_beyond(_line: &[i32]) {
     }
 }
 
-/// `kernels/double.cu` explains the steps. Signed comparisons are the ones that SSE2 has.
+/// Doubles one float. `kernels/double.cu` explains the steps. This version uses signed integers, because SSE2 has only
+/// signed comparisons.
 #[inline(always)]
 fn twice(bits: i32) -> i32 {
     let magnitude = bits & i32::MAX;
@@ -68,9 +77,11 @@ static KERNEL: BuiltIn = BuiltIn::new(crate::include_ptx!("double"), || {
 });
 
 fn launch(view: &View<'_, i32, impl Writable, impl Backend>) -> Result<()> {
-    // A thread for each four words. The block is tuned on an H200, and must have more threads than the head has words.
+    // Each thread takes four words. The block size is tuned on an H200. It must exceed the number of words before the
+    // first 512-byte boundary, because the first block handles those. The block is tuned on an H200, and must have more
+    // threads than the head has words.
     let threads = Launch::from(view.len().div_ceil(4)).block([256]);
-    // SAFETY: the kernel stays within its slice, and the caller has given up the view.
+    // SAFETY: the kernel stays within its slice, and `double_exponent` owns the view, so nothing else uses the memory.
     unsafe { KERNEL.launch(view.raw.queue, "double_exponent", threads, [Argument::memory(view)]) }
 }
 

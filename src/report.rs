@@ -1,4 +1,4 @@
-//! Finds out what works on this host, and what to change.
+//! [`Report`], which diagnoses a host's OpenGL and CUDA setup and suggests what to change.
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ use crate::interop::RawBuffer;
 use crate::types::access::ReadWrite;
 use crate::types::transport::{DeviceInfo, Transport, TransportInfo};
 
-/// What cugl finds on this host. Its `Display` text is meant for bug reports.
+/// A diagnosis of this host's OpenGL and CUDA setup. Its `Display` text is meant for bug reports.
 ///
 /// ```
 /// let report = cugl::Report::of(&cugl::Auto::new(&cugl::Headless::new()?)?)?;
@@ -28,24 +28,25 @@ pub struct Report {
     pub gl_renderer: String,
     /// `GL_VERSION`.
     pub gl_version: String,
-    /// The newest CUDA version that the driver supports. `None` if it could not be asked.
+    /// The newest CUDA version that the driver supports, or `None` if the driver could not be queried.
     pub cuda_version: Option<String>,
     /// The CUDA devices, each with whether it drives the GL context.
     pub devices: Vec<DeviceInfo>,
     /// The transport in use, if the backend is on a GPU.
     pub transport: Option<TransportInfo>,
-    /// The backend on which a GL buffer was doubled and read back, or why that failed.
+    /// The outcome of a self-test that doubles a GL buffer and reads it back: a description of the backend that passed,
+    /// or the error.
     pub round_trip: Result<String>,
-    /// What to change. Empty when all is as it should be.
+    /// Suggested changes to the setup. It is empty if nothing is wrong.
     pub advice: Vec<String>,
 }
 
 impl Report {
-    /// Examines a backend and its host, and tries a round trip on it.
+    /// Examines a backend and its host, and runs the [self-test](Self::round_trip) on the backend.
     ///
     /// # Errors
-    /// [`Error::NeedsGl`] or [`Error::WrongContext`] if the backend has no GL context to use. Any other failure is part of
-    /// the report.
+    /// [`Error::NeedsGl`] or [`Error::WrongContext`] if the backend has no GL context to use. Any other failure is part
+    /// of the report.
     pub fn of(device: &Auto) -> Result<Self> {
         let context = device.state().gl()?;
         let devices = cuda::devices(Some(context.enter()?)).unwrap_or_default();
@@ -54,17 +55,29 @@ impl Report {
         let round_trip = round_trip(context, device).map(|()| device.to_string());
 
         let mut advice = Vec::from_iter(device.why_cpu().map(Error::to_string));
-        let staged = transport.iter().filter(|transport| transport.kind == Transport::Staged);
-        advice.extend(staged.map(|transport| transport.reason.to_string()));
-        advice.extend(round_trip.as_ref().err().map(Error::to_string));
+        if let Some(transport) = &transport
+            && transport.kind == Transport::Staged
+        {
+            advice.push(transport.reason.to_string());
+        }
+        if let Err(error) = &round_trip {
+            advice.push(error.to_string());
+        }
         if cfg!(target_os = "linux") && devices.is_empty() && !nvidia_driver_is_loaded() {
             advice.push(
                 "No NVIDIA kernel driver was found. If the machine has such a GPU, install its driver".to_owned(),
             );
         }
-        let Context { vendor, renderer, version, .. } = context;
-        let [gl_vendor, gl_renderer, gl_version] = [vendor, renderer, version].map(String::clone);
-        Ok(Self { gl_vendor, gl_renderer, gl_version, cuda_version, devices, transport, round_trip, advice })
+        Ok(Self {
+            gl_vendor: context.vendor.clone(),
+            gl_renderer: context.renderer.clone(),
+            gl_version: context.version.clone(),
+            cuda_version,
+            devices,
+            transport,
+            round_trip,
+            advice,
+        })
     }
 }
 
@@ -72,7 +85,8 @@ impl Report {
 fn round_trip(context: &Context, backend: &impl Backend) -> Result<()> {
     let sent: Vec<f32> = (0..=255u8).map(f32::from).collect();
     let received = context.with_trial_buffer(&sent, |name| {
-        // SAFETY: nothing else knows the buffer, and it outlives the resource.
+        // SAFETY: no other code has the buffer's name, and the buffer is deleted only after this closure has dropped
+        // the resource.
         let mut buffer = backend.share(unsafe { RawBuffer::<f32>::new(name) })?;
         let mut mapped = buffer.map(ReadWrite)?;
         double_exponent(mapped.view())?;
@@ -92,11 +106,8 @@ impl fmt::Display for Report {
         writeln!(f, "GL version   {}", self.gl_version)?;
         writeln!(f, "CUDA driver  {}", self.cuda_version.as_deref().unwrap_or("not in use"))?;
         for DeviceInfo { ordinal, name, drives_gl } in &self.devices {
-            writeln!(
-                f,
-                "Device {ordinal:<5} {name}, which {} this GL context",
-                if *drives_gl { "drives" } else { "does not drive" }
-            )?;
+            let drives = if *drives_gl { "drives" } else { "does not drive" };
+            writeln!(f, "Device {ordinal:<5} {name}, which {drives} this GL context")?;
         }
         if let Some(transport) = &self.transport {
             writeln!(f, "Transport    {}", transport.kind)?;

@@ -1,10 +1,10 @@
-//! Following indices, and finding them in sorted keys.
+//! Algorithms on `u32` indices: gathering by index, and finding where each key's run starts in a sorted array.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::call::{CHUNK, Call, Host, Operand, kernel, reads, writes};
+use super::call::{CHUNK, Call, CpuCall, Operand, kernel, reads, writes};
 use crate::cpu::threads::for_each;
 use crate::error::Result;
 use crate::kernel::built_in::BuiltIn;
@@ -12,16 +12,19 @@ use crate::kernel::expansion::Argument;
 use crate::types::launch::DeferredErrorKind;
 use crate::view::{Array, Elements, Readable, Writable};
 
+// These sizes match `kernels/algorithms/indices.cu`.
 const THREADS: usize = 256;
 const TILE: usize = 4 * THREADS;
 
 const BAD_INDEX: DeferredErrorKind = DeferredErrorKind::Index("gather");
 const BAD_KEY: DeferredErrorKind = DeferredErrorKind::Index("run_starts");
 
+/// The job of both kernels.
 #[derive(Clone, Copy, bytemuck::NoUninit)]
 #[repr(C)]
 struct Indices {
     capacity: u32,
+    /// The number of values in a gather, or the number of starts. Each index or key must be below it.
     limit: u32,
     element_bytes: u32,
 }
@@ -37,16 +40,21 @@ static KERNELS: BuiltIn = BuiltIn::new(crate::include_ptx!("indices"), || {
     ]
 });
 
-/// Sets `gathered[i]` to `values[indices[i]]`. It must have room for all the indices.
+/// Sets `gathered[i]` to `values[indices[i]]`.
 ///
-/// An index that is out of range leaves its element as it was, and is a [deferred error](super#deferred-errors).
+/// # Errors
+/// [`OutOfBounds`](crate::Error::OutOfBounds) if `gathered` is shorter than `indices`, and the
+/// [common errors](super#common-errors).
+///
+/// An out-of-bounds index leaves its element of `gathered` unchanged, and is a [deferred error](super#deferred-errors).
 pub fn gather<T: Pod>(
     values: &impl Array<Element = T, Access: Readable>,
     indices: &impl Elements<Element = u32, Access: Readable>,
     gathered: &mut impl Array<Element = T, Access: Writable>,
 ) -> Result<()> {
     let (call, indices) = Call::new("gather", "indices", indices)?;
-    let (values, gathered) = (Operand::input(values)?, Operand::output(gathered)?.with_room_for(call.capacity)?);
+    let values = Operand::input(values)?;
+    let gathered = Operand::output(gathered)?.require_at_least(call.capacity)?;
     let on_gpu = || {
         let job =
             Indices { capacity: call.capacity as u32, limit: values.len as u32, element_bytes: size_of::<T>() as u32 };
@@ -60,41 +68,48 @@ pub fn gather<T: Pod>(
             gathered,
             Argument::report(BAD_INDEX),
         ];
-        // SAFETY: the kernel stays within the capacity, and compares each index with the limit.
-        unsafe { call.launch((&KERNELS, "gather"), [call.capacity.div_ceil(TILE), THREADS], arguments) }
+        // SAFETY: the kernel touches at most `job.capacity` indices and outputs, and both operands have that many. It
+        // checks each index against the number of values.
+        unsafe { call.launch(&KERNELS, "gather", call.capacity.div_ceil(TILE), THREADS, arguments) }
     };
     // SAFETY: the output is borrowed exclusively.
-    unsafe { call.run(([&indices, &values], [&gathered]), gather_on_cpu::<T>, on_gpu) }
+    unsafe { call.run([&indices, &values], [&gathered], gather_on_cpu::<T>, on_gpu) }
 }
 
-fn gather_on_cpu<T: Pod>(
-    Host { len, reads: [indices, values], writes: [gathered], workspace }: Host<2, 1>,
-) -> Result<()> {
-    // One more than an index that is out of range.
-    let wrong = AtomicU64::new(0);
+fn gather_on_cpu<T: Pod>(call: CpuCall<2, 1>) -> Result<()> {
+    let CpuCall { len, reads: [indices, values], writes: [gathered], workspace } = call;
+    // One more than the greatest out-of-bounds index, or zero if there is none.
+    let bad_index = AtomicU64::new(0);
     let chunks = cast_slice::<_, u32>(indices)[..len].chunks(CHUNK).zip(gathered.chunks_mut(CHUNK * size_of::<T>()));
     for_each(chunks, |(indices, gathered)| {
         let values = cast_slice::<_, T>(values);
-        for (&index, place) in indices.iter().zip(cast_slice_mut(gathered)) {
+        for (&index, slot) in indices.iter().zip(cast_slice_mut(gathered)) {
             match values.get(index as usize) {
-                Some(value) => *place = *value,
-                None => _ = wrong.fetch_max(u64::from(index) + 1, Relaxed),
+                Some(value) => *slot = *value,
+                None => _ = bad_index.fetch_max(u64::from(index) + 1, Relaxed),
             }
         }
     });
-    let report = |index| workspace.reports.write(BAD_INDEX, index as u32, values.len() / size_of::<T>());
-    wrong.into_inner().checked_sub(1).map_or(Ok(()), report)
+    match bad_index.into_inner().checked_sub(1) {
+        Some(index) => workspace.reports.write(BAD_INDEX, index as u32, values.len() / size_of::<T>()),
+        None => Ok(()),
+    }
 }
 
-/// Sets `starts[key]` to how many of the sorted `keys` are less than `key`, so that key's run is `starts[key]..starts[key + 1]`.
+/// Finds where each key's run starts in the sorted `keys`.
 ///
-/// With particles sorted by their cells, and one more start than there are cells, that is a neighbour grid. A key that has no
-/// start, and keys that are not in ascending order, are [deferred errors](super#deferred-errors).
+/// `starts[key]` becomes the number of keys that are less than `key`, so the run is `starts[key]..starts[key + 1]`. To
+/// build a neighbour grid, sort the particles by cell, and pass one more start than there are cells.
+///
+/// # Errors
+/// The [common errors](super#common-errors). A key that is out of bounds for `starts`, and keys that are not in
+/// ascending order, are [deferred errors](super#deferred-errors).
 pub fn run_starts(
     keys: &impl Elements<Element = u32, Access: Readable>,
     starts: &mut impl Array<Element = u32, Access: Writable>,
 ) -> Result<()> {
-    let ((call, keys), starts) = (Call::new("run_starts", "keys", keys)?, Operand::output(starts)?);
+    let (call, keys) = Call::new("run_starts", "keys", keys)?;
+    let starts = Operand::output(starts)?;
     let on_gpu = || {
         let job = Indices { capacity: call.capacity as u32, limit: starts.len as u32, element_bytes: 4 };
         let [too_large, unsorted] = [BAD_KEY, DeferredErrorKind::Unsorted].map(Argument::report);
@@ -108,15 +123,18 @@ pub fn run_starts(
             unsorted,
         ];
         let blocks = call.capacity.max(starts.len).div_ceil(THREADS);
-        // SAFETY: the kernel stays within the capacity and the limit, whatever the keys are.
-        unsafe { call.launch((&KERNELS, "run_starts"), [blocks, THREADS], arguments) }
+        // SAFETY: the kernel reads at most `job.capacity` keys and writes `job.limit` starts. It never uses a key as an
+        // index.
+        unsafe { call.launch(&KERNELS, "run_starts", blocks, THREADS, arguments) }
     };
     // SAFETY: the output is borrowed exclusively.
-    unsafe { call.run(([&keys], [&starts]), starts_on_cpu, on_gpu) }
+    unsafe { call.run([&keys], [&starts], run_starts_on_cpu, on_gpu) }
 }
 
-fn starts_on_cpu(Host { len, reads: [keys], writes: [starts], workspace }: Host<1, 1>) -> Result<()> {
-    let (keys, starts) = (&cast_slice::<_, u32>(keys)[..len], cast_slice_mut::<_, u32>(starts));
+fn run_starts_on_cpu(call: CpuCall<1, 1>) -> Result<()> {
+    let CpuCall { len, reads: [keys], writes: [starts], workspace } = call;
+    let keys = &cast_slice::<_, u32>(keys)[..len];
+    let starts = cast_slice_mut::<_, u32>(starts);
     if let Some(&key) = keys.last().filter(|&&key| key as usize >= starts.len()) {
         workspace.reports.write(BAD_KEY, key, starts.len())?;
     }
@@ -124,14 +142,20 @@ fn starts_on_cpu(Host { len, reads: [keys], writes: [starts], workspace }: Host<
         let ordered = keys.windows(2).take_while(|pair| pair[0] <= pair[1]).count();
         workspace.reports.write(DeferredErrorKind::Unsorted, ordered as u32 + 1, len)?;
     }
+    // Each chunk of starts counts the keys that fall in it, and then turns the counts into an exclusive prefix sum.
     for_each(starts.chunks_mut(CHUNK).enumerate(), |(chunk, starts)| {
         let first = (chunk * CHUNK) as u32;
         let [from, to] = [first, first + starts.len() as u32].map(|key| keys.partition_point(|&it| it < key));
         starts.fill(0);
         for key in &keys[from..to.max(from)] {
-            starts.get_mut(key.wrapping_sub(first) as usize).into_iter().for_each(|count| *count += 1);
+            if let Some(count) = starts.get_mut(key.wrapping_sub(first) as usize) {
+                *count += 1;
+            }
         }
-        starts.iter_mut().fold(from as u32, |before, start| before + std::mem::replace(start, before));
+        let mut start = from as u32;
+        for count in starts {
+            start += std::mem::replace(count, start);
+        }
     });
     Ok(())
 }

@@ -1,8 +1,10 @@
-//! Sorts, sums, selections and draw commands, for the work between a kernel and the draw.
+//! Parallel primitives for the work between a kernel and a draw: sorts, prefix sums, reductions, histograms, selection
+//! and indirect draw commands.
 //!
-//! They are safe, run on every backend and need no toolkit. Each takes views, [`DeviceArray`](crate::DeviceArray)s or
-//! borrows of them, of any alignment. Where it takes [`Elements`](crate::view::Elements), a [`List`](crate::List) limits it to
-//! a count that the host need not know.
+//! The functions are safe, run on every backend and need no CUDA toolkit. Their operands are views,
+//! [`DeviceArray`](crate::DeviceArray)s or references to either, at any alignment. A parameter of type
+//! [`Elements`](crate::view::Elements) also accepts a [`List`](crate::List), which pairs an array with a count in the
+//! backend's memory. The function then works on the counted elements only, and the host need not know the count.
 //!
 //! ```
 //! use cugl::algorithms::{draw_command, select, sort};
@@ -11,7 +13,8 @@
 //!
 //! let mut depths = device.buffer_from_slice(&[0.5f32, 9.0, 0.25, 9.0])?;
 //! let mut visible = device.buffer_from_slice(&[1u8, 0, 1, 0])?;
-//! let (mut drawn, mut count) = (device.buffer_zeroed::<f32>(4)?, device.array::<u32>(1)?);
+//! let mut drawn = device.buffer_zeroed::<f32>(4)?;
+//! let mut count = device.array::<u32>(1)?;
 //! let mut command = device.buffer_zeroed::<[u32; 4]>(1)?;
 //!
 //! let batch = (depths.with(ReadOnly), visible.with(ReadOnly), drawn.with(ReadWrite), command.with(WriteDiscard));
@@ -28,31 +31,46 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! - On a GPU they queue and return. They can be part of a [`Recording`](crate::Recording), but not of other code's capture.
-//! - The operands of a call are on one device, and the first one's backend runs it, or for [`gather`] that of the indices.
-//!   They have up to 2³¹ − 1 elements, and a sort's 10⁹.
-//! - Operands that go together have equal lengths, or capacities. A call that fails for that has changed nothing.
-//! - What a call does not write keeps its value, unless the resource is mapped `WriteDiscard`.
+//! - On a GPU, a function queues its work and returns. It can be part of a [`Recording`](crate::Recording), but not of
+//!   a stream capture that other code has begun.
+//! - All operands of a call must be on one device. The first operand's backend runs the call, except that [`gather`]
+//!   runs on the backend of the indices.
+//! - An operand has at most 2³¹ − 1 elements, and a sort at most 10⁹.
+//! - Operands that are used element by element must have equal lengths. A list's capacity counts as its length. A call
+//!   that fails this check has changed nothing.
+//! - Elements that a call does not write keep their values, unless the resource is mapped with `WriteDiscard`.
 //! - The same input gives the same bits on each run. Only sums of floats differ between the CPU and a GPU, by rounding.
-//! - Integer results are exact, or there is an error. None of the work on 32-bit data uses a GPU's double-precision units.
-//! - The backend, or a ring's producer, keeps the scratch memory until it is dropped. A sort needs as much again as its keys
-//!   and values, a histogram up to 8 bytes for each bin, and the others next to none.
-//!   A call that needs more than any before it waits for earlier work.
+//! - Integer results are exact, or there is an error.
+//! - Work on 32-bit data never uses a GPU's double-precision units.
+//! - The backend, or a ring's producer, keeps the scratch memory until it is dropped. A sort needs as much as its keys
+//!   and values occupy, a histogram up to 8 bytes for each bin, and the other functions very little. A call that needs
+//!   more scratch memory than any before it waits for earlier work.
+//!
+//! # Common errors
+//!
+//! Every function here can return these errors, besides those that its own page lists:
+//!
+//! - [`Access`](crate::Error::Access) if a view's [`MapFlags`](crate::MapFlags) forbid the read or the write.
+//! - [`DifferentBackends`](crate::Error::DifferentBackends) if the operands are on different devices. The two parts of
+//!   a list, and the operands of a recorded call, must also belong to one backend.
+//! - [`InvalidArgument`](crate::Error::InvalidArgument) if an operand has too many elements.
+//! - [`SizeMismatch`](crate::Error::SizeMismatch) if a list's count does not have exactly one element.
+//! - [`OutOfMemory`](crate::Error::OutOfMemory) if the scratch memory cannot be allocated.
 //!
 //! # Deferred errors
 //!
 //! Some mistakes are found only while the work runs, after the call has returned:
 //!
-//! | Error | Cause | What the work did |
-//! |---|---|---|
-//! | [`Overflow`](crate::Error::Overflow) | A list's count is above its capacity, or a kernel pushed to a full list | It used the whole capacity. |
-//! | [`SumOverflow`](crate::Error::SumOverflow) | A sum does not fit its integer type | It wrote the wrapped sum. |
-//! | [`IndexOutOfRange`](crate::Error::IndexOutOfRange) | An index or a key is too large | It left that element alone. |
+//! - [`Overflow`](crate::Error::Overflow): a list's count is above its capacity, or a kernel pushed to a full list. The
+//!   work used the whole capacity.
+//! - [`SumOverflow`](crate::Error::SumOverflow): a sum does not fit its integer type. The wrapped sum was written.
+//! - [`IndexOutOfRange`](crate::Error::IndexOutOfRange): an index or a key is too large. That element was skipped.
 //!
-//! The error comes once, from the first of these after that: a map, [`synchronize`](crate::Backend::synchronize), a read of a
-//! buffer's view back to the host, or for a ring's work [`Producer::begin`](crate::ring::Producer::begin). None waits for it
-//! any longer than it otherwise would, and each can be called again. The CPU does the same. One that is never
-//! collected is logged.
+//! A deferred error is returned once, by the first of these calls after the work has run: a map,
+//! [`synchronize`](crate::Backend::synchronize), a read of a buffer's view back to the host, or, for a ring's work,
+//! [`Producer::begin`](crate::ring::Producer::begin). None of them waits any longer in order to find an error, and each
+//! can be called again after returning one. The CPU backend defers its errors in the same way. An error that no call
+//! ever returns is logged.
 
 mod call;
 mod command;

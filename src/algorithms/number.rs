@@ -1,4 +1,4 @@
-//! The types that can be sorted and summed, and their order.
+//! The number types that can be sorted and summed, and the mapping from their bits to radix sort keys.
 
 use std::num::Wrapping;
 use std::ops::{BitAnd, BitXor, Not};
@@ -7,27 +7,29 @@ use bytemuck::Pod;
 
 use super::summation::Summed;
 
-/// A type that can be sorted, summed and compared: `u32`, `i32`, `u64`, `i64`, `f32` or `f64`, or one of those integers in
-/// [`Wrapping`].
+/// A type that can be sorted, summed and compared: `u32`, `i32`, `u64`, `i64`, `f32` or `f64`, or one of those integers
+/// in [`Wrapping`].
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a 32- or 64-bit integer or float")]
 pub trait Number: Pod + Ordered + Summed {}
 
+/// The facts about a number type from which its [`Order`] is built.
 pub(crate) trait Ordered: Pod + Send + Sync {
-    /// The unsigned integer of its size.
+    /// The unsigned integer of the same size.
     type Bits: Bits;
     const IS_SIGNED: bool;
-    /// How many of its bit patterns are NaNs with the sign bit clear. For an integer it is zero.
+    /// The number of bit patterns that are NaNs with the sign bit clear. It is zero for an integer.
     const NANS: u64;
     const IS_FLOAT: bool = Self::NANS > 0;
 }
 
+/// A number's bits, or its sort key: `u32` or `u64`.
 pub(crate) trait Bits:
     Pod + Ord + Send + Sync + Not<Output = Self> + BitAnd<Output = Self> + BitXor<Output = Self>
 {
     fn truncated(wide: u64) -> Self;
     fn widened(self) -> u64;
-    /// The top bit, in every place.
-    fn signs(self) -> Self;
+    /// All ones if the top bit is set, and otherwise zero.
+    fn sign_mask(self) -> Self;
     fn wrapping_sub(self, other: Self) -> Self;
 }
 
@@ -51,7 +53,7 @@ macro_rules! numbers {
             }
 
             #[inline(always)]
-            fn signs(self) -> Self {
+            fn sign_mask(self) -> Self {
                 (self as $signed >> (Self::BITS - 1)) as Self
             }
 
@@ -74,16 +76,19 @@ macro_rules! numbers {
 
 numbers!(u32 i32 f32, u64 i64 f64);
 
-/// Maps a number's bits to an unsigned key that compares as the number should, and back. `Order` in
-/// `kernels/algorithms/common.cuh` does the same.
+/// Maps a number's bits to an unsigned key that compares as the number should, and back, like CUB's `TwiddleIn` and
+/// `TwiddleOut`. `Order` in `kernels/algorithms/common.cuh` is the GPU's version.
 ///
-/// The first number of the order has key 0, and every NaN has a greater key than any number.
+/// The first number in the order has key 0, and every NaN has a greater key than any number.
 #[derive(Clone, Copy, bytemuck::NoUninit)]
 #[repr(C)]
 pub(super) struct Order {
+    /// The bits to invert in every number.
     flip: u64,
+    /// The bits to invert, in addition, in a number whose sign bit is set.
     flip_if_negative: u64,
-    /// The flips leave this many NaNs at either end. Subtracting it wraps those at the bottom round to the top.
+    /// The inversions leave this many NaNs at each end of the keys. Subtracting it wraps those at the bottom round to
+    /// the top.
     nans: u64,
 }
 
@@ -91,21 +96,24 @@ impl Order {
     #[inline(always)]
     pub const fn of<T: Number>(is_descending: bool) -> Self {
         let sign = 1 << (8 * size_of::<T>() - 1);
-        let flip = if T::IS_SIGNED { sign } else { 0 } ^ if is_descending { sign | (sign - 1) } else { 0 };
+        let to_unsigned = if T::IS_SIGNED { sign } else { 0 };
+        let to_descending = if is_descending { sign | (sign - 1) } else { 0 };
+        let flip = to_unsigned ^ to_descending;
         Self { flip, flip_if_negative: if T::IS_FLOAT { sign - 1 } else { 0 }, nans: T::NANS }
     }
 
     /// The key of the number with these bits, or `nan_key` if it is a NaN.
     #[inline(always)]
     pub fn key_or<B: Bits>(self, bits: B, nan_key: B) -> B {
-        let flipped = bits ^ (bits.signs() & B::truncated(self.flip_if_negative)) ^ B::truncated(self.flip);
+        let flipped = bits ^ (bits.sign_mask() & B::truncated(self.flip_if_negative)) ^ B::truncated(self.flip);
         let key = flipped.wrapping_sub(B::truncated(self.nans));
         if key > !B::truncated(2 * self.nans) { nan_key } else { key }
     }
 
+    /// The bits of the number that has this key.
     #[inline(always)]
     pub fn bits<B: Bits>(self, key: B) -> B {
         let bits = B::truncated(key.widened().wrapping_add(self.nans) ^ self.flip);
-        bits ^ (bits.signs() & B::truncated(self.flip_if_negative))
+        bits ^ (bits.sign_mask() & B::truncated(self.flip_if_negative))
     }
 }

@@ -1,10 +1,10 @@
-//! Running sums.
+//! In-place prefix sums, like CUB's `DeviceScan`.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::{Zeroable, cast_slice_mut};
 
-use super::call::{CHUNK, Call, Host, kernel, writes};
+use super::call::{CHUNK, Call, CpuCall, kernel, writes};
 use super::number::Number;
 use super::summation::{kernel_index, report_excess, total, wrapped_argument};
 use crate::cpu::threads::for_each;
@@ -16,6 +16,8 @@ use crate::view::{Elements, Readable, Writable};
 /// Replaces each number with the sum of those before it, which turns sizes into offsets.
 ///
 /// # Errors
+/// The [common errors](super#common-errors).
+///
 /// If one of those sums does not fit the integer type, the [deferred error](super#deferred-errors) is
 /// [`SumOverflow`](crate::Error::SumOverflow). Sums of [`Wrapping`](std::num::Wrapping) integers wrap instead.
 pub fn exclusive_sum(values: &mut impl Elements<Element: Number, Access: Readable + Writable>) -> Result<()> {
@@ -25,14 +27,16 @@ pub fn exclusive_sum(values: &mut impl Elements<Element: Number, Access: Readabl
 /// Replaces each number with the sum of itself and those before it.
 ///
 /// # Errors
-/// As for [`exclusive_sum`].
+/// The same as for [`exclusive_sum`].
 pub fn inclusive_sum(values: &mut impl Elements<Element: Number, Access: Readable + Writable>) -> Result<()> {
     scan::<_, true>("inclusive_sum", values)
 }
 
+// These sizes match `kernels/algorithms/scan.cu`.
 const THREADS: usize = 256;
 const TILE_BYTES: usize = THREADS * 128;
 
+/// The kernels' job.
 #[derive(Clone, Copy, bytemuck::NoUninit)]
 #[repr(C)]
 struct Scan {
@@ -41,7 +45,7 @@ struct Scan {
     is_signed: u32,
 }
 
-/// In the order of [`kernel_index`].
+/// The kernels' names, indexed by [`kernel_index`].
 const NAMES: [&str; 4] = ["scan<unsigned int>", "scan<unsigned long long>", "scan<float>", "scan<double>"];
 
 static KERNELS: BuiltIn = BuiltIn::new(crate::include_ptx!("scan"), || {
@@ -51,7 +55,8 @@ static KERNELS: BuiltIn = BuiltIn::new(crate::include_ptx!("scan"), || {
     NAMES.into_iter().zip(values).map(declare).collect()
 });
 
-/// The scratch memory that `kernels/algorithms/prefix.cuh` needs for so many tiles' sums of `T`s.
+/// The bytes of scratch memory that `LookBackTree` in `kernels/algorithms/prefix.cuh` needs to sum `T`s over `tiles`
+/// tiles: a tile counter, and four levels of nodes.
 pub(super) fn tree_bytes<T>(tiles: usize) -> usize {
     let nodes: usize = (0..4).map(|level| (tiles >> (5 * level)) + 1).sum();
     size_of::<u64>() + nodes * 2 * size_of::<T>()
@@ -73,22 +78,25 @@ fn scan<T: Number, const INCLUSIVE: bool>(name: &'static str, values: &mut impl 
             Argument::scratch(bytes),
             wrapped_argument::<T>(name),
         ];
-        // SAFETY: the kernel stays within the capacity, and its tree starts as zeroes.
-        unsafe { call.launch((&KERNELS, NAMES[kernel_index::<T>()]), [blocks, THREADS], arguments) }
+        // SAFETY: the kernel touches at most `job.capacity` values, and its look-back tree has just been zeroed.
+        unsafe { call.launch(&KERNELS, NAMES[kernel_index::<T>()], blocks, THREADS, arguments) }
     };
     // SAFETY: the values are borrowed exclusively.
-    unsafe { call.run(([], [&values]), move |host| on_cpu::<T, INCLUSIVE>(name, host), on_gpu) }
+    unsafe { call.run([], [&values], move |call| scan_on_cpu::<T, INCLUSIVE>(name, call), on_gpu) }
 }
 
-fn on_cpu<T: Number, const INCLUSIVE: bool>(name: &'static str, host: Host<0, 1>) -> Result<()> {
-    let Host { len, writes: [values], workspace, .. } = host;
+/// Sums each chunk, scans those sums, and then scans each chunk from its own prefix.
+fn scan_on_cpu<T: Number, const INCLUSIVE: bool>(name: &'static str, call: CpuCall<0, 1>) -> Result<()> {
+    let CpuCall { len, writes: [values], workspace, .. } = call;
     let values = &mut cast_slice_mut::<_, T>(values)[..len];
     let excess = AtomicU64::new(0);
     workspace.with_scratch(len.div_ceil(CHUNK).max(1) * size_of::<T::Sum>(), |scratch| {
         let starts = cast_slice_mut::<_, T::Sum>(scratch);
         starts[0] = Zeroable::zeroed();
         for_each(values.chunks(CHUNK).zip(&mut starts[1..]), |(chunk, sum)| *sum = total(chunk));
-        (1..starts.len()).for_each(|index| starts[index] = starts[index - 1] + starts[index]);
+        for index in 1..starts.len() {
+            starts[index] = starts[index - 1] + starts[index];
+        }
         for_each(values.chunks_mut(CHUNK).zip(&*starts), |(chunk, &start)| {
             excess.fetch_or(scan_chunk::<T, INCLUSIVE>(chunk, start), Relaxed);
         });
@@ -96,13 +104,13 @@ fn on_cpu<T: Number, const INCLUSIVE: bool>(name: &'static str, host: Host<0, 1>
     report_excess::<T>(name, excess.into_inner(), workspace)
 }
 
-/// Returns something other than zero if a sum has wrapped and that is an error.
-fn scan_chunk<T: Number, const INCLUSIVE: bool>(values: &mut [T], mut through: T::Sum) -> u64 {
+/// Scans one chunk, starting from `running_sum`. Returns nonzero if a sum has wrapped and that is an error.
+fn scan_chunk<T: Number, const INCLUSIVE: bool>(values: &mut [T], mut running_sum: T::Sum) -> u64 {
     let mut excess = 0;
     for value in values {
-        let before = through;
-        through = through + value.widen();
-        let sum = if INCLUSIVE { through } else { before };
+        let exclusive = running_sum;
+        running_sum = running_sum + value.widen();
+        let sum = if INCLUSIVE { running_sum } else { exclusive };
         excess |= T::excess(sum);
         *value = T::narrow(sum);
     }

@@ -1,4 +1,7 @@
-//! How numbers are added. On the CPU a sum is kept in a wider type, so integers are exact and floats are rounded once.
+//! The arithmetic that reductions and prefix sums share.
+//!
+//! The CPU accumulates a sum in a wider type, so integer sums are exact and float sums are rounded to their own type
+//! only once.
 
 use std::any::type_name;
 use std::num::Wrapping;
@@ -12,17 +15,19 @@ use crate::error::Result;
 use crate::kernel::expansion::Argument;
 use crate::types::launch::DeferredErrorKind;
 
+/// A number type and the wider type in which the CPU sums it.
 pub(crate) trait Summed: Pod {
-    /// What holds the sum of up to 2³¹ of these.
+    /// The accumulator, which can hold the sum of 2³¹ values.
     type Sum: Pod + Send + Sync + Add<Output = Self::Sum>;
     /// Whether a sum that does not fit is an error.
     const IS_CHECKED: bool = false;
 
     fn widen(self) -> Self::Sum;
-    /// Integers wrap, and floats are rounded.
+    /// Converts a sum back to this type. Integers wrap, and floats are rounded.
     fn narrow(sum: Self::Sum) -> Self;
 
-    /// It is zero unless `narrow` wraps and that is an error. A loop gathers these with one OR each.
+    /// Returns nonzero if [`narrow`](Self::narrow) would wrap this sum and that is an error. It is an integer so that a
+    /// loop can accumulate it with one OR for each element.
     #[inline(always)]
     fn excess(_: Self::Sum) -> u64 {
         0
@@ -120,7 +125,8 @@ impl Summed for f64 {
     }
 }
 
-/// The sum of the values. Each lane has a sum of its own, because the compiler does not reorder additions of floats.
+/// The sum of the values. Floats get an explicit accumulator for each vector lane, because the compiler may not reorder
+/// their additions to vectorise the loop.
 #[multiversion::multiversion(targets("x86_64+avx2"))]
 pub(super) fn total<T: Number>(values: &[T]) -> T::Sum {
     if !T::IS_FLOAT {
@@ -134,21 +140,21 @@ pub(super) fn total<T: Number>(values: &[T]) -> T::Sum {
     lanes.into_iter().chain(rest.iter().map(|value| value.widen())).fold(T::Sum::zeroed(), Add::add)
 }
 
-/// Which of four kernels adds `T`s: that for 32-bit integers, 64-bit integers, `f32`s or `f64`s.
+/// The index of the kernel that adds `T`s, in the order 32-bit integers, 64-bit integers, `f32`, `f64`.
 pub(super) fn kernel_index<T: Number>() -> usize {
     size_of::<T>() / 8 + 2 * usize::from(T::IS_FLOAT)
 }
 
-fn subject<T>(algorithm: &'static str) -> DeferredErrorKind {
+fn sum_overflow<T>(algorithm: &'static str) -> DeferredErrorKind {
     DeferredErrorKind::SumOverflow { algorithm, integer: type_name::<T>() }
 }
 
-/// The argument in which a kernel reports that a sum of `T`s has wrapped.
+/// The argument through which a kernel reports that a sum of `T`s has wrapped. It is null if that is not an error.
 pub(super) fn wrapped_argument<'a, T: Number>(algorithm: &'static str) -> Argument<'a> {
-    if T::IS_CHECKED { Argument::report(subject::<T>(algorithm)) } else { Argument::null() }
+    if T::IS_CHECKED { Argument::report(sum_overflow::<T>(algorithm)) } else { Argument::null() }
 }
 
-/// Makes the same report from the CPU, if there is an [`excess`](Summed::excess).
+/// Reports a wrapped sum from the CPU's code, if [`excess`](Summed::excess) is nonzero.
 pub(super) fn report_excess<T>(algorithm: &'static str, excess: u64, workspace: &Workspace) -> Result<()> {
-    if excess == 0 { Ok(()) } else { workspace.reports.write(subject::<T>(algorithm), 0, 0) }
+    if excess == 0 { Ok(()) } else { workspace.reports.write(sum_overflow::<T>(algorithm), 0, 0) }
 }

@@ -1,30 +1,31 @@
-//! Runs the GPU's kernels on the CPU, which checks each access and cannot hang a GPU.
+//! Runs the GPU's kernels on the CPU backend, where every access is checked and a mistake cannot hang a GPU.
 
 #[path = "../../tests/suite/algorithms/answers.rs"]
 mod answers;
 
-use super::call::AS_KERNELS;
+use super::call::USE_GPU_KERNELS;
 use crate::{Auto, Cpu};
 
-fn as_kernels(check: answers::Check, lengths: impl IntoIterator<Item = usize>) {
+fn check_gpu_kernels(check: answers::Check, lengths: impl IntoIterator<Item = usize>) {
     let device = Auto::from(Cpu::without_gl().unwrap());
-    AS_KERNELS.set(true);
+    USE_GPU_KERNELS.set(true);
     lengths.into_iter().for_each(|len| check(&device, len));
 }
 
+/// Defines a quick test for each check, on arrays of up to the given length, and one slow test of them all.
 macro_rules! kernels {
     ($($check:ident $longest:expr),+) => {$(
         #[test]
         fn $check() {
-            as_kernels(answers::$check, [0, 1, 4096, 8193, $longest]);
+            check_gpu_kernels(answers::$check, [0, 1, 4096, 8193, $longest]);
         }
     )+
 
         #[test]
         #[ignore = "takes minutes without optimisation"]
         fn exhaustively() {
-            $(as_kernels(answers::$check, answers::SMALL.into_iter().chain([300_000, 9 << 20]));)+
-            as_kernels(answers::plain_arrays, [(1 << 28) + 9000]);
+            $(check_gpu_kernels(answers::$check, answers::SMALL.into_iter().chain([300_000, 9 << 20]));)+
+            check_gpu_kernels(answers::plain_arrays, [(1 << 28) + 9000]);
         }
     };
 }

@@ -1,40 +1,41 @@
-//! What the CPU's and the GPU's `show` are both given, and give back.
+//! The input and the output that the CPU's and the GPU's implementations of `show` have in common.
 
 use std::ops::Range;
 
 use super::style::Scaling;
-use super::{SampleType, Steps, Style};
+use super::{Addressing, SampleType, Style};
 
-/// Which of so many samples is under the centre of pixel `at` of so many.
-pub(super) fn nearest(at: u32, samples: usize, pixels: u32) -> usize {
-    (2 * at as usize + 1) * samples / (2 * pixels as usize)
-}
-
-/// A request that has passed every check.
+/// A request to draw an array, which has passed every check.
 pub(super) struct Job<'a> {
     pub sample: SampleType,
+    /// Width, height and channels.
     pub extent: [usize; 3],
-    pub steps: Steps,
+    pub addressing: Addressing,
     pub style: &'a Style,
     pub scaling: Scaling,
 }
 
 impl Job<'_> {
-    /// If the values are measured from the array's first sample, its bytes within the first channel's source.
+    /// If the [origin](SampleType::measure) is the array's first sample, returns where that sample's bytes are in the
+    /// first channel's memory.
     pub fn origin_bytes(&self) -> Option<Range<usize>> {
-        let start = self.steps.index(0, 0, 0) * self.sample.bytes();
-        (self.scaling.is_found && self.style.has_origin(self.sample)).then(|| start..start + self.sample.bytes())
+        if !self.scaling.is_automatic || !self.style.has_origin(self.sample) {
+            return None;
+        }
+        let start = self.addressing.index(0, 0, 0) * self.sample.bytes();
+        Some(start..start + self.sample.bytes())
     }
 }
 
-/// The least and the greatest value of an array.
+/// The least and the greatest value of an array, as found for an automatic range. The kernels of `kernels/show` write
+/// it as three 64-bit words.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(crate) struct FoundRange {
-    /// Their distances from the origin, as integers that compare as those doubles do, which a GPU can update
-    /// atomically.
+    /// The two values' distances from the origin. They are stored as integers that compare as the `f64`s do, so that a
+    /// GPU can update them with atomics.
     keys: [u64; 2],
-    /// As in [`SampleType::measure`].
+    /// The origin, as in [`SampleType::measure`].
     origin: u64,
 }
 
@@ -46,6 +47,7 @@ impl FoundRange {
         Self { keys: [u64::MAX, 0], origin }
     }
 
+    /// Extends the range to include a value at this distance from the origin.
     pub fn add(&mut self, distance: f64) {
         let key = if distance.is_sign_negative() { !distance.to_bits() } else { distance.to_bits() | Self::SIGN };
         self.keys = [self.keys[0].min(key), self.keys[1].max(key)];
@@ -53,8 +55,11 @@ impl FoundRange {
 
     /// The ends as distances from the origin, or `None` if there were no values.
     pub fn distances(self) -> Option<(f64, f64)> {
+        if self.keys[0] > self.keys[1] {
+            return None;
+        }
         let ends = self.keys.map(|key| f64::from_bits(if key & Self::SIGN == 0 { !key } else { key ^ Self::SIGN }));
-        (self.keys[0] <= self.keys[1]).then_some(ends.into())
+        Some(ends.into())
     }
 
     /// The ends as values, or `None` if there were none.

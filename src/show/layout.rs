@@ -1,4 +1,5 @@
-//! Where the samples of an array or a video frame are.
+//! [`ArrayLayout`], which describes where the samples of an array or a video frame are, and the checks that keep every
+//! sample within its memory.
 
 use std::fmt::Display;
 
@@ -6,10 +7,11 @@ use super::{SampleType, YCbCr};
 use crate::bounds::{check_range, follows_shape, same_extent};
 use crate::error::{Error, Result};
 
-/// Where the samples of a 2-D array with 1 to 4 channels, or of a video frame, are. Everything counts samples.
+/// The memory layout of a 2-D array with 1 to 4 channels, or of a video frame. All offsets, strides and pitches count
+/// samples, not bytes.
 ///
-/// One channel goes through a colour map. Two are red and green, three RGB, and four RGBA. `[width, height]` and
-/// `[width, height, channels]` convert into an interleaved layout.
+/// One channel is drawn through a colour map. Two channels are red and green, three are RGB, and four are RGBA.
+/// `[width, height]` and `[width, height, channels]` convert into an interleaved layout.
 ///
 /// ```
 /// use cugl::{ArrayLayout, Plane, YCbCr};
@@ -28,7 +30,8 @@ pub struct ArrayLayout {
     form: Form,
 }
 
-/// One plane of a video frame. They are all in one view, or with [`show_planes`](crate::show::show_planes) each in its own.
+/// One plane of a video frame. A frame's planes are all in one view, or with [`show_planes`](crate::show::show_planes)
+/// each in a view of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Plane {
     /// The index of its first sample.
@@ -40,11 +43,11 @@ pub struct Plane {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Form {
     Array { strides: [i128; 3], origin: usize, bgr: bool },
-    Video { packing: Packing, planes: [Plane; 3], standard: YCbCr },
+    Video { packing: VideoPacking, planes: [Plane; 3], standard: YCbCr },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Packing {
+enum VideoPacking {
     Nv12,
     P010,
     Yuv420,
@@ -52,23 +55,38 @@ enum Packing {
     Yuyv,
 }
 
-/// A layout whose indices all fit. Channel `c` of pixel `(x, y)` is at `start[c] + x * step_x[c] + y * step_y[c]`, where a
-/// video frame's chroma may have half the x and half the y.
+impl VideoPacking {
+    fn allows(self, sample: SampleType) -> bool {
+        match self {
+            Self::Nv12 | Self::Yuv420 | Self::Yuyv => sample == SampleType::U8,
+            Self::P010 => sample == SampleType::U16,
+            Self::Yuv444 => matches!(sample, SampleType::U8 | SampleType::U16),
+        }
+    }
+}
+
+/// A checked [`ArrayLayout`], in which no index is negative or overflows.
+///
+/// Channel `c` of pixel `(x, y)` is at index `start[c] + x * step_x[c] + y * step_y[c]`. For a video frame's chroma
+/// channels, `x` and `y` are first shifted right by `chroma_shift`.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Steps {
+pub(crate) struct Addressing {
     pub start: [i64; 4],
     pub step_x: [i64; 4],
     pub step_y: [i64; 4],
+    /// The colour standard, if this is a video frame.
     pub video: Option<YCbCr>,
     pub chroma_shift: [u32; 2],
-    /// For each channel, which of the separate planes it would be in, and one past its greatest index.
+    /// The view that holds each channel, if the planes are in separate views.
     pub plane: [usize; 4],
+    /// One past each channel's greatest index.
     pub end: [usize; 4],
-    /// The greatest of those.
+    /// The greatest `end`, which is how many samples the memory must have.
     pub len: usize,
 }
 
-impl Steps {
+impl Addressing {
+    /// The position of a pixel's sample within its channel, which differs from `[x, y]` for subsampled chroma.
     fn coordinates(&self, channel: usize, x: usize, y: usize) -> [usize; 2] {
         if channel > 0 && self.video.is_some() {
             [x >> self.chroma_shift[0], y >> self.chroma_shift[1]]
@@ -96,27 +114,30 @@ impl From<[usize; 3]> for ArrayLayout {
 }
 
 impl ArrayLayout {
-    /// Each pixel's channels together, row after row: a tensor of shape `[height, width, channels]`.
+    /// A layout that stores each pixel's channels together, row after row, like a tensor of shape
+    /// `[height, width, channels]`.
     pub fn interleaved(width: usize, height: usize, channels: usize) -> Self {
         Self::strided([width, height, channels], [channels, width.saturating_mul(channels), 1])
     }
 
-    /// One whole channel after another: a tensor of shape `[channels, height, width]`.
+    /// A layout that stores one whole channel after another, like a tensor of shape `[channels, height, width]`.
     pub fn planar(width: usize, height: usize, channels: usize) -> Self {
         Self::strided([width, height, channels], [1, width, width.saturating_mul(height)])
     }
 
-    /// `[width, height, channels]`, and the step from one column, row and channel to the next. A step may be 0.
+    /// A layout with any strides. `extent` is `[width, height, channels]`, and `strides` are the distances from one
+    /// column, row and channel to the next. A stride may be 0.
     pub fn strided(extent: [usize; 3], strides: [usize; 3]) -> Self {
         Self { extent, form: Form::Array { strides: strides.map(|stride| stride as i128), origin: 0, bgr: false } }
     }
 
-    /// [`strided`](Self::strided) with steps that may be negative. `origin` is the index of the first pixel's first sample.
+    /// Like [`strided`](Self::strided), with strides that may be negative. `origin` is the index of the first pixel's
+    /// first sample.
     pub fn signed(extent: [usize; 3], strides: [isize; 3], origin: usize) -> Self {
         Self { extent, form: Form::Array { strides: strides.map(|stride| stride as i128), origin, bgr: false } }
     }
 
-    /// Says that an array of three or four channels has blue first: BGR or BGRA. It changes no other layout.
+    /// Declares that an array of three or four channels is BGR or BGRA. Any other layout is returned unchanged.
     #[must_use]
     pub fn bgr(mut self) -> Self {
         if let Form::Array { bgr, .. } = &mut self.form {
@@ -125,42 +146,47 @@ impl ArrayLayout {
         self
     }
 
-    fn video([width, height]: [usize; 2], packing: Packing, planes: [Plane; 3], standard: YCbCr) -> Self {
+    fn video([width, height]: [usize; 2], packing: VideoPacking, planes: [Plane; 3], standard: YCbCr) -> Self {
         Self { extent: [width, height, 3], form: Form::Video { packing, planes, standard } }
     }
 
-    /// A `u8` frame with a plane of luma, and a plane of a Cb and a Cr for each 2 × 2 pixels. Odd sizes round that up.
+    /// An NV12 frame of `u8`s: a plane of luma, and a plane with a Cb and a Cr for each 2 × 2 pixels. An odd width or
+    /// height is rounded up for the chroma plane.
     pub fn nv12(size: [usize; 2], luma: Plane, chroma: Plane, standard: YCbCr) -> Self {
-        Self::video(size, Packing::Nv12, [luma, chroma, chroma], standard)
+        Self::video(size, VideoPacking::Nv12, [luma, chroma, chroma], standard)
     }
 
-    /// [`nv12`](Self::nv12) in `u16`s, whose top ten bits hold the values. Its pitches count `u16`s, not bytes.
+    /// A P010 frame, which is like [`nv12`](Self::nv12) but of `u16`s, whose top ten bits hold the values. Its pitches
+    /// count `u16`s, not bytes.
     pub fn p010(size: [usize; 2], luma: Plane, chroma: Plane, standard: YCbCr) -> Self {
-        Self::video(size, Packing::P010, [luma, chroma, chroma], standard)
+        Self::video(size, VideoPacking::P010, [luma, chroma, chroma], standard)
     }
 
-    /// A `u8` frame in planar 4:2:0, such as I420 or YV12: the planes of luma, Cb and Cr.
+    /// A `u8` frame in planar 4:2:0, such as I420 or YV12. `planes` are those of luma, Cb and Cr, in that order.
     pub fn yuv420(size: [usize; 2], planes: [Plane; 3], standard: YCbCr) -> Self {
-        Self::video(size, Packing::Yuv420, planes, standard)
+        Self::video(size, VideoPacking::Yuv420, planes, standard)
     }
 
-    /// A frame in planar 4:4:4, with a Cb and a Cr for each pixel. It is of `u8`s, or of `u16`s as in [`p010`](Self::p010).
+    /// A frame in planar 4:4:4, with a Cb and a Cr for each pixel. Its samples are `u8`s, or `u16`s as in
+    /// [`p010`](Self::p010).
     pub fn yuv444(size: [usize; 2], planes: [Plane; 3], standard: YCbCr) -> Self {
-        Self::video(size, Packing::Yuv444, planes, standard)
+        Self::video(size, VideoPacking::Yuv444, planes, standard)
     }
 
-    /// A `u8` frame whose rows have Y, Cb, Y, Cr for each two pixels. An odd width rounds that up.
+    /// A `u8` frame whose rows have Y, Cb, Y, Cr for each two pixels. An odd width is rounded up to a whole pair.
     pub fn yuyv(size: [usize; 2], plane: Plane, standard: YCbCr) -> Self {
-        Self::video(size, Packing::Yuyv, [plane; 3], standard)
+        Self::video(size, VideoPacking::Yuyv, [plane; 3], standard)
     }
 
-    /// How many samples memory must have to contain the array. Fails if a pitch is too small, or an index is negative or
-    /// overflows.
+    /// The number of samples that memory must have to contain the array.
+    ///
+    /// # Errors
+    /// [`Error::InvalidLayout`] if a pitch is too small, or an index is negative or overflows.
     pub fn required_len(&self) -> Result<usize> {
-        self.steps().map(|steps| steps.len)
+        Ok(self.addressing()?.len)
     }
 
-    /// The layout for planes that are in so many views. If it is one, nothing changes.
+    /// Adapts the layout to planes that are in `views` separate views. With one view, the layout is unchanged.
     pub(super) fn in_planes(mut self, views: usize) -> Result<Self> {
         let planes = match &mut self.form {
             _ if views == 1 => return Ok(self),
@@ -168,23 +194,25 @@ impl ArrayLayout {
                 strides[2] = 0;
                 self.extent[2]
             }
-            Form::Video { packing: Packing::Yuyv, .. } => 1,
-            Form::Video { packing: Packing::Nv12 | Packing::P010, .. } => 2,
+            Form::Video { packing: VideoPacking::Yuyv, .. } => 1,
+            Form::Video { packing: VideoPacking::Nv12 | VideoPacking::P010, .. } => 2,
             Form::Video { .. } => 3,
         };
-        let problem = || format!("the layout has {planes} plane(s), and {views} views are given");
-        if planes == views { Ok(self) } else { Err(Error::invalid(problem(), "give a view for each, or one for all")) }
+        if planes != views {
+            let problem = format!("the layout has {planes} plane(s), and {views} views are given");
+            return Err(Error::invalid(problem, "pass a view for each plane, or one view for all"));
+        }
+        Ok(self)
     }
 
-    /// Fails unless the layout can be shown, with samples of this type.
-    pub(crate) fn check(&self, sample: SampleType) -> Result<Steps> {
+    /// Checks that the layout can be shown with samples of this type.
+    pub(crate) fn check(&self, sample: SampleType) -> Result<Addressing> {
         let channels = self.extent[2];
         if !(1..=4).contains(&channels) {
-            return Err(Error::invalid(format!("an array of {channels} channels cannot be shown"), "give it 1 to 4"));
+            return Err(Error::invalid(format!("an array of {channels} channels cannot be shown"), "use 1 to 4"));
         }
         if let Form::Video { packing, .. } = self.form
-            && !matches!((packing, sample), (Packing::P010 | Packing::Yuv444, SampleType::U16))
-            && (packing == Packing::P010 || sample != SampleType::U8)
+            && !packing.allows(sample)
         {
             let problem = format!("a {packing:?} frame cannot be made of `{}`", sample.name());
             return Err(Error::TypeMismatch {
@@ -192,89 +220,133 @@ impl ArrayLayout {
                 remedy: "`reinterpret` the view as `u16` for P010, and as `u8` for the others",
             });
         }
-        self.steps()
+        self.addressing()
     }
 
-    /// [`check`](Self::check) for memory of this shape, which has `resource` in messages. It must contain the layout, and
-    /// must not be sheared by it.
-    pub(crate) fn check_in(&self, sample: SampleType, shape: [usize; 3], resource: &dyn Display) -> Result<Steps> {
-        let steps = self.check(sample)?;
-        check_range(resource, "elements", 0..steps.len, if shape.contains(&0) { 0 } else { shape.iter().product() })?;
-        self.check_unsheared(&steps, shape, resource).map(|()| steps)
+    /// Like [`check`](Self::check), and also checks that memory of this `shape` contains the layout and is not
+    /// [sheared](Self::check_unsheared) by it. Errors refer to the memory as `resource`.
+    pub(crate) fn check_in(&self, sample: SampleType, shape: [usize; 3], resource: &dyn Display) -> Result<Addressing> {
+        let addressing = self.check(sample)?;
+        let len = if shape.contains(&0) { 0 } else { shape.iter().product() };
+        check_range(resource, "elements", 0..addressing.len, len)?;
+        self.check_unsheared(&addressing, shape, resource)?;
+        Ok(addressing)
     }
 
-    /// Of a video frame, only the luma is looked at.
-    pub(super) fn check_unsheared(&self, steps: &Steps, shape: [usize; 3], resource: &dyn Display) -> Result<()> {
+    /// Refuses a layout whose rows run across the ends of the rows or slices of `shape`, as when the width and the
+    /// height have been swapped. The picture would come out sheared. In a video frame, only the luma is checked.
+    pub(super) fn check_unsheared(
+        &self,
+        addressing: &Addressing,
+        shape: [usize; 3],
+        resource: &dyn Display,
+    ) -> Result<()> {
         let [width, height, channels] = self.extent;
-        let starts = &steps.start[..if steps.video.is_some() { 1 } else { channels }];
-        let (first, last) = (*starts.iter().min().unwrap_or(&0), *starts.iter().max().unwrap_or(&0));
-        let between = (last - first) / (starts.len() as i64 - 1).max(1);
-        let axes = [(width, steps.step_x[0]), (height, steps.step_y[0]), (starts.len(), between)];
-        if steps.len > 0 && !follows_shape(shape, first, &axes) {
+        let starts = &addressing.start[..if addressing.video.is_some() { 1 } else { channels }];
+        let first = *starts.iter().min().unwrap_or(&0);
+        let last = *starts.iter().max().unwrap_or(&0);
+        let channel_step = (last - first) / (starts.len() as i64 - 1).max(1);
+        let axes = [(width, addressing.step_x[0]), (height, addressing.step_y[0]), (starts.len(), channel_step)];
+        if addressing.len > 0 && !follows_shape(shape, first, &axes) {
             same_extent(resource, shape, self.extent)?;
         }
         Ok(())
     }
 
-    fn steps(&self) -> Result<Steps> {
-        let (mut steps, [width, height, channels]) = (Steps::default(), self.extent);
+    /// Works out where each channel is, and checks that no index is negative or overflows.
+    fn addressing(&self) -> Result<Addressing> {
         if self.extent.contains(&0) {
-            return Ok(steps);
+            return Ok(Addressing::default());
         }
-        let overflow = || Error::overflow(format_args!("{self:?}"));
-        let place = |steps: &mut Steps, channel: usize, start: Option<i128>, along: [i128; 2]| {
-            let last = steps.coordinates(channel, width - 1, height - 1);
-            let fitted =
-                |number: Option<i128>| number.and_then(|number| i64::try_from(number).ok()).ok_or_else(overflow);
-            let (start, [across, down]) =
-                (fitted(start)?, [0, 1].map(|axis| fitted(along[axis].checked_mul(last[axis] as i128))));
-            let (across, down) = (i128::from(across?), i128::from(down?));
-            let least = i128::from(start) + across.min(0) + down.min(0);
-            if least < 0 {
-                return Err(Error::InvalidLayout {
-                    problem: format!("{self:?} reaches index {least}"),
-                    remedy: "raise its origin by that much",
-                });
-            }
-            steps.end[channel] = fitted(Some(i128::from(start) + across.max(0) + down.max(0) + 1))? as usize;
-            steps.len = steps.len.max(steps.end[channel]);
-            // A step that is never taken may be any size.
-            let [step_x, step_y] = [0, 1].map(|axis| if last[axis] == 0 { 0 } else { along[axis] as i64 });
-            (steps.start[channel], steps.step_x[channel], steps.step_y[channel]) = (start, step_x, step_y);
-            Ok(())
-        };
         match self.form {
-            // Of more than four channels, which are not shown, the first and the last give the length.
-            Form::Array { strides: [x, y, step], origin, bgr } => (0..channels.min(4)).try_for_each(|slot| {
-                let channel = if slot == 3 { channels - 1 } else if bgr { 2 - slot } else { slot };
-                let start = step.checked_mul(channel as i128).and_then(|offset| offset.checked_add(origin as i128));
-                steps.plane[slot] = channel;
-                place(&mut steps, slot, start, [x, y])
-            }),
-            Form::Video { packing, planes, standard } => {
-                (steps.video, steps.chroma_shift, steps.plane) = match packing {
-                    Packing::Nv12 | Packing::P010 => (Some(standard), [1, 1], [0, 1, 1, 0]),
-                    Packing::Yuv420 => (Some(standard), [1, 1], [0, 1, 2, 0]),
-                    Packing::Yuv444 => (Some(standard), [0, 0], [0, 1, 2, 0]),
-                    Packing::Yuyv => (Some(standard), [1, 0], [0; 4]),
-                };
-                // Where in its plane each channel starts, and its step along a row.
-                let places = match packing {
-                    Packing::Nv12 | Packing::P010 => [(0, 1), (0, 2), (1, 2)],
-                    Packing::Yuv420 | Packing::Yuv444 => [(0, 1); 3],
-                    Packing::Yuyv => [(0, 2), (1, 4), (3, 4)],
-                };
-                (0..3).try_for_each(|channel| {
-                    let (Plane { offset, pitch }, (first, step)) = (planes[channel], places[channel]);
-                    let least = (steps.coordinates(channel, width - 1, 0)[0] + 1).saturating_mul(step);
-                    if pitch < least {
-                        let problem = format!("a pitch of {pitch} is too small for a {packing:?} frame that is {width} wide: it needs {least}");
-                        return Err(Error::InvalidLayout { problem, remedy: "give the distance between the plane's rows, in samples" });
-                    }
-                    place(&mut steps, channel, Some(offset as i128 + first), [step as i128, pitch as i128])
-                })
-            }
+            Form::Array { strides, origin, bgr } => self.array_addressing(strides, origin, bgr),
+            Form::Video { packing, planes, standard } => self.video_addressing(packing, planes, standard),
         }
-        .map(|()| steps)
+    }
+
+    fn array_addressing(
+        &self,
+        [step_x, step_y, channel_step]: [i128; 3],
+        origin: usize,
+        bgr: bool,
+    ) -> Result<Addressing> {
+        let mut addressing = Addressing::default();
+        let channels = self.extent[2];
+        for slot in 0..channels.min(4) {
+            // An array of more than four channels cannot be shown, but has a `required_len`. Its first and last
+            // channels decide that.
+            let channel = match slot {
+                3 => channels - 1,
+                _ if bgr => 2 - slot,
+                _ => slot,
+            };
+            let start = channel_step.checked_mul(channel as i128).and_then(|offset| offset.checked_add(origin as i128));
+            addressing.plane[slot] = channel;
+            self.place_channel(&mut addressing, slot, start, [step_x, step_y])?;
+        }
+        Ok(addressing)
+    }
+
+    fn video_addressing(&self, packing: VideoPacking, planes: [Plane; 3], standard: YCbCr) -> Result<Addressing> {
+        let (chroma_shift, plane) = match packing {
+            VideoPacking::Nv12 | VideoPacking::P010 => ([1, 1], [0, 1, 1, 0]),
+            VideoPacking::Yuv420 => ([1, 1], [0, 1, 2, 0]),
+            VideoPacking::Yuv444 => ([0, 0], [0, 1, 2, 0]),
+            VideoPacking::Yuyv => ([1, 0], [0; 4]),
+        };
+        // For each channel, where it starts in its plane, and its step along a row.
+        let positions = match packing {
+            VideoPacking::Nv12 | VideoPacking::P010 => [(0, 1), (0, 2), (1, 2)],
+            VideoPacking::Yuv420 | VideoPacking::Yuv444 => [(0, 1); 3],
+            VideoPacking::Yuyv => [(0, 2), (1, 4), (3, 4)],
+        };
+        let mut addressing = Addressing { video: Some(standard), chroma_shift, plane, ..Addressing::default() };
+        let width = self.extent[0];
+        for (channel, (first, step)) in positions.into_iter().enumerate() {
+            let Plane { offset, pitch } = planes[channel];
+            let min_pitch = (addressing.coordinates(channel, width - 1, 0)[0] + 1).saturating_mul(step);
+            if pitch < min_pitch {
+                let problem = format!(
+                    "a pitch of {pitch} is too small for a {packing:?} frame that is {width} wide: it needs {min_pitch}"
+                );
+                let remedy = "pass the distance between the plane's rows, in samples";
+                return Err(Error::InvalidLayout { problem, remedy });
+            }
+            self.place_channel(&mut addressing, channel, Some(offset as i128 + first), [step as i128, pitch as i128])?;
+        }
+        Ok(addressing)
+    }
+
+    /// Fills in one channel of `addressing` from its first index, which is `None` if that overflowed, and its strides
+    /// along x and y.
+    fn place_channel(
+        &self,
+        addressing: &mut Addressing,
+        channel: usize,
+        start: Option<i128>,
+        strides: [i128; 2],
+    ) -> Result<()> {
+        let to_index = |number: Option<i128>| {
+            number.and_then(|it| i64::try_from(it).ok()).ok_or_else(|| Error::overflow(format_args!("{self:?}")))
+        };
+        let [last_x, last_y] = addressing.coordinates(channel, self.extent[0] - 1, self.extent[1] - 1);
+        let start = to_index(start)?;
+        let reach_x = i128::from(to_index(strides[0].checked_mul(last_x as i128))?);
+        let reach_y = i128::from(to_index(strides[1].checked_mul(last_y as i128))?);
+
+        let least = i128::from(start) + reach_x.min(0) + reach_y.min(0);
+        if least < 0 {
+            return Err(Error::InvalidLayout {
+                problem: format!("{self:?} reaches index {least}"),
+                remedy: "raise its origin by that much",
+            });
+        }
+        addressing.end[channel] = to_index(Some(i128::from(start) + reach_x.max(0) + reach_y.max(0) + 1))? as usize;
+        addressing.len = addressing.len.max(addressing.end[channel]);
+        addressing.start[channel] = start;
+        // The stride of an axis of length 1 is never used, and may be too large for an `i64`.
+        addressing.step_x[channel] = if last_x == 0 { 0 } else { strides[0] as i64 };
+        addressing.step_y[channel] = if last_y == 0 { 0 } else { strides[1] as i64 };
+        Ok(())
     }
 }

@@ -1,4 +1,8 @@
-//! What [`View::show`](crate::View::show) can draw, and in which colours.
+//! Draws arrays and video frames into RGBA images.
+//!
+//! [`View::show`](crate::View::show) and [`show_planes`] do the drawing. A *sample* is one channel of one pixel of the
+//! array, and may be of any [`Showable`] type. An [`ArrayLayout`] says where the samples are, and a [`Style`] says how
+//! their values become colours.
 //!
 //! ```
 //! use cugl::show::{ColorMap, Showable};
@@ -30,11 +34,11 @@ pub(crate) use draw::draw;
 pub use draw::show_planes;
 pub(crate) use job::FoundRange;
 use job::Job;
-pub(crate) use layout::{ArrayLayout, Steps};
+pub(crate) use layout::{Addressing, ArrayLayout};
+#[cfg(feature = "viewer")]
+pub(crate) use sample::HasSampleType;
 pub(crate) use sample::SampleType;
 pub use sample::Showable;
-#[cfg(feature = "viewer")]
-pub(crate) use sample::Typed;
 pub use style::ColorMap;
 pub(crate) use style::Style;
 #[cfg(feature = "viewer")]

@@ -1,24 +1,26 @@
-//! The types of an array's samples.
+//! The types that an array's samples can have, as a trait for compile time and as an enum for run time.
 
 use bytemuck::{Pod, pod_read_unaligned};
 use half::{bf16, f16};
 
-pub(crate) trait Typed {
+pub(crate) trait HasSampleType {
     const TYPE: SampleType;
 }
 
-/// An element type that [`View::show`](crate::View::show) reads: an integer of 8 to 64 bits, [`f16`](struct@f16), [`bf16`], `f32` or
-/// `f64`.
-pub trait Showable: Pod + Typed {}
+/// An element type that [`View::show`](crate::View::show) reads: an integer of 8 to 64 bits, [`f16`](struct@f16),
+/// [`bf16`], `f32` or `f64`.
+pub trait Showable: Pod + HasSampleType {}
 
+/// Reads element `index` of an array of `T`s that may be unaligned.
 #[inline]
-fn at<T: Pod>(bytes: &[u8], index: usize) -> T {
+fn read_at<T: Pod>(bytes: &[u8], index: usize) -> T {
     pod_read_unaligned(&bytes[index * size_of::<T>()..][..size_of::<T>()])
 }
 
 macro_rules! sample_types {
     ($($variant:ident $type:ident $range:expr, $widen:expr;)+) => {
-        /// In the order of `Sample` in `kernels/show/samples.cuh`, but for the last.
+        /// The type of an array's samples. Apart from `Bool`, the variants are in the order of `Sample` in
+        /// `kernels/show/samples.cuh`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum SampleType {
             $($variant,)+
@@ -29,7 +31,7 @@ macro_rules! sample_types {
 
         $(
             impl Showable for $type {}
-            impl Typed for $type {
+            impl HasSampleType for $type {
                 const TYPE: SampleType = SampleType::$variant;
             }
         )+
@@ -43,16 +45,16 @@ macro_rules! sample_types {
                 match self { $(Self::$variant => size_of::<$type>(),)+ Self::Bool => 1 }
             }
 
-            /// What is darkest and what is brightest, unless a style says otherwise.
-            pub fn own_range(self) -> (f64, f64) {
+            /// The values that are drawn darkest and brightest, unless a style sets another range.
+            pub fn default_range(self) -> (f64, f64) {
                 match self { $(Self::$variant => $range,)+ Self::Bool => (0.0, 1.0) }
             }
 
-            /// The sample at `index` of an array of these.
+            /// Reads the sample at `index` of an array of this type.
             #[inline]
             pub fn read(self, bytes: &[u8], index: usize) -> f64 {
                 match self {
-                    $(Self::$variant => ($widen)(at::<$type>(bytes, index)),)+
+                    $(Self::$variant => ($widen)(read_at::<$type>(bytes, index)),)+
                     Self::Bool => bytes[index].into(),
                 }
             }
@@ -76,26 +78,26 @@ sample_types! {
 }
 
 impl SampleType {
-    /// The type that memory holds.
+    /// The type as it is stored in memory, where a `Bool` is a `U8`.
     pub fn stored(self) -> Self {
         if self == Self::Bool { Self::U8 } else { self }
     }
 
-    /// A value of this type or an end of a range, with no more digits than it has.
+    /// Formats a value of this type, or an end of a range, with no more digits than it needs.
     #[cfg(feature = "viewer")]
-    pub fn number(self, value: f64) -> String {
+    pub fn format_value(self, value: f64) -> String {
         let is_float = !self.needs_doubles() && f64::from(value as f32) == value;
         let text = if is_float { format!("{:?}", value as f32) } else { format!("{value:?}") };
         text.trim_end_matches(".0").into()
     }
 
-    /// The one sample in these bytes, exactly.
+    /// Formats the sample in these bytes exactly, even if it is a 64-bit integer.
     #[cfg(feature = "viewer")]
-    pub fn text(self, bytes: &[u8]) -> String {
+    pub fn format_sample(self, bytes: &[u8]) -> String {
         match self {
-            Self::I64 => at::<i64>(bytes, 0).to_string(),
-            Self::U64 => at::<u64>(bytes, 0).to_string(),
-            _ => self.number(self.read(bytes, 0)),
+            Self::I64 => read_at::<i64>(bytes, 0).to_string(),
+            Self::U64 => read_at::<u64>(bytes, 0).to_string(),
+            _ => self.format_value(self.read(bytes, 0)),
         }
     }
 
@@ -104,20 +106,21 @@ impl SampleType {
         if self == Self::I64 { bits.cast_signed().into() } else { bits.into() }
     }
 
-    /// The sample at `index`, less `origin`, which has the bits of a sample and is 0 for all but 64-bit integers.
+    /// Reads the sample at `index`, and subtracts the *origin* from it.
     ///
-    /// An `f64` cannot tell neighbouring 64-bit integers apart, but holds their distances from one that is near them.
+    /// An `f64` cannot distinguish neighbouring 64-bit integers, but it can hold their distances from an integer that
+    /// is near them. `origin` has the bits of such an integer, and is 0 for every other type.
     #[inline]
     pub fn measure(self, bytes: &[u8], index: usize, origin: u64) -> f64 {
         if origin == 0 {
             return self.read(bytes, index);
         }
-        (self.integer(at(bytes, index)) - self.integer(origin)) as f64
+        (self.integer(read_at(bytes, index)) - self.integer(origin)) as f64
     }
 
-    /// The bits of a 64-bit integer of this type that is near `value`, and that integer, which an `f64` holds exactly.
+    /// Chooses an origin near `value` for a 64-bit integer type. Returns its bits, and its exact value as an `f64`.
     pub fn origin_near(self, value: f64) -> (u64, f64) {
-        let (least, beyond) = self.own_range();
+        let (least, beyond) = self.default_range();
         let origin = value.trunc().clamp(least, beyond.next_down());
         (origin as i128 as u64, origin)
     }
@@ -126,7 +129,7 @@ impl SampleType {
         !matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }
 
-    /// Whether an `f32` cannot hold every value.
+    /// Whether the type has values that an `f32` cannot hold exactly.
     pub fn needs_doubles(self) -> bool {
         matches!(self, Self::U32 | Self::I32 | Self::F64 | Self::I64 | Self::U64)
     }

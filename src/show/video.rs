@@ -1,32 +1,36 @@
-//! How a video frame's luma and chroma become red, green and blue.
+//! Converts a video frame's luma and chroma (Y′CbCr) to red, green and blue.
 
 use super::SampleType;
 
-/// The standard that a video frame's colours follow. Unless `Full`, the range is the usual limited one, in which 8-bit
-/// luma runs from 16 to 235.
+/// The colour standard of a video frame.
+///
+/// The `Full` variants use the whole range of a sample. The others use the usual limited range, in which 8-bit luma
+/// runs from 16 to 235.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum YCbCr {
-    /// Standard definition, and most webcams.
+    /// BT.601, used by standard-definition video and most webcams.
     Bt601,
-    /// As in JPEG.
+    /// BT.601 in the full range, as in JPEG.
     Bt601Full,
-    /// High definition.
+    /// BT.709, used by high-definition video.
     Bt709,
-    /// High definition, in the full range.
+    /// BT.709 in the full range.
     Bt709Full,
-    /// Ultra-high definition, with non-constant luminance.
+    /// BT.2020 with non-constant luminance, used by ultra-high-definition video.
     Bt2020,
-    /// Ultra-high definition, in the full range.
+    /// BT.2020 in the full range.
     Bt2020Full,
 }
 
-/// As in `Picture` in `kernels/show/range.cuh`.
+/// The coefficients of the conversion. They are the last fields of `Picture` in `kernels/show/range.cuh`.
 #[derive(Clone, Copy, Default, bytemuck::NoUninit)]
 #[repr(C)]
-pub(super) struct Matrix {
+pub(super) struct ColorMatrix {
+    /// The luma of black.
     black: f32,
     luma_scale: f32,
+    /// The chroma of grey.
     neutral: f32,
     red_cr: f32,
     green_cb: f32,
@@ -34,30 +38,40 @@ pub(super) struct Matrix {
     blue_cb: f32,
 }
 
-impl Matrix {
-    /// Samples of 16 bits have ten significant ones, at the top.
+impl ColorMatrix {
+    /// The coefficients for `u8` samples, or for `u16` samples whose top ten bits hold the value.
     pub fn new(standard: YCbCr, sample: SampleType) -> Self {
         use YCbCr::*;
-        // How much red and blue weigh in luma.
+        // The weights of red and blue in luma.
         let (red, blue) = match standard {
             Bt601 | Bt601Full => (0.299, 0.114),
             Bt709 | Bt709Full => (0.2126, 0.0722),
             Bt2020 | Bt2020Full => (0.2627, 0.0593),
         };
+        // The size of one 8-bit level, and the greatest sample.
         let (step, top) = if sample == SampleType::U8 { (1.0, 255.0) } else { (256.0, 1023.0 * 64.0) };
-        let [black, luma, chroma] = match standard {
+        let [black, luma_span, chroma_span] = match standard {
             Bt601Full | Bt709Full | Bt2020Full => [0.0, top, top],
             _ => [16.0, 219.0, 224.0].map(|level: f64| level * step),
         };
-        let (red_cr, blue_cb, green) = (2.0 * (1.0 - red) / chroma, 2.0 * (1.0 - blue) / chroma, 1.0 - red - blue);
-        let [black, luma_scale, neutral, red_cr, green_cb, green_cr, blue_cb] =
-            [black, 1.0 / luma, 128.0 * step, red_cr, -blue_cb * blue / green, -red_cr * red / green, blue_cb]
-                .map(|it| it as f32);
-        Self { black, luma_scale, neutral, red_cr, green_cb, green_cr, blue_cb }
+        let green = 1.0 - red - blue;
+        let red_cr = 2.0 * (1.0 - red) / chroma_span;
+        let blue_cb = 2.0 * (1.0 - blue) / chroma_span;
+        Self {
+            black: black as f32,
+            luma_scale: (1.0 / luma_span) as f32,
+            neutral: (128.0 * step) as f32,
+            red_cr: red_cr as f32,
+            green_cb: (-blue_cb * blue / green) as f32,
+            green_cr: (-red_cr * red / green) as f32,
+            blue_cb: blue_cb as f32,
+        }
     }
 
     pub fn to_rgb(self, [luma, cb, cr]: [f32; 3]) -> [f32; 3] {
-        let (y, u, v) = ((luma - self.black) * self.luma_scale, cb - self.neutral, cr - self.neutral);
+        let y = (luma - self.black) * self.luma_scale;
+        let u = cb - self.neutral;
+        let v = cr - self.neutral;
         [y + self.red_cr * v, y + (self.green_cb * u + self.green_cr * v), y + self.blue_cb * u]
     }
 }

@@ -1,16 +1,17 @@
-//! Which part of a picture is where in its window. Both count pixels rightwards and downwards.
+//! The pan and zoom that map a window's pixels to a picture's. In both, x runs to the right and y runs down.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Camera {
     /// The point of the picture that is at the middle of the window.
     centre: [f64; 2],
-    /// How many of the window's pixels one of the picture's is wide.
+    /// The width of one of the picture's pixels, in the window's pixels.
     pub scale: f64,
+    /// The window's size.
     window: [f64; 2],
 }
 
 impl Camera {
-    /// All of the picture, as large as it can be. Neither size is empty.
+    /// A camera that shows the whole picture, as large as possible. Neither size may be empty.
     pub fn fit(picture: [u32; 2], window: [u32; 2]) -> Self {
         let [picture, window] = [picture, window].map(|size| size.map(f64::from));
         Self {
@@ -35,10 +36,11 @@ impl Camera {
         Self { centre: [0, 1].map(|axis| self.centre[axis] - by[axis] / self.scale), ..self }
     }
 
-    /// Magnifies by `factor`, within limits, and leaves what is at `cursor` there.
+    /// Magnifies by `factor`, within limits, and keeps the point under `cursor` in place.
     pub fn zoomed(self, factor: f64, cursor: [f64; 2]) -> Self {
         let zoomed = Self { scale: (self.scale * factor).clamp(1.0 / 1024.0, 1024.0), ..self };
-        let (was, now) = (self.to_picture(cursor), zoomed.to_picture(cursor));
-        Self { centre: [0, 1].map(|axis| self.centre[axis] + was[axis] - now[axis]), ..zoomed }
+        let before = self.to_picture(cursor);
+        let after = zoomed.to_picture(cursor);
+        Self { centre: [0, 1].map(|axis| self.centre[axis] + before[axis] - after[axis]), ..zoomed }
     }
 }

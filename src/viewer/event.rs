@@ -1,32 +1,32 @@
-//! What the user does in a viewer's window.
+//! The mouse and keyboard events that a viewer reports to the app.
 
-/// Something that the user has done, from [`Viewer::events`](crate::Viewer::events).
-///
-/// A place is the `[x, y]` of an element of the array that the window showed then, whatever the zoom or the flip.
+/// An input event in a viewer's window, from [`Viewer::events`](crate::Viewer::events).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Event {
-    /// A button went down and up on the picture, with no drag between.
+    /// A mouse button was pressed and released on the picture, with no drag in between.
     Click {
-        /// Where.
+        /// The `[x, y]` of the clicked element, in the array that was shown at the time. The zoom and the flip do not
+        /// affect it.
         at: [usize; 2],
-        /// Which.
+        /// The button that was clicked.
         button: Button,
     },
-    /// A key went down, or repeats. It is the key's text, such as `a`, `A` or a space, or else its name as in a browser,
-    /// such as `ArrowUp`, `Enter` or, for the logo key, `Meta`. The viewer's own keys still do their jobs.
+    /// A key was pressed, or is repeating. The string is the key's text, such as `a`, `A` or a space. A key with no
+    /// text has the name that a browser gives it, such as `ArrowUp`, `Enter` or, for the logo key, `Meta`. The viewer's
+    /// own shortcuts are reported too, and still take effect.
     Key(String),
-    /// The wheel turned by so many notches, which are positive away from the user. A touchpad gives fractions.
+    /// The wheel turned by this many notches, which are positive away from the user. A touchpad gives fractions.
     Wheel(f64),
 }
 
-/// One of a mouse's.
+/// A mouse button.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Button {
-    /// It also drags the picture.
+    /// The primary button, which also drags the picture.
     Left,
-    /// Often the wheel.
+    /// The middle button, which is often the wheel.
     Middle,
-    /// The secondary one.
+    /// The secondary button.
     Right,
 }

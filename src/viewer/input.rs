@@ -1,4 +1,4 @@
-//! What a viewer can be given.
+//! [`ViewerInput`], which gives a viewer uniform access to host slices, views, images and tensors.
 
 use std::time::Duration;
 
@@ -12,33 +12,38 @@ use crate::error::{Error, Result};
 use crate::host::HostBlock;
 use crate::queue::Queue;
 use crate::resource::DeviceArray;
-use crate::show::{ArrayLayout, SampleType, Showable, Steps, Typed};
+use crate::show::{ArrayLayout, HasSampleType, SampleType, Showable};
 use crate::types::access::{MapFlags, Readable};
 use crate::types::format::ChannelType;
 use crate::view::{ImageView, View};
 
-pub(crate) enum Bytes<'a> {
+/// The memory that holds an input's samples.
+pub(crate) enum SampleMemory<'a> {
     Host(&'a [u8]),
-    /// It may be read.
+    /// A view whose mapping allows reads.
     View(View<'a, u8, MapFlags, Auto>),
-    /// Likewise, and it has one layer at most.
+    /// An image of at most one layer, whose mapping allows reads.
     Image(ImageView<'a, MapFlags, Auto>),
 }
 
-impl Bytes<'_> {
-    /// The stream that they are on. Host memory has none.
-    pub fn on_gpu(&self) -> Option<Queue<'_>> {
+impl SampleMemory<'_> {
+    /// The memory's queue if it is on a GPU, or `None` if it is in host memory.
+    pub fn gpu_queue(&self) -> Option<Queue<'_>> {
         match self {
             Self::Host(_) => None,
-            Self::View(View { raw, .. }) | Self::Image(ImageView { raw, .. }) => raw.queue.stream().map(Queue::Cuda),
+            Self::View(View { raw, .. }) | Self::Image(ImageView { raw, .. }) => match raw.queue {
+                Queue::Cpu(_) => None,
+                Queue::Cuda(_) => Some(raw.queue),
+            },
         }
     }
 
-    /// Copies the first `len`, which for an image are all or none.
+    /// Queues a copy of the first `len` bytes to the address `to`.
     ///
     /// # Safety
-    /// There are that many. `queue` is theirs or, if they are in host memory, any of the CPU's. The memory at `to` has
-    /// room for them until the copy has run.
+    /// - The memory must have `len` bytes. For an image, `len` must be its whole size or zero.
+    /// - `queue` must be the [`gpu_queue`](Self::gpu_queue), or any CPU queue if there is none.
+    /// - `len` bytes at `to` must stay valid for writes on that queue until the copy has run.
     pub unsafe fn copy_to(&self, queue: Queue<'_>, to: u64, len: usize) -> Result<()> {
         let linear = |address| (Some(CopyEnd::packed(Space::Linear, address, [len, 1, 1])), [len, 1, 1]);
         let (from, extent) = match self {
@@ -49,68 +54,80 @@ impl Bytes<'_> {
                 (image.copy_end([0; 3]).filter(|_| len > 0), [width * image.format().texel_bytes(), height, 1])
             }
         };
-        // SAFETY: the caller vouches for both ends.
-        from.map_or(Ok(()), |from| unsafe { queue.copy(CopyEnd::packed(Space::Linear, to, extent), from, extent) })
+        let Some(from) = from else { return Ok(()) };
+        // SAFETY: both ends cover `len` bytes, which the caller guarantees are valid on `queue`.
+        unsafe { queue.copy(CopyEnd::packed(Space::Linear, to, extent), from, extent) }
     }
 
-    /// A generous guess at how long a GPU takes over a copy of `len` of them: a launch, and 100 GB/s.
+    /// A generous estimate of the GPU time for copying `len` bytes: 10 µs for the launch, and then 100 GB/s. It is zero
+    /// for host memory.
     pub fn time_on_gpu(&self, len: usize) -> Duration {
-        self.on_gpu().map_or(Duration::ZERO, |_| Duration::from_nanos(10_000 + len as u64 / 100))
+        match self.gpu_queue() {
+            Some(_) => Duration::from_nanos(10_000 + len as u64 / 100),
+            None => Duration::ZERO,
+        }
     }
 }
 
-pub(crate) struct Lent<'a> {
-    pub bytes: Bytes<'a>,
+/// A borrowed input, with its type erased.
+pub(crate) struct Samples<'a> {
+    pub memory: SampleMemory<'a>,
     pub sample: SampleType,
     shape: [usize; 3],
 }
 
-impl<'a> Lent<'a> {
-    fn flat(bytes: Bytes<'a>, sample: SampleType) -> Self {
-        let len = match &bytes {
-            Bytes::Host(bytes) => bytes.len(),
-            Bytes::View(view) => view.len(),
-            Bytes::Image(image) => image.len() * image.format().texel_bytes(),
+impl<'a> Samples<'a> {
+    /// Treats all of the memory as one row of samples.
+    fn flat(memory: SampleMemory<'a>, sample: SampleType) -> Self {
+        let len = match &memory {
+            SampleMemory::Host(bytes) => bytes.len(),
+            SampleMemory::View(view) => view.len(),
+            SampleMemory::Image(image) => image.len() * image.format().texel_bytes(),
         };
-        Self { bytes, sample, shape: [len / sample.bytes(), 1, 1] }
+        Self { memory, sample, shape: [len / sample.bytes(), 1, 1] }
     }
 
-    /// Checks that the samples contain the layout, and gives how many bytes that takes.
+    /// Checks that the samples contain the layout, and returns the number of bytes to copy.
     pub fn check(&self, layout: &ArrayLayout) -> Result<usize> {
-        match &self.bytes {
-            Bytes::Host(_) => layout.check_in(self.sample, self.shape, &"the slice"),
-            Bytes::View(view) => layout.check_in(self.sample, self.shape, view.raw.source),
-            Bytes::Image(image) => {
+        let len = match &self.memory {
+            SampleMemory::Host(_) => layout.check_in(self.sample, self.shape, &"the slice")?.len,
+            SampleMemory::View(view) => layout.check_in(self.sample, self.shape, view.raw.source)?.len,
+            SampleMemory::Image(image) => {
                 let [width, height, _] = image.size().map(|side| side as usize);
-                let steps = layout.check_in(self.sample, self.shape, image.raw.source)?;
+                let addressing = layout.check_in(self.sample, self.shape, image.raw.source)?;
                 same_extent(image.raw.source, [width, height, image.format().channels()], layout.extent)?;
-                Ok(Steps { len: if steps.len > 0 { self.shape[0] } else { 0 }, ..steps })
+                // An image is copied whole or not at all.
+                if addressing.len > 0 { self.shape[0] } else { 0 }
             }
-        }
-        .map(|steps| steps.len * self.sample.bytes())
+        };
+        Ok(len * self.sample.bytes())
     }
 }
 
-pub(crate) trait Lend {
-    fn lend(&self) -> Result<Lent<'_>>;
+/// The private half of [`ViewerInput`], which seals it.
+pub(crate) trait AsSamples {
+    fn as_samples(&self) -> Result<Samples<'_>>;
 }
 
-/// What a [`Viewer`](crate::Viewer) shows: a readable [`View`] or a [`DeviceArray`] of any backend, or a slice, array, `Vec` or
-/// [`HostBlock`], of a [`Showable`] type. With the `dlpack` feature a `Tensor` is one too: `show(&tensor, tensor.layout())`.
+/// An array that a [`Viewer`](crate::Viewer) can show. These types implement it:
 ///
-/// So is a readable [`ImageView`] of one layer, whose layout is its `[width, height, channels]`.
-pub trait ViewerInput: Lend {}
+/// - A readable [`View`] or a [`DeviceArray`] of any backend, with [`Showable`] elements.
+/// - A slice, array, `Vec` or [`HostBlock`] of such elements.
+/// - A readable [`ImageView`] of one layer. Pass its `[width, height, channels]` as the layout.
+/// - A `Tensor`, with the `dlpack` feature. Call `show(&tensor, tensor.layout())`.
+pub trait ViewerInput: AsSamples {}
 
-impl<S: Lend + ?Sized> ViewerInput for S {}
+impl<S: AsSamples + ?Sized> ViewerInput for S {}
 
-impl<T: Showable, A: Readable, B: Backend> Lend for View<'_, T, A, B> {
-    fn lend(&self) -> Result<Lent<'_>> {
-        self.raw.check_read().map(|()| Lent { bytes: Bytes::View(self.erased()), sample: T::TYPE, shape: self.shape() })
+impl<T: Showable, A: Readable, B: Backend> AsSamples for View<'_, T, A, B> {
+    fn as_samples(&self) -> Result<Samples<'_>> {
+        self.raw.check_read()?;
+        Ok(Samples { memory: SampleMemory::View(self.erased()), sample: T::TYPE, shape: self.shape() })
     }
 }
 
-impl<A: Readable, B: Backend> Lend for ImageView<'_, A, B> {
-    fn lend(&self) -> Result<Lent<'_>> {
+impl<A: Readable, B: Backend> AsSamples for ImageView<'_, A, B> {
+    fn as_samples(&self) -> Result<Samples<'_>> {
         self.raw.check_read()?;
         if self.size()[2] > 1 {
             let problem = format!("{} has {} layers, and a viewer shows one", self.raw.source, self.size()[2]);
@@ -126,32 +143,32 @@ impl<A: Readable, B: Backend> Lend for ImageView<'_, A, B> {
             ChannelType::F16 => SampleType::F16,
             ChannelType::F32 => SampleType::F32,
         };
-        Ok(Lent::flat(Bytes::Image(self.erased()), sample))
+        Ok(Samples::flat(SampleMemory::Image(self.erased()), sample))
     }
 }
 
-impl<T: Showable, B: Backend> Lend for DeviceArray<T, B> {
-    fn lend(&self) -> Result<Lent<'_>> {
-        Ok(Lent::flat(Bytes::View(self.erased()), T::TYPE))
+impl<T: Showable, B: Backend> AsSamples for DeviceArray<T, B> {
+    fn as_samples(&self) -> Result<Samples<'_>> {
+        Ok(Samples::flat(SampleMemory::View(self.erased()), T::TYPE))
     }
 }
 
-macro_rules! on_the_host {
+macro_rules! host_inputs {
     ($([$($generics:tt)*] $type:ty),+) => {$(
-        impl<T: Pod + Typed, $($generics)*> Lend for $type {
-            fn lend(&self) -> Result<Lent<'_>> {
-                Ok(Lent::flat(Bytes::Host(bytemuck::cast_slice(&self[..])), T::TYPE))
+        impl<T: Pod + HasSampleType, $($generics)*> AsSamples for $type {
+            fn as_samples(&self) -> Result<Samples<'_>> {
+                Ok(Samples::flat(SampleMemory::Host(bytemuck::cast_slice(&self[..])), T::TYPE))
             }
         }
     )+};
 }
 
-on_the_host!([] [T], [const N: usize] [T; N], [] Vec<T>, [] HostBlock<T>);
+host_inputs!([] [T], [const N: usize] [T; N], [] Vec<T>, [] HostBlock<T>);
 
 #[cfg(feature = "dlpack")]
-impl<B: Backend> Lend for crate::interop::dlpack::Tensor<B> {
-    fn lend(&self) -> Result<Lent<'_>> {
+impl<B: Backend> AsSamples for crate::interop::dlpack::Tensor<B> {
+    fn as_samples(&self) -> Result<Samples<'_>> {
         let (view, sample) = self.samples();
-        Ok(Lent::flat(Bytes::View(view.into_erased()), sample))
+        Ok(Samples::flat(SampleMemory::View(view.into_erased()), sample))
     }
 }

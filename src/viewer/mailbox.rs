@@ -1,10 +1,13 @@
-//! Copies of arrays, on their way from the caller's thread to the one that draws, and the user's input on its way back.
+//! The state that the caller's thread and the render thread share. Arrays pass through it in one direction, and input
+//! events and errors in the other.
+//!
+//! A *snapshot* is a copy of one array. It is stored in a *slot*, which is reused for later snapshots.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::input::Lent;
+use super::input::Samples;
 use crate::backend::Auto;
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
@@ -15,18 +18,19 @@ use crate::types::access::ReadWrite;
 use crate::types::object::Storage;
 use crate::view::View;
 
-/// Enough for a caller that takes turns with arrays on the host and on the GPU.
+/// The number of unused slots to keep. It is enough for a caller that alternates between host and GPU arrays.
 const MAX_SPARES: usize = 4;
 
 const MAX_EVENTS: usize = 4096;
 
-/// A copied mip level is under 2 GiB.
+/// The most pixels in a picture. A mip level that is copied must be under 2 GiB, and a pixel has 4 bytes.
 const MAX_PIXELS: usize = i32::MAX as usize / 4;
 
-/// Memory on the array's own side, so that filling it waits for nothing.
+/// Memory for a snapshot. It is on the same device as the array, so that the caller can fill it without waiting.
 struct Slot {
     store: Store,
     capacity: usize,
+    /// Recorded after the copy into the slot.
     filled: Event,
     queue: OwnedQueue,
 }
@@ -48,41 +52,74 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
+    /// Whether the copy into the snapshot has run.
     pub fn is_ready(&self) -> Result<bool> {
         self.slot.queue.get().is_reached(&self.slot.filled)
     }
 
-    /// Waits for the snapshot, and copies it to a view of as many bytes on any backend.
+    /// Waits for the snapshot, and copies it to `target`, which has the same length and may be on any backend.
     pub fn copy_to(&self, target: &mut View<'_, u8, ReadWrite, Auto>) -> Result<()> {
-        let (queue, extent) = (self.slot.queue.get(), [self.bytes, 1, 1]);
+        let queue = self.slot.queue.get();
+        let extent = [self.bytes, 1, 1];
         queue.block_until(&self.slot.filled)?;
         let from = CopyEnd::packed(Space::Linear, self.slot.store.handles()[0], extent);
-        // SAFETY: the slot has that many bytes, and nothing else uses it. Both ends outlive each copy, which is waited for.
-        unsafe {
-            match (queue.stream(), target.raw.queue.stream()) {
-                (None, _) => {
-                    target.copy_from_slice(std::slice::from_raw_parts(crate::cpu::pointer(from.base), self.bytes))
-                }
-                (Some(theirs), Some(ours)) if theirs.context == ours.context => {
-                    target.raw.finished(target.raw.queue.copy(CopyEnd { base: target.address, ..from }, from, extent))
-                }
-                // Another device's. A stream of its own keeps this from waiting behind the caller's work.
-                (Some(_), _) => {
-                    let (mut bytes, own) = (crate::host::zeroed_vec::<u8>(self.bytes)?, queue.fork()?);
-                    let host = CopyEnd::packed(Space::Host, bytes.as_mut_ptr().expose_provenance() as u64, extent);
-                    own.get().copy(host, from, extent).and(own.get().finish())?;
-                    target.copy_from_slice(&bytes)
-                }
+        match (queue, target.raw.queue) {
+            (Queue::Cpu(_), _) => {
+                // SAFETY: the slot is host memory with at least `self.bytes` filled bytes. The snapshot owns it, so
+                // nothing writes it during the borrow.
+                let bytes = unsafe { std::slice::from_raw_parts(crate::cpu::pointer(from.base), self.bytes) };
+                target.copy_from_slice(bytes)
+            }
+            (Queue::Cuda(source_stream), Queue::Cuda(target_stream))
+                if source_stream.context == target_stream.context =>
+            {
+                // SAFETY: the slot and the target both have `self.bytes` bytes in this context, and `finished` waits
+                // for the copy while both are still borrowed.
+                let queued = unsafe { target.raw.queue.copy(CopyEnd { base: target.address, ..from }, from, extent) };
+                target.raw.finished(queued)
+            }
+            // The target is on another device, so the bytes go through the host. A separate stream keeps the copy from
+            // waiting behind the caller's work.
+            (Queue::Cuda(_), _) => {
+                let mut bytes = crate::host::zeroed_vec::<u8>(self.bytes)?;
+                let forked = queue.fork()?;
+                let host = CopyEnd::packed(Space::Host, bytes.as_mut_ptr().expose_provenance() as u64, extent);
+                // SAFETY: the slot and `bytes` both have `self.bytes` bytes, and the next line waits for the copy even
+                // if queueing it failed.
+                let queued = unsafe { forked.get().copy(host, from, extent) };
+                let finished = forked.get().finish();
+                queued?;
+                finished?;
+                target.copy_from_slice(&bytes)
             }
         }
     }
 }
 
+/// The result of [`Mailbox::status`].
+pub(super) struct Status {
+    /// Whether [`Mailbox::is_open`] would return anything but `Ok(true)`.
+    pub is_closed_or_failed: bool,
+    /// Whether the render thread has taken the last snapshot.
+    pub is_empty: bool,
+}
+
+/// Closes a mailbox when it is dropped, which wakes a caller that is waiting for the viewer to close.
+pub(super) struct CloseOnDrop(pub Arc<Mailbox>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
 #[derive(Default)]
 struct State {
+    /// The latest snapshot, until the render thread takes it.
     newest: Option<Snapshot>,
-    /// The longest unused first.
+    /// Unused slots, with the least recently used first.
     spares: Vec<Slot>,
+    /// The render thread's first error that the caller has not yet received.
     error: Option<Error>,
     is_closed: bool,
     cursor: Option<[usize; 2]>,
@@ -93,10 +130,10 @@ struct State {
 pub(super) struct Mailbox {
     state: Mutex<State>,
     closed: Condvar,
-    /// The longest side of a texture.
-    pub widest: AtomicUsize,
-    /// Whether the wheel alone does not zoom.
-    pub leaves_wheel: AtomicBool,
+    /// The render thread's `GL_MAX_TEXTURE_SIZE`.
+    pub max_texture_size: AtomicUsize,
+    /// Whether the wheel zooms only while Ctrl is held.
+    pub zoom_needs_ctrl: AtomicBool,
 }
 
 impl Mailbox {
@@ -104,78 +141,93 @@ impl Mailbox {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// An error from the other thread is given once.
+    /// Returns whether the viewer is still open, or an error from the render thread. Each error is returned once.
     pub fn is_open(&self) -> Result<bool> {
         let mut state = self.lock();
         state.error.take().map_or(Ok(!state.is_closed), Err)
     }
 
-    /// Whether [`is_open`](Self::is_open) has anything but yes to say, and whether the last snapshot has been taken.
-    pub fn status(&self) -> (bool, bool) {
+    pub fn status(&self) -> Status {
         let state = self.lock();
-        (state.is_closed || state.error.is_some(), state.newest.is_none())
+        Status { is_closed_or_failed: state.is_closed || state.error.is_some(), is_empty: state.newest.is_none() }
     }
 
-    /// Refuses a picture that the other thread's OpenGL can make no texture for.
+    /// Refuses an array that is too large for a texture of the render thread's context.
     pub fn check_size(&self, layout: &ArrayLayout) -> Result<()> {
-        let ([width, height, _], limit) = (layout.extent, self.widest.load(Relaxed));
-        let limits = [("a width", width, limit), ("a height", height, limit)];
-        let limits =
-            limits.into_iter().chain([("a picture's size in pixels", width.saturating_mul(height), MAX_PIXELS)]);
-        let mut beyond = limits.filter(|(_, asked, limit)| asked > limit);
-        beyond.next().map_or(Ok(()), |(what, asked, limit)| Err(Error::TooLarge { what, asked, limit }))
-    }
-
-    /// Makes the first `bytes` of the array, which has that many, the newest snapshot. Says whether the other thread has to
-    /// be told.
-    pub fn post(
-        &self,
-        &Lent { bytes: ref source, sample, .. }: &Lent,
-        bytes: usize,
-        layout: ArrayLayout,
-    ) -> Result<bool> {
-        let on_gpu = source.on_gpu();
-        on_gpu.map_or(Ok(()), |queue| queue.check_uncaptured("show an array in a viewer"))?;
-        let fits = |slot: &Slot| bytes <= slot.capacity && on_gpu == slot.queue.get().stream().map(Queue::Cuda);
-        let mut state = self.lock();
-        let spare = state.spares.iter().rposition(fits).map(|index| state.spares.remove(index));
-        drop(state);
-        let slot = match spare {
-            Some(slot) => slot,
-            None => {
-                let capacity = reusable_size(bytes);
-                let queue = on_gpu.map_or_else(|| OwnedQueue::Cpu(CpuQueue::new()), Queue::to_owned);
-                let (store, filled) =
-                    (queue.get().allocate(&Storage::Buffer { bytes: capacity })?, queue.get().new_event()?);
-                Slot { store, capacity, filled, queue }
+        let [width, height, _] = layout.extent;
+        let max_side = self.max_texture_size.load(Relaxed);
+        for (what, asked, limit) in [
+            ("a width", width, max_side),
+            ("a height", height, max_side),
+            ("a picture's size in pixels", width.saturating_mul(height), MAX_PIXELS),
+        ] {
+            if asked > limit {
+                return Err(Error::TooLarge { what, asked, limit });
             }
-        };
-        let queue = slot.queue.get();
-        // SAFETY: the slot has room for them on this kind of queue. On a GPU it is the source's own, and the slot waits for
-        // the copy before it is freed. On the CPU the copy is over when this returns.
-        unsafe { source.copy_to(queue, slot.store.handles()[0], bytes) }.and_then(|()| queue.record(&slot.filled))?;
-
-        let mut state = self.lock();
-        let replaced = state.newest.replace(Snapshot { slot, bytes, sample, layout });
-        let is_news = replaced.is_none();
-        state.spares.extend(replaced.map(|replaced| replaced.slot));
-        Ok(is_news || state.spares.len() > MAX_SPARES)
+        }
+        Ok(())
     }
 
-    /// Frees the slots that have been unused the longest. That waits for the GPU, so it is for the other thread.
-    pub fn free_unfit(&self) {
+    /// Copies the samples into a new snapshot, which replaces any that has not been taken. `bytes` must be what
+    /// [`Samples::check`] returned. Returns whether the render thread must be woken, to take the snapshot or to free
+    /// slots.
+    pub fn post(&self, samples: &Samples, bytes: usize, layout: ArrayLayout) -> Result<bool> {
+        let gpu_queue = samples.memory.gpu_queue();
+        if let Some(queue) = gpu_queue {
+            queue.check_uncaptured("show an array in a viewer")?;
+        }
+        let slot = self.slot_for(bytes, gpu_queue)?;
+        let queue = slot.queue.get();
+        // SAFETY: the samples and the slot both have at least `bytes` bytes. On a GPU the slot's queue is that of the
+        // samples, and the slot waits for the copy before it is freed. On the CPU the copy is over when this returns.
+        unsafe { samples.memory.copy_to(queue, slot.store.handles()[0], bytes) }?;
+        queue.record(&slot.filled)?;
+
+        let mut state = self.lock();
+        let replaced = state.newest.replace(Snapshot { slot, bytes, sample: samples.sample, layout });
+        let was_empty = replaced.is_none();
+        state.spares.extend(replaced.map(|replaced| replaced.slot));
+        Ok(was_empty || state.spares.len() > MAX_SPARES)
+    }
+
+    /// Reuses or allocates a slot of at least `bytes` bytes on `gpu_queue`, or in host memory if that is `None`.
+    fn slot_for(&self, bytes: usize, gpu_queue: Option<Queue<'_>>) -> Result<Slot> {
+        let fits = |slot: &Slot| {
+            let is_on_queue = match slot.queue.get() {
+                Queue::Cpu(_) => gpu_queue.is_none(),
+                queue @ Queue::Cuda(_) => gpu_queue == Some(queue),
+            };
+            is_on_queue && bytes <= slot.capacity
+        };
+        let mut state = self.lock();
+        if let Some(index) = state.spares.iter().rposition(fits) {
+            return Ok(state.spares.remove(index));
+        }
+        drop(state);
+
+        let capacity = reusable_size(bytes);
+        let queue = gpu_queue.map_or_else(|| OwnedQueue::Cpu(CpuQueue::new()), Queue::to_owned);
+        let store = queue.get().allocate(&Storage::Buffer { bytes: capacity })?;
+        let filled = queue.get().new_event()?;
+        Ok(Slot { store, capacity, filled, queue })
+    }
+
+    /// Frees the least recently used slots beyond [`MAX_SPARES`]. Freeing waits for the GPU, so the render thread does
+    /// it, outside the lock.
+    pub fn trim_spares(&self) {
         let mut state = self.lock();
         let count = state.spares.len().saturating_sub(MAX_SPARES);
-        let unfit = Vec::from_iter(state.spares.drain(..count));
+        let surplus = Vec::from_iter(state.spares.drain(..count));
         drop(state);
-        drop(unfit);
+        drop(surplus);
     }
 
     pub fn take(&self) -> Option<Snapshot> {
         self.lock().newest.take()
     }
 
-    pub fn give_back(&self, snapshot: Snapshot) {
+    /// Makes the snapshot's slot available for reuse.
+    pub fn recycle(&self, snapshot: Snapshot) {
         self.lock().spares.push(snapshot.slot);
     }
 
@@ -187,7 +239,8 @@ impl Mailbox {
         self.lock().cursor = cursor;
     }
 
-    pub fn tell(&self, event: super::Event) {
+    /// Queues an event for the caller, and drops the oldest if there are already [`MAX_EVENTS`].
+    pub fn push_event(&self, event: super::Event) {
         let events = &mut self.lock().events;
         events.drain(..(events.len() + 1).saturating_sub(MAX_EVENTS));
         events.push_back(event);
@@ -201,7 +254,7 @@ impl Mailbox {
         self.lock().error.get_or_insert(error);
     }
 
-    pub fn close(&self) {
+    fn close(&self) {
         self.set_cursor(None);
         self.lock().is_closed = true;
         self.closed.notify_all();

@@ -1,4 +1,4 @@
-//! What a [`Viewer`](crate::Viewer) can show, and what it tells of its user.
+//! The arrays that a [`Viewer`](crate::Viewer) accepts, and the input events that it reports.
 //!
 //! ```
 //! use cugl::{Viewer, viewer::ViewerInput};
@@ -16,16 +16,16 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The caller's thread only copies the array. The windows, their GL contexts and all drawing are on one thread of their
-//! own, so that they answer however long the caller computes, and never hold it up.
+//! The caller's thread only copies the array. The windows, their GL contexts and all drawing belong to a separate
+//! *render thread*. A window therefore stays responsive however long the caller computes, and never blocks the caller.
 
 mod camera;
+mod canvas;
 mod event;
 mod exit;
 pub(crate) mod handle;
 mod input;
 mod mailbox;
-mod picture;
 mod threads;
 mod window;
 

@@ -1,4 +1,4 @@
-//! One viewer's window: its input, and its drawing.
+//! One viewer's window. It handles the user's input, paces the updates, and draws the canvas's texture.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,22 +18,24 @@ use glium::winit::window::{self, WindowId};
 use glium::{Display, Program, Surface, uniform};
 
 use super::camera::Camera;
+use super::canvas::Canvas;
 use super::event::{Button, Event};
 use super::mailbox::Mailbox;
-use super::picture::Picture;
 use crate::backend_trait::Backend;
 use crate::error::{Error, Result};
 
-const SHORTEST_FRAME: Duration = Duration::from_micros(16_667);
-const LONGEST_FRAME: Duration = Duration::from_millis(100);
+// The bounds on the time from one update of the picture to the next.
+const MIN_FRAME_TIME: Duration = Duration::from_micros(16_667);
+const MAX_FRAME_TIME: Duration = Duration::from_millis(100);
 
 /// How many pixels the cursor may move during a click.
-const CLICK_REACH: f64 = 4.0;
+const MAX_CLICK_DISTANCE: f64 = 4.0;
 
-/// How often to look whether the GPU has filled a snapshot.
-const POLL: Duration = Duration::from_millis(2);
+/// How often to check whether the GPU has filled a snapshot.
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
-const VERTEX: &str = "#version 330
+/// Covers the window with one triangle. `place` is the position in the picture, in its pixels.
+const VERTEX_SHADER: &str = "#version 330
     out vec2 place;
     uniform vec2 corner, span;
     void main() {
@@ -42,7 +44,8 @@ const VERTEX: &str = "#version 330
         gl_Position = vec4(2.0 * along.x - 1.0, 1.0 - 2.0 * along.y, 0.0, 1.0);
     }";
 
-const FRAGMENT: &str = "#version 330
+/// Filters the picture when it is reduced, takes the nearest texel when it is magnified, and blends over dark grey.
+const FRAGMENT_SHADER: &str = "#version 330
     in vec2 place;
     out vec4 pixel;
     uniform sampler2D picture;
@@ -50,32 +53,46 @@ const FRAGMENT: &str = "#version 330
     void main() {
         vec2 size = vec2(textureSize(picture, 0));
         bool inside = all(greaterThanEqual(place, vec2(0.0))) && all(lessThan(place, size));
-        vec4 color = !inside ? vec4(0.0) : level > 0.0 ? textureLod(picture, place / size, level) : texelFetch(picture, ivec2(place), 0);
+        vec4 color = !inside ? vec4(0.0)
+            : level > 0.0 ? textureLod(picture, place / size, level)
+            : texelFetch(picture, ivec2(place), 0);
         pixel = vec4(mix(vec3(0.125), color.rgb, color.a), 1.0);
     }";
 
+/// A mouse button that is down, and has not yet moved too far to be a click.
+struct Press {
+    button: Button,
+    /// The cursor's position in the window when the button went down.
+    cursor: [f64; 2],
+    /// The array's element at that position.
+    element: [usize; 2],
+}
+
 pub(super) struct Window {
-    pub picture: Picture,
+    pub canvas: Canvas,
     program: Program,
     display: Display<WindowSurface>,
     // Dropped after everything that draws to it.
     window: window::Window,
+    /// The title that the app chose.
     name: String,
+    /// The whole title as it was last set.
     title: String,
-    /// What a key did last.
+    /// The end of the title, which reports the outcome of the last key press.
     notice: String,
-    /// `None` while the picture is fitted to the window. It goes with a picture of this size.
+    /// The user's pan and zoom, with the size of the picture that they apply to. It is `None` while the picture is
+    /// fitted to the window.
     camera: Option<(Camera, [u32; 2])>,
     cursor: Option<[f64; 2]>,
     is_dragging: bool,
-    /// The button that went down last, where, and on which element, until it moves too far for a click.
-    pressed: Option<(Button, [f64; 2], [usize; 2])>,
-    has_control: bool,
+    pressed: Option<Press>,
+    is_ctrl_down: bool,
     /// The window's size at the last frame.
     drawn_size: [u32; 2],
-    /// When the next snapshot may be taken, and whether there may be one.
+    /// The earliest time for the next update of the picture.
     due: Instant,
-    pub has_mail: bool,
+    /// Whether there may be a new snapshot or a new style to draw.
+    pub needs_update: bool,
 }
 
 fn failed(what: impl std::fmt::Display) -> Error {
@@ -85,7 +102,7 @@ fn failed(what: impl std::fmt::Display) -> Error {
     }
 }
 
-/// The key's text, or else what a browser calls it.
+/// The key's text, or else its name in a browser's `KeyboardEvent.key`.
 fn key_name(key: &Key) -> Option<String> {
     Some(match key {
         Key::Character(text) => text.to_string(),
@@ -108,8 +125,8 @@ impl Window {
             std::panic::AssertUnwindSafe(|| SimpleWindowBuilder::new().set_window_builder(attributes).build(events));
         let (window, display) = std::panic::catch_unwind(build).map_err(|_| failed("it has no OpenGL context"))?;
         Ok(Self {
-            picture: Picture::new(&display, mailbox)?,
-            program: Program::from_source(&display, VERTEX, FRAGMENT, None).map_err(failed)?,
+            canvas: Canvas::new(&display, mailbox)?,
+            program: Program::from_source(&display, VERTEX_SHADER, FRAGMENT_SHADER, None).map_err(failed)?,
             display,
             window,
             name,
@@ -119,10 +136,10 @@ impl Window {
             cursor: None,
             is_dragging: false,
             pressed: None,
-            has_control: false,
+            is_ctrl_down: false,
             drawn_size: [0; 2],
             due: Instant::now(),
-            has_mail: false,
+            needs_update: false,
         })
     }
 
@@ -130,15 +147,21 @@ impl Window {
         self.window.id()
     }
 
-    /// `None` while the window or the picture is empty.
+    /// The camera in use and the picture's size, or `None` while the window or the picture is empty.
     fn camera(&self) -> Option<(Camera, [u32; 2])> {
-        let (window, size): ([u32; 2], [u32; 2]) =
-            (self.window.inner_size().into(), self.picture.texture()?.dimensions().into());
-        let kept = self.camera.filter(|&(_, was)| was == size).map(|(camera, _)| camera.in_window(window));
-        (!window.contains(&0)).then(|| (kept.unwrap_or_else(|| Camera::fit(size, window)), size))
+        let window: [u32; 2] = self.window.inner_size().into();
+        let size: [u32; 2] = self.canvas.texture()?.dimensions().into();
+        if window.contains(&0) {
+            return None;
+        }
+        let camera = match self.camera {
+            Some((camera, for_size)) if for_size == size => camera.in_window(window),
+            _ => Camera::fit(size, window),
+        };
+        Some((camera, size))
     }
 
-    fn steer(&mut self, change: impl FnOnce(Camera) -> Camera) {
+    fn move_camera(&mut self, change: impl FnOnce(Camera) -> Camera) {
         self.camera = self.camera().map(|(camera, size)| (change(camera), size));
         self.window.request_redraw();
     }
@@ -151,26 +174,32 @@ impl Window {
                 self.window.request_redraw();
             }
             WindowEvent::CursorMoved { position, .. } => {
-                let (was, now) = (self.cursor.replace(position.into()), [position.x, position.y]);
-                self.pressed.take_if(|(_, [x, y], _)| (now[0] - *x).hypot(now[1] - *y) > CLICK_REACH);
-                if let Some(was) = was.filter(|_| self.is_dragging) {
-                    self.steer(|camera| camera.dragged([now[0] - was[0], now[1] - was[1]]));
+                let previous = self.cursor.replace(position.into());
+                let [x, y] = [position.x, position.y];
+                self.pressed.take_if(|press| (x - press.cursor[0]).hypot(y - press.cursor[1]) > MAX_CLICK_DISTANCE);
+                if let Some(previous) = previous
+                    && self.is_dragging
+                {
+                    self.move_camera(|camera| camera.dragged([x - previous[0], y - previous[1]]));
                 }
             }
             WindowEvent::CursorLeft { .. } if !self.is_dragging => self.cursor = None,
             WindowEvent::MouseInput { state, button, .. } => self.click(button, state.is_pressed()),
-            WindowEvent::ModifiersChanged(modifiers) => self.has_control = modifiers.state().control_key(),
+            WindowEvent::ModifiersChanged(modifiers) => self.is_ctrl_down = modifiers.state().control_key(),
             WindowEvent::MouseWheel { delta, .. } => {
                 let notches = match delta {
                     MouseScrollDelta::LineDelta(_, lines) => f64::from(lines),
                     MouseScrollDelta::PixelDelta(pixels) => pixels.y / 50.0,
                 };
-                let is_left = self.picture.mailbox.leaves_wheel.load(Relaxed);
-                if let Some(cursor) = self.cursor.filter(|_| self.has_control || !is_left) {
-                    self.steer(|camera| camera.zoomed((notches / 4.0).exp2(), cursor));
+                let needs_ctrl = self.canvas.mailbox.zoom_needs_ctrl.load(Relaxed);
+                if let Some(cursor) = self.cursor
+                    && (self.is_ctrl_down || !needs_ctrl)
+                {
+                    self.move_camera(|camera| camera.zoomed((notches / 4.0).exp2(), cursor));
                 }
-                if notches != 0.0 && !(is_left && self.has_control) {
-                    self.picture.mailbox.tell(Event::Wheel(notches));
+                // If the app has taken over the wheel, a turn with Ctrl only zooms.
+                if notches != 0.0 && !(needs_ctrl && self.is_ctrl_down) {
+                    self.canvas.mailbox.push_event(Event::Wheel(notches));
                 }
             }
             WindowEvent::KeyboardInput {
@@ -179,15 +208,15 @@ impl Window {
                 ..
             } => {
                 if let Some(name) = key_name(&logical_key) {
-                    self.picture.mailbox.tell(Event::Key(name));
+                    self.canvas.mailbox.push_event(Event::Key(name));
                 }
                 if !repeat {
-                    self.press(&logical_key);
+                    self.press_key(&logical_key);
                 }
             }
             _ => return Ok(()),
         }
-        self.show_title()
+        self.update_title()
     }
 
     fn click(&mut self, button: MouseButton, is_down: bool) {
@@ -197,75 +226,85 @@ impl Window {
             MouseButton::Right => Button::Right,
             _ => return,
         };
-        self.is_dragging = if button == Button::Left { is_down } else { self.is_dragging };
+        if button == Button::Left {
+            self.is_dragging = is_down;
+        }
         if is_down {
-            self.pressed = self.cursor.zip(self.under_cursor()).map(|(cursor, at)| (button, cursor, at));
-        } else if let Some((button, _, at)) = self.pressed.take_if(|(pressed, ..)| *pressed == button) {
-            self.picture.mailbox.tell(Event::Click { at, button });
+            self.pressed =
+                self.cursor.zip(self.under_cursor()).map(|(cursor, element)| Press { button, cursor, element });
+        } else if let Some(press) = self.pressed.take_if(|press| press.button == button) {
+            self.canvas.mailbox.push_event(Event::Click { at: press.element, button });
         }
     }
 
-    fn press(&mut self, key: &Key) {
+    /// Carries out the viewer's shortcut for this key, if it has one.
+    fn press_key(&mut self, key: &Key) {
         self.notice.clear();
         match key.to_text().map(str::to_lowercase).as_deref() {
-            _ if *key == Key::Named(NamedKey::Space) => self.picture.is_frozen ^= true,
+            _ if *key == Key::Named(NamedKey::Space) => self.canvas.is_frozen ^= true,
             Some("f") => self.camera = None,
-            Some("c") => self.picture.next_color_map(),
-            Some("a") => self.picture.toggle_auto_range(),
+            Some("c") => self.canvas.next_color_map(),
+            Some("a") => self.canvas.toggle_auto_range(),
             Some("s") => {
                 let path = (1..)
                     .map(|number| PathBuf::from(format!("cugl-{number}.png")))
                     .find(|path| !path.exists())
                     .unwrap_or_default();
-                let saved = self.picture.save(&path).map(|()| format!("saved {}", path.display()));
-                self.notice = format!(" | {}", saved.unwrap_or_else(|error| error.to_string()));
+                self.notice = match self.canvas.save(&path) {
+                    Ok(()) => format!(" | saved {}", path.display()),
+                    Err(error) => format!(" | {error}"),
+                };
             }
             _ => return,
         }
         self.refresh();
     }
 
-    /// Looks at the mailbox and draws again, as soon as that is due.
+    /// Requests a redraw, and an update of the picture as soon as one is due.
     pub fn refresh(&mut self) {
-        self.has_mail = true;
+        self.needs_update = true;
         self.window.request_redraw();
     }
 
-    /// When to [`advance`](Self::advance) next.
+    /// When to call [`advance`](Self::advance) next, or `None` if there is nothing to do.
     pub fn deadline(&self) -> Option<Instant> {
-        self.has_mail.then_some(self.due)
+        self.needs_update.then_some(self.due)
     }
 
-    /// Takes a new array if one is due.
+    /// Updates the picture from the mailbox, if an update is due.
     pub fn advance(&mut self) -> Result<()> {
         let start = Instant::now();
-        if self.has_mail && start >= self.due {
-            // This stands after an error too, since another array may be waiting behind the one that failed.
-            self.due = start + POLL;
-            if self.picture.update(false)? {
-                self.display.finish();
-                // Drawing takes the GPU from the caller, so it gets a small share. On the CPU it has a thread of its own.
-                let share = if self.picture.device.cuda().is_some() { 25 } else { 1 };
-                self.due = start + (start.elapsed() * share).clamp(SHORTEST_FRAME, LONGEST_FRAME);
-                self.window.request_redraw();
-                self.show_title()?;
-            } else {
-                self.has_mail = self.picture.is_waiting();
-            }
+        if !self.needs_update || start < self.due {
+            return Ok(());
         }
-        Ok(())
+        // Set first, so that an error leaves a poll scheduled. Another array may be waiting behind the one that failed.
+        self.due = start + POLL_INTERVAL;
+        if !self.canvas.update(false)? {
+            self.needs_update = self.canvas.is_waiting();
+            return Ok(());
+        }
+        self.display.finish();
+        // On a GPU, drawing competes with the caller's kernels, so it aims for 1/25 of the time. On the CPU it has a
+        // thread of its own.
+        let factor = if self.canvas.device.cuda().is_some() { 25 } else { 1 };
+        self.due = start + (start.elapsed() * factor).clamp(MIN_FRAME_TIME, MAX_FRAME_TIME);
+        self.window.request_redraw();
+        self.update_title()
     }
 
+    /// The array's element under the centre of the cursor's pixel.
     fn under_cursor(&self) -> Option<[usize; 2]> {
-        self.picture.locate(self.camera()?.0.to_picture(self.cursor?.map(|at| at.floor() + 0.5)))
+        let (camera, _) = self.camera()?;
+        let centre = self.cursor?.map(|at| at.floor() + 0.5);
+        self.canvas.locate(camera.to_picture(centre))
     }
 
-    /// It also tells the caller's thread where the cursor is.
-    fn show_title(&mut self) -> Result<()> {
+    /// Brings the title up to date, and publishes the element under the cursor to the caller's thread.
+    fn update_title(&mut self) -> Result<()> {
         let at = self.under_cursor();
-        self.picture.mailbox.set_cursor(at);
-        let frozen = if self.picture.is_frozen { " | paused" } else { "" };
-        let title = format!("{} | {}{frozen}{}", self.name, self.picture.describe(at)?, self.notice);
+        self.canvas.mailbox.set_cursor(at);
+        let frozen = if self.canvas.is_frozen { " | paused" } else { "" };
+        let title = format!("{} | {}{frozen}{}", self.name, self.canvas.describe(at)?, self.notice);
         if title != self.title {
             self.window.set_title(&title);
             self.title = title;
@@ -278,14 +317,14 @@ impl Window {
         if size.contains(&0) {
             return Ok(());
         }
-        // Mesa may notice a new size only when it swaps, so the first frame at one can go to the old buffer.
+        // Mesa may notice a new size only when it swaps, so the first frame at that size can go to the old buffer.
         if std::mem::replace(&mut self.drawn_size, size) != size {
             self.window.request_redraw();
         }
         let mut frame = self.display.draw();
-        // The picture covers this, but without it Mesa can keep the old buffer for the second frame too.
+        // The draw covers every pixel, but without a clear Mesa can keep the old buffer for the second frame too.
         frame.clear_color_srgb(0.125, 0.125, 0.125, 1.0);
-        let drawn = self.camera().zip(self.picture.texture()).map(|((camera, _), texture)| {
+        let drawn = self.camera().zip(self.canvas.texture()).map(|((camera, _), texture)| {
             let picture = texture.sampled().minify_filter(MinifySamplerFilter::LinearMipmapLinear);
             let uniforms = uniform! {
                 picture: picture.wrap_function(SamplerWrapFunction::Clamp),
@@ -298,6 +337,9 @@ impl Window {
         });
         // On Wayland this holds back the next redraw until the window can be seen, so that swapping never blocks.
         self.window.pre_present_notify();
-        frame.finish().map_err(failed).and(drawn.transpose().map(drop).map_err(failed))
+        // glium requires a frame to be finished even if the draw failed.
+        frame.finish().map_err(failed)?;
+        drawn.transpose().map_err(failed)?;
+        Ok(())
     }
 }

@@ -1,4 +1,6 @@
-//! The exact borders between a histogram's bins. `kernels/algorithms/borders.cuh` has the same structs and arithmetic.
+//! Computes the exact borders between a histogram's bins. A bin's *border* is the least value that falls in it.
+//!
+//! `kernels/algorithms/borders.cuh` has the same structs and arithmetic for the GPU.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -7,8 +9,8 @@ const PRECISION: i32 = 53;
 /// The least positive `f64` is 2 to this power.
 const MIN_EXPONENT: i32 = -1074;
 
-/// The unit is this many bits below the last place of the end that is further from zero. A mantissa times a weight then
-/// has at most 124 bits.
+/// How many bits a [`FloatRange`]'s unit lies below the last place of the end that is further from zero. With this
+/// many, a mantissa times a weight has at most 124 bits, and fits an `i128`.
 const GUARD_BITS: i32 = 40;
 
 /// The number `mantissa` × 2^`exponent`.
@@ -30,14 +32,14 @@ impl Term {
         Self { mantissa, exponent: scale as i32 + MIN_EXPONENT, padding: 0 }
     }
 
-    /// The least integer that is at least `weight` times this.
+    /// Multiplies the number by `weight`, and rounds up to an integer.
     fn times(self, weight: u32) -> i128 {
         let product = i128::from(self.mantissa) * i128::from(weight);
         if self.exponent >= 0 { product << self.exponent } else { -(-product >> (-self.exponent).min(127)) }
     }
 }
 
-/// The ends of a range of floats, as multiples of 2^`unit`.
+/// The ends of a range of floats in fixed point: their exponents are relative to a unit of 2^`unit`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct FloatRange {
@@ -57,9 +59,9 @@ impl FloatRange {
 
     /// The least `f64` that is at least low + (high − low) × `bin` / `bins`, for 0 < `bin` < `bins`.
     ///
-    /// That is the least float whose product with `bins` is at least the weighted sum of the ends. The sum is rounded up
-    /// only if one end is far smaller than the other. The floats near the border are then multiples of the unit, so the
-    /// rounding changes none of those comparisons.
+    /// Equivalently, it is the least float whose product with `bins` is at least low × (`bins` − `bin`) + high × `bin`.
+    /// That sum is exact unless one end is far smaller than the other, when it is rounded up to a multiple of the unit.
+    /// The floats near the border are then multiples of the unit too, so the rounding changes no comparison with them.
     pub fn border(&self, bin: u32, bins: u32) -> f64 {
         let sum = self.low.times(bins - bin) + self.high.times(bin);
         if sum == 0 {
@@ -92,12 +94,12 @@ pub(super) struct IntegerRange {
 
 impl IntegerRange {
     pub fn new(integers: u128, bins: u32) -> Self {
-        // The quotient is cut off only if all 2⁶⁴ integers are in one bin, whose border is 0 times the quotient.
+        // The quotient is truncated only if all 2⁶⁴ integers are in one bin, whose border is 0 times the quotient.
         let quotient = (integers / u128::from(bins)) as u64;
         Self { quotient, remainder: (integers % u128::from(bins)) as u32, padding: 0 }
     }
 
-    /// How far the least integer of the bin is from the start of the range.
+    /// The offset of the bin's least integer from the start of the range.
     pub fn border(&self, bin: u32, bins: u32) -> u64 {
         u64::from(bin) * self.quotient + (u64::from(bin) * u64::from(self.remainder)).div_ceil(bins.into())
     }

@@ -1,20 +1,21 @@
-//! The histogram on the host's threads.
+//! The histogram's native CPU code. Each chunk of values is counted into a privatised histogram where the bins are few
+//! enough, and added to the shared bins under a lock.
 
 use std::sync::{Mutex, PoisonError};
 
 use bytemuck::cast_slice_mut;
 
-use super::range::{Ends, Range, integer_bits};
-use crate::algorithms::call::{CHUNK, Host};
+use super::range::{BinnedRange, Ends, integer_bits};
+use crate::algorithms::call::{CHUNK, CpuCall};
 use crate::cpu::threads::for_each;
 use crate::error::Result;
 use crate::show::Showable;
 
-/// Stands for the bin of a value that has none.
+/// The bin of a value that is outside the range, or is a NaN.
 const OUTSIDE: u32 = u32::MAX;
 
-pub(super) fn histogram<T: Showable>(range: &Range, host: Host<1, 1>) -> Result<()> {
-    let Host { len, reads: [values], writes: [bins], workspace } = host;
+pub(super) fn histogram<T: Showable>(range: &BinnedRange, call: CpuCall<1, 1>) -> Result<()> {
+    let CpuCall { len, reads: [values], writes: [bins], workspace } = call;
     workspace.with_scratch(range.bins as usize * size_of::<u64>(), |scratch| {
         let borders = cast_slice_mut(scratch);
         write_borders(range, borders);
@@ -25,8 +26,8 @@ pub(super) fn histogram<T: Showable>(range: &Range, host: Host<1, 1>) -> Result<
     })
 }
 
-/// Each border is an integer's distance from the start of the range, or the bits of an `f64`.
-fn write_borders(range: &Range, table: &mut [u64]) {
+/// Fills in each bin's border: an integer's offset from the start of the range, or the bits of an `f64`.
+fn write_borders(range: &BinnedRange, table: &mut [u64]) {
     for_each(table.chunks_mut(CHUNK).enumerate(), |(chunk, table)| {
         for (bin, border) in ((chunk * CHUNK) as u32..).zip(table) {
             *border = match range.ends {
@@ -40,7 +41,7 @@ fn write_borders(range: &Range, table: &mut [u64]) {
 
 /// The bin of the `T` in these bytes, or [`OUTSIDE`].
 #[inline(always)]
-fn find_bin<T: Showable>(range: &Range, borders: &[u64], bytes: &[u8]) -> u32 {
+fn find_bin<T: Showable>(range: &BinnedRange, borders: &[u64], bytes: &[u8]) -> u32 {
     let estimate = |distance: f32| ((distance * range.bins_per_unit) as u32).min(range.bins - 1);
     match range.ends {
         Ends::Integers { low, high, .. } => {
@@ -63,6 +64,7 @@ fn find_bin<T: Showable>(range: &Range, borders: &[u64], bytes: &[u8]) -> u32 {
     }
 }
 
+/// Corrects an estimate that may be too high. It stops at bin 0 at the latest, whose border is the start of the range.
 #[inline(always)]
 fn step_down(mut bin: u32, is_below: impl Fn(usize) -> bool) -> u32 {
     while is_below(bin as usize) {
@@ -71,7 +73,8 @@ fn step_down(mut bin: u32, is_below: impl Fn(usize) -> bool) -> u32 {
     bin
 }
 
-fn count_chunk<T: Showable>(range: &Range, borders: &[u64], chunk: &[u8], bins: &Mutex<&mut [u32]>) {
+fn count_chunk<T: Showable>(range: &BinnedRange, borders: &[u64], chunk: &[u8], bins: &Mutex<&mut [u32]>) {
+    // Adds pairs of a bin and a count to the shared bins.
     let add = |counts: &mut dyn Iterator<Item = (u32, u32)>| {
         let mut bins = bins.lock().unwrap_or_else(PoisonError::into_inner);
         counts.filter(|&(bin, _)| bin != OUTSIDE).for_each(|(bin, count)| bins[bin as usize] += count);
@@ -86,15 +89,17 @@ fn count_chunk<T: Showable>(range: &Range, borders: &[u64], chunk: &[u8], bins: 
         found.filter(|&bin| bin != OUTSIDE).for_each(|bin| counts[bin as usize] += 1);
         return add(&mut (0..).zip(counts.iter().copied()));
     }
-    // With more bins than that, the same memory holds a batch of values' bins, which are found outside the lock.
+    // There are too many bins to privatise. `local` holds the bins of a batch of values instead, so that those are
+    // still found outside the lock.
     let mut found = found;
     while found.len() > 0 {
-        let batch = local.iter_mut().zip(&mut found).map(|(place, bin)| *place = bin).count();
+        let batch = local.iter_mut().zip(&mut found).map(|(slot, bin)| *slot = bin).count();
         add(&mut local[..batch].iter().map(|&bin| (bin, 1)));
     }
 }
 
-/// Counts each of the 256 values. With four tables, equal neighbours do not wait for each other.
+/// Counts each of the 256 byte values. It uses four tables, so that increments for equal neighbours do not wait for
+/// each other.
 fn count_bytes(bytes: &[u8]) -> [u32; 256] {
     let mut tables = [[0; 256]; 4];
     let (groups, rest) = bytes.as_chunks::<8>();

@@ -1,7 +1,7 @@
-//! Counts of values in equal bins.
+//! Histograms with bins of equal width, like CUB's `DeviceHistogram::HistogramEven`.
 //!
-//! Both backends first make a table of the least value in each bin, exactly. They then estimate each value's bin, never
-//! too low, and step down while the value is below that bin's entry.
+//! Both backends first make an exact table of each bin's *border*, which is the least value in it. They then estimate
+//! each value's bin, never too low, and step down while the value is below that bin's border.
 
 mod borders;
 mod cpu;
@@ -9,7 +9,7 @@ mod range;
 
 use std::ops::RangeInclusive;
 
-use self::range::{Histogram, Range};
+use self::range::{BinnedRange, Histogram};
 use super::call::{Call, Operand, job, kernel, reads, writes};
 use crate::error::Result;
 use crate::kernel::built_in::BuiltIn;
@@ -17,13 +17,14 @@ use crate::kernel::expansion::{Argument, Item};
 use crate::show::{SampleType, Showable};
 use crate::view::{Array, Elements, Readable, Writable};
 
+/// This matches `kernels/algorithms/histogram.cu`.
 const THREADS: usize = 512;
 const MAX_BLOCKS: usize = 512;
-/// A block is started for each so many values.
-const BLOCK_VALUES: usize = 16 * THREADS;
+/// The number of values for each block, until the grid has [`MAX_BLOCKS`].
+const VALUES_PER_BLOCK: usize = 16 * THREADS;
 const PREPARE_THREADS: usize = 128;
 
-/// The kernels that make the table of borders, and then count, for values of this type.
+/// The names of the kernel that makes the table of borders and of the kernel that counts, for values of this type.
 fn kernels_for(sample: SampleType) -> [&'static str; 2] {
     match sample {
         SampleType::U8 | SampleType::I8 | SampleType::Bool => ["prepare<Int32>", "histogram<Int8>"],
@@ -46,39 +47,45 @@ static KERNELS: BuiltIn = BuiltIn::new(crate::include_ptx!("histogram"), || {
     [U32, U64, F32, F64].map(prepare).into_iter().chain(counting).collect()
 });
 
-/// Cuts `range` into as many equal parts as there are `bins`, and sets each to how many values are in its part.
+/// Divides `range` evenly among the `bins`, and sets each bin to the number of values that fall in it.
 ///
-/// A value on a border is in the upper bin, and the end of the range is in the last. NaNs and values outside the range are
-/// not counted. Each integer is one wide, so `0..=255` with 256 bins counts each byte.
+/// A value on a border is in the upper bin, and the end of the range is in the last bin. NaNs and values outside the
+/// range are not counted. Each integer has a width of one, so `0..=255` with 256 bins has a bin for each byte value.
 ///
 /// The borders are exact for every type and every finite range. Note that `0.3f64` is a little less than 3/10, so it is
 /// below that border.
 ///
 /// # Errors
-/// [`InvalidArgument`](crate::Error::InvalidArgument) if the range is empty, or is of floats and not finite or of no width.
+/// - [`InvalidArgument`](crate::Error::InvalidArgument) if the range is empty, or is a range of floats whose ends are
+///   equal or not finite.
+/// - [`OutOfBounds`](crate::Error::OutOfBounds) if there are no bins.
+/// - The [common errors](super#common-errors).
 pub fn histogram<T: Showable>(
     values: &impl Elements<Element = T, Access: Readable>,
     range: RangeInclusive<T>,
     bins: &mut impl Array<Element = u32, Access: Writable>,
 ) -> Result<()> {
     let (call, values) = Call::new("histogram", "values", values)?;
-    let bins = Operand::output(bins)?.with_room_for(1)?;
-    let range = Range::new(&range, bins.len as u32)?;
+    let bins = Operand::output(bins)?.require_at_least(1)?;
+    let range = BinnedRange::new(&range, bins.len as u32)?;
     let on_gpu = || {
         let [prepare, count] = kernels_for(T::TYPE);
         let job = range.job::<T>(call.capacity as u32);
         let borders = || Argument::scratch(bins.len * size_of::<T>().max(4));
 
         let arguments = [Argument::value(&job), bins.argument(), borders()];
-        // SAFETY: the kernel writes one count and one border for each bin.
-        unsafe { call.launch((&KERNELS, prepare), [bins.len.div_ceil(PREPARE_THREADS), PREPARE_THREADS], arguments) }?;
+        let blocks = bins.len.div_ceil(PREPARE_THREADS);
+        // SAFETY: the kernel writes one count and one border for each bin, and the scratch argument has a border for
+        // each.
+        unsafe { call.launch(&KERNELS, prepare, blocks, PREPARE_THREADS, arguments) }?;
 
-        let blocks = call.capacity.div_ceil(BLOCK_VALUES).min(MAX_BLOCKS);
+        let blocks = call.capacity.div_ceil(VALUES_PER_BLOCK).min(MAX_BLOCKS);
         let arguments =
             [Argument::value(&job), call.count(), call.overflow(), values.argument(), bins.argument(), borders()];
-        // SAFETY: the kernel stays within the capacity and the bins, and the borders are those of its job.
-        unsafe { call.launch((&KERNELS, count), [blocks, THREADS], arguments) }
+        // SAFETY: the kernel reads at most `job.capacity` values. It stays within the bins because the launch above
+        // wrote the borders for the same job.
+        unsafe { call.launch(&KERNELS, count, blocks, THREADS, arguments) }
     };
     // SAFETY: the bins are borrowed exclusively.
-    unsafe { call.run(([&values], [&bins]), move |host| cpu::histogram::<T>(&range, host), on_gpu) }
+    unsafe { call.run([&values], [&bins], move |call| cpu::histogram::<T>(&range, call), on_gpu) }
 }

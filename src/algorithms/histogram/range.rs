@@ -1,4 +1,4 @@
-//! A histogram's range: checked, and turned into the numbers that find a value's bin.
+//! Checks a histogram's range, and derives the constants with which a value's bin is found.
 
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
@@ -9,7 +9,8 @@ use super::borders::{FloatRange, IntegerRange};
 use crate::error::{Error, Result};
 use crate::show::Showable;
 
-/// An estimate of a bin goes through three roundings to `f32`, of at most 2⁻²⁴ each. With this factor it is never too low.
+/// The estimate of a bin goes through three roundings to `f32`, each with a relative error of at most 2⁻²⁴. This factor
+/// makes sure that it is never too low.
 const OVERESTIMATE: f64 = 1.0 + 4.0 * f32::EPSILON as f64;
 
 #[derive(Clone, Copy)]
@@ -20,15 +21,16 @@ pub(super) enum Ends {
     Floats { low: f64, high: f64, prescale: f64, borders: FloatRange },
 }
 
+/// A checked range, divided into `bins` bins.
 #[derive(Clone, Copy)]
-pub(super) struct Range {
+pub(super) struct BinnedRange {
     pub ends: Ends,
     pub bins: u32,
     /// A value's distance from the start of the range, times this, is an estimate of its bin.
     pub bins_per_unit: f32,
 }
 
-/// A [`Range`] as the kernels take it. Each `u64` holds the bits of an integer, an `f32` or an `f64`.
+/// The kernels' job, made from a [`BinnedRange`]. Each `u64` holds the bits of an integer, an `f32` or an `f64`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Histogram {
@@ -44,7 +46,7 @@ pub(super) struct Histogram {
     padding: u32,
 }
 
-/// The bits of an integer of up to 8 bytes, with zeroes above them.
+/// Zero-extends an integer of up to 8 bytes.
 #[inline(always)]
 pub(super) fn integer_bits(bytes: &[u8]) -> u64 {
     let mut wide = [0; 8];
@@ -57,18 +59,18 @@ fn integer_value<T: Showable>(value: &T) -> i128 {
     i128::from(integer_bits(bytes_of(value))) - (i128::from(is_negative) << (8 * size_of::<T>()))
 }
 
-fn refuse(low: impl Debug, high: impl Debug, bins: u32) -> Error {
-    let problem = format!("the range from {low:?} to {high:?} cannot be cut into {bins} bins");
-    Error::invalid(problem, "give one that is finite and rises")
+fn invalid_range(low: impl Debug, high: impl Debug, bins: u32) -> Error {
+    let problem = format!("the range from {low:?} to {high:?} cannot be divided into {bins} bins");
+    Error::invalid(problem, "pass a finite range whose start is below its end")
 }
 
-impl Range {
+impl BinnedRange {
     pub fn new<T: Showable>(range: &RangeInclusive<T>, bins: u32) -> Result<Self> {
         let ends = [range.start(), range.end()];
         let (ends, width) = if T::TYPE.is_integer() {
             let [low, high] = ends.map(integer_value);
             if low > high {
-                return Err(refuse(low, high, bins));
+                return Err(invalid_range(low, high, bins));
             }
             let integers = (high - low + 1) as u128;
             let borders = IntegerRange::new(integers, bins);
@@ -76,11 +78,11 @@ impl Range {
         } else {
             let [low, high] = ends.map(|end| T::TYPE.read(bytes_of(end), 0));
             if !(low < high && low.is_finite() && high.is_finite()) {
-                return Err(refuse(low, high, bins));
+                return Err(invalid_range(low, high, bins));
             }
             let least_normal = if size_of::<T>() == 8 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() };
             let magnitude = low.abs().max(high.abs()).clamp(least_normal, least_normal.recip());
-            // Infinity's bits are those of the exponent field.
+            // Infinity's bits are a mask of the exponent field, so this rounds the magnitude down to a power of two.
             let prescale = f64::from_bits(magnitude.to_bits() & f64::INFINITY.to_bits()).recip();
             let borders = FloatRange::new(low, high);
             (Ends::Floats { low, high, prescale, borders }, high * prescale - low * prescale)

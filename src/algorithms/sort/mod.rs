@@ -1,26 +1,34 @@
-//! Stable radix sorts.
+//! Stable radix sorts of keys, or of keys with values, like CUB's `DeviceRadixSort` but in place.
 
 mod cpu;
 mod gpu;
 
 use bytemuck::Pod;
 
-use super::call::{Call, Host, Operand};
+use super::call::{Call, CpuCall, Operand};
 use super::number::{Number, Order};
 use crate::error::{Error, Result};
 use crate::view::{Array, Elements, Readable, Writable};
 
-/// A tile's state has 30 bits for a count.
+/// A tile's look-back state on the GPU has 30 bits for a count of keys.
 const MAX_KEYS: usize = 1_000_000_000;
 
-/// Puts the keys in ascending order. [`Sort`] has the other direction, and says where NaNs go.
+/// Sorts the keys in ascending order. [`Sort`] sorts in descending order too, and says where NaNs go.
+///
+/// # Errors
+/// The [common errors](super#common-errors).
 pub fn sort(keys: &mut impl Elements<Element: Number, Access: Readable + Writable>) -> Result<()> {
     Sort::new().sort(keys)
 }
 
-/// As [`sort`], and moves each value with its key. Equal keys keep their order.
+/// Sorts the keys as [`sort`] does, and moves each value with its key. Equal keys keep their order.
 ///
-/// Each value is moved once for every 8 bits of the key. For large ones, sort indices and then [`gather`](super::gather).
+/// Each value is moved once for every 8 bits of the key. If the values are large, sort their indices instead and then
+/// [`gather`](super::gather).
+///
+/// # Errors
+/// [`SizeMismatch`](crate::Error::SizeMismatch) unless there is one value for each key, and the
+/// [common errors](super#common-errors).
 pub fn sort_by_key(
     keys: &mut impl Elements<Element: Number, Access: Readable + Writable>,
     values: &mut impl Array<Access: Readable + Writable>,
@@ -28,10 +36,11 @@ pub fn sort_by_key(
     Sort::new().sort_by_key(keys, values)
 }
 
-/// A sort in either direction, or of keys that have few bits. Equal keys keep their order in both.
+/// The options of a sort: its direction, and how many bits of each key it compares. Equal keys keep their order in
+/// either direction.
 ///
-/// Among floats, −0 is less than 0. NaNs come last in either direction, and count as equal whatever their sign and payload,
-/// because a GPU and a CPU compute NaNs with different bits. Every bit is kept.
+/// Among floats, −0 is less than 0. NaNs come last in either direction, and count as equal whatever their sign and
+/// payload, because a GPU and a CPU compute NaNs with different bits. The sort changes no key's bits.
 ///
 /// ```
 /// use cugl::{Backend, ReadWrite, algorithms::Sort};
@@ -49,18 +58,19 @@ pub struct Sort {
     bits: Option<u32>,
 }
 
-/// What both backends' sorts are told.
+/// A checked [`Sort`], divided into passes of one digit each.
 #[derive(Clone, Copy)]
 struct Plan {
     order: Order,
+    /// How many of a key's lowest bits are compared.
     bits: u32,
     passes: u32,
-    /// The last digit may have fewer.
+    /// The width of a digit, which is at most 8. The most significant digit may be narrower.
     digit_bits: u32,
 }
 
 impl Sort {
-    /// Ascending, by all the bits.
+    /// An ascending sort by all the bits of the keys.
     pub fn new() -> Self {
         Self::default()
     }
@@ -70,17 +80,24 @@ impl Sort {
         Self { is_descending: true, ..self }
     }
 
-    /// Compares only the lowest `bits` of unsigned keys. Each 8 that are left out save a pass.
+    /// Compares only the lowest `bits` of unsigned keys. Every 8 bits that are left out save one pass over the data.
     pub fn bits(self, bits: u32) -> Self {
         Self { bits: Some(bits), ..self }
     }
 
-    /// As the function [`sort`].
+    /// Sorts the keys with these options.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if [`bits`](Self::bits) is more than a key has, or is fewer and the keys are signed
+    /// or floats. Otherwise the same as for the function [`sort`].
     pub fn sort(self, keys: &mut impl Elements<Element: Number, Access: Readable + Writable>) -> Result<()> {
         self.run::<_, ()>(keys, None)
     }
 
-    /// As the function [`sort_by_key`].
+    /// Sorts the keys with these options, and moves each value with its key.
+    ///
+    /// # Errors
+    /// Those of [`Sort::sort`] and of the function [`sort_by_key`].
     pub fn sort_by_key<V: Pod>(
         self,
         keys: &mut impl Elements<Element: Number, Access: Readable + Writable>,
@@ -90,35 +107,38 @@ impl Sort {
     }
 
     fn plan<K: Number>(self) -> Result<Plan> {
-        let all = 8 * size_of::<K>() as u32;
-        let bits = self.bits.unwrap_or(all);
-        if bits > all || bits < all && K::IS_SIGNED {
+        let key_bits = 8 * size_of::<K>() as u32;
+        let bits = self.bits.unwrap_or(key_bits);
+        if bits > key_bits || (bits < key_bits && K::IS_SIGNED) {
             let problem = format!("keys of `{}` cannot be sorted by {bits} bits", std::any::type_name::<K>());
-            return Err(Error::invalid(problem, "give unsigned keys, and no more bits than they have"));
+            return Err(Error::invalid(problem, "pass unsigned keys, and no more bits than they have"));
         }
         let passes = bits.div_ceil(8);
         Ok(Plan { order: Order::of::<K>(self.is_descending), bits, passes, digit_bits: bits.div_ceil(passes.max(1)) })
     }
 
-    /// `values` stands for an exclusive borrow of `V`s. With none, `V` is `()`.
+    /// `values` must come from an exclusive borrow of `V`s. If there are none, `V` is `()`.
     fn run<K: Number, V: Pod>(self, keys: &mut impl Elements<Element = K>, values: Option<Operand>) -> Result<()> {
-        let (plan, (call, keys)) = (self.plan::<K>()?, Call::new("sort", "keys", keys)?);
-        let (keys, values) = (keys.with_at_most(MAX_KEYS)?, values.map(|it| it.with_len(call.capacity)).transpose()?);
-        // SAFETY: the keys and the values are borrowed exclusively, and each has the capacity.
+        let plan = self.plan::<K>()?;
+        let (call, keys) = Call::new("sort", "keys", keys)?;
+        let keys = keys.require_at_most(MAX_KEYS)?;
+        let values = values.map(|values| values.require_len(call.capacity)).transpose()?;
+        // SAFETY: the keys and the values are borrowed exclusively, and each has `call.capacity` elements. `Call::run`
+        // checks them before it calls `on_gpu`.
         unsafe {
             let on_gpu = || gpu::sort::<K::Bits, V>(&call, plan, &keys, values.as_ref());
             match &values {
                 Some(values) => {
-                    let on_cpu = move |Host { len, writes, workspace, .. }: Host<0, 2>| {
+                    let on_cpu = move |CpuCall { len, writes, workspace, .. }: CpuCall<0, 2>| {
                         cpu::sort::<K::Bits, V>(plan, len, writes, workspace)
                     };
-                    call.run(([], [&keys, values]), on_cpu, on_gpu)
+                    call.run([], [&keys, values], on_cpu, on_gpu)
                 }
                 None => {
-                    let on_cpu = move |Host { len, writes: [keys], workspace, .. }: Host<0, 1>| {
+                    let on_cpu = move |CpuCall { len, writes: [keys], workspace, .. }: CpuCall<0, 1>| {
                         cpu::sort::<K::Bits, V>(plan, len, [keys, &mut []], workspace)
                     };
-                    call.run(([], [&keys]), on_cpu, on_gpu)
+                    call.run([], [&keys], on_cpu, on_gpu)
                 }
             }
         }
