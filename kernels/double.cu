@@ -1,4 +1,4 @@
-// Doubles floats through their exponent bits. src/double.rs launches this and has the CPU twin.
+// Doubles floats by incrementing their exponents. src/double.rs launches this kernel, and has the CPU's version.
 
 #include <cugl.cuh>
 
@@ -13,7 +13,8 @@ __device__ __forceinline__ unsigned twice(unsigned bits) {
     return (bits & 0x80000000u) | max(finite + min(finite, 0x00800000u), magnitude);
 }
 
-// One thread for each four words. The first block also takes the ragged ends, so it has at least 128 threads.
+// Each thread doubles one vector of four words. The first block also doubles the words before and after the vectors, so
+// it must have at least 128 threads.
 __global__ void double_exponent(const cugl::Slice<unsigned> values) {
     unsigned *const start = values.data();
     const size_t index = size_t(blockIdx.x) * blockDim.x + threadIdx.x;

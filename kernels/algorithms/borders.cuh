@@ -1,5 +1,5 @@
-// The exact borders between a histogram's bins, in integer arithmetic. src/algorithms/histogram/borders.rs has the same for
-// the CPU, and explains why it is exact.
+// Computes the exact borders between a histogram's bins, in integer arithmetic. A bin's border is the least value that
+// falls in it. src/algorithms/histogram/borders.rs has the CPU's version, and explains why it is exact.
 #pragma once
 
 #include "common.cuh"
@@ -9,7 +9,7 @@ struct Term {
     long long mantissa;
     int exponent, padding;
 
-    // The multiple of the unit that is nearest above or at `weight` times this.
+    // Multiplies the number by `weight`, and rounds up to a whole number of units.
     __device__ __int128_t times(unsigned weight) const {
         const __int128_t product = __int128_t(mantissa) * weight;
         return exponent >= 0 ? __int128_t(__uint128_t(product) << exponent) : -(-product >> min(-exponent, 127));
@@ -31,13 +31,17 @@ struct FloatRange {
         magnitude <<= zeroes;
 
         // This is long division in 32-bit digits, which stops once the quotient has at least 64 bits.
-        const u64 top = magnitude >> 64, next = top % bins << 32 | unsigned(magnitude >> 32);
+        const u64 top = magnitude >> 64;
+        const u64 next = top % bins << 32 | unsigned(magnitude >> 32);
         const __uint128_t quotient = __uint128_t(top / bins) << 32 | next / bins;
-        const int exponent = unit - zeroes + 32, width = 96 - __clzll(top / bins);
+        const int exponent = unit - zeroes + 32;
+        const int width = 96 - __clzll(top / bins);
 
-        const int last_place = max(exponent + width - PRECISION, MIN_EXPONENT), dropped = min(last_place - exponent, 127);
+        const int last_place = max(exponent + width - PRECISION, MIN_EXPONENT);
+        const int dropped = min(last_place - exponent, 127);
         const u64 mantissa = quotient >> dropped;
-        const bool is_exact = next % bins == 0 && unsigned(magnitude) == 0 && __uint128_t(mantissa) << dropped == quotient;
+        const bool is_exact =
+            next % bins == 0 && unsigned(magnitude) == 0 && __uint128_t(mantissa) << dropped == quotient;
         // The mantissa's leading one adds to the exponent field, as does a carry from rounding up.
         const Bits bits = (Bits(last_place - MIN_EXPONENT) << (PRECISION - 1)) + mantissa + (!is_exact && !is_negative);
         return Bits(is_negative) << (8 * sizeof(Bits) - 1) | bits;
@@ -49,6 +53,8 @@ struct IntegerRange {
     u64 quotient;
     unsigned remainder, padding;
 
-    // How far the least integer of the bin is from the start of the range.
-    __device__ u64 border(unsigned bin, unsigned bins) const { return bin * quotient + (u64(bin) * remainder + bins - 1) / bins; }
+    // The offset of the bin's least integer from the start of the range.
+    __device__ u64 border(unsigned bin, unsigned bins) const {
+        return bin * quotient + (u64(bin) * remainder + bins - 1) / bins;
+    }
 };

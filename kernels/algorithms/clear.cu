@@ -1,4 +1,5 @@
-// Zeroes the start of the scratch memory, whose address a recorded fill could not follow.
+// Zeroes the first `words` 8-byte words of the scratch memory. This is a kernel, and not a memset, because a recorded
+// memset could not follow the scratch memory to a new address.
 
 #include "common.cuh"
 

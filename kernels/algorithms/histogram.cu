@@ -1,7 +1,8 @@
-// Counts values in equal bins, exactly, and with no double-precision arithmetic unless the values are doubles.
+// An exact histogram with bins of equal width. It uses no double-precision arithmetic unless the values are doubles.
 //
-// `prepare` zeroes the bins, and writes the least value of each to the scratch memory. `histogram` then estimates each
-// value's bin in single precision, never too low, and steps down while the value is below the bin's least.
+// `prepare` zeroes the bins, and writes each bin's border, which is its least value, to the scratch memory. `histogram`
+// then estimates each value's bin in single precision, never too low, and steps down while the value is below that
+// bin's border.
 
 #include "../show/samples.cuh"
 #include "borders.cuh"
@@ -9,7 +10,7 @@
 constexpr unsigned THREADS = 512;
 constexpr unsigned SHARED_WORDS = 8192;
 
-// The fields are as src/algorithms/histogram/range.rs describes them.
+// src/algorithms/histogram/range.rs describes the fields.
 struct Histogram {
     FloatRange floats;
     IntegerRange integers;
@@ -24,19 +25,26 @@ template <class T> __device__ __forceinline__ T from_bits(u64 bits) {
     return value;
 }
 
-// Integers of either signedness. Their position is their distance from the start of the range, which wraps round to a
-// large one for those below it.
+// A kernel's `Kind` says how values of one type are binned. A value's `position` is what is compared with the borders,
+// and its `distance` from the start of the range is what the estimate is made from.
+//
+// This kind is for signed and unsigned integers. The position is the offset from the start of the range, which wraps
+// round to a large number for a value below the range.
 template <class Unsigned, class Wide> struct Integers {
     typedef Unsigned Value;
     typedef Wide Position;
 
     static __device__ Wide border(const Histogram &job, unsigned bin) { return job.integers.border(bin, job.bins); }
-    static __device__ Wide position(const Histogram &job, Unsigned value) { return Unsigned(value - Unsigned(job.low)); }
-    static __device__ bool is_in_range(const Histogram &job, Wide position) { return position <= Unsigned(job.high - job.low); }
+    static __device__ Wide position(const Histogram &job, Unsigned value) {
+        return Unsigned(value - Unsigned(job.low));
+    }
+    static __device__ bool is_in_range(const Histogram &job, Wide position) {
+        return position <= Unsigned(job.high - job.low);
+    }
     static __device__ float distance(const Histogram &, Wide position) { return position; }
 };
 
-// A float's position is its value.
+// The kind for floats, whose position is the value itself.
 template <class Stored, class Wide> struct Floats {
     typedef Stored Value;
     typedef Wide Position;
@@ -64,7 +72,9 @@ template <class Kind> __global__ void prepare(Histogram job, unsigned *bins, voi
 
 // Calls `add` with the value's bin, if it has one.
 template <class Kind, class Add>
-__device__ __forceinline__ void with_bin(const Histogram &job, const void *scratch, typename Kind::Value value, Add add) {
+__device__ __forceinline__ void with_bin(
+    const Histogram &job, const void *scratch, typename Kind::Value value, Add add
+) {
     const auto *const borders = static_cast<const typename Kind::Position *>(scratch);
     const auto position = Kind::position(job, value);
     if (!Kind::is_in_range(job, position)) return;
@@ -74,16 +84,21 @@ __device__ __forceinline__ void with_bin(const Histogram &job, const void *scrat
     add(bin);
 }
 
-// Gives `visit` each of this thread's values. `start` runs while the first load is under way.
+// Calls `visit` with each of this thread's values, in a grid-stride loop that loads two vectors ahead. `start` is
+// called once, while the first loads are in flight.
 template <class T, class Start, class Visit>
 __device__ __forceinline__ void for_each_value(const T *values, unsigned len, Start start, Visit visit) {
-    constexpr unsigned LANES = Vector<T>::LANES;
-    const unsigned thread = blockIdx.x * THREADS + threadIdx.x, threads = gridDim.x * THREADS;
+    constexpr unsigned ITEMS = Vector<T>::ITEMS;
+    const unsigned thread = blockIdx.x * THREADS + threadIdx.x;
+    const unsigned threads = gridDim.x * THREADS;
     const unsigned head = min(len, unsigned(0 - reinterpret_cast<size_t>(values)) % 16 / unsigned(sizeof(T)));
-    const unsigned vectors = (len - head) / LANES;
-    const auto load = [&](unsigned i) { return i < vectors ? reinterpret_cast<const uint4 *>(values + head)[i] : uint4(); };
+    const unsigned vectors = (len - head) / ITEMS;
+    const auto load = [&](unsigned i) {
+        return i < vectors ? reinterpret_cast<const uint4 *>(values + head)[i] : uint4();
+    };
 
-    uint4 next = load(thread), after_next = load(thread + threads);
+    uint4 next = load(thread);
+    uint4 after_next = load(thread + threads);
     start();
     for (unsigned i = thread; i < vectors; i += threads) {
         const unsigned words[] = {next.x, next.y, next.z, next.w};
@@ -95,12 +110,13 @@ __device__ __forceinline__ void for_each_value(const T *values, unsigned len, St
             visit(from_bits<T>(sizeof(T) == 8 ? u64(words[byte / 4 | 1]) << 32 | low : low));
         }
     }
-    // These are the values on either side of the vectors.
-    if (thread < len - LANES * vectors) visit(values[thread < head ? thread : thread + LANES * vectors]);
+    // The remaining values are those before the first aligned vector and after the last.
+    if (thread < len - ITEMS * vectors) visit(values[thread < head ? thread : thread + ITEMS * vectors]);
 }
 
-// Each block counts in shared memory first, if the bins fit there. They have up to 32 copies, which spread a warp's lanes
-// over the banks. Bytes are counted by value, and only the 256 totals are put into bins.
+// If the bins fit in shared memory, each block counts into a privatised histogram there, and adds it to `bins` at the
+// end. That histogram has up to 32 interleaved copies, which spread a warp's lanes over the banks. Bytes are counted by
+// value, and only the 256 totals are binned.
 template <class Kind>
 __global__ void __launch_bounds__(THREADS) histogram(
     Histogram job, const unsigned *count, u64 *overflow, const void *input, unsigned *bins, void *scratch
@@ -109,13 +125,15 @@ __global__ void __launch_bounds__(THREADS) histogram(
     constexpr bool BY_VALUE = sizeof(T) == 1;
     __shared__ unsigned counts[SHARED_WORDS];
     const T *const values = static_cast<const T *>(input);
-    const unsigned len = length(job.capacity, count, overflow), slots = BY_VALUE ? 256 : job.bins;
+    const unsigned len = element_count(job.capacity, count, overflow);
+    const unsigned slots = BY_VALUE ? 256 : job.bins;
     if (slots > SHARED_WORDS) {
         const auto add = [&](unsigned bin) { atomicAdd(bins + bin, 1); };
         return for_each_value(values, len, [] {}, [&](T value) { with_bin<Kind>(job, scratch, value, add); });
     }
 
-    const unsigned copies = min(32u, SHARED_WORDS >> (32 - __clz(slots - 1))), copy = threadIdx.x & (copies - 1);
+    const unsigned copies = min(32u, SHARED_WORDS >> (32 - __clz(slots - 1)));
+    const unsigned copy = threadIdx.x & (copies - 1);
     const auto clear = [&] {
         for (unsigned i = threadIdx.x; i < slots * copies; i += THREADS) counts[i] = 0;
         __syncthreads();
@@ -152,7 +170,8 @@ PREPARE(Int64)
 PREPARE(Float32)
 PREPARE(Float64)
 
-#define HISTOGRAM(Kind) template __global__ void histogram<Kind>(Histogram, const unsigned *, u64 *, const void *, unsigned *, void *);
+#define HISTOGRAM(Kind) \
+    template __global__ void histogram<Kind>(Histogram, const unsigned *, u64 *, const void *, unsigned *, void *);
 HISTOGRAM(Int8)
 HISTOGRAM(Int16)
 HISTOGRAM(Int32)

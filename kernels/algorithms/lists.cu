@@ -1,25 +1,27 @@
 // The kernels that run before and after a user's kernel that takes a list.
 //
-// A launch that pushes past the capacity has its count cut back, so that a draw stays within the buffer. What it lost is
-// kept here, and is added to what later launches lose for as long as the list stays full. The app is then told the
-// capacity that all of those launches needed.
+// If a launch pushes past a list's capacity, the count is clamped afterwards, so that a draw stays within the buffer.
+// The number of lost elements is kept in a table, and accumulates over later launches for as long as the list stays
+// full. The overflow error can then report the capacity that all of those launches needed.
 
 #include "common.cuh"
 
-// As in cugl::List.
+// The count at which cugl::List saturates.
 constexpr unsigned MAX_COUNT = 1u << 31;
 
-// A set-associative table, keyed by the address of a list's count. An entry is a tag above the number of lost elements, or
-// zero. Only lists that have overflowed have one. Streams share the table, so each entry is read and written whole.
+// A set-associative table, keyed by the address of a list's count. An entry has a tag in its high half and the number
+// of lost elements in its low half, or is zero if unused. Only lists that have overflowed have an entry. Streams share
+// the table, so each entry is read and written in one access.
 constexpr unsigned SETS = 1024, WAYS = 8;
 __device__ u64 losses[SETS][WAYS];
 
-class Loss {
+// One list's entry in `losses`. `way_` is WAYS if the list has none.
+class LossEntry {
     volatile u64 *set_;
     unsigned tag_, way_ = WAYS, lost_ = 0;
 
 public:
-    __device__ Loss(const unsigned *count) {
+    __device__ LossEntry(const unsigned *count) {
         // This is Fibonacci hashing, whose high bits are the well-mixed ones.
         const u64 hash = reinterpret_cast<u64>(count) * 0x9e3779b97f4a7c15;
         set_ = losses[hash >> 54];
@@ -27,7 +29,10 @@ public:
 #pragma unroll
         for (unsigned way = 0; way < WAYS; ++way) {
             const u64 entry = set_[way];
-            if (entry != 0 && entry >> 32 == tag_) way_ = way, lost_ = unsigned(entry);
+            if (entry != 0 && entry >> 32 == tag_) {
+                way_ = way;
+                lost_ = unsigned(entry);
+            }
         }
     }
 
@@ -42,22 +47,25 @@ public:
         for (unsigned way = 0; way_ == WAYS && way < WAYS; ++way) {
             if (atomicCAS(const_cast<u64 *>(set_) + way, 0, entry) == 0) return total;
         }
-        // A full set holds lists that were dropped while they were full, and one of them makes way.
+        // Update the list's own entry, or else evict one. A set fills up with lists that were dropped while they were
+        // full.
         set_[way_ < WAYS ? way_ : tag_ % WAYS] = entry;
         return total;
     }
 };
 
-// Reports a count that is already above the capacity. If the app has changed the count of a full list, its loss is over.
+// Runs before the user's kernel, and reports a count that is already above the capacity. If the list is no longer
+// exactly full, the app has reset it, so its earlier losses are forgotten.
 __global__ void check_count(unsigned capacity, const unsigned *count, u64 *overflow) {
     const unsigned wanted = *count;
-    if (wanted != capacity) Loss(count).forget();
+    if (wanted != capacity) LossEntry(count).forget();
     if (wanted > capacity) report_overflow(overflow, wanted, capacity);
 }
 
+// Runs after the user's kernel. It clamps a count that has passed the capacity, and reports the overflow.
 __global__ void clamp_count(unsigned capacity, unsigned *count, u64 *overflow) {
     const unsigned wanted = *count;
     if (wanted <= capacity) return;
     *count = capacity;
-    report_overflow(overflow, capacity + Loss(count).add(wanted - capacity, MAX_COUNT - capacity), capacity);
+    report_overflow(overflow, capacity + LossEntry(count).add(wanted - capacity, MAX_COUNT - capacity), capacity);
 }

@@ -1,22 +1,24 @@
-// The sum over all earlier tiles, within one launch, and with the same additions whatever order the blocks run in.
+// Computes the sum over all earlier tiles within one launch, as decoupled look-back does, but deterministically.
 //
-// The sums form a tree with 32 branches at each node, and each is written once, by the last tile under it. A tile adds
-// the earlier siblings of each of its ancestors. So it waits only for earlier tiles, which `take_tile` has started.
+// Decoupled look-back adds whichever partial sums happen to be ready, so a sum of floats varies from run to run. Here
+// the sums form a fixed tree, in which the tiles are the leaves and each node has 32 children. A node is written once,
+// by the last tile under it. A tile's prefix is the sum of the earlier siblings of itself and of each of its ancestors.
+// A tile therefore waits only for earlier tiles, and `take_tile` guarantees that those have started.
 #pragma once
 
 #include "common.cuh"
 
-// Enough for 2^20 tiles.
+// The tree's height, which is enough for 2^20 tiles.
 constexpr unsigned LEVELS = 4;
 
-// Each 32 bits of a sum are stored with a flag, so that no fence is needed. The scratch memory starts as zeroes: a word
-// for `take_tile`, and then the nodes.
-template <class T> class Tree {
+// The tree of sums, in scratch memory that must start as zeroes. The first word is the counter for `take_tile`, and the
+// nodes follow. Each 32 bits of a sum share a 64-bit word with a "written" flag, so no fence is needed.
+template <class T> class LookBackTree {
     static constexpr unsigned WORDS = sizeof(T) / 4;
     volatile u64 *words_;
     unsigned tile_;
 
-    // Each level has room for one node more than are ever whole.
+    // A level has one node more than can ever be complete. `tree_bytes` in src/algorithms/scan.rs counts them alike.
     __device__ volatile u64 *node(unsigned level, unsigned index) const {
 #pragma unroll
         for (unsigned below = 0; below < LEVELS - 1; ++below) index += below < level ? (gridDim.x >> 5 * below) + 1 : 0;
@@ -24,13 +26,14 @@ template <class T> class Tree {
     }
 
 public:
-    // Every thread must call it, as it has a barrier.
-    __device__ Tree(void *scratch) : words_(static_cast<u64 *>(scratch) + 1), tile_(take_tile(static_cast<unsigned *>(scratch))) {}
+    // Takes a tile for this block. Every thread must call the constructor, as it has a barrier.
+    __device__ LookBackTree(void *scratch)
+        : words_(static_cast<u64 *>(scratch) + 1), tile_(take_tile(static_cast<unsigned *>(scratch))) {}
 
     // The tile that this block works on.
     __device__ unsigned tile() const { return tile_; }
 
-    // Publishes the sum of this tile's ancestor on that level.
+    // Publishes the sum of this tile's ancestor on `level`. Level 0 is the tile itself.
     __device__ void write(unsigned level, T sum) const {
         unsigned halves[WORDS];
         memcpy(halves, &sum, sizeof sum);
@@ -38,6 +41,7 @@ public:
         for (unsigned i = 0; i < WORDS; ++i) node(level, tile_ >> 5 * level)[i] = 1ull << 32 | halves[i];
     }
 
+    // Spins until a node has been written, and returns its sum.
     __device__ T wait_for(unsigned level, unsigned index) const {
         volatile u64 *const words = node(level, index);
         unsigned halves[WORDS];
@@ -55,20 +59,24 @@ public:
         return sum;
     }
 
-    // Every thread calls it with the block's own sum, after one has written that on level 0. It has a barrier.
-    __device__ T before(T own) const {
+    // Returns the sum over all earlier tiles, and publishes each node that this tile completes. One thread must have
+    // written the tile's sum on level 0 already. Every thread must call this function with that sum, as it has a
+    // barrier. Warp i gathers level i.
+    __device__ T exclusive_prefix(T tile_sum) const {
         __shared__ T siblings[LEVELS];
-        const unsigned level = threadIdx.x / 32, lane = threadIdx.x % 32;
+        const unsigned level = threadIdx.x / 32;
+        const unsigned lane = threadIdx.x % 32;
         if (level < LEVELS) {
             const unsigned ancestor = tile_ >> 5 * level;
-            const T sum = scan_warp(lane < ancestor % 32 ? wait_for(level, ancestor / 32 * 32 + lane) : T(0));
+            const T sum = warp_inclusive_sum(lane < ancestor % 32 ? wait_for(level, ancestor / 32 * 32 + lane) : T(0));
             if (lane == 31) siblings[level] = sum;
-            // After the barrier, each node of this level would wait for the one before it.
-            if (threadIdx.x == 31 && ancestor % 32 == 31) write(1, sum + own);
+            // Level 1 is written before the barrier. After it, each node on level 1 would wait for the previous one.
+            if (threadIdx.x == 31 && ancestor % 32 == 31) write(1, sum + tile_sum);
         }
         __syncthreads();
+        // The last of every 1,024 tiles completes a node on level 2, and the last of every 32,768 one on level 3.
         if (threadIdx.x == 0 && ~tile_ % 1024 == 0) {
-            const T sum = siblings[1] + (siblings[0] + own);
+            const T sum = siblings[1] + (siblings[0] + tile_sum);
             write(2, sum);
             if (~tile_ % 32768 == 0) write(3, siblings[2] + sum);
         }
@@ -76,17 +84,21 @@ public:
     }
 };
 
-// Sums one value from each warp: `before` is over the earlier warps, and `all` over the block. It has a barrier.
+// A block-wide scan of one value from each warp. `before` is the sum over the earlier warps, and `total` is the sum
+// over the block. Every thread must call the constructor, as it has a barrier.
 template <class T, unsigned WARPS> struct WarpSums {
-    T before, all;
+    T before, total;
 
-    // `own` is taken from each warp's last lane.
-    __device__ __forceinline__ WarpSums(T own) {
+    // `warp_sum` is taken from each warp's last lane.
+    __device__ __forceinline__ WarpSums(T warp_sum) {
         __shared__ T sums[WARPS];
-        const unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-        if (lane == 31) sums[warp] = own;
+        const unsigned warp = threadIdx.x / 32;
+        const unsigned lane = threadIdx.x % 32;
+        if (lane == 31) sums[warp] = warp_sum;
         __syncthreads();
-        const T through = scan_warp(lane < WARPS ? sums[lane] : T(0)), previous = __shfl_sync(ALL_LANES, through, (warp + 31) % 32);
-        before = warp > 0 ? previous : T(0), all = __shfl_sync(ALL_LANES, through, WARPS - 1);
+        const T inclusive = warp_inclusive_sum(lane < WARPS ? sums[lane] : T(0));
+        const T previous = __shfl_sync(FULL_MASK, inclusive, (warp + 31) % 32);
+        before = warp > 0 ? previous : T(0);
+        total = __shfl_sync(FULL_MASK, inclusive, WARPS - 1);
     }
 };

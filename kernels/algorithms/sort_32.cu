@@ -1,4 +1,4 @@
-// Each width of key has a module of its own, so that the driver compiles only those that a program sorts.
+// The radix sort for 32-bit keys. Each key width is a separate module, so the driver compiles only those in use.
 
 #include "sort.cuh"
 

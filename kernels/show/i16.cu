@@ -1,4 +1,4 @@
-// Each type has a module of its own, so that the driver compiles only those that a program shows.
+// The kernels for i16 samples. Each type is a separate module, so the driver compiles only those in use.
 
 #include "show.cuh"
 
