@@ -18,14 +18,19 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn new(report: &cugl::Report, gpu: &str, suffix: &'static str) -> Self {
-        let (renderer, version) = (&report.gl_renderer, &report.gl_version);
-        Self {
-            table: format!("{gpu}; OpenGL {version} on {renderer}\n\n{:<30}{:>9}  target\n", "key", "value"),
-            json: json!({ "gpu": gpu, "gl_renderer": renderer, "gl_version": version, "missed": [], "details": {} }),
-            missed: Vec::new(),
-            suffix,
+    /// Starts an empty table. `report` describes the OpenGL driver, in a benchmark whose figures depend on it.
+    pub fn new(device: &str, report: Option<&cugl::Report>, suffix: &'static str) -> Self {
+        let mut table = device.to_owned();
+        let mut json = json!({ "gpu": device });
+        if let Some(cugl::Report { gl_renderer, gl_version, .. }) = report {
+            table += &format!("; OpenGL {gl_version} on {gl_renderer}");
+            json["gl_renderer"] = gl_renderer.as_str().into();
+            json["gl_version"] = gl_version.as_str().into();
         }
+        table += &format!("\n\n{:<30}{:>9}  target\n", "key", "value");
+        json["missed"] = json!([]);
+        json["details"] = json!({});
+        Self { table, json, missed: Vec::new(), suffix }
     }
 
     pub fn figure(&mut self, key: &str, value: f64, target: Target, detail: String) {

@@ -42,6 +42,9 @@ cugl::kernels! {
     }
 }
 
+/// The cases whose kernels read and write images.
+pub const ON_IMAGES: [&str; 3] = ["react", "disc_means", "march"];
+
 pub struct Launches<'a> {
     cpu: &'a Cpu,
     input: &'a [f32],

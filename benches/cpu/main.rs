@@ -17,10 +17,10 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use cugl::{Cpu, Headless, Report};
+use cugl::{Cpu, Headless};
 use launches::Launches;
 use loops::{CASES, Case};
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPoolBuilder;
 use results::{Results, Target};
 use turns::alternate;
 use warp::Warp;
@@ -56,22 +56,26 @@ fn numbers() -> Vec<f32> {
     (0..4 << 20).map(|index: u32| (index.wrapping_mul(2_654_435_761) >> 8) as f32 / (1 << 24) as f32).collect()
 }
 
-/// Gives `work` a backend whose launches have so many threads.
-fn on_threads<T: Send>(count: usize, work: impl FnOnce(Cpu) -> Result<T> + Send) -> Result<T> {
-    let pool: ThreadPool = ThreadPoolBuilder::new().num_threads(count).build()?;
-    pool.install(|| work(Cpu::new(&Headless::new()?)?))
+/// Runs `work` in a thread pool of its own, so that the launches which it makes use `count` threads.
+fn on_threads<T: Send>(count: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    ThreadPoolBuilder::new().num_threads(count).build()?.install(work)
 }
 
 fn main() -> Result<()> {
     let (arguments, input) = (Arguments::parse(), numbers());
-    let mut results = Results::new(&Report::of(&Cpu::new(&Headless::new()?)?.into())?, "CPU", "");
+    let mut results = Results::new("CPU", None, "");
     let mut warp = arguments.python.as_deref().map(Warp::start).transpose()?;
     let cases = || CASES.iter().filter(|case| case.name.contains(&arguments.filter));
-    on_threads(1, |cpu| one_core(&cpu, cases(), &input, warp.as_mut(), &mut results))?;
+    on_threads(1, || {
+        // Images exist only as OpenGL textures, so the kernels that take them need a context.
+        let needs_gl = cases().any(|case| launches::ON_IMAGES.contains(&case.name));
+        let cpu = if needs_gl { Cpu::new(&Headless::new()?)? } else { Cpu::without_gl()? };
+        one_core(&cpu, cases(), &input, warp.as_mut(), &mut results)
+    })?;
     for case in cases().filter(|case| ["julia", "nbody"].contains(&case.name)) {
         scaling(case, &input, &mut results)?;
     }
-    let cpu = Cpu::new(&Headless::new()?)?;
+    let cpu = Cpu::without_gl()?;
     let [small] = alternate(ROUNDS, [&mut Launches::new(&cpu, &input)?.small(1000)])?;
     results.figure("cpu_small_launch", small * 1e6, Target::AtMost(5.0), "us for 1,024 threads of saxpy".into());
     algorithms::measure(&cpu, &arguments.filter, &mut results)?;
@@ -151,7 +155,8 @@ fn one_core<'a>(
 fn scaling(case: &Case, input: &[f32], results: &mut Results) -> Result<()> {
     let cores = std::thread::available_parallelism()?.get();
     let median = |count| {
-        on_threads(count, |cpu| {
+        on_threads(count, || {
+            let cpu = Cpu::without_gl()?;
             let mut launches = Launches::new(&cpu, input)?;
             Ok(alternate(ROUNDS, [&mut || launches.run(case)])?[0])
         })

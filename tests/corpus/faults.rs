@@ -1,6 +1,6 @@
 //! What would fault or hang a GPU, and PTX that is broken. All of it runs on the CPU alone.
 
-use cugl::{Backend, Error, Format, ReadWrite};
+use cugl::{Backend, Cpu, Error, Format, ReadWrite};
 
 use crate::rig;
 use crate::snippet::{Kernels, ptx, run};
@@ -13,7 +13,7 @@ cugl::kernels! {
 
 #[test]
 fn an_access_outside_touches_nothing_and_is_named() {
-    let device = &rig::cpu().device;
+    let device = &Cpu::without_gl().unwrap();
     let run = |code: &str| run(device, ".const .b32 fixed; .global .b32 two[2]; .extern .shared .b32 words[];", code);
     for space in ["", ".global", ".volatile.global"] {
         // Evenly spaced, scattered, and the same for all.
@@ -85,7 +85,7 @@ fn an_access_outside_touches_nothing_and_is_named() {
 /// nvcc seldom writes these, and the stored answers have none of them.
 #[test]
 fn rare_forms_do_what_ptx_says() {
-    let device = &rig::cpu().device;
+    let device = &Cpu::without_gl().unwrap();
     let table =
         "rem.u32 x, t, 3; list: .branchtargets A, B, C; brx.idx x, list; A: add.u32 x, x, 10; B: add.u32 x, x, 20; C:
         mad.wide.u32 at, t, 4, out; st.global.u32 [at], x;";
@@ -113,7 +113,7 @@ fn an_index_that_wraps_is_checked_as_it_is() {
             "add.u32 x, t, {first}; sub.u64 at, out, {}; mad.wide.{of} at, x, 4, at; st.global.u32 [at], 1;",
             4 * u64::from(first)
         );
-        assert_fails!(run(&rig::cpu().device, "", &code), Error::InvalidAccess { thread: [41, 0, 0], .. });
+        assert_fails!(run(&Cpu::without_gl().unwrap(), "", &code), Error::InvalidAccess { thread: [41, 0, 0], .. });
     }
 }
 
@@ -138,7 +138,7 @@ fn an_image_is_checked_too() {
 
 #[test]
 fn what_would_hang_or_crash_is_an_error() {
-    let device = &rig::cpu().device;
+    let device = &Cpu::without_gl().unwrap();
     let parted = |first, second| run(device, "", &format!("setp.lt.u32 p, t, 8; @p {first}; @!p {second};"));
     assert_fails!(parted("bar.sync 0", "bar.sync 1"), Error::Deadlock { .. }, "barrier 0", "8 of 64");
     assert_fails!(parted("bar.warp.sync -1", "bar.sync 0"), Error::Deadlock { thread: [0, 0, 0], .. }, "0xffffffff");
@@ -158,7 +158,7 @@ fn what_would_hang_or_crash_is_an_error() {
 
 #[test]
 fn what_the_cpu_cannot_run_loads_and_is_refused_by_name() {
-    let device = &rig::cpu().device;
+    let device = &Cpu::without_gl().unwrap();
     let refused = [
         ("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {x, y}, {x, y}, {x}, {x, y};", "`mma.sync"),
         ("cp.async.bulk.commit_group;", "`cp.async.bulk"),
@@ -188,7 +188,7 @@ fn what_was_written_before_an_error_reaches_opengl() {
 
 #[test]
 fn the_limits_of_the_text_are_errors() {
-    let device = &rig::cpu().device;
+    let device = &Cpu::without_gl().unwrap();
     let nested = |open: &str, close: &str| open.repeat(100_000) + &close.repeat(100_000);
     for code in [
         nested("{", "}"),
@@ -220,7 +220,7 @@ fn damaged_ptx_runs_or_is_an_error() {
         { .param .b32 a ; .param .b32 b ; st.param.b32 [ a ] , x ; call.uni ( b ) , twice , ( a ) ; ld.param.b32 y , [ b ] ; }
         atom.shared.add.u32 x , [ words ] , y ; bar.sync 0 ; ld.local.v2.b32 both , [ own ] ; add.cc.u32 x , both.y , x ;
         selp.b32 x , x , %laneid , p ; st.global.u32 [ out + 8 ] , x ; END : ret ;";
-    let (device, rng) = (&rig::cpu().device, &mut fastrand::Rng::with_seed(26));
+    let (device, rng) = (&Cpu::without_gl().unwrap(), &mut fastrand::Rng::with_seed(26));
     run(device, BEFORE, CODE).unwrap();
     let words = Vec::from_iter(
         BEFORE.split(' ').chain(CODE.split(' ')).filter(|word| !word.is_empty() && !word.starts_with("END")),

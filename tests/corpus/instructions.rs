@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use cugl::{Backend, Launch};
+use cugl::{Backend, Cpu, Cuda, Launch};
 
+use crate::HEADER;
 use crate::answers::{Judge, Outcome, are_close, check_or_store, hold_to};
 use crate::forms::{Form, bits, edges, floats, forms, random};
-use crate::{HEADER, rig};
 
 const STORED: &[u8] = include_bytes!("answers/instructions.gz");
 
@@ -139,19 +139,19 @@ fn outcomes(device: &impl Backend, by_block: bool) -> Vec<Outcome> {
 
 #[test]
 fn cpu_in_vectors() {
-    hold_to(STORED, &outcomes(&rig::cpu().device, false));
+    hold_to(STORED, &outcomes(&Cpu::without_gl().unwrap(), false));
 }
 
 /// Operands that a gang has in common take other code.
 #[test]
 fn cpu_in_scalars() {
-    hold_to(STORED, &outcomes(&rig::cpu().device, true));
+    hold_to(STORED, &outcomes(&Cpu::without_gl().unwrap(), true));
 }
 
 #[test]
 #[ignore = "needs an NVIDIA GPU of compute capability 9.0 or more"]
 fn gpu() {
-    check_or_store("instructions.gz", STORED, &outcomes(&rig::direct().device, false));
+    check_or_store("instructions.gz", STORED, &outcomes(&Cuda::without_gl().unwrap(), false));
 }
 
 #[test]

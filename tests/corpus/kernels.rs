@@ -2,10 +2,9 @@
 
 use std::process::Command;
 
-use cugl::{Backend, Error, Launch};
+use cugl::{Backend, Cpu, Cuda, Error, Launch};
 
 use crate::answers::{Outcome, are_close, check_or_store, hold_to, single};
-use crate::rig;
 
 const STORED: &[u8] = include_bytes!("answers/kernels.gz");
 const SOURCE: &str = include_str!("kernels.cu");
@@ -63,7 +62,7 @@ fn outcomes(device: &impl Backend, ptx: &str) -> Vec<Outcome> {
 }
 
 fn on_cpu(variable: &str, flags: &[&str]) {
-    let (device, ptx) = (rig::cpu().device, compile(nvcc(variable), SOURCE, flags));
+    let (device, ptx) = (Cpu::without_gl().unwrap(), compile(nvcc(variable), SOURCE, flags));
     assert_fails!(
         run(&device, &ptx, "asserts"),
         Error::KernelTrap { block: [1, 0, 0], thread: [72, 0, 0], .. },
@@ -94,7 +93,7 @@ fn nvcc_for_compute_120() {
 #[test]
 #[ignore = "needs nvcc"]
 fn nvcc_with_asynchronous_copies() {
-    let device = rig::cpu().device;
+    let device = Cpu::without_gl().unwrap();
     for target in ["-arch=compute_80", "-arch=compute_120"] {
         let ptx = compile(nvcc("NVCC"), include_str!("copies.cu"), &[target]);
         assert!(ptx.contains("cp.async") && ptx.contains("mbarrier"));
@@ -127,7 +126,10 @@ fn nvcc_prints_as_c_does() {
         let source = format!(
             "#include <cstdio>\nextern \"C\" __global__ void prints(int *, int *out) {{ if (threadIdx.x == 0) {call} }}"
         );
-        return assert_eq!(run(&rig::cpu().device, &compile(nvcc("NVCC"), &source, &[]), "prints").unwrap()[0], 8);
+        return assert_eq!(
+            run(&Cpu::without_gl().unwrap(), &compile(nvcc("NVCC"), &source, &[]), "prints").unwrap()[0],
+            8
+        );
     }
     let arguments = ["--ignored", "--exact", "kernels::nvcc_prints_as_c_does"];
     let output = Command::new(std::env::current_exe().unwrap()).args(arguments).env(CHILD, "1").output().unwrap();
@@ -142,7 +144,7 @@ fn nvcc_prints_as_c_does() {
 #[ignore = "needs nvcc and glm"]
 fn nvcc_with_glm() {
     let ptx = compile(nvcc("NVCC"), include_str!("glm.cu"), &["--expt-relaxed-constexpr"]);
-    let words = run(&rig::cpu().device, &ptx, "there_and_back").unwrap();
+    let words = run(&Cpu::without_gl().unwrap(), &ptx, "there_and_back").unwrap();
     for (index, seen) in words.chunks(8).enumerate() {
         let ([x, y, z], (sin, cos)) = ([7, 5, 3].map(|count| (index % count) as f64), (0.01 * index as f64).sin_cos());
         let expected = [x * cos - y * sin + 1.0, x * sin + y * cos + 2.0, z + 3.0, 1.0, x, y, z, 1.0];
@@ -160,6 +162,6 @@ fn soak_gpu() {
     check_or_store(
         "kernels.gz",
         STORED,
-        &outcomes(&rig::direct().device, &compile(nvcc, SOURCE, &["-arch=compute_75"])),
+        &outcomes(&Cuda::without_gl().unwrap(), &compile(nvcc, SOURCE, &["-arch=compute_75"])),
     );
 }

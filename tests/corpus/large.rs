@@ -3,7 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use crate::rig;
+use cugl::Cpu;
+
 use crate::snippet::each_x;
 
 /// The bytes that a thread has allocated.
@@ -69,7 +70,7 @@ fn run_switch(cases: u32, after: AfterCase) -> Usage {
         AfterCase::FallThrough => (x % cases..cases).fold(x, step),
         AfterCase::Continue => (0..3).fold(x, |x, _| step(x, x % cases)),
     });
-    let device = rig::cpu().device;
+    let device = Cpu::without_gl().unwrap();
     USAGE.take();
     assert_eq!(each_x(&device, "", &(code + "DONE:")), Vec::from_iter(expected), "{cases} cases, {after:?}");
     USAGE.get()
@@ -90,7 +91,7 @@ fn ten_times_the_cases_take_about_ten_times_the_memory() {
 fn isolated_code_may_be_far_from_the_code_that_it_calls() {
     let name = "large::isolated_code_may_be_far_from_the_code_that_it_calls";
     crate::support::isolated::isolated(name, &[("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "16384")], || {
-        let device = rig::cpu().device;
+        let device = Cpu::without_gl().unwrap();
         let reserve = |count, bytes| Vec::from_iter((0..count).map(|_| Vec::<u8>::with_capacity(bytes)));
         let mut near = reserve(2000, 16 << 10);
         let far = reserve(2600, 1 << 20);

@@ -28,7 +28,7 @@ fn follow(device: &Cpu, pointers: &[Pointer<u32>], offset: i32) -> cugl::Result<
 
 #[test]
 fn each_of_many_arrays_is_found_with_its_own_bounds() {
-    let device = &rig::cpu().device;
+    let device = &Cpu::without_gl().unwrap();
     let mut arrays = Vec::from_iter((0..1000).map(|_| device.array::<u32>(2).unwrap()));
     (0..).zip(&mut arrays).for_each(|(number, array)| array.view().fill(number).unwrap());
     let pointers = Vec::from_iter(arrays.iter().map(|array| array.pointer()));

@@ -1,9 +1,9 @@
 //! Random tangles of branches, whose lanes part, pause and meet in every way, against one thread at a time in Rust.
 
-use cugl::{Backend, Launch};
+use cugl::{Backend, Cpu, Launch};
 use fastrand::Rng;
 
-use crate::{HEADER, rig};
+use crate::HEADER;
 
 cugl::kernels! {
     struct Kernels {
@@ -100,7 +100,7 @@ fn a_tangle_may_have_many_blocks() {
 
 /// Each block of a tangle begins with `padding` instructions that do nothing.
 fn check_tangles(tangles: usize, blocks: std::ops::Range<usize>, padding: usize) {
-    let (device, rng) = (rig::cpu().device, &mut Rng::with_seed(25));
+    let (device, rng) = (Cpu::without_gl().unwrap(), &mut Rng::with_seed(25));
     let mut input = device.array(WORDS as usize).unwrap();
     input.view().fill_with(|index| word(index as u32)).unwrap();
     for _ in 0..tangles {

@@ -1,6 +1,7 @@
 //! Lanes that diverge and reconverge, and threads that wait for each other. All of it runs on the CPU alone.
 
-use crate::rig;
+use cugl::Cpu;
+
 use crate::snippet::each_x;
 
 /// `slot` is the address of `words[t]`, which starts as `t`.
@@ -10,7 +11,7 @@ const SETUP: &str = ".shared .b32 words[128]; .shared .b32 flag; .reg .b32 slot,
 
 /// Gives each thread's `x` after the code.
 fn run(before: &str, code: &str) -> Vec<u32> {
-    each_x(&rig::cpu().device, before, &format!("{SETUP}\n{code}"))
+    each_x(&Cpu::without_gl().unwrap(), before, &format!("{SETUP}\n{code}"))
 }
 
 /// `v[t] += v[t + distance]`, where `address` is that of `v[t]`.

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use cugl::bytemuck::{self, Pod};
 use cugl::kernel::expansion::{Fields, Parts};
-use cugl::{Backend, Cpu, Headless};
+use cugl::{Backend, Cpu};
 
 /// A copy of a field. Its `value` takes off any `Unaligned`, since an inherent method is chosen before a trait's.
 struct Member<T>(T);
@@ -90,9 +90,8 @@ include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 #[test]
 #[ignore = "needs an nvcc, named by LAYOUTS_NVCC"]
 fn bindings_have_the_layouts_that_kernels_report() {
-    let context = Headless::new().unwrap();
     let mut comparison = Comparison {
-        device: Cpu::new(&context).unwrap(),
+        device: Cpu::without_gl().unwrap(),
         subject: "",
         reported: Vec::new().into_iter(),
         compared: 0,

@@ -13,11 +13,18 @@ use super::{array, read};
 use crate::rig::{Rig, Vertex};
 
 on_cpu_and!(both: a_pushed_list_is_drawn_and_grown, a_replay_pushes_to_other_lists);
-on_cpu_and!(direct: a_count_sizes_what_follows, pushes_stay_together_and_within_the_room, wrong_lists_are_refused);
-on_cpu_and!(direct: wanted_covers_every_launch, a_kernel_reports_a_count_above_the_capacity);
 
-fn a_count_sizes_what_follows(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+on_cpu_and!(direct: wrong_lists_are_refused);
+
+without_gl!(
+    a_count_sizes_what_follows,
+    pushes_stay_together_and_within_the_room,
+    wanted_covers_every_launch,
+    a_kernel_reports_a_count_above_the_capacity,
+);
+
+fn a_count_sizes_what_follows(device: &Auto) {
+    let kernels = Kernels::load(device).unwrap();
     let (mut thirds, mut total) = (List(array(device, &[7u32; 20_000]), array(device, &[0])), array(device, &[0]));
     let mut doubled = List(array(device, &[7u32; 10_002]), array(device, &[2]));
     unsafe { kernels.push_multiples(30_000, &mut thirds, 30_000, 3) }.unwrap();
@@ -30,8 +37,8 @@ fn a_count_sizes_what_follows(rig: &Rig<Auto>) {
     );
 }
 
-fn pushes_stay_together_and_within_the_room(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+fn pushes_stay_together_and_within_the_room(device: &Auto) {
+    let kernels = Kernels::load(device).unwrap();
     let (mut words, mut count) = (array(device, &[u32::MAX; 1010]), array(device, &[0u32]));
     unsafe { kernels.push_threes(512, &mut List(words.view().slice(..1000).unwrap(), &mut count)) }.unwrap();
     assert_fails!(
@@ -61,8 +68,8 @@ fn pushes_stay_together_and_within_the_room(rig: &Rig<Auto>) {
 }
 
 /// An app that pushes to one list in many launches must learn in one frame what all of them need.
-fn wanted_covers_every_launch(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+fn wanted_covers_every_launch(device: &Auto) {
+    let kernels = Kernels::load(device).unwrap();
     let new_list = || List(device.array::<u32>(1000).unwrap(), array(device, &[0u32]));
     let (mut first, mut second) = (new_list(), new_list());
     // Frames that each start from an empty list do not add up, and neither do two lists that take turns.
@@ -94,8 +101,8 @@ fn wanted_covers_every_launch(rig: &Rig<Auto>) {
 }
 
 /// The count may have come from a scan, and the kernel only reads the list.
-fn a_kernel_reports_a_count_above_the_capacity(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+fn a_kernel_reports_a_count_above_the_capacity(device: &Auto) {
+    let kernels = Kernels::load(device).unwrap();
     let (mut words, mut count) = (array(device, &[1u32; 16]), array(device, &[10u32]));
     let mut doubled = List(array(device, &[0u32; 16]), array(device, &[0]));
     unsafe { kernels.push_doubled(16, &List(words.view().slice(..4).unwrap(), &count), &mut doubled) }.unwrap();

@@ -7,29 +7,29 @@ use std::{num::Wrapping, thread, time::Duration};
 
 use answers::{Check, SMALL, array};
 use cugl::algorithms::*;
-use cugl::{Auto, Backend, DeviceArray, Error, List, MapFlags, Pool, ReadOnly, ReadWrite, Recording, Ring, View};
+use cugl::{Auto, Backend, Cuda, DeviceArray, Error, List, MapFlags, Pool, ReadOnly, ReadWrite, Recording, Ring, View};
 
 use crate::rig::{Rig, logged};
 
 /// Several of the CPU's chunks, and a second level of the blocks' sums.
 const LARGE: usize = 33 * 8192 + 5;
 
-fn at_each_length(rig: &Rig<Auto>, check: Check) {
-    SMALL.into_iter().chain([65_536, LARGE]).for_each(|len| check(&rig.device, len));
+fn at_each_length(device: &Auto, check: Check) {
+    SMALL.into_iter().chain([65_536, LARGE]).for_each(|len| check(device, len));
 }
 
 macro_rules! answers {
     ($($check:ident),+) => {
-        $(fn $check(rig: &Rig<Auto>) {
-            at_each_length(rig, answers::$check);
+        $(fn $check(device: &Auto) {
+            at_each_length(device, answers::$check);
         })+
-        on_cpu_and!(direct: $($check),+);
+        without_gl!($($check),+);
 
         #[test]
         #[ignore = "needs an NVIDIA GPU"]
         fn soak_at_ten_million() {
-            let rig = crate::rig::direct().auto();
-            $(answers::$check(&rig.device, 10 << 20);)+
+            let device = Auto::from(Cuda::without_gl().unwrap());
+            $(answers::$check(&device, 10 << 20);)+
         }
     };
 }
@@ -53,12 +53,13 @@ answers!(
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn soak_at_ten_times_the_benchmarks_size() {
-    let (rig, len) = (crate::rig::direct().auto(), 10 << 24);
-    answers::plain_arrays(&rig.device, 2 * len);
+    let device = Auto::from(Cuda::without_gl().unwrap());
+    let len = 10 << 24;
+    answers::plain_arrays(&device, 2 * len);
 
     let mut keys = vec![Wrapping(0u32); len];
     fastrand::Rng::with_seed(2).fill(bytemuck::cast_slice_mut(&mut keys));
-    let mut found = array(&rig.device, &keys);
+    let mut found = array(&device, &keys);
     sort(&mut found).and(inclusive_sum(&mut found)).unwrap();
     keys.sort_unstable();
     (1..len).for_each(|index| keys[index] = keys[index] + keys[index - 1]);
@@ -66,8 +67,9 @@ fn soak_at_ten_times_the_benchmarks_size() {
 }
 
 on_cpu_and!(both: mistakes_change_nothing, what_is_written_reaches_opengl, a_recording_follows_views_and_counts);
-on_cpu_and!(direct: a_producer_has_its_own_scratch_and_errors, pool_arrays_are_kept_apart, scratch_is_listed_and_reused);
+on_cpu_and!(direct: a_producer_has_its_own_scratch_and_errors, pool_arrays_are_kept_apart);
 on_cpu_and!(direct: a_late_error_comes_once_and_loses_nothing);
+without_gl!(scratch_is_listed_and_reused);
 
 fn read<T: bytemuck::Pod>(array: &mut DeviceArray<T>) -> Vec<T> {
     array.view().to_vec().unwrap()
@@ -195,8 +197,8 @@ fn pool_arrays_are_kept_apart(rig: &Rig<Auto>) {
     assert_eq!(found.concat(), [-1, 2, 3, 8, 9, 7, 5, 4]);
 }
 
-fn scratch_is_listed_and_reused(rig: &Rig<Auto>) {
-    let (device, len) = (&rig.device, 100_000);
+fn scratch_is_listed_and_reused(device: &Auto) {
+    let len = 100_000;
     let mut keys = device.array::<u32>(len).unwrap();
     sort(&mut keys.view().slice(..len - 1000).unwrap()).unwrap();
     let listed = device.resources();

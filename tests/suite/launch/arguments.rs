@@ -5,17 +5,18 @@ use cugl::{Auto, Backend, Error, Format, Launch, MapFlags, ReadOnly, ReadWrite, 
 use super::{Body, Checked, MILLISECOND, typed};
 use crate::rig::{self, Rig};
 
-on_cpu_and!(
-    both:
-    every_kind_of_value_arrives, a_view_is_checked_before_the_launch);
+on_cpu_and!(both: every_kind_of_value_arrives, a_view_is_checked_before_the_launch);
 
 on_cpu_and!(
     direct:
+    variables_keep_their_order_with_launches_on_a_slot,
+    a_checked_build_reports_an_index_and_touches_nothing,
+);
+
+without_gl!(
     a_launch_is_sized_within_the_limits,
     variables_are_views,
-    variables_keep_their_order_with_launches_on_a_slot,
     work_is_timed_on_the_gpu_and_outlives_its_kernels,
-    a_checked_build_reports_an_index_and_touches_nothing,
     a_queued_read_comes_after_a_slow_kernel,
 );
 
@@ -81,9 +82,8 @@ fn a_launch_goes_on_the_stream_of_its_views() {
     assert_eq!(ring.take().unwrap().next().unwrap().0.read().unwrap(), [5, 6]);
 }
 
-fn a_launch_is_sized_within_the_limits(rig: &Rig<Auto>) {
-    let device = rig.device.clone();
-    let (kernels, mut seen) = (typed(&device), device.array::<u32>(7).unwrap());
+fn a_launch_is_sized_within_the_limits(device: &Auto) {
+    let (kernels, mut seen) = (typed(device), device.array::<u32>(7).unwrap());
     let too_wide = unsafe { kernels.add_to_slice(Launch::grid([1], [64, 64]), &mut seen.view(), 1) };
     assert_fails!(too_wide, Error::LaunchLimit { asked: 4096, limit: 1024, .. }, "`add_to_slice`");
 
@@ -104,9 +104,8 @@ fn a_launch_is_sized_within_the_limits(rig: &Rig<Auto>) {
     assert_fails!(geometry(Launch::grid([1, 65536], [1]), 0), Error::LaunchLimit { limit: 65535, .. }, "along y");
 }
 
-fn variables_are_views(rig: &Rig<Auto>) {
-    let device = rig.device.clone();
-    let (mut kernels, mut values) = (typed(&device), device.array::<f32>(4).unwrap());
+fn variables_are_views(device: &Auto) {
+    let (mut kernels, mut values) = (typed(device), device.array::<f32>(4).unwrap());
     assert_eq!(kernels.weights().unwrap().to_vec().unwrap(), [1.0, 2.0, 3.0]);
     kernels.weights().unwrap().slice(..1).unwrap().fill(5.0).unwrap();
     values.view().fill(1.0).unwrap();
@@ -149,9 +148,8 @@ fn variables_keep_their_order_with_launches_on_a_slot(rig: &Rig<Auto>) {
 }
 
 /// Of how long the work took, this asserts only that a kernel which counts 20 million cycles needs some time.
-fn work_is_timed_on_the_gpu_and_outlives_its_kernels(rig: &Rig<Auto>) {
-    let device = rig.device.clone();
-    let (kernels, mut array) = (typed(&device), device.array::<u32>(1).unwrap());
+fn work_is_timed_on_the_gpu_and_outlives_its_kernels(device: &Auto) {
+    let (kernels, mut array) = (typed(device), device.array::<u32>(1).unwrap());
     let time = device.time(|| unsafe { kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 1) }).unwrap();
     assert!(time.as_millis() >= 2, "{time:?}");
     unsafe { kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 2) }.unwrap();
@@ -178,9 +176,8 @@ fn a_checked_build_reports_an_index_and_touches_nothing(rig: &Rig<Auto>) {
     assert_eq!(image.to_vec::<f32>().unwrap(), [0.0, 1.0]);
 }
 
-fn a_queued_read_comes_after_a_slow_kernel(rig: &Rig<Auto>) {
-    let device = rig.device.clone();
-    let (kernels, mut array) = (typed(&device), device.array::<u32>(1).unwrap());
+fn a_queued_read_comes_after_a_slow_kernel(device: &Auto) {
+    let (kernels, mut array) = (typed(device), device.array::<u32>(1).unwrap());
     unsafe { kernels.spin(1, 30 * MILLISECOND, &mut array.view(), 1) }.unwrap();
     let read = array.view().queue_read().unwrap();
     array.view().queue_write(&[2]).unwrap();

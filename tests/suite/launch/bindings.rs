@@ -4,13 +4,14 @@ use std::fs;
 use std::mem::offset_of;
 
 use cugl::kernel::{Bool, Pointer};
-use cugl::{Auto, Backend, DeviceArray, Error, Live, ReadOnly, ReadWrite, Recording, half::f16};
+use cugl::{Auto, Backend, Cpu, Cuda, DeviceArray, Error, Live, ReadOnly, ReadWrite, Recording, half::f16};
 use dev_kernels::bound::*;
 
-use crate::rig::{self, Rig};
+use crate::rig::Rig;
 
 on_cpu_and!(both: structs_arrive_as_cpp_lays_them_out, inputs_may_be_missing_or_have_no_const);
-on_cpu_and!(direct: names_lead_to_their_kernels, one_kernel_stores_pointers_for_another, one_recorded_launch_gets_a_new_value);
+
+without_gl!(names_lead_to_their_kernels, one_kernel_stores_pointers_for_another, one_recorded_launch_gets_a_new_value);
 
 pub fn array<T: bytemuck::Pod>(device: &Auto, values: &[T]) -> DeviceArray<T> {
     let mut array = device.array(values.len()).unwrap();
@@ -75,8 +76,8 @@ fn inputs_may_be_missing_or_have_no_const(rig: &Rig<Auto>) {
     assert_eq!((view.to_vec().unwrap()[5].position[1], count.view().to_vec().unwrap()[0]), (-10.0, 6));
 }
 
-fn names_lead_to_their_kernels(rig: &Rig<Auto>) {
-    let (mut kernels, mut to) = (Kernels::load(&rig.device).unwrap(), array(&rig.device, &[0]));
+fn names_lead_to_their_kernels(device: &Auto) {
+    let (mut kernels, mut to) = (Kernels::load(device).unwrap(), array(device, &[0]));
     kernels.settings().unwrap().fill(Params { dt: 30.0, ..Default::default() }).unwrap();
     macro_rules! marks {
         ($($kernel:ident($($argument:expr),*)),+) => {
@@ -99,8 +100,8 @@ fn names_lead_to_their_kernels(rig: &Rig<Auto>) {
     assert!(bool::from(kernels.is_seen().unwrap().to_vec().unwrap()[0]) && !bool::from(Bool::default()));
 }
 
-fn one_kernel_stores_pointers_for_another(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+fn one_kernel_stores_pointers_for_another(device: &Auto) {
+    let kernels = Kernels::load(device).unwrap();
     let mut shapes = array(device, &[1.0, 10.0, 100.0].map(|size| Shape { size, ..Default::default() }));
     let (mut table, mut sizes) = (device.array::<Pointer<Shape>>(3).unwrap(), array(device, &[0.0; 3]));
     let scene = Scene { shapes: table.pointer(), count: 3, ..Default::default() };
@@ -119,8 +120,8 @@ fn one_kernel_stores_pointers_for_another(rig: &Rig<Auto>) {
     }
 }
 
-fn one_recorded_launch_gets_a_new_value(rig: &Rig<Auto>) {
-    let (kernels, mut words) = (dev_kernels::typed::Kernels::load(&rig.device).unwrap(), array(&rig.device, &[0; 10]));
+fn one_recorded_launch_gets_a_new_value(device: &Auto) {
+    let (kernels, mut words) = (dev_kernels::typed::Kernels::load(device).unwrap(), array(device, &[0; 10]));
     let mut recording = Recording::new(words.view(), |words| {
         (0..).zip(words.chunks(1)?).try_for_each(|(step, mut word)| unsafe { kernels.add_to_slice(1, &mut word, step) })
     })
@@ -173,7 +174,7 @@ fn edit(device: &Auto) {
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_refuses_an_edit_of_a_signature_or_a_layout() {
-    let device = rig::cpu().auto().device;
+    let device = Auto::from(Cpu::without_gl().unwrap());
     edit(&device);
 
     cugl::kernels! {
@@ -197,5 +198,5 @@ fn nvrtc_refuses_an_edit_of_a_signature_or_a_layout() {
 #[test]
 #[ignore = "needs an NVIDIA GPU and NVRTC"]
 fn edits_are_refused_on_a_gpu() {
-    edit(&rig::direct().auto().device);
+    edit(&Cuda::without_gl().unwrap().into());
 }

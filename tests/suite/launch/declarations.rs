@@ -1,6 +1,6 @@
 //! Declarations against PTX, with no GPU.
 
-use cugl::Error;
+use cugl::{Cpu, Error};
 use dev_kernels::{CHECKED, TYPED};
 
 use super::{Body, Checked, Typed};
@@ -280,5 +280,5 @@ fn a_long_has_the_size_that_it_had_for_nvcc() {
 
 #[test]
 fn a_load_on_the_cpu_is_checked() {
-    assert_fails!(Typed::load(&crate::rig::cpu().device, CHECKED), Error::NotInPtx { .. });
+    assert_fails!(Typed::load(&Cpu::without_gl().unwrap(), CHECKED), Error::NotInPtx { .. });
 }

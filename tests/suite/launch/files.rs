@@ -4,9 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use cugl::kernel::CompileOptions;
-use cugl::{Error, Live};
-
-use crate::rig;
+use cugl::{Cpu, Error, Live};
 
 cugl::kernels! {
     struct AnySize {
@@ -44,7 +42,7 @@ fn nvrtc_takes_any_encoding_and_line_end() {
         |text| text.replace('\n', "\r").into(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
-    let (device, folder) = (rig::cpu().device, Folder::new());
+    let (device, folder) = (Cpu::without_gl().unwrap(), Folder::new());
     for save in ways {
         folder.write("size.h", save("// Größe\n#define SIZE 4\n"));
         let mut live = Live::<OneWord>::open(&device, folder.write("a.cu", save(SOURCE))).unwrap();
@@ -57,7 +55,7 @@ fn nvrtc_takes_any_encoding_and_line_end() {
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_runs_again_for_any_header() {
-    let (device, folder) = (rig::cpu().device, Folder::new());
+    let (device, folder) = (Cpu::without_gl().unwrap(), Folder::new());
     let source = "#include <angled.cuh>\n#include \"sub/outer.h\"\n#include \"same.h\"\n#include <vendor.h>
         #define NAMED \"named.h\"\n#include NAMED\n__device__ unsigned char table[A + B + C + D + E + F + G];";
     folder.write(
@@ -89,7 +87,7 @@ fn nvrtc_finds_the_toolkits_libraries() {
         ["cooperative_groups.h", "curand_kernel.h", "cub/block/block_reduce.cuh", "cuda/std/array", "cuda_fp16.h"];
     let source = headers.map(|header| format!("#include <{header}>\n")).concat()
         + "__device__ cuda::std::array<unsigned char, 2 * sizeof(__half)> table;";
-    OneWord::compile(&rig::cpu().device, &source).unwrap();
+    OneWord::compile(&Cpu::without_gl().unwrap(), &source).unwrap();
 }
 
 /// As PyPI's package has it: with its companion beside it, in a folder that the loader does not search.
@@ -101,7 +99,7 @@ fn nvrtc_isolated_works_from_any_folder() {
 
     use crate::isolated::isolated;
 
-    let compile = || _ = OneWord::compile(&rig::cpu().device, "__device__ unsigned char table[4];").unwrap();
+    let compile = || _ = OneWord::compile(&Cpu::without_gl().unwrap(), "__device__ unsigned char table[4];").unwrap();
     compile();
     if std::env::var_os("CUGL_NVRTC").is_some() {
         return;

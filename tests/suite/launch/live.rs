@@ -2,11 +2,10 @@
 
 use std::fs;
 
-use cugl::{Backend, Error, Live};
+use cugl::{Backend, Cpu, Cuda, Error, Live};
 
 use super::{MILLISECOND, Typed};
 use crate::isolated::isolated;
-use crate::rig;
 
 cugl::kernels! {
     struct Stamp {
@@ -53,7 +52,7 @@ fn edit(device: &impl Backend, mut stamps: impl FnMut(&Stamp)) {
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_and_reloads_with_no_gpu() {
-    let device = rig::cpu().device;
+    let device = Cpu::without_gl().unwrap();
     each_edit_takes_effect_or_keeps_the_old_kernels(&device);
     Typed::compile(&device, include_str!("../../../dev-kernels/kernels/typed.cu")).unwrap();
     assert_fails!(
@@ -66,7 +65,7 @@ fn nvrtc_compiles_and_reloads_with_no_gpu() {
 #[test]
 #[ignore = "needs an NVIDIA GPU and NVRTC"]
 fn kernels_are_reloaded_on_a_gpu() {
-    each_edit_takes_effect_or_keeps_the_old_kernels(&rig::direct().device);
+    each_edit_takes_effect_or_keeps_the_old_kernels(&Cuda::without_gl().unwrap());
 }
 
 fn each_edit_takes_effect_or_keeps_the_old_kernels(device: &impl Backend) {
@@ -84,7 +83,7 @@ fn each_edit_takes_effect_or_keeps_the_old_kernels(device: &impl Backend) {
 fn isolated_a_missing_nvrtc_has_a_remedy() {
     isolated("launch::live::isolated_a_missing_nvrtc_has_a_remedy", &[("CUGL_NVRTC", "absent/nvrtc")], || {
         assert_fails!(
-            Stamp::compile(&rig::cpu().device, SOURCE),
+            Stamp::compile(&Cpu::without_gl().unwrap(), SOURCE),
             Error::NvrtcUnavailable { .. },
             "absent/nvrtc",
             "install"

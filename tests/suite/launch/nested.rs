@@ -1,49 +1,46 @@
 //! Bindings of structs that are nested, derived or packed, and those of an earlier release.
 
 use cugl::kernel::Unaligned;
-use cugl::{Auto, Backend, Error, Format, Launch, List, WriteDiscard};
+use cugl::{Auto, Backend, Cpu, Error, Format, Launch, List, WriteDiscard};
 use dev_kernels::format_2::{motion, picking};
 use dev_kernels::nested::*;
 use glium::Texture2d;
 
 use super::bindings::array;
-use crate::rig::{self, Rig};
+use crate::rig::Rig;
 
-on_cpu_and!(direct:
-    types_nested_in_two_instances_stay_apart,
-    no_field_is_lost,
-    a_surface_of_structs_needs_texels_of_their_size,
-    ptx_of_format_2_runs
-);
+on_cpu_and!(direct: a_surface_of_structs_needs_texels_of_their_size);
+
+without_gl!(types_nested_in_two_instances_stay_apart, no_field_is_lost, ptx_of_format_2_runs);
 
 fn one_thread() -> Launch {
     Launch::grid([1], [1])
 }
 
 /// `Tree<float>::Node` and `Tree<int>::Node` have one name and one line, and differ only two levels down.
-fn types_nested_in_two_instances_stay_apart(rig: &Rig<Auto>) {
-    let kernels = Kernels::load(&rig.device).unwrap();
-    let mut floats = array(&rig.device, &[0.0]);
+fn types_nested_in_two_instances_stay_apart(device: &Auto) {
+    let kernels = Kernels::load(device).unwrap();
+    let mut floats = array(device, &[0.0]);
     let node = Tree_f32_Node { r#box: Tree_f32_Box { low: 1.0, high: 3.5 } };
     unsafe { kernels.float_extent(one_thread(), node, &mut floats) }.unwrap();
     assert_eq!(floats.view().to_vec().unwrap(), [2.5]);
 
-    let mut integers = array(&rig.device, &[0]);
+    let mut integers = array(device, &[0]);
     let node = Tree_i32_Node { r#box: Tree_i32_Box { low: 1, high: 3 } };
     unsafe { kernels.int_extent(one_thread(), node, &mut integers) }.unwrap();
     assert_eq!(integers.view().to_vec().unwrap(), [2]);
 }
 
 /// A base's fields, the structs in a packed struct, and bit-fields.
-fn no_field_is_lost(rig: &Rig<Auto>) {
-    let kernels = Kernels::load(&rig.device).unwrap();
-    let mut result = array(&rig.device, &[0.0]);
+fn no_field_is_lost(device: &Auto) {
+    let kernels = Kernels::load(device).unwrap();
+    let mut result = array(device, &[0.0]);
     unsafe { kernels.charge_per_mass(one_thread(), Ion { mass: 4.0, charge: 2.0 }, &mut result) }.unwrap();
     assert_eq!(result.view().to_vec().unwrap(), [0.5]);
 
     let corner = Corner { x: 1.0, y: 0.0, z: 20.0 };
     let triangle = Triangle { normal: corner, corners: [corner; 3], attributes: 300 };
-    let triangles = array(&rig.device, &[Triangle::default(), triangle]);
+    let triangles = array(device, &[Triangle::default(), triangle]);
     let tinted = Tinted { tag: 0, tint: Unaligned(Tint { color: [0.0, 0.0, 0.0, 4000.0] }) };
     unsafe { kernels.sum_packed(one_thread(), &triangles, tinted, &mut result) }.unwrap();
     assert_eq!((size_of::<Triangle>(), result.view().to_vec().unwrap()[0]), (50, 4321.0));
@@ -51,7 +48,7 @@ fn no_field_is_lost(rig: &Rig<Auto>) {
     let mut flags = Flags::default();
     flags.set_phase(Phase::Liquid);
     flags.set_offset(-900);
-    let mut flags = array(&rig.device, &[flags]);
+    let mut flags = array(device, &[flags]);
     unsafe { kernels.advance_flags(one_thread(), &mut flags) }.unwrap();
     let flags = flags.view().to_vec().unwrap()[0];
     assert_eq!((flags.is_alive(), flags.phase(), flags.offset()), (true, Phase::Gas, -1000));
@@ -68,22 +65,22 @@ fn a_surface_of_structs_needs_texels_of_their_size(rig: &Rig<Auto>) {
 }
 
 /// The bindings and the PTX come from `tests/format_2`, with no nvcc.
-fn ptx_of_format_2_runs(rig: &Rig<Auto>) {
-    let mut kernels = motion::Kernels::load(&rig.device).unwrap();
+fn ptx_of_format_2_runs(device: &Auto) {
+    let mut kernels = motion::Kernels::load(device).unwrap();
     kernels.heights().unwrap().fill(motion::Range_f32 { low: 1.0, high: 9.0 }).unwrap();
     let particle = |id, mode| {
         let mut particle = motion::Particle { id, mode, position: [0.0, 5.0, 0.0, 0.0], ..Default::default() };
         particle.bits[0] = 2 << 3;
         particle
     };
-    let mut particles = array(&rig.device, &[particle(10, motion::Mode::Falling), particle(20, motion::Mode::Frozen)]);
+    let mut particles = array(device, &[particle(10, motion::Mode::Falling), particle(20, motion::Mode::Frozen)]);
     unsafe { kernels.fall(2, &mut particles, 8.0) }.unwrap();
     let seen = particles.view().to_vec().unwrap();
     assert_eq!(Vec::from_iter(seen.iter().map(|it| (it.id, it.position[1]))), [(12, 1.0), (22, 5.0)]);
 
-    let mut ids = array(&rig.device, &[0; 2]);
-    let mut count = array(&rig.device, &[0]);
-    let picking = picking::Kernels::load(&rig.device).unwrap();
+    let mut ids = array(device, &[0; 2]);
+    let mut count = array(device, &[0]);
+    let picking = picking::Kernels::load(device).unwrap();
     unsafe { picking.frozen_ids(2, &particles, &mut List(ids.view(), count.view())) }.unwrap();
     assert_eq!(ids.view().to_vec().unwrap(), [22, 0]);
 
@@ -135,7 +132,7 @@ fn a_long_has_the_size_that_the_ptx_gives_it() {
 #[ignore = "needs NVRTC"]
 fn nvrtc_describes_nested_types_and_refuses_a_moved_bit_field() {
     const SOURCE: &str = include_str!("../../../dev-kernels/kernels/nested.cu");
-    let device = rig::cpu().device;
+    let device = Cpu::without_gl().unwrap();
     Kernels::compile(&device, SOURCE).unwrap();
     let moved = SOURCE.replace("Phase phase : 2", "Phase phase : 3");
     assert_fails!(Kernels::compile(&device, &moved), Error::KernelMismatch { .. }, "bit-field `phase`");
@@ -146,7 +143,8 @@ fn nvrtc_describes_nested_types_and_refuses_a_moved_bit_field() {
 #[ignore = "needs NVRTC"]
 fn nvrtc_puts_an_error_before_its_warnings() {
     let idle = String::from_iter((0..70).map(|number| format!("__global__ void idle{number}() {{ int unused; }}\n")));
-    let error = Kernels::compile(&rig::cpu().device, &(idle + "__global__ void last() { missing(); }")).unwrap_err();
+    let error =
+        Kernels::compile(&Cpu::without_gl().unwrap(), &(idle + "__global__ void last() { missing(); }")).unwrap_err();
     let Error::InvalidSource { log, .. } = &error else { panic!("{error}") };
     assert!(log.starts_with("source.cu(71): error") && log.lines().count() < 10, "{log}");
 }

@@ -1,30 +1,31 @@
 //! What a launch or a replay reaches, and what it leaves alone.
 
-use cugl::{Auto, Backend, Error, Format, Launch, Pool, ReadOnly, ReadWrite, Recording, Region, WriteDiscard};
+use cugl::{
+    Auto, Backend, Cpu, Cuda, Error, Format, Launch, Pool, ReadOnly, ReadWrite, Recording, Region, WriteDiscard,
+};
 use dev_kernels::format_1;
 use glium::texture::Texture2dArray;
 
 use super::{Checked, typed};
-use crate::rig::{self, Rig};
+use crate::rig::Rig;
 
 on_cpu_and!(
     both:
-    an_index_counts_every_thread_of_any_shape,
     a_launch_leaves_the_rest_of_a_discarding_map,
     a_replay_leaves_the_rest_of_a_discarding_map,
     a_replay_follows_an_arrays_id,
     a_replay_may_use_a_whole_pool,
-    ptx_of_format_1_runs,
 );
 
-on_cpu_and!(
-    direct:
+without_gl!(
+    an_index_counts_every_thread_of_any_shape,
+    ptx_of_format_1_runs,
     ptx_loads_whatever_its_version_and_encoding,
 );
 
-fn an_index_counts_every_thread_of_any_shape(rig: &Rig<Auto>) {
-    let (kernels, len) = (typed(&rig.device), 64 * 64 * 64);
-    let mut words = rig.device.array::<u32>(len).unwrap();
+fn an_index_counts_every_thread_of_any_shape(device: &Auto) {
+    let (kernels, len) = (typed(device), 64 * 64 * 64);
+    let mut words = device.array::<u32>(len).unwrap();
     let whole = [Launch::from([64, 64, 64]), Launch::from([513, 513]), Launch::from([1, 1, 4096]).block([4, 16, 1])];
     whole.into_iter().for_each(|launch| unsafe { kernels.add_to_slice(launch, &mut words.view(), 1) }.unwrap());
     let few = [Launch::from([3, 5, 7]), Launch::from([33, 20]), Launch::from(1000)];
@@ -116,11 +117,11 @@ fn a_replay_may_use_a_whole_pool(rig: &Rig<Auto>) {
     assert_fails!(unsafe { recording.replay(pool.map(ReadWrite).unwrap().view()) }, Error::ReplayMismatch { .. });
 }
 
-fn ptx_of_format_1_runs(rig: &Rig<Auto>) {
+fn ptx_of_format_1_runs(device: &Auto) {
     cugl::kernels! { struct Old { fn add_to_slice(values: &mut [u32], amount: u32); } }
-    let old = Old::load(&rig.device, format_1::TYPED).unwrap();
-    let checked = Checked::load(&rig.device, format_1::CHECKED).unwrap();
-    let mut words = rig.device.array::<u32>(300).unwrap();
+    let old = Old::load(device, format_1::TYPED).unwrap();
+    let checked = Checked::load(device, format_1::CHECKED).unwrap();
+    let mut words = device.array::<u32>(300).unwrap();
     unsafe {
         old.add_to_slice(300, &mut words.view(), 5).and(checked.move_word(1, &mut words.view(), 299, 0)).unwrap();
         let beyond = checked.move_word(1, &mut words.view().slice(..2).unwrap(), 0, 2);
@@ -128,7 +129,7 @@ fn ptx_of_format_1_runs(rig: &Rig<Auto>) {
     }
     assert_eq!(words.view().to_vec().unwrap()[..3], [105, 5, 5]);
 
-    let mut words = rig.device.array::<u32>(64 * 64 * 64).unwrap();
+    let mut words = device.array::<u32>(64 * 64 * 64).unwrap();
     for launch in [Launch::from([64, 64, 64]), Launch::from([513, 513])] {
         unsafe { old.add_to_slice(launch, &mut words.view(), 1) }.unwrap();
     }
@@ -136,13 +137,12 @@ fn ptx_of_format_1_runs(rig: &Rig<Auto>) {
 }
 
 /// The build's PTX, marked as newer than the driver, as CUDA 12.1's, and as an editor on Windows saves it.
-fn ptx_loads_whatever_its_version_and_encoding(rig: &Rig<Auto>) {
-    let device = rig.device.clone();
+fn ptx_loads_whatever_its_version_and_encoding(device: &Auto) {
     let (mut words, own) = (device.array::<u32>(1).unwrap(), dev_kernels::TYPED.split("//| ").next().unwrap());
     let version = own.lines().find(|line| line.starts_with(".version")).unwrap();
     let saved = format!("\u{feff}// Größe\n{own}").replace('\n', "\r\n");
     for ptx in [own.replace(version, ".version 99.9"), own.replace(version, ".version 8.1"), saved] {
-        unsafe { super::Typed::load(&device, &ptx).unwrap().add_to_slice(1, &mut words.view(), 1) }.unwrap();
+        unsafe { super::Typed::load(device, &ptx).unwrap().add_to_slice(1, &mut words.view(), 1) }.unwrap();
     }
     assert_eq!(words.view().to_vec().unwrap(), [3]);
 }
@@ -155,7 +155,7 @@ fn a_count_of_threads_becomes_whole_clusters() {
         __global__ void __cluster_dims__(2, 1, 1) mark(cugl::Slice<unsigned> words) {
             if (cugl::index() < words.len()) words[cugl::index()] = gridDim.x;
         }";
-    let cuda = rig::direct().device;
+    let cuda = Cuda::without_gl().unwrap();
     let (kernels, mut words) = (Clustered::compile(&cuda, source).unwrap(), cuda.array::<u32>(1100).unwrap());
     unsafe { kernels.mark(1100, &mut words.view()) }.unwrap();
     assert!(words.view().to_vec().unwrap() == [6; 1100]);
@@ -183,7 +183,7 @@ fn nvrtc_a_pointer_in_a_variable_lets_only_its_users_reach_arrays() {
             Derived derived;
             *(unsigned *)address += amount_of(&derived);
         }";
-    let device = rig::cpu().device;
+    let device = Cpu::without_gl().unwrap();
     let kernels = Strays::compile(&device, source).unwrap();
     let mut word = device.array::<u32>(1).unwrap();
     let address: u64 = bytemuck::cast(word.pointer());
@@ -210,7 +210,7 @@ fn printf_takes_a_long_of_the_hosts_size() {
             call (result), vprintf, (format, list);
             ld.param.b32 printed, [result]; ld.param.u64 address, [count]; st.global.u32 [address], printed;
         }";
-    let device = rig::cpu().device;
+    let device = Cpu::without_gl().unwrap();
     let kernels = Printing::load(&device, ptx).unwrap();
     let mut count = device.array::<i32>(1).unwrap();
     let mut print = |bytes: usize| unsafe {

@@ -19,7 +19,7 @@ on_cpu_and!(
     a_later_declaration_keeps_the_level_that_a_replay_wrote,
     another_backends_hand_over_during_a_recording_loses_nothing,
     a_concurrent_recording_keeps_the_order_of_steps_that_share_memory,
-    a_concurrent_replay_keeps_its_place_on_the_stream
+    a_concurrent_replay_keeps_its_place_on_the_stream,
 );
 
 on_cpu_and!(
@@ -27,10 +27,10 @@ on_cpu_and!(
     a_recorded_launch_with_no_views_keeps_its_order,
     a_replay_finds_its_range_on_any_stream,
     views_that_overlapped_cannot_part,
-    another_thread_is_not_drawn_into_a_recording,
     what_cannot_be_recorded_leaves_the_stream_usable,
-    a_replay_keeps_the_checks_of_a_launch,
 );
+
+without_gl!(another_thread_is_not_drawn_into_a_recording, a_replay_keeps_the_checks_of_a_launch);
 
 fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Auto>) {
     let (device, kernels) = (&rig.device, typed(&rig.device));
@@ -237,9 +237,8 @@ fn views_that_overlapped_cannot_part(rig: &Rig<Auto>) {
     assert_eq!(sum.view().to_vec().unwrap(), [20]);
 }
 
-fn another_thread_is_not_drawn_into_a_recording(rig: &Rig<Auto>) {
-    let device = rig.device.clone();
-    let (mut kernels, mut array) = (typed(&device), device.array::<u32>(1).unwrap());
+fn another_thread_is_not_drawn_into_a_recording(device: &Auto) {
+    let (mut kernels, mut array) = (typed(device), device.array::<u32>(1).unwrap());
     let mut recording = Recording::new(array.view(), |mut view| {
         std::thread::scope(|scope| scope.spawn(|| kernels.launches()?.fill(7)).join()).unwrap()?;
         view.fill(1)
@@ -304,9 +303,8 @@ fn what_cannot_be_recorded_leaves_the_stream_usable(rig: &Rig<Auto>) {
     refused(&mut |_| resume_unwind(Box::new(())), "panic");
 }
 
-fn a_replay_keeps_the_checks_of_a_launch(rig: &Rig<Auto>) {
-    let device = rig.device.clone();
-    let (kernels, mut floats) = (typed(&device), device.array::<f32>(8).unwrap());
+fn a_replay_keeps_the_checks_of_a_launch(device: &Auto) {
+    let (kernels, mut floats) = (typed(device), device.array::<f32>(8).unwrap());
     let swap = |view: View<f32, ReadWrite>| unsafe { kernels.swap_ends(1, &mut view.reinterpret()?, 1) };
     let mut recording = Recording::new(floats.view().slice(..4).unwrap(), swap).unwrap();
     assert_fails!(
@@ -315,7 +313,7 @@ fn a_replay_keeps_the_checks_of_a_launch(rig: &Rig<Auto>) {
         "16 bytes"
     );
 
-    let (checked, mut words) = (Checked::load(&device, dev_kernels::CHECKED).unwrap(), device.array::<u32>(3).unwrap());
+    let (checked, mut words) = (Checked::load(device, dev_kernels::CHECKED).unwrap(), device.array::<u32>(3).unwrap());
     let move_word = |mut view| unsafe { checked.move_word(1, &mut view, 0, 1) };
     let mut recording = Recording::new(words.view().slice(..2).unwrap(), move_word).unwrap();
     unsafe { recording.replay(words.view().slice(..2).unwrap()) }.unwrap();

@@ -7,7 +7,8 @@ use dev_kernels::tables::{Kernels, Particle};
 use crate::rig::Rig;
 
 on_cpu_and!(both: a_buffer_is_a_table, a_buffer_is_a_transfer_function);
-on_cpu_and!(direct: a_replay_follows_a_table, what_cannot_be_a_texture_is_refused);
+
+without_gl!(a_replay_follows_a_table, what_cannot_be_a_texture_is_refused);
 
 fn a_buffer_is_a_table(rig: &Rig<Auto>) {
     let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
@@ -60,9 +61,9 @@ fn a_buffer_is_a_transfer_function(rig: &Rig<Auto>) {
     assert_eq!(seen.view().to_vec().unwrap()[0], 6.0);
 }
 
-fn a_replay_follows_a_table(rig: &Rig<Auto>) {
-    let kernels = Kernels::load(&rig.device).unwrap();
-    let [mut first, mut second, mut seen] = [(); 3].map(|()| rig.device.array::<f32>(4).unwrap());
+fn a_replay_follows_a_table(device: &Auto) {
+    let kernels = Kernels::load(device).unwrap();
+    let [mut first, mut second, mut seen] = [(); 3].map(|()| device.array::<f32>(4).unwrap());
     let mut recording = Recording::new((first.view(), seen.view()), |(mut table, mut seen)| {
         table.reborrow().slice(1..2)?.fill(7.0)?;
         unsafe { kernels.fetch(4, &table.slice(1..)?, 0, &mut seen) }
@@ -74,8 +75,8 @@ fn a_replay_follows_a_table(rig: &Rig<Auto>) {
     }
 }
 
-fn what_cannot_be_a_texture_is_refused(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+fn what_cannot_be_a_texture_is_refused(device: &Auto) {
+    let kernels = Kernels::load(device).unwrap();
     let mut seen = device.array(1).unwrap();
     unsafe {
         let integers = device.array::<u32>(1).unwrap();
