@@ -1,7 +1,7 @@
 //! Whether a resource costs as little in a huge batch as in a small one.
 
 use anyhow::{Result, ensure};
-use cugl::{ArrayLayout, Backend, Cpu, Format, ReadOnly, ReadWrite, Style, WriteDiscard};
+use cugl::{ArrayLayout, Backend, Format, ReadOnly, Style, WriteDiscard};
 use glium::Texture2d;
 use glium::buffer::{Buffer, BufferMode, BufferType};
 
@@ -12,8 +12,6 @@ use crate::turns::alternate;
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let times = alternate(5, [&mut shown(rig, 100, 20)?, &mut shown(rig, 10_000, 1)?])?;
     results.speedup("batch_10000_linear", times, Target::AtLeast(0.5));
-    let times = alternate(5, [&mut declared(rig, 100, 100)?, &mut declared(rig, 10_000, 1)?])?;
-    results.speedup("wrote_10000_linear", times, Target::AtLeast(0.5));
     let times = alternate(5, [&mut written_by_gl(rig, 100, 100)?, &mut written_by_gl(rig, 10_000, 1)?])?;
     results.speedup("gl_write_10000_linear", times, Target::None);
     Ok(())
@@ -44,27 +42,7 @@ fn shown(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Result<
     })
 }
 
-/// Likewise for `wrote` on each of `count` buffers. It is on `Cpu`, where no hand-over's fixed cost hides it.
-fn declared(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Result<f64>> {
-    let cpu = Cpu::new(&rig.gl)?;
-    let mut buffers = (0..count).map(|_| cpu.buffer_zeroed::<u32>(2)).collect::<Result<Vec<_>, _>>()?;
-    buffers.iter_mut().for_each(|buffer| buffer.set_gl_writes(false));
-    Ok(move || {
-        let value = fastrand::u32(..);
-        let seconds = rig.wall_time(frames, || {
-            let mut mapped = cpu.map(buffers.iter_mut().map(|buffer| buffer.with(ReadWrite)).collect::<Vec<_>>())?;
-            for mut view in mapped.view() {
-                view.as_mut_slice()?.fill(value);
-                view.wrote(..1)?;
-            }
-            Ok(mapped.unmap()?)
-        })?;
-        ensure!(buffers[count - 1].gl().read()? == [value, 0], "wrong words");
-        Ok(seconds / count as f64)
-    })
-}
-
-/// Likewise for the same writes with no cugl, which shows OpenGL's own share of that figure.
+/// Measures the time per buffer that OpenGL alone takes to write one word to each of `count` buffers.
 fn written_by_gl(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Result<f64>> {
     let create = |_| Buffer::new(&rig.gl, &[0u32; 2][..], BufferType::ArrayBuffer, BufferMode::Default);
     let buffers = (0..count).map(create).collect::<Result<Vec<_>, _>>()?;

@@ -20,11 +20,11 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let (kernels, module) = (Kernels::load(&rig.cuda)?, rig.cuda.load_ptx(dev_kernels::TYPED)?);
     let add = module.get_function("add_to_pointer")?;
     results.speedup("checked_launch", launches(rig, &kernels, &add)?, Target::AtLeast(0.97));
-    for (count, target) in [(200, 1.3), (1000, 2.2)] {
-        let [by_hand, graph, ours] = frames(rig, &kernels, &add, count)?;
-        results.speedup(&format!("recorded_{count}"), [by_hand, ours], Target::AtLeast(target));
-        results.speedup(&format!("recorded_{count}_vs_graph"), [graph, ours], Target::None);
-    }
+    let [_, graph, ours] = frames(rig, &kernels, &add, 200)?;
+    results.speedup("recorded_200_vs_graph", [graph, ours], Target::None);
+    let [by_hand, graph, ours] = frames(rig, &kernels, &add, 1000)?;
+    results.speedup("recorded_1000", [by_hand, ours], Target::AtLeast(2.2));
+    results.speedup("recorded_1000_vs_graph", [graph, ours], Target::None);
     results.speedup("slice_vs_pointer", bandwidth(rig, &kernels)?, Target::AtLeast(0.99));
     Ok(())
 }

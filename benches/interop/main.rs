@@ -47,6 +47,9 @@ struct Arguments {
     /// feature, and `window`, which is the frames and twins in glium's default window. `es`, likewise
     /// only when named, is frames on OpenGL ES.
     filter: Option<String>,
+    /// Print only the seconds per frame of a depth texture's twin. The `window` run compares its own time with this.
+    #[arg(long, hide = true)]
+    print_depth_time: bool,
     /// Passed by `cargo bench`.
     #[arg(long, hide = true)]
     bench: bool,
@@ -74,10 +77,14 @@ const GROUPS: [(&str, Group); 16] = [
     ("scaling", frames::scaling),
 ];
 
-const IN_WINDOW: [(&str, Group); 2] = [("frames in a window", frames::measure), ("twins in a window", twins::measure)];
+const IN_WINDOW: [(&str, Group); 2] =
+    [("frames in a window", frames::measure), ("twins in a window", twins::measure_in_window)];
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
+    if arguments.print_depth_time {
+        return twins::print_headless_time();
+    }
     match arguments.filter.as_deref() {
         Some("window") => Rig::in_window(|rig| run(&arguments, rig, &IN_WINDOW, "_window")),
         Some("es") => run(&arguments, &Rig::es()?, &[("frames on OpenGL ES", frames::one_buffer)], "_es"),
@@ -86,7 +93,7 @@ fn main() -> Result<()> {
 }
 
 fn run(arguments: &Arguments, rig: &Rig, groups: &[(&'static str, Group)], suffix: &'static str) -> Result<()> {
-    let mut results = Results::new(&cugl::Report::of(&rig.auto)?, &rig.cuda.device().name, suffix);
+    let mut results = Results::new(&rig.cuda.device().name, Some(&cugl::Report::of(&rig.auto)?), suffix);
     // The figures so far are printed even if a group fails.
     let measured = groups.iter().try_for_each(|&(name, group)| -> Result<()> {
         let possible = name.starts_with("staged") || rig.cuda.transport().kind == Transport::Direct;

@@ -1,6 +1,8 @@
 //! A 1080p depth buffer on its way into CUDA.
 
-use anyhow::{Result, ensure};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
 use cugl::resource::{Shareable, Texels};
 use cugl::{Backend, ReadOnly, Region, Twin};
 use glium::framebuffer::{DepthRenderBuffer, SimpleFrameBuffer};
@@ -17,6 +19,37 @@ const HEIGHT: u32 = 1080;
 const LEN: usize = (WIDTH * HEIGHT) as usize;
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
+    let [read_pixels, texture, renderbuffer] = times(rig)?;
+    results.speedup("depth_vs_readpixels", [read_pixels, texture], Target::AtLeast(10.0));
+    results.speedup("depth_renderbuffer", [read_pixels, renderbuffer], Target::None);
+    Ok(())
+}
+
+/// Checks that a texture's twin is as quick in a window as in a headless context. `glReadPixels` is no baseline for
+/// that, because its own speed differs between the two.
+pub fn measure_in_window(rig: &Rig, results: &mut Results) -> Result<()> {
+    let [read_pixels, texture, renderbuffer] = times(rig)?;
+    results.speedup("depth", [headless_time()?, texture], Target::AtLeast(0.9));
+    results.speedup("depth_renderbuffer", [read_pixels, renderbuffer], Target::None);
+    Ok(())
+}
+
+/// Times the texture's twin in a child process, because a headless context cannot be made current beside a GLX window.
+fn headless_time() -> Result<f64> {
+    let output = Command::new(std::env::current_exe()?).arg("--print-depth-time").stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "the headless run failed with {}", output.status);
+    String::from_utf8(output.stdout)?.trim().parse().context("the headless run printed no time")
+}
+
+/// The child process of [`headless_time`].
+pub fn print_headless_time() -> Result<()> {
+    let [_, texture, _] = times(&Rig::headless()?)?;
+    println!("{texture}");
+    Ok(())
+}
+
+/// The seconds per frame with `glReadPixels`, with the twin of a texture, and with the twin of a renderbuffer.
+fn times(rig: &Rig) -> Result<[f64; 3]> {
     let texture =
         || DepthTexture2d::empty_with_format(&rig.gl, DepthFormat::I24, MipmapsOption::NoMipmap, WIDTH, HEIGHT);
     let renderbuffer = DepthRenderBuffer::new(&rig.gl, DepthFormat::I24, WIDTH, HEIGHT)?;
@@ -52,11 +85,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let mut of_renderbuffer =
         through_twin(rig, Twin(renderbuffer), |depth| SimpleFrameBuffer::depth_only(&rig.gl, depth))?;
 
-    let [baseline, texture, renderbuffer] = alternate(9, [&mut read_pixels, &mut of_texture, &mut of_renderbuffer])?;
-    let key = if results.suffix.is_empty() { "depth_vs_readpixels" } else { "depth" };
-    results.speedup(key, [baseline, texture], Target::AtLeast(10.0));
-    results.speedup("depth_renderbuffer", [baseline, renderbuffer], Target::None);
-    Ok(())
+    alternate(9, [&mut read_pixels, &mut of_texture, &mut of_renderbuffer])
 }
 
 /// Times frames that clear to a depth and hand that over. An untimed one more is asked for the last depth that CUDA has.
