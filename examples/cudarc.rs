@@ -15,7 +15,7 @@ fn main() -> anyhow::Result<()> {
 
     let context = CudaContext::new(cuda.device().ordinal)?;
     let stream = context.new_stream()?;
-    // cudarc has no fallback for a driver that is older than nvcc, so it gets the checked-in PTX.
+    // A driver may refuse PTX from a newer nvcc, and cudarc has no fallback, so this loads the checked-in PTX.
     let module = context.load_module(Ptx::from_src(include_str!("kernels/portable/square.ptx")))?;
     let square = module.load_function("square")?;
     let input = stream.clone_htod(&Vec::from_iter(1..=LEN))?;

@@ -1,6 +1,6 @@
 //! Uses a GL buffer with cust: copies a `DeviceBuffer` in, and launches a kernel on the mapped view with `launch!`.
 //!
-//! Nothing checks that launch's arguments. `cugl::include_kernels!` does, and needs no cust.
+//! `launch!` does not check its arguments. The bindings from `cugl::include_kernels!` do, and they do not need cust.
 
 use cugl::cust::{launch, memory::DeviceBuffer};
 use cugl::{Backend, Cuda, Headless, ReadWrite};
@@ -9,7 +9,8 @@ const LEN: u32 = 1000;
 
 fn main() -> anyhow::Result<()> {
     let cuda = Cuda::new(&Headless::new()?)?;
-    let (module, mut buffer) = (cuda.load_ptx(cugl::include_ptx!("square"))?, cuda.buffer_zeroed::<u32>(LEN as usize)?);
+    let module = cuda.load_ptx(cugl::include_ptx!("square"))?;
+    let mut buffer = cuda.buffer_zeroed::<u32>(LEN as usize)?;
 
     let mut mapped = buffer.map(ReadWrite)?;
     let mut view = mapped.view();

@@ -1,6 +1,7 @@
-//! Says what works on this host and what to change. Exits with 1 if a buffer's round trip fails.
+//! Reports what works on this machine and what to change. Exits with status 1 if a kernel cannot process a GL buffer.
 //!
-//! It examines a window's GL context where there is a display, since that may be on another GPU than a headless one.
+//! If there is a display, it examines a window's GL context, because that may be on a different GPU from a headless
+//! one.
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! Watches an array from inside the loop that computes it.
+//! Shows an array in a window, from inside the loop that computes it.
 
 const WIDTH: usize = 960;
 const HEIGHT: usize = 540;

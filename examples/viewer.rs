@@ -1,7 +1,7 @@
-//! Browses the slices of a volume, in which two waves interfere.
+//! Browses the slices of a volume in which two waves interfere. This example shows how to take input from a `Viewer`.
 //!
-//! The wheel and the arrow keys step through the slices, and Ctrl with the wheel zooms. A left or a right click moves one
-//! wave's source to that point of the slice.
+//! The wheel and the arrow keys step through the slices, and Ctrl with the wheel zooms. A left or a right click moves
+//! one wave's source to that point of the slice.
 
 use std::{thread, time::Duration};
 
@@ -15,14 +15,18 @@ const SIDE: u32 = 128;
 
 fn main() -> cugl::Result<()> {
     let device = Auto::new(&Headless::new()?)?;
-    let (kernels, mut viewer) = (Kernels::load(&device)?, Viewer::open("slices")?);
+    let kernels = Kernels::load(&device)?;
+    let mut viewer = Viewer::open("slices")?;
     viewer.set_wheel_zooms(false);
 
     let mut volume = device.texture::<Texture3d>(Format::R32F, (SIDE, SIDE, SIDE))?;
     let mut mapped = volume.map(ReadWrite)?;
-    let (mut depth, mut sources, mut filled) = (64.0, [[44.0, 64.0, 64.0], [84.0, 64.0, 64.0]], None);
+    let mut depth = 64.0;
+    let mut sources = [[44.0, 64.0, 64.0], [84.0, 64.0, 64.0]];
+    let mut computed_for = None;
     loop {
-        if filled.replace(sources) != Some(sources) {
+        if computed_for != Some(sources) {
+            computed_for = Some(sources);
             // SAFETY: the kernel stays within the surface.
             unsafe { kernels.interfere([SIDE; 3], &mut mapped.view(), sources[0], sources[1]) }?;
         }

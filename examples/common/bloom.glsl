@@ -1,8 +1,8 @@
-// Sums ever wider blurs of the light, one from each mip level.
+// The bloom pass. It adds up blurred copies of the image from several mip levels, each twice as wide as the last.
 
 uniform sampler2D light;
 
-// A cubic B-spline from four linear samples, which hides the level's coarse texels.
+// Samples a mip level with a cubic B-spline filter, made of four bilinear samples, so that its texels do not show.
 vec3 blurred(vec2 at, int level) {
     vec2 size = vec2(max(textureSize(light, 0) >> level, 1));
     vec2 cell = floor(at * size - 0.5), f = at * size - 0.5 - cell, g = 1.0 - f;

@@ -1,4 +1,5 @@
-//! The texture that a scene draws into, so that it does not depend on a window's pixel format.
+//! The canvas is the RGBA8 texture that a scene draws into. It makes the picture independent of a window's pixel
+//! format.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! The command line's say in the backend.
+//! The command-line option that chooses the backend.
 
 use cugl::backend::GlContext;
 use cugl::{Auto, Cuda, Transport};
@@ -12,6 +12,9 @@ pub struct DeviceOptions {
 
 impl DeviceOptions {
     pub fn open(&self, gl: &impl GlContext) -> cugl::Result<Auto> {
-        if self.staged { Cuda::builder().transport(Transport::Staged).build(gl).map(Auto::from) } else { Auto::new(gl) }
+        if self.staged {
+            return Ok(Cuda::builder().transport(Transport::Staged).build(gl)?.into());
+        }
+        Auto::new(gl)
     }
 }

@@ -1,4 +1,5 @@
-//! Draws points as light that adds up and blooms.
+//! Draws glowing points: they are blended additively into a floating-point texture, then bloom and tone mapping are
+//! applied.
 
 use anyhow::Result;
 use glium::index::{IndicesSource, NoIndices, PrimitiveType};
@@ -10,7 +11,7 @@ use glium::{Blend, BlendingFunction, DrawParameters, LinearBlendingFactor, Progr
 use super::Gl;
 use super::pass::{Pass, smooth};
 
-/// A round spot with a soft edge, so that it moves smoothly across the pixels.
+/// Draws a point as a round spot. Its soft edge lets it move smoothly from pixel to pixel.
 const SPOT: &str = "#version 330
     in vec3 light;
     out vec4 pixel;
@@ -20,11 +21,12 @@ const SPOT: &str = "#version 330
         pixel = vec4(light * falloff * falloff, 0.0);
     }";
 
-const DEVELOP: &str = "
+/// Adds the bloom to the light, and converts the sum to sRGB.
+const TONE_MAP: &str = "
     uniform sampler2D light, bloom;
     vec3 shade(vec2 at) {
         vec3 total = texture(light, at).rgb + texture(bloom, at).rgb + vec3(0.0003, 0.0004, 0.0012);
-        // Strong light of any colour burns out to white.
+        // Very bright light of any colour saturates to white.
         return expose(total + 0.004 * dot(total, total) / (1.0 + 0.02 * length(total)));
     }";
 
@@ -32,25 +34,25 @@ pub struct Glow {
     gl: Gl,
     points: Program,
     blur: Pass,
-    develop: Pass,
+    tone_map: Pass,
     light: Texture2d,
     bloom: Texture2d,
 }
 
 impl Glow {
-    /// `vertex_shader` sets `gl_Position` and `out vec3 light`.
+    /// `vertex_shader` must set `gl_Position` and `out vec3 light`.
     pub fn new(gl: &Gl, vertex_shader: &str) -> Result<Self> {
         Ok(Self {
             gl: gl.clone(),
             points: Program::from_source(gl, vertex_shader, SPOT, None)?,
             blur: Pass::new(gl, include_str!("bloom.glsl"))?,
-            develop: Pass::new(gl, DEVELOP)?,
-            light: layer(gl, 1, 1)?,
-            bloom: layer(gl, 1, 1)?,
+            tone_map: Pass::new(gl, TONE_MAP)?,
+            light: float_texture(gl, 1, 1)?,
+            bloom: float_texture(gl, 1, 1)?,
         })
     }
 
-    /// Covers `target` with the points on a night sky. Each is `diameter` pixels across.
+    /// Fills `target` with the points on a dark background. Each point is `diameter` pixels across.
     pub fn draw<'v>(
         &mut self,
         target: &mut impl Surface,
@@ -61,7 +63,7 @@ impl Glow {
         self.draw_indexed(target, vertices, NoIndices(PrimitiveType::Points).into(), diameter, uniforms)
     }
 
-    /// [`draw`](Self::draw) for some of the points.
+    /// Like [`draw`](Self::draw), but draws only the points that `indices` selects.
     pub fn draw_indexed<'v>(
         &mut self,
         target: &mut impl Surface,
@@ -72,23 +74,23 @@ impl Glow {
     ) -> Result<()> {
         let (width, height) = target.get_dimensions();
         if self.light.dimensions() != (width, height) {
-            self.light = layer(&self.gl, width, height)?;
-            self.bloom = layer(&self.gl, width.div_ceil(4), height.div_ceil(4))?;
+            self.light = float_texture(&self.gl, width, height)?;
+            self.bloom = float_texture(&self.gl, width.div_ceil(4), height.div_ceil(4))?;
         }
         let parameters = DrawParameters { blend: additive(), point_size: Some(diameter), ..Default::default() };
         let mut surface = self.light.as_surface();
         surface.clear_color(0.0, 0.0, 0.0, 0.0);
         surface.draw(vertices, indices, &self.points, uniforms, &parameters)?;
 
-        // SAFETY: the texture was made with room for its mip levels.
+        // SAFETY: the texture was allocated with all its mip levels.
         unsafe { self.light.generate_mipmaps() };
         let levels = smooth(&self.light).minify_filter(MinifySamplerFilter::LinearMipmapNearest);
         self.blur.draw(&mut self.bloom.as_surface(), &uniform! { light: levels })?;
-        self.develop.draw(target, &uniform! { light: smooth(&self.light), bloom: smooth(&self.bloom) })
+        self.tone_map.draw(target, &uniform! { light: smooth(&self.light), bloom: smooth(&self.bloom) })
     }
 }
 
-fn layer(gl: &Gl, width: u32, height: u32) -> Result<Texture2d> {
+fn float_texture(gl: &Gl, width: u32, height: u32) -> Result<Texture2d> {
     let format = UncompressedFloatFormat::F32F32F32F32;
     Ok(Texture2d::empty_with_format(gl, format, MipmapsOption::EmptyMipmaps, width, height)?)
 }
@@ -98,14 +100,15 @@ pub fn additive() -> Blend {
     Blend { color: sum, alpha: sum, ..Default::default() }
 }
 
-/// The factors for x and y that put the corners of `target` at distance 1 from its centre.
+/// The scale factors for x and y that put the corners of `target` at distance 1 from its centre.
 pub fn fit(target: &impl Surface) -> [f32; 2] {
     let (width, height) = target.get_dimensions();
     [width, height].map(|side| (width as f32).hypot(height as f32) / side as f32)
 }
 
-/// The square of the diagonal of `target` over that of 1280x720, to keep a picture as bright at any size.
-pub fn area(target: &impl Surface) -> f32 {
+/// The factor that keeps a picture equally bright at any size: the squared ratio of the diagonal of `target` to the
+/// diagonal of 1280x720.
+pub fn gain(target: &impl Surface) -> f32 {
     let (width, height) = target.get_dimensions();
     ((width as f32).hypot(height as f32) / 1280f32.hypot(720.0)).powi(2)
 }

@@ -1,4 +1,6 @@
-//! What the examples share and none of them teaches: options, the window, off-screen runs and PNG files.
+//! Support code for the examples: command-line options, the window, off-screen rendering and PNG files.
+//!
+//! An example implements [`Scene`] and calls [`run`]. You do not need to read this package to learn cugl.
 
 mod canvas;
 pub mod device;
@@ -18,37 +20,37 @@ use cugl::{Auto, Backend, Cuda};
 use glium::{framebuffer::SimpleFrameBuffer, winit::event_loop::EventLoop};
 use options::Options;
 
-/// The GL context of the window, or the headless one.
+/// A GL context: the window's, or a headless one when rendering off screen.
 pub type Gl = Rc<glium::backend::Context>;
 
-/// An animation that runs alike in a window and off screen.
+/// An animation that runs the same way in a window and off screen.
 pub trait Scene: Sized {
     /// The example's name.
     const NAME: &str;
-    /// How many frames a run with no display renders, unless it is told.
+    /// The number of frames to render off screen if `--frames` is not passed.
     const FRAMES: u64;
-    /// The least time from one frame to the next.
+    /// The minimum time from one frame to the next.
     const PERIOD: Duration = Duration::ZERO;
 
     fn new(gl: &Gl, device: &Auto) -> Result<Self>;
 
-    /// Moves on by `seconds`: a sixtieth off screen, and the time since the last frame in a window.
+    /// Advances the animation. `seconds` is 1/60 off screen, and the time since the last frame in a window.
     fn advance(&mut self, seconds: f32) -> Result<()>;
 
-    /// Covers `target`, which is never empty, with sRGB colours.
+    /// Draws the frame over the whole of `target`, in sRGB colours. `target` is never empty.
     fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()>;
 
-    /// A few words for the title and the closing line.
+    /// A short status text, for the window's title and the summary that is printed at the end.
     fn status(&self) -> String;
 
-    /// Hears where the cursor is, from -1 to 1 rightwards and upwards.
+    /// Called when the cursor moves. The coordinates run from -1 to 1, left to right and bottom to top.
     fn set_cursor(&mut self, _cursor: [f32; 2]) {}
 
-    /// Hears that calls to `advance` stop or resume.
+    /// Called when the user pauses or resumes. `advance` is not called during a pause.
     fn set_paused(&mut self, _paused: bool) {}
 }
 
-/// Runs a scene as the command line asks.
+/// Parses the command line and runs a scene: in a window, or off screen if there is no display or `--output` is passed.
 pub fn run<S: Scene>() -> Result<()> {
     // SAFETY: each example calls this first, before any other thread has started.
     unsafe { cugl::prefer_nvidia_gpu() };
@@ -66,12 +68,12 @@ pub fn run<S: Scene>() -> Result<()> {
     }
 }
 
-/// For a scene that calls a library of CUDA's.
+/// Returns the CUDA backend, or an error on the CPU. A scene that calls a CUDA library, such as cuFFT, needs it.
 pub fn require_gpu(device: &Auto) -> Result<&Cuda> {
     device.cuda().context("this example needs an NVIDIA GPU")
 }
 
-/// Shows cugl's warnings, such as why a transport is staged, unless `RUST_LOG` says otherwise.
+/// Prints cugl's warnings, such as why it copies through host memory, unless `RUST_LOG` says otherwise.
 pub fn start_logging() {
     env_logger::init_from_env(env_logger::Env::new().default_filter_or("cugl=warn"));
 }

@@ -16,16 +16,21 @@ pub fn run<S: Scene>(options: &Options) -> Result<()> {
 
     let frames = options.frames.unwrap_or(S::FRAMES);
     let start = Instant::now();
-    let (mut due, mut queued) = (start, VecDeque::new());
+    let mut due = start;
+    let mut queued = VecDeque::new();
     for _ in 0..frames {
         due += S::PERIOD;
         thread::sleep(due.saturating_duration_since(Instant::now()));
         scene.advance(1.0 / 60.0)?;
         scene.draw(&mut canvas.as_surface())?;
-        // As a window's swap does, this keeps the host within two frames of the GPU.
+        // Fences keep the host at most two frames ahead of the GPU, as swapping a window's buffers would.
         queued.push_back(glium::SyncFence::new(&gl).map_err(|_| anyhow!("OpenGL has no fences"))?);
         gl.flush();
-        queued.drain(..queued.len().saturating_sub(2)).for_each(glium::SyncFence::wait);
+        if queued.len() > 2
+            && let Some(oldest) = queued.pop_front()
+        {
+            oldest.wait();
+        }
     }
     gl.finish();
     rate::print_summary(S::NAME, &device, frames, start.elapsed(), &scene.status());

@@ -1,4 +1,4 @@
-//! The command line of a scene.
+//! The command-line options that every scene takes.
 
 use std::path::PathBuf;
 
@@ -30,5 +30,5 @@ pub struct Options {
 fn parse_size(text: &str) -> Result<(u32, u32), &'static str> {
     let side = |text: &str| text.parse().ok().filter(|side| (1..=16384).contains(side));
     let size = text.split_once('x').and_then(|(width, height)| side(width).zip(side(height)));
-    size.ok_or("give a width and a height from 1 to 16384, as in 1280x720")
+    size.ok_or("expected a width and a height from 1 to 16384, as in 1280x720")
 }

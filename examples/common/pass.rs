@@ -1,4 +1,4 @@
-//! A fragment shader that covers its target.
+//! A full-screen pass, which runs a fragment shader over the whole of its target.
 
 use anyhow::Result;
 use glium::index::{NoIndices, PrimitiveType};
@@ -25,19 +25,20 @@ const FRAGMENT: &str = "#version 330
 pub struct Pass(Program);
 
 impl Pass {
-    /// `source` defines `vec3 shade(vec2 at)` for `at` from 0 to 1. It may call `expose`, which turns light of any
-    /// strength into an sRGB colour.
+    /// `source` must define `vec3 shade(vec2 at)`, where `at` runs from 0 to 1 across the target. It may call
+    /// `vec3 expose(vec3 light)`, which tone-maps linear light of any strength to an sRGB colour.
     pub fn new(gl: &Gl, source: &str) -> Result<Self> {
         Ok(Self(Program::from_source(gl, VERTEX, &[FRAGMENT, source].concat(), None)?))
     }
 
     pub fn draw(&self, target: &mut impl Surface, uniforms: &impl Uniforms) -> Result<()> {
-        let (corners, triangle) = (EmptyVertexAttributes { len: 3 }, NoIndices(PrimitiveType::TrianglesList));
+        let corners = EmptyVertexAttributes { len: 3 };
+        let triangle = NoIndices(PrimitiveType::TrianglesList);
         Ok(target.draw(corners, triangle, &self.0, uniforms, &Default::default())?)
     }
 }
 
-/// Samples a texture's first level, interpolated and clamped.
+/// A sampler for level 0 of a texture, with linear filtering and clamping at the edges.
 pub fn smooth(texture: &Texture2d) -> Sampler<'_, Texture2d> {
     texture.sampled().minify_filter(MinifySamplerFilter::Linear).wrap_function(SamplerWrapFunction::Clamp)
 }

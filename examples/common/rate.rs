@@ -1,14 +1,18 @@
-//! Measures how often something happens.
+//! Measures a rate, such as frames per second.
 
 use std::time::{Duration, Instant};
 
-const SPAN: Duration = Duration::from_millis(500);
+/// The time over which each measurement is averaged.
+const INTERVAL: Duration = Duration::from_millis(500);
 
-/// How fast a count has grown lately.
+/// The recent rate at which a count has grown.
 pub struct Rate {
+    /// When the current interval began, and the count at that time.
     since: Instant,
     count: u64,
+    /// The rate over the last complete interval.
     latest: Option<f64>,
+    /// The rate so far in the current interval, which is reported until an interval is complete.
     provisional: f64,
 }
 
@@ -18,14 +22,15 @@ impl Rate {
         Self { since: Instant::now(), count, latest: None, provisional: 0.0 }
     }
 
-    /// Notes the count so far. Returns whether that completes a measurement.
+    /// Records the current count. Returns whether that completes an interval.
     pub fn update(&mut self, count: u64) -> bool {
         let elapsed = self.since.elapsed();
         self.provisional = (count - self.count) as f64 / elapsed.as_secs_f64();
-        if elapsed >= SPAN {
+        let is_complete = elapsed >= INTERVAL;
+        if is_complete {
             *self = Self { latest: Some(self.provisional), ..Self::starting_at(count) };
         }
-        elapsed >= SPAN
+        is_complete
     }
 
     pub fn per_second(&self) -> f64 {
@@ -33,7 +38,7 @@ impl Rate {
     }
 }
 
-/// Prints the line that ends a run.
+/// Prints the summary at the end of a run.
 pub fn print_summary(name: &str, device: &cugl::Auto, frames: u64, time: Duration, status: &str) {
     let rate = if frames == 0 { 0.0 } else { frames as f64 / time.as_secs_f64() };
     println!("{name}: {device}, {frames} frames, {rate:.1} frames/s, {status}");

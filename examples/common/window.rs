@@ -17,8 +17,8 @@ use super::pass::{Pass, smooth};
 use super::rate::{self, Rate};
 use super::{Options, Scene, canvas};
 
-/// A frame that takes longer slows the animation down rather than making it jump.
-const LONGEST_STEP: Duration = Duration::from_millis(250);
+/// The longest time step of a scene. A frame that takes longer slows the animation down instead of making it jump.
+const MAX_STEP: Duration = Duration::from_millis(250);
 
 const PRESENT: &str = "
     uniform sampler2D canvas;
@@ -38,7 +38,8 @@ struct App<'a, S> {
 
 impl<S> App<'_, S> {
     fn fail(&mut self, events: &ActiveEventLoop, error: anyhow::Error) {
-        (self.viewer, self.outcome) = (None, Err(error));
+        self.viewer = None;
+        self.outcome = Err(error);
         events.exit();
     }
 }
@@ -65,7 +66,8 @@ impl<S: Scene> ApplicationHandler for App<'_, S> {
                 _ => {}
             },
             WindowEvent::CursorMoved { position, .. } => {
-                let (x, y) = (position.x as f32 / viewer.size.0 as f32, position.y as f32 / viewer.size.1 as f32);
+                let x = position.x as f32 / viewer.size.0 as f32;
+                let y = position.y as f32 / viewer.size.1 as f32;
                 viewer.scene.set_cursor([2.0 * x - 1.0, 1.0 - 2.0 * y]);
             }
             WindowEvent::Resized(size) => viewer.resize(size.into()),
@@ -88,20 +90,21 @@ impl<S: Scene> ApplicationHandler for App<'_, S> {
     }
 
     fn exiting(&mut self, _: &ActiveEventLoop) {
-        // The GL context must go while the connection to the display is still open.
+        // The GL context must be destroyed while the connection to the display is still open.
         if let Some(viewer) = self.viewer.take() {
             self.outcome = viewer.close(self.options);
         }
     }
 }
 
+/// An open window and the scene that it shows.
 struct Viewer<S> {
     scene: S,
     device: Auto,
     canvas: Texture2d,
     present: Pass,
     display: Display<WindowSurface>,
-    // Dropped after everything that draws to it.
+    // Fields are dropped in order, so the window outlives everything that draws to it.
     window: Window,
     size: (u32, u32),
     paused: bool,
@@ -110,6 +113,7 @@ struct Viewer<S> {
     /// The time spent neither paused nor minimised.
     running: Duration,
     last_frame: Instant,
+    /// The earliest time for the next frame, as `Scene::PERIOD` requires.
     due: Instant,
 }
 
@@ -162,7 +166,8 @@ impl<S: Scene> Viewer<S> {
     }
 
     fn restart_clock(&mut self) {
-        (self.last_frame, self.rate) = (Instant::now(), Rate::starting_at(self.frames));
+        self.last_frame = Instant::now();
+        self.rate = Rate::starting_at(self.frames);
     }
 
     fn show_title(&self) {
@@ -184,6 +189,7 @@ impl<S: Scene> Viewer<S> {
 
         let mut frame = self.display.draw();
         let presented = self.present.draw(&mut frame, &uniform! { canvas: smooth(&self.canvas) });
+        // glium panics if a frame is dropped unfinished, so it is finished even if the draw failed.
         frame.finish()?;
         presented
     }
@@ -191,8 +197,9 @@ impl<S: Scene> Viewer<S> {
     fn advance(&mut self) -> Result<()> {
         let now = Instant::now();
         let step = now - self.last_frame;
-        self.scene.advance(step.min(LONGEST_STEP).as_secs_f32())?;
-        (self.last_frame, self.due) = (now, now.max(self.due + S::PERIOD));
+        self.scene.advance(step.min(MAX_STEP).as_secs_f32())?;
+        self.last_frame = now;
+        self.due = now.max(self.due + S::PERIOD);
         self.running += step;
         self.frames += 1;
         if self.rate.update(self.frames) {
@@ -205,6 +212,9 @@ impl<S: Scene> Viewer<S> {
         self.display.finish();
         let last = if self.paused || self.is_minimised() { Duration::ZERO } else { self.last_frame.elapsed() };
         rate::print_summary(S::NAME, &self.device, self.frames, self.running + last, &self.scene.status());
-        options.screenshot.as_ref().map_or(Ok(()), |path| canvas::save(&self.canvas, path))
+        if let Some(path) = &options.screenshot {
+            canvas::save(&self.canvas, path)?;
+        }
+        Ok(())
     }
 }

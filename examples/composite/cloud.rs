@@ -4,14 +4,15 @@ use cugl::{ImageView, ReadOnly, Result, WriteDiscard};
 
 use crate::{DISTANCE, FAR, NEAR, ZOOM};
 
-/// The cloud lies within this distance of the plane through the origin.
+/// Half the depth of the cloud, which is centred on the origin.
 const REACH: f32 = 1.2;
 
 cugl::include_kernels!("composite");
 
 impl Kernels {
-    /// Gathers the cloud in front of each depth, in so many steps. The images are of one size, R32F and RGBA32F.
-    pub fn gather(
+    /// Marches a ray through the cloud for each texel, in up to `steps` steps, and stops at the depth that OpenGL drew.
+    /// `depth` is R32F and `mist` is RGBA32F, and they must have the same size.
+    pub fn render_cloud(
         &self,
         depth: ImageView<'_, ReadOnly>,
         mut mist: ImageView<'_, WriteDiscard>,
@@ -27,7 +28,7 @@ impl Kernels {
             step: 2.0 * REACH / steps,
             time,
         };
-        // SAFETY: the kernel touches only its images.
+        // SAFETY: the kernel accesses only its two images.
         unsafe { self.march(mist.size(), &depth, &mut mist, view) }
     }
 }

@@ -1,7 +1,8 @@
-//! OpenGL draws solid rings, and CUDA marches rays through a cloud as far as OpenGL's depth, so that the rings pass
-//! through it.
+//! OpenGL draws solid rings, and a kernel ray-marches a cloud up to OpenGL's depth buffer, so that the rings appear to
+//! pass through the cloud.
 //!
-//! CUDA cannot share a depth buffer, so that is shared through a `Twin`, which the kernel reads as R32F.
+//! This example shows `Twin`. CUDA cannot register a depth texture, so `Twin` keeps an R32F texture beside it, and
+//! OpenGL copies the depths there at each map.
 
 mod cloud;
 mod rings;
@@ -14,11 +15,12 @@ use cugl::{Auto, Backend, Format, ReadOnly, Shared, Twin, WriteDiscard};
 use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, texture::DepthTexture2d, uniform};
 use rings::Rings;
 
-/// The camera is this far in front of the origin. It sees from `NEAR` to `FAR`, and up to `1 / ZOOM` above the axis for
-/// each unit along it.
+/// The camera's distance from the origin.
 const DISTANCE: f32 = 4.0;
+/// The distances of the near and far clipping planes.
 const NEAR: f32 = 1.0;
 const FAR: f32 = 8.0;
+/// The focal length: 1 over the tangent of half the vertical field of view.
 const ZOOM: f32 = 2.6;
 
 const BLEND: &str = "
@@ -31,12 +33,12 @@ const BLEND: &str = "
 struct Composite {
     depth: Shared<Twin<DepthTexture2d>>,
     solids: Shared<Texture2d>,
-    /// The cloud's light, and how much of what is behind shows through.
+    /// The cloud's light in RGB, and its transmittance in alpha.
     mist: Shared<Texture2d>,
     device: Auto,
     gl: Gl,
     rings: Rings,
-    cloud: Kernels,
+    kernels: Kernels,
     blend: Pass,
     time: f32,
 }
@@ -53,7 +55,7 @@ impl Scene for Composite {
             device: device.clone(),
             gl: gl.clone(),
             rings: Rings::new(gl)?,
-            cloud: Kernels::load(device)?,
+            kernels: Kernels::load(device)?,
             blend: Pass::new(gl, BLEND)?,
             time: 0.0,
         })
@@ -66,18 +68,19 @@ impl Scene for Composite {
 
     fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
         let (width, height) = target.get_dimensions();
+        // The CPU is slower, so it gets fewer rays and fewer steps.
         let (coarseness, steps) = if self.device.cuda().is_some() { (1, 160.0) } else { (3, 40.0) };
         let size = (width.div_ceil(coarseness), height.div_ceil(coarseness));
         self.depth.resize_discard(size)?;
         self.solids.resize_discard(size)?;
         self.mist.resize_discard(size)?;
 
-        self.rings
-            .draw(&mut SimpleFrameBuffer::with_depth_buffer(&self.gl, self.solids.gl(), self.depth.gl())?, self.time)?;
+        let mut framebuffer = SimpleFrameBuffer::with_depth_buffer(&self.gl, self.solids.gl(), self.depth.gl())?;
+        self.rings.draw(&mut framebuffer, self.time)?;
 
         let mut mapped = self.device.map((self.depth.with(ReadOnly), self.mist.with(WriteDiscard)))?;
         let (depth, mist) = mapped.view();
-        self.cloud.gather(depth, mist, steps, self.time)?;
+        self.kernels.render_cloud(depth, mist, steps, self.time)?;
         mapped.unmap()?;
 
         self.blend.draw(target, &uniform! { solids: smooth(self.solids.gl()), mist: smooth(self.mist.gl()) })

@@ -1,5 +1,5 @@
 #version 330
-// One corner of one triangle of a ring, from its numbers alone.
+// Computes a vertex of a torus from gl_VertexID and gl_InstanceID, so the rings need no vertex buffer.
 
 uniform float time, away, near, far;
 uniform ivec2 facets;

@@ -8,7 +8,7 @@ use glium::{Depth, DepthTest, DrawParameters, Program, Surface, uniform};
 use crate::{DISTANCE, FAR, NEAR, ZOOM};
 use common::Gl;
 
-/// The quadrilaterals along a ring and around its tube.
+/// The number of quadrilaterals along a ring and around its tube.
 const FACETS: [i32; 2] = [96, 20];
 
 const METAL: &str = "#version 330

@@ -1,4 +1,5 @@
-//! The points as they start: a spiral that looks the same at twice the size, whose arms are strings of its own copies.
+//! Generates the initial points. They form a spiral that looks the same at twice the size, and whose arms are chains of
+//! small copies of itself. An octave is a factor of two in size.
 
 use std::f32::consts::TAU;
 
@@ -7,26 +8,28 @@ use fastrand::Rng;
 
 pub const POINTS: usize = 1 << 20;
 
-/// How far out a small spiral is when the last of it has left the picture, whose corners are at 1.
+/// The distance from the centre at which a small spiral has left the picture entirely. The picture's corners are at 1.
 pub const REACH: f32 = 1.35;
 
 const ARMS: u32 = 3;
 const COPIES_PER_OCTAVE: f32 = 4.0;
-/// A copy's radius over its distance from the centre.
+/// The ratio of a small spiral's radius to its distance from the centre.
 const COPY_SIZE: f32 = 0.26;
 
-/// Nothing but lengths, so that doubling every float doubles the picture.
+/// The position of a point. Every field is a length, so doubling every float doubles the picture.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Point {
+    /// The centre of the point's small spiral.
     centre: [f32; 2],
+    /// The point's offset from that centre.
     offset: [f32; 2],
 }
 
-/// What never changes about a point.
+/// The appearance of a point, which never changes.
 #[derive(Clone, Copy)]
 pub struct Look {
-    /// From 0 at the rim of its small spiral to 1 at the heart.
+    /// Chooses the colour: 0 at the rim of the point's small spiral, and 1 at its centre.
     heat: f32,
     strength: f32,
     octaves: f32,
@@ -35,7 +38,8 @@ pub struct Look {
 glium::implement_vertex!(Point, centre, offset);
 glium::implement_vertex!(Look, heat, strength, octaves);
 
-/// How many doublings a point lives through. Few start deep inside, where there are few pixels to fill.
+/// The number of doublings before a point leaves the picture. Few points start near the centre, where there are few
+/// pixels to fill. The kernel computes the same number.
 fn octaves(index: usize) -> u32 {
     3 + (index | 64).trailing_zeros()
 }
@@ -58,7 +62,8 @@ fn point(rng: &mut Rng, octaves: f32) -> (Point, Look) {
     (Point { centre, offset: times(centre, offset) }, Look { heat, strength, octaves })
 }
 
-/// A place in a spiral of radius 1 that has `nesting` levels of copies, and how many octaves inside it that is.
+/// Picks a random point in a spiral of radius 1 that has `nesting` levels of copies. Also returns how many octaves inside
+/// the rim the point is.
 fn in_copy(rng: &mut Rng, nesting: u32) -> ([f32; 2], f32) {
     let inwards = -(1.0 - rng.f32()).log2() / 1.3;
     let (centre, [x, y]) = if nesting == 0 || rng.f32() < 0.2 {
@@ -69,12 +74,12 @@ fn in_copy(rng: &mut Rng, nesting: u32) -> ([f32; 2], f32) {
     (times(centre, [1.0 + x, y]), inwards)
 }
 
-/// The place on one of the arms at radius `2^-inwards`. In one octave an arm turns to where the next one was.
+/// The point at radius `2^-inwards` on a random arm. Over one octave, each arm turns to where the next arm was.
 fn on_arm(rng: &mut Rng, inwards: f32) -> [f32; 2] {
     polar((-inwards).exp2(), (rng.u32(..ARMS) as f32 + inwards) * TAU / ARMS as f32)
 }
 
-/// Moves along an arm to the nearest copy.
+/// Rounds a position along an arm to the centre of the nearest small spiral.
 fn snap(inwards: f32) -> f32 {
     ((inwards * COPIES_PER_OCTAVE).floor() + 0.5) / COPIES_PER_OCTAVE
 }

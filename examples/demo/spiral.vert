@@ -1,4 +1,5 @@
 #version 330
+// Places a point of the spiral, and colours it by how far inside it is. New points fade in.
 
 in vec2 centre, offset;
 in float heat, strength, octaves;
@@ -6,7 +7,7 @@ uniform float zoom, reach, gain;
 uniform vec2 fit;
 out vec3 light;
 
-// From cold to hot.
+// The colour ramp, from cold to hot.
 const vec3 COLORS[6] = vec3[](
     vec3(0.02, 0.45, 1.0), vec3(0.07, 0.16, 1.0), vec3(0.5, 0.07, 0.9),
     vec3(1.0, 0.1, 0.25), vec3(1.0, 0.33, 0.05), vec3(1.0, 0.62, 0.22));

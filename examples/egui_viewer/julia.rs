@@ -2,10 +2,10 @@
 
 use cugl::{ReadWrite, Result, View};
 
-/// What the sliders choose.
+/// The values of the sliders.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Settings {
-    /// Where the Julia set's constant is, in radians around the outside of the Mandelbrot set's cardioid.
+    /// Chooses the Julia set's constant: an angle in radians along a path just outside the Mandelbrot set's cardioid.
     pub shape: f32,
     pub zoom: f32,
 }
@@ -19,7 +19,8 @@ impl Default for Settings {
 impl Settings {
     fn constant(self) -> [f32; 2] {
         const OUTSIDE: f32 = 1.02;
-        let (x, y) = (0.5 * OUTSIDE * self.shape.cos(), 0.5 * OUTSIDE * self.shape.sin());
+        let x = 0.5 * OUTSIDE * self.shape.cos();
+        let y = 0.5 * OUTSIDE * self.shape.sin();
         [x - (x * x - y * y), y - 2.0 * x * y]
     }
 }
@@ -27,7 +28,8 @@ impl Settings {
 cugl::include_kernels!("egui_viewer");
 
 impl Kernels {
-    /// Adds a sample to each pixel's mean of `samples` colours. The view has the picture's shape, and is not empty.
+    /// Adds one sample to each pixel's running mean, which has `samples` samples so far. `means` must have the picture's
+    /// shape, and must not be empty.
     pub fn refine(&self, mut means: View<'_, [f32; 3], ReadWrite>, samples: u32, settings: Settings) -> Result<()> {
         let [width, height, _] = means.shape().map(|side| side as u32);
         let pixel = 3.9 / (settings.zoom * (width as f32).hypot(height as f32));

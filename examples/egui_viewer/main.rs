@@ -1,8 +1,8 @@
 //! A Julia set that sharpens frame by frame in a resizable egui panel.
 //!
-//! Here there is no glium. eframe owns the GL context, which cugl adopts as a `RawContext`, and egui owns the texture,
-//! which cugl knows only by name. picture.rs has the owner's duties: `unregister` before the texture is resized or
-//! deleted, and `reshare` after a resize.
+//! This example shows cugl without glium. eframe owns the GL context, which cugl uses through a `RawContext`, and egui
+//! owns the texture, which cugl knows only by its GL name. `picture.rs` shows what the app must then do: call
+//! `unregister` before the texture is resized or deleted, and `reshare` after a resize.
 
 mod julia;
 mod picture;

@@ -1,4 +1,4 @@
-//! A picture in GL objects that cugl does not own: a buffer of ours, and a texture of egui's.
+//! The picture, kept in two GL objects that cugl does not own: the app's buffer, and egui's texture.
 
 use std::sync::Arc;
 
@@ -10,13 +10,15 @@ use eframe::glow::{self, HasContext};
 use crate::julia::{Kernels, Settings};
 
 pub struct Picture {
+    /// The mean colour of each pixel's samples so far.
     means: Shared<RawBuffer<[f32; 3]>>,
+    /// The texture that egui draws.
     image: Shared<RawImage>,
     buffer: glow::Buffer,
     texture: glow::Texture,
     gl: Arc<glow::Context>,
     device: Auto,
-    julia: Kernels,
+    kernels: Kernels,
     style: Style,
     settings: Settings,
     pub id: TextureId,
@@ -26,18 +28,20 @@ pub struct Picture {
 impl Picture {
     pub fn new(gl: Arc<glow::Context>, device: &Auto, frame: &mut eframe::Frame) -> Result<Self> {
         // SAFETY: eframe keeps its context current while it calls the app.
-        let (buffer, texture) = unsafe { (gl.create_buffer(), gl.create_texture()) };
-        let (buffer, texture) = (buffer.map_err(Error::msg)?, texture.map_err(Error::msg)?);
+        let buffer = unsafe { gl.create_buffer() }.map_err(Error::msg)?;
+        // SAFETY: as above.
+        let texture = unsafe { gl.create_texture() }.map_err(Error::msg)?;
         allocate(&gl, buffer, texture, [1, 1]);
-        // SAFETY: egui draws only after `refine` has unmapped both, and `follow` shares them again.
+        // SAFETY: egui draws only after `refine` has unmapped both objects, and they are unregistered before their
+        // storage is replaced or deleted.
         let (means, image) = unsafe { (RawBuffer::new(buffer.0.get()), RawImage::texture(texture.0.get())) };
         Ok(Self {
             means: device.share(means)?,
             image: device.share(image)?,
-            // From here on the texture is egui's to delete.
+            // From here on, egui owns the texture and will delete it.
             id: frame.register_native_glow_texture(texture),
             device: device.clone(),
-            julia: Kernels::load(device)?,
+            kernels: Kernels::load(device)?,
             style: Style::new(),
             settings: Settings::default(),
             samples: 0,
@@ -47,8 +51,8 @@ impl Picture {
         })
     }
 
-    /// Starts again if the settings or the size in pixels, which is not zero, have changed.
-    pub fn follow(&mut self, size: [u32; 2], settings: Settings) -> Result<()> {
+    /// Restarts the picture if the settings or the size have changed. The size is in pixels, and must not be zero.
+    pub fn configure(&mut self, size: [u32; 2], settings: Settings) -> Result<()> {
         if self.image.size()[..2] != size {
             self.means.unregister()?;
             self.image.unregister()?;
@@ -58,24 +62,25 @@ impl Picture {
             self.samples = 0;
         }
         if self.settings != settings {
-            (self.settings, self.samples) = (settings, 0);
+            self.settings = settings;
+            self.samples = 0;
         }
         Ok(())
     }
 
-    /// Adds a sample to each pixel.
+    /// Adds a sample to each pixel, and writes the means to the texture.
     pub fn refine(&mut self) -> Result<()> {
         let [width, height, _] = self.image.size().map(|side| side as usize);
         let mut mapped = self.device.map((self.means.with(ReadWrite), self.image.with(WriteDiscard)))?;
         let (mut means, mut image) = mapped.view();
-        self.julia.refine(means.reborrow().with_shape([width, height])?, self.samples, self.settings)?;
+        self.kernels.refine(means.reborrow().with_shape([width, height])?, self.samples, self.settings)?;
         means.reinterpret::<f32>()?.show(ArrayLayout::interleaved(width, height, 3), &mut image, &self.style)?;
         mapped.unmap()?;
         self.samples += 1;
         Ok(())
     }
 
-    /// Must come before egui deletes the texture.
+    /// Unregisters both objects, and deletes the buffer. Call this before egui deletes the texture.
     pub fn close(mut self) -> Result<()> {
         self.image.unregister()?;
         self.means.unregister()?;
@@ -85,7 +90,7 @@ impl Picture {
     }
 }
 
-/// Gives both objects new storage.
+/// Allocates new storage for both objects.
 fn allocate(gl: &glow::Context, buffer: glow::Buffer, texture: glow::Texture, size: [u32; 2]) {
     let [width, height] = size.map(|side| side as i32);
     let no_texels = glow::PixelUnpackData::Slice(None);
@@ -95,7 +100,9 @@ fn allocate(gl: &glow::Context, buffer: glow::Buffer, texture: glow::Texture, si
         gl.buffer_data_size(glow::COPY_WRITE_BUFFER, width * height * size_of::<[f32; 3]>() as i32, glow::DYNAMIC_COPY);
         gl.bind_texture(glow::TEXTURE_2D, Some(texture));
         gl.tex_parameter_i32(glow::TEXTURE_2D, glow::TEXTURE_MIN_FILTER, glow::LINEAR as i32);
-        let (internal, format, channel) = (glow::RGBA8 as i32, glow::RGBA, glow::UNSIGNED_BYTE);
+        let internal = glow::RGBA8 as i32;
+        let format = glow::RGBA;
+        let channel = glow::UNSIGNED_BYTE;
         gl.tex_image_2d(glow::TEXTURE_2D, 0, internal, width, height, 0, format, channel, no_texels);
     }
 }

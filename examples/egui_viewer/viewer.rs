@@ -1,4 +1,4 @@
-//! The panels, and the start and end of a run.
+//! The egui app: its two panels, and the handling of `--frames` and `--output`.
 
 use std::time::Instant;
 
@@ -10,11 +10,11 @@ use crate::Options;
 use crate::julia::Settings;
 use crate::picture::Picture;
 
-/// More would not change the picture, so the viewer then rests.
-const ENOUGH_SAMPLES: u32 = 256;
+/// More samples would not change the picture, so the viewer stops repainting after this many.
+const MAX_SAMPLES: u32 = 256;
 
 pub struct Viewer<'a> {
-    /// Made in the first frame, since only a frame can give a texture to egui.
+    /// Created in the first frame, because registering a texture with egui takes an `eframe::Frame`.
     picture: Option<Picture>,
     device: Auto,
     settings: Settings,
@@ -58,8 +58,8 @@ impl<'a> Viewer<'a> {
         if pixels.contains(&0) {
             return Ok(());
         }
-        picture.follow(pixels, self.settings)?;
-        if picture.samples < ENOUGH_SAMPLES {
+        picture.configure(pixels, self.settings)?;
+        if picture.samples < MAX_SAMPLES {
             picture.refine()?;
             ui.ctx().request_repaint();
         }
@@ -67,7 +67,7 @@ impl<'a> Viewer<'a> {
         Ok(())
     }
 
-    /// Does what `--frames` and `--output` ask.
+    /// Closes the window after `--frames` frames, and first saves a screenshot if `--output` is passed.
     fn count_frame(&mut self, egui: &egui::Context) -> Result<()> {
         self.frames += 1;
         let Some(last) = self.options.frames else { return Ok(()) };
@@ -92,7 +92,8 @@ impl<'a> Viewer<'a> {
         Ok(())
     }
 
-    fn note(&mut self, result: Result<()>) {
+    /// Keeps the first error, for `main` to return.
+    fn keep_error(&mut self, result: Result<()>) {
         if self.outcome.is_ok() {
             *self.outcome = result;
         }
@@ -104,7 +105,7 @@ impl eframe::App for Viewer<'_> {
         SidePanel::left("controls").default_width(240.0).show(egui, |ui| self.controls(ui));
         let drawn = CentralPanel::default().frame(egui::Frame::NONE).show(egui, |ui| self.fractal(ui, frame)).inner;
         let result = drawn.and_then(|()| self.count_frame(egui));
-        self.note(result);
+        self.keep_error(result);
         if self.outcome.is_err() || egui.input(|input| input.key_pressed(Key::Escape)) {
             egui.send_viewport_cmd(ViewportCommand::Close);
         }
@@ -114,6 +115,6 @@ impl eframe::App for Viewer<'_> {
         let Some(picture) = self.picture.take() else { return };
         let status = format!("{} samples a pixel", picture.samples);
         common::rate::print_summary("egui_viewer", &self.device, self.frames, self.start.elapsed(), &status);
-        self.note(picture.close());
+        self.keep_error(picture.close());
     }
 }

@@ -1,4 +1,4 @@
-//! Draws the particles as drops that can be seen through, which is why the far ones must come first.
+//! Draws the particles as translucent drops. Alpha blending needs them sorted from far to near.
 
 use anyhow::Result;
 use common::Gl;
@@ -44,7 +44,7 @@ impl Drops {
         self.angle += 0.1 * seconds;
     }
 
-    /// The direction of the camera.
+    /// The unit vector from the tank towards the camera.
     pub fn towards(&self) -> [f32; 3] {
         [0.9 * self.angle.sin(), 0.436, 0.9 * self.angle.cos()]
     }
@@ -55,15 +55,17 @@ impl Drops {
         particles: &VertexBuffer<Particle>,
         order: IndicesSource,
     ) -> Result<()> {
-        let ((width, height), [x, y, z]) = (target.get_dimensions(), self.tank);
+        let (width, height) = target.get_dimensions();
+        let [x, y, z] = self.tank;
         let pixels_per_cell = (width as f32 / (1.2 * x)).min(height as f32 / (1.1 * y));
         let fit = [width, height].map(|side| 2.0 * pixels_per_cell / side as f32);
         let uniforms = uniform! { centre: [x / 2.0, y / 4.5, z / 2.0], towards: self.towards(), fit: fit };
         let point_size = Some(0.8 * pixels_per_cell);
-        let parameters = DrawParameters { blend: Blend::alpha_blending(), point_size, ..Default::default() };
+        // Alpha is not written, so that the picture stays opaque.
+        let color_mask = (true, true, true, false);
+        let parameters =
+            DrawParameters { blend: Blend::alpha_blending(), point_size, color_mask, ..Default::default() };
         target.clear_color(0.02, 0.03, 0.06, 1.0);
-        // The picture stays opaque.
-        let parameters = DrawParameters { color_mask: (true, true, true, false), ..parameters };
         Ok(target.draw(particles, order, &self.program, &uniforms, &parameters)?)
     }
 }

@@ -1,6 +1,8 @@
-//! A dam breaks in a tank, while a spout adds water and a drain takes it away.
+//! A dam breaks in a tank, while a spout adds water and a drain removes it.
 //!
-//! Only the GPU knows how many particles there are. That count sizes each sort and launch, and fills the draw command.
+//! This example shows `cugl::algorithms` and `List`, which pairs an array with a count that stays on the device. The
+//! host never learns how many particles there are: sorts, kernels and the indirect draw all read the count on the
+//! device.
 
 mod drops;
 mod water;
@@ -19,6 +21,7 @@ struct Fluid {
     /// The particles' indices, from the farthest to the nearest.
     order: Shared<IndexBuffer<u32>>,
     command: Shared<DrawCommandsIndicesBuffer>,
+    /// The sort keys for `order`.
     nearness: DeviceArray<f32>,
     water: Water,
     drops: Drops,
@@ -53,8 +56,9 @@ impl Scene for Fluid {
         water.advance(&mut particles)?;
         drops.turn(seconds);
 
+        // Sort the live particles by depth, and write a command that draws that many.
         let live = List(&particles, &water.count);
-        // SAFETY: the slices are as long as the list can be.
+        // SAFETY: `nearness` and `order` are as long as the list's capacity.
         unsafe { water.kernels.find_nearness(live.capacity(), drops.towards(), &live, nearness, &mut order) }?;
         sort_by_key(&mut List(nearness, &water.count), &mut order)?;
         draw_command(&live, &mut command)?;

@@ -7,7 +7,7 @@ cugl::include_kernels!("fluid");
 
 glium::implement_vertex!(Particle, position, squeeze, foam);
 
-/// In a frame, the spout's water falls by the spacing of its particles.
+/// The steps in each frame. In that time, the spout's water falls by the spacing between its particles.
 const STEPS: usize = 4;
 const SPOUT_VELOCITY: [f32; 3] = [0.0, -0.125, 0.0];
 
@@ -18,19 +18,23 @@ pub struct Water {
     pub tank: Tank,
     /// How many particles are alive.
     pub count: DeviceArray<u32>,
+    /// Receives the count after a step, and is then swapped with `count`.
     survivors: DeviceArray<u32>,
-    /// Each particle's cell, and where each cell's particles start once they are sorted.
+    /// The grid cell of each particle.
     keys: DeviceArray<u32>,
+    /// The index of each cell's first particle, once the particles are sorted by cell.
     starts: DeviceArray<u32>,
+    /// The particles after a step, and whether each is still in the tank.
     moved: DeviceArray<Particle>,
     alive: DeviceArray<u8>,
     scale: u32,
 }
 
 impl Water {
-    /// With a `scale` of 4 there is room for a million particles.
+    /// `scale` multiplies each side of the tank. At 4, the capacity is a million particles.
     pub fn new(device: &Auto, scale: u32) -> Result<Self> {
-        let (cells, capacity) = ([32, 24, 16].map(|side| side * scale as i32), (scale.pow(3) << 14) as usize);
+        let cells = [32, 24, 16].map(|side| side * scale as i32);
+        let capacity = (scale.pow(3) << 14) as usize;
         Ok(Self {
             kernels: Kernels::load(device)?,
             tank: Tank { cells, gravity: 0.002 / scale as f32, drain: 3.0 * scale as f32 },
@@ -52,24 +56,29 @@ impl Water {
         self.pour(particles, [0.05; 3], [20, 24, 32].map(|side| side * self.scale), [0.0; 3])
     }
 
-    /// Moves on by a frame.
+    /// Advances the simulation by one frame.
     pub fn advance(&mut self, particles: &mut Particles) -> Result<()> {
         self.pour(particles, [22.0, 17.0, 4.0], [4 * self.scale, 1, 4 * self.scale], SPOUT_VELOCITY)?;
-        (0..STEPS).try_for_each(|_| self.step(particles))
+        for _ in 0..STEPS {
+            self.step(particles)?;
+        }
+        Ok(())
     }
 
-    /// The corner is in the tank at a scale of 1.
+    /// Adds a block with `sides` particles along each axis. `corner` is its position in a tank of scale 1.
     fn pour(&mut self, particles: &mut Particles, corner: [f32; 3], sides: [u32; 3], velocity: [f32; 3]) -> Result<()> {
         let corner = corner.map(|along| along * self.scale as f32);
-        // SAFETY: the kernel only pushes.
+        // SAFETY: the kernel only pushes to the list, which checks its capacity.
         unsafe { self.kernels.pour(sides, &mut List(particles, &mut self.count), corner, sides, velocity) }
     }
 
+    /// Sorts the particles into grid cells, moves each by the forces from its neighbours, and removes the drained ones.
     fn step(&mut self, particles: &mut Particles) -> Result<()> {
         let Self { kernels, tank, count, survivors, keys, starts, moved, alive, .. } = self;
-        let (threads, by_cell) = (particles.len(), Sort::new().bits(starts.len().ilog2() + 1));
-        // SAFETY: the slices are as long as the list can be, `starts` has each cell's run of it, and `find_squeeze` writes
-        // a field that it does not read.
+        let threads = particles.len();
+        let by_cell = Sort::new().bits(starts.len().ilog2() + 1);
+        // SAFETY: the slices are as long as the list's capacity, and `run_starts` leaves indices within the list in
+        // `starts`. `find_squeeze` has no data race, because it writes a field that it does not read.
         unsafe {
             kernels.find_cells(threads, *tank, &List(&*particles, &*count), keys)?;
             by_cell.sort_by_key(&mut List(&mut *keys, &*count), particles)?;

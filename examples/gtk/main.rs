@@ -25,9 +25,9 @@ struct Painter {
 }
 
 impl Painter {
-    /// The area's context is current.
+    /// Call this while the `GLArea`'s context is current.
     fn new() -> Result<Self> {
-        // SAFETY: GTK's contexts are EGL's, which it keeps loaded, and this is the function's signature.
+        // SAFETY: GTK creates its contexts with EGL, so it keeps the library loaded. This is the function's signature.
         let address = unsafe {
             *libloading::Library::new("libEGL.so.1")?
                 .get::<extern "C" fn(*const c_char) -> *const c_void>(b"eglGetProcAddress")?
@@ -35,11 +35,11 @@ impl Painter {
         let loader = |name: &CStr| address(name.as_ptr());
         // SAFETY: the context is current, and the painter is dropped before it.
         unsafe {
-            let (gl, device) =
-                (glow::Context::from_loader_function_cstr(loader), Auto::new(&RawContext::new(loader)?)?);
+            let gl = glow::Context::from_loader_function_cstr(loader);
+            let device = Auto::new(&RawContext::new(loader)?)?;
             println!("{device}, with {}", gl.get_parameter_string(glow::VERSION));
-            let (texture, framebuffer) =
-                (gl.create_texture().map_err(Error::msg)?, gl.create_framebuffer().map_err(Error::msg)?);
+            let texture = gl.create_texture().map_err(Error::msg)?;
+            let framebuffer = gl.create_framebuffer().map_err(Error::msg)?;
             gl.bind_texture(glow::TEXTURE_2D, Some(texture));
             gl.tex_storage_2d(glow::TEXTURE_2D, 1, glow::RGBA8, SIDE, SIDE);
             gl.bind_framebuffer(glow::READ_FRAMEBUFFER, Some(framebuffer));
@@ -57,6 +57,7 @@ impl Painter {
         }
     }
 
+    /// Writes the colours to the texture, and stretches the texture over the area.
     fn paint(&mut self, [width, height]: [i32; 2]) -> Result<()> {
         let mut mapped = self.picture.map(WriteDiscard)?;
         self.colors.view().show([2, 2, 3], &mut mapped.view(), &Style::new().flip_vertically(true))?;
@@ -72,7 +73,8 @@ impl Painter {
 
 fn main() -> Result<()> {
     gtk4::init()?;
-    let (area, painter) = (GLArea::builder().use_es(true).build(), Rc::new(RefCell::new(None)));
+    let area = GLArea::builder().use_es(true).build();
+    let painter = Rc::new(RefCell::new(None));
     area.connect_realize(glib::clone!(
         #[strong]
         painter,

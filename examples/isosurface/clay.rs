@@ -1,4 +1,4 @@
-//! Draws the mesh as a solid that turns.
+//! Draws the mesh as a rotating solid.
 
 use anyhow::Result;
 use common::Gl;
@@ -40,7 +40,7 @@ pub struct Clay {
     gl: Gl,
     program: Program,
     shrink: Pass,
-    /// At twice the target's size, for smooth edges.
+    /// The colour and depth buffers. They are twice the target's size, and are scaled down to smooth the edges.
     layers: (Texture2d, DepthTexture2d),
 }
 
@@ -68,8 +68,8 @@ impl Clay {
         }
         let fit = [width, height].map(|side| width.min(height) as f32 / side as f32);
         let depth = Depth { test: DepthTest::IfLess, write: true, ..Default::default() };
-        let (uniforms, parameters) =
-            (uniform! { fit: fit, angle: 0.3 * time }, DrawParameters { depth, ..Default::default() });
+        let uniforms = uniform! { fit: fit, angle: 0.3 * time };
+        let parameters = DrawParameters { depth, ..Default::default() };
 
         let mut large = SimpleFrameBuffer::with_depth_buffer(&self.gl, &self.layers.0, &self.layers.1)?;
         large.clear_color_and_depth((0.05, 0.06, 0.09, 1.0), 1.0);

@@ -1,7 +1,9 @@
-//! A mesh is made anew each frame from a 3-D field that changes.
+//! Extracts a mesh from a changing 3-D field in every frame.
 //!
-//! A kernel pushes triangles to a vertex buffer, and their count goes straight into the draw command. When they do not all
-//! fit, a later map says how many were wanted, and the buffer grows. The host never waits to learn a count.
+//! This example shows output whose size only the device knows. A kernel pushes triangles to a `List` over a vertex
+//! buffer, and the list's count goes straight into an indirect draw command, so the host never waits for it. If the
+//! triangles do not all fit, a later map returns `Error::Overflow` with the capacity that was needed, and the example
+//! grows the buffer.
 
 mod clay;
 
@@ -20,8 +22,10 @@ glium::implement_vertex!(Corner, position, normal);
 struct Isosurface {
     mesh: Shared<VertexBuffer<Corner>>,
     command: Shared<DrawCommandsNoIndicesBuffer>,
+    /// The number of vertices in `mesh`.
     count: DeviceArray<u32>,
     field: DeviceArray<f32>,
+    /// The number of samples along each edge of the field.
     side: u32,
     kernels: Kernels,
     clay: Clay,
@@ -30,12 +34,13 @@ struct Isosurface {
 }
 
 impl Isosurface {
+    /// Computes the field, and writes its mesh and the command that draws it.
     fn extract(&mut self) -> cugl::Result<()> {
         let mut mapped = self.device.map((self.mesh.with(WriteDiscard), self.command.with(WriteDiscard)))?;
         let (corners, mut command) = mapped.view();
         self.count.view().fill(0)?;
         let mut mesh = List(corners, &mut self.count);
-        // SAFETY: the field has a sample for each thread that is within the sides.
+        // SAFETY: `field` has `side` cubed samples, and threads outside that cube return at once.
         unsafe {
             self.kernels.fill_field([self.side; 3], &mut self.field, self.side, self.time)?;
             self.kernels.march([self.side; 3], &self.field, self.side, &mut mesh)?;
@@ -68,7 +73,7 @@ impl Scene for Isosurface {
         self.time += seconds;
         loop {
             match self.extract() {
-                // It may be of a frame from before the buffer last grew.
+                // The error may come from a frame before the buffer last grew, so the buffer must not shrink.
                 Err(Error::Overflow { wanted, .. }) => {
                     self.mesh.resize_discard(self.mesh.len().max(wanted + wanted / 2))?
                 }
@@ -83,7 +88,7 @@ impl Scene for Isosurface {
     }
 
     fn status(&self) -> String {
-        format!("room for {} triangles", self.mesh.len() / 3)
+        format!("capacity for {} triangles", self.mesh.len() / 3)
     }
 }
 

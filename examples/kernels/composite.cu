@@ -1,12 +1,13 @@
-// The kernel of examples/composite, where cloud.rs explains these numbers.
+// The kernel of examples/composite.
 
 #include <cugl.cuh>
 
+// The camera, the cloud's half depth (`reach`) and the length of a ray's step. main.rs defines the camera's values.
 struct View {
     float distance, near, far, zoom, reach, step, time;
 };
 
-// An ellipsoid, roughened by ever finer waves that are turned against each other.
+// The cloud's density: an ellipsoid, roughened by five octaves of waves, each rotated against the one before.
 __device__ __noinline__ float density(float x, float y, float z, float time) {
     float body = 0.8f - sqrtf(0.3f * x * x + 1.5f * y * y + 1.2f * z * z), weight = 0.2f;
     float3 at = make_float3(x, y, z);
@@ -19,23 +20,28 @@ __device__ __noinline__ float density(float x, float y, float z, float time) {
     return __saturatef(12 * body);
 }
 
-// Writes the light that each ray gathers before it meets a solid, and how much of that solid shows through.
+// Marches a ray until it meets a solid. Writes the light that it gathered in RGB, and the transmittance in alpha.
 __global__ void march(cugl::Texture<float> depths, cugl::Surface<float4> mist, View view) {
     const auto [column, row] = cugl::index2();
     if (!mist.contains(column, row)) return;
 
-    // OpenGL's depth runs from 0 to 1 with the reciprocal of the distance ahead.
+    // OpenGL's depth runs from 0 to 1, and is linear in the reciprocal of the distance ahead.
     const float depth = depths.read(column, row), width = mist.width(), height = mist.height();
-    const float end = fminf(view.near * view.far / (view.far - depth * (view.far - view.near)), view.distance + view.reach);
-    const float right = (2.0f * column + 1 - width) / (height * view.zoom), up = (2.0f * row + 1 - height) / (height * view.zoom);
+    const float end =
+        fminf(view.near * view.far / (view.far - depth * (view.far - view.near)), view.distance + view.reach);
+    const float right = (2.0f * column + 1 - width) / (height * view.zoom);
+    const float up = (2.0f * row + 1 - height) / (height * view.zoom);
 
     float4 sum = make_float4(0, 0, 0, 1);
     for (float ahead = view.distance - view.reach; ahead < end && sum.w > 0.005f; ahead += view.step) {
         const float x = right * ahead, y = up * ahead, z = view.distance - ahead;
         const float here = density(x, y, z, view.time);
         if (here == 0) continue;
-        const float shade = density(x - 0.09f, y + 0.1f, z + 0.06f, view.time) + density(x - 0.24f, y + 0.28f, z + 0.16f, view.time);
-        const float sun = __expf(-1.5f * shade), taken = sum.w * (1 - __expf(-2.6f * here * fminf(view.step, end - ahead)));
+        // Two samples towards the sun estimate how much of the cloud shades this point.
+        const float shade = density(x - 0.09f, y + 0.1f, z + 0.06f, view.time)
+                          + density(x - 0.24f, y + 0.28f, z + 0.16f, view.time);
+        const float sun = __expf(-1.5f * shade);
+        const float taken = sum.w * (1 - __expf(-2.6f * here * fminf(view.step, end - ahead)));
         sum = make_float4(sum.x + taken * (0.05f + 1.9f * sun), sum.y + taken * (0.07f + 1.7f * sun),
                           sum.z + taken * (0.15f + 1.5f * sun), sum.w - taken);
     }

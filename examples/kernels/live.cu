@@ -1,8 +1,8 @@
-// Edit and save this while the example runs. A mistake leaves the last good picture up, and is printed with its line.
+// Edit and save this file while the example runs. If it does not compile, the error is printed and the old kernel runs.
 
 #include <cugl.cuh>
 
-// Folds the plane about a drifting point, again and again, and lights the places whose orbits pass near a ring.
+// Folds the plane repeatedly about a drifting point, and lights up the pixels whose orbits pass near a ring.
 __device__ float3 color(float x, float y, float time) {
     float3 light = make_float3(0.01f, 0.01f, 0.03f);
     for (int fold = 0; fold < 7; fold++) {

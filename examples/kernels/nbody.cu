@@ -2,12 +2,14 @@
 
 #include <cugl.cuh>
 
-// The threads in a block.
+// The number of threads in a block, and of bodies that it loads into shared memory at a time.
 constexpr unsigned TILE = 256;
 
-// Bodies have their mass in w. Every thread reads all of `before`, which is why it cannot write there.
+// Advances each body under the gravity of all the others. A body has its position in x, y and z, and its mass in w.
+// Every thread reads all of `before`, so the new positions go to a second buffer.
 __global__ void __launch_bounds__(TILE) attract(
-    cugl::Slice<const float4> before, cugl::Slice<float4> after, cugl::Slice<float4> velocities, float softening, float dt
+    cugl::Slice<const float4> before, cugl::Slice<float4> after, cugl::Slice<float4> velocities, float softening,
+    float dt
 ) {
     __shared__ float4 tile[TILE];
     const unsigned i = cugl::index(), len = before.len();

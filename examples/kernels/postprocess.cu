@@ -2,7 +2,7 @@
 
 #include <cugl.cuh>
 
-// Averages a disc around each texel. Its radius is `blur` in the top and bottom rows, and 0 in the middle one.
+// Averages a disc around each texel. The disc's radius is `blur` in the top and bottom rows, and 0 in the middle one.
 __global__ void disc_means(cugl::Texture<float4> sharp, cugl::Surface<cugl::Half4> blurred, float blur) {
     const int x = cugl::index2().x, y = cugl::index2().y;
     if (!blurred.contains(x, y)) return;
@@ -15,7 +15,7 @@ __global__ void disc_means(cugl::Texture<float4> sharp, cugl::Surface<cugl::Half
 #pragma unroll 1
         for (int dx = -reach; dx <= reach; dx++) {
             const float weight = __saturatef(radius + 1.0f - sqrtf(dx * dx + dy * dy));
-            // The texture turns halves into floats, and clamps at the edges.
+            // The texture object converts half floats to floats, and clamps the coordinates at the edges.
             const float4 texel = sharp.read(x + dx, y + dy);
             sum = make_float3(sum.x + weight * texel.x, sum.y + weight * texel.y, sum.z + weight * texel.z);
             total += weight;

@@ -2,7 +2,7 @@
 
 #include <cugl.cuh>
 
-// One step of the Gray-Scott model. Each texel is the concentration of a food and of the catalyst that eats it.
+// One step of the Gray-Scott model. A texel has the concentration of a food in x, and of a catalyst that eats it in y.
 __global__ void react(cugl::Texture<float2> before, cugl::Surface<float2> after, float phase) {
     const int x = cugl::index2().x, y = cugl::index2().y;
     if (!after.contains(x, y)) return;

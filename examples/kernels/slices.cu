@@ -1,8 +1,8 @@
-// The kernel of examples/slices.rs.
+// The kernel of examples/viewer.rs.
 
 #include <cugl.cuh>
 
-// Two waves that spread from points in the volume, and interfere.
+// Fills the volume with the sum of two spherical waves, whose sources are at `first` and `second`.
 __global__ void interfere(cugl::Surface<float, cugl::Volume> volume, float3 first, float3 second) {
     const uint3 at = cugl::index3();
     const auto wave = [&](float3 from) { return __sinf(0.6f * norm3df(at.x - from.x, at.y - from.y, at.z - from.z)); };

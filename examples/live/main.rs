@@ -1,6 +1,7 @@
-//! A picture that is drawn by a `.cu` file, which you edit while it runs. It needs NVRTC from the toolkit.
+//! A picture drawn by a `.cu` file that you can edit while the example runs. It needs NVRTC from the CUDA toolkit.
 //!
-//! The file is `live.cu` in the working directory, and is written if it is not there.
+//! This example shows `Live`, which recompiles a kernel when its file changes. The file is `live.cu` in the working
+//! directory, and the example creates it if it does not exist.
 
 use std::fs;
 
@@ -11,6 +12,10 @@ use cugl::{Auto, Backend, Format, Live, Shared, WriteDiscard};
 use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, uniform};
 
 const FILE: &str = "live.cu";
+
+const SHOW: &str = "
+    uniform sampler2D light;
+    vec3 shade(vec2 at) { return expose(texture(light, at).rgb); }";
 
 cugl::include_kernels!("live");
 
@@ -32,16 +37,14 @@ impl Scene for Sketch {
         Ok(Self {
             kernels: Live::open(device, FILE)?,
             picture: device.texture(Format::Rgba32F, (0, 0))?,
-            show: Pass::new(
-                gl,
-                "uniform sampler2D light; vec3 shade(vec2 at) { return expose(texture(light, at).rgb); }",
-            )?,
+            show: Pass::new(gl, SHOW)?,
             time: 0.0,
         })
     }
 
     fn advance(&mut self, seconds: f32) -> Result<()> {
         self.time += seconds;
+        // If the edited file does not compile, the old kernel stays loaded.
         if let Err(error) = self.kernels.reload() {
             eprintln!("{error}");
         }
@@ -51,8 +54,9 @@ impl Scene for Sketch {
     fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
         self.picture.resize_discard(target.get_dimensions())?;
         let size = self.picture.size();
-        // SAFETY: the kernel only writes its surface. Whoever edits it answers for keeping it so.
+        // SAFETY: the kernel writes only its surface. Keep it that way when you edit it.
         match unsafe { self.kernels.paint(size, &mut self.picture.map(WriteDiscard)?.view(), self.time) } {
+            // A bad index in an edited kernel is printed, and the example carries on.
             Err(error @ (cugl::Error::IndexOutOfRange { .. } | cugl::Error::InvalidAccess { .. })) => {
                 eprintln!("{error}")
             }

@@ -1,4 +1,4 @@
-//! The bodies as they start: two discs of stars, each around a heavy core.
+//! Generates the initial bodies: two discs of stars, each around a heavy core.
 
 use std::f32::consts::TAU;
 
@@ -22,13 +22,15 @@ pub struct Body {
 #[repr(C)]
 pub struct Motion {
     velocity: [f32; 3],
-    /// Where the star was born: its sign is the galaxy, and its size the share of the disc's radius.
+    /// Chooses the star's colour. The sign says which galaxy it started in, and the magnitude is its initial distance from
+    /// the core, as a fraction of the disc's radius.
     origin: f32,
 }
 
 glium::implement_vertex!(Body, position, mass);
 glium::implement_vertex!(Motion, velocity, origin);
 
+/// Two galaxies that approach each other, with `bodies` bodies in all.
 pub fn approaching(bodies: usize) -> (Vec<Body>, Vec<Motion>) {
     let mut rng = Rng::with_seed(1);
     let each = bodies / 2;
@@ -38,11 +40,13 @@ pub fn approaching(bodies: usize) -> (Vec<Body>, Vec<Motion>) {
             let (share, mass) =
                 if index % each == 0 { (0.0, CORE_MASS) } else { (0.05 + 0.95 * rng.f32(), DISC_MASS / each as f32) };
 
-            // A circular orbit around the core and the stars further in.
-            let (radius, angle) = (share * DISC_RADIUS, TAU * rng.f32());
+            // Each star starts on a circular orbit around the core and the stars further in.
+            let radius = share * DISC_RADIUS;
+            let angle = TAU * rng.f32();
             let speed = radius * ((CORE_MASS + DISC_MASS * share) / radius.hypot(SOFTENING).powi(3)).sqrt();
             let in_disc = |length: f32, angle: f32, [x, y]: [f32; 2]| {
-                let (across, along) = (length * angle.sin(), length * angle.cos());
+                let across = length * angle.sin();
+                let along = length * angle.cos();
                 [side * x + along, side * y + across * tilt.cos(), across * tilt.sin()]
             };
             let mut position = in_disc(radius, angle, [1.0, -1.7]);

@@ -10,7 +10,7 @@ type Float4s<'m, A> = View<'m, [f32; 4], A>;
 cugl::include_kernels!("nbody");
 
 impl Kernels {
-    /// Moves the bodies on by `dt`.
+    /// Advances the bodies by the time `dt`.
     pub fn step(
         &self,
         before: Float4s<'_, ReadOnly>,
@@ -20,7 +20,7 @@ impl Kernels {
     ) -> Result<()> {
         assert!(before.len() == after.len() && before.len() == velocities.len(), "the buffers differ in length");
         let launch = Launch::from(before.len()).block([256]);
-        // SAFETY: the slices are of one length, and the block is the kernel's tile.
+        // SAFETY: the slices have the same length, and the block size is the kernel's `TILE`.
         unsafe { self.attract(launch, &before, &mut after, &mut velocities, SOFTENING, dt) }
     }
 }

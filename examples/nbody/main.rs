@@ -1,7 +1,8 @@
 //! Two galaxies collide, with every star pulling on every other.
 //!
-//! A step reads all the old positions while it writes the new ones, so there are two buffers that swap roles. They are
-//! mapped together, each with its own access, because a hand-over costs about the same for three buffers as for one.
+//! This example shows how to map several buffers in one call, each with its own access mode. Mapping three buffers
+//! together costs about as much as mapping one. A step reads all the old positions while it writes the new ones, so two
+//! position buffers swap roles after each step.
 
 mod galaxies;
 mod gravity;
@@ -15,14 +16,14 @@ use glium::{VertexBuffer, framebuffer::SimpleFrameBuffer, uniform};
 use gravity::Kernels;
 
 /// A longer step would throw stars out of the galaxies' cores.
-const LONGEST_STEP: f32 = 1.0 / 30.0;
+const MAX_STEP: f32 = 1.0 / 30.0;
 
 struct Nbody {
     current: Shared<VertexBuffer<Body>>,
     next: Shared<VertexBuffer<Body>>,
     motions: Shared<VertexBuffer<Motion>>,
     device: Auto,
-    gravity: Kernels,
+    kernels: Kernels,
     glow: Glow,
 }
 
@@ -37,7 +38,7 @@ impl Scene for Nbody {
             next: device.share(VertexBuffer::empty(gl, bodies.len())?)?,
             motions: device.share(VertexBuffer::new(gl, &motions)?)?,
             device: device.clone(),
-            gravity: Kernels::load(device)?,
+            kernels: Kernels::load(device)?,
             glow: Glow::new(gl, include_str!("star.vert"))?,
         })
     }
@@ -46,8 +47,8 @@ impl Scene for Nbody {
         let batch = (self.current.with(ReadOnly), self.next.with(WriteDiscard), self.motions.with(ReadWrite));
         let mut mapped = self.device.map(batch)?;
         let (before, after, motions) = mapped.view();
-        let dt = seconds.min(LONGEST_STEP);
-        self.gravity.step(before.reinterpret()?, after.reinterpret()?, motions.reinterpret()?, dt)?;
+        let dt = seconds.min(MAX_STEP);
+        self.kernels.step(before.reinterpret()?, after.reinterpret()?, motions.reinterpret()?, dt)?;
         mapped.unmap()?;
 
         std::mem::swap(&mut self.current, &mut self.next);
@@ -55,8 +56,8 @@ impl Scene for Nbody {
     }
 
     fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
-        let uniforms =
-            uniform! { fit: glow::fit(target), gain: glow::area(target) / (self.next.len() as f32).powf(0.8) };
+        let gain = glow::gain(target) / (self.next.len() as f32).powf(0.8);
+        let uniforms = uniform! { fit: glow::fit(target), gain: gain };
         self.glow.draw(target, (self.current.gl(), self.motions.gl()), 3.0, &uniforms)
     }
 

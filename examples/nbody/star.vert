@@ -1,4 +1,5 @@
 #version 330
+// Places a star, and colours it by the galaxy and the radius that it started at.
 
 in vec3 position;
 in float origin;

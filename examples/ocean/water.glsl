@@ -1,4 +1,4 @@
-// Looks out over the water towards a low sun.
+// Shades the water from its texture of slopes, as seen by a camera that looks towards a low sun.
 uniform sampler2D slopes;
 uniform float metres, aspect;
 

@@ -1,4 +1,5 @@
 #version 330
+// Computes a corner of a lamp's quad from gl_VertexID and gl_InstanceID, so the lamps need no vertex buffer.
 
 uniform float time;
 uniform int columns;
@@ -22,7 +23,7 @@ void main() {
     float depth = ground.y * cos(PITCH) - up * sin(PITCH);
     vec2 centre = 2.6 * vec2(ground.x, ground.y * sin(PITCH) + up * cos(PITCH)) / depth;
 
-    // A lamp too small for the pixels is drawn larger and dimmer, so that it does not flicker.
+    // A lamp that would cover too few pixels is drawn larger and dimmer, so that it does not flicker.
     float radius = 0.04 / depth, drawn = max(radius, 3.5 / size.y);
     corner = 2.0 * vec2(gl_VertexID & 1, gl_VertexID >> 1) - 1.0;
     gl_Position = vec4((centre + drawn * corner) * vec2(size.y / size.x, 1.0), 0.0, 1.0);

@@ -2,17 +2,17 @@
 
 use cugl::{ImageView, ReadOnly, Result, WriteDiscard};
 
-/// The work grows with the square of the radius, which is in texels.
-const WIDEST_BLUR: f32 = 24.0;
+/// The largest blur radius, in texels. The work grows with its square.
+const MAX_BLUR: f32 = 24.0;
 
 cugl::include_kernels!("postprocess");
 
 impl Kernels {
-    /// Keeps the middle row sharp, and blurs more and more above and below it. The images are alike, and RGBA16F.
+    /// Keeps the middle row sharp, and blurs more towards the top and bottom. Both images are RGBA16F, of the same size.
     pub fn defocus(&self, sharp: ImageView<'_, ReadOnly>, mut blurred: ImageView<'_, WriteDiscard>) -> Result<()> {
         let [width, height, _] = blurred.size();
-        let blur = (height as f32 / 36.0).min(WIDEST_BLUR);
-        // SAFETY: the kernel touches only its images.
+        let blur = (height as f32 / 36.0).min(MAX_BLUR);
+        // SAFETY: the kernel accesses only its two images.
         unsafe { self.disc_means([width, height], &sharp, &mut blurred, blur) }
     }
 }

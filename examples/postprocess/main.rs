@@ -1,7 +1,9 @@
-//! OpenGL draws a sea of lamps into a texture, CUDA blurs that into another like a tilted lens, and OpenGL shows it.
+//! OpenGL draws a sea of lamps into a texture, a kernel blurs it into a second texture like a tilt-shift lens, and
+//! OpenGL displays the result.
 //!
-//! The kernel reads through a texture object and writes through a surface object. Both textures are RGBA16F, so a lamp
-//! can be bright enough to spread into a disc, and both follow the size of the window.
+//! This example shows shared textures. The kernel reads through a CUDA texture object and writes through a surface
+//! object. Both textures follow the size of the window, and are RGBA16F so that a lamp can be bright enough to spread
+//! into a disc.
 
 mod lamps;
 mod lens;
@@ -23,7 +25,7 @@ struct Postprocess {
     blurred: Shared<Texture2d>,
     device: Auto,
     lamps: Lamps,
-    lens: Kernels,
+    kernels: Kernels,
     show: Pass,
     time: f32,
 }
@@ -38,7 +40,7 @@ impl Scene for Postprocess {
             blurred: device.texture(Format::Rgba16F, (0, 0))?,
             device: device.clone(),
             lamps: Lamps::new(gl)?,
-            lens: Kernels::load(device)?,
+            kernels: Kernels::load(device)?,
             show: Pass::new(gl, SHOW)?,
             time: 0.0,
         })
@@ -50,10 +52,11 @@ impl Scene for Postprocess {
     }
 
     fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
-        // A resize to the same size does nothing, so there is no need to watch for a change.
         let (width, height) = target.get_dimensions();
+        // The CPU is slower, so it works at half the resolution.
         let coarseness = if self.device.cuda().is_some() { 1 } else { 2 };
         let size = (width.div_ceil(coarseness), height.div_ceil(coarseness));
+        // A resize to the same size does nothing, so there is no need to watch for a change.
         self.sharp.resize_discard(size)?;
         self.blurred.resize_discard(size)?;
 
@@ -61,7 +64,7 @@ impl Scene for Postprocess {
 
         let mut mapped = self.device.map((self.sharp.with(ReadOnly), self.blurred.with(WriteDiscard)))?;
         let (sharp, blurred) = mapped.view();
-        self.lens.defocus(sharp, blurred)?;
+        self.kernels.defocus(sharp, blurred)?;
         mapped.unmap()?;
 
         self.show.draw(target, &uniform! { blurred: smooth(self.blurred.gl()) })

@@ -1,7 +1,8 @@
-//! A reaction-diffusion field steps flat out on its own thread, behind a window that shows it 60 times a second.
+//! A reaction-diffusion simulation runs at full speed on its own thread, while a window shows it 60 times a second.
 //!
-//! `Ring::newest` joins the two. The simulation has no GL context and never waits for the window, and the window takes
-//! the newest finished step and skips the rest. So even off screen, the picture depends on how fast the machine is.
+//! This example shows `Ring`, which passes frames from a thread with no GL context to the GL thread. With
+//! `Ring::newest`, the simulation never waits for the window, which takes the newest finished step and skips the rest.
+//! So even off screen, the picture depends on how fast the machine is.
 
 mod reaction;
 mod worker;
@@ -20,8 +21,8 @@ use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, uniform};
 use reaction::Kernels;
 use worker::Worker;
 
-/// Publishes steps, each with its number, until the ring is dropped.
-fn simulate(mut producer: Producer<Texels, u64>, reaction: &Kernels, paused: &AtomicBool) -> Result<()> {
+/// The simulation's thread. It publishes each step with its number, until the ring is dropped.
+fn simulate(mut producer: Producer<Texels, u64>, kernels: &Kernels, paused: &AtomicBool) -> Result<()> {
     let mut running = Duration::ZERO;
     for step in 0.. {
         while paused.load(Relaxed) {
@@ -32,8 +33,9 @@ fn simulate(mut producer: Producer<Texels, u64>, reaction: &Kernels, paused: &At
             Err(cugl::Error::RingClosed) => break,
             slot => slot?,
         };
+        // The views are the last published frame, if there is one, and the frame to write.
         match slot.views() {
-            (Some(before), after) => reaction.step(before, after, running)?,
+            (Some(before), after) => kernels.step(before, after, running)?,
             (None, mut first) => first.copy_from_slice(&reaction::seed(first.size()))?,
         }
         slot.publish(step)?;
@@ -43,7 +45,7 @@ fn simulate(mut producer: Producer<Texels, u64>, reaction: &Kernels, paused: &At
 }
 
 struct Simulation {
-    // Dropped before the worker, whose loop that ends.
+    // Fields are dropped in order. Dropping the ring ends the worker's loop, so that the worker can be joined.
     ring: Ring<Texture2d, u64>,
     worker: Worker,
     relief: Pass,
@@ -57,10 +59,12 @@ impl Scene for Simulation {
     const PERIOD: Duration = Duration::from_nanos(1_000_000_000 / 60);
 
     fn new(gl: &Gl, device: &Auto) -> Result<Self> {
-        let (relief, reaction) = (Pass::new(gl, include_str!("relief.glsl"))?, Kernels::load(device)?);
+        let relief = Pass::new(gl, include_str!("relief.glsl"))?;
+        let kernels = Kernels::load(device)?;
         let size = if device.cuda().is_some() { (768, 432) } else { (320, 180) };
         let (producer, ring) = Ring::newest(device.texture(Format::Rg32F, size)?)?;
-        let worker = Worker::spawn(move |paused| simulate(producer, &reaction, paused));
+        let worker = Worker::spawn(move |paused| simulate(producer, &kernels, paused));
+        // Wait for the first step, so that there is something to draw.
         ring.wait(1, Duration::MAX)?;
         Ok(Self { ring, worker, relief, step: 0, rate: Rate::starting_at(0) })
     }
@@ -70,7 +74,11 @@ impl Scene for Simulation {
             self.step = step;
         }
         self.rate.update(self.step);
-        if self.ring.is_finished() { self.worker.join() } else { Ok(()) }
+        // The thread ends early only if it fails, and joining it returns its error.
+        if self.ring.is_finished() {
+            self.worker.join()?;
+        }
+        Ok(())
     }
 
     fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {

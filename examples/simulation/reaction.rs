@@ -4,10 +4,10 @@ use std::{f64::consts::TAU, time::Duration};
 
 use cugl::{ImageView, ReadOnly, ReadWrite, Result};
 
-/// The conditions drift by the clock and not by the step, so that they can be watched at any rate of steps.
+/// How fast the decay rate's pattern drifts. It follows the clock, so that it looks the same at any rate of steps.
 const RADIANS_PER_SECOND: f64 = 0.15;
 
-/// A field full of food, with drops of catalyst in it.
+/// The initial field: food everywhere, with random drops of catalyst.
 pub fn seed([width, height, _]: [u32; 3]) -> Vec<[f32; 2]> {
     const DROP: u32 = 8;
     let is_drop = |x: u32, y: u32| fastrand::Rng::with_seed((y / DROP * width + x / DROP).into()).f32() < 0.04;
@@ -17,7 +17,7 @@ pub fn seed([width, height, _]: [u32; 3]) -> Vec<[f32; 2]> {
 cugl::include_kernels!("simulation");
 
 impl Kernels {
-    /// Takes one step under the conditions at `time`. The images are alike, and RG32F.
+    /// Computes one step, with the decay rates at `time`. Both images are RG32F, of the same size.
     pub fn step(
         &self,
         before: ImageView<'_, ReadOnly>,
@@ -25,7 +25,7 @@ impl Kernels {
         time: Duration,
     ) -> Result<()> {
         let phase = (RADIANS_PER_SECOND * time.as_secs_f64() % TAU) as f32;
-        // SAFETY: the kernel touches only its images.
+        // SAFETY: the kernel accesses only its two images.
         unsafe { self.react(after.size(), &before, &mut after, phase) }
     }
 }

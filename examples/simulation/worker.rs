@@ -12,7 +12,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// `work` should park for as long as its argument is true.
+    /// Runs `work` on a new thread. Its argument is the pause flag, and it should call `thread::park` while that is set.
     pub fn spawn(work: impl FnOnce(&AtomicBool) -> Result<()> + Send + 'static) -> Self {
         let paused = Arc::new(AtomicBool::new(false));
         Self { paused: paused.clone(), thread: Some(thread::spawn(move || work(&paused))) }
@@ -25,10 +25,11 @@ impl Worker {
         }
     }
 
-    /// Waits for the work to end, and gives its result.
+    /// Waits for the work to end, and returns its result.
     pub fn join(&mut self) -> Result<()> {
         self.set_paused(false);
-        self.thread.take().map_or(Ok(()), |thread| thread.join().map_err(|_| anyhow!("the worker panicked"))?)
+        let Some(thread) = self.thread.take() else { return Ok(()) };
+        thread.join().map_err(|_| anyhow!("the worker panicked"))?
     }
 }
 

@@ -2,18 +2,19 @@
 
 #include <cugl.cuh>
 
-// Each point is the centre of its small spiral in x and y, and its offset from there in z and w.
+// Rotates each point about the centre of its small spiral. A point has that centre in x and y, and its offset from the
+// centre in z and w. `sine` is the sine of the angle, and `tangent` is the tangent of half the angle.
 __global__ void swirl(cugl::Slice<float4> points, float tangent, float sine, float reach) {
     const unsigned i = cugl::index();
     if (i >= points.len()) return;
     float4 p = points[i];
 
-    // A rotation as three shears. Unlike a rounded sine and cosine, they never grow or shrink the spiral.
+    // Rotate by three shears. A matrix of rounded sines and cosines would slowly grow or shrink the spiral.
     p.z -= tangent * p.w;
     p.w += sine * p.z;
     p.z -= tangent * p.w;
 
-    // The spiral is the same at half the size, so a point that has left the picture fits in again further inside.
+    // The spiral looks the same at half the size, so a point that has left the picture can be moved back inside.
     if (p.x * p.x + p.y * p.y > reach * reach) {
         const int octaves = 2 + __ffs(i | 64);
         const float shrink = 1.0f / (1 << octaves);

@@ -4,7 +4,7 @@
 
 constexpr int ITERATIONS = 400;
 
-// The colour of a point: dark within the Julia set of `c`, and otherwise by how long its orbit takes to escape.
+// The colour of a point: black inside the Julia set of `c`, and elsewhere set by how long its orbit takes to escape.
 __device__ float3 color(float x, float y, float2 c) {
 #pragma unroll 1
     for (int i = 0; i < ITERATIONS; i++) {
@@ -22,8 +22,11 @@ __device__ float3 color(float x, float y, float2 c) {
     return make_float3(0, 0, 0);
 }
 
-// Adds one sample, at `jitter` within each pixel, to means that have `samples` of them.
-__global__ void add_sample(cugl::Slice<float3> means, uint2 size, unsigned samples, float2 jitter, float pixel, float2 c) {
+// Adds one sample to each pixel's running mean, which has `samples` samples so far. `jitter` is the sample's position
+// within the pixel, and `pixel` is the width of a pixel in the complex plane.
+__global__ void add_sample(
+    cugl::Slice<float3> means, uint2 size, unsigned samples, float2 jitter, float pixel, float2 c
+) {
     const auto [x, y] = cugl::index2();
     if (x >= size.x || y >= size.y) return;
 
