@@ -1,4 +1,4 @@
-//! The figures, as a table and as JSON.
+//! Collects a benchmark's figures, compares them with their targets, and formats them as a table and as JSON.
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ pub struct Results {
     pub json: Value,
     /// The keys whose targets were not met.
     pub missed: Vec<String>,
-    /// Ends each key.
+    /// Appended to each key.
     pub suffix: &'static str,
 }
 
@@ -50,19 +50,19 @@ impl Results {
         self.json["details"][key] = detail.into();
     }
 
-    /// How many times faster `ours` is than `baseline`, both in seconds.
+    /// Records how many times faster `ours` is than `baseline`. Both are in seconds.
     pub fn speedup(&mut self, key: &str, [baseline, ours]: [f64; 2], target: Target) {
         self.figure(key, baseline / ours, target, format!("{:.1} us against {:.1} us", ours * 1e6, baseline * 1e6));
     }
 
-    /// The least of several ratios.
+    /// Records the smallest of several ratios.
     pub fn worst(&mut self, key: &str, ratios: &[(String, f64)], target: Target) {
         let each: Vec<_> = ratios.iter().map(|(name, ratio)| format!("{name} {ratio:.2}")).collect();
         let worst = ratios.iter().map(|&(_, ratio)| ratio).fold(f64::INFINITY, f64::min);
         self.figure(key, worst, target, format!("the worst of {}", each.join(", ")));
     }
 
-    /// Frame times in seconds, by hand and ours, as `variable` grows.
+    /// Records a series of frame times in seconds, by hand and with cugl, for several values of `variable`.
     pub fn series(&mut self, key: &str, variable: &str, points: &[(usize, [f64; 2])]) {
         self.table += &format!("\n{key}\n{variable:>12}{:>14}{:>14}\n", "by hand, us", "cugl, us");
         let mut rows = Vec::new();

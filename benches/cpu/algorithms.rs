@@ -1,4 +1,4 @@
-//! The algorithms against rayon's sorts and plain loops, on random words.
+//! Times the CPU's algorithms against rayon's sorts and plain loops, on random words.
 
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, cast_slice_mut};
@@ -10,11 +10,11 @@ use crate::results::{Results, Target};
 use crate::turns::alternate;
 use crate::{ROUNDS, timed};
 
-/// Each algorithm leaves its result in the first two.
+/// The inputs and outputs of one side. Each algorithm leaves its result in `words` and `output`.
 struct Data<W, B> {
     words: W,
     output: W,
-    /// Half of them are set.
+    /// About half of the flags are set.
     flags: B,
     bytes: B,
 }
@@ -22,10 +22,10 @@ struct Data<W, B> {
 type Arrays = Data<DeviceArray<u32, Cpu>, DeviceArray<u8, Cpu>>;
 type Vectors = Data<Vec<u32>, Vec<u8>>;
 
-/// Ours, and the plain code, which gives the time that counts.
+/// A name, cugl's version, and the plain version. The plain version times itself, to leave out its set-up.
 type Case = (&'static str, fn(&mut Arrays) -> cugl::Result<()>, fn(&mut Vectors) -> Result<f64>);
 
-fn all_of(work: impl FnOnce()) -> Result<f64> {
+fn time_of(work: impl FnOnce()) -> Result<f64> {
     timed(|| {
         work();
         Ok(())
@@ -33,13 +33,13 @@ fn all_of(work: impl FnOnce()) -> Result<f64> {
 }
 
 const CASES: [Case; 6] = [
-    ("sort", |it| sort(&mut it.words), |it| all_of(|| it.words.par_sort_unstable())),
+    ("sort", |it| sort(&mut it.words), |it| time_of(|| it.words.par_sort_unstable())),
     (
         "sort_pairs",
         |it| sort_by_key(&mut it.words, &mut it.output),
         |it| {
             let mut pairs = Vec::from_iter(it.words.iter().copied().zip(it.output.iter().copied()));
-            let seconds = all_of(|| pairs.par_sort_by_key(|&(key, _)| key));
+            let seconds = time_of(|| pairs.par_sort_by_key(|&(key, _)| key));
             (it.words, it.output) = pairs.into_iter().unzip();
             seconds
         },
@@ -47,7 +47,7 @@ const CASES: [Case; 6] = [
     (
         "scan",
         |it| exclusive_sum(&mut it.words),
-        |it| all_of(|| _ = it.words.iter_mut().fold(0u32, |sum, word| sum.wrapping_add(std::mem::replace(word, sum)))),
+        |it| time_of(|| _ = it.words.iter_mut().fold(0u32, |sum, word| sum.wrapping_add(std::mem::replace(word, sum)))),
     ),
     (
         "select",
@@ -57,7 +57,7 @@ const CASES: [Case; 6] = [
         },
         |it| {
             let kept = it.words.iter().zip(&it.flags).skip(1).filter(|(_, flag)| **flag != 0);
-            all_of(|| {
+            time_of(|| {
                 it.output[0] = it.output[1..].iter_mut().zip(kept).map(|(to, (from, _))| *to = *from).count() as u32
             })
         },
@@ -65,7 +65,7 @@ const CASES: [Case; 6] = [
     (
         "reduce",
         |it| max(&it.words, &mut it.output.view().slice(..1)?),
-        |it| all_of(|| it.output[0] = it.words.iter().copied().fold(0, u32::max)),
+        |it| time_of(|| it.output[0] = it.words.iter().copied().fold(0, u32::max)),
     ),
     (
         "histogram",
@@ -73,7 +73,7 @@ const CASES: [Case; 6] = [
         |it| {
             let bins = &mut it.output[..256];
             bins.fill(0);
-            all_of(|| it.bytes.iter().for_each(|&byte| bins[usize::from(byte)] += 1))
+            time_of(|| it.bytes.iter().for_each(|&byte| bins[usize::from(byte)] += 1))
         },
     ),
 ];
@@ -93,11 +93,12 @@ pub fn measure(cpu: &Cpu, filter: &str, results: &mut Results) -> Result<()> {
 }
 
 fn ratio(cpu: &Cpu, (name, ours, plain): Case, size: u32) -> Result<(String, f64)> {
-    let (rng, mut words, indices) =
-        (&mut fastrand::Rng::with_seed(5), vec![0; 1 << size], Vec::from_iter(0..1 << size));
+    let rng = &mut fastrand::Rng::with_seed(5);
+    let mut words = vec![0; 1 << size];
+    let indices = Vec::from_iter(0..1 << size);
     rng.fill(cast_slice_mut(&mut words));
     if name == "scan" {
-        // Their sum must fit.
+        // The sum must not overflow.
         words.iter_mut().for_each(|word| *word %= 256);
     }
     let [flags, bytes] = [1, 255].map(|most| Vec::from_iter(words.iter().map(|_| rng.u8(..=most))));

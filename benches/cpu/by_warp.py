@@ -1,4 +1,4 @@
-"""Each case as a Warp kernel. It reads a case's name on each line, launches that on the CPU, and prints the time."""
+"""The benchmark cases as Warp kernels. Reads a case's name from each line, runs it on the CPU, and prints the time."""
 
 import sys
 import time
@@ -15,7 +15,7 @@ else:
 
 BODIES, SIDE, MIST = 4096, 512, 128
 
-# Each is compiled by itself, and with no code for gradients.
+# Each kernel is compiled in a module of its own, with no code for gradients.
 kernel: Callable[[Callable[..., None]], Any] = wp.kernel(module="unique", enable_backward=False)
 function: Callable[[Callable[..., Any]], Any] = wp.func
 
@@ -186,7 +186,7 @@ def march(y: Floats, x: Floats) -> None:
         y[4 * i + k] = total[k]
 
 
-# Each has its threads, and the length of its output for each.
+# Each case has its kernel, its number of threads, and the number of floats that each thread outputs.
 CASES = {
     "saxpy": (saxpy, 1 << 20, 1),
     "julia": (julia, 1 << 20, 1),

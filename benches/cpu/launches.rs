@@ -1,4 +1,4 @@
-//! Each case as a launch.
+//! Runs each benchmark case as a kernel launch on the CPU backend.
 
 use anyhow::{Result, bail};
 use cugl::half::f16;
@@ -73,7 +73,7 @@ impl<'a> Launches<'a> {
         Ok(self.y.view().slice(..case.len)?.to_vec()?)
     }
 
-    /// Times each of so many small launches.
+    /// Returns a closure that makes `count` small launches, and returns the time per launch.
     pub fn small(mut self, count: usize) -> impl FnMut() -> Result<f64> {
         move || {
             let (x, mut y) = (self.x.view(), self.y.view());
@@ -83,13 +83,17 @@ impl<'a> Launches<'a> {
         }
     }
 
-    /// The output starts as a copy of the input.
+    /// Resets the output to a copy of the input, launches the case's kernel, and returns its time in seconds.
     pub fn run(&mut self, case: &Case) -> Result<f64> {
-        let (x, mut y, plain) = (self.x.view(), self.y.view().slice(..case.len)?, &self.plain);
+        let x = self.x.view();
+        let mut y = self.y.view().slice(..case.len)?;
+        let plain = &self.plain;
         y.copy_from_slice(&self.input[..case.len])?;
-        let (n, (demo, nbody, egui, simulation, postprocess, composite)) = (case.len as i32, &self.examples);
+        let n = case.len as i32;
+        let (demo, nbody, egui, simulation, postprocess, composite) = &self.examples;
         let size = [SIDE as u32; 2];
-        // SAFETY: the input is long enough for every case, each has the output that it writes, and blocks have 256 threads.
+        // SAFETY: the input is long enough for every case, each has the output that it writes, and blocks have 256
+        // threads.
         unsafe {
             match case.name {
                 "saxpy" => timed(|| Ok(plain.saxpy(case.len, &mut y, &x, n)?)),
@@ -99,8 +103,8 @@ impl<'a> Launches<'a> {
                 "reduce" => timed(|| Ok(plain.reduce(256 * case.len, &mut y, &x, 256 * n)?)),
                 "swirl" => timed(|| Ok(demo.swirl(case.len / 4, &mut y.reinterpret()?, 0.01, 0.02, 1.3)?)),
                 "attract" => {
-                    let (before, (mut after, mut velocities)) =
-                        (x.reinterpret()?.slice(..BODIES)?, y.reinterpret()?.split_at(BODIES)?);
+                    let before = x.reinterpret()?.slice(..BODIES)?;
+                    let (mut after, mut velocities) = y.reinterpret()?.split_at(BODIES)?;
                     timed(|| {
                         Ok(nbody.attract(
                             Launch::from(BODIES).block([256]),

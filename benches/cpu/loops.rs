@@ -1,13 +1,13 @@
-//! Each case as the plain Rust that its author would write. The output starts as a copy of the input.
+//! The benchmark cases as plain Rust loops, written as an app's author would. The output starts as a copy of the input.
 
 pub const BODIES: usize = 4096;
-/// Of the examples' square pictures.
+/// The side of the square images for the examples' kernels.
 pub const SIDE: usize = 512;
 pub const MIST: usize = 128;
 
 pub struct Case {
     pub name: &'static str,
-    /// Of its output.
+    /// The number of floats in the output.
     pub len: usize,
     pub plain: fn(&mut [f32], &[f32]),
 }
@@ -36,7 +36,7 @@ fn pixels<const N: usize>(output: &mut [f32], side: usize) -> impl Iterator<Item
     rows.flat_map(|(y, row)| (0..).zip(row).map(move |(x, pixel)| (x, y, pixel)))
 }
 
-/// The nearest pixel.
+/// Reads a pixel, with the coordinates clamped to the image.
 fn at<const N: usize>(input: &[f32], side: usize, x: i32, y: i32) -> [f32; N] {
     let [x, y] = [x, y].map(|place| place.clamp(0, side as i32 - 1) as usize);
     input.as_chunks().0[y * side + x]
@@ -48,7 +48,8 @@ fn saxpy(y: &mut [f32], x: &[f32]) {
 
 fn julia(y: &mut [f32], _: &[f32]) {
     pixels(y, 1024).for_each(|(column, row, [result])| {
-        let ([mut a, mut b], mut steps) = ([column, row].map(|place| place as f32 * (3.0 / 1024.0) - 1.5), 0);
+        let [mut a, mut b] = [column, row].map(|place| place as f32 * (3.0 / 1024.0) - 1.5);
+        let mut steps = 0;
         while steps < 200 && a * a + b * b < 4.0 {
             (a, b, steps) = (a * a - b * b - 0.8, 2.0 * a * b + 0.156, steps + 1);
         }
@@ -92,8 +93,8 @@ fn swirl(points: &mut [f32], _: &[f32]) {
 }
 
 fn attract(output: &mut [f32], input: &[f32]) {
-    let (before, (after, velocities)) =
-        (&input.as_chunks::<4>().0[..BODIES], output.as_chunks_mut::<4>().0.split_at_mut(BODIES));
+    let before = &input.as_chunks::<4>().0[..BODIES];
+    let (after, velocities) = output.as_chunks_mut::<4>().0.split_at_mut(BODIES);
     for ((body, after), velocity) in before.iter().zip(after).zip(velocities) {
         let pull = before.iter().fold([0.0; 3], |pull, other| {
             let [x, y, z] = [0, 1, 2].map(|axis| other[axis] - body[axis]);
@@ -133,7 +134,9 @@ fn react(after: &mut [f32], before: &[f32]) {
             [(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)].map(|(dx, dy)| at::<2>(before, SIDE, x + dx, y + dy));
         let flow = |which: usize| around.iter().map(|texel| texel[which]).sum::<f32>() - 4.0 * here[which];
         let wave = (7.0 * x as f32 / SIDE as f32 + 0.5).sin() + (5.0 * y as f32 / SIDE as f32 - 0.5).sin();
-        let (feed, decay, eaten) = (0.037, 0.0615 + 0.0017 * wave, here[0] * here[1] * here[1]);
+        let feed = 0.037;
+        let decay = 0.0615 + 0.0017 * wave;
+        let eaten = here[0] * here[1] * here[1];
         *next = [
             here[0] + 0.2 * flow(0) - eaten + feed * (1.0 - here[0]),
             here[1] + 0.1 * flow(1) + eaten - (feed + decay) * here[1],
@@ -144,7 +147,9 @@ fn react(after: &mut [f32], before: &[f32]) {
 fn disc_means(blurred: &mut [f32], sharp: &[f32]) {
     pixels(blurred, SIDE).for_each(|(x, y, mean)| {
         let radius = 4.0 * (2.0 * y as f32 / SIDE as f32 - 1.0).abs();
-        let (reach, mut sum, mut total) = (radius.ceil() as i32, [0.0; 3], 0.0);
+        let reach = radius.ceil() as i32;
+        let mut sum = [0.0; 3];
+        let mut total = 0.0;
         for dy in -reach..reach + 1 {
             for dx in -reach..reach + 1 {
                 let weight = (radius + 1.0 - ((dx * dx + dy * dy) as f32).sqrt()).clamp(0.0, 1.0);
@@ -159,7 +164,8 @@ fn disc_means(blurred: &mut [f32], sharp: &[f32]) {
 }
 
 fn density(mut at: [f32; 3]) -> f32 {
-    let (mut body, mut weight) = (0.8 - (0.3 * at[0] * at[0] + 1.5 * at[1] * at[1] + 1.2 * at[2] * at[2]).sqrt(), 0.2);
+    let mut body = 0.8 - (0.3 * at[0] * at[0] + 1.5 * at[1] * at[1] + 1.2 * at[2] * at[2]).sqrt();
+    let mut weight = 0.2;
     for _ in 0..5 {
         let [x, y, z] = at;
         body += weight * (3.0 * x + 0.2).sin() * (3.0 * y + 1.0).sin() * (3.0 * z + 2.0).cos();

@@ -1,4 +1,5 @@
-//! Kernels and algorithms on the CPU, against plain Rust loops and Warp's CPU device. docs/performance.md explains each figure.
+//! Benchmarks kernels and algorithms on the CPU backend, against plain Rust loops and NVIDIA Warp's CPU device.
+//! docs/performance.md explains each figure.
 //!
 //! The sides of a ratio take turns within one run on the same numbers, and their results are compared.
 
@@ -51,7 +52,7 @@ fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     work().map(|()| start.elapsed().as_secs_f64())
 }
 
-/// From 0 to 1. by_warp.py has the same.
+/// The input: pseudo-random numbers from 0 to 1. by_warp.py generates the same ones.
 fn numbers() -> Vec<f32> {
     (0..4 << 20).map(|index: u32| (index.wrapping_mul(2_654_435_761) >> 8) as f32 / (1 << 24) as f32).collect()
 }
@@ -94,9 +95,12 @@ fn one_core<'a>(
     mut warp: Option<&mut Warp>,
     results: &mut Results,
 ) -> Result<()> {
-    let (mut launches, mut ratios, mut firsts) = (Launches::new(cpu, input)?, Vec::new(), Vec::new());
+    let mut launches = Launches::new(cpu, input)?;
+    let mut ratios = Vec::new();
+    let mut firsts = Vec::new();
     for case @ &Case { name, len, .. } in cases {
-        let (mut expected, mut warp) = (vec![0.0; len], warp.as_deref_mut().filter(|_| name != "reduce"));
+        let mut expected = vec![0.0; len];
+        let mut warp = warp.as_deref_mut().filter(|_| name != "reduce");
         let first = launches.run(case)?;
         let their_first = warp.as_mut().map(|warp| warp.run(name)).transpose()?;
         let mut by_rust = || {
@@ -107,11 +111,11 @@ fn one_core<'a>(
             })
         };
         let mut by_warp = || warp.as_mut().map_or(Ok(0.0), |warp| Ok(warp.run(name)?.seconds));
-        // A few rounds of a short case would all fall within one hiccup of the host.
+        // A short case gets more rounds, so that one stall of the host cannot affect all of them.
         let rounds = if launches.run(case)? < 2e-3 { 201 } else { ROUNDS };
         let [ours, plain, theirs] = alternate(rounds, [&mut || launches.run(case), &mut by_rust, &mut by_warp])?;
 
-        // Fused multiplications change a few chaotic orbits.
+        // Fused multiply-adds change a few chaotic orbits, so 1% of the results may differ.
         let wrong = launches
             .output(case)?
             .iter()

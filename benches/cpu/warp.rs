@@ -1,4 +1,4 @@
-//! Has another process launch each case through Warp.
+//! Runs each benchmark case with NVIDIA Warp, in a Python child process.
 
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::Path;
@@ -10,13 +10,13 @@ use tempfile::TempDir;
 pub struct Warp {
     child: Child,
     answers: Lines<BufReader<ChildStdout>>,
-    /// It has the script, and Warp's cache, so that a first launch compiles.
+    /// Holds the script and Warp's cache, which starts empty so that a first launch has to compile.
     _folder: TempDir,
 }
 
 pub struct Run {
     pub seconds: f64,
-    /// Of the output's magnitudes.
+    /// The mean absolute value of the output.
     pub mean: f64,
 }
 
@@ -45,7 +45,7 @@ impl Warp {
 
 impl Drop for Warp {
     fn drop(&mut self) {
-        // Waiting closes its input, which ends it.
+        // `wait` closes the child's standard input, which makes it exit.
         _ = self.child.wait();
     }
 }

@@ -1,4 +1,4 @@
-//! The algorithms against CUB's, on random numbers of each type, timed on the GPU.
+//! Times the algorithms against CUB's with CUDA events, on random numbers of each type.
 
 use std::any::type_name;
 use std::cell::RefCell;
@@ -25,7 +25,8 @@ pub fn array<T: Pod>(cuda: &Cuda, values: &[T]) -> Result<DeviceArray<T, Cuda>> 
     Ok(array)
 }
 
-/// The input of each kind of algorithm. It is chosen so that CUB's results are exact too, and can be compared bit for bit.
+/// The input of each kind of algorithm. It is chosen so that CUB's results are exact too, and can be compared bit for
+/// bit.
 trait Input: Showable {
     /// A histogram reaches from 0 to 2 to this power, and `HISTOGRAM_END` is the end of cugl's range for that.
     const HISTOGRAM_BITS: u32;
@@ -78,20 +79,20 @@ macro_rules! inputs {
 
 inputs!(integers: u8 8, u32 24, u64 24; floats: f32, f64);
 
-/// What either side works on.
+/// The arrays that cugl and CUB both work on.
 struct Data<T> {
     keys: DeviceArray<T, Cuda>,
     values: DeviceArray<u32, Cuda>,
-    /// Half of them are set.
+    /// About half of the flags are set.
     flags: DeviceArray<u8, Cuda>,
-    /// What a selection keeps, or a reduction's result at its start.
+    /// The output of a selection. A reduction writes the first element.
     output: DeviceArray<T, Cuda>,
-    /// A histogram's bins, or a selection's count at their start.
+    /// A histogram's bins. A selection writes its count to the first element.
     counts: DeviceArray<u32, Cuda>,
     /// CUB's second buffers for a sort.
     other_keys: DeviceArray<T, Cuda>,
     other_values: DeviceArray<u32, Cuda>,
-    /// What the keys and the values start as.
+    /// The initial keys and values, which are restored before each run.
     fresh_keys: DeviceArray<T, Cuda>,
     fresh_values: DeviceArray<u32, Cuda>,
 }
@@ -139,7 +140,7 @@ struct Case<T> {
     name: &'static str,
     input: fn(&mut Rng) -> T,
     ours: fn(&mut Data<T>) -> cugl::Result<()>,
-    /// The function in `cub.cu`, its bits and its arrays.
+    /// The function in `cub.cu`, with its `bits` and `arrays` arguments.
     function: &'static str,
     bits: u32,
     arrays: fn(&mut Data<T>) -> Vec<u64>,
@@ -233,7 +234,7 @@ impl Comparison<'_> {
     }
 
     fn run<T: Pod>(&mut self, case: &Case<T>, size: u32) -> Result<()> {
-        // A backend of its own shows how much scratch memory this needs.
+        // A fresh backend shows how much scratch memory this case needs.
         let cuda = &Cuda::new(&self.rig.gl)?;
         let len = 1 << size;
         let mut data = Data::new(cuda, len, case.input)?;
@@ -302,7 +303,8 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     Ok(())
 }
 
-/// These load the kernels, which the driver compiles unless it has them in its cache.
+/// Times the first call of each algorithm. It loads the kernels, which the driver compiles unless they are in its
+/// cache.
 fn first_calls(cuda: &Cuda, results: &mut Results) -> Result<()> {
     let mut times = Vec::new();
     for case in cases::<u32>() {

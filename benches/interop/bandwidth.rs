@@ -1,4 +1,4 @@
-//! Kernels against copies of the same number of bytes, timed on the GPU.
+//! Times kernels against copies of the same number of bytes.
 
 use std::time::Instant;
 
@@ -54,10 +54,11 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     Ok(())
 }
 
-/// One kernel on an RGBA32F image that OpenGL allocated, and on one that CUDA did.
+/// Times one kernel on an RGBA32F image that OpenGL allocated, and on one that CUDA allocated.
 fn texture_storage(rig: &Rig) -> Result<[f64; 2]> {
     let texels: Vec<f32> = (0..(UHD.0 * UHD.1 * 4) as usize).map(|index| f32::from_bits(random_word(index))).collect();
-    let (texels, negate) = (bytemuck::cast_slice::<f32, [f32; 4]>(&texels), rig.testing.get_function("negate")?);
+    let texels = bytemuck::cast_slice::<f32, [f32; 4]>(&texels);
+    let negate = rig.testing.get_function("negate")?;
     let time = |transport| -> Result<f64> {
         let mut texture =
             Cuda::builder().transport(transport).build(&rig.gl)?.texture::<Texture2d>(Format::Rgba32F, UHD)?;
@@ -78,10 +79,11 @@ fn texture_storage(rig: &Rig) -> Result<[f64; 2]> {
     alternate(3, [&mut || time(Transport::Direct), &mut || time(Transport::Staged)])
 }
 
-/// `memcpy` and the CPU kernel, on 256 MiB.
+/// Times `memcpy` and the CPU's doubling kernel, on 256 MiB.
 fn on_cpu(rig: &Rig) -> Result<[f64; 2]> {
     let words: Vec<u32> = (0..64 * MIB).map(random_word).collect();
-    let (mut copied, mut buffer) = (vec![1; words.len()], Cpu::new(&rig.gl)?.buffer_from_slice(&words)?);
+    let mut copied = vec![1; words.len()];
+    let mut buffer = Cpu::new(&rig.gl)?.buffer_from_slice(&words)?;
     let mut mapped = buffer.map(ReadWrite)?;
     let timed = |work: &mut dyn FnMut() -> cugl::Result<()>| {
         let start = Instant::now();
@@ -103,8 +105,9 @@ fn on_cpu(rig: &Rig) -> Result<[f64; 2]> {
 pub fn between_backends(rig: &Rig, results: &mut Results) -> Result<()> {
     const WORDS: usize = 16 << 20;
     let (cuda, other) = (&rig.cuda, Cuda::new(&rig.gl)?);
-    let (mut own, mut theirs, target) =
-        (cuda.array::<u32>(WORDS)?, other.array(WORDS)?, std::cell::RefCell::new(cuda.array(WORDS)?));
+    let mut own = cuda.array::<u32>(WORDS)?;
+    let mut theirs = other.array(WORDS)?;
+    let target = std::cell::RefCell::new(cuda.array(WORDS)?);
     let copy = |source: &mut cugl::DeviceArray<u32, Cuda>, value: u32| {
         let target = &mut target.borrow_mut();
         source.view().fill(value)?;

@@ -1,4 +1,4 @@
-//! Whether a resource costs as little in a huge batch as in a small one.
+//! Measures whether the time per resource is as low in a batch of 10,000 as in a batch of 100.
 
 use anyhow::{Result, ensure};
 use cugl::{ArrayLayout, Backend, Format, ReadOnly, Style, WriteDiscard};
@@ -17,12 +17,14 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     Ok(())
 }
 
-/// Times the share of each of `count` small textures in a frame that maps them together and writes each by `show`.
+/// Measures the time per texture of a frame that maps `count` small textures together and writes each with `show`.
 fn shown(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Result<f64>> {
     let cuda = &rig.cuda;
     let mut textures =
         (0..count).map(|_| cuda.texture::<Texture2d>(Format::Rgba8, (8, 8))).collect::<Result<Vec<_>, _>>()?;
-    let (mut source, style, points) = (cuda.buffer_zeroed::<u8>(64)?, Style::new(), rig.points(256)?);
+    let mut source = cuda.buffer_zeroed::<u8>(64)?;
+    let style = Style::new();
+    let points = rig.points(256)?;
     Ok(move || {
         let gray = fastrand::u8(..);
         source.gl().write(&[gray; 64]);

@@ -1,4 +1,4 @@
-//! The baselines' driver calls, with no cugl in them: register once, then map, launch and unmap on one stream.
+//! The baselines, which call the CUDA driver directly: register once, then map, launch and unmap on one stream.
 
 use std::ffi::c_void;
 
@@ -66,7 +66,8 @@ impl Buffers {
         Ok(Self { resources, points })
     }
 
-    /// Maps the buffers, `together` of them in each call, and gives `work` each one's address and size.
+    /// Maps the buffers, `together` of them in each call, passes each one's address and size to `work`, and unmaps
+    /// them.
     pub fn each(&self, stream: &Stream, together: usize, mut work: impl FnMut(u64, usize) -> Result<()>) -> Result<()> {
         for batch in self.resources.chunks(together) {
             // SAFETY: the resources are registered, and the pointers are out-parameters.
@@ -138,7 +139,8 @@ impl Drop for Image {
 /// The `bytes` at `address` are valid on `stream`, and both numbers are multiples of 16.
 pub unsafe fn double(rig: &Rig, stream: &Stream, address: u64, bytes: usize) -> Result<()> {
     let (kernel, vectors) = (&rig.double, bytes as u64 / 16);
-    let (blocks, values) = (vectors.div_ceil(256) as u32, [address, 4 * vectors]);
+    let blocks = vectors.div_ceil(256) as u32;
+    let values = [address, 4 * vectors];
     // SAFETY: the caller vouches for the memory.
     Ok(unsafe { launch!(kernel<<<blocks, 256, 0, stream>>>(values)) }?)
 }
@@ -188,7 +190,9 @@ pub struct Graph(Handle);
 
 impl Graph {
     pub fn capture(stream: &Stream, work: impl FnOnce() -> Result<()>) -> Result<Self> {
-        let (stream, mut graph, mut exec) = (stream.as_inner().cast(), std::ptr::null_mut(), std::ptr::null_mut());
+        let stream = stream.as_inner().cast();
+        let mut graph = std::ptr::null_mut();
+        let mut exec = std::ptr::null_mut();
         // SAFETY: the stream is live, and the pointers are out-parameters.
         unsafe {
             ok(cuStreamBeginCapture_v2(stream, 0))?;
@@ -198,7 +202,7 @@ impl Graph {
     }
 
     /// # Safety
-    /// Its memory is still there, and valid on `stream`.
+    /// The memory that the graph was captured with must still be valid on `stream`.
     pub unsafe fn launch(&self, stream: &Stream) -> Result<()> {
         // SAFETY: the caller vouches for the memory.
         ok(unsafe { cuGraphLaunch(self.0, stream.as_inner().cast()) })

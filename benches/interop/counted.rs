@@ -1,4 +1,5 @@
-//! A frame that draws a quarter of 4 million points in the order of their depths, with the count on the GPU or the host.
+//! Times a frame that selects a quarter of 4 million points, sorts them by depth and draws them. cugl keeps the count
+//! on the GPU. The two CUB baselines read the count back, or sort the whole capacity.
 
 use std::cell::RefCell;
 
@@ -27,9 +28,10 @@ struct Arrays {
 }
 
 impl Arrays {
-    /// CUB's two selections, which leave the count at that address, and its sort.
+    /// Prepares CUB's two selections, which write their count to the address `count`, and its sort.
     fn works(&mut self, cub: &Cub, order: u64, count: u64) -> Result<[Work; 3]> {
-        let (flags, depths) = (self.flags.view().address(), self.depths.view().address());
+        let flags = self.flags.view().address();
+        let depths = self.depths.view().address();
         let [all, others] = [&mut self.all, &mut self.others].map(|pair| pair.each_mut().map(|it| it.view().address()));
         Ok([
             cub.work::<u32>("select_flagged", &[all[0], flags, depths, count], 0)?,
@@ -60,7 +62,9 @@ impl Scene<'_> {
     }
 
     fn with_read_back(&mut self) -> Result<()> {
-        let (cuda, count, mut len) = (&self.rig.cuda, self.arrays.count.view().address(), [0]);
+        let cuda = &self.rig.cuda;
+        let count = self.arrays.count.view().address();
+        let mut len = [0];
         let mut mapped = self.order.map(ReadWrite)?;
         let [depths, indices, sort] = self.arrays.works(&self.cub, mapped.view().address(), count)?;
         // SAFETY: the addresses are those of the arrays and the mapped buffer.
@@ -73,7 +77,7 @@ impl Scene<'_> {
         self.rig.draw_indexed(&self.points, self.order.gl().slice(..len[0] as usize).context("too many")?.into())
     }
 
-    /// The selection writes the command's count, and what is not selected is sorted to the end.
+    /// The second baseline. The selection writes the draw command's count, and unselected points sort to the end.
     fn over_the_capacity(&mut self) -> Result<()> {
         let cuda = &self.rig.cuda;
         let mut mapped = cuda.map((self.order.with(ReadWrite), self.command.with(ReadWrite)))?;
@@ -103,9 +107,11 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
         count: cuda.array(1)?,
         others: [cuda.array(LEN)?, cuda.array(LEN)?],
     };
-    let (order, command) =
-        (cuda.index_buffer(PrimitiveType::Points, LEN)?, DrawCommandsIndicesBuffer::empty(&rig.gl, 1)?);
-    let (cub, points, command) = (Cub::new(cuda)?, Points::new(&rig.gl, &points)?, cuda.share(command)?);
+    let order = cuda.index_buffer(PrimitiveType::Points, LEN)?;
+    let command = DrawCommandsIndicesBuffer::empty(&rig.gl, 1)?;
+    let cub = Cub::new(cuda)?;
+    let points = Points::new(&rig.gl, &points)?;
+    let command = cuda.share(command)?;
     let scene = RefCell::new(Scene { rig, cub, points, arrays, order, command });
     let time = |frame: fn(&mut Scene) -> Result<()>| {
         let scene = &mut scene.borrow_mut();
@@ -115,7 +121,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
         ensure!(found == expected, "the order is wrong");
         Ok(seconds)
     };
-    // Ours comes first, and fills in the rest of the command.
+    // cugl's frame runs first, and fills in the fields of the draw command that the baselines do not write.
     let [ours, read_back, whole] = alternate(
         7,
         [&mut || time(|it| it.ours()), &mut || time(|it| it.with_read_back()), &mut || {

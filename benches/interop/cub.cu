@@ -1,4 +1,5 @@
-// CUB's device-wide algorithms, for the benchmark to compare with. With no `temporary` memory each only says how much it needs.
+// CUB's device-wide algorithms, for the benchmark to compare with. If `temporary` is null, a function only sets `bytes`
+// to the temporary memory that it needs.
 
 #include <cub/cub.cuh>
 
@@ -15,42 +16,50 @@ struct Call {
     template <class T> T *array(int index) const { return static_cast<T *>(arrays[index]); }
 };
 
-// The keys and their second buffer, and then the same for `unsigned` values, which may be null.
+// Arrays: the keys and their second buffer, and then the same for `unsigned` values, which may be null.
 template <class T> int sort(Call &call) {
     cub::DoubleBuffer<T> keys(call.array<T>(0), call.array<T>(1));
     cub::DoubleBuffer<unsigned> values(call.array<unsigned>(2), call.array<unsigned>(3));
-    const int code = call.arrays[2] ? cub::DeviceRadixSort::SortPairs(call.temporary, call.bytes, keys, values, call.len, 0, call.bits, call.stream)
-                                    : cub::DeviceRadixSort::SortKeys(call.temporary, call.bytes, keys, call.len, 0, call.bits, call.stream);
+    using Sort = cub::DeviceRadixSort;
+    const int code = call.arrays[2]
+        ? Sort::SortPairs(call.temporary, call.bytes, keys, values, call.len, 0, call.bits, call.stream)
+        : Sort::SortKeys(call.temporary, call.bytes, keys, call.len, 0, call.bits, call.stream);
     call.is_other = keys.selector;
     return code;
 }
 
-// The values.
+// Arrays: the values.
 template <class T> int exclusive_sum(Call &call) {
     return cub::DeviceScan::ExclusiveSum(call.temporary, call.bytes, call.array<T>(0), call.len, call.stream);
 }
 
-// The values, their flags, those that are kept, and how many those are.
+// Arrays: the values, their flags, the selected values, and their count.
 template <class T> int select_flagged(Call &call) {
     return cub::DeviceSelect::Flagged(
-        call.temporary, call.bytes, call.array<const T>(0), call.array<const unsigned char>(1), call.array<T>(2), call.array<unsigned>(3), call.len, call.stream
+        call.temporary, call.bytes, call.array<const T>(0), call.array<const unsigned char>(1), call.array<T>(2),
+        call.array<unsigned>(3), call.len, call.stream
     );
 }
 
-// The values and the result.
+// Arrays: the values and the result.
 template <class T> int sum(Call &call) {
-    return cub::DeviceReduce::Sum(call.temporary, call.bytes, call.array<const T>(0), call.array<T>(1), call.len, call.stream);
+    return cub::DeviceReduce::Sum(
+        call.temporary, call.bytes, call.array<const T>(0), call.array<T>(1), call.len, call.stream
+    );
 }
 
-// The values and the result.
+// Arrays: the values and the result.
 template <class T> int greatest(Call &call) {
-    return cub::DeviceReduce::Max(call.temporary, call.bytes, call.array<const T>(0), call.array<T>(1), call.len, call.stream);
+    return cub::DeviceReduce::Max(
+        call.temporary, call.bytes, call.array<const T>(0), call.array<T>(1), call.len, call.stream
+    );
 }
 
-// The values, and 256 bins that reach from 0 to 2^bits.
+// Arrays: the values, and 256 bins that reach from 0 to 2^bits.
 template <class T, class Level = T> int histogram(Call &call) {
     return cub::DeviceHistogram::HistogramEven(
-        call.temporary, call.bytes, call.array<const T>(0), call.array<unsigned>(1), 257, Level(0), Level(1 << call.bits), call.len, call.stream
+        call.temporary, call.bytes, call.array<const T>(0), call.array<unsigned>(1), 257, Level(0),
+        Level(1 << call.bits), call.len, call.stream
     );
 }
 

@@ -68,7 +68,7 @@ impl Cub {
             nvcc.args(["-O3", "-arch=native", "-shared", "-Xcompiler=-fPIC", "-o"]).args([&library, &source]);
             ensure!(nvcc.status().context("CUB needs nvcc, on the path or in NVCC")?.success(), "nvcc failed");
         }
-        // SAFETY: it is that source, with CUDA's runtime, which is never unloaded.
+        // SAFETY: the library is `cub.cu` linked with CUDA's runtime, and it is never unloaded.
         let library = Box::leak(Box::new(unsafe { Library::new(library) }?));
         Ok(Self { library, temporary: cuda.array(64 << 20)? })
     }
@@ -86,8 +86,8 @@ impl Cub {
     /// Queues the work, and says whether a sort's result is in the second buffers.
     ///
     /// # Safety
-    /// The addresses have `len` elements where the work needs them, on that backend's stream. CUB's earlier work on any
-    /// other is over.
+    /// The work's addresses must be valid on the stream of `cuda`, for `len` elements where the function needs that
+    /// many. CUB's earlier work on any other stream must have finished.
     pub unsafe fn run(&mut self, cuda: &Cuda, len: usize, work: Work) -> Result<bool> {
         let temporary = self.temporary.view().address();
         // SAFETY: the caller vouches for the work.

@@ -1,4 +1,4 @@
-//! Whole frames by the wall clock: map, kernel, unmap and a draw.
+//! Times whole frames by the wall clock. A frame is a map, a kernel, an unmap and a draw.
 
 use anyhow::{Result, bail, ensure};
 use cugl::cust::launch;
@@ -37,7 +37,8 @@ fn map_all<B: Backend>(
     Ok(mapped.unmap()?)
 }
 
-/// The side that maps `count` buffers in one batch, and launches a kernel on each `part` bytes.
+/// Returns a closure that times cugl's frames, which map `count` buffers in one batch and launch a kernel on every
+/// `part` bytes.
 fn ours<B: Backend>(
     rig: &Rig,
     device: &B,
@@ -61,7 +62,7 @@ fn ours<B: Backend>(
     })
 }
 
-/// Both sides map `count` buffers in one call.
+/// Times frames by hand and with cugl. Both map `count` buffers in one call.
 fn compare(
     rig: &Rig,
     device: &impl Backend,
@@ -97,7 +98,8 @@ fn measure_on(rig: &Rig, device: &impl Backend, suffix: &str, results: &mut Resu
     figure("texture_frame", textures(rig, device)?, 0.97);
 
     let theirs = by_hand::Buffers::new(rig, 64, MIB)?;
-    let (mut batch, mut arena) = (ours(rig, device, [64, MIB, MIB], 100)?, ours(rig, device, [1, 64 * MIB, MIB], 100)?);
+    let mut batch = ours(rig, device, [64, MIB, MIB], 100)?;
+    let mut arena = ours(rig, device, [1, 64 * MIB, MIB], 100)?;
     let [one_by_one, batch, arena] =
         alternate(7, [&mut || by_hand_frames(rig, &theirs, 1, 8), &mut batch, &mut arena])?;
     figure("batch_64", [one_by_one, batch], 22.0);
@@ -117,7 +119,9 @@ pub fn scaling(rig: &Rig, results: &mut Results) -> Result<()> {
 
 fn textures(rig: &Rig, device: &impl Backend) -> Result<[f64; 2]> {
     const FRAMES: u32 = 120;
-    let (points, paint, (width, height)) = (rig.points(256)?, rig.testing.get_function("paint")?, UHD);
+    let points = rig.points(256)?;
+    let paint = rig.testing.get_function("paint")?;
+    let (width, height) = UHD;
     let seed = std::cell::Cell::new(0u32);
     let paint = |stream: &Stream, surface: u64| {
         seed.set(seed.get() + 1);
@@ -142,7 +146,8 @@ fn textures(rig: &Rig, device: &impl Backend) -> Result<[f64; 2]> {
         width,
         height,
     )?;
-    let (mut theirs, stream) = (by_hand::Image::new(plain)?, Stream::new(StreamFlags::DEFAULT, None)?);
+    let mut theirs = by_hand::Image::new(plain)?;
+    let stream = Stream::new(StreamFlags::DEFAULT, None)?;
     let mut by_hand = || {
         let seconds = rig.wall_time(FRAMES, || {
             theirs.with_surface(&stream, |surface| paint(&stream, surface))?;
@@ -168,8 +173,10 @@ fn textures(rig: &Rig, device: &impl Backend) -> Result<[f64; 2]> {
 pub fn staged(rig: &Rig, results: &mut Results) -> Result<()> {
     const BYTES: usize = 64 * MIB;
     let raw = &rig.raw;
-    let (device, mut pinned) = (DeviceBuffer::<u8>::zeroed(BYTES)?, LockedBuffer::new(&0u8, BYTES)?);
-    let (points, stream) = (rig.points(BYTES)?, Stream::new(StreamFlags::DEFAULT, None)?);
+    let device = DeviceBuffer::<u8>::zeroed(BYTES)?;
+    let mut pinned = LockedBuffer::new(&0u8, BYTES)?;
+    let points = rig.points(BYTES)?;
+    let stream = Stream::new(StreamFlags::DEFAULT, None)?;
     let name = glow::NativeBuffer(points.get_id().try_into()?);
     let mut by_hand = || {
         let seconds = rig.wall_time(8, || {

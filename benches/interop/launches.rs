@@ -1,4 +1,4 @@
-//! Typed launches and recordings, against `cuLaunchKernel` and a graph by hand.
+//! Times typed launches and recordings against `cuLaunchKernel` and a hand-made CUDA graph.
 
 use std::cell::Cell;
 
@@ -13,11 +13,12 @@ use crate::results::{Results, Target};
 use crate::rig::{GIB, Points, Rig, check, check_points, gpu_time};
 use crate::turns::alternate;
 
-/// A small launch.
+/// The number of words in a small launch.
 const WORDS: usize = 1024;
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
-    let (kernels, module) = (Kernels::load(&rig.cuda)?, rig.cuda.load_ptx(dev_kernels::TYPED)?);
+    let kernels = Kernels::load(&rig.cuda)?;
+    let module = rig.cuda.load_ptx(dev_kernels::TYPED)?;
     let add = module.get_function("add_to_pointer")?;
     results.speedup("checked_launch", launches(rig, &kernels, &add)?, Target::AtLeast(0.97));
     let [_, graph, ours] = frames(rig, &kernels, &add, 200)?;
@@ -44,11 +45,14 @@ fn launches(rig: &Rig, kernels: &Kernels, add: &Function) -> Result<[f64; 2]> {
     Ok(times)
 }
 
-/// Seconds for a frame of `count` launches, each on its own part of one buffer: by hand, as a graph by hand, and replayed.
+/// Seconds for a frame of `count` launches, each on its own part of one buffer: by hand, as a graph by hand, and
+/// replayed.
 fn frames(rig: &Rig, kernels: &Kernels, add: &Function, count: usize) -> Result<[f64; 3]> {
     const FRAMES: u32 = 30;
-    let (bytes, stream) = (4 * WORDS * count, &Stream::new(StreamFlags::DEFAULT, None)?);
-    let (theirs, mut buffer) = (by_hand::Buffers::new(rig, 1, bytes)?, rig.shared_points(bytes)?);
+    let bytes = 4 * WORDS * count;
+    let stream = &Stream::new(StreamFlags::DEFAULT, None)?;
+    let theirs = by_hand::Buffers::new(rig, 1, bytes)?;
+    let mut buffer = rig.shared_points(bytes)?;
     [&theirs.points[0], buffer.gl()].into_iter().for_each(|points| points.write(&bytemuck::zeroed_vec(bytes / 8)));
     let checked = |points: &Points, done: &Cell<u32>, seconds| {
         done.update(|done| done + FRAMES);
@@ -99,7 +103,8 @@ fn frames(rig: &Rig, kernels: &Kernels, add: &Function, count: usize) -> Result<
 
 /// One kernel over 1 GiB, through a pointer and through a `Slice`.
 fn bandwidth(rig: &Rig, kernels: &Kernels) -> Result<[f64; 2]> {
-    let (array, len) = (std::cell::RefCell::new(rig.cuda.array::<u32>(GIB / 4)?), GIB / 4);
+    let array = std::cell::RefCell::new(rig.cuda.array::<u32>(GIB / 4)?);
+    let len = GIB / 4;
     let time = |as_slice| {
         let mut array = array.borrow_mut();
         let mut view = array.view();

@@ -1,7 +1,7 @@
-//! cugl against the same driver calls written by hand. docs/performance.md explains each figure.
+//! Benchmarks cugl against the same driver calls written by hand. docs/performance.md explains each figure.
 //!
-//! The sides of a ratio take turns within one run, on random data, and their results are checked. With OpenGL on another
-//! vendor's driver, only the staged frames are measured.
+//! The sides of a ratio take turns within one run, on random data, and their results are checked. With OpenGL on
+//! another vendor's driver, only the staged frames are measured.
 
 mod algorithms;
 mod bandwidth;
@@ -42,10 +42,10 @@ struct Arguments {
     /// Fail if a target is missed.
     #[arg(long)]
     check: bool,
-    /// Run only the groups whose names contain this: memory, algorithms, counted, allocations, bandwidth, crossing, show, frames, launches, rings, staged,
-    /// pools, twins, batches, scaling. Two need a display, and run only when named: `viewer`, which needs that
-    /// feature, and `window`, which is the frames and twins in glium's default window. `es`, likewise
-    /// only when named, is frames on OpenGL ES.
+    /// Run only the groups whose names contain this: memory, algorithms, counted, allocations, bandwidth, crossing,
+    /// show, frames, launches, rings, staged, pools, twins, batches, scaling. Three more run only when named: `viewer`,
+    /// which needs a display and that feature; `window`, which runs frames and twins in glium's default window; and
+    /// `es`, which runs frames on OpenGL ES.
     filter: Option<String>,
     /// Print only the seconds per frame of a depth texture's twin. The `window` run compares its own time with this.
     #[arg(long, hide = true)]
@@ -57,7 +57,8 @@ struct Arguments {
 
 type Group = fn(&Rig, &mut Results) -> Result<()>;
 
-/// Memory comes first, before the drivers have freed blocks to reuse, and then the algorithms, before any is loaded.
+/// The order matters. Memory is measured before the drivers have freed blocks to reuse, and the algorithms' first calls
+/// are timed before anything else loads their kernels.
 const GROUPS: [(&str, Group); 16] = [
     ("memory", memory::measure),
     ("algorithms", algorithms::measure),

@@ -1,4 +1,4 @@
-//! Memory used for each byte shared, and heap allocations in a frame.
+//! Measures the memory used for each byte that is shared, and counts the heap allocations in a frame.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -45,7 +45,8 @@ fn usage(rig: &Rig) -> Result<[f64; 2]> {
 type Bytes = Shared<Buffer<[u8]>, Cuda>;
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
-    let (cuda, staged) = (&rig.cuda, Cuda::builder().transport(Transport::Staged).build(&rig.gl)?);
+    let cuda = &rig.cuda;
+    let staged = Cuda::builder().transport(Transport::Staged).build(&rig.gl)?;
     // Everything is kept to the end, so that no case can reuse what an earlier one freed.
     let mut kept = vec![cuda.buffer_zeroed::<u8>(1)?, staged.buffer_zeroed(1)?];
     kept.iter_mut().try_for_each(|buffer| buffer.map(ReadWrite)?.view().fill(1))?;
@@ -62,8 +63,9 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
         anyhow::Ok(())
     };
 
-    // One byte over a granule is the worst case.
-    let (awkward, created) = (64 * MIB + 1, |bytes| Ok(cuda.buffer_zeroed(bytes)?));
+    // CUDA allocates in granules of 2 MiB, so one byte over a multiple is the worst case.
+    let awkward = 64 * MIB + 1;
+    let created = |bytes| Ok(cuda.buffer_zeroed(bytes)?);
     let values = vec![1u8; GIB];
     let filled = |bytes: usize| {
         Ok(cuda.share(Buffer::new(&rig.gl, &values[..bytes], BufferType::ArrayBuffer, BufferMode::Default)?)?)
@@ -79,21 +81,27 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
 }
 
 pub fn count_allocations(rig: &Rig, results: &mut Results) -> Result<()> {
-    let (cuda, staged) = (&rig.cuda, Cuda::builder().transport(Transport::Staged).build(&rig.gl)?);
+    let cuda = &rig.cuda;
+    let staged = Cuda::builder().transport(Transport::Staged).build(&rig.gl)?;
     let most = allocations(rig, cuda)?.max(allocations(rig, &staged)?).max(allocations(rig, &rig.auto)?);
     let detail =
-        "a batch, both built-in kernels, typed launches, a list, algorithms, a replay, queued copies and a ring: direct, staged and `Auto`"
+        "a batch, both built-in kernels, typed launches, a list, algorithms, a replay, queued copies and a ring: \
+        direct, staged and `Auto`"
             .to_owned();
     results.figure("allocations_per_frame", most, Target::AtMost(0.0), detail);
     Ok(())
 }
 
 fn allocations(rig: &Rig, cuda: &impl Backend) -> Result<f64> {
-    let (mut buffer, mut texture) =
-        (cuda.buffer_zeroed::<f32>(64)?, cuda.texture::<glium::Texture2d>(Format::Rgba8, (8, 8))?);
-    let ((mut producer, mut ring), style) = (Ring::newest(cuda.buffer_zeroed::<f32>(64)?)?, Style::new());
-    let (kernels, mut words) = (crate::launches::Kernels::load(cuda)?, cuda.array::<u32>(64)?);
-    let (mut count, flags, mut kept) = (cuda.array::<u32>(1)?, cuda.array::<u8>(64)?, cuda.array::<f32>(64)?);
+    let mut buffer = cuda.buffer_zeroed::<f32>(64)?;
+    let mut texture = cuda.texture::<glium::Texture2d>(Format::Rgba8, (8, 8))?;
+    let (mut producer, mut ring) = Ring::newest(cuda.buffer_zeroed::<f32>(64)?)?;
+    let style = Style::new();
+    let kernels = crate::launches::Kernels::load(cuda)?;
+    let mut words = cuda.array::<u32>(64)?;
+    let mut count = cuda.array::<u32>(1)?;
+    let flags = cuda.array::<u8>(64)?;
+    let mut kept = cuda.array::<f32>(64)?;
     let lists = dev_kernels::lists::Kernels::load(cuda)?;
     // SAFETY: here and below, the kernel stays within its slice.
     let mut recording = Recording::new(words.view(), |mut words| unsafe { kernels.add_to_slice(64, &mut words, 0) })?;

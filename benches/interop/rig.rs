@@ -1,4 +1,4 @@
-//! What both sides of every comparison share: the contexts, the kernels, the draw, the clocks and the checks.
+//! The set-up that cugl and the baselines share: the contexts, the kernels, the draw, the timers and the result checks.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::{rc::Rc, time::Instant};
@@ -29,7 +29,7 @@ pub type Points = VertexBuffer<Point>;
 
 pub struct Rig {
     pub cuda: Cuda,
-    /// The same backend.
+    /// The same backend as `cuda`.
     pub auto: Auto,
     pub gl: Rc<glium::backend::Context>,
     /// OpenGL without glium.
@@ -52,7 +52,7 @@ impl Rig {
         Self::new(contexts::Gl::new(contexts::Profile::Es).get_context().clone(), contexts::address)
     }
 
-    /// Lends `work` a rig in the window that glium makes by default.
+    /// Calls `work` with a rig in the window that glium makes by default.
     pub fn in_window(work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let events = glium::winit::event_loop::EventLoop::new()?;
         let (_window, display) = SimpleWindowBuilder::new().build(&events);
@@ -83,7 +83,8 @@ impl Rig {
         let fragment =
             "uniform sampler2D image; out vec4 color; void main() { color = texelFetch(image, ivec2(0), 0); }";
         let program = Program::from_source(&gl, &vertex, &format!("{version}\n{fragment}"), None)?;
-        let (target, blank) = (Texture2d::empty(&gl, 64, 64)?, Texture2d::empty(&gl, 1, 1)?);
+        let target = Texture2d::empty(&gl, 64, 64)?;
+        let blank = Texture2d::empty(&gl, 1, 1)?;
         Ok(Self { cuda, auto, gl, raw, testing, double, program, target, blank })
     }
 
@@ -96,10 +97,10 @@ impl Rig {
         Ok(self.cuda.share(self.points(bytes)?)?)
     }
 
-    /// Draws 32 points, which makes OpenGL take the buffer and the image back and costs next to nothing.
+    /// Draws 32 points. That costs almost nothing, but makes OpenGL use the buffer and the image after the unmap.
     pub fn draw(&self, points: &Points, image: Option<&Texture2d>) -> Result<()> {
-        let (first, uniforms) =
-            (points.slice(..32).expect("32 points"), uniform! { image: image.unwrap_or(&self.blank) });
+        let first = points.slice(..32).expect("32 points");
+        let uniforms = uniform! { image: image.unwrap_or(&self.blank) };
         Ok(self.target.as_surface().draw(
             first,
             NoIndices(PrimitiveType::Points),
@@ -142,7 +143,8 @@ impl Rig {
 
 /// Seconds of the GPU's time for each of `count` runs of `work` on `stream`, after one that is not timed.
 pub fn gpu_time(stream: &Stream, count: u32, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-    let (start, end) = (Event::new(EventFlags::DEFAULT)?, Event::new(EventFlags::DEFAULT)?);
+    let start = Event::new(EventFlags::DEFAULT)?;
+    let end = Event::new(EventFlags::DEFAULT)?;
     work()?;
     start.record(stream)?;
     (0..count).try_for_each(|_| work())?;
@@ -157,7 +159,7 @@ pub fn random_word(index: usize) -> u32 {
     0x3f80_0000 | ((x ^ x >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 41) as u32
 }
 
-/// What is at `index` after `randomise` and that many doublings, which must be fewer than 128.
+/// The expected word at each index after `randomise` and `times` doublings. `times` must be less than 128.
 pub fn doubled(times: u32) -> impl Fn(usize) -> u32 {
     move |index| random_word(index) + (times << 23)
 }

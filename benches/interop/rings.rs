@@ -1,4 +1,4 @@
-//! A simulation thread behind a ring, against the same steps with none.
+//! Times a simulation thread that publishes through a `Ring`, against the same steps without one.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -63,7 +63,7 @@ impl Simulation {
         Ok(())
     }
 
-    /// The words of a frame.
+    /// The expected word at each index of a frame.
     fn expected(&self, frame: u32) -> impl Fn(usize) -> u32 {
         let repeat = |(factor, term): (u32, u32), times| {
             (0..times)
@@ -76,15 +76,16 @@ impl Simulation {
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     results.speedup("ring_throughput", every_frame(rig)?, Target::AtLeast(5.5));
-    results.speedup("ring_producer", flat_out(rig, 4000, 3000)?, Target::AtLeast(0.95));
-    results.speedup("ring_producer_short_steps", flat_out(rig, 400, 20_000)?, Target::None);
+    results.speedup("ring_producer", at_full_speed(rig, 4000, 3000)?, Target::AtLeast(0.95));
+    results.speedup("ring_producer_short_steps", at_full_speed(rig, 400, 20_000)?, Target::None);
     Ok(())
 }
 
 /// Seconds a frame when every frame is drawn: with a map for each, and through a ring of 8.
 fn every_frame(rig: &Rig) -> Result<[f64; 2]> {
     let simulation = Simulation::new(rig, 1)?;
-    let (buffer, stream) = (by_hand::Buffers::new(rig, 1, BYTES)?, Stream::new(StreamFlags::DEFAULT, None)?);
+    let buffer = by_hand::Buffers::new(rig, 1, BYTES)?;
+    let stream = Stream::new(StreamFlags::DEFAULT, None)?;
     let mut by_hand = || {
         let mut started = false;
         let seconds = rig.wall_time(200, || {
@@ -104,7 +105,8 @@ fn every_frame(rig: &Rig) -> Result<[f64; 2]> {
         let (start, simulation) = (Instant::now(), &simulation);
         // The ring moves into the scope, so that an error drops it and frees the producer.
         let ring = thread::scope(move |scope| {
-            let (thread, mut ring) = (scope.spawn(move || simulation.run(producer, FRAMES)), ring);
+            let thread = scope.spawn(move || simulation.run(producer, FRAMES));
+            let mut ring = ring;
             while ring.wait(8, Duration::MAX)? > 0 {
                 ring.take()?.try_for_each(|(points, _)| rig.draw(points, None))?;
             }
@@ -119,9 +121,10 @@ fn every_frame(rig: &Rig) -> Result<[f64; 2]> {
 }
 
 /// Seconds a step: launched back to back with no ring and no display, and behind a display at 60 Hz.
-fn flat_out(rig: &Rig, rounds: u32, steps: u32) -> Result<[f64; 2]> {
+fn at_full_speed(rig: &Rig, rounds: u32, steps: u32) -> Result<[f64; 2]> {
     let simulation = Simulation::new(rig, rounds)?;
-    let (memory, stream) = (DeviceBuffer::<u32>::zeroed(2 * BYTES / 4)?, Stream::new(StreamFlags::DEFAULT, None)?);
+    let memory = DeviceBuffer::<u32>::zeroed(2 * BYTES / 4)?;
+    let stream = Stream::new(StreamFlags::DEFAULT, None)?;
     let mut alone = || {
         let (half, mut step) = (|step: u32| step as usize % 2 * BYTES / 4, 0u32);
         let address = |step| memory.as_device_ptr().as_raw() + 4 * half(step) as u64;

@@ -1,4 +1,4 @@
-//! `show` against a copy that moves as many bytes, at 3840 × 2160, timed on the GPU.
+//! Times `show` at 3840 × 2160 against a copy that moves as many bytes, with CUDA events.
 
 use anyhow::{Result, ensure};
 use cugl::half::{bf16, f16};
@@ -15,7 +15,7 @@ use crate::turns::alternate;
 const WIDTH: usize = UHD.0 as usize;
 const HEIGHT: usize = UHD.1 as usize;
 
-/// A name, and the layout of a picture's first rows, which takes this many samples for every two pixels.
+/// A name, a function from a number of rows to their layout, and the number of samples for every two pixels.
 type Case = (String, Box<dyn Fn(usize) -> ArrayLayout>, usize);
 
 fn array(channels: usize, planar: bool) -> Case {
@@ -65,7 +65,8 @@ fn video(name: &str) -> Case {
 }
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
-    let (style, unit) = (&Style::new().color_map(ColorMap::viridis()), |word| f32::from_bits(word) - 1.0);
+    let style = &Style::new().color_map(ColorMap::viridis());
+    let unit = |word| f32::from_bits(word) - 1.0;
     let mut first = ratios(rig, style, usual(), |word| word as u8)?;
     first.extend(ratios(rig, style, usual(), |word| f16::from_f32(unit(word)))?);
     first.extend(ratios(rig, style, usual(), unit)?);
@@ -86,8 +87,10 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     rest.extend(separate_planes(rig, style)?);
     results.worst("show_any_layout_vs_copy", &rest, Target::AtLeast(0.6));
 
-    // The first row has the same ends as the whole, which its twin needs.
-    let (found, levels) = (style.clone().auto_range(), |word| (word % 64) as f32);
+    // With only 64 levels, the first row has the same range as the whole picture. The CPU's check of that row needs
+    // that.
+    let found = style.clone().auto_range();
+    let levels = |word| (word % 64) as f32;
     results.worst(
         "show_auto_range_vs_copy",
         &ratios(rig, &found, [array(1, false), array(3, false)], levels)?,
@@ -98,9 +101,12 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
 
 /// As [`ratios`], for frames whose planes are arrays of their own. Each must look as it does from one array.
 fn separate_planes(rig: &Rig, style: &Style) -> Result<Vec<(String, f64)>> {
-    let (stream, size, len) = (rig.cuda.stream(), [WIDTH, HEIGHT], WIDTH * HEIGHT);
+    let stream = rig.cuda.stream();
+    let size = [WIDTH, HEIGHT];
+    let len = WIDTH * HEIGHT;
     let samples = Vec::from_iter((0..4 * len).map(|index| random_word(index) as u8));
-    let (mut all, mut spare) = (array_of(&rig.cuda, &samples)?, rig.cuda.array::<u8>(4 * len)?);
+    let mut all = array_of(&rig.cuda, &samples)?;
+    let mut spare = rig.cuda.array::<u8>(4 * len)?;
     let mut arrays = samples.chunks(len).map(|plane| array_of(&rig.cuda, plane)).collect::<Result<Vec<_>>>()?;
     let views = Vec::from_iter(arrays.iter_mut().map(|array| array.view()));
     let mut picture = rig.cuda.texture::<Texture2d>(Format::Rgba8, UHD)?;
@@ -135,7 +141,8 @@ fn ratios<T: Showable>(
     cases: impl IntoIterator<Item = Case>,
     sample: impl Fn(u32) -> T,
 ) -> Result<Vec<(String, f64)>> {
-    let (stream, mut plain) = (rig.cuda.stream(), rig.cuda.array::<u8>(320 * MIB)?);
+    let stream = rig.cuda.stream();
+    let mut plain = rig.cuda.array::<u8>(320 * MIB)?;
     let from = plain.view().address();
     // SAFETY: here and below, the ranges are within `plain`, and a copy's are apart.
     unsafe { rig.randomise(stream, from, 160 * MIB) }?;
@@ -143,26 +150,26 @@ fn ratios<T: Showable>(
     let copy = |bytes| gpu_time(stream, 20, || unsafe { by_hand::copy(stream, from + 160 * MIB as u64, from, bytes) });
 
     let samples: Vec<T> = (0..WIDTH * HEIGHT * 4).map(|index| sample(random_word(index))).collect();
-    let (mut source, mut picture) =
-        (rig.cuda.buffer_from_slice(&samples)?, rig.cuda.texture::<Texture2d>(Format::Rgba8, UHD)?);
+    let mut source = rig.cuda.buffer_from_slice(&samples)?;
+    let mut picture = rig.cuda.texture::<Texture2d>(Format::Rgba8, UHD)?;
     let mut mapped = rig.cuda.map((source.with(ReadWrite), picture.with(ReadWrite)))?;
     let (source, mut target) = mapped.view();
 
     let cpu = Cpu::new(&rig.gl)?;
-    let (mut twin_source, mut twin_row) =
-        (cpu.buffer_from_slice(&samples)?, cpu.texture::<Texture2d>(Format::Rgba8, (UHD.0, 1))?);
-    let mut twin = cpu.map((twin_source.with(ReadOnly), twin_row.with(ReadWrite)))?;
-    let (twin_source, mut twin_row) = twin.view();
+    let mut cpu_source = cpu.buffer_from_slice(&samples)?;
+    let mut cpu_row = cpu.texture::<Texture2d>(Format::Rgba8, (UHD.0, 1))?;
+    let mut cpu_mapped = cpu.map((cpu_source.with(ReadOnly), cpu_row.with(ReadWrite)))?;
+    let (cpu_source, mut cpu_row) = cpu_mapped.view();
 
     let measure = |(name, layout, samples): Case| {
         let mut ours = || gpu_time(stream, 20, || Ok(source.show(layout(HEIGHT), &mut target, style)?));
         let [copy, ours] =
             alternate(5, [&mut || copy(WIDTH * HEIGHT * (samples * size_of::<T>() + 8) / 4), &mut ours])?;
 
-        twin_source.show(layout(1), &mut twin_row, style)?;
-        let mut pairs = target.to_vec::<[u8; 4]>()?.into_iter().zip(twin_row.to_vec::<[u8; 4]>()?).enumerate();
-        let difference = pairs.find(|(_, (ours, twin))| ours != twin);
-        ensure!(difference.is_none(), "`show` differs from its twin in {:?}: {difference:?}", layout(HEIGHT));
+        cpu_source.show(layout(1), &mut cpu_row, style)?;
+        let mut pairs = target.to_vec::<[u8; 4]>()?.into_iter().zip(cpu_row.to_vec::<[u8; 4]>()?).enumerate();
+        let difference = pairs.find(|(_, (ours, cpu_mapped))| ours != cpu_mapped);
+        ensure!(difference.is_none(), "`show` differs from the CPU backend in {:?}: {difference:?}", layout(HEIGHT));
         Ok((format!("{}{name}", std::any::type_name::<T>().rsplit(':').next().unwrap_or_default()), copy / ours))
     };
     cases.into_iter().map(measure).collect()

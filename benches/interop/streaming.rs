@@ -1,4 +1,4 @@
-//! Pools, hand-overs of one range, and copies that do not wait.
+//! Times pools, staged unmaps that copy only one range, and copies that do not wait.
 
 use std::cell::{Cell, RefCell};
 use std::time::Instant;
@@ -46,13 +46,16 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     Ok(())
 }
 
-/// Frames that only hand the arrays over, by hand and in a pool, and then the same with a launch on each: by hand,
-/// in a concurrent recording and in a plain one.
+/// Times five kinds of frame. Two only map and unmap the arrays: by hand, and as a pool. Three also launch a kernel on
+/// each array: by hand, as a concurrent recording, and as a recording in order.
 fn many_arrays(rig: &Rig) -> Result<[f64; 5]> {
     const FRAMES: u32 = 10;
-    let (kernels, module) = (Kernels::load(&rig.cuda)?, rig.cuda.load_ptx(dev_kernels::TYPED)?);
-    let (add, stream) = (module.get_function("add_to_pointer")?, &Stream::new(StreamFlags::DEFAULT, None)?);
-    let (theirs, zeroes) = (by_hand::Buffers::new(rig, ARRAYS, ARRAY_BYTES)?, points(ARRAY_BYTES, 0));
+    let kernels = Kernels::load(&rig.cuda)?;
+    let module = rig.cuda.load_ptx(dev_kernels::TYPED)?;
+    let add = module.get_function("add_to_pointer")?;
+    let stream = &Stream::new(StreamFlags::DEFAULT, None)?;
+    let theirs = by_hand::Buffers::new(rig, ARRAYS, ARRAY_BYTES)?;
+    let zeroes = points(ARRAY_BYTES, 0);
     theirs.points[ARRAYS - 1].write(&zeroes);
     let mut pool = Pool::new(rig.cuda.vertex_buffer::<Point>(0)?);
     let ids = (0..ARRAYS).map(|_| pool.insert(&zeroes)).collect::<Result<Vec<_>, _>>()?;
@@ -155,7 +158,8 @@ fn among_holes(rig: &Rig, count: usize) -> Result<impl FnMut() -> Result<f64>> {
     let ids = (0..count).map(|_| pool.insert(&array(0))).collect::<Result<Vec<_>, _>>()?;
     ids.into_iter().step_by(2).try_for_each(|id| pool.remove(id))?;
     Ok(move || {
-        let (mut added, word) = (Vec::with_capacity(INSERTS as usize), fastrand::u32(..));
+        let mut added = Vec::with_capacity(INSERTS as usize);
+        let word = fastrand::u32(..);
         let seconds = rig.wall_time(INSERTS, || Ok(pool.insert(&array(word)).map(|id| added.push(id))?))?;
         ensure!(pool.map(cugl::ReadOnly)?.view().get(added[0])?.to_vec()?[0] == word, "wrong word");
         added.into_iter().try_for_each(|id| pool.remove(id))?;
@@ -165,7 +169,9 @@ fn among_holes(rig: &Rig, count: usize) -> Result<impl FnMut() -> Result<f64>> {
 
 /// The host's time in a read-back of one word, behind a kernel of about 10 ms.
 fn read_backs(rig: &Rig) -> Result<[f64; 2]> {
-    let (array, module, stream) = (RefCell::new(rig.cuda.array::<u32>(1)?), rig.testing, rig.cuda.stream());
+    let array = RefCell::new(rig.cuda.array::<u32>(1)?);
+    let module = rig.testing;
+    let stream = rig.cuda.stream();
     let time = |queued: bool| {
         let (mut array, stamp) = (array.borrow_mut(), fastrand::u32(..));
         let view = array.view();

@@ -1,4 +1,4 @@
-//! A 1080p depth buffer on its way into CUDA.
+//! Times getting a 1080p depth buffer into CUDA, through a `Twin` and through `glReadPixels`.
 
 use std::process::{Command, Stdio};
 
@@ -53,14 +53,15 @@ fn times(rig: &Rig) -> Result<[f64; 3]> {
     let texture =
         || DepthTexture2d::empty_with_format(&rig.gl, DepthFormat::I24, MipmapsOption::NoMipmap, WIDTH, HEIGHT);
     let renderbuffer = DepthRenderBuffer::new(&rig.gl, DepthFormat::I24, WIDTH, HEIGHT)?;
-    let (theirs, mut buffer) = (texture()?, rig.cuda.buffer_zeroed::<f32>(LEN)?);
+    let theirs = texture()?;
+    let mut buffer = rig.cuda.buffer_zeroed::<f32>(LEN)?;
 
     let raw = &rig.raw;
     let mut read_pixels = || {
         frames(rig, 8, |depth, check| {
             // glium leaves the framebuffer bound for drawing, and its own bindings are put back afterwards.
             SimpleFrameBuffer::depth_only(&rig.gl, &theirs)?.clear_depth(depth);
-            // SAFETY: the context is current, and the buffer has room for the picture.
+            // SAFETY: the context is current, and the buffer is large enough for the picture.
             unsafe {
                 let found = (
                     raw.get_parameter_framebuffer(glow::READ_FRAMEBUFFER_BINDING),
@@ -88,7 +89,7 @@ fn times(rig: &Rig) -> Result<[f64; 3]> {
     alternate(9, [&mut read_pixels, &mut of_texture, &mut of_renderbuffer])
 }
 
-/// Times frames that clear to a depth and hand that over. An untimed one more is asked for the last depth that CUDA has.
+/// Times frames that clear the depth buffer and map it. One more frame, which is not timed, checks the last depth.
 fn frames(rig: &Rig, count: u32, mut frame: impl FnMut(f32, bool) -> Result<Option<f32>>) -> Result<f64> {
     let seconds = rig.wall_time(count, || frame(fastrand::f32(), false).map(drop))?;
     let depth = fastrand::f32();

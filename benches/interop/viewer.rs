@@ -1,4 +1,4 @@
-//! What showing its steps in a `Viewer` costs a computation.
+//! Measures how much a computation slows down when it shows its steps in a `Viewer`.
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
@@ -12,7 +12,9 @@ use crate::rig::Rig;
 use crate::turns::alternate;
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
-    let (kernels, mut asking, mut always) = (Kernels::load(&rig.cuda)?, Vec::new(), Vec::new());
+    let kernels = Kernels::load(&rig.cuda)?;
+    let mut asking = Vec::new();
+    let mut always = Vec::new();
     let viewer = RefCell::new(Viewer::open("benchmark")?);
     for (size, waits) in [([512, 512], false), ([1920, 1080], true), ([3840, 2160], false)] {
         let len = size[0] * size[1];
@@ -20,7 +22,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
         let time = |shows: fn(&Viewer) -> bool| {
             let (mut field, mut steps) = (field.borrow_mut(), 0);
             field.view().fill(0)?;
-            // The window finishes what it was given in the last round.
+            // Let the window finish the last round's frames.
             std::thread::sleep(Duration::from_millis(150));
             let start = Instant::now();
             while start.elapsed() < Duration::from_millis(500) {

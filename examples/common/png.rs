@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use image::{ColorType, ImageFormat};
 
-/// Saves rows of RGBA bytes, top row first, as an RGB file. Prints the path and a count of pixels with detail, which the
-/// test scripts use to detect a blank picture.
+/// Saves rows of RGBA bytes, top row first, as an RGB file. Prints the path and a count of pixels with detail, which
+/// the test scripts use to detect a blank picture.
 pub fn save<'a>(path: &Path, [width, height]: [u32; 2], rows: impl Iterator<Item = &'a [u8]>) -> Result<()> {
     let rgb: Vec<u8> = rows.flat_map(|row| row.chunks(4)).flat_map(|rgba| [rgba[0], rgba[1], rgba[2]]).collect();
     image::save_buffer_with_format(path, &rgb, width, height, ColorType::Rgb8, ImageFormat::Png)

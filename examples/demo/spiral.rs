@@ -62,8 +62,8 @@ fn point(rng: &mut Rng, octaves: f32) -> (Point, Look) {
     (Point { centre, offset: times(centre, offset) }, Look { heat, strength, octaves })
 }
 
-/// Picks a random point in a spiral of radius 1 that has `nesting` levels of copies. Also returns how many octaves inside
-/// the rim the point is.
+/// Picks a random point in a spiral of radius 1 that has `nesting` levels of copies. Also returns how many octaves
+/// inside the rim the point is.
 fn in_copy(rng: &mut Rng, nesting: u32) -> ([f32; 2], f32) {
     let inwards = -(1.0 - rng.f32()).log2() / 1.3;
     let (centre, [x, y]) = if nesting == 0 || rng.f32() < 0.2 {

@@ -28,8 +28,8 @@ impl Settings {
 cugl::include_kernels!("egui_viewer");
 
 impl Kernels {
-    /// Adds one sample to each pixel's running mean, which has `samples` samples so far. `means` must have the picture's
-    /// shape, and must not be empty.
+    /// Adds one sample to each pixel's running mean, which has `samples` samples so far. `means` must have the
+    /// picture's shape, and must not be empty.
     pub fn refine(&self, mut means: View<'_, [f32; 3], ReadWrite>, samples: u32, settings: Settings) -> Result<()> {
         let [width, height, _] = means.shape().map(|side| side as u32);
         let pixel = 3.9 / (settings.zoom * (width as f32).hypot(height as f32));

@@ -22,8 +22,8 @@ pub struct Body {
 #[repr(C)]
 pub struct Motion {
     velocity: [f32; 3],
-    /// Chooses the star's colour. The sign says which galaxy it started in, and the magnitude is its initial distance from
-    /// the core, as a fraction of the disc's radius.
+    /// Chooses the star's colour. The sign says which galaxy it started in, and the magnitude is its initial distance
+    /// from the core, as a fraction of the disc's radius.
     origin: f32,
 }
 

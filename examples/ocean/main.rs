@@ -31,8 +31,8 @@ struct Ocean {
     time: f32,
 }
 
-/// Generates each wave's complex amplitude at random. Waves along the wind are stronger, and high frequencies are weaker.
-/// The result is scaled to a typical slope of 1 in 8.
+/// Generates each wave's complex amplitude at random. Waves along the wind are stronger, and high frequencies are
+/// weaker. The result is scaled to a typical slope of 1 in 8.
 fn waves() -> Vec<[f32; 2]> {
     let mut rng = fastrand::Rng::with_seed(3);
     let wave_number = |index: u32| TAU / METRES * ((index + SIDE / 2) % SIDE) as f32 - TAU / METRES * (SIDE / 2) as f32;

@@ -12,7 +12,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Runs `work` on a new thread. Its argument is the pause flag, and it should call `thread::park` while that is set.
+    /// Runs `work` on a new thread. Its argument is the pause flag, and it should call `thread::park` while that is
+    /// set.
     pub fn spawn(work: impl FnOnce(&AtomicBool) -> Result<()> + Send + 'static) -> Self {
         let paused = Arc::new(AtomicBool::new(false));
         Self { paused: paused.clone(), thread: Some(thread::spawn(move || work(&paused))) }

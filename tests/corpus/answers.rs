@@ -1,4 +1,5 @@
-//! A GPU's answers: for each name, a line of hexadecimal numbers.
+//! Reads, compares and writes the answers recorded on a GPU. A file of answers is gzipped text, with one line for each
+//! test case: its name, a colon, and its results in hexadecimal.
 
 use std::collections::HashMap;
 use std::io::{Read, Write};
@@ -6,19 +7,19 @@ use std::path::Path;
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 
-/// Says whether the result at an index may stand for the GPU's, which comes last.
+/// Decides whether a result is close enough to the GPU's. The arguments are the index, our result and the GPU's.
 pub type Judge = Box<dyn Fn(usize, u64, u64) -> bool>;
 
 pub struct Outcome {
     pub name: String,
     pub values: Vec<u64>,
-    /// It is asked only about those that differ.
+    /// Called only for results that are not identical to the GPU's.
     pub judge: Judge,
-    /// Describes the case at an index.
+    /// Describes the inputs at an index, for a failure message.
     pub case: Box<dyn Fn(usize) -> String>,
 }
 
-/// Two floats that are both NaN, or that differ by at most `absolute` plus `relative` of the second.
+/// Whether two floats are both NaN, or differ by at most `absolute + relative * theirs.abs()`.
 pub fn are_close(ours: f64, theirs: f64, relative: f64, absolute: f64) -> bool {
     ours.is_nan() && theirs.is_nan()
         || ours == theirs
@@ -29,7 +30,7 @@ pub fn single(bits: u64) -> f64 {
     f32::from_bits(bits as u32).into()
 }
 
-pub fn hold_to(stored: &[u8], outcomes: &[Outcome]) {
+pub fn assert_matches_stored(stored: &[u8], outcomes: &[Outcome]) {
     let mut text = String::new();
     GzDecoder::new(stored).read_to_string(&mut text).unwrap();
     let answers: HashMap<_, _> = text.lines().filter_map(|line| line.split_once(": ")).collect();
@@ -55,9 +56,9 @@ pub fn hold_to(stored: &[u8], outcomes: &[Outcome]) {
     println!("{} numbers in {} rows agree", outcomes.iter().map(|it| it.values.len()).sum::<usize>(), outcomes.len());
 }
 
-/// For outcomes from a GPU.
+/// Checks a GPU's outcomes against the stored answers, or writes them as new answers if `CUGL_ANSWERS` is set.
 pub fn check_or_store(file: &str, stored: &[u8], outcomes: &[Outcome]) {
-    let Some(folder) = std::env::var_os("CUGL_ANSWERS") else { return hold_to(stored, outcomes) };
+    let Some(folder) = std::env::var_os("CUGL_ANSWERS") else { return assert_matches_stored(stored, outcomes) };
     let mut encoder =
         GzEncoder::new(std::fs::File::create(Path::new(&folder).join(file)).unwrap(), Compression::best());
     for Outcome { name, values, .. } in outcomes {

@@ -1,4 +1,6 @@
-//! What would fault or hang a GPU, and PTX that is broken. All of it runs on the CPU alone.
+//! Checks that the CPU backend returns errors for out-of-bounds accesses, deadlocks and malformed PTX.
+//!
+//! These kernels would fault or hang a GPU. Never run them on one.
 
 use cugl::{Backend, Cpu, Error, Format, ReadWrite};
 
@@ -16,7 +18,7 @@ fn an_access_outside_touches_nothing_and_is_named() {
     let device = &Cpu::without_gl().unwrap();
     let run = |code: &str| run(device, ".const .b32 fixed; .global .b32 two[2]; .extern .shared .b32 words[];", code);
     for space in ["", ".global", ".volatile.global"] {
-        // Evenly spaced, scattered, and the same for all.
+        // The lanes' addresses are first evenly spaced, then scattered, then all the same.
         let past = run(&format!("mad.wide.u32 at, i, 4, out; st{space}.u32 [at], 1;"));
         assert_fails!(
             past,
@@ -43,7 +45,7 @@ fn an_access_outside_touches_nothing_and_is_named() {
             "read-only"
         );
         for step in [0, 4] {
-            // The site has met the memory by then.
+            // Only the second warp is misaligned, so the instruction has already accessed this memory successfully.
             let odd = format!(
                 "setp.ge.u32 p, t, 32; mad.wide.u32 at, t, {step}, out; @p add.u64 at, at, 2; ld{space}.u32 x, [at];"
             );
@@ -82,7 +84,7 @@ fn an_access_outside_touches_nothing_and_is_named() {
     );
 }
 
-/// nvcc seldom writes these, and the stored answers have none of them.
+/// nvcc seldom emits these forms, and the stored answers cover none of them.
 #[test]
 fn rare_forms_do_what_ptx_says() {
     let device = &Cpu::without_gl().unwrap();
@@ -90,22 +92,23 @@ fn rare_forms_do_what_ptx_says() {
         "rem.u32 x, t, 3; list: .branchtargets A, B, C; brx.idx x, list; A: add.u32 x, x, 10; B: add.u32 x, x, 20; C:
         mad.wide.u32 at, t, 4, out; st.global.u32 [at], x;";
     assert_eq!(run(device, "", table).unwrap()[..4], [30, 21, 2, 30]);
-    let wide = "setp.ne.u32 p, i, 0; @p ret; .reg .b128 old, new; mov.b128 new, {1, 0x300000002}; ld.global.b128 old, [in];
-        atom.global.cas.b128 old, [out], old, new; mov.b128 {_, at}, old; st.global.u64 [out+16], at; st.volatile.b128 [out+32], new;";
+    let wide = "setp.ne.u32 p, i, 0; @p ret; .reg .b128 old, new; mov.b128 new, {1, 0x300000002}; \
+        ld.global.b128 old, [in];
+        atom.global.cas.b128 old, [out], old, new; mov.b128 {_, at}, old; st.global.u64 [out+16], at; \
+        st.volatile.b128 [out+32], new;";
     assert_eq!(run(device, "", wide).unwrap()[..12], [1, 0, 2, 3, 7, 7, 7, 7, 1, 0, 2, 3]);
     // C++ takes a member function's address for a virtual one's if it is odd.
     let even = "mov.u64 at, b; cvt.u32.u64 x, at; and.b32 x, x, 1; st.global.u32 [out], x;";
     assert_eq!(run(device, ".func a() { ret; } .func b() { ret; }", even).unwrap()[0], 0);
     let aligned = ".shared .b32 one; mov.u32 x, words; and.b32 x, x, 1023; st.global.u32 [out], x;";
     assert_eq!(run(device, ".extern .shared .align 1024 .b8 words[];", aligned).unwrap()[0], 0);
-    let (exits, code) = (
-        ".func quit() { exit; }",
-        "setp.lt.u32 p, t, 9; @p call quit; bar.red.popc.u32 x, 0, !p; st.global.u32 [out], x;",
-    );
+    let exits = ".func quit() { exit; }";
+    let code = "setp.lt.u32 p, t, 9; @p call quit; bar.red.popc.u32 x, 0, !p; st.global.u32 [out], x;";
     assert_eq!(run(device, exits, code).unwrap()[0], 55);
 }
 
-/// The base makes the addresses right until the index wraps around, which it does within a gang.
+/// The addresses are in bounds until the 32-bit index wraps around, which happens in the middle of a SIMD vector of
+/// lanes.
 #[test]
 fn an_index_that_wraps_is_checked_as_it_is() {
     for (of, first) in [("s32", i32::MAX as u32 - 40), ("u32", u32::MAX - 40)] {
@@ -139,12 +142,12 @@ fn an_image_is_checked_too() {
 #[test]
 fn what_would_hang_or_crash_is_an_error() {
     let device = &Cpu::without_gl().unwrap();
-    let parted = |first, second| run(device, "", &format!("setp.lt.u32 p, t, 8; @p {first}; @!p {second};"));
-    assert_fails!(parted("bar.sync 0", "bar.sync 1"), Error::Deadlock { .. }, "barrier 0", "8 of 64");
-    assert_fails!(parted("bar.warp.sync -1", "bar.sync 0"), Error::Deadlock { thread: [0, 0, 0], .. }, "0xffffffff");
+    let diverged = |first, second| run(device, "", &format!("setp.lt.u32 p, t, 8; @p {first}; @!p {second};"));
+    assert_fails!(diverged("bar.sync 0", "bar.sync 1"), Error::Deadlock { .. }, "barrier 0", "8 of 64");
+    assert_fails!(diverged("bar.warp.sync -1", "bar.sync 0"), Error::Deadlock { thread: [0, 0, 0], .. }, "0xffffffff");
     assert_fails!(run(device, "", "bar.sync 0, 128;"), Error::Deadlock { .. }, "64 of 128");
     assert_fails!(run(device, "", "bar.sync 16;"), Error::Deadlock { .. }, "has 16");
-    parted("exit", "bar.sync 0").unwrap();
+    diverged("exit", "bar.sync 0").unwrap();
     assert_fails!(
         run(device, ".func again() { call again; ret; }", "call again;"),
         Error::StackOverflow { .. },
@@ -177,7 +180,8 @@ fn what_the_cpu_cannot_run_loads_and_is_refused_by_name() {
 #[test]
 fn what_was_written_before_an_error_reaches_opengl() {
     let device = &rig::cpu().device;
-    let (mut buffer, mut from) = (device.buffer_zeroed::<u32>(1).unwrap(), device.array::<u32>(1).unwrap());
+    let mut buffer = device.buffer_zeroed::<u32>(1).unwrap();
+    let mut from = device.array::<u32>(1).unwrap();
     for (value, end) in [(1, "trap;"), (2, "mov.u64 at, refused; call at, (), any;")] {
         let ptx = ptx(".func refused() { barrier.cluster.wait; }", &format!("st.global.u32 [out], {value}; {end}"));
         let kernels = Kernels::load(device, &ptx).unwrap();
@@ -207,30 +211,39 @@ fn the_limits_of_the_text_are_errors() {
     run(device, "", ".reg .b32 many<4000000000>; mov.u32 many3999999999, 1;").unwrap();
 }
 
-/// It has no loop, and no change below can make one but by recursion.
+/// Fuzzes the parser and the compiler. The PTX has no loop, and a mutation can make one only by recursion, so every run
+/// ends.
 #[test]
 fn damaged_ptx_runs_or_is_an_error() {
     const BEFORE: &str =
         ".global .align 8 .u64 table [ 2 ] = { twice , generic ( table ) + 8 } ; .extern .shared .b32 words [ ] ;
         .func ( .param .b32 r ) twice ( .param .b32 a ) { .reg .b32 v ; ld.param.b32 v , [ a ] ; shl.b32 v , v , 1 ;
         st.param.b32 [ r + 0 ] , v ; ret ; }";
-    const CODE: &str = ".local .align 8 .b8 own [ 16 ] ; .reg .b16 h < 2 > ; .reg .v2 .b32 both ; setp.ge.u32 p , t , 50 ; @ p bra END ;
-        mad.wide.u32 at , t , 4 , in ; ld.global.u32 x , [ at ] ; cvt.rn.f32.u32 y , x ; fma.rn.f32 y , y , 0f3F800000 , 1.5e-3 ;
-        mov.b32 { h0 , h1 } , y ; st.local.v2.b16 [ own + 4 ] , { h0 , h1 } ; shfl.sync.idx.b32 x | p , x , 0 , 31 , - 1 ;
-        { .param .b32 a ; .param .b32 b ; st.param.b32 [ a ] , x ; call.uni ( b ) , twice , ( a ) ; ld.param.b32 y , [ b ] ; }
-        atom.shared.add.u32 x , [ words ] , y ; bar.sync 0 ; ld.local.v2.b32 both , [ own ] ; add.cc.u32 x , both.y , x ;
+    const CODE: &str = ".local .align 8 .b8 own [ 16 ] ; .reg .b16 h < 2 > ; .reg .v2 .b32 both ; \
+        setp.ge.u32 p , t , 50 ; @ p bra END ;
+        mad.wide.u32 at , t , 4 , in ; ld.global.u32 x , [ at ] ; cvt.rn.f32.u32 y , x ; \
+        fma.rn.f32 y , y , 0f3F800000 , 1.5e-3 ;
+        mov.b32 { h0 , h1 } , y ; st.local.v2.b16 [ own + 4 ] , { h0 , h1 } ; \
+        shfl.sync.idx.b32 x | p , x , 0 , 31 , - 1 ;
+        { .param .b32 a ; .param .b32 b ; st.param.b32 [ a ] , x ; call.uni ( b ) , twice , ( a ) ; \
+        ld.param.b32 y , [ b ] ; }
+        atom.shared.add.u32 x , [ words ] , y ; bar.sync 0 ; ld.local.v2.b32 both , [ own ] ; \
+        add.cc.u32 x , both.y , x ;
         selp.b32 x , x , %laneid , p ; st.global.u32 [ out + 8 ] , x ; END : ret ;";
-    let (device, rng) = (&Cpu::without_gl().unwrap(), &mut fastrand::Rng::with_seed(26));
+    let device = &Cpu::without_gl().unwrap();
+    let rng = &mut fastrand::Rng::with_seed(26);
     run(device, BEFORE, CODE).unwrap();
     let words = Vec::from_iter(
         BEFORE.split(' ').chain(CODE.split(' ')).filter(|word| !word.is_empty() && !word.starts_with("END")),
     );
-    let opcodes = "add sub mul mad div rem abs min shl shr shf.l.wrap bfe bfi bfind brev clz popc prmt sad setp.lt set.eq selp slct cvt cvt.rzi \
-        cvt.pack.sat mov fma.rn rcp testp.normal copysign ld st atom.add atom.cas red.min vadd4 vadd22 vset2.lt dp4a szext.clamp cvta.local \
-        match.any.sync redux.sync.add vote.sync.all bar.red.or tex.2d.v4 suld.b.1d.trap isspacep.local addc madc.hi mul24.hi mul.wide";
+    let opcodes = "add sub mul mad div rem abs min shl shr shf.l.wrap bfe bfi bfind brev clz popc prmt sad setp.lt \
+        set.eq selp slct cvt cvt.rzi cvt.pack.sat mov fma.rn rcp testp.normal copysign ld st atom.add atom.cas \
+        red.min vadd4 vadd22 vset2.lt dp4a szext.clamp cvta.local match.any.sync redux.sync.add vote.sync.all \
+        bar.red.or tex.2d.v4 suld.b.1d.trap isspacep.local addc madc.hi mul24.hi mul.wide";
     let suffixes =
         "pred b8 s8 u16 s32 b32 u64 b128 f16 f16x2 s16x2 bf16 f32 f64 e4m3x2 tf32 v2 v4 v8 sat ftz cc hi global param";
-    let (opcodes, suffixes) = (Vec::from_iter(opcodes.split(' ')), Vec::from_iter(suffixes.split(' ')));
+    let opcodes = Vec::from_iter(opcodes.split(' '));
+    let suffixes = Vec::from_iter(suffixes.split(' '));
     let scraps = [
         "é",
         "\"",

@@ -1,10 +1,11 @@
-//! The forms of the instructions that compute, and the edge values of each type.
+//! Lists the forms of PTX's arithmetic instructions, and the edge values of each type, for `instructions.rs` to test. A
+//! form is an opcode with one choice of modifiers and types.
 
 use cugl::half::{bf16, f16};
 
-/// Each line is the result's type, the operands' types, and code in which `d` is the result and `a`, `b`, `c` and `e` are
-/// the operands. An opcode alone takes them in that order. `(x y)` stands for either, `_` for nothing, and `T` for each
-/// type before the first colon.
+/// Each line is the result's type, the operands' types, and code in which `d` is the result and `a`, `b`, `c` and `e`
+/// are the operands. An opcode alone takes them in that order. `(x y)` stands for either, `_` for nothing, and `T` for
+/// each type before the first colon.
 const FORMS: &str = "
 s16 u16 s32 u32 s64 u64: T T T: (add sub min max div rem mul.lo mul.hi).T
 s16 u16 s32 u32 s64 u64: T T T T: (mad.lo mad.hi sad).T
@@ -138,7 +139,7 @@ f16 f16x2 bf16 bf16x2: T T T: ATOM.global.add.noftz.T
 
 pub struct Form {
     pub code: String,
-    /// The result's, and then the operands'.
+    /// The type of the result, followed by the types of the operands.
     pub types: Vec<String>,
 }
 
@@ -173,7 +174,7 @@ pub fn bits(of: &str) -> u32 {
     }
 }
 
-/// The value of each half, or of the whole, if it is a float.
+/// Decodes a float, or both halves of a packed pair. Returns `None` for other types.
 pub fn floats(of: &str, bits: u64) -> Option<Vec<f64>> {
     let one = |bits: u64| match of.trim_end_matches("x2") {
         "f16" => Some(f16::from_bits(bits as u16).to_f64()),
@@ -185,7 +186,7 @@ pub fn floats(of: &str, bits: u64) -> Option<Vec<f64>> {
     (0..=u64::from(of.ends_with("x2"))).map(|half| one(bits >> (16 * half))).collect()
 }
 
-/// The most telling first, as instructions with more operands take fewer.
+/// The edge values of a type. The most important come first, because instructions with more operands use only a prefix.
 pub fn edges(of: &str) -> Vec<u64> {
     let (bits, top) = (bits(of), 1u64 << (bits(of) - 1));
     let mantissa = match of {
@@ -271,7 +272,7 @@ pub fn edges(of: &str) -> Vec<u64> {
     special.into_iter().chain(more).chain(values.into_iter().chain(large).chain([1e-40, 1e-46]).map(of_value)).collect()
 }
 
-/// Floats are mostly of a middling size.
+/// A random value of a type. Most floats get a moderate exponent.
 pub fn random(of: &str, rng: &mut fastrand::Rng) -> u64 {
     let any = rng.u64(..) >> (64 - bits(of));
     match of {

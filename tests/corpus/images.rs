@@ -1,4 +1,5 @@
-//! Textures of each format, shape, filter and addressing, and surfaces with each kind of edge.
+//! Checks texture and surface instructions against a GPU's stored answers: textures with each format, shape, filter and
+//! addressing mode, and surfaces with each boundary mode that does not trap.
 
 use std::rc::Rc;
 
@@ -8,7 +9,7 @@ use cugl::resource::Kind;
 use cugl::{Auto, Backend, Error, Format, ImageView, Launch, ReadOnly, ReadWrite};
 
 use crate::HEADER;
-use crate::answers::{Outcome, are_close, check_or_store, hold_to, single};
+use crate::answers::{Outcome, are_close, assert_matches_stored, check_or_store, single};
 use crate::raw_gl::Picture;
 use crate::rig::{self, Rig};
 
@@ -25,7 +26,7 @@ fn one_block() -> Launch {
     Launch::grid([1], [THREADS as u32])
 }
 
-/// A thread reads `x`, `y`, `z` and `w`, runs `code`, and writes `r`, `g`, `b` and `a`.
+/// Builds a kernel in which each thread loads `x`, `y`, `z` and `w`, runs `code`, and stores `r`, `g`, `b` and `a`.
 fn kernel(code: &str) -> String {
     format!(
         "{HEADER}.visible .entry run(.param .u64 image, .param .u64 words) {{
@@ -37,7 +38,8 @@ fn kernel(code: &str) -> String {
     )
 }
 
-/// Makes a function that launches with whichever of the texel types and shapes the image fits, and gives the words.
+/// Defines a function that launches a kernel with whichever texel type and shape fit the image, and returns its
+/// results.
 macro_rules! launcher {
     ($name:ident, $access:ty, $borrow:tt, $form:ident: $($texel:ty),+) => {
         fn $name(device: &Auto, code: &str, mut image: ImageView<$access>, cases: &[[u32; 4]]) -> Vec<u64> {
@@ -56,7 +58,8 @@ macro_rules! launcher {
                 fn volume(image: $($borrow)+ $form<$texel, Volume>, words: *mut [u32; 4]) = "run";
             }
         }
-        let (kernels, words) = (Kernels::load($device, &kernel($code)).unwrap(), &mut $words.view());
+        let kernels = Kernels::load($device, &kernel($code)).unwrap();
+        let words = &mut $words.view();
         let outcome = match $image.kind() {
             Kind::Texture2dArray => unsafe { kernels.layered(one_block(), $image, words) },
             Kind::Texture3d => unsafe { kernels.volume(one_block(), $image, words) },
@@ -67,7 +70,7 @@ macro_rules! launcher {
 }
 
 launcher!(sample, ReadOnly, [&], Texture: [f32; 4], [f32; 2], f32, [u32; 4], [u32; 2], u32, [i32; 4], [i32; 2], i32);
-launcher!(reach, ReadWrite, [&mut], Surface: u8, [u8; 2], [u8; 4], [u16; 4], [u32; 4]);
+launcher!(access_surface, ReadWrite, [&mut], Surface: u8, [u8; 2], [u8; 4], [u16; 4], [u32; 4]);
 
 fn with_picture<T>(
     rig: &Rig<Auto>,
@@ -76,7 +79,8 @@ fn with_picture<T>(
     levels: u32,
     work: impl FnOnce(&mut cugl::Shared<cugl::RawImage>) -> T,
 ) -> T {
-    let (picture, rng) = (Picture::new(&rig.raw, kind, format, size, levels), &mut fastrand::Rng::with_seed(21));
+    let picture = Picture::new(&rig.raw, kind, format, size, levels);
+    let rng = &mut fastrand::Rng::with_seed(21);
     for level in 0..levels {
         let channel = |_| match format.to_string() {
             name if name.ends_with("32F") => (2.0 * rng.f32() - 1.0).to_le_bytes().to_vec(),
@@ -90,7 +94,7 @@ fn with_picture<T>(
     outcome
 }
 
-/// Places in and around the image, half of them on a grid of half texels, and a level.
+/// Random coordinates inside and outside the image, each with a mip level. Half of them lie on a grid of half texels.
 fn places(geometry: &str, size: [u32; 3], is_normalized: bool) -> Vec<[u32; 4]> {
     let rng = &mut fastrand::Rng::with_seed(22);
     let mut place = |index: usize| {
@@ -120,18 +124,19 @@ fn coordinates(geometry: &str) -> &str {
     }
 }
 
-/// `error` is how far a single may be from the GPU's.
+/// `error` is the absolute tolerance for `f32` results.
 fn outcome(name: String, values: Vec<u64>, cases: Vec<[u32; 4]>, error: f64) -> Outcome {
-    let (judge, cases) =
-        (move |_, ours, theirs| error > 0.0 && are_close(single(ours), single(theirs), 0.0, error), Rc::new(cases));
+    let judge = move |_, ours, theirs| error > 0.0 && are_close(single(ours), single(theirs), 0.0, error);
+    let cases = Rc::new(cases);
     let case =
         move |at: usize| format!("channel {} at {:?}", at % 4, cases.get(at / 4).map(|case| case.map(f32::from_bits)));
     Outcome { name, values, judge: Box::new(judge), case: Box::new(case) }
 }
 
-/// The texture unit has eight bits for each weight, and the texels here are within 2 of each other.
+/// The tolerance for linear filtering. A GPU's weights have eight fractional bits, and these texels differ by at most
+/// 2.
 const BLENDED: f64 = 4.0 / 256.0;
-/// It decodes sRGB from a short table.
+/// The tolerance for sRGB, which a GPU decodes with a short table.
 const DECODED: f64 = 1.0 / 256.0;
 
 fn textures(rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
@@ -161,7 +166,8 @@ fn textures(rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
         };
     let plain = Sampling::new();
     for &format in Format::ALL {
-        let (name, error) = (format.to_string(), if format == Format::Srgb8Alpha8 { DECODED } else { 0.0 });
+        let name = format.to_string();
+        let error = if format == Format::Srgb8Alpha8 { DECODED } else { 0.0 };
         let result = if name.ends_with("UI") {
             "u32"
         } else if name.ends_with('I') {
@@ -225,15 +231,16 @@ fn textures(rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
     }
 }
 
-/// Every x is aligned, only edges that cannot trap are crossed, and no two threads write one texel.
+/// Safe on a GPU: every x is aligned, no boundary mode traps, and no two threads write the same texel.
 fn surfaces(rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
     let formats = [(Format::R8, "b8", "{r}"), (Format::Rg8, "b16", "{r}"), (Format::Rgba8, "b32", "{r}")];
     let formats =
         formats.into_iter().chain([(Format::Rgba16, "v2.b32", "{r, g}"), (Format::Rgba32Ui, "v4.b32", "{r, g, b, a}")]);
     for ((format, of, values), (kind, geometry, size)) in formats.flat_map(|format| SHAPES.map(|shape| (format, shape)))
     {
-        let (rng, bytes, place) =
-            (&mut fastrand::Rng::with_seed(23), format.texel_bytes() as i32, coordinates(geometry));
+        let rng = &mut fastrand::Rng::with_seed(23);
+        let bytes = format.texel_bytes() as i32;
+        let place = coordinates(geometry);
         let [width, height, depth] = size.map(|side| side as i32);
         let mut around = Vec::from_iter((0..(width + 4) * (height + 4) * depth).map(|at| {
             [
@@ -249,10 +256,10 @@ fn surfaces(rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
         with_picture(rig, (kind, size), format, 1, |shared| {
             let mut mapped = shared.map(ReadWrite).unwrap();
             let mut run = |name: &str, code: String| {
-                let values = reach(&rig.device, &code, mapped.view(), &around);
+                let values = access_surface(&rig.device, &code, mapped.view(), &around);
                 all.push(outcome(format!("{code}{name} of {format}"), values, around.clone(), 0.0));
             };
-            // A narrow load leaves the rest of a wide register open.
+            // A narrow load leaves the upper bits of the register undefined, so they are masked off.
             let kept = format!("and.b32 r, r, {}", u32::MAX >> (32 - 8 * bytes.min(4)));
             let load = |edge| format!("suld.b.{geometry}.{of}.{edge} {values}, {place}; {kept}");
             run("", load("zero"));
@@ -272,7 +279,7 @@ fn outcomes(rig: &Rig<Auto>) -> Vec<Outcome> {
 
 #[test]
 fn cpu() {
-    hold_to(STORED, &outcomes(&rig::cpu().auto()));
+    assert_matches_stored(STORED, &outcomes(&rig::cpu().auto()));
 }
 
 #[test]

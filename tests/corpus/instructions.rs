@@ -1,4 +1,4 @@
-//! Takes each form of instruction through its edge values.
+//! Runs each instruction form of `forms.rs` on edge values and random values, and compares with a GPU's stored answers.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use cugl::{Backend, Cpu, Cuda, Launch};
 
 use crate::HEADER;
-use crate::answers::{Judge, Outcome, are_close, check_or_store, hold_to};
+use crate::answers::{Judge, Outcome, are_close, assert_matches_stored, check_or_store};
 use crate::forms::{Form, bits, edges, floats, forms, random};
 
 const STORED: &[u8] = include_bytes!("answers/instructions.gz");
@@ -17,7 +17,7 @@ cugl::kernels! {
     }
 }
 
-/// Each combination of some edge values, and then random ones.
+/// The operands to test: every combination of edge values, followed by random ones.
 fn cases(types: &[String]) -> Vec<[u64; 3]> {
     let (mut all, rng) = (vec![[0; 3]], &mut fastrand::Rng::with_seed(20));
     for (index, of) in types.iter().enumerate() {
@@ -33,7 +33,7 @@ fn register(of: &str) -> String {
     if of == "pred" { of.into() } else { format!("b{}", bits(of).max(16)) }
 }
 
-/// A kernel whose threads, or else its blocks, each take a case through all the forms.
+/// Builds a kernel in which each thread runs all the forms on one case. With `by_block`, each block takes one case.
 fn kernel(forms: &[Form], cases: usize, by_block: bool) -> String {
     let mut body = String::new();
     for ((of, name), index) in forms[0].types[1..].iter().zip(["a", "b", "c"]).zip(0..) {
@@ -44,11 +44,13 @@ fn kernel(forms: &[Form], cases: usize, by_block: bool) -> String {
         };
     }
     for (index, Form { code, types }) in forms.iter().enumerate() {
-        let (of, place, operands) =
-            (register(&types[0]), format!("[out+{}]", 8 * cases * index), &["d", "a", "b", "c"][..types.len()]);
+        let of = register(&types[0]);
+        let place = format!("[out+{}]", 8 * cases * index);
+        let operands = &["d", "a", "b", "c"][..types.len()];
         let code = match code.split('.').collect::<Vec<_>>()[..] {
             ["atom", space, ..] => {
-                let (place, operands) = (if space == "shared" { "[own]" } else { &place }, operands[2..].join(", "));
+                let place = if space == "shared" { "[own]" } else { &place };
+                let operands = operands[2..].join(", ");
                 format!("st.{space}.{of} {place}, a; {code} d, {place}, {operands}; ld.{space}.{of} d, {place};")
             }
             _ if code.ends_with(';') => code.clone(),
@@ -71,14 +73,16 @@ fn kernel(forms: &[Form], cases: usize, by_block: bool) -> String {
         .shared .align 8 .b8 cells[512]; .reg .pred q; .reg .b32 index, word, own; .reg .b64 in, out;
         mov.u32 word, %tid.x; mov.u32 own, cells; mad.lo.u32 own, word, 8, own; {index}
         setp.ge.u32 q, index, {cases}; @q ret;
-        ld.param.u64 in, [operands]; ld.param.u64 out, [results]; cvta.to.global.u64 in, in; cvta.to.global.u64 out, out;
+        ld.param.u64 in, [operands]; ld.param.u64 out, [results]; cvta.to.global.u64 in, in; \
+        cvta.to.global.u64 out, out;
         mad.wide.u32 in, index, 24, in; mad.wide.u32 out, index, 8, out;\n{body}ret; }}"
     )
 }
 
-/// What PTX leaves open: a NaN's bits, the error of an approximation, and a division by zero.
+/// Accepts the differences that PTX allows: a NaN's bits, an approximation's error, and the result of dividing by zero.
 fn judge(Form { code, types }: &Form, cases: Rc<Vec<[u64; 3]>>) -> Judge {
-    let (name, of) = (code.split('.').next().unwrap().to_owned(), types[0].clone());
+    let name = code.split('.').next().unwrap().to_owned();
+    let of = types[0].clone();
     let steps = |count: f64, mantissa: i32| count * 2f64.powi(-mantissa);
     let (relative, absolute) = match (&*name, of.trim_end_matches("x2")) {
         _ if !code.contains(".approx") && !code.contains(".full") => (0.0, 0.0),
@@ -100,7 +104,7 @@ fn judge(Form { code, types }: &Form, cases: Rc<Vec<[u64; 3]>>) -> Judge {
     })
 }
 
-/// Forms with the same operands, some to a kernel.
+/// Groups the forms by their operand types, with at most 64 in a group. Each group becomes one kernel.
 fn groups() -> Vec<Vec<Form>> {
     let mut groups = BTreeMap::<_, Vec<Vec<_>>>::new();
     for form in forms() {
@@ -117,8 +121,8 @@ fn outcomes(device: &impl Backend, by_block: bool) -> Vec<Outcome> {
     let mut all = Vec::new();
     for forms in groups() {
         let cases = Rc::new(cases(&forms[0].types[1..]));
-        let (mut operands, mut results) =
-            (device.array(3 * cases.len()).unwrap(), device.array(forms.len() * cases.len()).unwrap());
+        let mut operands = device.array(3 * cases.len()).unwrap();
+        let mut results = device.array(forms.len() * cases.len()).unwrap();
         operands.view().copy_from_slice(cases.as_flattened()).unwrap();
         let ptx = kernel(&forms, cases.len(), by_block);
         let launch = Launch::from(cases.len()).block([if by_block { 1 } else { 64 }]);
@@ -126,9 +130,10 @@ fn outcomes(device: &impl Backend, by_block: bool) -> Vec<Outcome> {
             .and_then(|kernels| unsafe { kernels.run(launch, &operands.view(), &mut results.view()) })
             .unwrap_or_else(|error| panic!("{error}\n{ptx}"));
         for (form, values) in forms.iter().zip(results.view().to_vec().unwrap().chunks(cases.len())) {
-            let (name, count, cases) =
-                (format!("{} on {}", form.code, form.types.join(" ")), form.types.len() - 1, cases.clone());
-            // A register of 16 bits holds a result of 8.
+            let name = format!("{} on {}", form.code, form.types.join(" "));
+            let count = form.types.len() - 1;
+            let cases = cases.clone();
+            // An 8-bit result is in a 16-bit register, so the upper bits are masked off.
             let values = values.iter().map(|value| value & (u64::MAX >> (64 - bits(&form.types[0])))).collect();
             let judge = judge(form, cases.clone());
             all.push(Outcome { name, values, judge, case: Box::new(move |at| format!("{:x?}", &cases[at][..count])) });
@@ -139,13 +144,13 @@ fn outcomes(device: &impl Backend, by_block: bool) -> Vec<Outcome> {
 
 #[test]
 fn cpu_in_vectors() {
-    hold_to(STORED, &outcomes(&Cpu::without_gl().unwrap(), false));
+    assert_matches_stored(STORED, &outcomes(&Cpu::without_gl().unwrap(), false));
 }
 
-/// Operands that a gang has in common take other code.
+/// Operands that are uniform across the lanes are compiled to scalar code, which needs a test of its own.
 #[test]
 fn cpu_in_scalars() {
-    hold_to(STORED, &outcomes(&Cpu::without_gl().unwrap(), true));
+    assert_matches_stored(STORED, &outcomes(&Cpu::without_gl().unwrap(), true));
 }
 
 #[test]

@@ -1,10 +1,10 @@
-//! Real kernels, as each nvcc and each way of building compiles them.
+//! Compiles real CUDA kernels with several versions and options of nvcc, and checks their results on the CPU.
 
 use std::process::Command;
 
 use cugl::{Backend, Cpu, Cuda, Error, Launch};
 
-use crate::answers::{Outcome, are_close, check_or_store, hold_to, single};
+use crate::answers::{Outcome, are_close, assert_matches_stored, check_or_store, single};
 
 const STORED: &[u8] = include_bytes!("answers/kernels.gz");
 const SOURCE: &str = include_str!("kernels.cu");
@@ -15,7 +15,7 @@ cugl::kernels! {
     }
 }
 
-/// The one that this variable names.
+/// A command for the nvcc that this environment variable names.
 pub fn nvcc(variable: &str) -> Command {
     Command::new(std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable} to an nvcc")))
 }
@@ -29,14 +29,17 @@ fn compile(mut nvcc: Command, source: &str, flags: &[&str]) -> String {
 }
 
 fn run(device: &impl Backend, ptx: &str, name: &str) -> cugl::Result<Vec<u32>> {
-    let (mut input, mut output, rng) = (device.array(8192)?, device.array(4096)?, &mut fastrand::Rng::with_seed(24));
+    let mut input = device.array(8192)?;
+    let mut output = device.array(4096)?;
+    let rng = &mut fastrand::Rng::with_seed(24);
     input.view().copy_from_slice(&Vec::from_iter((0..8192).map(|_| rng.u32(..))))?;
     let kernels = Kernels::load(device, &ptx.replace(&format!(".entry {name}("), ".entry run("))?;
     unsafe { kernels.run(Launch::grid([4], [128]).shared_memory(512), &input.view(), &mut output.view()) }?;
     output.view().to_vec()
 }
 
-/// The maths library is built on approximate instructions, so a kernel that uses it says so in its name.
+/// Runs every kernel. CUDA's maths library uses approximate instructions, so kernels named `close_*` (floats) and
+/// `closer_*` (doubles) are compared with a tolerance.
 fn outcomes(device: &impl Backend, ptx: &str) -> Vec<Outcome> {
     let names = SOURCE.lines().filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(')')?.0));
     let outcome = |name: &'static str| {
@@ -62,13 +65,14 @@ fn outcomes(device: &impl Backend, ptx: &str) -> Vec<Outcome> {
 }
 
 fn on_cpu(variable: &str, flags: &[&str]) {
-    let (device, ptx) = (Cpu::without_gl().unwrap(), compile(nvcc(variable), SOURCE, flags));
+    let device = Cpu::without_gl().unwrap();
+    let ptx = compile(nvcc(variable), SOURCE, flags);
     assert_fails!(
         run(&device, &ptx, "asserts"),
         Error::KernelTrap { block: [1, 0, 0], thread: [72, 0, 0], .. },
         "!= 200` at it.cu:"
     );
-    hold_to(STORED, &outcomes(&device, &ptx));
+    assert_matches_stored(STORED, &outcomes(&device, &ptx));
 }
 
 #[test]
@@ -146,7 +150,8 @@ fn nvcc_with_glm() {
     let ptx = compile(nvcc("NVCC"), include_str!("glm.cu"), &["--expt-relaxed-constexpr"]);
     let words = run(&Cpu::without_gl().unwrap(), &ptx, "there_and_back").unwrap();
     for (index, seen) in words.chunks(8).enumerate() {
-        let ([x, y, z], (sin, cos)) = ([7, 5, 3].map(|count| (index % count) as f64), (0.01 * index as f64).sin_cos());
+        let [x, y, z] = [7, 5, 3].map(|count| (index % count) as f64);
+        let (sin, cos) = (0.01 * index as f64).sin_cos();
         let expected = [x * cos - y * sin + 1.0, x * sin + y * cos + 2.0, z + 3.0, 1.0, x, y, z, 1.0];
         assert!(
             seen.iter().zip(expected).all(|(&seen, expected)| are_close(single(seen.into()), expected, 0.0, 2e-5)),

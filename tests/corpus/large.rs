@@ -1,11 +1,11 @@
-//! Large kernels: their results, the memory that compiling them takes, and where their code may be put.
+//! Checks large kernels on the CPU: their results, the memory used to compile them, and the placement of their code.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use cugl::Cpu;
 
-use crate::snippet::each_x;
+use crate::snippet::run_for_x;
 
 /// The bytes that a thread has allocated.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,7 +50,7 @@ enum AfterCase {
     Continue,
 }
 
-/// Runs a `switch` on which the lanes diverge, checks its results, and gives what the launch allocated.
+/// Runs a `switch` on which the lanes diverge, checks its results, and returns what the launch allocated.
 fn run_switch(cases: u32, after: AfterCase) -> Usage {
     let labels = Vec::from_iter((0..cases).map(|case| format!("CASE{case}"))).join(", ");
     let mut code = format!(
@@ -72,11 +72,12 @@ fn run_switch(cases: u32, after: AfterCase) -> Usage {
     });
     let device = Cpu::without_gl().unwrap();
     USAGE.take();
-    assert_eq!(each_x(&device, "", &(code + "DONE:")), Vec::from_iter(expected), "{cases} cases, {after:?}");
+    assert_eq!(run_for_x(&device, "", &(code + "DONE:")), Vec::from_iter(expected), "{cases} cases, {after:?}");
     USAGE.get()
 }
 
-/// Vectors grow by doubling, which the bound allows for. A table of all blocks by all blocks would grow a hundredfold.
+/// The bounds allow for `Vec`s that grow by doubling. Memory that is quadratic in the basic blocks would grow 100
+/// times.
 #[test]
 fn ten_times_the_cases_take_about_ten_times_the_memory() {
     for after in [AfterCase::Break, AfterCase::FallThrough, AfterCase::Continue] {
@@ -85,7 +86,8 @@ fn ten_times_the_cases_take_about_ten_times_the_memory() {
     }
 }
 
-/// The reservations fill the gaps in the address space. So a large kernel's code is mapped over 2 GiB from small functions'.
+/// Reserves memory to fill the gaps in the address space, so that a large kernel's code is mapped more than 2 GiB away
+/// from the small functions that it calls.
 #[test]
 #[cfg(target_os = "linux")]
 fn isolated_code_may_be_far_from_the_code_that_it_calls() {
@@ -102,7 +104,7 @@ fn isolated_code_may_be_far_from_the_code_that_it_calls() {
             is_kept
         });
         let code = "mad.wide.u32 at, t, 4, in; ld.global.u32 y, [at]; add.u32 x, x, y;".repeat(300);
-        assert_eq!(each_x(&device, "", &format!("mov.u32 x, 0; {code}")), [2100; 64]);
+        assert_eq!(run_for_x(&device, "", &format!("mov.u32 x, 0; {code}")), [2100; 64]);
         std::hint::black_box((near, far));
     });
 }

@@ -1,6 +1,10 @@
-//! Holds the CPU to what a GPU answers, and to plain Rust where that can tell.
+//! Checks the CPU backend's execution of PTX against results recorded on a GPU, and against plain Rust.
 //!
-//! The `gpu` tests check a GPU against the stored answers. With `CUGL_ANSWERS` set to a folder, they write new ones there.
+//! Kernels that fault or deadlock are tested here, and only on the CPU. Only the tests that need images or GL buffers
+//! create an OpenGL context.
+//!
+//! Three tests check a GPU against the recorded answers: `images::gpu`, `instructions::gpu` and `kernels::soak_gpu`. If
+//! `CUGL_ANSWERS` names a folder, they write new answers there instead.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 

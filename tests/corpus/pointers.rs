@@ -1,4 +1,4 @@
-//! What a kernel on the CPU can reach through a stored pointer.
+//! Checks which memory a kernel on the CPU can access through a pointer that it loads from memory.
 
 use cugl::kernel::Pointer;
 use cugl::{Backend, Cpu, Error, Launch, Ring};
@@ -42,8 +42,8 @@ fn each_of_many_arrays_is_found_with_its_own_bounds() {
 #[test]
 fn only_the_arrays_of_the_launchs_backend_and_its_producers_are_reached() {
     let rig = rig::cpu();
-    let strangers = (rig.open)(&rig.gl).array::<u32>(1).unwrap();
-    assert_fails!(follow(&rig.device, &[strangers.pointer()], 0), Error::InvalidAccess { .. });
+    let foreign = (rig.open)(&rig.gl).array::<u32>(1).unwrap();
+    assert_fails!(follow(&rig.device, &[foreign.pointer()], 0), Error::InvalidAccess { .. });
 
     let (mut producer, _ring) = Ring::<_, (), _>::in_order(vec![rig.device.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
     let mut producers = producer.array::<u32>(1).unwrap();

@@ -1,4 +1,5 @@
-//! Random tangles of branches, whose lanes part, pause and meet in every way, against one thread at a time in Rust.
+//! Generates kernels with random control flow, whose lanes diverge, yield and reconverge in every way. Their results on
+//! the CPU backend must match a Rust model that runs one thread at a time.
 
 use cugl::{Backend, Cpu, Launch};
 use fastrand::Rng;
@@ -22,7 +23,7 @@ struct Thread {
     block: u32,
 }
 
-/// PTX, and the same in Rust.
+/// A few PTX instructions, and the Rust code that models them.
 type Step = (String, Box<dyn Fn(&mut Thread)>);
 
 fn word(index: u32) -> u32 {
@@ -31,7 +32,7 @@ fn word(index: u32) -> u32 {
 
 fn step(rng: &mut Rng) -> Step {
     let [to, a, b] = [(); 3].map(|()| rng.usize(..REGISTERS));
-    // Some put the wrap of an index within a gang.
+    // Some of these constants make an index wrap around between neighbouring lanes.
     let k = rng.choice([1, 2, 3, 4, 7, 0x7fff_fffd, 0xffff_fffb, u32::MAX]).unwrap();
     macro_rules! step {
         ($ptx:literal, |$thread:ident| $rust:expr) => {
@@ -76,35 +77,37 @@ fn step(rng: &mut Rng) -> Step {
     }
 }
 
-/// Its lanes return at different times.
+/// A function from which lanes return at different points.
 const ODD: &str = ".func (.param .b32 y) odd(.param .b32 x) { .reg .b32 v, low; .reg .pred p;
     ld.param.b32 v, [x]; st.param.b32 [y], v; and.b32 low, v, 1; setp.ne.u32 p, low, 0; @p ret;
     nanosleep.u32 0; shr.u32 v, v, 1; st.param.b32 [y], v; ret; }";
 
 #[test]
-fn any_tangle_gives_what_its_threads_would_alone() {
-    check_tangles(150, 2..9, 0);
+fn random_control_flow_matches_one_thread_at_a_time() {
+    check_random_programs(150, 2..9, 0);
 }
 
 /// The padding makes the kernel so large that it is compiled in several sections.
 #[test]
-fn a_tangle_may_span_sections() {
-    check_tangles(10, 6..12, 1500);
+fn control_flow_may_span_sections() {
+    check_random_programs(10, 6..12, 1500);
 }
 
-/// Lanes could wait at more blocks than the code keeps masks for.
+/// There are more basic blocks at which lanes may wait than the compiled code keeps lane masks for.
 #[test]
-fn a_tangle_may_have_many_blocks() {
-    check_tangles(2, 100..120, 0);
+fn control_flow_may_have_many_basic_blocks() {
+    check_random_programs(2, 100..120, 0);
 }
 
-/// Each block of a tangle begins with `padding` instructions that do nothing.
-fn check_tangles(tangles: usize, blocks: std::ops::Range<usize>, padding: usize) {
-    let (device, rng) = (Cpu::without_gl().unwrap(), &mut Rng::with_seed(25));
+/// Checks `programs` random kernels. Each basic block begins with `padding` instructions that have no effect.
+fn check_random_programs(programs: usize, blocks: std::ops::Range<usize>, padding: usize) {
+    let device = Cpu::without_gl().unwrap();
+    let rng = &mut Rng::with_seed(25);
     let mut input = device.array(WORDS as usize).unwrap();
     input.view().fill_with(|index| word(index as u32)).unwrap();
-    for _ in 0..tangles {
-        // A block goes to its first target if a bit of a register is set. Each takes fuel, so every thread ends.
+    for _ in 0..programs {
+        // A basic block branches to its first target if one bit of a register is set. Each block uses up one unit of
+        // `fuel`, so every thread terminates.
         let count = rng.usize(blocks.clone());
         let blocks = Vec::from_iter((0..count).map(|index| {
             let steps = Vec::from_iter((0..rng.usize(..5)).map(|_| step(rng)));
@@ -124,7 +127,8 @@ fn check_tangles(tangles: usize, blocks: std::ops::Range<usize>, padding: usize)
             code += &format!("and.b32 spare, r{register}, {bit}; setp.ne.u32 p, spare, 0; @p bra B{yes}; bra B{no};");
         }
         code += &format!(
-            "\nB{count}: mov.u32 spare, %ctaid.x; mad.lo.u32 spare, spare, 64, number; mad.wide.u32 at, spare, 64, out;\n"
+            "\nB{count}: mov.u32 spare, %ctaid.x; mad.lo.u32 spare, spare, 64, number; \
+            mad.wide.u32 at, spare, 64, out;\n"
         );
         code.extend(
             (0..REGISTERS)
@@ -132,8 +136,10 @@ fn check_tangles(tangles: usize, blocks: std::ops::Range<usize>, padding: usize)
         );
         let ptx = format!(
             "{HEADER}{ODD}\n.entry run(.param .u64 input, .param .u64 output) {{ .local .b32 own; .reg .pred p;
-            .reg .b32 r<4>, number, spare, fuel; .reg .b64 d<4>, in, out, at; ld.param.u64 in, [input]; ld.param.u64 out, [output];
-            mov.u32 spare, %tid.y; mov.u32 fuel, %ntid.x; mov.u32 number, %tid.x; mad.lo.u32 number, spare, fuel, number;
+            .reg .b32 r<4>, number, spare, fuel; .reg .b64 d<4>, in, out, at; ld.param.u64 in, [input]; \
+            ld.param.u64 out, [output];
+            mov.u32 spare, %tid.y; mov.u32 fuel, %ntid.x; mov.u32 number, %tid.x; \
+            mad.lo.u32 number, spare, fuel, number;
             mov.u32 fuel, 24; {code} }}"
         );
 
@@ -145,7 +151,8 @@ fn check_tangles(tangles: usize, blocks: std::ops::Range<usize>, padding: usize)
         Kernels::load(&device, &ptx).and_then(launch).unwrap_or_else(|error| panic!("{error}\n{ptx}"));
         let seen = output.view().to_vec().unwrap();
         for (block, number) in (0..2).flat_map(|block| (0..width * height).map(move |number| (block, number))) {
-            let (mut thread, mut at) = (Thread { block, number, ..Thread::default() }, 0);
+            let mut thread = Thread { block, number, ..Thread::default() };
+            let mut at = 0;
             for _ in 1..24 {
                 let Some((steps, register, bit, targets)) = blocks.get(at) else { break };
                 steps.iter().for_each(|(_, step)| step(&mut thread));

@@ -1,8 +1,8 @@
-//! Forms of PTX that nvcc writes seldom or only for newer GPUs, against the values that PTX's manual gives them.
+//! Checks PTX forms that nvcc emits seldom, or only for newer GPUs, against the results that the PTX manual specifies.
 
 use cugl::{Auto, Cpu, Error};
 
-use crate::snippet::{each_x, run};
+use crate::snippet::{run, run_for_x};
 
 without_gl!(
     a_generic_atomic_keeps_subnormals_in_shared_memory,
@@ -15,7 +15,7 @@ without_gl!(
 fn a_generic_atomic_keeps_subnormals_in_shared_memory(device: &Auto) {
     let code = ".shared .b32 sum; st.shared.u32 [sum], 0; bar.sync 0; cvta.shared.u64 at, sum;
         atom.add.f32 y, [at], 0f00000001; bar.sync 0; ld.shared.u32 x, [sum];";
-    assert_eq!(each_x(device, "", code), [64; 64]);
+    assert_eq!(run_for_x(device, "", code), [64; 64]);
 }
 
 fn operands_are_constant_expressions(device: &Auto) {
@@ -38,12 +38,12 @@ fn operands_are_constant_expressions(device: &Auto) {
     for (index, (expression, _)) in cases.iter().enumerate() {
         code += &format!("setp.eq.u32 p, t, {index}; @p mov.s32 x, {expression};\n");
     }
-    for (seen, (expression, expected)) in each_x(device, "", &code).into_iter().zip(cases) {
+    for (seen, (expression, expected)) in run_for_x(device, "", &code).into_iter().zip(cases) {
         assert_eq!(seen as i32, expected, "{expression}");
     }
-    assert_eq!(each_x(device, "", "mov.f32 x, (1.0 + 2.0) / 4.0;")[0], 0.75f32.to_bits());
+    assert_eq!(run_for_x(device, "", "mov.f32 x, (1.0 + 2.0) / 4.0;")[0], 0.75f32.to_bits());
     let table = ".global .u32 table[4] = {1 << 0, 1 << 1, (1 << 2) + 1, 8};";
-    assert_eq!(each_x(device, table, "ld.global.u32 x, [table + (1 << 3)];")[0], 5);
+    assert_eq!(run_for_x(device, table, "ld.global.u32 x, [table + (1 << 3)];")[0], 5);
 }
 
 fn an_initial_value_gives_an_array_its_size(device: &Auto) {
@@ -55,21 +55,22 @@ fn an_initial_value_gives_an_array_its_size(device: &Auto) {
     for (declaration, expected) in cases {
         let len = expected.len();
         let code = format!("rem.u32 x, t, {len}; mov.u64 at, table; mad.wide.u32 at, x, 4, at; ld.global.u32 x, [at];");
-        assert_eq!(each_x(device, &format!(".global .u32 {declaration};"), &code)[..len], *expected);
+        assert_eq!(run_for_x(device, &format!(".global .u32 {declaration};"), &code)[..len], *expected);
     }
 }
 
 /// Each thread copies the first `t % 17` of 16 bytes, and then all or none of 4. Each word of the source is 7.
 fn an_asynchronous_copy_fills_up_with_zeros(device: &Auto) {
     let code = ".shared .align 16 .b32 words[512]; .reg .b32 slot, w<5>;
-        mov.u32 slot, words; mad.lo.u32 slot, t, 32, slot; st.shared.v4.u32 [slot], {t, t, t, t}; st.shared.u32 [slot+16], t;
+        mov.u32 slot, words; mad.lo.u32 slot, t, 32, slot; st.shared.v4.u32 [slot], {t, t, t, t}; \
+        st.shared.u32 [slot+16], t;
         rem.u32 y, t, 17; cp.async.cg.shared.global [slot], [in], 16, y; cp.async.commit_group;
         setp.lt.u32 p, t, 20; cp.async.ca.shared.global [slot+16], [in], 4, p;
         cp.async.ca.shared.global.L2::128B [slot+24], [in+8], 8; cp.async.wait_all;
         ld.shared.v4.u32 {w0, w1, w2, w3}, [slot]; ld.shared.u32 w4, [slot+16]; ld.shared.u32 x, [slot+28];
         add.u32 x, x, w0; add.u32 x, x, w1; add.u32 x, x, w2; add.u32 x, x, w3; mad.lo.u32 x, w4, 100, x;";
     let expected = (0..64u32).map(|thread| 7 + 7 * (thread % 17).div_ceil(4) + if thread < 20 { 0 } else { 700 });
-    assert_eq!(each_x(device, "", code), Vec::from_iter(expected));
+    assert_eq!(run_for_x(device, "", code), Vec::from_iter(expected));
 }
 
 #[test]
@@ -97,7 +98,8 @@ fn loads_and_stores_may_have_256_bits() {
     for (form, loaded, stored, row) in forms {
         let copy = |threads: u32, offset: u32| {
             let code = format!(
-                ".reg .b64 d<4>; .reg .b32 w<8>; setp.ge.u32 p, i, {threads}; @p ret; and.b32 x, t, 1; mov.u64 at, table;
+                ".reg .b64 d<4>; .reg .b32 w<8>; setp.ge.u32 p, i, {threads}; @p ret; and.b32 x, t, 1; \
+                mov.u64 at, table;
                 mad.wide.u32 at, x, 32, at; ld.global.{form} {loaded}, [at];
                 mad.wide.u32 at, t, 32, out; st.global.{form} [at+{offset}], {stored};"
             );
@@ -113,7 +115,7 @@ fn loads_and_stores_may_have_256_bits() {
 /// Each thread picks bytes from its number and from another word.
 #[test]
 fn a_constant_prmt_moves_bytes() {
-    let seen = each_x(&Cpu::without_gl().unwrap(), "", "add.u32 y, t, 0x11223300; prmt.b32 x, t, y, 0x0745;");
+    let seen = run_for_x(&Cpu::without_gl().unwrap(), "", "add.u32 y, t, 0x11223300; prmt.b32 x, t, y, 0x0745;");
     assert_eq!(seen, Vec::from_iter((0..64).map(|thread| thread << 24 | 0x11_0033 | thread << 8)));
 }
 

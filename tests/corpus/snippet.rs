@@ -1,4 +1,4 @@
-//! Makes a kernel of a few lines of PTX, and runs it.
+//! Wraps a few lines of PTX in a kernel, and runs it.
 
 use cugl::{Backend, Launch};
 
@@ -10,15 +10,20 @@ cugl::kernels! {
     }
 }
 
-/// `in` and `out` are the arguments, `t` is the thread's number in its block, and `i` that in the launch.
+/// Builds a module with `before` at module scope and `code` in its kernel. In `code`, `in` and `out` are the two
+/// pointer arguments, `t` is the thread's index in its block, and `i` is its index in the grid. `p`, `x`, `y` and `at`
+/// are free registers.
 pub fn ptx(before: &str, code: &str) -> String {
     format!(
-        "{HEADER}{before}\n.entry run(.param .u64 from, .param .u64 to) {{ .reg .pred p; .reg .b32 t, i, x, y; .reg .b64 in, out, at;
-        ld.param.u64 in, [from]; ld.param.u64 out, [to]; mov.u32 t, %tid.x; mov.u32 i, %ctaid.x; mad.lo.u32 i, i, 64, t;\n{code} }}"
+        "{HEADER}{before}\n.entry run(.param .u64 from, .param .u64 to) {{ .reg .pred p; .reg .b32 t, i, x, y; \
+        .reg .b64 in, out, at;
+        ld.param.u64 in, [from]; ld.param.u64 out, [to]; mov.u32 t, %tid.x; mov.u32 i, %ctaid.x; \
+        mad.lo.u32 i, i, 64, t;\n{code} }}"
     )
 }
 
-/// Runs two blocks of 64 on views of 100 words in the middle of an array, and checks that the rest is untouched.
+/// Runs two blocks of 64 threads, and returns the 100 words at `out`. Both arguments are views in the middle of a
+/// larger array of sevens, and the rest of that array must stay unchanged.
 pub fn run(device: &impl Backend, before: &str, code: &str) -> cugl::Result<Vec<u32>> {
     let mut array = device.array::<u32>(1000)?;
     array.view().fill(7)?;
@@ -30,8 +35,8 @@ pub fn run(device: &impl Backend, before: &str, code: &str) -> cugl::Result<Vec<
     outcome.map(|()| words[600..700].into())
 }
 
-/// As [`run`], for code that leaves a word in `x`. It gives that of each thread in the first block.
-pub fn each_x(device: &impl Backend, before: &str, code: &str) -> Vec<u32> {
+/// Like [`run`], for code that leaves its result in `x`. Returns the result of each thread in the first block.
+pub fn run_for_x(device: &impl Backend, before: &str, code: &str) -> Vec<u32> {
     let code = format!("{code}\nsetp.lt.u32 p, i, 64; mad.wide.u32 at, t, 4, out; @p st.global.u32 [at], x;");
     run(device, before, &code).unwrap_or_else(|error| panic!("{error}"))[..64].into()
 }

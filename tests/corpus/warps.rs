@@ -1,17 +1,19 @@
-//! Lanes that diverge and reconverge, and threads that wait for each other. All of it runs on the CPU alone.
+//! Checks how the CPU backend diverges and reconverges lanes, and runs threads that spin on each other.
+//!
+//! These kernels could hang a GPU. Never run them on one.
 
 use cugl::Cpu;
 
-use crate::snippet::each_x;
+use crate::snippet::run_for_x;
 
 /// `slot` is the address of `words[t]`, which starts as `t`.
 const SETUP: &str = ".shared .b32 words[128]; .shared .b32 flag; .reg .b32 slot, count; .reg .pred q;
     mov.u32 slot, words; mad.lo.u32 slot, t, 4, slot; st.shared.u32 [slot], t; st.shared.u32 [slot+256], 0;
     st.shared.u32 [flag], 0; bar.sync 0;";
 
-/// Gives each thread's `x` after the code.
+/// Runs `SETUP` and `code`, and returns each thread's `x`.
 fn run(before: &str, code: &str) -> Vec<u32> {
-    each_x(&Cpu::without_gl().unwrap(), before, &format!("{SETUP}\n{code}"))
+    run_for_x(&Cpu::without_gl().unwrap(), before, &format!("{SETUP}\n{code}"))
 }
 
 /// `v[t] += v[t + distance]`, where `address` is that of `v[t]`.
@@ -48,7 +50,7 @@ fn lanes_reconverge_at_the_end_of_each_iteration() {
     assert_eq!(run("", code), sums.concat());
 }
 
-/// Each lane counts in its word as often as its number says, and then reads its mirror image's.
+/// Each lane increments its word `10 * t` times, and then reads the word of the opposite lane in its warp.
 #[test]
 fn lanes_that_leave_a_loop_wait_for_those_still_in_it() {
     let code = "mul.lo.u32 count, t, 10;
@@ -70,7 +72,8 @@ fn all_lanes_are_active_after_a_divergent_call() {
     }
 }
 
-/// All other threads spin until the last sets the flag. It does so before them in the code, or after them.
+/// All other threads spin until the last one sets the flag. The store is placed before the spin loop, and then after
+/// it.
 #[test]
 fn a_spin_lets_the_thread_that_ends_it_run() {
     let polls = [

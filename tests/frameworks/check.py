@@ -28,7 +28,7 @@ checked: list[str] = []
 
 
 def draw(tensor: Any, order_with: int | None = None, **options: object) -> str:
-    """Gives the error's message, or nothing."""
+    """Shows a tensor. Returns the error message, or an empty string."""
     capsule = tensor.__dlpack__(**options)
     name = python.PyCapsule_GetName(capsule)
     managed = python.PyCapsule_GetPointer(capsule, name)
@@ -82,7 +82,7 @@ torch.cuda._sleep(200_000_000)
 assert not draw(torch.full((72, 132), 9.0, device="cuda"))
 assert torch.cuda.default_stream().query() or torch.cuda.memory_allocated() > before, "freed before its work ran"
 expect("a tensor that Python has dropped", numpy.full((72, 132), 9))
-assert torch.cuda.memory_allocated() == before, "never given back"
+assert torch.cuda.memory_allocated() == before, "a tensor was never released"
 
 assert "host memory" in draw(torch.zeros(2, 2))
 assert "complex64" in draw(torch.zeros(2, 2, dtype=torch.complex64, device="cuda"))

@@ -1,4 +1,4 @@
-//! A library for `check.py` to load, which shows a framework's tensor in a GL texture and reads that back.
+//! A shared library for `check.py`. It draws a framework's DLPack tensor into a GL texture, and reads the texture back.
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_void};
@@ -19,10 +19,11 @@ fn open() -> State {
     State { picture: cuda.texture(Format::Rgba8, (0, 0)).unwrap(), cuda, message: CString::default() }
 }
 
-/// Queues the drawing of values from 0 to 255, and gives null or a message.
+/// Queues a `show` of the tensor with a range of 0 to 255. Returns null, or an error message.
 ///
 /// # Safety
-/// `managed` is a DLPack tensor of that kind, which this takes over, and `stream` null or a live stream.
+/// `managed` must be a DLPack tensor, versioned if `is_versioned` is set, and this function takes ownership of it.
+/// `stream` must be null or a live stream.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn draw(managed: *mut c_void, is_versioned: bool, stream: *mut c_void) -> *const c_char {
     STATE.with_borrow_mut(|state| {
@@ -48,7 +49,7 @@ pub unsafe extern "C" fn draw(managed: *mut c_void, is_versioned: bool, stream: 
     })
 }
 
-/// Waits for CUDA, and copies what OpenGL has to `pixels`, if it is that large.
+/// Waits for CUDA, and copies the texture to `pixels`. Returns false if the texture has another size.
 ///
 /// # Safety
 /// `pixels` has `width * height * 4` bytes.
@@ -65,7 +66,7 @@ pub unsafe extern "C" fn read_back(pixels: *mut u8, width: u32, height: u32) -> 
         .is_some()
 }
 
-/// Lets go of OpenGL and CUDA, which cannot wait until the process is ending.
+/// Releases OpenGL and CUDA. That must happen before the process starts to exit.
 #[unsafe(no_mangle)]
 pub extern "C" fn finish() {
     STATE.take();

@@ -1,4 +1,5 @@
-//! cudarc's slices, kernels and streams. Slow kernels make any race a sure loss.
+//! Checks copies, launches and stream ordering with cudarc. The kernels are slow, so that missing ordering always
+//! shows.
 
 use std::sync::Arc;
 
@@ -37,7 +38,8 @@ fn their_stamp(stream: &CudaStream, kernel: &CudaFunction, mut view: CudaViewMut
 }
 
 fn every_kind_of_stream_is_ordered(rig: &Rig<Cuda>) {
-    let ((context, kernel), module) = (open(rig), kernels(&rig.device));
+    let (context, kernel) = open(rig);
+    let module = kernels(&rig.device);
     let mut buffer = rig.device.buffer_zeroed::<u32>(4).unwrap();
     for stream in [context.default_stream(), context.per_thread_stream(), context.new_stream().unwrap()] {
         let mut slice = stream.alloc_zeros::<u32>(4).unwrap();
@@ -63,15 +65,17 @@ fn every_kind_of_stream_is_ordered(rig: &Rig<Cuda>) {
 }
 
 fn another_threads_default_stream_is_ordered(rig: &Rig<Cuda>) {
-    let ((context, kernel), mut buffer) = (open(rig), rig.device.buffer_zeroed::<u32>(4).unwrap());
+    let (context, kernel) = open(rig);
+    let mut buffer = rig.device.buffer_zeroed::<u32>(4).unwrap();
     let mut mapped = buffer.map(WriteDiscard).unwrap();
-    let ((send, receive), (finish, finished)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel::<()>());
+    let (send, receive) = std::sync::mpsc::channel();
+    let (finish, finished) = std::sync::mpsc::channel::<()>();
     let worker = std::thread::spawn(move || {
         let stream = context.per_thread_stream();
         let mut slice = stream.alloc_zeros::<u32>(4).unwrap();
         their_stamp(&stream, &kernel, slice.as_view_mut(), 5);
         send.send(slice).unwrap();
-        // The thread's stream must not be wound up before the copy is queued.
+        // The thread must not end, which would destroy its stream, before the copy is queued.
         finished.recv().unwrap();
     });
     mapped.view().copy_from_cudarc(&receive.recv().unwrap()).unwrap();
@@ -83,7 +87,8 @@ fn another_threads_default_stream_is_ordered(rig: &Rig<Cuda>) {
 
 fn a_panic_does_not_free_the_view(rig: &Rig<Cuda>) {
     let (context, kernel) = open(rig);
-    let (stream, mut buffer) = (context.new_stream().unwrap(), rig.device.buffer_zeroed::<u32>(4).unwrap());
+    let stream = context.new_stream().unwrap();
+    let mut buffer = rig.device.buffer_zeroed::<u32>(4).unwrap();
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         let work = |view: CudaViewMut<u32>| {
             their_stamp(&stream, &kernel, view, 6);
@@ -98,8 +103,10 @@ fn a_panic_does_not_free_the_view(rig: &Rig<Cuda>) {
 }
 
 fn a_captured_stream_is_refused(rig: &Rig<Cuda>) {
-    let (stream, mut buffer) = (open(rig).0.new_stream().unwrap(), rig.device.buffer_zeroed::<u32>(4).unwrap());
-    let (mut slice, mut mapped) = (stream.alloc_zeros::<u32>(4).unwrap(), buffer.map(ReadWrite).unwrap());
+    let stream = open(rig).0.new_stream().unwrap();
+    let mut buffer = rig.device.buffer_zeroed::<u32>(4).unwrap();
+    let mut slice = stream.alloc_zeros::<u32>(4).unwrap();
+    let mut mapped = buffer.map(ReadWrite).unwrap();
     assert!(super::neighbours::captured(stream.cu_stream().cast(), || {
         assert_fails!(mapped.view().copy_from_cudarc(&slice), Error::Capturing { .. });
         assert_fails!(mapped.view().copy_to_cudarc(&mut slice), Error::Capturing { .. });

@@ -1,4 +1,4 @@
-//! Bad PTX, exhausted memory and faulting kernels.
+//! Checks the errors for PTX that the driver refuses, for exhausted GPU memory and for kernels that fault.
 
 use cugl::cust::memory::DeviceBuffer;
 use cugl::{Backend, Cuda, Error, Format, ReadOnly, ReadWrite};
@@ -61,10 +61,12 @@ fn memory_runs_out(rig: &Rig<Cuda>) {
 
 /// A kernel faults while resources are mapped.
 fn a_kernel_faults(rig: &Rig<Cuda>) {
-    let (module, mut buffer) = (kernels(&rig.device), rig.device.buffer_zeroed::<u32>(4).unwrap());
+    let module = kernels(&rig.device);
+    let mut buffer = rig.device.buffer_zeroed::<u32>(4).unwrap();
     let mut bystander = rig.device.texture::<Texture2d>(Format::R8, (1, 1)).unwrap();
     let block = cugl::HostBlock::<u8>::zeroed(&rig.device, 1).unwrap();
-    let (mapped, mut also_mapped) = (buffer.map(ReadWrite).unwrap(), bystander.map(ReadWrite).unwrap());
+    let mapped = buffer.map(ReadWrite).unwrap();
+    let mut also_mapped = bystander.map(ReadWrite).unwrap();
     also_mapped.view().surface().unwrap();
     // SAFETY: the address is unmapped, so the kernel faults and changes nothing.
     unsafe { stamp_at(&module, mapped.stream(), 256, 4, 1, 0) };

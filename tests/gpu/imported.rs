@@ -1,4 +1,4 @@
-//! Textures in memory that another API allocated, as an app that also uses Vulkan has them.
+//! Checks the sharing of textures whose memory another API allocated, as in an app that also uses Vulkan.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -38,7 +38,8 @@ fn memory_object(cuda: &Cuda) -> u32 {
     object
 }
 
-/// It is one test, with no transport in its name, because Mesa cannot import CUDA's memory.
+/// This test's name has no transport in it, so that the run on Mesa does not select it. Mesa cannot import CUDA's
+/// memory.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn a_texture_in_imported_memory_is_shared() {

@@ -1,4 +1,4 @@
-//! The built-in kernel at full size, users' kernels, and device memory that is not OpenGL's.
+//! Checks the built-in kernel at full size, kernels launched through cust, and device memory that OpenGL does not own.
 
 use cugl::cust::launch;
 use cugl::cust::memory::{CopyDestination, DeviceBuffer};
@@ -15,9 +15,14 @@ on_both_transports!(a_users_kernel_runs_on_a_view, device_buffers_copy_both_ways
 #[ignore = "needs an NVIDIA GPU with 17 GiB free"]
 fn soak_all_bit_patterns_double_past_32_bit_indices() {
     let cuda = rig::direct().device;
-    let (module, stream, len) = (kernels(&cuda), cuda.stream(), (1usize << 32) + 4099);
-    let (values, counts) = (DeviceBuffer::<u32>::zeroed(len).unwrap(), DeviceBuffer::<u64>::zeroed(2).unwrap());
-    let (start, first, last) = (values.as_device_ptr(), 3usize, len - 2);
+    let module = kernels(&cuda);
+    let stream = cuda.stream();
+    let len = (1usize << 32) + 4099;
+    let values = DeviceBuffer::<u32>::zeroed(len).unwrap();
+    let counts = DeviceBuffer::<u64>::zeroed(2).unwrap();
+    let start = values.as_device_ptr();
+    let first = 3usize;
+    let last = len - 2;
     // SAFETY: the kernels stay within `len`, and the buffers outlive the read that waits for them.
     unsafe {
         launch!(module.every_pattern<<<2048, 256, 0, stream>>>(start, len)).unwrap();
@@ -25,13 +30,15 @@ fn soak_all_bit_patterns_double_past_32_bit_indices() {
             View::from_raw_parts(stream, start.as_raw(), len, ReadWrite).unwrap().slice(first..last).unwrap(),
         )
         .unwrap();
-        launch!(module.count_wrongly_doubled<<<2048, 256, 0, stream>>>(start, len, first, last, counts.as_device_ptr())).unwrap();
+        let counts = counts.as_device_ptr();
+        launch!(module.count_wrongly_doubled<<<2048, 256, 0, stream>>>(start, len, first, last, counts)).unwrap();
     }
     assert_eq!(counts.as_host_vec().unwrap(), [0, len as u64]);
 }
 
 fn a_users_kernel_runs_on_a_view(rig: &Rig<Cuda>) {
-    let (module, mut buffer) = (kernels(&rig.device), rig.device.buffer_from_slice(&[1u32, 2, 3]).unwrap());
+    let module = kernels(&rig.device);
+    let mut buffer = rig.device.buffer_from_slice(&[1u32, 2, 3]).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
     let cugl::Natives::Cuda(mut view) = cugl::native(mapped.view().slice(1..).unwrap()).unwrap() else {
         panic!("not on CUDA")
@@ -58,12 +65,14 @@ fn custs_errors_pass_through_a_question_mark() {
     assert_fails!(launch_nothing(&rig::direct().device), Error::Driver { code: 1, .. }, "CUDA_ERROR_INVALID_VALUE");
 }
 
-/// Told that a mapping is read-only, the driver keeps OpenGL's host copy of the buffer, and so misses a write.
+/// For a read-only mapping, the driver keeps OpenGL's host copy of the buffer. So a write that OpenGL misses proves
+/// that the flag arrived.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn the_flags_reach_the_driver() {
     let cuda = rig::direct().device;
-    let (module, mut buffer) = (kernels(&cuda), cuda.buffer_from_slice(&[1u32; 256]).unwrap());
+    let module = kernels(&cuda);
+    let mut buffer = cuda.buffer_from_slice(&[1u32; 256]).unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [1; 256]);
     for (flags, expected) in [(MapFlags::ReadOnly, 1), (MapFlags::None, 2)] {
         stamp_slowly(&module, &buffer.map(flags).unwrap().view(), 2, 0);
@@ -72,8 +81,8 @@ fn the_flags_reach_the_driver() {
 }
 
 fn device_buffers_copy_both_ways(rig: &Rig<Cuda>) {
-    let (mut plain, mut buffer) =
-        (DeviceBuffer::from_slice(&[1f32, 2.0]).unwrap(), rig.device.buffer_zeroed(2).unwrap());
+    let mut plain = DeviceBuffer::from_slice(&[1f32, 2.0]).unwrap();
+    let mut buffer = rig.device.buffer_zeroed(2).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
     mapped.view().copy_from_device(&plain).unwrap();
     double_exponent(mapped.view()).unwrap();
@@ -101,7 +110,8 @@ fn pitched_memory_copies_to_images(rig: &Rig<Cuda>) {
                 ReadWrite,
             )
         };
-        let (mut view, mut mapped) = (view.unwrap(), texture.map(ReadWrite).unwrap());
+        let mut view = view.unwrap();
+        let mut mapped = texture.map(ReadWrite).unwrap();
         mapped.view().copy_from_slice(&[1u8, 2, 3, 4, 5, 6]).unwrap();
         mapped.view().copy_region_to([0; 3], &mut view, rows).unwrap();
         let mut second_row = [0; 3];
@@ -148,7 +158,8 @@ fn large_buffers_get_storage_from_cuda_and_small_ones_do_not() {
 #[ignore = "needs an NVIDIA GPU"]
 fn a_launch_through_cust_cannot_be_recorded() {
     let cuda = crate::rig::direct().device;
-    let (module, mut array) = (kernels(&cuda), cuda.array::<u32>(2).unwrap());
+    let module = kernels(&cuda);
+    let mut array = cuda.array::<u32>(2).unwrap();
     let recording = cugl::Recording::new(array.view(), |view| {
         let stream = view.stream();
         // SAFETY: the kernel stays within the length.

@@ -1,7 +1,7 @@
-//! What only CUDA can show, checked through cust. So this program does not start without NVIDIA's driver.
+//! Tests of behaviour that only CUDA can show, checked through cust. This program needs NVIDIA's driver to start.
 //!
-//! Tests are named as in the suite. `disruptive` ones fault a kernel or fill the GPU, and those in `soak` measure its free
-//! memory, so `scripts/bundled/run` runs them alone.
+//! Tests are named as in `tests/suite`. The `disruptive` tests fault a kernel or fill the GPU's memory, and the `soak`
+//! tests measure its free memory, so `scripts/bundled/run` runs each of those alone.
 
 #[macro_use]
 #[path = "../support/mod.rs"]
@@ -32,7 +32,7 @@ fn kernels(cuda: &Cuda) -> cust::module::Module {
 /// Queues a kernel that idles for `cycles` and then writes `stamp` to the `len` words at `address`.
 ///
 /// # Safety
-/// The words stay valid until it has run.
+/// The words must stay valid until the kernel has run.
 unsafe fn stamp_at(
     module: &cust::module::Module,
     stream: &cust::stream::Stream,

@@ -1,4 +1,4 @@
-//! Other CUDA code in the process: its captures and its contexts.
+//! Checks that cugl coexists with other CUDA code in the process, which has its own stream captures and contexts.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -16,7 +16,7 @@ use crate::rig::Rig;
 
 on_both_transports!(
     a_capture_is_refused_and_unharmed,
-    a_hand_over_under_capture_loses_nothing,
+    a_map_or_unmap_under_capture_loses_nothing,
     another_context_is_respected,
     a_recording_and_other_threads_leave_each_other_alone
 );
@@ -33,16 +33,18 @@ pub fn captured(stream: CUstream, work: impl FnOnce()) -> bool {
 fn a_recording_and_other_threads_leave_each_other_alone(rig: &Rig<Cuda>) {
     cugl::kernels! { struct Kernels { fn set_launches(value: u32); } }
     let [mut ours, mut theirs] = [(); 2].map(|()| rig.device.array::<u32>(1).unwrap());
-    let (address, context) = (theirs.view().address(), rig.device.stream().raw_context() as usize);
+    let address = theirs.view().address();
+    let context = rig.device.stream().raw_context() as usize;
     let work = move || unsafe {
         let calls = [sys::cuCtxSetCurrent(context as _), sys::cuMemsetD32_v2(address, 7, 1), sys::cuCtxSynchronize()];
         assert_eq!(calls, [CUDA_SUCCESS; 3]);
     };
-    let (kernels, is_over) = (Kernels::load(&rig.device, dev_kernels::TYPED).unwrap(), AtomicBool::new(false));
+    let kernels = Kernels::load(&rig.device, dev_kernels::TYPED).unwrap();
+    let is_over = AtomicBool::new(false);
     unsafe { kernels.set_launches(1, 1) }.unwrap();
     let mut kernels = Some(kernels);
     std::thread::scope(|scope| {
-        // This one also meets the making of the graphs.
+        // This thread also runs while the graphs are being instantiated.
         let busy = scope.spawn(|| std::iter::repeat_with(work).take_while(|()| !is_over.load(Relaxed)).count());
         let recordings = (0..20).map(|_| {
             cugl::Recording::new(ours.view(), |mut view| {
@@ -62,7 +64,8 @@ fn a_recording_and_other_threads_leave_each_other_alone(rig: &Rig<Cuda>) {
 
 fn a_capture_is_refused_and_unharmed(rig: &Rig<Cuda>) {
     let mut buffer = rig.device.buffer_zeroed::<u32>(2).unwrap();
-    let (theirs, event) = (Stream::new(StreamFlags::DEFAULT, None).unwrap(), Event::new(EventFlags::DEFAULT).unwrap());
+    let theirs = Stream::new(StreamFlags::DEFAULT, None).unwrap();
+    let event = Event::new(EventFlags::DEFAULT).unwrap();
     let earlier = rig.device.stream().record_event().unwrap();
     for value in [1, 2] {
         let mut mapped = buffer.map(ReadWrite).unwrap();
@@ -78,11 +81,12 @@ fn a_capture_is_refused_and_unharmed(rig: &Rig<Cuda>) {
     }
 }
 
-fn a_hand_over_under_capture_loses_nothing(rig: &Rig<Cuda>) {
-    let (ours, theirs) = (rig.device.stream().as_inner(), Stream::new(StreamFlags::DEFAULT, None).unwrap());
+fn a_map_or_unmap_under_capture_loses_nothing(rig: &Rig<Cuda>) {
+    let ours = rig.device.stream().as_inner();
+    let theirs = Stream::new(StreamFlags::DEFAULT, None).unwrap();
     let mut buffer = rig.device.buffer_zeroed::<u32>(2).unwrap();
     for (value, stream) in [(1, ours), (2, theirs.as_inner())] {
-        // Nothing tells of another stream's capture before the driver has ended it.
+        // cugl cannot detect another stream's capture until the driver has invalidated it.
         let survived = captured(stream, || match buffer.map(ReadWrite) {
             // A staged map makes no call that another stream's capture forbids.
             Ok(mapped) if rig.copies && stream != ours => std::mem::forget(mapped),
@@ -106,20 +110,22 @@ fn current() -> CUcontext {
 
 cugl::kernels!(struct Typed { fn add_to_slice(values: &mut [u32], amount: u32); });
 
-/// As a video decoder has, with a context of its own.
+/// Another CUDA context is current, as in an app with a video decoder.
 fn another_context_is_respected(rig: &Rig<Cuda>) {
     let cuda = (rig.open)(&rig.gl);
-    let (block, mut buffer) = (HostBlock::<u8>::zeroed(&cuda, 1).unwrap(), cuda.buffer_zeroed::<u32>(4).unwrap());
+    let block = HostBlock::<u8>::zeroed(&cuda, 1).unwrap();
+    let mut buffer = cuda.buffer_zeroed::<u32>(4).unwrap();
     let texture = cuda.texture::<glium::Texture2d>(Format::R8, (1, 1)).unwrap();
     let (producer, ring) = Ring::<_, (), _>::newest(cuda.buffer_zeroed::<u8>(1).unwrap()).unwrap();
 
-    let (kernels, mut theirs) = (Typed::load(&cuda, dev_kernels::TYPED).unwrap(), null_mut());
+    let kernels = Typed::load(&cuda, dev_kernels::TYPED).unwrap();
+    let mut theirs = null_mut();
     assert_eq!(unsafe { sys::cuCtxCreate_v2(&mut theirs, 0, cuda.device().ordinal as i32) }, CUDA_SUCCESS);
     let module = cugl::cust::module::Module::from_ptx(dev_kernels::PORTABLE_TESTING, &[]).unwrap();
-    let (stream, memory) =
-        (Stream::new(StreamFlags::DEFAULT, None).unwrap(), cugl::cust::memory::DeviceBuffer::<u32>::zeroed(4).unwrap());
-    let (address, enter) =
-        (memory.as_device_ptr().as_raw(), || assert_eq!(unsafe { sys::cuCtxSetCurrent(theirs) }, CUDA_SUCCESS));
+    let stream = Stream::new(StreamFlags::DEFAULT, None).unwrap();
+    let memory = cugl::cust::memory::DeviceBuffer::<u32>::zeroed(4).unwrap();
+    let address = memory.as_device_ptr().as_raw();
+    let enter = || assert_eq!(unsafe { sys::cuCtxSetCurrent(theirs) }, CUDA_SUCCESS);
 
     let mut mapped = buffer.map(ReadWrite).unwrap();
     enter();

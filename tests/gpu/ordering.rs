@@ -1,4 +1,5 @@
-//! Ordering against OpenGL, and against the caller's streams and events. Slow kernels make any race a sure loss.
+//! Checks that work on a mapping is ordered with OpenGL, and with the caller's streams and events. The kernels are
+//! slow, so that missing ordering always shows.
 
 use cugl::cust::event::{Event, EventFlags, EventStatus};
 use cugl::cust::memory::DeviceBuffer;
@@ -24,7 +25,8 @@ on_both_transports!(
 
 /// A slow kernel stamps frame numbers, and OpenGL reads them straight after the unmap.
 fn gl_never_reads_an_old_stamp(rig: &Rig<Cuda>) {
-    let (module, mut buffer) = (kernels(&rig.device), rig.device.buffer_zeroed::<u32>(4096 + rig.padding).unwrap());
+    let module = kernels(&rig.device);
+    let mut buffer = rig.device.buffer_zeroed::<u32>(4096 + rig.padding).unwrap();
     for frame in 1..=1000 {
         stamp_slowly(&module, &buffer.map(WriteDiscard).unwrap().view(), frame, MILLISECOND / 2);
         assert!(buffer.gl().slice(rig.padding..).unwrap().read().unwrap() == [frame; 4096], "frame {frame}");
@@ -45,8 +47,10 @@ fn a_gl_write_comes_after_a_slow_kernel(rig: &Rig<Cuda>) {
 }
 
 fn the_callers_stream_waits_for_a_mapping(rig: &Rig<Cuda>) {
-    let (module, mut buffer) = (kernels(&rig.device), rig.device.buffer_zeroed::<u32>(4).unwrap());
-    let (theirs, mut mapped) = (Stream::new(StreamFlags::DEFAULT, None).unwrap(), buffer.map(WriteDiscard).unwrap());
+    let module = kernels(&rig.device);
+    let mut buffer = rig.device.buffer_zeroed::<u32>(4).unwrap();
+    let theirs = Stream::new(StreamFlags::DEFAULT, None).unwrap();
+    let mut mapped = buffer.map(WriteDiscard).unwrap();
     let view = mapped.view();
     stamp_slowly(&module, &view, 1, 20 * MILLISECOND);
     // SAFETY: the stream is live, and the mapping waits for its work.
@@ -60,8 +64,10 @@ fn the_callers_stream_waits_for_a_mapping(rig: &Rig<Cuda>) {
 }
 
 fn a_mapping_waits_for_the_callers_work(rig: &Rig<Cuda>) {
-    let (module, mut buffer) = (kernels(&rig.device), rig.device.buffer_zeroed::<u32>(4).unwrap());
-    let (theirs, memory) = (Stream::new(StreamFlags::DEFAULT, None).unwrap(), DeviceBuffer::<u32>::zeroed(4).unwrap());
+    let module = kernels(&rig.device);
+    let mut buffer = rig.device.buffer_zeroed::<u32>(4).unwrap();
+    let theirs = Stream::new(StreamFlags::DEFAULT, None).unwrap();
+    let memory = DeviceBuffer::<u32>::zeroed(4).unwrap();
     let address = memory.as_device_ptr().as_raw();
     for stamp in [1, 2] {
         let mut mapped = buffer.map(WriteDiscard).unwrap();
@@ -86,7 +92,8 @@ fn a_mapping_waits_for_the_callers_work(rig: &Rig<Cuda>) {
 #[ignore = "needs an NVIDIA GPU"]
 fn the_unmaps_event_completes_with_its_work() {
     let cuda = rig::direct().device;
-    let (module, mut buffer) = (kernels(&cuda), cuda.buffer_zeroed::<u32>(4).unwrap());
+    let module = kernels(&cuda);
+    let mut buffer = cuda.buffer_zeroed::<u32>(4).unwrap();
     let mut mapped = buffer.map(WriteDiscard).unwrap();
     stamp_slowly(&module, &mapped.view(), 1, 50 * MILLISECOND);
     let inside = mapped.stream().record_event().unwrap();
@@ -113,7 +120,7 @@ fn a_ring_skips_a_frame_that_is_still_running(rig: &Rig<Cuda>) {
     let slow = publish(2, 500 * MILLISECOND);
     let (buffer, &step) = ring.take().unwrap().next().unwrap();
     assert_eq!(buffer.read().unwrap(), [step; 4]);
-    // Only if the slow frame really is over, as under a tool that makes launches synchronous, may it be the one taken.
+    // The slow frame may be taken only if it has finished, as it has under a tool that makes launches synchronous.
     assert!(step == 1 || slow.query().unwrap() == EventStatus::Ready);
 
     drop(producer);

@@ -1,4 +1,4 @@
-//! Long runs, in which nothing may go stale or pile up.
+//! Checks that long runs leak no memory or file descriptors, and never see stale data.
 
 use cugl::cust::{launch, memory::mem_get_info};
 use cugl::{Backend, Cuda, Format, WriteDiscard};
@@ -13,7 +13,7 @@ mod create_and_drop {
 
 on_both_transports!(frames);
 
-/// Runs `step` for a tenth of `count` to fill the drivers' pools, and then `count` times with nothing growing.
+/// Runs `step` a tenth of `count` times to fill the drivers' pools. Then asserts that `count` more runs leak nothing.
 fn stays_flat(rig: &Rig<Cuda>, count: u32, mut step: impl FnMut(u32)) {
     let usage = || {
         rig.gl.get_context().finish();
@@ -48,8 +48,8 @@ fn create_and_drop(rig: &Rig<Cuda>) {
 
 fn frames(rig: &Rig<Cuda>) {
     let (cuda, module) = (&rig.device, kernels(&rig.device));
-    let (mut buffer, mut texture) =
-        (cuda.buffer_zeroed::<u32>(64).unwrap(), cuda.texture::<Texture2d>(Format::Rgba8, (1, 1)).unwrap());
+    let mut buffer = cuda.buffer_zeroed::<u32>(64).unwrap();
+    let mut texture = cuda.texture::<Texture2d>(Format::Rgba8, (1, 1)).unwrap();
     stays_flat(rig, 100_000, |frame| {
         let mut mapped = cuda.map((buffer.with(WriteDiscard), texture.with(WriteDiscard))).unwrap();
         let (view, mut image) = mapped.view();

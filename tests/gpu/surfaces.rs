@@ -1,4 +1,4 @@
-//! Surface and texture objects.
+//! Checks CUDA surface and texture objects on shared images, with kernels launched through cust.
 
 use cugl::cust::launch;
 use cugl::cust::memory::DeviceBuffer;
@@ -19,7 +19,8 @@ on_both_transports!(
 );
 
 fn kernels_read_and_write_every_format_on_every_target(rig: &Rig<Cuda>) {
-    let (module, mut rng) = (kernels(&rig.device), fastrand::Rng::with_seed(9));
+    let module = kernels(&rig.device);
+    let mut rng = fastrand::Rng::with_seed(9);
     for (&format, (kind, size, levels)) in Format::ALL.iter().flat_map(|format| TARGETS.map(|target| (format, target)))
     {
         let picture = Picture::new(&rig.raw, kind, format, size, levels);
@@ -33,7 +34,9 @@ fn kernels_read_and_write_every_format_on_every_target(rig: &Rig<Cuda>) {
         {
             let view = mapped.view().level(level).unwrap();
             let mut view = if kind == Kind::Cubemap { view.layer(face).unwrap() } else { view };
-            let ([width, height, depth], stream, surface) = (view.size(), view.stream(), view.surface().unwrap());
+            let [width, height, depth] = view.size();
+            let stream = view.stream();
+            let surface = view.surface().unwrap();
             let shape = u32::from(kind == Kind::Texture2dArray) + 2 * u32::from(kind == Kind::Texture3d);
             let row_bytes = width * format.texel_bytes() as u32;
             // SAFETY: the grid and the row are the level's.
@@ -51,7 +54,9 @@ fn kernels_read_and_write_every_format_on_every_target(rig: &Rig<Cuda>) {
 }
 
 fn texture_objects_filter_and_address(rig: &Rig<Cuda>) {
-    let (cuda, module, stream) = (&rig.device, kernels(&rig.device), rig.device.stream());
+    let cuda = &rig.device;
+    let module = kernels(&rig.device);
+    let stream = rig.device.stream();
     let mut ramp = cuda.texture::<Texture2d>(Format::Rgba8, (2, 1)).unwrap();
     let mut srgb = cuda.texture::<SrgbTexture2d>(Format::Srgb8Alpha8, (1, 1)).unwrap();
     let mut integers = cuda.texture::<UnsignedTexture2dArray>(Format::R16Ui, (1, 1, 2)).unwrap();
@@ -89,14 +94,15 @@ fn texture_objects_filter_and_address(rig: &Rig<Cuda>) {
     assert_fails!(integers.texture(Sampling::new().filter(Filter::Linear)), Error::InvalidArgument { .. });
 }
 
-/// Were an object destroyed at the unmap, the next one would take its place before the slow kernel used it.
+/// If an object were destroyed at the unmap, the next one would reuse its handle before the slow kernel had read it.
 fn objects_outlast_the_unmap_for_queued_work(rig: &Rig<Cuda>) {
     let module = kernels(&rig.device);
     let mut textures: Vec<_> =
         (0..8).map(|_| rig.device.texture::<Texture2d>(Format::Rgba8, (1, 1)).unwrap()).collect();
     for (seed, texture) in (1u32..).zip(&mut textures) {
         let mut mapped = texture.map(WriteDiscard).unwrap();
-        let (stream, surface) = (rig.device.stream(), mapped.view().surface().unwrap());
+        let stream = rig.device.stream();
+        let surface = mapped.view().surface().unwrap();
         // SAFETY: the kernel stays within the size.
         unsafe { launch!(module.paint<<<1, 1, 0, stream>>>(surface, 1u32, 1u32, seed, 5 * MILLISECOND)) }.unwrap();
         assert_eq!(mapped.view().surface().unwrap(), surface);

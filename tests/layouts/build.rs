@@ -20,7 +20,7 @@ fn main() -> io::Result<()> {
     let cases = measure::cases(&structs::generate(seed));
 
     let source = out.join("kernels/random.cu");
-    // Writing the same again would make cargo run this script for ever after.
+    // Rewriting an unchanged file would update its timestamp, and cargo would then rerun this script on every build.
     if !fs::read_to_string(&source).is_ok_and(|old| old == cases.cuda) {
         fs::create_dir_all(out.join("kernels"))?;
         fs::write(source, &cases.cuda)?;

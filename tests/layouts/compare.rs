@@ -1,4 +1,4 @@
-//! The bindings of random structs have the sizes, alignments, offsets and types that a kernel reports on the CPU.
+//! Checks that the bindings of random structs have the sizes, alignments, offsets and types that a kernel reports.
 
 // With no nvcc the build script writes no cases.
 #![allow(dead_code, unused_imports)]
@@ -10,7 +10,8 @@ use cugl::bytemuck::{self, Pod};
 use cugl::kernel::expansion::{Fields, Parts};
 use cugl::{Backend, Cpu};
 
-/// A copy of a field. Its `value` takes off any `Unaligned`, since an inherent method is chosen before a trait's.
+/// A copy of a field. `value` unwraps it if it is `Unaligned`, because an inherent method takes priority over a
+/// trait's.
 struct Member<T>(T);
 
 impl<T> Member<cugl::kernel::Unaligned<T>> {
@@ -56,7 +57,7 @@ impl Comparison {
         self.expect("size", type_name::<T>(), size_of::<T>());
     }
 
-    /// A struct or an enum. Each C++ type has one Rust type, which no other has.
+    /// Compares a struct or an enum, and checks that C++ types and Rust types correspond one to one.
     fn defined<T: 'static>(&mut self, name: &'static str, _: T) {
         self.expect("size", name, size_of::<T>());
         self.expect("alignment", name, align_of::<T>());
@@ -75,7 +76,7 @@ impl Comparison {
         self.expect("size", name, size_of::<T>());
     }
 
-    /// `ones` is zero but for the bit-field, which has all its bits set and reads as `value`.
+    /// Compares a bit-field. In `ones`, all its bits are set and all other bits are clear. Its getter returned `value`.
     fn bit_field(&mut self, name: &str, ones: impl Pod, value: u32) {
         let bytes = bytemuck::bytes_of(&ones);
         let set = Vec::from_iter((0..8 * bytes.len()).filter(|bit| bytes[bit / 8] >> (bit % 8) & 1 == 1));

@@ -1,4 +1,4 @@
-//! Code in both languages that takes the same measurements of a struct, in the same order.
+//! Generates CUDA and Rust code that take the same measurements of a struct, in the same order.
 
 use crate::structs::{Kind, Structs, Type};
 
@@ -27,7 +27,7 @@ pub struct Cases {
     pub cases: Vec<(String, String)>,
 }
 
-/// A kernel for about half of the structs, so that the others are reached only through fields, or not at all.
+/// Generates a kernel for about half of the structs, so that the others are reached only through fields, or not at all.
 pub fn cases(structs: &Structs) -> Cases {
     let mut rng = structs.rng.clone();
     let mut inspector = String::new();
@@ -50,7 +50,8 @@ pub fn cases(structs: &Structs) -> Cases {
         };
         let linkage = if rng.bool() { "extern \"C\" " } else { "" };
         let kernel = format!(
-            "{linkage}__global__ void report{number}({parameter}, unsigned *to) {{ Inspector::inspect({pointer}, to); }}"
+            "{linkage}__global__ void report{number}({parameter}, unsigned *to) {{ Inspector::inspect({pointer}, to); \
+            }}"
         );
         kernels += &if rng.bool() { format!("namespace kernels {{ {kernel} }}\n") } else { kernel + "\n" };
         let case = format!(
@@ -114,11 +115,13 @@ impl Program {
             let member = &field.name;
             if let Kind::BitField = field.of.kind {
                 self.cuda += &format!(
-                    "memset({at}, 0, sizeof(*{at})); {at}->{member} = -1; report_bits((unsigned char *){at}, sizeof(*{at}), to);
+                    "memset({at}, 0, sizeof(*{at})); {at}->{member} = -1; \
+                    report_bits((unsigned char *){at}, sizeof(*{at}), to);
                     *to++ = {at}->{member};\n"
                 );
                 self.rust += &format!(
-                    "let mut ones = {at}; ones.set_{member}(!0); comparison.bit_field({member:?}, ones, ones.{member}() as u32);\n"
+                    "let mut ones = {at}; ones.set_{member}(!0); \
+                    comparison.bit_field({member:?}, ones, ones.{member}() as u32);\n"
                 );
                 continue;
             }

@@ -1,4 +1,5 @@
-//! Random C++ structs, with namespaces, templates, nesting, bases, private fields, bit-fields, alignment and packing.
+//! Generates random C++ structs, with namespaces, templates, nesting, bases, private fields, bit-fields, alignment and
+//! packing.
 
 use std::rc::Rc;
 
@@ -10,7 +11,7 @@ const DECLARATIONS: usize = 48;
 /// A struct with more fields than this, counting those of the structs in it, is not used in another.
 const MAX_NESTED_FIELDS: usize = 14;
 
-/// Each as C++ and Rust name it.
+/// The numeric types, by their C++ and Rust names.
 const NUMBERS: [(&str, &str); 12] = [
     ("float", "f32"),
     ("int", "i32"),
@@ -111,8 +112,8 @@ impl Structs {
         code
     }
 
-    /// A template that holds an enum and three structs, and two of its instances. Their nested types have the same names
-    /// and lines, and may differ only far down.
+    /// A template that holds an enum and three structs, and two of its instances. Their nested types have the same
+    /// names and lines, and may differ only far down.
     fn template(&mut self, scope: &str, name: &str) -> String {
         let mut code = format!("template <class T, int N> struct {name} {{\nenum class Tag : short {{ first = N }};\n");
         let mut local = vec![Type { name: "T".into(), kind: Kind::Parameter }];

@@ -1,4 +1,4 @@
-//! A backend's own memory.
+//! Checks `DeviceArray`, the memory that a backend allocates without OpenGL.
 
 use cugl::resource::Kind;
 use cugl::{Backend, Error, WriteDiscard};
@@ -9,9 +9,10 @@ on_every_backend!(an_array_is_zeroed_resized_and_listed);
 
 fn an_array_is_zeroed_resized_and_listed(rig: &Rig<impl Backend>) {
     let device = &rig.device;
-    // Memory that has been used is likely to be given out again.
+    // Dirty some memory, which the next allocation is likely to reuse.
     device.array::<u32>(3).unwrap().view().fill(!0).unwrap();
-    let (mut array, mut buffer) = (device.array::<u32>(3).unwrap(), device.buffer_zeroed::<u32>(5).unwrap());
+    let mut array = device.array::<u32>(3).unwrap();
+    let mut buffer = device.buffer_zeroed::<u32>(5).unwrap();
     assert_eq!(array.view().to_vec().unwrap(), [0; 3]);
     array.view().copy_from_slice(&[1, 2, 3]).unwrap();
     [2, 5].into_iter().for_each(|len| array.resize(len).unwrap());

@@ -1,4 +1,4 @@
-//! The choice of a backend at run time, and what generic code can ask of any backend.
+//! Checks how `Auto` chooses a backend at run time, and what generic code can do with any backend.
 
 use cugl::{
     Auto, Backend, Cpu, Cuda, Error, Format, Headless, Natives, ReadOnly, ReadWrite, Reason, Report, Transport,
@@ -11,7 +11,8 @@ on_every_backend!(views_turn_native_together);
 
 fn views_turn_native_together(rig: &Rig<impl Backend>) {
     let (device, other) = (&rig.device, (rig.open)(&rig.gl));
-    let (mut first, mut second) = (device.buffer_from_slice(&[1u8]).unwrap(), device.buffer_zeroed::<u8>(1).unwrap());
+    let mut first = device.buffer_from_slice(&[1u8]).unwrap();
+    let mut second = device.buffer_zeroed::<u8>(1).unwrap();
     let mut texture = device.texture::<glium::Texture2d>(Format::R8, (1, 1)).unwrap();
     let mut mapped =
         device.map((first.with(ReadOnly), vec![second.with(ReadWrite)], [texture.with(ReadWrite)])).unwrap();
@@ -23,7 +24,8 @@ fn views_turn_native_together(rig: &Rig<impl Backend>) {
         }
         Natives::Cuda((from, mut to, [mut image])) => {
             assert_eq!(from.stream().raw_handle(), device.cuda().unwrap().stream().raw_handle());
-            to[0].copy_from(&from).and(image.copy_from(&from)).unwrap();
+            to[0].copy_from(&from).unwrap();
+            image.copy_from(&from).unwrap();
         }
     }
     device.synchronize().unwrap();

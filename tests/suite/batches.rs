@@ -1,4 +1,4 @@
-//! Several resources in one hand-over.
+//! Checks batches, which map several resources in one call.
 
 use cugl::resource::Loan;
 use cugl::{Backend, Error, Format, MapFlags, RawBuffer, ReadOnly, ReadWrite, WriteDiscard};
@@ -50,8 +50,8 @@ fn a_failed_batch_leaves_everything_usable(rig: &Rig<impl Backend>) {
 
 fn a_batch_has_one_backend(rig: &Rig<impl Backend>) {
     let other = (rig.open)(&rig.gl);
-    let (mut ours, mut theirs) =
-        (rig.device.buffer_from_slice(&[1u8]).unwrap(), other.buffer_from_slice(&[2u8]).unwrap());
+    let mut ours = rig.device.buffer_from_slice(&[1u8]).unwrap();
+    let mut theirs = other.buffer_from_slice(&[2u8]).unwrap();
     theirs.set_label("stranger");
     assert_fails!(
         rig.device.map([ours.with(ReadWrite), theirs.with(ReadWrite)]),

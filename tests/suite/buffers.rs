@@ -1,4 +1,4 @@
-//! Sharing each of glium's buffers, drawing from them, and resizing.
+//! Checks that each of glium's buffer types can be shared, drawn from and resized.
 
 use cugl::resource::{Kind, Resizable};
 use cugl::{Backend, Error, Format, MapFlags, ReadOnly, ReadWrite, WriteDiscard};
@@ -24,7 +24,12 @@ on_every_backend!(
 );
 
 // On ES glium has no storage blocks, transform feedback or persistent buffers.
-on_every_backend!(desktop: the_backend_sees_what_a_shader_wrote, transform_feedback_reaches_the_backend, a_refused_object_comes_back_and_sharing_goes_on);
+on_every_backend!(
+    desktop:
+    the_backend_sees_what_a_shader_wrote,
+    transform_feedback_reaches_the_backend,
+    a_refused_object_comes_back_and_sharing_goes_on,
+);
 
 /// Writes `value` through the backend, resizes, and expects `read` to see it through glium.
 fn round_trip<T, G>(rig: &Rig<impl Backend>, buffer: G, value: T, read: impl Fn(&G) -> Vec<T>)
@@ -92,7 +97,8 @@ fn every_storage_mode_keeps_its_contents(rig: &Rig<impl Backend>) {
     }
 }
 
-/// Either side of the size from which storage comes from CUDA, and in several staged parts with a ragged last.
+/// The sizes lie on both sides of the threshold for CUDA storage, and include a staged copy in several parts whose last
+/// part is short.
 fn large_buffers_arrive_whole(rig: &Rig<impl Backend>) {
     for len in [8_294_400u32, 17_000_001] {
         let mut values: Vec<u32> = (1..=len).collect();
@@ -208,7 +214,8 @@ fn a_refused_object_comes_back_and_sharing_goes_on(rig: &Rig<impl Backend>) {
 
 fn resources_describe_themselves(rig: &Rig<impl Backend>) {
     let device = &rig.device;
-    let (mut first, twin) = (device.buffer_zeroed::<u32>(3).unwrap(), device.buffer_zeroed::<u32>(3).unwrap());
+    let mut first = device.buffer_zeroed::<u32>(3).unwrap();
+    let twin = device.buffer_zeroed::<u32>(3).unwrap();
     let texture = device.texture_with_levels::<Texture2d>(Format::Rg8, (4, 2), 2).unwrap();
     first.set_label("positions");
     first.set_default_flags(MapFlags::ReadOnly);
@@ -244,7 +251,8 @@ fn a_resize_keeps_the_buffers_mode(rig: &Rig<impl Backend>) {
     };
     for mode in [BufferMode::Default, BufferMode::Dynamic, BufferMode::Immutable] {
         let buffer = Buffer::new(&rig.gl, &[7u32][..], BufferType::ArrayBuffer, mode).unwrap();
-        let (before, mut shared) = (flags(buffer.get_id()), rig.device.share(buffer).unwrap());
+        let before = flags(buffer.get_id());
+        let mut shared = rig.device.share(buffer).unwrap();
         for len in [2, 3].map(|len| len + rig.padding) {
             shared.resize(len).unwrap();
             assert_eq!(flags(shared.gl().get_id()), before, "{mode:?}");
@@ -271,27 +279,30 @@ fn transform_feedback_reaches_the_backend(rig: &Rig<impl Backend>) {
         };
         glium::Program::new(&rig.gl, source).unwrap()
     };
-    let (fitting, target) = (program("position"), Texture2d::empty(&rig.gl, 1, 1).unwrap());
+    let fitting = program("position");
+    let target = Texture2d::empty(&rig.gl, 1, 1).unwrap();
     let mut points = rig.device.share(VertexBuffer::<Vertex>::empty(&rig.gl, 2 + rig.padding).unwrap()).unwrap();
     assert_fails!(points.transform_feedback(&program("other")), Error::TypeMismatch { .. }, "varyings");
 
     std::mem::forget(points.map(ReadWrite).unwrap());
     let session = points.transform_feedback(&fitting).unwrap();
     let parameters = glium::DrawParameters { transform_feedback: Some(&session), ..Default::default() };
-    let (two, indices) = (glium::vertex::EmptyVertexAttributes { len: 2 }, glium::index::NoIndices(Points));
+    let two = glium::vertex::EmptyVertexAttributes { len: 2 };
+    let indices = glium::index::NoIndices(Points);
     target.as_surface().draw(two, indices, &fitting, &EmptyUniforms, &parameters).unwrap();
     drop(session);
     let found = points.map(ReadOnly).unwrap().view().slice(..2).unwrap().to_vec().unwrap();
     assert_eq!(found, [[0.0, 9.0], [1.0, 9.0]].map(|position| Vertex { position }));
 }
 
-/// Of other code's writes, that is. cugl's own always arrive.
+/// This applies only to writes by third-party code. cugl's own writes always reach OpenGL.
 fn what_is_declared_is_all_that_is_sent(rig: &Rig<impl Backend>) {
     let mut buffer = rig.device.buffer_from_slice(&[1u32; 5]).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
     crate::rig::fill_unseen(mapped.view(), 2);
     assert_fails!(mapped.view().wrote(..6), Error::OutOfBounds { .. }, "0..6", "0..5");
-    mapped.view().slice(4..).unwrap().fill(3).and(mapped.view().wrote(..3)).unwrap();
+    mapped.view().slice(4..).unwrap().fill(3).unwrap();
+    mapped.view().wrote(..3).unwrap();
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().contents(), [2, 2, 2, if rig.copies { 1 } else { 2 }, 3]);
 }
@@ -301,7 +312,7 @@ fn nothing_is_fetched_that_gl_never_writes(rig: &Rig<impl Backend>) {
     buffer.set_gl_writes(false);
     assert_eq!(buffer.map(ReadWrite).unwrap().view().to_vec().unwrap(), [1]);
 
-    // Breaking the promise is the only way to see that no copy is made.
+    // Writing through OpenGL, despite `set_gl_writes(false)`, is the only way to see that no copy is made.
     buffer.gl().write(&[2]);
     assert_eq!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap(), [if rig.copies { 1 } else { 2 }]);
     buffer.set_gl_writes(false);

@@ -1,4 +1,5 @@
-//! What is particular to OpenGL ES: its formats, its textures as toolkits make them, and the bindings that cugl borrows.
+//! Checks what is specific to OpenGL ES: its formats, textures as toolkits create them, and the bindings that cugl must
+//! restore.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -20,7 +21,8 @@ on_es!(
     a_copy_that_cannot_be_made_is_refused
 );
 
-/// An internal format and its twin's, the `format` and `type` of an upload, and two texels as uploaded and as in the twin.
+/// An internal format and its twin's, the `format` and `type` of an upload, and two texels as uploaded and as in the
+/// twin.
 type Case = (u32, Format, (u32, u32), [Vec<u8>; 2], [Vec<u8>; 2]);
 
 const HALF_FLOAT_OES: u32 = 0x8d61;
@@ -30,9 +32,10 @@ fn cases() -> Vec<Case> {
         texels.map(|texel| cast_slice(&texel).into())
     }
     let half = |texels: [[f32; 4]; 2]| pair(texels.map(|texel| texel.map(cugl::half::f16::from_f32)));
-    let (bytes, floats) = (pair([[255u8, 0, 255], [0, 255, 0]]), pair([[0.5f32, 2.0, 0.25], [1.0, 0.0, 4.0]]));
-    let (opaque, wide) =
-        (pair([[255u8, 0, 255, 255], [0, 255, 0, 255]]), [[0.5, 2.0, 0.25, 1.0], [1.0, 0.0, 4.0, 1.0]]);
+    let bytes = pair([[255u8, 0, 255], [0, 255, 0]]);
+    let floats = pair([[0.5f32, 2.0, 0.25], [1.0, 0.0, 4.0]]);
+    let opaque = pair([[255u8, 0, 255, 255], [0, 255, 0, 255]]);
+    let wide = [[0.5, 2.0, 0.25, 1.0], [1.0, 0.0, 4.0, 1.0]];
     let depths = pair([[0f32], [1.0]]);
     vec![
         (RGB8, Format::Rgba8, (RGB, UNSIGNED_BYTE), bytes.clone(), opaque.clone()),
@@ -112,25 +115,36 @@ fn cases() -> Vec<Case> {
     ]
 }
 
-/// Gives the texels' bytes, and then replaces them if there are others.
+/// Returns the image's bytes, and then overwrites them with `others` if it is set.
 fn exchange(mut image: ImageView<ReadWrite>, others: Option<&[u8]>) -> Vec<u8> {
     macro_rules! as_texels {
         ($($format:pat => $texel:ty),+) => {
             match image.format() {$(
                 $format => {
                     let found = cast_slice(&image.to_vec::<$texel>().unwrap()).to_vec();
-                    others.map(|bytes| image.copy_from_slice(&bytemuck::pod_collect_to_vec::<_, $texel>(bytes)).unwrap());
+                    if let Some(bytes) = others {
+                        image.copy_from_slice(&bytemuck::pod_collect_to_vec::<_, $texel>(bytes)).unwrap();
+                    }
                     found
                 }
             )+}
         };
     }
-    as_texels!(Format::R8 => u8, Format::Rg8 => [u8; 2], Format::R32F => f32, Format::Rgba32F => [f32; 4], Format::Rgba16I => [i16; 4],
-        Format::Rgba16F => [cugl::half::f16; 4], Format::Rgba16 | Format::Rgba16Ui => [u16; 4], _ => [u8; 4])
+    as_texels!(
+        Format::R8 => u8,
+        Format::Rg8 => [u8; 2],
+        Format::R32F => f32,
+        Format::Rgba32F => [f32; 4],
+        Format::Rgba16I => [i16; 4],
+        Format::Rgba16F => [cugl::half::f16; 4],
+        Format::Rgba16 | Format::Rgba16Ui => [u16; 4],
+        _ => [u8; 4]
+    )
 }
 
 fn upload(gl: &Context, picture: &Picture, (layout, scalar): (u32, u32), bytes: &[u8]) {
-    let ([w, h, d], data) = (picture.size.map(|side| side as i32), |bytes| PixelUnpackData::Slice(Some(bytes)));
+    let [w, h, d] = picture.size.map(|side| side as i32);
+    let data = |bytes| PixelUnpackData::Slice(Some(bytes));
     raw_gl::with_texture(gl, picture.kind, picture.name, |target| unsafe {
         match picture.kind {
             Kind::Texture2d => gl.tex_sub_image_2d(target, 0, 0, 0, w, h, layout, scalar, data(bytes)),
@@ -142,7 +156,8 @@ fn upload(gl: &Context, picture: &Picture, (layout, scalar): (u32, u32), bytes: 
     });
 }
 
-/// What OpenGL was given comes out of the twin, and so does what was written through it, once that is fetched again.
+/// Texels that were uploaded to OpenGL can be read from the twin. Texels written to the twin survive a round trip
+/// through OpenGL.
 fn each_format_goes_through_a_twin(rig: &Rig<Auto>) {
     let (gl, rng) = (&rig.raw, &mut fastrand::Rng::with_seed(1));
     for (internal, format, (layout, scalar), uploaded, twinned) in cases() {
@@ -162,8 +177,8 @@ fn each_format_goes_through_a_twin(rig: &Rig<Auto>) {
             };
             upload(gl, &picture, (layout, scalar), &bytes(&uploaded, &first));
 
-            let (mut shared, case) =
-                (rig.device.share(Twin(picture.raw())).unwrap(), format!("{internal:#x} in a {kind}"));
+            let mut shared = rig.device.share(Twin(picture.raw())).unwrap();
+            let case = format!("{internal:#x} in a {kind}");
             for (expected, next) in [(&first, Some(bytes(&twinned, &second))), (&second, None)] {
                 let mut mapped = shared.map(ReadWrite).expect(&case);
                 assert_eq!(mapped.view().format(), format, "{case}");
@@ -236,7 +251,8 @@ fn stencil_values_stay(rig: &Rig<Auto>) {
     }
 }
 
-/// They have OpenGL's default filters and too few levels for those, and may have a swizzle or no size in their format.
+/// These textures are incomplete: they have too few levels for OpenGL's default filters. They may also have a swizzle
+/// or an unsized format.
 fn mutable_textures_are_read_whole(rig: &Rig<Auto>) {
     let (gl, rng) = (&rig.raw, &mut fastrand::Rng::with_seed(2));
     for (enums, format) in [
@@ -258,7 +274,8 @@ fn mutable_textures_are_read_whole(rig: &Rig<Auto>) {
                 gl.tex_parameter_i32(target, TEXTURE_SWIZZLE_R, BLUE as i32)
             });
 
-            let (before, mut shared) = (read(), rig.device.share(picture.raw()).unwrap());
+            let before = read();
+            let mut shared = rig.device.share(picture.raw()).unwrap();
             let mut mapped = shared.map(ReadWrite).unwrap();
             assert_eq!(
                 [0, 1].map(|level| exchange(mapped.view().level(level).unwrap(), None)),
@@ -288,7 +305,8 @@ fn samples_and_blocks_are_read_and_never_written(rig: &Rig<Auto>) {
     };
     unsafe {
         gl.bind_framebuffer(FRAMEBUFFER, gl.create_framebuffer().ok());
-        let (color, depth) = (gl.create_texture().unwrap(), gl.create_renderbuffer().unwrap());
+        let color = gl.create_texture().unwrap();
+        let depth = gl.create_renderbuffer().unwrap();
         gl.bind_texture(TEXTURE_2D_MULTISAMPLE, Some(color));
         gl.tex_storage_2d_multisample(TEXTURE_2D_MULTISAMPLE, 4, RGB8, 2, 1, true);
         gl.framebuffer_texture_2d(FRAMEBUFFER, COLOR_ATTACHMENT0, TEXTURE_2D_MULTISAMPLE, Some(color), 0);
@@ -301,7 +319,8 @@ fn samples_and_blocks_are_read_and_never_written(rig: &Rig<Auto>) {
         read(RawImage::renderbuffer(depth.0.get()), cast_slice(&[0.25f32; 2]), "multisampled");
 
         // One block of ETC2, all of whose texels are its base colour plus the least modifier, which is 2.
-        let (picture, block) = (raw_gl::texture(gl, Kind::Texture2d), [0x11, 0x22, 0x33, 0, 0, 0, 0, 0]);
+        let picture = raw_gl::texture(gl, Kind::Texture2d);
+        let block = [0x11, 0x22, 0x33, 0, 0, 0, 0, 0];
         raw_gl::with_texture(gl, Kind::Texture2d, picture, |target| {
             gl.compressed_tex_image_2d(target, 0, COMPRESSED_RGB8_ETC2 as i32, 4, 4, 0, 8, &block)
         });
@@ -360,7 +379,7 @@ fn the_apps_state_is_kept(rig: &Rig<Auto>) {
         )
     };
     let before = state();
-    // The app has yet to look at this error.
+    // Raise a GL error that the app has not read yet.
     unsafe { gl.scissor(0, 0, -1, -1) };
 
     let mut buffer = device.share(unsafe { cugl::RawBuffer::<u32>::new(words) }).unwrap();
@@ -388,7 +407,8 @@ fn a_copy_that_cannot_be_made_is_refused(rig: &Rig<Auto>) {
     let mut shared = rig.device.share(Twin(picture.raw())).unwrap();
     shared.map(WriteDiscard).unwrap().view().copy_from_slice(&[0.5f32]).unwrap();
     unsafe {
-        let (program, shader) = (gl.create_program().unwrap(), gl.create_shader(COMPUTE_SHADER).unwrap());
+        let program = gl.create_program().unwrap();
+        let shader = gl.create_shader(COMPUTE_SHADER).unwrap();
         gl.shader_source(shader, &rig.glsl("layout(local_size_x = 1) in; void main() {}"));
         gl.compile_shader(shader);
         gl.attach_shader(program, shader);

@@ -1,4 +1,4 @@
-//! Every format on every target and kind of storage, in both directions, and the refusal of the rest.
+//! Checks reads and writes of every format, on every target and kind of storage, and that other formats are refused.
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
 use cugl::half::f16;
@@ -136,7 +136,7 @@ fn what_cannot_work_is_refused(rig: &Rig<impl Backend>) {
         "multisampled"
     );
 
-    // glium's types for these do not compile, so they come by name.
+    // Sharing glium's types for these images does not compile, so they are shared by raw name.
     // SAFETY: none of them is ever mapped.
     let share = |name| device.share(unsafe { RawImage::texture(name) });
     let multisampled = texture::Texture2dMultisample::empty(gl, 4, 4, 4).unwrap();

@@ -1,4 +1,4 @@
-//! Whatever state an app leaves OpenGL in, the bytes are right and the state stays.
+//! Checks that cugl transfers the right bytes whatever GL state the app has set, and leaves that state unchanged.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -13,13 +13,13 @@ use crate::contexts::Profile;
 use crate::raw_gl::{self, Picture};
 use crate::rig::{Contents, Rig};
 
-// `es` has the like for OpenGL ES.
+// `es.rs` has the equivalent tests for OpenGL ES.
 on_every_backend!(
     desktop:
     hostile_state_is_survived_and_left_as_found,
     what_cannot_be_put_aside_is_left_running,
     the_apps_own_error_is_kept_and_not_blamed,
-    a_hand_over_that_gl_fails_is_an_error,
+    a_map_or_unmap_that_gl_fails_is_an_error,
     depths_of_32_bits_keep_their_bits_unless_changed,
 );
 
@@ -79,7 +79,8 @@ fn assert_reversed(gl: &Context, (picture, enums): (Picture, (u32, u32, u32))) {
 
 fn use_program(gl: &Context, body: &str) -> NativeProgram {
     unsafe {
-        let (program, shader) = (gl.create_program().unwrap(), gl.create_shader(VERTEX_SHADER).unwrap());
+        let program = gl.create_program().unwrap();
+        let shader = gl.create_shader(VERTEX_SHADER).unwrap();
         gl.shader_source(shader, &format!("#version 430\nout float x; {body}"));
         gl.compile_shader(shader);
         gl.attach_shader(program, shader);
@@ -129,7 +130,9 @@ fn hostile_state_is_survived_and_left_as_found(rig: &Rig<impl Backend>) {
     queries
         .extend(stores.iter().map(|store| store.0).chain(arithmetic.iter().map(|row| row.0)).chain(switches.clone()));
 
-    let (plain, twinned, name) = (pictures(gl), pictures(gl), raw_gl::buffer(gl));
+    let plain = pictures(gl);
+    let twinned = pictures(gl);
+    let name = raw_gl::buffer(gl);
     raw_gl::buffer_data(gl, name, &[1]);
     let set = |hostile: bool| unsafe {
         stores
@@ -213,7 +216,8 @@ fn what_cannot_be_put_aside_is_left_running(rig: &Rig<impl Backend>) {
             call!(glEndConditionalRender());
         });
 
-        let (program, buffer) = (use_program(gl, PLAIN_PROGRAM), raw_gl::buffer(gl));
+        let program = use_program(gl, PLAIN_PROGRAM);
+        let buffer = raw_gl::buffer(gl);
         raw_gl::buffer_data(gl, buffer, &[0; 16]);
         call!(glBindBufferBase(TRANSFORM_FEEDBACK_BUFFER, 0u32, buffer));
         during(&|| gl.begin_transform_feedback(TRIANGLES), &|| gl.end_transform_feedback());
@@ -266,15 +270,16 @@ fn the_apps_own_error_is_kept_and_not_blamed(rig: &Rig<impl Backend>) {
     }
 }
 
-fn a_hand_over_that_gl_fails_is_an_error(rig: &Rig<impl Backend>) {
+fn a_map_or_unmap_that_gl_fails_is_an_error(rig: &Rig<impl Backend>) {
     let (gl, device) = (&rig.raw, &rig.device);
     let mut bystander = device.buffer_zeroed::<u32>(1).unwrap();
 
-    // A twin's original is deleted behind cugl's back.
+    // Delete a twin's original texture without telling cugl.
     let [.., (picture, _)] = pictures(gl);
     let mut twin = device.share(Twin(picture.raw())).unwrap();
     let mut mapped = device.map((twin.with(ReadWrite), bystander.with(ReadWrite))).unwrap();
-    mapped.view().1.fill(1).and(mapped.view().0.wrote([0; 3], [1; 3])).unwrap();
+    mapped.view().1.fill(1).unwrap();
+    mapped.view().0.wrote([0; 3], [1; 3]).unwrap();
     picture.delete(gl);
     assert_fails!(mapped.unmap(), Error::Gl { .. }, "copy a twin");
     assert_eq!(bystander.gl().contents(), [1]);
@@ -293,15 +298,15 @@ fn a_hand_over_that_gl_fails_is_an_error(rig: &Rig<impl Backend>) {
     assert_eq!(unsafe { gl.get_error() }, NO_ERROR);
 }
 
-/// A float has 24 bits, so writing all of a twin back would round the depths that a kernel only passed over. While the
-/// app counts samples, cugl cannot draw, and writes by pixel transfers instead.
+/// A float has 24 bits of precision, so copying a whole twin back would round the depths that a kernel did not change.
+/// During the app's occlusion query cugl cannot draw, and uses pixel transfers instead.
 fn depths_of_32_bits_keep_their_bits_unless_changed(rig: &Rig<impl Backend>) {
     let gl = &rig.raw;
     let enums = (DEPTH_COMPONENT32, DEPTH_COMPONENT, UNSIGNED_INT);
     let rng = &mut fastrand::Rng::with_seed(32);
     let shapes = [(Kind::Texture2d, [9, 4, 1]), (Kind::Cubemap, [3, 3, 6]), (Kind::Renderbuffer, [9, 4, 1])];
     for ((kind, size), is_counting) in shapes.into_iter().flat_map(|shape| [(shape, false), (shape, true)]) {
-        // The depths arrive by a copy on the GPU, so that a driver has no more exact ones on the host to answer with.
+        // The depths are copied on the GPU, so that the driver cannot answer a read from a more exact copy on the host.
         let [source, picture] = [(); 2].map(|()| Picture::stored_as(gl, enums.0, kind, Format::R32Ui, size, 1));
         source.write_as(gl, enums, 0, &raw_gl::noise(rng, Format::R32Ui, source.bytes_at(0)));
         let target = if kind == Kind::Renderbuffer { RENDERBUFFER } else { raw_gl::targets(kind).0 };

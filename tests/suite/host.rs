@@ -1,4 +1,4 @@
-//! Host blocks, alone and as mirrors.
+//! Checks `HostBlock`, both alone and as the mirror of a buffer.
 
 use cugl::{Backend, Error, HostBlock};
 

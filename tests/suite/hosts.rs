@@ -1,4 +1,4 @@
-//! The choice of device and transport on real hosts.
+//! Checks which device and transport are chosen under real drivers and their environment variables.
 
 use cugl::{Auto, Backend, Cuda, Error, Headless, ReadWrite, Reason, Report, Transport};
 

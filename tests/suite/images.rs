@@ -1,4 +1,4 @@
-//! glium's textures and renderbuffers: row order, levels, layers and resizing.
+//! Checks glium's textures and renderbuffers: row order, mip levels, layers and resizing.
 
 use cugl::resource::{Kind, Resizable, Texels};
 use cugl::{Backend, Error, Format, MapFlags, ReadOnly, ReadWrite, Region, Shared, WriteDiscard};
@@ -145,7 +145,8 @@ fn check_resize<G: Resizable<Content = Texels>, B: Backend>(
 
 fn every_kind_resizes(rig: &Rig<impl Backend>) {
     let device = &rig.device;
-    let (flat, deep) = ([(5, 2), (2, 6), (0, 3), (1, 1)], [(5, 2, 4), (2, 6, 1), (2, 2, 0), (1, 1, 2)]);
+    let flat = [(5, 2), (2, 6), (0, 3), (1, 1)];
+    let deep = [(5, 2, 4), (2, 6, 1), (2, 2, 0), (1, 1, 2)];
     check_resize(rig, device.texture_with_levels::<Texture2d>(Format::R8, (3, 3), u32::MAX).unwrap(), flat);
     check_resize(rig, device.texture::<RenderBuffer>(Format::R8, (3, 3)).unwrap(), flat);
     check_resize(rig, device.texture_with_levels::<Texture2dArray>(Format::R8, (3, 3, 2), 2).unwrap(), deep);
@@ -202,7 +203,7 @@ fn a_resize_keeps_whether_writes_regenerate_mipmaps(rig: &Rig<impl Backend>) {
     }
 }
 
-/// Only for a software renderer: were the check to break, this would make an object that can harm a GPU.
+/// Run this only on a software renderer. If the check were broken, it would create an object that can harm a GPU.
 #[test]
 #[ignore = "needs OpenGL in software"]
 fn software_gl_an_image_of_4_gib_is_refused_before_it_is_made() {

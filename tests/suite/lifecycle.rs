@@ -1,4 +1,5 @@
-//! Forgotten guards, drop orders, panics and other contexts: attempts to break the state machine from safe code.
+//! Tries to break the map and unmap state machine from safe code, with forgotten guards, drop orders, panics and other
+//! contexts.
 
 use std::any::Any;
 use std::mem;
@@ -12,7 +13,7 @@ use glium::{GlObject, Texture2d, texture::UncompressedFloatFormat};
 use crate::rig::{Contents, Rig, logged};
 
 on_every_backend!(
-    a_forgotten_guard_is_made_up_for,
+    a_resource_recovers_from_a_forgotten_guard,
     things_drop_in_any_order,
     a_panic_unwinds_through_a_mapping,
     another_context_may_be_current,
@@ -20,7 +21,7 @@ on_every_backend!(
     swapped_guards_and_resources_keep_their_own_state,
 );
 
-fn a_forgotten_guard_is_made_up_for(rig: &Rig<impl Backend>) {
+fn a_resource_recovers_from_a_forgotten_guard(rig: &Rig<impl Backend>) {
     let forgotten = || {
         let [mut first, mut second] = [(); 2].map(|()| rig.device.buffer_zeroed::<u32>(1).unwrap());
         let mut mapped = rig.device.map((first.with(WriteDiscard), second.with(ReadOnly))).unwrap();
@@ -42,7 +43,7 @@ fn a_forgotten_guard_is_made_up_for(rig: &Rig<impl Backend>) {
     assert!(rig.device.resources().is_empty());
 }
 
-/// The context, the backend and its resources, one of them still mapped.
+/// Drops the context, the backend and its resources in every order, while one resource is still mapped.
 fn things_drop_in_any_order(rig: &Rig<impl Backend>) {
     for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
         let gl = Headless::new().unwrap();
@@ -93,7 +94,8 @@ fn another_context_may_be_current(rig: &Rig<impl Backend>) {
 
 fn objects_of_another_context_are_refused(rig: &Rig<impl Backend>) {
     let other = Headless::new().unwrap();
-    let (ours, theirs) = (Texture2d::empty(&rig.gl, 8, 8).unwrap(), Texture2d::empty(&other, 1, 1).unwrap());
+    let ours = Texture2d::empty(&rig.gl, 8, 8).unwrap();
+    let theirs = Texture2d::empty(&other, 1, 1).unwrap();
     assert_eq!(ours.get_id(), theirs.get_id());
     assert_fails!(rig.device.share(theirs), Error::ForeignObject { .. });
     let buffer = Buffer::new(&other, &[1u8][..], BufferType::ArrayBuffer, BufferMode::Default).unwrap();
@@ -107,8 +109,10 @@ fn objects_of_another_context_are_refused(rig: &Rig<impl Backend>) {
 
 fn swapped_guards_and_resources_keep_their_own_state(rig: &Rig<impl Backend>) {
     let other = (rig.open)(&rig.gl);
-    let (mut short, mut long) = (rig.device.buffer_zeroed::<u8>(1).unwrap(), other.buffer_zeroed::<u8>(3).unwrap());
-    let (mut first, mut second) = (short.map(ReadWrite).unwrap(), long.map(ReadWrite).unwrap());
+    let mut short = rig.device.buffer_zeroed::<u8>(1).unwrap();
+    let mut long = other.buffer_zeroed::<u8>(3).unwrap();
+    let mut first = short.map(ReadWrite).unwrap();
+    let mut second = long.map(ReadWrite).unwrap();
     mem::swap(&mut first, &mut second);
     first.view().fill(3).unwrap();
     first.unmap().unwrap();

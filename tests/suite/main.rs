@@ -1,7 +1,8 @@
 //! The conformance suite, which runs on every backend, transport and GL profile, and the tests of users' kernels.
 //!
-//! Slow tests have `soak` in their names, and those that need OpenGL on Mesa beside CUDA `foreign_gl`. `isolated` ones
-//! start a process of their own.
+//! The scripts select tests by words in their names. `soak` marks slow tests, `foreign_gl` those that need CUDA with
+//! OpenGL on Mesa, and `software_gl` those that must run only on Mesa. `isolated` tests start a process of their own.
+//! `nvrtc_` and `ffmpeg_` tests need that tool, but no GPU.
 
 #[macro_use]
 #[path = "../support/mod.rs"]

@@ -1,4 +1,4 @@
-//! Automatic mipmaps follow level 0, and a resized texture is sampled as before.
+//! Checks that automatic mipmaps follow level 0, and that a resized texture keeps its sampling parameters.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -17,8 +17,8 @@ use crate::rig::Rig;
 on_every_backend!(
     a_small_draw_shows_what_was_written,
     levels_of_ones_own_stay,
-    a_rings_frames_get_them_too,
-    those_of_opengl_1_4_follow,
+    a_rings_frames_get_mipmaps_too,
+    automatic_mipmaps_of_opengl_1_4_follow,
     a_resize_keeps_how_a_texture_is_sampled
 );
 
@@ -35,8 +35,10 @@ fn drawn(rig: &Rig<Auto>, texture: impl AsUniformValue) -> [u8; 4] {
     let vertex = "out vec2 at;
         void main() { at = 2.0 * vec2(gl_VertexID & 1, gl_VertexID >> 1); gl_Position = vec4(2.0 * at - 1.0, 0, 1); }";
     let fragment = "in vec2 at; out vec4 c; uniform sampler2D t; void main() { c = texture(t, at); }";
-    let (program, target) = (rig.program(vertex, fragment), Texture2d::empty(&rig.gl, 128, 128).unwrap());
-    let (vertices, triangle) = (EmptyVertexAttributes { len: 3 }, NoIndices(PrimitiveType::TrianglesList));
+    let program = rig.program(vertex, fragment);
+    let target = Texture2d::empty(&rig.gl, 128, 128).unwrap();
+    let vertices = EmptyVertexAttributes { len: 3 };
+    let triangle = NoIndices(PrimitiveType::TrianglesList);
     target.as_surface().draw(vertices, triangle, &program, &uniform! { t: texture }, &Default::default()).unwrap();
     target.read::<Vec<Vec<(u8, u8, u8, u8)>>>()[64][64].into()
 }
@@ -95,15 +97,16 @@ fn levels_of_ones_own_stay(rig: &Rig<Auto>) {
     assert_eq!(drawn(rig, manual.gl()), BLUE);
 }
 
-fn a_rings_frames_get_them_too(rig: &Rig<Auto>) {
+fn a_rings_frames_get_mipmaps_too(rig: &Rig<Auto>) {
     let texture = rig.device.share(Texture2d::new(&rig.gl, red()).unwrap()).unwrap();
     let (mut producer, mut ring) = Ring::in_order(vec![texture]).unwrap();
     let mut slot = producer.begin().unwrap();
-    slot.view().copy_from_slice(&vec![GREEN; 256 * 256]).and(slot.publish(())).unwrap();
+    slot.view().copy_from_slice(&vec![GREEN; 256 * 256]).unwrap();
+    slot.publish(()).unwrap();
     assert_eq!(drawn(rig, ring.take().unwrap().next().unwrap().0), GREEN);
 }
 
-fn those_of_opengl_1_4_follow(rig: &Rig<Auto>) {
+fn automatic_mipmaps_of_opengl_1_4_follow(rig: &Rig<Auto>) {
     const GENERATE_MIPMAP: u32 = 0x8191;
     let enums = crate::raw_gl::enums(Format::Rgba8);
     let picture = Picture::mutable(&rig.raw, enums, Kind::Texture2d, Format::Rgba8, [2, 2, 1], 2);

@@ -1,6 +1,6 @@
-//! No-error contexts, in which a call that OpenGL would refuse does something undefined instead.
+//! Checks cugl in no-error contexts, in which an invalid GL call is undefined behaviour instead of an error.
 //!
-//! For that reason they are tested on Mesa's software renderer alone.
+//! For that reason, these tests run only on Mesa's software renderer.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -19,7 +19,7 @@ fn open(profile: Profile) -> (Plain, Context, Cpu) {
     (context, gl, device)
 }
 
-/// On ES, only an error tells that a texture is not of the target that it is bound to.
+/// On ES, cugl normally finds a texture's target by binding it and checking for an error.
 #[test]
 fn each_target_is_found_and_the_apps_bindings_stay() {
     for profile in [Profile::Es, Profile::Core, Profile::Compatibility] {
@@ -53,7 +53,7 @@ fn each_target_is_found_and_the_apps_bindings_stay() {
     }
 }
 
-/// To learn whether conditional rendering is on, cugl elsewhere begins a query and lets OpenGL refuse that.
+/// In other contexts, cugl detects conditional rendering by beginning a query and checking for an error.
 #[test]
 fn a_twin_leaves_the_apps_query_running() {
     let (_context, gl, device) = open(Profile::Es);

@@ -1,4 +1,4 @@
-//! Particular textures that other people's code makes, and that once lost data or were refused for no reason.
+//! Checks unusual textures that other code creates: mutable cube maps, texture views, EGL images and unsized formats.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -18,7 +18,12 @@ on_every_backend!(
 );
 
 // ES has neither of the first two, and on it glium gives empty mipmaps no storage.
-on_every_backend!(desktop: other_targets_are_refused_with_a_way, a_renderbuffer_may_be_unsized, levels_from_the_host_and_from_a_buffer_are_resized);
+on_every_backend!(
+    desktop:
+    other_targets_are_refused_with_a_remedy,
+    a_renderbuffer_may_be_unsized,
+    levels_from_the_host_and_from_a_buffer_are_resized,
+);
 
 #[cfg(unix)]
 on_every_backend!(an_egl_images_source_sees_the_write, what_is_drawn_into_a_sibling_is_mapped);
@@ -35,9 +40,10 @@ fn a_mutable_cube_map_gets_six_faces(rig: &Rig<impl Backend>) {
     }
 }
 
-/// Writes each layer of two levels from the host, but for the first or the last, which follows them from a buffer.
+/// Uploads each layer of two levels from host memory, except the first or the last, which is then uploaded from a
+/// buffer.
 ///
-/// NVIDIA then has some in host memory, where a copy does not look.
+/// NVIDIA's driver then keeps some layers in host memory, where a copy on the GPU does not see them.
 fn fill_two_ways(gl: &Context, picture: &Picture, levels: &[Vec<u8>; 2], buffers_the_first: bool) {
     let mut layers = Vec::from_iter((0..).zip(levels).flat_map(|(level, bytes)| {
         (0..).zip(bytes.chunks(bytes.len() / picture.size_at(level)[2] as usize)).map(move |it| (level, it))
@@ -46,7 +52,8 @@ fn fill_two_ways(gl: &Context, picture: &Picture, levels: &[Vec<u8>; 2], buffers
     raw_gl::with_texture(gl, picture.kind, picture.name, |target| unsafe {
         gl.tex_parameter_i32(target, TEXTURE_MAX_LEVEL, 1);
         for (count, &(level, (z, bytes))) in (1..).zip(&layers) {
-            let ([w, h, _], level) = (picture.size_at(level).map(|side| side as i32), level as i32);
+            let [w, h, _] = picture.size_at(level).map(|side| side as i32);
+            let level = level as i32;
             let mut data = PixelUnpackData::Slice(Some(bytes));
             if count == layers.len() {
                 gl.bind_buffer(PIXEL_UNPACK_BUFFER, gl.create_buffer().ok());
@@ -83,7 +90,9 @@ fn levels_from_the_host_and_from_a_buffer_are_mapped(rig: &Rig<impl Backend>) {
         }
         found
     }
-    let (gl, rng, mut wrong) = (&rig.raw, &mut fastrand::Rng::with_seed(3), Vec::new());
+    let gl = &rig.raw;
+    let rng = &mut fastrand::Rng::with_seed(3);
+    let mut wrong = Vec::new();
     for (kind, size, _) in rig.targets().filter(|&(.., levels)| levels > 1) {
         for bits in 0..16 {
             let case @ [buffers_the_first, is_twin, is_mutable, discards] = [1, 2, 4, 8].map(|bit| bits & bit != 0);
@@ -112,7 +121,8 @@ fn levels_from_the_host_and_from_a_buffer_are_resized(rig: &Rig<impl Backend>) {
     for format in [U8U8U8U8, U8U8U8, F9F9F9] {
         let texture = Texture2d::empty_with_format(&rig.gl, format, EmptyMipmapsMax(1), 4, 4).unwrap();
         let picture = |texture: &Texture2d| {
-            let (name, size) = (glium::GlObject::get_id(texture), [texture.width(), texture.height(), 1]);
+            let name = glium::GlObject::get_id(texture);
+            let size = [texture.width(), texture.height(), 1];
             Picture { name, kind: Kind::Texture2d, format: Format::Rgba8, size }
         };
         fill_two_ways(&rig.raw, &picture(&texture), &levels, true);
@@ -164,8 +174,10 @@ fn siblings(gl: &Context) -> [Picture; 2] {
     let source = Picture::new(gl, Kind::Texture2d, Format::Rgba8, [1; 3], 1);
     source.write(gl, 0, &[1, 2, 3, 4]);
     let name = unsafe {
-        let (display, context) = (call!(eglGetCurrentDisplay() -> usize), call!(eglGetCurrentContext() -> usize));
-        let image = call!(eglCreateImage(display, context, EGL_GL_TEXTURE_2D, source.name as usize, PRESERVED.as_ptr()) -> usize);
+        let display = call!(eglGetCurrentDisplay() -> usize);
+        let context = call!(eglGetCurrentContext() -> usize);
+        let name = source.name as usize;
+        let image = call!(eglCreateImage(display, context, EGL_GL_TEXTURE_2D, name, PRESERVED.as_ptr()) -> usize);
         let name = crate::raw_gl::texture(gl, Kind::Texture2d);
         crate::raw_gl::with_texture(gl, Kind::Texture2d, name, |target| {
             call!(glEGLImageTargetTexStorageEXT(target, image, std::ptr::null::<i32>()))
@@ -242,7 +254,7 @@ fn an_egl_images_source_sees_the_write(rig: &Rig<impl Backend>) {
     exchange!(texture.raw(), [5, 6, 7, 8], [9, 10, 11, 12]);
 }
 
-fn other_targets_are_refused_with_a_way(rig: &Rig<impl Backend>) {
+fn other_targets_are_refused_with_a_remedy(rig: &Rig<impl Backend>) {
     let gl = &rig.raw;
     for (target, way) in
         [(TEXTURE_1D_ARRAY, "use a 2D"), (TEXTURE_BUFFER, "the buffer"), (TEXTURE_CUBE_MAP_ARRAY, "2D array view")]

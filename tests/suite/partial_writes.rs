@@ -1,4 +1,4 @@
-//! What no write could reach keeps its contents, whatever the flags.
+//! Checks that memory which no write could reach keeps its contents, under every map flag.
 
 use cugl::{Backend, Error, Format, Natives, Pool, ReadOnly, ReadWrite, Region, Style, WriteDiscard, native};
 use glium::Texture2d;
@@ -15,7 +15,8 @@ on_every_backend!(
 
 /// The backend's copy holds an earlier map's values, and OpenGL has written since.
 fn a_discarding_map_keeps_what_was_not_written(rig: &Rig<impl Backend>) {
-    let (mut buffer, mut source) = (rig.device.buffer_zeroed::<u32>(12).unwrap(), rig.device.array(4).unwrap());
+    let mut buffer = rig.device.buffer_zeroed::<u32>(12).unwrap();
+    let mut source = rig.device.array(4).unwrap();
     source.view().fill(3).unwrap();
     buffer.map(WriteDiscard).unwrap().view().fill(5).unwrap();
     buffer.gl().write(&[9; 12]);
@@ -75,8 +76,8 @@ fn a_shape_is_not_sheared(rig: &Rig<impl Backend>) {
     let device = &rig.device;
     let [mut texels, mut others] = [(); 2].map(|()| device.array::<[u8; 4]>(64 * 48).unwrap());
     let mut samples = device.array::<f32>(64 * 48).unwrap();
-    let (mut texels, samples) =
-        (texels.view().with_shape([64, 48]).unwrap(), samples.view().with_shape([64, 48]).unwrap());
+    let mut texels = texels.view().with_shape([64, 48]).unwrap();
+    let samples = samples.view().with_shape([64, 48]).unwrap();
     let mut texture = device.texture::<Texture2d>(Format::Rgba8, (48, 64)).unwrap();
     let mut mapped = texture.map(ReadWrite).unwrap();
     for outcome in [
@@ -88,5 +89,6 @@ fn a_shape_is_not_sheared(rig: &Rig<impl Backend>) {
         assert_fails!(outcome, Error::SizeMismatch { .. }, "64 x 48", "48 x 64");
     }
     let turned = cugl::ArrayLayout::strided([48, 64, 1], [64, 1, 0]);
-    samples.show(turned, &mut mapped.view(), &Style::new()).and(texels.copy_from(&others.view())).unwrap();
+    samples.show(turned, &mut mapped.view(), &Style::new()).unwrap();
+    texels.copy_from(&others.view()).unwrap();
 }

@@ -1,4 +1,4 @@
-//! Many arrays in one buffer, and the other ways of sharing a hand-over.
+//! Checks `Pool`, which keeps many arrays in one buffer, and the buffers that a backend creates.
 
 use cugl::{Backend, Error, MapFlags, Natives, Pool, ReadOnly, ReadWrite};
 use glium::index::{NoIndices, PrimitiveType};
@@ -36,7 +36,8 @@ fn at(pixel: u8) -> Vertex {
 fn arrays_are_aligned_disjoint_and_drawn(rig: &Rig<impl Backend>) {
     let mut pool = Pool::new(rig.device.vertex_buffer::<Vertex>(rig.padding).unwrap());
     let [first, gone, last] = [1, 0, 0].map(|pixel| pool.insert(&[at(pixel)]).unwrap());
-    pool.append(first, &[at(1), at(2)]).and(pool.remove(gone)).unwrap();
+    pool.append(first, &[at(1), at(2)]).unwrap();
+    pool.remove(gone).unwrap();
 
     let mut other = rig.device.buffer_zeroed::<u8>(1).unwrap();
     let mut mapped = rig.device.map((pool.with(ReadWrite), other.with(ReadOnly))).unwrap();
@@ -64,8 +65,8 @@ fn arrays_are_aligned_disjoint_and_drawn(rig: &Rig<impl Backend>) {
 
 fn a_pool_stays_small_and_moves_little(rig: &Rig<impl Backend>) {
     for count in [1, 40] {
-        let (mut pool, rng) =
-            (Pool::new(rig.device.buffer_zeroed::<[u8; 12]>(0).unwrap()), &mut fastrand::Rng::with_seed(8));
+        let mut pool = Pool::new(rig.device.buffer_zeroed::<[u8; 12]>(0).unwrap());
+        let rng = &mut fastrand::Rng::with_seed(8);
         let ids: Vec<_> = (0..count).map(|_| pool.insert(&[[0; 12]; 100]).unwrap()).collect();
         let (mut live, mut moved) = (100 * count, 0);
         for _ in 0..3000 {
@@ -80,7 +81,7 @@ fn a_pool_stays_small_and_moves_little(rig: &Rig<impl Backend>) {
             live += len;
             assert!(pool.info().bytes as f64 <= 2.1 * 12.0 * live as f64, "{} for {live}", pool.info().bytes);
         }
-        // Were growth not geometric, each element would move a thousand times.
+        // Without geometric growth, each element would move a thousand times.
         assert!(moved < 12 * live, "{moved} of {live}");
         ids.iter().skip(1).step_by(2).for_each(|&id| pool.remove(id).unwrap());
         pool.compact().unwrap();
@@ -91,7 +92,8 @@ fn a_pool_stays_small_and_moves_little(rig: &Rig<impl Backend>) {
 
 fn mistakes_lose_nothing(rig: &Rig<impl Backend>) {
     let [mut pool, mut other] = [(); 2].map(|()| Pool::new(rig.device.buffer_zeroed::<u32>(4).unwrap()));
-    let (stale, foreign) = (pool.insert(&[1]).unwrap(), other.insert(&[2]).unwrap());
+    let stale = pool.insert(&[1]).unwrap();
+    let foreign = other.insert(&[2]).unwrap();
     pool.remove(stale).unwrap();
     let id = pool.insert(&[3]).unwrap();
     for wrong in [stale, foreign] {
@@ -117,7 +119,8 @@ fn mistakes_lose_nothing(rig: &Rig<impl Backend>) {
     assert_fails!(pool.map(MapFlags::WriteDiscard).unwrap().view().get(id), Error::Access { .. });
 }
 
-/// A write through OpenGL that the pool was told would not happen shows what is copied: it is neither fetched nor undone.
+/// Writes through OpenGL despite `set_gl_writes(false)`, to see what is copied. That write must be neither fetched nor
+/// overwritten.
 fn a_pool_copies_only_what_it_changed(rig: &Rig<impl Backend>) {
     let mut pool = Pool::new(rig.device.buffer_zeroed::<u32>(64).unwrap());
     let [watched, other] = [1, 2].map(|word| pool.insert(&[word]).unwrap());

@@ -1,4 +1,5 @@
-//! Textures built in random legal ways give the right bytes, or a refusal that names the way that works.
+//! Builds textures in random legal ways. Sharing one must give the right bytes, or an error that names a way that
+//! works.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -20,7 +21,7 @@ on_every_backend!(desktop: right_bytes_or_a_refusal);
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Values {
     Any,
-    /// 0, 1/3, 2/3 and 1, as any even number of bits does.
+    /// 0, 1/3, 2/3 and 1, which a normalised channel with any even number of bits holds exactly.
     Thirds,
     Ends,
     Quarters,
@@ -32,16 +33,16 @@ enum Values {
 #[derive(Clone, Copy, Debug)]
 struct Stored {
     internal: u32,
-    /// What leaves the size to the driver, where that comes to the same.
+    /// The unsized internal format that the driver stores in the same way, if there is one.
     unsized_: u32,
-    /// What a view shows, and the `format` argument that goes with it.
+    /// The format that a view has, and the matching `format` argument.
     seen: Format,
     layout: u32,
     values: Values,
     has_alpha: bool,
 }
 
-// What core profiles lack.
+// Legacy formats, which core profiles lack.
 const LUMINANCE8: u32 = 0x8040;
 const LUMINANCE16: u32 = 0x8042;
 const LUMINANCE8_ALPHA8: u32 = 0x8045;
@@ -100,7 +101,8 @@ impl Stored {
     }
 
     fn channel(&self, value: f32) -> Vec<u8> {
-        let (name, width) = (self.seen.to_string(), self.seen.texel_bytes() / self.seen.channels());
+        let name = self.seen.to_string();
+        let width = self.seen.texel_bytes() / self.seen.channels();
         match (name.chars().last().unwrap(), width) {
             ('F', 2) => f16::from_f32(value).to_le_bytes().into(),
             ('F', _) => value.to_le_bytes().into(),
@@ -153,7 +155,8 @@ impl Stored {
             return picture.read_as(gl, self.enums(), level);
         }
         let (picture, enums, width) = self.as_integers(picture);
-        let (signs, integers) = (self.signs(width), picture.read_as(gl, enums, level));
+        let signs = self.signs(width);
+        let integers = picture.read_as(gl, enums, level);
         let floats = integers.chunks(width).filter_map(|integer| signs.iter().find(|sign| sign.1 == integer));
         floats.flat_map(|sign| sign.0.clone()).collect()
     }
@@ -168,11 +171,11 @@ impl Stored {
     }
 }
 
-/// A texture, and what should come of sharing it.
+/// A texture, and the expected outcome of sharing it.
 #[derive(Debug)]
 struct Case {
     stored: Stored,
-    /// What owns the storage, and how many of its levels have texels.
+    /// The texture that owns the storage, and how many of its levels have texels.
     owner: Picture,
     owner_levels: u32,
     shared: Picture,
@@ -181,7 +184,7 @@ struct Case {
     first_layer: u32,
     base_level: u32,
     is_mutable: bool,
-    /// A level after the chain that does not fit it.
+    /// Whether the mip chain is followed by a level that does not fit it.
     has_stray_level: bool,
     parameters: Vec<(u32, u32)>,
 }
@@ -206,7 +209,8 @@ fn build(gl: &Context, rng: &mut Rng, profile: Profile) -> Case {
     };
     let longest = size[..if kind == Texture3d { 3 } else { 2 }].iter().max().unwrap().ilog2() + 1;
     let longest = if matches!(kind, Rectangle | Renderbuffer) { 1 } else { longest };
-    let (owner_levels, is_mutable) = (rng.u32(1..=longest), kind != Renderbuffer && rng.bool());
+    let owner_levels = rng.u32(1..=longest);
+    let is_mutable = kind != Renderbuffer && rng.bool();
 
     let mut enums = stored.enums();
     let owner = if is_mutable {
@@ -235,7 +239,8 @@ fn build(gl: &Context, rng: &mut Rng, profile: Profile) -> Case {
                 if rng.bool() { (Texture2d, 1) } else { (Texture2dArray, rng.u32(1..=size[2] - first_layer)) };
             shared.size[2] = layers;
         }
-        let (target, count) = (raw_gl::targets(shared.kind).0, levels.len() as u32);
+        let target = raw_gl::targets(shared.kind).0;
+        let count = levels.len() as u32;
         unsafe {
             shared.name = gl.create_texture().unwrap().0.get();
             call!(glTextureView(shared.name, target, owner.name, enums.0, start, count, first_layer, layers));
@@ -298,10 +303,13 @@ fn exchange<B: Backend>(view: ImageView<MapFlags, B>, bytes: &[u8]) -> Option<Ve
             }
         };
     }
-    by_type!(UNSIGNED_BYTE => u8, BYTE => i8, UNSIGNED_SHORT => u16, SHORT => i16, UNSIGNED_INT => u32, INT => i32, HALF_FLOAT => f16, _ => f32)
+    by_type!(
+        UNSIGNED_BYTE => u8, BYTE => i8, UNSIGNED_SHORT => u16, SHORT => i16, UNSIGNED_INT => u32, INT => i32,
+        HALF_FLOAT => f16, _ => f32
+    )
 }
 
-/// Hands the texture over with each access, and says what was wrong, if anything.
+/// Maps the texture with each access mode, and returns what was wrong, if anything.
 fn check<G: Shareable<Content = Texels>, B: Backend>(
     gl: &Context,
     rng: &mut Rng,
@@ -356,7 +364,7 @@ fn right_bytes_or_a_refusal(rig: &Rig<impl Backend>) {
         let case = build(gl, rng, rig.profile);
         let Case { stored, owner, shared, .. } = &case;
         let mut model: Vec<_> = (0..case.owner_levels).map(|level| stored.texels(rng, owner.bytes_at(level))).collect();
-        // Some have never been given texels, so the first that they get are CUDA's.
+        // Some textures are never written by OpenGL, so their first texels come from the backend.
         let mut blank = case.owner_levels == case.levels.len() as u32 && shared.name == owner.name && rng.u8(..3) == 0;
         (0..).zip(&model).filter(|_| !blank).for_each(|(level, bytes)| stored.write(gl, owner, level, bytes));
 
@@ -377,7 +385,8 @@ fn right_bytes_or_a_refusal(rig: &Rig<impl Backend>) {
         failures.extend(outcome.err().map(|why| {
             let Case { levels, first_layer, is_mutable, has_stray_level, parameters, owner_levels, .. } = &case;
             format!(
-                "seed {seed}: {why}; {:#x} {owner:?} of {owner_levels} levels, mutable {is_mutable}, stray {has_stray_level}, \
+                "seed {seed}: {why}; {:#x} {owner:?} of {owner_levels} levels, mutable {is_mutable}, stray \
+                {has_stray_level}, \
                  seen as {} at levels {levels:?} from layer {first_layer}, {parameters:x?}",
                 stored.internal, shared.kind
             )

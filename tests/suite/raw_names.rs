@@ -1,4 +1,4 @@
-//! Backends without glium, on names that somebody else owns.
+//! Checks backends without glium, which share GL objects by raw name and do not own them.
 
 use cugl::resource::Kind;
 use cugl::{
@@ -107,7 +107,7 @@ fn a_texture_follows_its_owner(rig: &Rig<impl Backend>) {
     }
 }
 
-/// Another context, or none, is current, and cugl cannot make its own so.
+/// Another context is current, or none is, and cugl cannot make a raw context current itself.
 fn the_error_names_the_context_that_is_needed(rig: &Rig<impl Backend>) {
     let name = raw_gl::buffer(&rig.raw);
     raw_gl::buffer_data(&rig.raw, name, &[1]);
@@ -126,6 +126,6 @@ fn the_error_names_the_context_that_is_needed(rig: &Rig<impl Backend>) {
     assert_eq!(raw_gl::read_buffer(&rig.raw, shared.gl().name(), 0..1), [2]);
     let _third = Headless::new().unwrap();
     assert_eq!(logged(|| drop(shared)), [""; 0]);
-    // That has left its registration to this call.
+    // That drop could not unregister the resource, so this call does.
     drop(rig.without_glium());
 }

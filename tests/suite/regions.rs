@@ -1,4 +1,4 @@
-//! Region copies and comparisons against a naive triple loop.
+//! Checks region copies and comparisons against a naive triple loop.
 
 use cugl::{Backend, Error, Format, HostBlock, ReadWrite, Region};
 use fastrand::Rng;
@@ -10,7 +10,7 @@ on_every_backend!(buffer_copies_agree_with_the_loop, image_copies_agree_with_the
 
 const LEN: usize = 200;
 
-/// Often out of bounds, and with pitches that are 0, tight, padded or no multiple of each other.
+/// A random region. It is often out of bounds, and its pitches may be 0, tight, padded or not multiples of each other.
 fn random_region(rng: &mut Rng, extent: [usize; 3]) -> Region {
     let row_pitch = if rng.u8(..3) == 0 { 0 } else { extent[0] + rng.usize(..5) };
     let rows = extent[1] * if row_pitch == 0 { extent[0] } else { row_pitch };
@@ -43,14 +43,15 @@ fn naive_copy<T: Copy>(target: &[T], to: Region, source: &[T], from: Region) -> 
 fn buffer_copies_agree_with_the_loop(rig: &Rig<impl Backend>) {
     let mut rng = Rng::with_seed(2);
     let [source, blank] = [(); 2].map(|()| (0..LEN).map(|_| [rng.u8(..), rng.u8(..), rng.u8(..)]).collect::<Vec<_>>());
-    let (mut first, mut second) =
-        (rig.device.buffer_from_slice(&source).unwrap(), rig.device.buffer_from_slice(&blank).unwrap());
+    let mut first = rig.device.buffer_from_slice(&source).unwrap();
+    let mut second = rig.device.buffer_from_slice(&blank).unwrap();
     let mut mapped = rig.device.map([first.with(ReadWrite), second.with(ReadWrite)]).unwrap();
     let [from_view, mut to_view] = mapped.view();
     let mut refused = 0;
     for _ in 0..400 {
         let extent = [rng.usize(..7), rng.usize(..5), rng.usize(..4)];
-        let (to, from) = (random_region(&mut rng, extent), random_region(&mut rng, extent));
+        let to = random_region(&mut rng, extent);
+        let from = random_region(&mut rng, extent);
         let expected = naive_copy(&blank, to, &source, from);
         refused += usize::from(expected.is_none());
         let check = |result: cugl::Result<()>, found: Vec<[u8; 3]>| {
@@ -87,8 +88,10 @@ fn image_copies_agree_with_the_loop(rig: &Rig<impl Backend>) {
     for mut image in [volume, array, cube] {
         for _ in 0..60 {
             let extent = [rng.usize(..5), rng.usize(..5), rng.usize(..4)];
-            let (origin, region) = (extent.map(|side| rng.usize(..=5 - side)), random_region(&mut rng, extent));
-            let (inside, at) = (Region::new(origin, extent).with_pitches(5, 25), origin.map(|start| start as u32));
+            let origin = extent.map(|side| rng.usize(..=5 - side));
+            let region = random_region(&mut rng, extent);
+            let inside = Region::new(origin, extent).with_pitches(5, 25);
+            let at = origin.map(|start| start as u32);
             let (Some(written), Some(read)) =
                 (naive_copy(&picture, inside, &linear, region), naive_copy(&linear, region, &picture, inside))
             else {
@@ -117,7 +120,8 @@ fn image_copies_agree_with_the_loop(rig: &Rig<impl Backend>) {
 fn bad_regions_are_refused(rig: &Rig<impl Backend>) {
     let mut buffer = rig.device.buffer_zeroed::<u32>(8).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
-    let (mut view, square) = (mapped.view(), Region::new([0; 3], [2, 2, 1]));
+    let mut view = mapped.view();
+    let square = Region::new([0; 3], [2, 2, 1]);
     assert_fails!(
         view.copy_region_from_slice(square, &[1; 8], Region::new([0; 3], [4, 1, 1])),
         Error::SizeMismatch { .. }
@@ -140,7 +144,8 @@ fn comparisons_agree_with_the_loop() {
     let mut outcomes = [0; 3];
     for round in 0..3000 {
         let mut sparse = || (0..LEN).map(|_| u8::from(rng.u8(..40) == 0)).collect::<Vec<_>>();
-        let (block, other) = (HostBlock::from_slice(&device, &sparse()).unwrap(), sparse());
+        let block = HostBlock::from_slice(&device, &sparse()).unwrap();
+        let other = sparse();
         let extent = [rng.usize(..7), rng.usize(..5), rng.usize(..4)];
         let region = random_region(&mut rng, extent);
         let other_region = [region, region.at_origin(), random_region(&mut rng, extent)][round % 3];

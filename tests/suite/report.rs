@@ -1,4 +1,4 @@
-//! Headless contexts, and the report on a host.
+//! Checks `Headless` contexts, and the `Report` that describes a host.
 
 use cugl::{Error, Headless};
 use glium::uniforms::UniformBuffer;
@@ -25,7 +25,8 @@ fn headless_contexts_take_turns_on_several_threads_at_once() {
 
 #[test]
 fn a_headless_context_finds_functions_without_becoming_current() {
-    let (first, second) = (Headless::new().unwrap(), Headless::new().unwrap());
+    let first = Headless::new().unwrap();
+    let second = Headless::new().unwrap();
     let finds = || [c"glFinish", c"glCreateBuffers"].iter().all(|name| !first.get_proc_address(name).is_null());
     let before = current();
     assert!(before != 0 && finds() && current() == before);

@@ -1,4 +1,4 @@
-//! Frames from another thread.
+//! Checks `Ring`, which passes frames from another thread to the GL thread.
 
 use std::{thread, time::Duration};
 
@@ -19,7 +19,7 @@ on_every_backend!(
     unpublished_frames_are_never_seen,
     the_producer_may_panic,
     a_producer_has_arrays_of_its_own,
-    the_ring_may_go_first,
+    the_ring_may_be_dropped_first,
     a_ring_needs_resources_that_are_alike,
 );
 
@@ -29,7 +29,7 @@ fn buffers<B: Backend>(device: &B, count: usize, len: usize) -> Vec<Shared<Buffe
     (0..count).map(|_| device.buffer_zeroed(len).unwrap()).collect()
 }
 
-/// Publishes a frame that is `step` throughout, written in halves so that it could tear.
+/// Publishes a frame filled with `step`. It is written in two halves, so that a torn frame would show.
 fn publish(producer: &mut Producer<[u32], u32, impl Backend>, step: u32) -> cugl::Result<()> {
     let mut slot = producer.begin()?;
     let view = slot.view();
@@ -156,7 +156,7 @@ fn the_producer_may_panic(rig: &Rig<impl Backend>) {
     assert_eq!((ring.wait(1, LONG).unwrap(), ring.is_finished()), (0, true));
 }
 
-fn the_ring_may_go_first(rig: &Rig<impl Backend>) {
+fn the_ring_may_be_dropped_first(rig: &Rig<impl Backend>) {
     let (mut producer, ring) = Ring::in_order(buffers(&rig.device, 2, 4)).unwrap();
     let blocked = thread::spawn(move || (1..).find_map(|step| publish(&mut producer, step).err()));
     let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(move || {
@@ -166,7 +166,7 @@ fn the_ring_may_go_first(rig: &Rig<impl Backend>) {
     assert_eq!(panic.unwrap_err().downcast_ref(), Some(&7));
     assert!(matches!(blocked.join().unwrap(), Some(Error::RingClosed)));
 
-    // A slot in hand outlives the ring, its backend and its GL context.
+    // The producer's open slot outlives the ring, its backend and its GL context.
     let resource = (rig.open)(&cugl::Headless::new().unwrap()).buffer_zeroed::<u32>(4).unwrap();
     let (mut producer, ring) = Ring::newest(resource).unwrap();
     let mut slot = producer.begin().unwrap();
@@ -199,7 +199,8 @@ fn a_producer_has_arrays_of_its_own(rig: &Rig<impl Backend>) {
     drop(early);
 
     let worker = thread::spawn(move || {
-        let (mut keys, mut sums) = (producer.array::<u32>(2)?, producer.array::<u32>(3)?);
+        let mut keys = producer.array::<u32>(2)?;
+        let mut sums = producer.array::<u32>(3)?;
         keys.resize(3)?;
         (1..=20).try_for_each(|step| {
             let mut slot = producer.begin()?;

@@ -1,5 +1,5 @@
-//! What the specification asks of a library in an app's share group: fences, new bindings, and care for deleted
-//! objects.
+//! Checks that cugl does what the OpenGL specification requires in a share group: it uses fences, binds objects again,
+//! and copes with objects that another context has deleted.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -29,7 +29,7 @@ fn open(rig: &Rig<Auto>) -> Auto {
     (rig.open)(&unsafe { RawContext::new(address) }.unwrap())
 }
 
-/// The first of them is current.
+/// Creates two contexts in one share group, and makes the first current.
 fn two_contexts(rig: &Rig<Auto>) -> [Plain; 2] {
     let first = Plain::new(rig.profile);
     let second = Plain::sharing(rig.profile, Some(&first));
@@ -57,7 +57,7 @@ thread_local! {
     static CALLS: RefCell<Vec<(usize, Call)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A loader whose functions are the driver's, but note the calls that order contexts.
+/// A loader that forwards to the driver, and records the calls that synchronise contexts.
 fn tracing_loader(name: &CStr) -> *const c_void {
     fn note(call: Call) {
         CALLS.with_borrow_mut(|calls| calls.push((current(), call)));
@@ -93,7 +93,7 @@ fn tracing_loader(name: &CStr) -> *const c_void {
     }
 }
 
-/// Today's drivers keep the order without a fence, so this looks at the calls as well as the contents.
+/// Real drivers keep the order even without a fence, so this test checks the calls as well as the contents.
 fn a_map_in_another_context_waits_for_a_fence_and_binds_anew(rig: &Rig<Auto>) {
     let [first, second] = two_contexts(rig);
     let gl = &rig.raw;
@@ -178,7 +178,7 @@ impl Workload {
     }
 }
 
-/// One context binds objects and another deletes them. They live on in the first, with no name to bind them again by.
+/// One context binds objects and another deletes them. They stay alive in the first, but cannot be bound again by name.
 fn objects_that_another_context_deleted_stay_bound(rig: &Rig<Auto>) {
     let [first, second] = two_contexts(rig);
     let gl = &rig.raw;
@@ -255,7 +255,7 @@ fn a_deleted_objects_name_is_never_bound_again(rig: &Rig<Auto>) {
     }
 }
 
-/// The name of a deleted buffer has gone to a new one, which the app's next `glReadPixels` must not overwrite.
+/// A deleted buffer's name has been reused for a new buffer, which the app's next `glReadPixels` must not overwrite.
 fn a_deleted_buffers_successor_is_not_bound_in_its_place(rig: &Rig<Auto>) {
     // Only outside the core profile may an app choose a name.
     let profile = if rig.is_es() { Profile::Es } else { Profile::Compatibility };
@@ -277,7 +277,7 @@ fn a_deleted_buffers_successor_is_not_bound_in_its_place(rig: &Rig<Auto>) {
     }
 }
 
-/// No unit is left for cugl, so it borrows one and puts back what was there.
+/// No texture unit is free, so cugl must use one of the app's and restore its binding.
 fn an_app_may_fill_every_texture_unit(rig: &Rig<Auto>) {
     let _context = Plain::new(rig.profile);
     let gl = &rig.raw;
@@ -314,7 +314,7 @@ fn an_app_may_fill_every_texture_unit(rig: &Rig<Auto>) {
 }
 
 /// How many textures, buffers, samplers, and shaders or programs the current share group has.
-fn census(gl: &Context) -> [usize; 4] {
+fn count_objects(gl: &Context) -> [usize; 4] {
     let count =
         |exists: &dyn Fn(NonZeroU32) -> bool| (1..200).filter_map(NonZeroU32::new).filter(|&name| exists(name)).count();
     unsafe {
@@ -337,16 +337,16 @@ fn what_is_dropped_with_no_context_is_released_later(rig: &Rig<Auto>) {
         let survivor = open(rig);
         let mut words = survivor.share(unsafe { RawBuffer::<u32>::new(buffer(gl, &[1])) }).unwrap();
         let device = if drops_backend { open(rig) } else { survivor.clone() };
-        // The backend keeps what it reads depths with on ES, so that is made before the census.
+        // On ES, the backend keeps the objects that it reads depths with, so they are created before the count.
         survivor.share(Twin(depths.raw())).unwrap().map(ReadOnly).unwrap().unmap().unwrap();
-        let mut before = census(gl);
-        // A backend of its own has a marker, which goes with it.
+        let mut before = count_objects(gl);
+        // A separate backend has a marker object, which is deleted with it.
         before[3] -= usize::from(drops_backend);
 
         let mut twin = device.share(Twin(depths.raw())).unwrap();
         let texture = device.share(color.raw()).unwrap();
         twin.map(ReadOnly).unwrap().unmap().unwrap();
-        assert_ne!(census(gl), before);
+        assert_ne!(count_objects(gl), before);
         let complaints = logged(|| {
             let stranger = Plain::new(rig.profile);
             drop((twin, texture, device));
@@ -358,7 +358,7 @@ fn what_is_dropped_with_no_context_is_released_later(rig: &Rig<Auto>) {
             words.map(ReadOnly).unwrap().unmap().unwrap();
         });
         assert_eq!(complaints, [""; 0]);
-        assert_eq!(census(gl), before);
+        assert_eq!(count_objects(gl), before);
         // NVIDIA's driver refuses this for as long as CUDA has the texture registered.
         raw_gl::respecify(gl, color.name, RGBA8, [2, 2]);
         drop((words, survivor));
@@ -366,7 +366,7 @@ fn what_is_dropped_with_no_context_is_released_later(rig: &Rig<Auto>) {
     }
 }
 
-/// Nothing can be sent to OpenGL then, so the next call says so, and the object can be shared again.
+/// With no context, the writes cannot reach OpenGL. The next call reports that, and the object can be shared again.
 fn a_resource_that_is_dropped_while_mapped_says_so(rig: &Rig<Auto>) {
     let context = Plain::new(rig.profile);
     let name = buffer(&rig.raw, &[1]);

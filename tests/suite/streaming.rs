@@ -1,4 +1,4 @@
-//! Hand-overs of only what changed, and copies that do not wait.
+//! Checks that `wrote` limits what an unmap copies, and checks the copies that do not wait.
 
 use cugl::resource::Kind;
 use cugl::{Backend, Error, Format, MapFlags, Natives, ReadOnly, ReadWrite, Twin};
@@ -8,7 +8,7 @@ use crate::rig::{Contents, Rig};
 
 on_every_backend!(only_declared_ranges_are_copied, only_declared_boxes_are_copied, queued_copies_outlive_everything);
 
-/// Everything is written, so what a backend with a copy leaves as it was shows what was not sent.
+/// The whole buffer is written, so on a backend that copies, the unchanged parts show what was not sent.
 fn only_declared_ranges_are_copied(rig: &Rig<impl Backend>) {
     // Long enough for a range to be sent in several rounds.
     const LEN: usize = 5 << 20;
@@ -16,10 +16,14 @@ fn only_declared_ranges_are_copied(rig: &Rig<impl Backend>) {
     let mut mapped = buffer.map(ReadWrite).unwrap();
     crate::rig::fill_unseen(mapped.view(), 1);
     let (mut head, mut tail) = mapped.view().split_at(4).unwrap();
-    tail.wrote(2..LEN - 5).and(head.wrote(1..2)).and(tail.wrote(3..4)).and(head.wrote(3..3)).unwrap();
+    tail.wrote(2..LEN - 5).unwrap();
+    head.wrote(1..2).unwrap();
+    tail.wrote(3..4).unwrap();
+    head.wrote(3..3).unwrap();
     assert_fails!(head.wrote(..5), Error::OutOfBounds { len: 4, .. });
     mapped.unmap().unwrap();
-    let (found, is_sent) = (buffer.gl().contents(), |index| index == 1 || (6..LEN - 1).contains(&index));
+    let found = buffer.gl().contents();
+    let is_sent = |index| index == 1 || (6..LEN - 1).contains(&index);
     assert!((0..LEN).all(|index| found[index] == u32::from(!rig.copies || is_sent(index))));
 
     // The next mapping starts from everything again, and fetches in several rounds.
@@ -53,10 +57,10 @@ fn only_declared_boxes_are_copied(rig: &Rig<impl Backend>) {
                 picture.write(&rig.raw, level, &vec![0; picture.bytes_at(level)]);
                 let mut mapped = shared.map(ReadWrite).unwrap();
                 let mut image = mapped.view().level(level).unwrap();
-                let lent = if kind == Kind::Cubemap { image.reborrow().layer(0).unwrap() } else { image.reborrow() };
-                match cugl::native(lent).unwrap() {
-                    Natives::Cpu(mut lent) => _ = lent.as_mut_slice::<[u8; 2]>().unwrap(),
-                    Natives::Cuda(mut lent) => _ = lent.surface().unwrap(),
+                let native = if kind == Kind::Cubemap { image.reborrow().layer(0).unwrap() } else { image.reborrow() };
+                match cugl::native(native).unwrap() {
+                    Natives::Cpu(mut native) => _ = native.as_mut_slice::<[u8; 2]>().unwrap(),
+                    Natives::Cuda(mut native) => _ = native.surface().unwrap(),
                 }
                 assert_fails!(image.wrote([1, 0, 0], sides), Error::OutOfBounds { what: "columns", .. });
                 if by_layer {
@@ -92,8 +96,8 @@ fn only_declared_boxes_are_copied(rig: &Rig<impl Backend>) {
 
 fn queued_copies_outlive_everything(rig: &Rig<impl Backend>) {
     let device = (rig.open)(&rig.gl);
-    let (mut buffer, cube) =
-        (device.buffer_zeroed::<u32>(3).unwrap(), Picture::new(&rig.raw, Kind::Cubemap, Format::R8, [2, 2, 6], 1));
+    let mut buffer = device.buffer_zeroed::<u32>(3).unwrap();
+    let cube = Picture::new(&rig.raw, Kind::Cubemap, Format::R8, [2, 2, 6], 1);
     let mut texture = device.share(cube.raw()).unwrap();
     let mut mapped = device.map((buffer.with(ReadWrite), texture.with(ReadWrite))).unwrap();
     let (mut view, mut image) = mapped.view();

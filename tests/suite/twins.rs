@@ -1,4 +1,4 @@
-//! What CUDA cannot share, through a twin.
+//! Checks `Twin`, which shares an image that CUDA cannot register by copying it to and from a texture that CUDA can.
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
 use cugl::half::f16;
@@ -18,7 +18,16 @@ use crate::rig::{Contents, Rig, Vertex};
 on_every_backend!(stencil_values_stay, an_untouched_texel_keeps_its_bits);
 
 // On ES glium makes few of these images, so `es` makes its own.
-on_every_backend!(desktop: depth_is_read_and_then_tested_against, a_wide_depth_range_stays, samples_are_resolved_and_never_written, a_compressed_texture_is_read_and_never_written, twins_follow_resizes, twins_join_batches_and_rings, only_what_the_flags_require_is_copied);
+on_every_backend!(
+    desktop:
+    depth_is_read_and_then_tested_against,
+    a_wide_depth_range_stays,
+    samples_are_resolved_and_never_written,
+    a_compressed_texture_is_read_and_never_written,
+    twins_follow_resizes,
+    twins_join_batches_and_rings,
+    only_what_the_flags_require_is_copied,
+);
 
 /// Draws a white triangle at a depth of 0.5. By default it covers the target.
 pub fn draw_white(
@@ -30,7 +39,8 @@ pub fn draw_white(
     let corners = corners.unwrap_or([[-1.0, -1.0], [3.0, -1.0], [-1.0, 3.0]]).map(|position| Vertex { position });
     let vertex = "in vec2 position; void main() { gl_Position = vec4(position, 0, 1); }";
     let program = rig.program(vertex, "out vec4 c; void main() { c = vec4(1); }");
-    let (vertices, uniforms) = (VertexBuffer::new(&rig.gl, &corners).unwrap(), glium::uniforms::EmptyUniforms);
+    let vertices = VertexBuffer::new(&rig.gl, &corners).unwrap();
+    let uniforms = glium::uniforms::EmptyUniforms;
     target.draw(&vertices, NoIndices(PrimitiveType::TrianglesList), &program, &uniforms, parameters).unwrap();
 }
 
@@ -63,7 +73,8 @@ fn depth_is_read_and_then_tested_against(rig: &Rig<impl Backend>) {
             let mut target = SimpleFrameBuffer::$framebuffer(gl, &color, depth.gl()).unwrap();
             draw_white(rig, &mut target, None, &DrawParameters { depth: test, ..Default::default() });
             assert_eq!(reds(&color), [255, 0, 0, 255], stringify!($depth));
-            assert!(near(depth.map(ReadOnly).unwrap().view().to_vec().unwrap(), &[0.51, 0.49, 0.0, 1.0]), stringify!($depth));
+            let seen = depth.map(ReadOnly).unwrap().view().to_vec().unwrap();
+            assert!(near(seen, &[0.51, 0.49, 0.0, 1.0]), stringify!($depth));
         )+};
     }
     each! {
@@ -93,8 +104,8 @@ fn a_wide_depth_range_stays(rig: &Rig<impl Backend>) {
     let is_wide = glow::HasContext::supported_extensions(&rig.raw).contains("GL_NV_depth_buffer_float");
     let floats = (glow::DEPTH_COMPONENT32F, glow::DEPTH_COMPONENT, glow::FLOAT);
     for range in if is_wide { [[-1.0, 1.0], [-3.0, 0.25f64]] } else { [[1.0, 0.0], [0.25, 0.5]] } {
-        let (picture, mut found) =
-            (Picture::stored_as(&rig.raw, floats.0, Kind::Texture2d, Format::R32F, [3, 1, 1], 1), [0f64; 2]);
+        let picture = Picture::stored_as(&rig.raw, floats.0, Kind::Texture2d, Format::R32F, [3, 1, 1], 1);
+        let mut found = [0f64; 2];
         let mut depth = rig.device.share(Twin(picture.raw())).unwrap();
         // SAFETY: the context is current and has the functions, and the range is two values.
         unsafe {
@@ -176,7 +187,8 @@ fn samples_are_resolved_and_never_written(rig: &Rig<impl Backend>) {
             draw_white(rig, &mut target, corners, &DrawParameters { depth: write, ..Default::default() });
 
             let mut mapped = device.map((color.with(ReadOnly), depth.with(ReadOnly))).unwrap();
-            let (texels, depths) = (mapped.view().0.to_vec::<[u8; 4]>().unwrap(), mapped.view().1.to_vec::<f32>().unwrap());
+            let texels = mapped.view().0.to_vec::<[u8; 4]>().unwrap();
+            let depths = mapped.view().1.to_vec::<f32>().unwrap();
             assert!(matches!(texels[..], [[255, 255, 255, 255], [127..=128, _, _, 255], [0, 0, 0, 255]]), "{texels:?}");
             assert!(near(vec![depths[0], depths[2]], &[0.5, 1.0]), "{depths:?}");
             drop(mapped);
@@ -222,7 +234,8 @@ fn samples_are_resolved_and_never_written(rig: &Rig<impl Backend>) {
 
 fn a_compressed_texture_is_read_and_never_written(rig: &Rig<impl Backend>) {
     // One block, all of whose texels take its first end point.
-    let (block, format) = ([200, 100, 0, 0, 0, 0, 0, 0], texture::CompressedFormat::RgtcFormatU);
+    let block = [200, 100, 0, 0, 0, 0, 0, 0];
+    let format = texture::CompressedFormat::RgtcFormatU;
     let no_mipmap = texture::CompressedMipmapsOption::NoMipmap;
     let texture = texture::CompressedTexture2d::with_compressed_data(&rig.gl, &block, 4, 4, format, no_mipmap).unwrap();
     let mut shared = rig.device.share(Twin(texture)).unwrap();
@@ -280,7 +293,9 @@ fn twins_follow_resizes(rig: &Rig<impl Backend>) {
 fn twins_join_batches_and_rings(rig: &Rig<impl Backend>) {
     let device = &rig.device;
     let depth = || device.share(Twin(DepthRenderBuffer::new(&rig.gl, DepthFormat::F32, 2, 1).unwrap())).unwrap();
-    let (mut from, mut to, mut buffer) = (depth(), depth(), device.buffer_zeroed::<f32>(2).unwrap());
+    let mut from = depth();
+    let mut to = depth();
+    let mut buffer = device.buffer_zeroed::<f32>(2).unwrap();
     SimpleFrameBuffer::depth_only(&rig.gl, from.gl()).unwrap().clear_depth(0.75);
     let mut mapped = device.map((from.with(ReadOnly), buffer.with(WriteDiscard), to.with(WriteDiscard))).unwrap();
     let (source, mut values, mut target) = mapped.view();

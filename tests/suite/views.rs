@@ -1,4 +1,4 @@
-//! What can be done with the view of a buffer.
+//! Checks the operations on a buffer's `View`: slicing, reinterpreting, filling, doubling and access checks.
 
 use cugl::{Backend, Error, MapFlags, ReadOnly, ReadWrite, WriteDiscard, double_exponent};
 
@@ -47,8 +47,8 @@ fn doubling_is_ieee_at_any_length_and_offset(rig: &Rig<impl Backend>) {
 }
 
 fn run_time_flags_are_enforced(rig: &Rig<impl Backend>) {
-    let (mut source, mut target) =
-        (rig.device.buffer_from_slice(&[1f32]).unwrap(), rig.device.buffer_zeroed(1).unwrap());
+    let mut source = rig.device.buffer_from_slice(&[1f32]).unwrap();
+    let mut target = rig.device.buffer_zeroed(1).unwrap();
     let mut mapped = rig.device.map([source.with(MapFlags::ReadOnly), target.with(MapFlags::WriteDiscard)]).unwrap();
     let [mut from, mut to] = mapped.view();
     assert_eq!((from.flags(), to.flags()), (MapFlags::ReadOnly, MapFlags::WriteDiscard));

@@ -1,4 +1,5 @@
-//! Several contexts of one share group, and several backends on one device.
+//! Checks what an app with several windows needs: several contexts in one share group, and several backends on one
+//! device.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -20,12 +21,12 @@ on_every_backend!(
 );
 on_cpu_and!(both: two_backends_work_together_in_order);
 
-/// A backend in the current context, which knows only its loader.
+/// Makes a backend from a `RawContext` of the current context.
 fn open(rig: &Rig<Auto>) -> Auto {
     (rig.open)(&unsafe { RawContext::new(address) }.unwrap())
 }
 
-/// The second has another profile where there is one.
+/// Creates two contexts in one share group. The second has a different profile, if there is one.
 fn two_contexts(rig: &Rig<Auto>) -> [Plain; 2] {
     let first = Plain::new(rig.profile);
     let second = Plain::sharing(if rig.is_es() { Profile::Es } else { Profile::Core }, Some(&first));
@@ -46,7 +47,8 @@ fn a_resource_maps_in_each_context_in_order(rig: &Rig<Auto>) {
     let picture = Picture::new(gl, Kind::Texture2d, Format::Rgba8, [64, 64, 1], 1);
     let opaque = Picture::stored_as(gl, glow::RGB8, Kind::Texture2d, Format::Rgba8, [2, 2, 1], 1);
     let mut words = device.share(unsafe { RawBuffer::<u32>::new(name) }).unwrap();
-    let (mut texture, mut twin) = (device.share(picture.raw()).unwrap(), device.share(Twin(opaque.raw())).unwrap());
+    let mut texture = device.share(picture.raw()).unwrap();
+    let mut twin = device.share(Twin(opaque.raw())).unwrap();
 
     for round in 0..64u8 {
         // OpenGL writes, cugl maps and OpenGL reads, each in either context.
@@ -59,7 +61,8 @@ fn a_resource_maps_in_each_context_in_order(rig: &Rig<Auto>) {
         let (mut words, mut texels, mut colors) = mapped.view();
         assert!(texels.to_vec::<[u8; 4]>().unwrap() == [[round; 4]; 64 * 64]);
         assert!(round == 0 || colors.to_vec::<[u8; 4]>().unwrap() == [[round - 1, 0, 0, 255]; 4]);
-        colors.copy_from_slice(&[[round, 0, 0, 255]; 4]).and(texels.copy_from_slice(&[[!round; 4]; 64 * 64])).unwrap();
+        colors.copy_from_slice(&[[round, 0, 0, 255]; 4]).unwrap();
+        texels.copy_from_slice(&[[!round; 4]; 64 * 64]).unwrap();
         unsafe { kernels.spin(1, 2_000_000, &mut words, round.into()) }.unwrap();
         mapped.unmap().unwrap();
 
@@ -78,7 +81,8 @@ fn a_map_waits_for_another_contexts_long_draw(rig: &Rig<Auto>) {
     let mut shared = open(rig).share(picture.raw()).unwrap();
     let corner = "void main() { gl_Position = vec4(4 * (gl_VertexID & 1) - 1, 2 * (gl_VertexID & 2) - 1, 0, 1); }";
     let slow = "uniform float shade; out vec4 color;
-        void main() { float x = gl_FragCoord.x; for (int i = 0; i < 4000; ++i) x = sin(x) + 1.0; color = vec4(min(x, shade)); }";
+        void main() { float x = gl_FragCoord.x; for (int i = 0; i < 4000; ++i) x = sin(x) + 1.0; \
+        color = vec4(min(x, shade)); }";
     for (shade, (drawer, mapper)) in (1..).zip([(0, 1), (1, 0)].repeat(3)) {
         contexts[drawer].bind();
         unsafe {
@@ -114,7 +118,8 @@ fn a_map_waits_for_another_contexts_long_draw(rig: &Rig<Auto>) {
 /// The second context still has the old texture bound, under that name.
 fn a_name_that_is_used_again_is_the_new_objects(rig: &Rig<Auto>) {
     let (contexts, gl) = (two_contexts(rig), &rig.raw);
-    let (device, make) = (open(rig), || Picture::new(gl, Kind::Cubemap, Format::R8, [1, 1, 6], 1));
+    let device = open(rig);
+    let make = || Picture::new(gl, Kind::Cubemap, Format::R8, [1, 1, 6], 1);
     let old = make();
     contexts[1].bind();
     unsafe { call!(glBindTexture(glow::TEXTURE_CUBE_MAP, old.name)) };
@@ -134,7 +139,7 @@ fn a_context_of_another_group_is_refused(rig: &Rig<Auto>) {
     let name = buffer(gl, &[1]);
     let mut shared = open(rig).share(unsafe { RawBuffer::<u32>::new(name) }).unwrap();
 
-    // It has done just the same, so its objects have the same names.
+    // This context has created the same objects, so they have the same names.
     let _stranger = Plain::new(rig.profile);
     assert_eq!(buffer(gl, &[2]), name);
     let theirs = open(rig);
@@ -149,7 +154,7 @@ fn a_context_of_another_group_is_refused(rig: &Rig<Auto>) {
 
 fn contexts_close_in_any_order(rig: &Rig<Auto>) {
     let gl = &rig.raw;
-    let census = || {
+    let count_objects = || {
         let names = || (1..200).map(|name| std::num::NonZeroU32::new(name).unwrap());
         let textures = names().filter(|&name| unsafe { gl.is_texture(glow::NativeTexture(name)) }).count();
         let buffers = names().filter(|&name| unsafe { gl.is_buffer(glow::NativeBuffer(name)) }).count();
@@ -159,13 +164,11 @@ fn contexts_close_in_any_order(rig: &Rig<Auto>) {
     };
     for closed in [0, 1] {
         let mut contexts = Vec::from(two_contexts(rig));
-        let (name, depths) = (
-            buffer(gl, &[1]),
-            Picture::stored_as(gl, glow::DEPTH_COMPONENT32F, Kind::Texture2d, Format::R32F, [1; 3], 1),
-        );
-        let (before, device) = (census(), open(rig));
-        let (mut words, mut twin) =
-            (device.share(unsafe { RawBuffer::<u32>::new(name) }).unwrap(), device.share(Twin(depths.raw())).unwrap());
+        let name = buffer(gl, &[1]);
+        let depths = Picture::stored_as(gl, glow::DEPTH_COMPONENT32F, Kind::Texture2d, Format::R32F, [1; 3], 1);
+        let (before, device) = (count_objects(), open(rig));
+        let mut words = device.share(unsafe { RawBuffer::<u32>::new(name) }).unwrap();
+        let mut twin = device.share(Twin(depths.raw())).unwrap();
         let complaints = logged(|| {
             contexts[closed].bind();
             words.map(ReadWrite).unwrap().view().fill(2).unwrap();
@@ -176,31 +179,37 @@ fn contexts_close_in_any_order(rig: &Rig<Auto>) {
             assert_eq!(twin.map(ReadOnly).unwrap().view().to_vec::<f32>().unwrap(), [0.25]);
             let mut mapped = words.map(ReadWrite).unwrap();
             assert_eq!(mapped.view().to_vec().unwrap(), [2]);
-            mapped.view().fill(3).and(mapped.unmap()).unwrap();
+            mapped.view().fill(3).unwrap();
+            mapped.unmap().unwrap();
             drop((words, twin, device));
         });
-        assert_eq!((raw_gl::read_buffer(gl, name, 0..1), census(), complaints), (vec![3], before, vec![]));
+        assert_eq!((raw_gl::read_buffer(gl, name, 0..1), count_objects(), complaints), (vec![3], before, vec![]));
     }
 }
 
 fn two_backends_work_together_in_order(rig: &Rig<Auto>) {
-    let (ours, window) = (&rig.device, crate::contexts::Gl::new(rig.profile));
-    let (theirs, kernels) = ((rig.open)(&window), Kernels::load(ours).unwrap());
-    let (mut here, mut there) = (ours.array::<u32>(1).unwrap(), theirs.buffer_zeroed::<u32>(1).unwrap());
+    let ours = &rig.device;
+    let window = crate::contexts::Gl::new(rig.profile);
+    let theirs = (rig.open)(&window);
+    let kernels = Kernels::load(ours).unwrap();
+    let mut here = ours.array::<u32>(1).unwrap();
+    let mut there = theirs.buffer_zeroed::<u32>(1).unwrap();
     let mut picture = ours.texture::<glium::Texture2d>(Format::Rgba8, (1, 1)).unwrap();
     let (mut producer, _ring) = Ring::<_, (), _>::newest(ours.buffer_zeroed::<u32>(1).unwrap()).unwrap();
     let slowly =
         |view: &mut cugl::View<u32, ReadWrite>, value| unsafe { kernels.spin(1, 4_000_000, view, value) }.unwrap();
     for round in 1..10 {
-        let (mut mapped, mut slot, mut image) =
-            (there.map(ReadWrite).unwrap(), producer.begin().unwrap(), picture.map(ReadWrite).unwrap());
+        let mut mapped = there.map(ReadWrite).unwrap();
+        let mut slot = producer.begin().unwrap();
+        let mut image = picture.map(ReadWrite).unwrap();
         let mut far = mapped.view();
         // The copy waits for the other's earlier work, and the other's later work for the copy.
         slowly(&mut far, round);
         here.view().copy_from(&far).unwrap();
         assert_eq!(here.view().to_vec().unwrap(), [round]);
         slowly(&mut here.view(), 0);
-        here.view().copy_from(&far).and(far.fill(100)).unwrap();
+        here.view().copy_from(&far).unwrap();
+        far.fill(100).unwrap();
         assert_eq!(here.view().to_vec().unwrap(), [round]);
 
         slowly(&mut far, 10 * round);

@@ -1,4 +1,4 @@
-//! Backends that have no OpenGL context.
+//! Checks backends that have no OpenGL context: computing works, and calls that need OpenGL return `Error::NeedsGl`.
 
 use cugl::algorithms::{exclusive_sum, sort};
 use cugl::{Auto, Backend, Cpu, Cuda, Error, Format, HostBlock, List, ReadOnly, Recording, Report, Transport};

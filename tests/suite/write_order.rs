@@ -1,7 +1,7 @@
-//! The last write wins, whichever side made it.
+//! Checks that the last write wins, whether OpenGL or the backend made it.
 //!
-//! Left to itself, NVIDIA's driver lets some writes overtake others. It stops once a second thread has called it, so
-//! these tests prove something only when each has a process to itself.
+//! Unless cugl prevents it, NVIDIA's driver lets some writes overtake others. The driver stops doing so once a second
+//! thread has called it, so each of these tests proves something only in a process of its own.
 
 use cugl::{Auto, Backend, Cpu, Cuda, Format, ReadOnly, ReadWrite, Shared, Transport, WriteDiscard};
 use glium::buffer::{Buffer, BufferMode, BufferType};
@@ -18,19 +18,19 @@ on_every_backend!(
     zeroing_never_erases_a_later_write,
 );
 
-/// Numbers of words, either side of the 64 KiB at which the route changes.
+/// Lengths in words, on both sides of 64 KiB, where the driver's order of writes changes.
 const LENGTHS: [usize; 5] = [1, 1 << 10, 1 << 14, 1 << 15, 1 << 18];
 
 type Words = Buffer<[u32]>;
 
-/// What the GPU has, which can differ from what a direct read gives.
+/// Reads a buffer through a copy on the GPU, whose result can differ from a direct read's.
 fn copied_on_the_gpu(rig: &Rig<impl Backend>, buffer: &Words) -> Vec<u32> {
     let copy = Words::empty_array(&rig.gl, BufferType::ArrayBuffer, buffer.len(), BufferMode::Default).unwrap();
     buffer.copy_to(&copy).unwrap();
     copy.contents()
 }
 
-/// Looks at a buffer in every way that there is, starting with way `first`.
+/// Checks a buffer's contents by every way of reading it, starting with way number `first`.
 #[track_caller]
 fn expect<B: Backend>(rig: &Rig<B>, shared: &mut Shared<Words, B>, values: &[u32], first: usize, case: &str) {
     for way in (first..first + 3).map(|way| way % 3) {
@@ -108,14 +108,16 @@ early_writes! {
     early_writes_reach_the_cpu: Compatibility, Cpu::new;
     #[ignore = "needs an NVIDIA GPU"] early_writes_reach_cuda_in_headless: Core, Cuda::new;
     #[ignore = "needs an NVIDIA GPU"] early_writes_reach_cuda_in_the_apps_context: Compatibility, Cuda::new;
-    #[ignore = "needs an NVIDIA GPU"] early_writes_reach_a_copy: Compatibility, |gl| Cuda::builder().transport(Transport::Staged).build(gl);
+    #[ignore = "needs an NVIDIA GPU"] early_writes_reach_a_copy: Compatibility,
+        |gl| Cuda::builder().transport(Transport::Staged).build(gl);
 }
 
-/// OpenGL and the backend write one word or all of them, three times between looks.
+/// OpenGL and the backend each write one word or the whole buffer, with three writes between checks.
 fn a_buffers_writes_land_in_order(rig: &Rig<impl Backend>) {
     let mut rng = fastrand::Rng::with_seed(11);
     for len in LENGTHS.map(|len| rig.padding + len) {
-        let (mut shared, mut values) = (rig.device.buffer_zeroed::<u32>(len).unwrap(), vec![0; len]);
+        let mut shared = rig.device.buffer_zeroed::<u32>(len).unwrap();
+        let mut values = vec![0; len];
         for round in 0..60 {
             for stamp in 3 * round + 1..=3 * round + 3 {
                 let count = if rng.bool() { 1 } else { len };

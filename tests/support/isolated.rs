@@ -1,4 +1,4 @@
-//! Tests that need a process of their own.
+//! Runs a test in a process of its own, for tests that set environment variables or depend on the state of the process.
 
 /// Runs `test` in a process of its own, with these variables set. `name` is the calling test's path in the suite.
 pub fn isolated(name: &str, variables: &[(&str, &str)], test: impl FnOnce()) {

@@ -1,11 +1,16 @@
-//! What the test programs share: contexts, backends, and the macros that make a test for each.
+//! Code that the test programs share: GL contexts, backends, and macros that turn one function into a test for each
+//! backend.
+//!
+//! The macros put the tests of `fn name` in `mod name`, and name each after its backend: `name::cpu`, `name::direct`,
+//! `name::staged` and so on. The scripts select tests by those names. Every test that needs a GPU is `#[ignore]`d.
 
-// Each program uses a part.
+// Each test program uses only some of this module.
 #![allow(dead_code, unused_imports, unused_macros)]
 
-/// Makes a test for each backend out of each `fn(&Rig<impl Backend>)`. All are `Auto`, so that it is compiled once.
+/// Makes a test for each backend, transport and GL profile out of each `fn(&Rig<impl Backend>)`. Every rig is converted
+/// to `Rig<Auto>`, so that the function is compiled only once.
 ///
-/// After `desktop:` they leave out OpenGL ES.
+/// With the prefix `desktop:`, the OpenGL ES tests are left out.
 macro_rules! on_every_backend {
     (desktop: $($test:ident),+ $(,)?) => { $(on_every_backend!(@ $test {});)+ };
     ($($test:ident),+ $(,)?) => {$(
@@ -25,12 +30,15 @@ macro_rules! on_every_backend {
                 super::$test(&crate::rig::cpu_compatibility().auto());
             }
 
-            on_gpu!(@ |rig| super::$test(&rig.auto()); direct, cuda_storage, staged, direct_compatibility, staged_compatibility);
+            on_gpu!(
+                @ |rig| super::$test(&rig.auto());
+                direct, cuda_storage, staged, direct_compatibility, staged_compatibility
+            );
         }
     };
 }
 
-/// Likewise on OpenGL ES alone, which WGL lacks.
+/// Like `on_every_backend!`, but makes only the OpenGL ES tests. Windows has none, because WGL has no ES contexts.
 macro_rules! on_es {
     ($($test:ident),+ $(,)?) => { $(mod $test { on_es!(@ $test); })+ };
     (@ $test:ident) => {
@@ -66,7 +74,7 @@ macro_rules! on_both_transports {
     )+};
 }
 
-/// Makes a test for the CPU and for each transport, or for one, out of each `fn(&Rig<Auto>)`.
+/// Makes a test for the CPU out of each `fn(&Rig<Auto>)`, and GPU tests for `both` transports or only the `direct` one.
 macro_rules! on_cpu_and {
     (both: $($test:ident),+ $(,)?) => { $(on_cpu_and!(@ $test: direct, staged);)+ };
     (direct: $($test:ident),+ $(,)?) => { $(on_cpu_and!(@ $test: direct);)+ };
@@ -82,7 +90,8 @@ macro_rules! on_cpu_and {
     };
 }
 
-/// Makes a test for the CPU and one for a GPU out of each `fn(&Auto)`, whose backend has no OpenGL context.
+/// Makes the tests `cpu` and `gpu` out of each `fn(&Auto)`, on backends with no OpenGL context. Use it for tests that
+/// need only arrays. The function runs on a GPU too, so it must not fault or hang there.
 macro_rules! without_gl {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
@@ -100,7 +109,7 @@ macro_rules! without_gl {
     )+};
 }
 
-/// Asserts that a result is an error of this pattern, whose message has each of the given parts.
+/// Asserts that a result is an error that matches the pattern, and that its message contains each of the given strings.
 macro_rules! assert_fails {
     ($result:expr, $pattern:pat $(, $part:expr)* $(,)?) => {{
         let error = $result.map(drop).expect_err("this should fail");

@@ -10,11 +10,15 @@ use cugl::Format;
 use cugl::resource::Kind;
 use glow::*;
 
-/// Internal format, layout and type, from the format's name.
+/// Looks up a format's `internalformat`, `format` and `type` arguments by its name.
 pub fn enums(format: Format) -> (u32, u32, u32) {
     macro_rules! table {
         ($($scalar:ident: $one:ident $two:ident $four:ident;)+) => {
-            [$((stringify!($one), $one, 0, $scalar), (stringify!($two), $two, 1, $scalar), (stringify!($four), $four, 2, $scalar)),+]
+            [$(
+                (stringify!($one), $one, 0, $scalar),
+                (stringify!($two), $two, 1, $scalar),
+                (stringify!($four), $four, 2, $scalar)
+            ),+]
         };
     }
     let table = table! {
@@ -80,7 +84,8 @@ impl Picture {
         Self::stored_as(gl, enums(format).0, kind, format, size, levels)
     }
 
-    /// Immutable storage in any format, whose texels cross in the size of `format`'s.
+    /// Creates immutable storage in any `internal` format. Its texels are read and written with the size of those of
+    /// `format`.
     pub fn stored_as(gl: &Context, internal: u32, kind: Kind, format: Format, size: [u32; 3], levels: u32) -> Self {
         let [width, height, depth] = size.map(|side| side as i32);
         let name = unsafe {
@@ -134,7 +139,9 @@ impl Picture {
         face: u32,
         size: [u32; 3],
     ) {
-        let ([w, h, d], level, internal) = (size.map(|side| side as i32), level as i32, internal as i32);
+        let [w, h, d] = size.map(|side| side as i32);
+        let level = level as i32;
+        let internal = internal as i32;
         let nothing = PixelUnpackData::Slice(None);
         with_texture(gl, self.kind, self.name, |target| unsafe {
             match self.kind {
@@ -168,13 +175,14 @@ impl Picture {
 
     pub fn copy_to(&self, gl: &Context, other: &Self) {
         let [from, to] = [self, other].map(|it| if it.kind == Kind::Renderbuffer { RENDERBUFFER } else { TEXTURE_2D });
-        let ([source, target], [width, height, _]) = ([self, other].map(|it| NativeTexture(name(it.name))), self.size);
+        let [source, target] = [self, other].map(|it| NativeTexture(name(it.name)));
+        let [width, height, _] = self.size;
         unsafe {
             gl.copy_image_sub_data(source, from, 0, 0, 0, 0, target, to, 0, 0, 0, 0, width as i32, height as i32, 1)
         };
     }
 
-    fn twin(&self, gl: &Context, internal: u32) -> Self {
+    fn staging(&self, gl: &Context, internal: u32) -> Self {
         Self::stored_as(gl, internal, Kind::Texture2d, self.format, self.size, 1)
     }
 
@@ -185,13 +193,15 @@ impl Picture {
     pub fn write_as(&self, gl: &Context, enums: (u32, u32, u32), level: u32, bytes: &[u8]) {
         assert_eq!(bytes.len(), self.bytes_at(level));
         if self.kind == Kind::Renderbuffer {
-            let twin = self.twin(gl, enums.0);
-            twin.write_as(gl, enums, level, bytes);
-            twin.copy_to(gl, self);
-            return twin.delete(gl);
+            let staging = self.staging(gl, enums.0);
+            staging.write_as(gl, enums, level, bytes);
+            staging.copy_to(gl, self);
+            return staging.delete(gl);
         }
-        let ((_, layout, scalar), [w, h, d]) = (enums, self.size_at(level).map(|side| side as i32));
-        let (level, data) = (level as i32, |bytes| PixelUnpackData::Slice(Some(bytes)));
+        let (_, layout, scalar) = enums;
+        let [w, h, d] = self.size_at(level).map(|side| side as i32);
+        let level = level as i32;
+        let data = |bytes| PixelUnpackData::Slice(Some(bytes));
         with_texture(gl, self.kind, self.name, |target| unsafe {
             match self.kind {
                 Kind::Texture2dArray | Kind::Texture3d => {
@@ -213,13 +223,14 @@ impl Picture {
 
     pub fn read_as(&self, gl: &Context, enums: (u32, u32, u32), level: u32) -> Vec<u8> {
         if self.kind == Kind::Renderbuffer {
-            let twin = self.twin(gl, enums.0);
-            self.copy_to(gl, &twin);
-            let bytes = twin.read_as(gl, enums, level);
-            twin.delete(gl);
+            let staging = self.staging(gl, enums.0);
+            self.copy_to(gl, &staging);
+            let bytes = staging.read_as(gl, enums, level);
+            staging.delete(gl);
             return bytes;
         }
-        let ((_, layout, scalar), mut bytes) = (enums, vec![0; self.bytes_at(level)]);
+        let (_, layout, scalar) = enums;
+        let mut bytes = vec![0; self.bytes_at(level)];
         if gl.version().is_embedded {
             self.read_pixels(gl, enums, level, &mut bytes);
             return bytes;
@@ -234,16 +245,18 @@ impl Picture {
         bytes
     }
 
-    /// Reads each layer through a framebuffer, as ES has to. Mesa and NVIDIA read depths that way too.
+    /// Reads each layer through a framebuffer, which is the only way on ES. Mesa and NVIDIA allow that for depth too.
     fn read_pixels(&self, gl: &Context, (internal, layout, scalar): (u32, u32, u32), level: u32, bytes: &mut [u8]) {
-        let ([w, h, d], level) = (self.size_at(level).map(|side| side as i32), level as i32);
-        let (texture, layer_bytes) = (NativeTexture(name(self.name)), bytes.len() / d as usize);
+        let [w, h, d] = self.size_at(level).map(|side| side as i32);
+        let level = level as i32;
+        let texture = NativeTexture(name(self.name));
+        let layer_bytes = bytes.len() / d as usize;
         let point = match layout {
             DEPTH_COMPONENT => DEPTH_ATTACHMENT,
             DEPTH_STENCIL => DEPTH_STENCIL_ATTACHMENT,
             _ => COLOR_ATTACHMENT0,
         };
-        // These cannot be drawn to, or are not read as they are stored.
+        // These formats are not renderable, or are converted when read, so they are first copied to an integer texture.
         let words = matches!(internal, RG16 | RGB9_E5 | RGBA8_SNORM | R11F_G11F_B10F)
             .then(|| Self::new(gl, Kind::Texture2d, Format::R32Ui, [w as u32, h as u32, 1], 1));
         with_texture(gl, self.kind, self.name, |target| unsafe {
@@ -253,7 +266,8 @@ impl Picture {
             let parameters =
                 [TEXTURE_BASE_LEVEL, TEXTURE_MAX_LEVEL].map(|it| (it, gl.get_tex_parameter_i32(target, it)));
             let mut is_changed = false;
-            // Until it has had one to draw to, NVIDIA waits for the GPU at each row or pixel.
+            // Bind it for drawing too: until then, NVIDIA's driver waits for the GPU at each row or pixel that it
+            // reads.
             gl.bind_framebuffer(FRAMEBUFFER, Some(framebuffer));
             for (z, layer) in (0..).zip(bytes.chunks_mut(layer_bytes)) {
                 let flat = |target| gl.framebuffer_texture_2d(READ_FRAMEBUFFER, point, target, Some(texture), level);
@@ -262,7 +276,8 @@ impl Picture {
                     Kind::Cubemap => flat(TEXTURE_CUBE_MAP_POSITIVE_X + z as u32),
                     _ => gl.framebuffer_texture_layer(READ_FRAMEBUFFER, point, Some(texture), level, z),
                 }
-                // Only a complete texture's levels can be attached or copied. One that CUDA has registered takes no new range of levels.
+                // Only a complete texture's levels can be attached or copied. The range of levels is narrowed only if
+                // necessary, because it cannot change while CUDA has the texture registered.
                 let is_mutable = gl.get_tex_parameter_i32(target, TEXTURE_IMMUTABLE_FORMAT) == 0;
                 if is_mutable
                     && (words.is_some() || gl.check_framebuffer_status(READ_FRAMEBUFFER) != FRAMEBUFFER_COMPLETE)
@@ -361,7 +376,7 @@ fn map(gl: &Context, buffer: u32, bytes: Range<usize>) -> Vec<u8> {
     })
 }
 
-/// Reads a buffer that may allow no mapping, through a copy.
+/// Reads a buffer through a copy, which works even if the buffer cannot be mapped.
 pub fn read_bytes(gl: &Context, from: u32, bytes: Range<usize>) -> Vec<u8> {
     if bytes.is_empty() {
         return Vec::new();
@@ -383,7 +398,7 @@ pub fn delete_buffer(gl: &Context, buffer: u32) {
     unsafe { gl.delete_buffer(NativeBuffer(name(buffer))) };
 }
 
-/// Each target with an odd size and its number of levels.
+/// The targets to test, each with an odd size and a number of mip levels.
 pub const TARGETS: [(Kind, [u32; 3], u32); 7] = [
     (Kind::Texture2d, [37, 5, 1], 6),
     (Kind::Texture2d, [1, 1, 1], 1),
@@ -394,7 +409,8 @@ pub const TARGETS: [(Kind, [u32; 3], u32); 7] = [
     (Kind::Renderbuffer, [9, 7, 1], 1),
 ];
 
-/// Random bytes. As floats they are normal, even after one is added to each, so OpenGL has no cause to change them.
+/// Random bytes for texels. For float formats they form normal numbers, even after 1 is added to each byte, so OpenGL
+/// does not flush or canonicalise them.
 pub fn noise(rng: &mut fastrand::Rng, format: Format, len: usize) -> Vec<u8> {
     let range = if format.to_string().ends_with('F') { 0x04..=0x70 } else { 0..=0xff };
     (0..len).map(|_| rng.u8(range.clone())).collect()

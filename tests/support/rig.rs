@@ -1,4 +1,4 @@
-//! A GL context with a backend on it, and other things that many tests need.
+//! Defines `Rig`, the test fixture: a GL context with a backend on it. Also has small helpers that many tests use.
 
 use std::cell::RefCell;
 
@@ -14,13 +14,13 @@ type Open<B> = Box<dyn Fn(&dyn GlContext) -> B>;
 
 pub struct Rig<B> {
     pub device: B,
-    /// OpenGL without glium or cugl, to check on both.
+    /// Direct access to OpenGL, for checking results independently of glium and cugl.
     pub raw: glow::Context,
     pub gl: Gl,
     pub profile: Profile,
     /// Whether the backend works on a copy of each object.
     pub copies: bool,
-    /// How many words a buffer needs, beyond those that a test uses, to get the storage under test.
+    /// The number of words to add to a buffer so that it is large enough for the kind of storage that this rig tests.
     pub padding: usize,
     /// Makes another backend of the same kind.
     pub open: Open<B>,
@@ -46,12 +46,12 @@ impl<B: Backend> Rig<B> {
         self.profile == Profile::Es
     }
 
-    /// Whether glium makes buffers of draw commands here.
+    /// Whether glium can create buffers of indirect draw commands in this context.
     pub fn has_draw_commands(&self) -> bool {
         !self.is_es() || glow::HasContext::supported_extensions(&self.raw).contains("GL_EXT_multi_draw_indirect")
     }
 
-    /// A shader in this context's language, from one that has no `#version` and is good in both.
+    /// Adds this context's `#version` line to a shader that is valid in both desktop GLSL and GLSL ES.
     pub fn glsl(&self, source: &str) -> String {
         let start = if self.is_es() { "310 es\nprecision highp float; precision highp int;" } else { "430" };
         format!("#version {start}\n{source}")
@@ -61,7 +61,7 @@ impl<B: Backend> Rig<B> {
         glium::Program::from_source(&self.gl, &self.glsl(vertex), &self.glsl(fragment), None).unwrap()
     }
 
-    /// Those of [`TARGETS`] that the context has.
+    /// The entries of [`TARGETS`] that this context supports.
     pub fn targets(&self) -> impl Iterator<Item = (Kind, [u32; 3], u32)> + Clone + use<B> {
         let is_es = self.is_es();
         TARGETS.into_iter().filter(move |&(kind, ..)| !is_es || kind != Kind::Rectangle)
@@ -71,7 +71,7 @@ impl<B: Backend> Rig<B> {
         glium::backend::Facade::get_context(&self.gl).flush();
     }
 
-    /// A backend of the same kind that knows the context only by its loader. It must be dropped before the rig.
+    /// Makes a backend of the same kind from a `RawContext`, without glium. It must be dropped before the rig.
     pub fn without_glium(&self) -> B {
         self.make_current();
         // SAFETY: the context is current, and outlives what tests make from it.
@@ -113,12 +113,12 @@ cuda_rigs! {
     staged_es: Es Staged;
 }
 
-/// Direct, with every buffer that can be in memory from CUDA.
+/// A rig with the direct transport, in which every buffer that is eligible gets its storage from CUDA.
 pub fn cuda_storage() -> Rig<Cuda> {
     Rig { padding: (2 << 20) / 4, ..cuda(Profile::Core, Transport::Direct, Cuda::builder().storage_threshold(0)) }
 }
 
-/// What OpenGL has in a buffer, on ES too, where glium reads none.
+/// Reads a buffer's contents through OpenGL. Unlike glium's `read`, it also works on OpenGL ES.
 pub trait Contents<T> {
     fn contents(&self) -> Vec<T>;
 }
@@ -126,7 +126,7 @@ pub trait Contents<T> {
 impl<T: Copy> Contents<T> for Buffer<[T]> {
     fn contents(&self) -> Vec<T> {
         self.read().unwrap_or_else(|_| {
-            // SAFETY: that call has made the context current.
+            // SAFETY: the failed `read` has made the context current.
             let gl = unsafe { glow::Context::from_loader_function_cstr(address) };
             let bytes = raw_gl::read_bytes(&gl, glium::GlObject::get_id(self), 0..self.get_size());
             // SAFETY: the tests' elements are numbers, though glium's tuples and commands are not `Pod`.
@@ -176,7 +176,7 @@ pub fn logged(work: impl FnOnce()) -> Vec<String> {
     LINES.take()
 }
 
-/// Fills a view as other code would, of whose writes cugl knows only that it was given the view.
+/// Fills a view through its native slice or address, as third-party code would, so that cugl cannot track the write.
 pub fn fill_unseen(view: View<u32, ReadWrite, impl Backend>, value: u32) {
     match cugl::native(view).unwrap() {
         Natives::Cpu(mut view) => view.as_mut_slice().map(|words| words.fill(value)),

@@ -1,4 +1,4 @@
-//! A user at an X server: a mouse, a keyboard and a pair of eyes.
+//! Simulates a user at an X server: moves the mouse, presses keys and reads the screen.
 
 use std::fmt::Debug;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -16,7 +16,8 @@ pub const ARROW_UP: u32 = 0xff52;
 pub const ESCAPE: u32 = 0xff1b;
 pub const LOGO: u32 = 0xffeb;
 
-/// Looks until it sees what is expected, as windows answer in their own time.
+/// Polls `look` until `is_expected` accepts its result, because windows respond asynchronously. Panics after 20
+/// seconds.
 #[track_caller]
 pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, is_expected: impl Fn(&T) -> bool) -> T {
     let start = Instant::now();
@@ -33,7 +34,7 @@ pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, is_expected: impl Fn(&T
 pub struct Desk {
     pub x: RustConnection,
     root: u32,
-    /// There is one mouse.
+    /// The X server has one mouse, so the tests take turns.
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -50,7 +51,7 @@ impl Desk {
 
     pub fn set_dpi(&self, dpi: u32) {
         let (name, text) = (AtomEnum::RESOURCE_MANAGER, format!("Xft.dpi: {dpi}\n"));
-        // winit reads the root's, when it hears of a change on a window that it watches.
+        // winit rereads the root window's property when it is notified of a change on a window that it watches.
         for id in [self.root].into_iter().chain(self.x.query_tree(self.root).unwrap().reply().unwrap().children) {
             self.x
                 .change_property8(PropMode::REPLACE, id, name, AtomEnum::STRING, text.as_bytes())
@@ -70,7 +71,7 @@ impl Desk {
         windows.into_iter().find(|&id| self.title(id).starts_with(name))
     }
 
-    /// Waits for the window, and puts it this far along the top of the screen.
+    /// Waits for the window to appear, resizes it, and moves it to the top of the screen at `left`.
     pub fn window(&self, name: &str, left: i16, size: [u32; 2]) -> Window<'_> {
         let window = Window { desk: self, id: eventually(|| self.find(name), Option::is_some).unwrap(), left };
         window.resize(size);
@@ -129,7 +130,7 @@ impl Window<'_> {
     pub fn press(&self, keysym: impl Into<u32>) {
         let (x, keysym) = (&self.desk.x, keysym.into());
         x.set_input_focus(InputFocus::POINTER_ROOT, self.id, x11rb::CURRENT_TIME).unwrap().check().unwrap();
-        // winit takes a key that is down when it hears of the focus as held, not as pressed.
+        // winit treats a key that is already down when the window gains focus as held, not as pressed.
         std::thread::sleep(Duration::from_millis(200));
         let (first, last) = (x.setup().min_keycode, x.setup().max_keycode);
         let map = x.get_keyboard_mapping(first, last - first + 1).unwrap().reply().unwrap();
@@ -149,7 +150,7 @@ impl Window<'_> {
             .unwrap()
     }
 
-    /// Waits until each of these places has its colour.
+    /// Waits until each of these pixels has its expected colour.
     #[track_caller]
     pub fn shows<const N: usize>(&self, expected: [([u32; 2], [u8; 3]); N]) {
         let look = || {

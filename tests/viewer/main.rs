@@ -1,7 +1,7 @@
-//! `Viewer`, on whichever backend the machine has.
+//! Checks `Viewer`, off screen and in a window, on whichever backend the machine has.
 //!
-//! The ignored tests move the mouse and press keys, so give them an X server of their own, of 1280 × 720 or more, with no
-//! window manager. `scripts/test cpu` does.
+//! The ignored tests move the mouse and press keys, so give them an X server of their own, of 1280 × 720 or more, with
+//! no window manager. `scripts/test cpu` does.
 
 #![cfg(target_os = "linux")]
 
@@ -29,7 +29,8 @@ fn saved(viewer: &mut Viewer) -> image::RgbaImage {
 
 #[test]
 fn off_screen_it_follows_sources_sizes_and_types() {
-    let (gl, mut viewer) = (Headless::new().unwrap(), Viewer::off_screen().unwrap());
+    let gl = Headless::new().unwrap();
+    let mut viewer = Viewer::off_screen().unwrap();
     assert!(viewer.save("unwritten.png").unwrap_err().to_string().contains("no picture"));
     assert!(viewer.show(&STEPS, [4, 2]).unwrap());
     assert_eq!(saved(&mut viewer).into_raw(), STEPS.map(|gray| [gray, gray, gray, 255]).as_flattened());
@@ -86,7 +87,8 @@ fn the_window_ends_on_the_last_array_of_a_fast_loop() {
     let window = desk.window("last", 0, [100, 100]);
     ends_on_the_last_step(&mut viewer, |_, last| window.shows([([50, 50], [last; 3])]));
 
-    // A frozen window takes no frame, and a closed one has to be told of.
+    // A paused window wants no frames. A closed one wants a frame, so that the app calls `show` and learns that it
+    // closed.
     eventually(|| viewer.wants_frame(), |&is_wanted| is_wanted);
     window.press(' ');
     window.says("paused");
@@ -98,8 +100,8 @@ fn the_window_ends_on_the_last_array_of_a_fast_loop() {
 
 #[test]
 fn a_refused_array_or_style_leaves_the_picture() {
-    let (mut viewer, mut array) =
-        (Viewer::off_screen().unwrap(), Cpu::new(&Headless::new().unwrap()).unwrap().array::<u8>(8).unwrap());
+    let mut viewer = Viewer::off_screen().unwrap();
+    let mut array = Cpu::new(&Headless::new().unwrap()).unwrap().array::<u8>(8).unwrap();
     viewer.show(&[9u8], [1, 1]).unwrap();
     let sheared = viewer.show(&array.view().with_shape([4, 2]).unwrap(), [2, 4]).unwrap_err();
     assert!(["4 x 2", "2 x 4"].iter().all(|shape| sheared.to_string().contains(shape)), "{sheared}");
@@ -120,7 +122,7 @@ fn the_process_may_exit_at_any_moment() {
         std::thread::sleep(std::time::Duration::from_millis(delay.parse().unwrap()));
         std::process::exit(0);
     }
-    // Their windows would take another test's clicks.
+    // The child processes' windows would intercept another test's clicks.
     let _desk = Desk::new();
     for delay in (0..12u32).map(|step| step * step) {
         let mut command = Command::new(std::env::current_exe().unwrap());
@@ -130,8 +132,9 @@ fn the_process_may_exit_at_any_moment() {
     }
 }
 
-/// Runs one of these tests again in a new process, which `prepare` must give something to tell it by.
-fn again(name: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
+/// Runs the test that matches `name` in a child process. `prepare` must change the environment so that the test can
+/// tell that it is the child.
+fn rerun_in_child(name: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
     let mut command = Command::new(std::env::current_exe().unwrap());
     let output =
         prepare(command.args(["--include-ignored", name])).stderr(std::process::Stdio::inherit()).output().unwrap();
@@ -142,7 +145,7 @@ fn again(name: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
 fn with_no_display_it_says_so() {
     const DISPLAYS: [&str; 3] = ["DISPLAY", "WAYLAND_DISPLAY", "WAYLAND_SOCKET"];
     if DISPLAYS.iter().any(|name| std::env::var_os(name).is_some()) {
-        return again("with_no_display", |command| DISPLAYS.iter().fold(command, Command::env_remove));
+        return rerun_in_child("with_no_display", |command| DISPLAYS.iter().fold(command, Command::env_remove));
     }
     for _ in 0..2 {
         let error = Viewer::open("nowhere").unwrap_err();
@@ -182,7 +185,8 @@ fn the_mouse_zooms_pans_and_reads_values() {
 #[test]
 #[ignore = "needs an X server of its own"]
 fn a_reduced_picture_is_averaged() {
-    let (desk, mut viewer) = (Desk::new(), Viewer::open("reduced").unwrap());
+    let desk = Desk::new();
+    let mut viewer = Viewer::open("reduced").unwrap();
     let checks: Vec<u8> = (0..1024 * 1024).map(|at| if (at + at / 1024) % 2 == 0 { 0 } else { 200 }).collect();
     viewer.show(&checks, [1024, 1024]).unwrap();
     let window = desk.window("reduced", 0, [300, 300]);
@@ -197,7 +201,9 @@ fn a_reduced_picture_is_averaged() {
 #[test]
 #[ignore = "needs an X server of its own"]
 fn the_keys_pause_recolor_fix_the_range_save_and_close() {
-    let (desk, mut viewer, folder) = (Desk::new(), Viewer::open("keys").unwrap(), tempfile::tempdir().unwrap());
+    let desk = Desk::new();
+    let mut viewer = Viewer::open("keys").unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let window = desk.window("keys", 0, [200, 100]);
     let halves = |[left, right]: [[u8; 3]; 2]| window.shows([([50, 50], left), ([150, 50], right)]);
     viewer.show(&[-0.25f32, 1e10], [2, 1]).unwrap();
@@ -273,7 +279,8 @@ fn it_survives_resizing_hiding_and_a_new_scale_factor() {
 fn several_are_open_at_once_and_close_apart() {
     let (desk, mut first) = (Desk::new(), Viewer::open("first").unwrap());
     let mut second = std::thread::spawn(|| Viewer::open("second")).join().unwrap().unwrap();
-    let (left, right) = (desk.window("first", 0, [100, 100]), desk.window("second", 200, [100, 100]));
+    let left = desk.window("first", 0, [100, 100]);
+    let right = desk.window("second", 200, [100, 100]);
     assert!(first.show(&[1u8, 2, 3], [1, 1, 3]).unwrap() && second.show(&[4u8, 5, 6], [1, 1, 3]).unwrap());
     left.shows([([50, 50], [1, 2, 3])]);
     right.shows([([50, 50], [4, 5, 6])]);
@@ -289,7 +296,8 @@ fn several_are_open_at_once_and_close_apart() {
 #[test]
 #[ignore = "needs an X server of its own"]
 fn the_picture_stays_after_what_cannot_be_drawn() {
-    let (desk, mut viewer) = (Desk::new(), Viewer::open("too wide").unwrap());
+    let desk = Desk::new();
+    let mut viewer = Viewer::open("too wide").unwrap();
     let window = desk.window("too wide", 0, [100, 100]);
     viewer.show(&[9u8], [1, 1]).unwrap();
     assert!(matches!(viewer.show(&vec![0u8; 100_000], [100_000, 1]), Err(Error::TooLarge { asked: 100_000, .. })));
@@ -319,7 +327,8 @@ fn the_example_draws_moves_and_ends_when_closed() {
 
 #[test]
 fn an_images_layer_is_shown() {
-    let (device, mut viewer) = (Auto::new(&Headless::new().unwrap()).unwrap(), Viewer::off_screen().unwrap());
+    let device = Auto::new(&Headless::new().unwrap()).unwrap();
+    let mut viewer = Viewer::off_screen().unwrap();
     let mut layers = device.texture::<glium::texture::Texture2dArray>(Format::Rg8, (2, 2, 2)).unwrap();
     let mut mapped = layers.map(ReadWrite).unwrap();
     mapped.view().copy_from_slice(&STEPS.map(|red| [red, 1])).unwrap();
@@ -350,7 +359,7 @@ fn the_app_hears_of_the_cursor_clicks_keys_and_the_wheel() {
     window.press(ARROW_UP);
     window.press(LOGO);
 
-    // Neither a click beside the picture nor a drag is one on it.
+    // Neither a click beside the picture nor a drag counts as a click on the picture.
     window.point([5, 5]);
     eventually(|| viewer.cursor(), Option::is_none);
     click(1);
@@ -410,14 +419,14 @@ fn the_slice_browser_steps_and_picks() {
 fn beside_the_apps_event_loop_it_names_the_cause() {
     use glium::winit::{event_loop::EventLoop, platform::x11::EventLoopBuilderExtX11};
     if std::env::var_os("CUGL_TEST_ALONE").is_none() {
-        return again("beside_the_apps", |command| command.env("CUGL_TEST_ALONE", "1"));
+        return rerun_in_child("beside_the_apps", |command| command.env("CUGL_TEST_ALONE", "1"));
     }
     let _own = EventLoop::builder().with_any_thread(true).build().unwrap();
     let error = Viewer::open("second").unwrap_err().to_string();
     assert!(error.contains("winit allows a process only one") && error.contains("View::show"), "{error}");
 }
 
-/// The window's context is GLX and `Headless`'s is EGL. Each order needs a process that has had neither.
+/// The window's context is from GLX, and `Headless`'s is from EGL. Each order of creating them needs a fresh process.
 #[test]
 #[ignore = "needs an X server of its own"]
 fn a_window_and_a_headless_backend_come_in_either_order() {
@@ -425,7 +434,7 @@ fn a_window_and_a_headless_backend_come_in_either_order() {
     let Ok(first) = first else {
         return ["window", "headless"]
             .into_iter()
-            .for_each(|first| again("either_order", |it| it.env("CUGL_TEST_FIRST", first)));
+            .for_each(|first| rerun_in_child("either_order", |it| it.env("CUGL_TEST_FIRST", first)));
     };
     _ = env_logger::try_init();
     let open = || Auto::new(&Headless::new().unwrap()).unwrap();

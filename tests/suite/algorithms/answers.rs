@@ -1,4 +1,6 @@
-//! Each algorithm against the standard library. The library's own tests also put the GPU's kernels through these on the CPU.
+//! Checks each algorithm against Rust's standard library.
+//!
+//! cugl's unit tests include this file too, to run the GPU's kernels through the same checks on the CPU.
 
 use std::cmp::Ordering;
 use std::fmt::Debug;
@@ -17,7 +19,7 @@ mod overflows;
 pub use histograms::histograms;
 pub use overflows::{counts_above_the_capacity, sums_that_do_not_fit};
 
-/// Either side of each tile on a GPU.
+/// Lengths on both sides of each tile size on a GPU.
 pub const SMALL: [usize; 15] = [0, 1, 2, 33, 1023, 1025, 2047, 2049, 4095, 4096, 4097, 5633, 8191, 8192, 8193];
 
 pub type Check = fn(&Auto, usize);
@@ -28,39 +30,41 @@ fn random<T: Pod>(rng: &mut Rng, len: usize) -> Vec<T> {
     values
 }
 
-/// Values at any offset in an array, between bytes that nothing may change.
-struct Fenced<T> {
+/// Values at a random offset in an array, between guard bytes that nothing may change.
+struct Guarded<T> {
     array: DeviceArray<u8>,
     start: usize,
-    was: Vec<T>,
+    original: Vec<T>,
 }
 
-impl<T: Pod> Fenced<T> {
-    const FENCE: u8 = 0xa5;
+impl<T: Pod> Guarded<T> {
+    const GUARD: u8 = 0xa5;
 
     fn new(device: &Auto, rng: &mut Rng, values: &[T]) -> Self {
         let start = 32 + if rng.bool() { 0 } else { rng.usize(..16) * align_of::<T>() };
         let mut array = device.array(start + size_of_val(values) + 32).unwrap();
-        array.view().fill(Self::FENCE).unwrap();
-        let mut fenced = Self { array, start, was: values.into() };
-        fenced.view().copy_from_slice(values).unwrap();
-        fenced
+        array.view().fill(Self::GUARD).unwrap();
+        let mut guarded = Self { array, start, original: values.into() };
+        guarded.view().copy_from_slice(values).unwrap();
+        guarded
     }
 
     fn view(&mut self) -> View<'_, T, ReadWrite> {
-        let bytes = self.array.view().slice(self.start..self.start + size_of_val(&self.was[..])).unwrap();
+        let bytes = self.array.view().slice(self.start..self.start + size_of_val(&self.original[..])).unwrap();
         bytes.reinterpret().unwrap()
     }
 
-    /// Asserts that it starts with these, and is otherwise as it was.
+    /// Asserts that the elements start with `values`, and that the other elements and the guard bytes are unchanged.
     #[track_caller]
-    fn starts_with(&mut self, values: &[T]) {
-        let rest = cast_slice(&self.was[values.len()..]);
-        let expected = [&vec![Self::FENCE; self.start], cast_slice(values), rest, &[Self::FENCE; 32]].concat();
+    fn assert_starts_with(&mut self, values: &[T]) {
+        let rest = cast_slice(&self.original[values.len()..]);
+        let expected = [&vec![Self::GUARD; self.start], cast_slice(values), rest, &[Self::GUARD; 32]].concat();
         let found = self.array.view().to_vec().unwrap();
         let wrong = (found != expected).then(|| found.iter().zip(&expected).position(|(a, b)| a != b));
-        let (name, start, len) = (std::any::type_name::<T>(), self.start, values.len());
-        assert_eq!(wrong, None, "a byte of {len} `{name}`s from {start}, among {}", self.was.len());
+        let name = std::any::type_name::<T>();
+        let start = self.start;
+        let len = values.len();
+        assert_eq!(wrong, None, "a byte of {len} `{name}`s from {start}, among {}", self.original.len());
     }
 }
 
@@ -70,14 +74,14 @@ pub fn array<T: Pod>(device: &Auto, values: &[T]) -> DeviceArray<T> {
     array
 }
 
-/// A count of `len` elements, and a capacity that is the same or greater.
+/// Returns a count of `len` on the device, and a random capacity of at least `len`.
 fn counted(device: &Auto, rng: &mut Rng, len: usize) -> (DeviceArray<u32>, usize) {
     let spare = if rng.bool() { rng.usize(..9000) } else { 0 };
     (array(device, &[len as u32]), len + spare)
 }
 
 trait Key: Number + Debug + PartialOrd {
-    /// It is used only for numbers that are not NaN.
+    /// The expected order. It is never called for a NaN.
     fn order(&self, other: &Self) -> Ordering;
 
     fn is_nan(&self) -> bool {
@@ -97,9 +101,10 @@ macro_rules! keys {
 
 keys!(u32 cmp, i32 cmp, f32 total_cmp, u64 cmp, i64 cmp, f64 total_cmp);
 
-/// Of every bit pattern, or few, or all equal, or sorted either way.
+/// Random keys: any bit patterns, a few distinct values, all equal, ascending or descending.
 fn keys<K: Key>(rng: &mut Rng, len: usize, edges: &[K]) -> Vec<K> {
-    let (mut keys, few) = (random::<K>(rng, len), [&random(rng, 5), edges].concat());
+    let mut keys = random::<K>(rng, len);
+    let few = [&random(rng, 5), edges].concat();
     match rng.u8(..6) {
         0 => keys.fill(few[rng.usize(..few.len())]),
         1 => keys.fill_with(|| few[rng.usize(..few.len())]),
@@ -123,8 +128,10 @@ const F32: [f32; 11] = edges!(f32);
 const F64: [f64; 11] = edges!(f64);
 
 fn sort_with<K: Key, V: Pod>(device: &Auto, rng: &mut Rng, len: usize, edges: &[K], bits: Option<u32>) {
-    let ((count, capacity), is_descending) = (counted(device, rng, len), rng.bool());
-    let (keys, values) = (keys(rng, capacity, edges), random::<V>(rng, capacity));
+    let (count, capacity) = counted(device, rng, len);
+    let is_descending = rng.bool();
+    let keys = keys(rng, capacity, edges);
+    let values = random::<V>(rng, capacity);
     let low =
         |key: &K| bytes_of(key).iter().rfold(0u128, |all, &byte| all << 8 | u128::from(byte)) % (1 << bits.unwrap());
     let ascending = |a: &K, b: &K| if bits.is_some() { low(a).cmp(&low(b)) } else { a.order(b) };
@@ -139,13 +146,14 @@ fn sort_with<K: Key, V: Pod>(device: &Auto, rng: &mut Rng, len: usize, edges: &[
 
     let sort = bits.map_or(Sort::new(), |bits| Sort::new().bits(bits));
     let sort = if is_descending { sort.descending() } else { sort };
-    let (mut alone, mut paired) = (Fenced::new(device, rng, &keys), Fenced::new(device, rng, &keys));
-    let mut values = Fenced::new(device, rng, &values);
+    let mut alone = Guarded::new(device, rng, &keys);
+    let mut paired = Guarded::new(device, rng, &keys);
+    let mut values = Guarded::new(device, rng, &values);
     sort.sort(&mut List(alone.view(), &count)).unwrap();
     sort.sort_by_key(&mut List(paired.view(), &count), &mut values.view()).unwrap();
-    alone.starts_with(&sorted_keys);
-    paired.starts_with(&sorted_keys);
-    values.starts_with(&sorted_values);
+    alone.assert_starts_with(&sorted_keys);
+    paired.assert_starts_with(&sorted_keys);
+    values.assert_starts_with(&sorted_values);
 }
 
 pub fn narrow_sorts(device: &Auto, len: usize) {
@@ -172,15 +180,15 @@ fn sums_with<T: Number>(device: &Auto, rng: &mut Rng, len: usize, value: fn(&mut
     let mut running = vec![T::zeroed()];
     values[..len].iter().for_each(|&value| running.push(add(running[running.len() - 1], value)));
 
-    let [mut exclusive, mut inclusive] = [(); 2].map(|()| Fenced::new(device, rng, &values));
+    let [mut exclusive, mut inclusive] = [(); 2].map(|()| Guarded::new(device, rng, &values));
     let stale = value(rng);
-    let mut total = Fenced::new(device, rng, &[stale]);
+    let mut total = Guarded::new(device, rng, &[stale]);
     sum(&List(exclusive.view(), &count), &mut total.view()).unwrap();
     exclusive_sum(&mut List(exclusive.view(), &count)).unwrap();
     inclusive_sum(&mut List(inclusive.view(), &count)).unwrap();
-    total.starts_with(&running[len..]);
-    exclusive.starts_with(&running[..len]);
-    inclusive.starts_with(&running[1..]);
+    total.assert_starts_with(&running[len..]);
+    exclusive.assert_starts_with(&running[..len]);
+    inclusive.assert_starts_with(&running[1..]);
 }
 
 pub fn sums(device: &Auto, len: usize) {
@@ -196,14 +204,17 @@ pub fn sums(device: &Auto, len: usize) {
     sums_with(device, rng, len, |rng| f64::from(rng.i16(..)) / 4.0, |a, b| a + b);
 }
 
-/// Wherever they are and however much room they have, and close to the sums in doubles.
+/// Float sums have the same bits at any offset and capacity, and are close to the sums in doubles.
 pub fn float_sums_repeat(device: &Auto, len: usize) {
     let rng = &mut Rng::with_seed(len as u64);
-    let (values, mut first) = (Vec::from_iter((0..len + 9000).map(|_| rng.f32())), None);
+    let values = Vec::from_iter((0..len + 9000).map(|_| rng.f32()));
+    let mut first = None;
     for _ in 0..4 {
         let (count, capacity) = counted(device, rng, len);
-        let (mut values, mut total) = (Fenced::new(device, rng, &values[..capacity]), device.array(1).unwrap());
-        sum(&List(values.view(), &count), &mut total).and(inclusive_sum(&mut List(values.view(), &count))).unwrap();
+        let mut values = Guarded::new(device, rng, &values[..capacity]);
+        let mut total = device.array(1).unwrap();
+        sum(&List(values.view(), &count), &mut total).unwrap();
+        inclusive_sum(&mut List(values.view(), &count)).unwrap();
         let found = [&values.view().to_vec().unwrap()[..len], &total.view().to_vec().unwrap()].concat();
         assert!(*first.get_or_insert_with(|| found.clone()) == found);
     }
@@ -214,7 +225,8 @@ pub fn float_sums_repeat(device: &Auto, len: usize) {
     }
 }
 
-/// Adding 0.1 to itself in a plain loop drifts, so a sum that restarted from a better one would step back at that point.
+/// A plain loop that adds 0.1 accumulates rounding error. A scan that did so within each chunk would step backwards
+/// where the next chunk starts from a more exact sum.
 pub fn float_sums_do_not_drift(device: &Auto, len: usize) {
     fn check<T: Number + Into<f64>>(device: &Auto, len: usize, tenth: T, epsilon: f64) {
         let mut values = array(device, &vec![tenth; len]);
@@ -239,12 +251,13 @@ fn extremes_with<K: Key>(device: &Auto, rng: &mut Rng, len: usize, edges: &[K], 
     let (count, capacity) = counted(device, rng, len);
     let values = keys(rng, capacity, edges);
     let numbers = || values[..len].iter().copied().filter(|value| !value.is_nan());
-    let (mut fenced, mut result) = (Fenced::new(device, rng, &values), Fenced::new(device, rng, &edges[..1]));
-    min(&List(fenced.view(), &count), &mut result.view()).unwrap();
-    result.starts_with(&[numbers().min_by(K::order).unwrap_or(most)]);
-    max(&List(fenced.view(), &count), &mut result.view()).unwrap();
-    result.starts_with(&[numbers().max_by(K::order).unwrap_or(least)]);
-    fenced.starts_with(&[]);
+    let mut guarded = Guarded::new(device, rng, &values);
+    let mut result = Guarded::new(device, rng, &edges[..1]);
+    min(&List(guarded.view(), &count), &mut result.view()).unwrap();
+    result.assert_starts_with(&[numbers().min_by(K::order).unwrap_or(most)]);
+    max(&List(guarded.view(), &count), &mut result.view()).unwrap();
+    result.assert_starts_with(&[numbers().max_by(K::order).unwrap_or(least)]);
+    guarded.assert_starts_with(&[]);
 }
 
 pub fn extremes(device: &Auto, len: usize) {
@@ -258,15 +271,19 @@ pub fn extremes(device: &Auto, len: usize) {
 }
 
 fn select_with<T: Pod>(device: &Auto, rng: &mut Rng, len: usize) {
-    let ((count, capacity), share) = (counted(device, rng, len), [0.0, 0.01, 0.5, 0.5, 1.0][rng.usize(..5)]);
+    let (count, capacity) = counted(device, rng, len);
+    let share = [0.0, 0.01, 0.5, 0.5, 1.0][rng.usize(..5)];
     let flags = Vec::from_iter((0..capacity).map(|_| if rng.f32() < share { 1 << rng.u8(..8) } else { 0 }));
-    let (values, stale) = (random::<T>(rng, capacity), random::<T>(rng, capacity + 2));
+    let values = random::<T>(rng, capacity);
+    let stale = random::<T>(rng, capacity + 2);
     let expected = Vec::from_iter((0..len).filter(|&index| flags[index] != 0).map(|index| values[index]));
-    let (mut values, mut flags) = (Fenced::new(device, rng, &values), Fenced::new(device, rng, &flags));
-    let (mut kept, mut kept_count) = (Fenced::new(device, rng, &stale), Fenced::new(device, rng, &[9]));
+    let mut values = Guarded::new(device, rng, &values);
+    let mut flags = Guarded::new(device, rng, &flags);
+    let mut kept = Guarded::new(device, rng, &stale);
+    let mut kept_count = Guarded::new(device, rng, &[9]);
     select(&List(values.view(), &count), &flags.view(), &mut kept.view(), &mut kept_count.view()).unwrap();
-    kept_count.starts_with(&[expected.len() as u32]);
-    kept.starts_with(&expected);
+    kept_count.assert_starts_with(&[expected.len() as u32]);
+    kept.assert_starts_with(&expected);
 }
 
 pub fn selections(device: &Auto, len: usize) {
@@ -279,21 +296,24 @@ pub fn selections(device: &Auto, len: usize) {
 }
 
 fn gather_with<T: Pod>(device: &Auto, rng: &mut Rng, len: usize) {
-    let ((count, capacity), limit) = (counted(device, rng, len), rng.usize(1..5000));
-    let (values, stale) = (random::<T>(rng, limit), random::<T>(rng, capacity));
+    let (count, capacity) = counted(device, rng, len);
+    let limit = rng.usize(1..5000);
+    let values = random::<T>(rng, limit);
+    let stale = random::<T>(rng, capacity);
     let mut indices = Vec::from_iter((0..capacity).map(|at| if at < len { rng.u32(..limit as u32) } else { u32::MAX }));
     let wrong = (len > 0 && rng.bool()).then(|| [limit as u32, u32::MAX][rng.usize(..2)]);
     wrong.into_iter().for_each(|wrong| indices[rng.usize(..len)] = wrong);
     let expected = Vec::from_iter((0..len).map(|at| *values.get(indices[at] as usize).unwrap_or(&stale[at])));
 
-    let (mut values, mut indices) = (Fenced::new(device, rng, &values), Fenced::new(device, rng, &indices));
-    let mut gathered = Fenced::new(device, rng, &stale);
+    let mut values = Guarded::new(device, rng, &values);
+    let mut indices = Guarded::new(device, rng, &indices);
+    let mut gathered = Guarded::new(device, rng, &stale);
     gather(&values.view(), &List(indices.view(), &count), &mut gathered.view()).unwrap();
     match device.synchronize() {
         Err(Error::IndexOutOfRange { index, len, .. }) => assert_eq!((Some(index as u32), len), (wrong, limit)),
         outcome => assert_eq!((outcome.unwrap(), wrong), ((), None)),
     }
-    gathered.starts_with(&expected);
+    gathered.assert_starts_with(&expected);
 }
 
 pub fn gathers(device: &Auto, len: usize) {
@@ -311,16 +331,16 @@ pub fn runs(device: &Auto, len: usize) {
         let mut keys = Vec::from_iter((0..capacity).map(|_| rng.u32(..cells)));
         keys[..len].sort_unstable();
         let expected = Vec::from_iter((0..=cells).map(|cell| keys[..len].partition_point(|&key| key < cell) as u32));
-        let (mut keys, mut starts) =
-            (Fenced::new(device, rng, &keys), Fenced::new(device, rng, &vec![9; expected.len()]));
+        let mut keys = Guarded::new(device, rng, &keys);
+        let mut starts = Guarded::new(device, rng, &vec![9; expected.len()]);
         run_starts(&List(keys.view(), &count), &mut starts.view()).unwrap();
-        starts.starts_with(&expected);
+        starts.assert_starts_with(&expected);
     }
-    let mut starts = Fenced::new(device, rng, &[9; 3]);
-    run_starts(&Fenced::new(device, rng, &[0, 2, 3]).view(), &mut starts.view()).unwrap();
+    let mut starts = Guarded::new(device, rng, &[9; 3]);
+    run_starts(&Guarded::new(device, rng, &[0, 2, 3]).view(), &mut starts.view()).unwrap();
     assert!(matches!(device.synchronize(), Err(Error::IndexOutOfRange { index: 3, len: 3, .. })));
-    starts.starts_with(&[0, 1, 1]);
-    run_starts(&Fenced::new(device, rng, &[0, 2, 1]).view(), &mut starts.view()).unwrap();
+    starts.assert_starts_with(&[0, 1, 1]);
+    run_starts(&Guarded::new(device, rng, &[0, 2, 1]).view(), &mut starts.view()).unwrap();
     assert!(device.synchronize().unwrap_err().to_string().contains("number 2 is less than the one before it"));
 }
 
@@ -328,22 +348,25 @@ pub fn commands(device: &Auto, len: usize) {
     let rng = &mut Rng::with_seed(len as u64);
     let (count, capacity) = counted(device, rng, len);
     let list = List(device.array::<u16>(capacity).unwrap(), count);
-    let (mut plain, mut indexed) = (Fenced::new(device, rng, &[[9; 4]]), Fenced::new(device, rng, &[[9; 5]]));
-    draw_command(&list, &mut plain.view()).and(instanced_draw_command(&list, 6, &mut indexed.view())).unwrap();
-    plain.starts_with(&[[len as u32, 1, 0, 0]]);
-    indexed.starts_with(&[[6, len as u32, 0, 0, 0]]);
+    let mut plain = Guarded::new(device, rng, &[[9; 4]]);
+    let mut indexed = Guarded::new(device, rng, &[[9; 5]]);
+    draw_command(&list, &mut plain.view()).unwrap();
+    instanced_draw_command(&list, 6, &mut indexed.view()).unwrap();
+    plain.assert_starts_with(&[[len as u32, 1, 0, 0]]);
+    indexed.assert_starts_with(&[[6, len as u32, 0, 0, 0]]);
     draw_command(&list.0, &mut indexed.view()).unwrap();
-    indexed.starts_with(&[[capacity as u32, 1, 0, 0, 0]]);
+    indexed.assert_starts_with(&[[capacity as u32, 1, 0, 0, 0]]);
 }
 
-/// With no count, and as many elements as use every level of the blocks' sums once there are over 2²⁸.
+/// Selects from plain arrays, with no count. A `len` over 2²⁸ uses every level of block sums.
 pub fn plain_arrays(device: &Auto, len: usize) {
     let rng = &mut Rng::with_seed(1);
-    let (values, flags) = (random::<u8>(rng, len), Vec::from_iter(random::<u8>(rng, len).iter().map(|byte| byte % 2)));
+    let values = random::<u8>(rng, len);
+    let flags = Vec::from_iter(random::<u8>(rng, len).iter().map(|byte| byte % 2));
     let expected = Vec::from_iter(values.iter().zip(&flags).filter(|(_, flag)| **flag != 0).map(|(value, _)| *value));
-    let [mut kept, mut values, mut flags] = [&flags, &values, &flags].map(|bytes| Fenced::new(device, rng, bytes));
-    let mut count = Fenced::new(device, rng, &[9]);
+    let [mut kept, mut values, mut flags] = [&flags, &values, &flags].map(|bytes| Guarded::new(device, rng, bytes));
+    let mut count = Guarded::new(device, rng, &[9]);
     select(&values.view(), &flags.view(), &mut kept.view(), &mut count.view()).unwrap();
-    count.starts_with(&[expected.len() as u32]);
-    kept.starts_with(&expected);
+    count.assert_starts_with(&[expected.len() as u32]);
+    kept.assert_starts_with(&expected);
 }

@@ -1,4 +1,4 @@
-//! Histograms against exact arithmetic, above all for values at and next to the borders.
+//! Checks histograms against exact arithmetic, especially for values at and next to the borders of bins.
 
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
@@ -9,9 +9,9 @@ use cugl::{Auto, List};
 use fastrand::Rng;
 use half::{bf16, f16};
 
-use super::{Fenced, counted};
+use super::{Guarded, counted};
 
-/// The last two are either side of the most that a GPU counts in shared memory.
+/// A random number of bins. 8192 is the most that a GPU counts in shared memory.
 fn bin_count(rng: &mut Rng) -> usize {
     [1, 7, 10, 256, 1000, 8192, 8193][rng.usize(..7)]
 }
@@ -31,11 +31,11 @@ fn check<T: Showable + Debug>(
     let mut expected = vec![0u32; bins];
     drawn[..len].iter().filter_map(|&(_, bin)| bin).for_each(|bin| expected[bin] += 1);
 
-    let mut values = Fenced::new(device, rng, &Vec::from_iter(drawn.iter().map(|&(value, _)| value)));
-    let mut found = Fenced::new(device, rng, &vec![9; bins]);
+    let mut values = Guarded::new(device, rng, &Vec::from_iter(drawn.iter().map(|&(value, _)| value)));
+    let mut found = Guarded::new(device, rng, &vec![9; bins]);
     histogram(&List(values.view(), &count), range.clone(), &mut found.view()).unwrap();
     assert!(found.view().to_vec().unwrap() == expected, "{len} values from {range:?} in {bins} bins");
-    found.starts_with(&expected);
+    found.assert_starts_with(&expected);
 }
 
 fn integers<T: Showable + Debug + TryFrom<i128, Error: Debug>>(

@@ -1,4 +1,4 @@
-//! Kernels that push, and draws that the host has no count for.
+//! Checks `List`: kernels that push to one, its overflow errors, and indirect draws whose count stays on the device.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -18,18 +18,20 @@ on_cpu_and!(direct: wrong_lists_are_refused);
 
 without_gl!(
     a_count_sizes_what_follows,
-    pushes_stay_together_and_within_the_room,
+    pushes_stay_together_and_within_the_capacity,
     wanted_covers_every_launch,
     a_kernel_reports_a_count_above_the_capacity,
 );
 
 fn a_count_sizes_what_follows(device: &Auto) {
     let kernels = Kernels::load(device).unwrap();
-    let (mut thirds, mut total) = (List(array(device, &[7u32; 20_000]), array(device, &[0])), array(device, &[0]));
+    let mut thirds = List(array(device, &[7u32; 20_000]), array(device, &[0]));
+    let mut total = array(device, &[0]);
     let mut doubled = List(array(device, &[7u32; 10_002]), array(device, &[2]));
     unsafe { kernels.push_multiples(30_000, &mut thirds, 30_000, 3) }.unwrap();
     unsafe { kernels.push_doubled(thirds.capacity(), &thirds, &mut doubled) }.unwrap();
-    sort(&mut thirds).and(sum(&doubled, &mut total)).unwrap();
+    sort(&mut thirds).unwrap();
+    sum(&doubled, &mut total).unwrap();
     assert!(read(&mut thirds.0).into_iter().eq((0..30_000).step_by(3).chain([7; 10_000])));
     assert_eq!(
         [read(&mut thirds.1), read(&mut doubled.1), read(&mut total)],
@@ -37,9 +39,10 @@ fn a_count_sizes_what_follows(device: &Auto) {
     );
 }
 
-fn pushes_stay_together_and_within_the_room(device: &Auto) {
+fn pushes_stay_together_and_within_the_capacity(device: &Auto) {
     let kernels = Kernels::load(device).unwrap();
-    let (mut words, mut count) = (array(device, &[u32::MAX; 1010]), array(device, &[0u32]));
+    let mut words = array(device, &[u32::MAX; 1010]);
+    let mut count = array(device, &[0u32]);
     unsafe { kernels.push_threes(512, &mut List(words.view().slice(..1000).unwrap(), &mut count)) }.unwrap();
     assert_fails!(
         device.synchronize(),
@@ -62,7 +65,8 @@ fn pushes_stay_together_and_within_the_room(device: &Auto) {
     for capacity in [100, 0] {
         let mut few = List(device.array::<u32>(capacity).unwrap(), array(device, &[0]));
         let mut accepted = array(device, &[0u32]);
-        unsafe { kernels.offer(4096, &mut few, &mut accepted) }.and(device.synchronize()).unwrap();
+        unsafe { kernels.offer(4096, &mut few, &mut accepted) }.unwrap();
+        device.synchronize().unwrap();
         assert_eq!([read(&mut few.1), read(&mut accepted)], [[capacity as u32]; 2]);
     }
 }
@@ -84,7 +88,7 @@ fn wanted_covers_every_launch(device: &Auto) {
     assert_fails!(device.synchronize(), Error::Overflow { wanted: 20_000, capacity: 1000, .. });
     assert_eq!([read(&mut first.1), read(&mut second.1)], [[1000], [1000]]);
 
-    // The loss so far carries over to another kernel, and into a replay.
+    // The number of elements lost so far carries over to another kernel, and into a replay.
     unsafe { kernels.push_doubled(1000, &first, &mut second) }.unwrap();
     assert_fails!(device.synchronize(), Error::Overflow { wanted: 11_000, .. }, "`push_doubled`");
     let mut recording = Recording::new((first.0.view(), first.1.view()), |(elements, count)| unsafe {
@@ -103,7 +107,8 @@ fn wanted_covers_every_launch(device: &Auto) {
 /// The count may have come from a scan, and the kernel only reads the list.
 fn a_kernel_reports_a_count_above_the_capacity(device: &Auto) {
     let kernels = Kernels::load(device).unwrap();
-    let (mut words, mut count) = (array(device, &[1u32; 16]), array(device, &[10u32]));
+    let mut words = array(device, &[1u32; 16]);
+    let mut count = array(device, &[10u32]);
     let mut doubled = List(array(device, &[0u32; 16]), array(device, &[0]));
     unsafe { kernels.push_doubled(16, &List(words.view().slice(..4).unwrap(), &count), &mut doubled) }.unwrap();
     assert_fails!(device.synchronize(), Error::Overflow { wanted: 10, capacity: 4, .. }, "`from`");
@@ -111,8 +116,10 @@ fn a_kernel_reports_a_count_above_the_capacity(device: &Auto) {
 }
 
 fn wrong_lists_are_refused(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
-    let (mut words, mut buffer) = (array(device, &[0u32; 9]), device.buffer_zeroed::<u32>(1).unwrap());
+    let device = &rig.device;
+    let kernels = Kernels::load(&rig.device).unwrap();
+    let mut words = array(device, &[0u32; 9]);
+    let mut buffer = device.buffer_zeroed::<u32>(1).unwrap();
     let mut push = |count| unsafe { kernels.push_threes(1, &mut List(&mut words, count)) };
     assert_fails!(push(array(device, &[0, 0])), Error::SizeMismatch { .. });
     assert_fails!(push(array(&(rig.open)(&rig.gl), &[0])), Error::DifferentBackends { .. });
@@ -148,8 +155,10 @@ fn hits<'a>(rig: &Rig<Auto>, points: impl MultiVerticesSource<'a>, commands: Ind
 }
 
 fn a_pushed_list_is_drawn_and_grown(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
-    let (mut points, mut count) = (device.vertex_buffer::<Vertex>(4).unwrap(), array(device, &[0u32]));
+    let device = &rig.device;
+    let kernels = Kernels::load(&rig.device).unwrap();
+    let mut points = device.vertex_buffer::<Vertex>(4).unwrap();
+    let mut count = array(device, &[0u32]);
     let mut command = device.share(DrawCommandsNoIndicesBuffer::empty(&rig.gl, 1).unwrap()).unwrap();
     let mut seen = Vec::new();
     for wanted in [3, 0, 6, 7, 7, 2] {
@@ -176,10 +185,11 @@ fn a_pushed_list_is_drawn_and_grown(rig: &Rig<Auto>) {
     let mut indexed = device.share(DrawCommandsIndicesBuffer::empty(&rig.gl, 1).unwrap()).unwrap();
     let mut mapped =
         device.map((indices.with(ReadWrite), indexed.with(WriteDiscard), command.with(WriteDiscard))).unwrap();
-    let (room, mut by_index, mut by_instance) = mapped.view();
-    let mut list = List(room, array(device, &[0]));
+    let (elements, mut by_index, mut by_instance) = mapped.view();
+    let mut list = List(elements, array(device, &[0]));
     unsafe { kernels.push_multiples(8, &mut list, 8, 3) }.unwrap();
-    draw_command(&list, &mut by_index).and(instanced_draw_command(&list, 1, &mut by_instance)).unwrap();
+    draw_command(&list, &mut by_index).unwrap();
+    instanced_draw_command(&list, 1, &mut by_instance).unwrap();
     drop(list);
     mapped.unmap().unwrap();
     assert_eq!(hits(rig, &row, indexed.gl().with_index_buffer(indices.gl())), 3);
@@ -188,12 +198,13 @@ fn a_pushed_list_is_drawn_and_grown(rig: &Rig<Auto>) {
 }
 
 fn a_replay_pushes_to_other_lists(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+    let device = &rig.device;
+    let kernels = Kernels::load(&rig.device).unwrap();
     let make = || (device.buffer_zeroed::<u32>(5).unwrap(), device.buffer_zeroed::<u32>(1).unwrap());
     let (mut first, mut second) = (make(), make());
     let mut mapped = device.map((first.0.with(ReadWrite), first.1.with(ReadWrite))).unwrap();
-    let mut recording = Recording::new(mapped.view(), |(room, count)| {
-        let mut list = List(room, count);
+    let mut recording = Recording::new(mapped.view(), |(elements, count)| {
+        let mut list = List(elements, count);
         list.1.fill(0).and(unsafe { kernels.push_multiples(100, &mut list, 0, 2) }).and(sort(&mut list))
     })
     .unwrap();
@@ -202,7 +213,8 @@ fn a_replay_pushes_to_other_lists(rig: &Rig<Auto>) {
     let mut replay = |below: u32| {
         recording.set("below", below).unwrap();
         let mut mapped = device.map((second.0.with(ReadWrite), second.1.with(ReadWrite))).unwrap();
-        unsafe { recording.replay(mapped.view()) }.and(mapped.unmap()).unwrap();
+        unsafe { recording.replay(mapped.view()) }.unwrap();
+        mapped.unmap().unwrap();
         (second.0.gl().read().unwrap(), second.1.gl().read().unwrap()[0])
     };
     assert_eq!(replay(7), (vec![0, 2, 4, 6, 0], 4));

@@ -1,4 +1,4 @@
-//! Sorts, sums, selections and lists.
+//! Checks `cugl::algorithms`: results at many lengths, argument errors, recordings, scratch memory and deferred errors.
 
 mod answers;
 mod lists;
@@ -11,7 +11,7 @@ use cugl::{Auto, Backend, Cuda, DeviceArray, Error, List, MapFlags, Pool, ReadOn
 
 use crate::rig::{Rig, logged};
 
-/// Several of the CPU's chunks, and a second level of the blocks' sums.
+/// A length that spans several of the CPU's chunks, and needs a second level of block sums on a GPU.
 const LARGE: usize = 33 * 8192 + 5;
 
 fn at_each_length(device: &Auto, check: Check) {
@@ -60,7 +60,8 @@ fn soak_at_ten_times_the_benchmarks_size() {
     let mut keys = vec![Wrapping(0u32); len];
     fastrand::Rng::with_seed(2).fill(bytemuck::cast_slice_mut(&mut keys));
     let mut found = array(&device, &keys);
-    sort(&mut found).and(inclusive_sum(&mut found)).unwrap();
+    sort(&mut found).unwrap();
+    inclusive_sum(&mut found).unwrap();
     keys.sort_unstable();
     (1..len).for_each(|index| keys[index] = keys[index] + keys[index - 1]);
     assert!(found.view().to_vec().unwrap() == keys);
@@ -68,7 +69,7 @@ fn soak_at_ten_times_the_benchmarks_size() {
 
 on_cpu_and!(both: mistakes_change_nothing, what_is_written_reaches_opengl, a_recording_follows_views_and_counts);
 on_cpu_and!(direct: a_producer_has_its_own_scratch_and_errors, pool_arrays_are_kept_apart);
-on_cpu_and!(direct: a_late_error_comes_once_and_loses_nothing);
+on_cpu_and!(direct: a_deferred_error_comes_once_and_loses_nothing);
 without_gl!(scratch_is_listed_and_reused);
 
 fn read<T: bytemuck::Pod>(array: &mut DeviceArray<T>) -> Vec<T> {
@@ -77,10 +78,12 @@ fn read<T: bytemuck::Pod>(array: &mut DeviceArray<T>) -> Vec<T> {
 
 fn mistakes_change_nothing(rig: &Rig<Auto>) {
     let (device, other) = (&rig.device, &(rig.open)(&rig.gl));
-    let (mut three, mut two, mut one) =
-        (array(device, &[2u32, 1, 0]), array(device, &[5u32, 4]), array(device, &[7u32]));
-    let (flags, mut foreign, mut none) =
-        (array(device, &[1u8, 0, 0]), array(other, &[7u32]), array::<u32>(device, &[]));
+    let mut three = array(device, &[2u32, 1, 0]);
+    let mut two = array(device, &[5u32, 4]);
+    let mut one = array(device, &[7u32]);
+    let flags = array(device, &[1u8, 0, 0]);
+    let mut foreign = array(other, &[7u32]);
+    let mut none = array::<u32>(device, &[]);
     assert_fails!(sort_by_key(&mut three, &mut two), Error::SizeMismatch { .. });
     assert_fails!(sort(&mut List(&mut three, &two)), Error::SizeMismatch { .. });
     assert_fails!(sum(&three, &mut two), Error::SizeMismatch { .. });
@@ -112,7 +115,8 @@ fn what_is_written_reaches_opengl(rig: &Rig<Auto>) {
     // From here on, only what cugl knows to be written goes back.
     mapped.view().wrote(..0).unwrap();
     let (mut keys, rest) = mapped.view().split_at(3).unwrap();
-    sort(&mut keys).and(sum(&keys, &mut rest.slice(1..).unwrap())).unwrap();
+    sort(&mut keys).unwrap();
+    sum(&keys, &mut rest.slice(1..).unwrap()).unwrap();
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [1, 2, 3, 9, 6]);
 }
@@ -125,11 +129,14 @@ fn a_recording_follows_views_and_counts(rig: &Rig<Auto>) {
         let mut kept = List(kept, count);
         Sort::new().descending().sort(&mut kept).and(exclusive_sum(&mut values)).and(max(&kept, &mut most))
     }
-    let (device, rng, len) = (&rig.device, &mut fastrand::Rng::with_seed(3), 20_000);
+    let device = &rig.device;
+    let rng = &mut fastrand::Rng::with_seed(3);
+    let len = 20_000;
     let make =
         || (device.array::<u32>(len).unwrap(), device.array::<u8>(len).unwrap(), device.array::<u32>(2).unwrap());
     for is_concurrent in [false, true] {
-        let ((mut values, mut flags, mut words), mut kept) = (make(), device.buffer_zeroed::<u32>(len).unwrap());
+        let (mut values, mut flags, mut words) = make();
+        let mut kept = device.buffer_zeroed::<u32>(len).unwrap();
         let mut mapped = kept.map(ReadWrite).unwrap();
         let views = (values.view(), flags.view(), mapped.view(), words.view());
         let mut recording =
@@ -141,7 +148,9 @@ fn a_recording_follows_views_and_counts(rig: &Rig<Auto>) {
             let chosen = Vec::from_iter((0..len).map(|_| u8::from(rng.f32() < share)));
             let mut expected = Vec::from_iter((0..len).filter(|&at| chosen[at] == 1).map(|at| numbers[at]));
             expected.sort_by_key(|&number| !number);
-            let (mut values, mut flags, mut words) = (array(device, &numbers), array(device, &chosen), make().2);
+            let mut values = array(device, &numbers);
+            let mut flags = array(device, &chosen);
+            let mut words = make().2;
             // The scratch memory moves between replays.
             sort(&mut device.array::<u64>((1e5 * share) as usize).unwrap()).unwrap();
             let mut mapped = kept.map(ReadWrite).unwrap();
@@ -153,7 +162,8 @@ fn a_recording_follows_views_and_counts(rig: &Rig<Auto>) {
             assert_eq!(read(&mut values)[len - 1], numbers[..len - 1].iter().sum::<u32>());
         }
     }
-    let (mut inside, mut outside) = (array(device, &[1u32]), array(device, &[2u32]));
+    let mut inside = array(device, &[1u32]);
+    let mut outside = array(device, &[2u32]);
     assert_fails!(Recording::new(inside.view(), |inside| sum(&inside, &mut outside)), Error::NotRecordable { .. });
 }
 
@@ -163,20 +173,24 @@ fn a_producer_has_its_own_scratch_and_errors(rig: &Rig<Auto>) {
     let worker = thread::spawn(move || {
         for step in 0..20 {
             let mut slot = producer.begin().unwrap();
-            slot.view().fill(1).and(exclusive_sum(&mut slot.view())).unwrap();
-            Sort::new().descending().sort(&mut slot.view()).and(slot.publish(step)).unwrap();
+            slot.view().fill(1).unwrap();
+            exclusive_sum(&mut slot.view()).unwrap();
+            Sort::new().descending().sort(&mut slot.view()).unwrap();
+            slot.publish(step).unwrap();
         }
         let mut slot = producer.begin().unwrap();
         let (previous, mut next) = slot.views();
         let previous = previous.unwrap();
-        run_starts(&previous, &mut next).and(next.fill(0)).unwrap();
+        run_starts(&previous, &mut next).unwrap();
+        next.fill(0).unwrap();
         drop(slot);
         let error = std::iter::repeat_with(|| producer.begin().map(drop)).find_map(Result::err).unwrap();
         (error, producer)
     });
     let mut own = array(device, &Vec::from_iter((0..len).rev()));
     while !worker.is_finished() {
-        Sort::new().descending().sort(&mut own).and(sort(&mut own)).unwrap();
+        Sort::new().descending().sort(&mut own).unwrap();
+        sort(&mut own).unwrap();
         assert!(read(&mut own).into_iter().eq(0..len));
     }
     let (error, _producer) = worker.join().unwrap();
@@ -204,17 +218,21 @@ fn scratch_is_listed_and_reused(device: &Auto) {
     let listed = device.resources();
     assert_eq!(listed[1].label.as_deref(), Some("scratch"));
     assert!((4 * len..44 * len / 10).contains(&listed[1].bytes), "{listed:?}");
-    sort(&mut keys).and(exclusive_sum(&mut keys)).unwrap();
+    sort(&mut keys).unwrap();
+    exclusive_sum(&mut keys).unwrap();
     assert_eq!(device.resources(), listed);
 }
 
-fn a_late_error_comes_once_and_loses_nothing(rig: &Rig<Auto>) {
+fn a_deferred_error_comes_once_and_loses_nothing(rig: &Rig<Auto>) {
     let device = &(rig.open)(&rig.gl);
-    let (values, indices, mut gathered) = (array(device, &[5u8]), array(device, &[0u32, 4]), array(device, &[1u8, 1]));
+    let values = array(device, &[5u8]);
+    let indices = array(device, &[0u32, 4]);
+    let mut gathered = array(device, &[1u8, 1]);
     let mut buffer = device.buffer_from_slice(&[3u32]).unwrap();
     gather(&values, &indices, &mut gathered).unwrap();
-    // These wait, and leave it for later.
-    gathered.view().slice(1..).unwrap().copy_from_slice(&[2]).and(buffer.resize(2)).unwrap();
+    // These calls wait for the device, but do not report the deferred error.
+    gathered.view().slice(1..).unwrap().copy_from_slice(&[2]).unwrap();
+    buffer.resize(2).unwrap();
     assert_fails!(buffer.map(ReadOnly), Error::IndexOutOfRange { index: 4, len: 1, .. }, "`gather`");
     assert_eq!(buffer.map(ReadOnly).unwrap().view().to_vec().unwrap(), [3, 0]);
 

@@ -1,4 +1,4 @@
-//! Sums and counts that do not fit give deferred errors, and those that just fit give none.
+//! Checks that sums and counts which overflow cause deferred errors, and that those which just fit do not.
 
 use std::any::type_name;
 use std::fmt::Debug;
@@ -7,7 +7,7 @@ use cugl::algorithms::*;
 use cugl::{Auto, Backend, Error, List};
 use fastrand::Rng;
 
-use super::{Fenced, array};
+use super::{Guarded, array};
 
 /// Takes the deferred error, and asserts that there is one exactly if one of `exact` is outside `T`.
 #[track_caller]
@@ -26,25 +26,25 @@ fn check_sums<T: Number + TryFrom<i128, Error: Debug>>(device: &Auto, rng: &mut 
     values.iter().for_each(|value| running.push(running[running.len() - 1] + value));
     let values = Vec::from_iter(values.iter().map(|&value| T::try_from(value).unwrap()));
 
-    let mut fenced = Fenced::new(device, rng, &values);
-    sum(&fenced.view(), &mut device.array(1).unwrap()).unwrap();
+    let mut guarded = Guarded::new(device, rng, &values);
+    sum(&guarded.view(), &mut device.array(1).unwrap()).unwrap();
     assert_verdict::<T>(device, "sum", &running[values.len()..]);
-    inclusive_sum(&mut fenced.view()).unwrap();
+    inclusive_sum(&mut guarded.view()).unwrap();
     assert_verdict::<T>(device, "inclusive_sum", &running[1..]);
-    exclusive_sum(&mut Fenced::new(device, rng, &values).view()).unwrap();
+    exclusive_sum(&mut Guarded::new(device, rng, &values).view()).unwrap();
     assert_verdict::<T>(device, "exclusive_sum", &running[..values.len()]);
 }
 
 /// The running sum reaches an end of the type's range, and then goes one past it at some element, or does not.
 fn sums_near<T: Number + TryFrom<i128, Error: Debug>>(device: &Auto, rng: &mut Rng, len: usize, end: i128) {
-    // These are the last element, one that is next to a power of two, and any.
+    // The overflow is nowhere, at the last element, next to a power of two, or at a random element.
     let near_a_power = (1 << rng.u32(..=len.ilog2())) - rng.usize(..2);
     for past in [None, Some(len - 1), Some(near_a_power.clamp(1, len - 1)), Some(rng.usize(1..len))] {
         let mut values = vec![0; len];
         values[rng.usize(..past.unwrap_or(len))] = end;
         if let Some(past) = past {
             values[past] = end.signum();
-            // A signed sum may come back, which is right for `sum` and still wrong for a scan.
+            // A signed sum may return into range. That is valid for `sum`, but still an overflow for a scan.
             if T::try_from(-1).is_ok() && past + 1 < len && rng.bool() {
                 values[rng.usize(past + 1..len)] = -end.signum();
             }
@@ -82,9 +82,9 @@ pub fn counts_above_the_capacity(device: &Auto, len: usize) {
         }
     };
     let ascending = Vec::from_iter((0..len).map(|index| u32::from(index >= len / 2)));
-    let mut keys = Fenced::new(device, rng, &Vec::from_iter(ascending.iter().copied().rev()));
+    let mut keys = Guarded::new(device, rng, &Vec::from_iter(ascending.iter().copied().rev()));
     let mut list = List(keys.view(), &count);
-    let mut copy = Fenced::new(device, rng, &vec![9u32; len]);
+    let mut copy = Guarded::new(device, rng, &vec![9u32; len]);
     let [mut one, mut three] = [1, 3].map(|len| device.array::<u32>(len).unwrap());
     let mut command = device.array::<[u32; 4]>(1).unwrap();
 
@@ -99,9 +99,9 @@ pub fn counts_above_the_capacity(device: &Auto, len: usize) {
     assert_reported("select", select(&list, &array(device, &vec![1; len]), &mut copy.view(), &mut one));
     assert_reported("draw_command", draw_command(&list, &mut command));
     assert_eq!(command.view().to_vec().unwrap(), [[len as u32, 1, 0, 0]]);
-    keys.starts_with(&ascending);
-    copy.starts_with(&ascending);
+    keys.assert_starts_with(&ascending);
+    copy.assert_starts_with(&ascending);
 
     assert_reported("inclusive_sum", inclusive_sum(&mut List(keys.view(), &count)));
-    keys.starts_with(&Vec::from_iter((1..=len).map(|through| through.saturating_sub(len / 2) as u32)));
+    keys.assert_starts_with(&Vec::from_iter((1..=len).map(|through| through.saturating_sub(len / 2) as u32)));
 }

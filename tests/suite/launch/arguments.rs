@@ -1,4 +1,4 @@
-//! Values, views and sizes on their way to a kernel.
+//! Checks how values, views and launch sizes are validated and passed to a kernel.
 
 use cugl::{Auto, Backend, Error, Format, Launch, MapFlags, ReadOnly, ReadWrite, Ring, View, half::f16};
 
@@ -22,25 +22,29 @@ without_gl!(
 
 fn every_kind_of_value_arrives(rig: &Rig<Auto>) {
     let device = rig.device.clone();
-    let (kernels, mut seen) = (typed(&device), device.buffer_zeroed::<f64>(3).unwrap());
+    let kernels = typed(&device);
+    let mut seen = device.buffer_zeroed::<f64>(3).unwrap();
     // Unsuffixed numbers take the declared types.
     unsafe { kernels.echo(1, &mut seen.map(ReadWrite).unwrap().view(), 3, -7, 3.0) }.unwrap();
     assert_eq!(seen.gl().read().unwrap(), [3.0, -7.0, 3.0]);
 
-    let (mut bodies, body) = (device.array::<Body>(300).unwrap(), Body { position: [1.0, 2.0, 3.0], id: 4 });
+    let mut bodies = device.array::<Body>(300).unwrap();
+    let body = Body { position: [1.0, 2.0, 3.0], id: 4 };
     let mut most = bodies.view().slice(1..).unwrap();
     unsafe { kernels.mixed(299, &mut most, true, -100, body, 1, [0.0, 0.0, 0.0, 10.0], f16::from_f32(0.5)) }.unwrap();
     let bodies = bodies.view().to_vec().unwrap();
     assert!(bodies[0].id == 0 && bodies[1..] == [Body { position: [-88.5, -2.0, 3.0], id: 4 }; 299]);
 
-    let (mut x, mut y) = (device.buffer_from_slice(&[1u32, 2]).unwrap(), device.array::<u32>(2).unwrap());
+    let mut x = device.buffer_from_slice(&[1u32, 2]).unwrap();
+    let mut y = device.array::<u32>(2).unwrap();
     unsafe { kernels.axpy_u32(2, 3, &x.map(ReadOnly).unwrap().view(), &mut y.view()) }.unwrap();
     unsafe { kernels.advance_by_2(2, &mut y.view()) }.unwrap();
     assert_eq!(y.view().to_vec().unwrap(), [5, 8]);
 }
 
 fn a_view_is_checked_before_the_launch(rig: &Rig<Auto>) {
-    let (kernels, values) = (typed(&rig.device), [0f32, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+    let kernels = typed(&rig.device);
+    let values = [0f32, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
     let mut buffer = rig.device.buffer_from_slice(&values).unwrap();
     let mut swap = |flags: MapFlags, start: usize| {
         let mut mapped = buffer.map(flags).unwrap();
@@ -56,7 +60,8 @@ fn a_view_is_checked_before_the_launch(rig: &Rig<Auto>) {
 #[ignore = "needs an NVIDIA GPU"]
 fn a_launch_goes_on_the_stream_of_its_views() {
     let cuda = rig::direct().device;
-    let (kernels, mut array) = (typed(&cuda), cuda.array::<u32>(4).unwrap());
+    let kernels = typed(&cuda);
+    let mut array = cuda.array::<u32>(4).unwrap();
     let address = array.view().address();
     let mut foreign = unsafe { View::<u32, _, _>::from_raw_parts(cuda.stream(), address, 2, ReadWrite) }.unwrap();
     unsafe { kernels.add_to_slice(4, &mut foreign, 9) }.unwrap();
@@ -74,7 +79,7 @@ fn a_launch_goes_on_the_stream_of_its_views() {
         let mut slot = producer.begin()?;
         let mut view = slot.view();
         unsafe { kernels.spin(2, 20 * MILLISECOND, &mut view, 5) }?;
-        // On another stream than the kernel's, this would come first.
+        // If this fill were not on the kernel's stream, it would run first.
         view.slice(1..)?.fill(6)?;
         slot.publish(())
     });
@@ -83,7 +88,8 @@ fn a_launch_goes_on_the_stream_of_its_views() {
 }
 
 fn a_launch_is_sized_within_the_limits(device: &Auto) {
-    let (kernels, mut seen) = (typed(device), device.array::<u32>(7).unwrap());
+    let kernels = typed(device);
+    let mut seen = device.array::<u32>(7).unwrap();
     let too_wide = unsafe { kernels.add_to_slice(Launch::grid([1], [64, 64]), &mut seen.view(), 1) };
     assert_fails!(too_wide, Error::LaunchLimit { asked: 4096, limit: 1024, .. }, "`add_to_slice`");
 
@@ -105,7 +111,8 @@ fn a_launch_is_sized_within_the_limits(device: &Auto) {
 }
 
 fn variables_are_views(device: &Auto) {
-    let (mut kernels, mut values) = (typed(device), device.array::<f32>(4).unwrap());
+    let mut kernels = typed(device);
+    let mut values = device.array::<f32>(4).unwrap();
     assert_eq!(kernels.weights().unwrap().to_vec().unwrap(), [1.0, 2.0, 3.0]);
     kernels.weights().unwrap().slice(..1).unwrap().fill(5.0).unwrap();
     values.view().fill(1.0).unwrap();
@@ -116,9 +123,10 @@ fn variables_are_views(device: &Auto) {
 
 fn variables_keep_their_order_with_launches_on_a_slot(rig: &Rig<Auto>) {
     let device = rig.device.clone();
-    let (mut kernels, mut array) = (typed(&device), device.array::<u32>(1).unwrap());
+    let mut kernels = typed(&device);
+    let mut array = device.array::<u32>(1).unwrap();
     let (mut producer, _ring) = Ring::in_order(vec![device.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
-    // The write is held up behind this, on the backend's stream.
+    // This slow kernel delays the next write, which is on the same stream.
     unsafe { kernels.spin(1, 20 * MILLISECOND, &mut array.view(), 0) }.unwrap();
     kernels.launches().unwrap().fill(10).unwrap();
     let produce = move || unsafe {
@@ -147,9 +155,10 @@ fn variables_keep_their_order_with_launches_on_a_slot(rig: &Rig<Auto>) {
     std::thread::spawn(produce).join().unwrap().unwrap();
 }
 
-/// Of how long the work took, this asserts only that a kernel which counts 20 million cycles needs some time.
+/// The only assertion about the time is a lower bound, for a kernel that spins for 20 million cycles.
 fn work_is_timed_on_the_gpu_and_outlives_its_kernels(device: &Auto) {
-    let (kernels, mut array) = (typed(device), device.array::<u32>(1).unwrap());
+    let kernels = typed(device);
+    let mut array = device.array::<u32>(1).unwrap();
     let time = device.time(|| unsafe { kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 1) }).unwrap();
     assert!(time.as_millis() >= 2, "{time:?}");
     unsafe { kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 2) }.unwrap();
@@ -160,7 +169,8 @@ fn work_is_timed_on_the_gpu_and_outlives_its_kernels(device: &Auto) {
 /// The indices are outside the view but inside the array, so nothing could fault even if the checks did not work.
 fn a_checked_build_reports_an_index_and_touches_nothing(rig: &Rig<Auto>) {
     let device = rig.device.clone();
-    let (kernels, mut array) = (Checked::load(&device, dev_kernels::CHECKED).unwrap(), device.array::<u32>(4).unwrap());
+    let kernels = Checked::load(&device, dev_kernels::CHECKED).unwrap();
+    let mut array = device.array::<u32>(4).unwrap();
     array.view().copy_from_slice(&[1, 2, 3, 4]).unwrap();
     let mut move_word = |from, to| unsafe { kernels.move_word(1, &mut array.view().slice(1..3)?, from, to) };
     assert_fails!(move_word(0, 2), Error::IndexOutOfRange { index: 2, len: 2, .. }, "`move_word`");
@@ -177,7 +187,8 @@ fn a_checked_build_reports_an_index_and_touches_nothing(rig: &Rig<Auto>) {
 }
 
 fn a_queued_read_comes_after_a_slow_kernel(device: &Auto) {
-    let (kernels, mut array) = (typed(device), device.array::<u32>(1).unwrap());
+    let kernels = typed(device);
+    let mut array = device.array::<u32>(1).unwrap();
     unsafe { kernels.spin(1, 30 * MILLISECOND, &mut array.view(), 1) }.unwrap();
     let read = array.view().queue_read().unwrap();
     array.view().queue_write(&[2]).unwrap();

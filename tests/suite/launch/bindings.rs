@@ -1,4 +1,4 @@
-//! Launches through the bindings that cugl-build writes.
+//! Checks launches through the bindings that cugl-build generates.
 
 use std::fs;
 use std::mem::offset_of;
@@ -30,11 +30,13 @@ fn types_have_the_layouts_of_cpp() {
 }
 
 fn structs_arrive_as_cpp_lays_them_out(rig: &Rig<Auto>) {
-    let (kernels, mut all) = (Kernels::load(&rig.device).unwrap(), rig.device.buffer_zeroed(1).unwrap());
+    let kernels = Kernels::load(&rig.device).unwrap();
+    let mut all = rig.device.buffer_zeroed(1).unwrap();
     let mut with = Everything { id: 1, mode: Mode::Falling, wide: Wide::TOP, letter: 65, ..Default::default() };
     (with.bits, with.real.0, with.tally.count) = ((300u16 << 3 | 5).to_le_bytes(), 4000i32.to_le_bytes(), 50_000);
     (with.inner[1].self_[2], with.inner[1].half) = (20, f16::from_f32(7.0));
-    let (packed, private) = (Packed { tag: 3, value: 1.5 }, Private::default());
+    let packed = Packed { tag: 3, value: 1.5 };
+    let private = Private::default();
     unsafe {
         kernels.change(1, &mut all.map(ReadWrite).unwrap().view(), with, packed, private, Empty::default(), true)
     }
@@ -43,14 +45,17 @@ fn structs_arrive_as_cpp_lays_them_out(rig: &Rig<Auto>) {
     assert_eq!((seen.id, seen.is_on.into(), seen.mode, seen.letter), (54_328, true, Mode::Frozen, 65));
     assert_eq!(seen.matrix[1][39], 6.0);
 
-    let (mut first, mut rows) = (array(&rig.device, &[0.0]), array(&rig.device, &[[1.0, 2.0, 3.0]]));
+    let mut first = array(&rig.device, &[0.0]);
+    let mut rows = array(&rig.device, &[[1.0, 2.0, 3.0]]);
     unsafe { kernels.odd_f64(1, &mut first, &mut rows, &array(&rig.device, &[[0.0, 0.0, 0.0, 4.0]]), None) }.unwrap();
     assert_eq!(first.view().to_vec().unwrap(), [7.0]);
 }
 
 fn inputs_may_be_missing_or_have_no_const(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
-    let (mut input, mut sum) = (device.buffer_from_slice(&[5f32]).unwrap(), array(device, &[0.0]));
+    let device = &rig.device;
+    let kernels = Kernels::load(&rig.device).unwrap();
+    let mut input = device.buffer_from_slice(&[5f32]).unwrap();
+    let mut sum = array(device, &[0.0]);
     let mut mapped = input.map(ReadOnly).unwrap();
     let input = mapped.view();
     for (optional, expected) in [(None, 105.0), (Some(&input), 10.0)] {
@@ -65,9 +70,10 @@ fn inputs_may_be_missing_or_have_no_const(rig: &Rig<Auto>) {
     unsafe { kernels.product(1u32, &three, &three, &mut sum) }.unwrap();
     assert_eq!(sum.view().to_vec().unwrap(), [9.0]);
 
-    let (mut particles, mut count) = (device.array::<Particle>(6).unwrap(), array(device, &[0]));
-    let (mut view, params) =
-        (particles.view().with_shape([3, 2]).unwrap(), Params { gravity: [0.0, -10.0, 0.0], dt: 0.5 });
+    let mut particles = device.array::<Particle>(6).unwrap();
+    let mut count = array(device, &[0]);
+    let mut view = particles.view().with_shape([3, 2]).unwrap();
+    let params = Params { gravity: [0.0, -10.0, 0.0], dt: 0.5 };
     unsafe {
         kernels.fall(view.shape(), &mut view, 6, params, None).unwrap();
         kernels.fall(6, &mut view, 6, params, Some(&mut count.view())).unwrap();
@@ -77,11 +83,15 @@ fn inputs_may_be_missing_or_have_no_const(rig: &Rig<Auto>) {
 }
 
 fn names_lead_to_their_kernels(device: &Auto) {
-    let (mut kernels, mut to) = (Kernels::load(device).unwrap(), array(device, &[0]));
+    let mut kernels = Kernels::load(device).unwrap();
+    let mut to = array(device, &[0]);
     kernels.settings().unwrap().fill(Params { dt: 30.0, ..Default::default() }).unwrap();
     macro_rules! marks {
         ($($kernel:ident($($argument:expr),*)),+) => {
-            [$(unsafe { kernels.$kernel(cugl::Launch::grid([1], [1]), &mut to $(, $argument)*) }.and(to.view().to_vec()).unwrap()[0]),+]
+            [$({
+                unsafe { kernels.$kernel(cugl::Launch::grid([1], [1]), &mut to $(, $argument)*) }.unwrap();
+                to.view().to_vec().unwrap()[0]
+            }),+]
         };
     }
     let marks = marks!(
@@ -103,7 +113,8 @@ fn names_lead_to_their_kernels(device: &Auto) {
 fn one_kernel_stores_pointers_for_another(device: &Auto) {
     let kernels = Kernels::load(device).unwrap();
     let mut shapes = array(device, &[1.0, 10.0, 100.0].map(|size| Shape { size, ..Default::default() }));
-    let (mut table, mut sizes) = (device.array::<Pointer<Shape>>(3).unwrap(), array(device, &[0.0; 3]));
+    let mut table = device.array::<Pointer<Shape>>(3).unwrap();
+    let mut sizes = array(device, &[0.0; 3]);
     let scene = Scene { shapes: table.pointer(), count: 3, ..Default::default() };
     unsafe { kernels.link(3, &mut shapes, &mut table).and(kernels.measure(3, scene, &mut sizes)) }.unwrap();
     assert_eq!(sizes.view().to_vec().unwrap(), [100.0, 110.0, 11.0]);
@@ -121,18 +132,20 @@ fn one_kernel_stores_pointers_for_another(device: &Auto) {
 }
 
 fn one_recorded_launch_gets_a_new_value(device: &Auto) {
-    let (kernels, mut words) = (dev_kernels::typed::Kernels::load(device).unwrap(), array(device, &[0; 10]));
+    let kernels = dev_kernels::typed::Kernels::load(device).unwrap();
+    let mut words = array(device, &[0; 10]);
     let mut recording = Recording::new(words.view(), |words| {
         (0..).zip(words.chunks(1)?).try_for_each(|(step, mut word)| unsafe { kernels.add_to_slice(1, &mut word, step) })
     })
     .unwrap();
-    recording.set_nth("amount", 3, 30u32).and(recording.set_nth("add_to_slice.amount", 9, 90u32)).unwrap();
+    recording.set_nth("amount", 3, 30u32).unwrap();
+    recording.set_nth("add_to_slice.amount", 9, 90u32).unwrap();
     assert_fails!(recording.set_nth("amount", 10, 0u32), Error::InvalidArgument { .. }, "10 recorded launches");
     unsafe { recording.replay(words.view()) }.unwrap();
     assert_eq!(words.view().to_vec().unwrap(), [0, 1, 2, 30, 4, 5, 6, 7, 8, 90]);
 }
 
-/// Each edit changes what the bindings rely on, or else only the code.
+/// Edits a live kernel's source. Edits to a signature or a layout must be refused, and an edit to the code must load.
 fn edit(device: &Auto) {
     const SOURCE: &str = include_str!("../../../dev-kernels/kernels/tables.cu");
     const HEADER: &str = include_str!("../../../dev-kernels/kernels/shapes.cuh");
@@ -145,7 +158,8 @@ fn edit(device: &Auto) {
     };
     save("", "");
     let mut live = Live::<dev_kernels::tables::Kernels>::open(device, folder.path().join("tables.cu")).unwrap();
-    let (row, mut seen) = (array(device, &[1f32, 2.0, 3.0]), array(device, &[0.0]));
+    let row = array(device, &[1f32, 2.0, 3.0]);
+    let mut seen = array(device, &[0.0]);
     let mut last = |kernels: &dev_kernels::tables::Kernels| {
         unsafe { kernels.last(1, &row, &mut seen) }.and(seen.view().to_vec()).unwrap()[0]
     };
@@ -156,7 +170,8 @@ fn edit(device: &Auto) {
         ("struct Particle", "struct alignas(32) Particle", "aligned to 16 bytes against 32"),
         (
             "cugl::Slice<Particle> particles, cudaTextureObject_t transfer) {",
-            "cugl::Slice<double4>, cudaTextureObject_t) {}\n__device__ void old(cugl::Slice<Particle> particles, cudaTextureObject_t transfer) {",
+            "cugl::Slice<double4>, cudaTextureObject_t) {}\n__device__ void old(cugl::Slice<Particle> particles, \
+            cudaTextureObject_t transfer) {",
             "`particles`",
         ),
         ("int first", "unsigned first", "`first`"),
@@ -179,7 +194,9 @@ fn nvrtc_refuses_an_edit_of_a_signature_or_a_layout() {
 
     cugl::kernels! {
         struct One {
-            fn change(all: &mut [Everything], with: Everything, packed: Packed, private: Private, empty: Empty, twice: bool);
+            fn change(
+                all: &mut [Everything], with: Everything, packed: Packed, private: Private, empty: Empty, twice: bool
+            );
             fn measure(scene: Scene, sizes: *mut f32);
         }
     }

@@ -1,17 +1,17 @@
-//! Declarations against PTX, with no GPU.
+//! Checks that `kernels!` declarations are compared correctly with PTX. These tests need no GPU.
 
 use cugl::{Cpu, Error};
 use dev_kernels::{CHECKED, TYPED};
 
 use super::{Body, Checked, Typed};
 
-/// As PTX from elsewhere is.
+/// Removes cugl's type descriptions, which PTX from other tools does not have.
 fn undescribed(ptx: &str) -> String {
     ptx.split_inclusive('\n').filter(|line| !line.starts_with("//@")).collect()
 }
 
-/// Checks one declaration against the PTX of this build, that of an older nvcc, and the first with no description. It gives
-/// the last outcome.
+/// Checks one declaration against this build's PTX, an older nvcc's, and this build's with no description. All three
+/// must agree, and the last result is returned.
 macro_rules! check {
     ($($item:tt)+) => {{
         cugl::kernels!(struct One { $($item)+ });
@@ -23,12 +23,16 @@ macro_rules! check {
 }
 
 macro_rules! assert_mismatch {
-    ({ $($item:tt)+ } $(, $part:expr)*) => { assert_fails!(check!($($item)+), Error::KernelMismatch { .. } $(, $part)*) };
+    ({ $($item:tt)+ } $(, $part:expr)*) => {
+        assert_fails!(check!($($item)+), Error::KernelMismatch { .. } $(, $part)*)
+    };
 }
 
 #[test]
 fn true_declarations_pass() {
-    Typed::check(TYPED).and(Typed::check(&undescribed(TYPED))).and(Checked::check(CHECKED)).unwrap();
+    Typed::check(TYPED).unwrap();
+    Typed::check(&undescribed(TYPED)).unwrap();
+    Checked::check(CHECKED).unwrap();
     // A struct stands for a vector of its size, `u64` and `usize` are one, and an array variable may be one value.
     #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     #[repr(C)]
@@ -214,7 +218,7 @@ fn names_are_listed_when_one_is_wrong_or_not_enough() {
         "no kernel `wiegh`",
         "are [\"weigh\", "
     );
-    // `reference::transform` would fit, but another has the very name.
+    // `reference::transform` would match, but a kernel with exactly this name takes priority.
     assert_mismatch!(
         {
             fn transform(factor: f32);

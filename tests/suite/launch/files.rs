@@ -1,4 +1,4 @@
-//! `Live` on files as people save and arrange them.
+//! Checks `Live` with real files: encodings, line endings, headers and the location of NVRTC.
 
 use std::fs;
 use std::path::PathBuf;
@@ -90,7 +90,8 @@ fn nvrtc_finds_the_toolkits_libraries() {
     OneWord::compile(&Cpu::without_gl().unwrap(), &source).unwrap();
 }
 
-/// As PyPI's package has it: with its companion beside it, in a folder that the loader does not search.
+/// Copies NVRTC as its PyPI package lays it out: beside its builtins library, in a folder that the loader does not
+/// search.
 #[test]
 #[cfg(target_os = "linux")]
 #[ignore = "needs NVRTC"]
@@ -104,13 +105,15 @@ fn nvrtc_isolated_works_from_any_folder() {
     if std::env::var_os("CUGL_NVRTC").is_some() {
         return;
     }
-    let (maps, folder) = (fs::read_to_string("/proc/self/maps").unwrap(), Folder::new());
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let folder = Folder::new();
     let loaded = |name| {
         Path::new(
             maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).find(|path| path.contains(name)).unwrap(),
         )
     };
-    let (library, companion) = (loaded("libnvrtc.so"), loaded("libnvrtc-builtins.so"));
+    let library = loaded("libnvrtc.so");
+    let companion = loaded("libnvrtc-builtins.so");
     // Some builds look in their own folder, which is turned off here.
     let mut bytes = fs::read(library).unwrap();
     if let Some(at) = bytes.windows(8).position(|window| window == b"$ORIGIN\0") {

@@ -1,4 +1,4 @@
-//! Typed surfaces and textures.
+//! Checks kernels that take typed surfaces and textures.
 
 use cugl::half::f16;
 use cugl::kernel::{Addressing, Filter, Sampling};
@@ -53,7 +53,9 @@ fn surfaces_count_in_texels(rig: &Rig<Auto>) {
 }
 
 fn textures_read_floats_or_raw_and_refuse_the_other(rig: &Rig<Auto>) {
-    let (device, kernels, raw) = (&rig.device, typed(&rig.device), Sampling::new().raw(true));
+    let device = &rig.device;
+    let kernels = typed(&rig.device);
+    let raw = Sampling::new().raw(true);
     let mut images = (
         device.texture::<Texture2d>(Format::Rgba8, (2, 1)).unwrap(),
         device.texture::<SrgbTexture2d>(Format::Srgb8Alpha8, (1, 1)).unwrap(),
@@ -67,7 +69,8 @@ fn textures_read_floats_or_raw_and_refuse_the_other(rig: &Rig<Auto>) {
         .into_iter()
         .for_each(|image| image.copy_from_slice(&[[51u8; 4], [255; 4]]).unwrap());
 
-    let (mut floats, mut bytes) = (device.array::<[f32; 4]>(1).unwrap(), device.array::<[u8; 4]>(3).unwrap());
+    let mut floats = device.array::<[f32; 4]>(1).unwrap();
+    let mut bytes = device.array::<[u8; 4]>(3).unwrap();
     let mut sample = |sampling, x| {
         unsafe { kernels.look_up(1, &flat.reborrow().sampled(sampling), [x, 0.5, 0.0, 0.0], &mut floats.view()) }?;
         Ok::<_, Error>((floats.view().to_vec()?[0][0] * 100.0).round())
@@ -78,7 +81,8 @@ fn textures_read_floats_or_raw_and_refuse_the_other(rig: &Rig<Auto>) {
     assert_eq!(sample(Sampling::new().normalized(true).addressing(Addressing::Wrap), 3.5).unwrap(), 100.0);
     assert_fails!(sample(raw, 0.5), Error::TypeMismatch { .. }, "Texture<[f32; 4]>", "without `raw`");
 
-    let (at, mut seen) = ([0.5, 0.5, 1.5, 0.0], bytes.view().chunks(1).unwrap().collect::<Vec<_>>());
+    let at = [0.5, 0.5, 1.5, 0.0];
+    let mut seen = bytes.view().chunks(1).unwrap().collect::<Vec<_>>();
     unsafe {
         assert_fails!(
             kernels.look_up_raw(1, &flat, at, &mut seen[0]),
@@ -97,7 +101,8 @@ fn textures_read_floats_or_raw_and_refuse_the_other(rig: &Rig<Auto>) {
 }
 
 fn mipmaps_are_sampled(rig: &Rig<Auto>) {
-    let (kernels, mut seen) = (typed(&rig.device), rig.device.array::<[f32; 4]>(1).unwrap());
+    let kernels = typed(&rig.device);
+    let mut seen = rig.device.array::<[f32; 4]>(1).unwrap();
     let mut texture = rig.device.texture_with_levels::<Texture2d>(Format::Rgba32F, (4, 4), 3).unwrap();
     let mut mapped = texture.map(ReadWrite).unwrap();
     for (level, value) in [(0, 1f32), (1, 2.0), (2, 4.0)] {

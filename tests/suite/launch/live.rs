@@ -1,4 +1,4 @@
-//! Kernels that are compiled while the program runs.
+//! Checks kernels that NVRTC compiles and reloads while the program runs.
 
 use std::fs;
 
@@ -21,12 +21,14 @@ __global__ void stamp(cugl::Slice<unsigned> words, long long cycles) {
     if (cugl::index() < words.len()) words[cugl::index()] = VALUE;
 }";
 
-/// Edits a file in each way, and gives `stamps` the kernels four times, when they should write 1, 2, 2 and 3.
+/// Makes good and bad edits to a source file. Calls `stamps` four times, when the kernel should write 1, 2, 2 and 3.
 fn edit(device: &impl Backend, mut stamps: impl FnMut(&Stamp)) {
     let folder = tempfile::tempdir().unwrap();
-    let (path, header) = (folder.path().join("stamp.cu"), folder.path().join("value.h"));
+    let path = folder.path().join("stamp.cu");
+    let header = folder.path().join("value.h");
     assert_fails!(Live::<Stamp>::open(device, &path), Error::Io { .. }, "stamp.cu cannot be read");
-    fs::write(&path, SOURCE).and(fs::write(&header, "#pragma once\n#include \"./value.h\"\n#define VALUE 1")).unwrap();
+    fs::write(&path, SOURCE).unwrap();
+    fs::write(&header, "#pragma once\n#include \"./value.h\"\n#define VALUE 1").unwrap();
     let mut live = Live::<Stamp>::open(device, &path).unwrap();
     assert!(!live.reload().unwrap());
     stamps(&live);

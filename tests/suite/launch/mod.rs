@@ -1,4 +1,4 @@
-//! A user's own kernels. None of these tests needs a kernel to fault.
+//! Checks the launching of users' kernels. No test here makes a kernel fault on a GPU.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -25,11 +25,11 @@ pub struct Body {
 cugl::fields!(Body, position, id);
 
 cugl::kernels! {
-    /// Those of `dev-kernels/kernels/typed.cu`.
+    /// The kernels of `dev-kernels/kernels/typed.cu`.
     pub struct Typed {
         fn echo(seen: *mut f64, len: usize, count: i32, factor: f32);
         fn mixed(bodies: &mut [Body], flag: bool, small: i8, body: Body, mode: u32, shift: [f32; 4], half: f16,);
-        /// The types choose among the instances.
+        /// The argument types choose among the template's instantiations.
         fn axpy(a: f32, x: &[f32], y: &mut [f32]);
         fn axpy_u32(a: u32, x: &[u32], y: &mut [u32]) = "linear::axpy";
         fn advance_by_2(values: &mut [u32]) = "advance<2>";

@@ -1,4 +1,4 @@
-//! Bindings of structs that are nested, derived or packed, and those of an earlier release.
+//! Checks the bindings of nested, derived and packed structs, and PTX in the description format of an earlier release.
 
 use cugl::kernel::Unaligned;
 use cugl::{Auto, Backend, Cpu, Error, Format, Launch, List, WriteDiscard};
@@ -88,7 +88,8 @@ fn ptx_of_format_2_runs(device: &Auto) {
     assert_eq!(ids.view().to_vec().unwrap()[0], 7);
 }
 
-/// That description has one `Node`, of floats, for both kernels. The `Key`s that it merged are alike, and still serve.
+/// That description merged two `Node` types into one, of floats. It also merged the `Key`s, but those are identical and
+/// still work.
 #[test]
 fn a_description_of_format_2_with_merged_types_is_refused() {
     const PTX: &str = include_str!("../../format_2/faulty/portable/merged.ptx");

@@ -1,4 +1,4 @@
-//! What a launch or a replay reaches, and what it leaves alone.
+//! Checks which memory a launch or a replay can access, and that it leaves the rest unchanged.
 
 use cugl::{
     Auto, Backend, Cpu, Cuda, Error, Format, Launch, Pool, ReadOnly, ReadWrite, Recording, Region, WriteDiscard,
@@ -34,7 +34,8 @@ fn an_index_counts_every_thread_of_any_shape(device: &Auto) {
 }
 
 fn a_launch_leaves_the_rest_of_a_discarding_map(rig: &Rig<Auto>) {
-    let (kernels, mut buffer) = (typed(&rig.device), rig.device.buffer_from_slice(&[9u32; 8]).unwrap());
+    let kernels = typed(&rig.device);
+    let mut buffer = rig.device.buffer_from_slice(&[9u32; 8]).unwrap();
     let mut mapped = buffer.map(WriteDiscard).unwrap();
     unsafe { kernels.spin(2, 0, &mut mapped.view().slice(2..4).unwrap(), 1) }.unwrap();
     let refused = unsafe { kernels.spin(Launch::from(1).block([0]), 0, &mut mapped.view(), 1) };
@@ -45,7 +46,8 @@ fn a_launch_leaves_the_rest_of_a_discarding_map(rig: &Rig<Auto>) {
 
 fn a_replay_leaves_the_rest_of_a_discarding_map(rig: &Rig<Auto>) {
     let (device, kernels) = (&rig.device, typed(&rig.device));
-    let (mut buffer, mut ones) = (device.buffer_from_slice(&[9u32; 8]).unwrap(), device.array::<u32>(2).unwrap());
+    let mut buffer = device.buffer_from_slice(&[9u32; 8]).unwrap();
+    let mut ones = device.array::<u32>(2).unwrap();
     let mut layers = device.texture::<Texture2dArray>(Format::R32F, (1, 1, 3)).unwrap();
     ones.view().fill(1).unwrap();
     let mut mapped = device.map((buffer.with(WriteDiscard), layers.with(WriteDiscard))).unwrap();
@@ -72,9 +74,10 @@ fn firsts(pool: &Words) -> Vec<u32> {
     pool.ranges().map(|(_, range)| pool.gl().slice(range).unwrap().read().unwrap()[0]).collect()
 }
 
-/// The array before the recorded one goes and another comes, so the count is the same and the order is not.
+/// One array is removed before the recorded one and another is added, so the count is the same but the order differs.
 fn a_replay_follows_an_arrays_id(rig: &Rig<Auto>) {
-    let (kernels, mut pool) = (typed(&rig.device), Pool::new(rig.device.buffer_zeroed::<u32>(0).unwrap()));
+    let kernels = typed(&rig.device);
+    let mut pool = Pool::new(rig.device.buffer_zeroed::<u32>(0).unwrap());
     let [a, b, c] = [1, 2, 3].map(|word| pool.insert(&[word]).unwrap());
     let mut on_one = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| unsafe {
         kernels.add_to_slice(1, &mut arrays.get_mut(b, ..)?, 100)
@@ -92,7 +95,9 @@ fn a_replay_follows_an_arrays_id(rig: &Rig<Auto>) {
     assert_fails!(replay(&mut on_all, &mut pool), Error::ReplayMismatch { .. }, "lacks an array");
     replay(&mut on_one, &mut pool).unwrap();
     assert_eq!(firsts(&pool), [102, 3, 4]);
-    pool.append(c, &[0; 1000]).and(pool.remove(d)).and(pool.compact()).unwrap();
+    pool.append(c, &[0; 1000]).unwrap();
+    pool.remove(d).unwrap();
+    pool.compact().unwrap();
     replay(&mut on_one, &mut pool).unwrap();
     assert_eq!(firsts(&pool), [202, 3]);
 
@@ -103,7 +108,8 @@ fn a_replay_follows_an_arrays_id(rig: &Rig<Auto>) {
 }
 
 fn a_replay_may_use_a_whole_pool(rig: &Rig<Auto>) {
-    let (kernels, mut pool) = (typed(&rig.device), Pool::new(rig.device.buffer_zeroed::<u32>(64).unwrap()));
+    let kernels = typed(&rig.device);
+    let mut pool = Pool::new(rig.device.buffer_zeroed::<u32>(64).unwrap());
     let [a, _] = [1, 2].map(|word| pool.insert(&[word]).unwrap());
     let mut recording = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| unsafe {
         kernels.add_to_slice(64, &mut arrays.whole_mut()?, 10)
@@ -113,7 +119,8 @@ fn a_replay_may_use_a_whole_pool(rig: &Rig<Auto>) {
     assert_eq!(firsts(&pool), [11, 12]);
 
     // The array moves within the buffer, and has its old length again.
-    pool.resize(a, 20).and(pool.resize(a, 1)).unwrap();
+    pool.resize(a, 20).unwrap();
+    pool.resize(a, 1).unwrap();
     assert_fails!(unsafe { recording.replay(pool.map(ReadWrite).unwrap().view()) }, Error::ReplayMismatch { .. });
 }
 
@@ -123,7 +130,8 @@ fn ptx_of_format_1_runs(device: &Auto) {
     let checked = Checked::load(device, format_1::CHECKED).unwrap();
     let mut words = device.array::<u32>(300).unwrap();
     unsafe {
-        old.add_to_slice(300, &mut words.view(), 5).and(checked.move_word(1, &mut words.view(), 299, 0)).unwrap();
+        old.add_to_slice(300, &mut words.view(), 5).unwrap();
+        checked.move_word(1, &mut words.view(), 299, 0).unwrap();
         let beyond = checked.move_word(1, &mut words.view().slice(..2).unwrap(), 0, 2);
         assert_fails!(beyond, Error::IndexOutOfRange { index: 2, .. });
     }
@@ -156,13 +164,14 @@ fn a_count_of_threads_becomes_whole_clusters() {
             if (cugl::index() < words.len()) words[cugl::index()] = gridDim.x;
         }";
     let cuda = Cuda::without_gl().unwrap();
-    let (kernels, mut words) = (Clustered::compile(&cuda, source).unwrap(), cuda.array::<u32>(1100).unwrap());
+    let kernels = Clustered::compile(&cuda, source).unwrap();
+    let mut words = cuda.array::<u32>(1100).unwrap();
     unsafe { kernels.mark(1100, &mut words.view()) }.unwrap();
     assert!(words.view().to_vec().unwrap() == [6; 1100]);
 }
 
-/// One variable of the file holds a pointer. Each kernel makes a pointer out of an integer, which only one that uses that
-/// variable may follow.
+/// One variable of the file holds a pointer. Each kernel makes a pointer out of an integer, which only one that uses
+/// that variable may follow.
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_a_pointer_in_a_variable_lets_only_its_users_reach_arrays() {

@@ -1,4 +1,4 @@
-//! Work that is recorded and replayed.
+//! Checks `Recording`, which records work once and replays it on other views and values.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
@@ -17,7 +17,7 @@ on_cpu_and!(
     a_replay_follows_a_pool,
     a_later_declaration_keeps_what_a_replay_wrote,
     a_later_declaration_keeps_the_level_that_a_replay_wrote,
-    another_backends_hand_over_during_a_recording_loses_nothing,
+    another_backends_unmap_during_a_recording_loses_nothing,
     a_concurrent_recording_keeps_the_order_of_steps_that_share_memory,
     a_concurrent_replay_keeps_its_place_on_the_stream,
 );
@@ -26,7 +26,7 @@ on_cpu_and!(
     direct:
     a_recorded_launch_with_no_views_keeps_its_order,
     a_replay_finds_its_range_on_any_stream,
-    views_that_overlapped_cannot_part,
+    views_that_overlapped_must_overlap_in_a_replay,
     what_cannot_be_recorded_leaves_the_stream_usable,
 );
 
@@ -60,7 +60,8 @@ fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Auto>) {
     assert_fails!(recording.set("amount", 1.0), Error::TypeMismatch { .. }, "`u32`, not `f64`");
     assert_fails!(recording.set("axpy_u32.amount", 1u32), Error::InvalidArgument { .. }, "no recorded launch");
     recording.set("axpy_u32.a", 0u32).unwrap();
-    let (mut array, mut stranger) = (device.array::<u32>(6).unwrap(), (rig.open)(&rig.gl).array::<u32>(6).unwrap());
+    let mut array = device.array::<u32>(6).unwrap();
+    let mut stranger = (rig.open)(&rig.gl).array::<u32>(6).unwrap();
     unsafe {
         assert_fails!(
             recording.replay(array.view().split_at(2).unwrap()),
@@ -79,7 +80,8 @@ fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Auto>) {
 }
 
 fn a_replay_follows_a_pool(rig: &Rig<Auto>) {
-    let (kernels, mut pool) = (typed(&rig.device), Pool::new(rig.device.buffer_zeroed::<u32>(64).unwrap()));
+    let kernels = typed(&rig.device);
+    let mut pool = Pool::new(rig.device.buffer_zeroed::<u32>(64).unwrap());
     let [gone, first, second] = [0, 1, 2].map(|word| pool.insert(&[word]).unwrap());
     pool.remove(gone).unwrap();
     let mut recording = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| {
@@ -97,7 +99,8 @@ fn a_replay_follows_a_pool(rig: &Rig<Auto>) {
 fn a_concurrent_recording_keeps_the_order_of_steps_that_share_memory(rig: &Rig<Auto>) {
     const PARTS: usize = 24;
     const WORDS: usize = 4096;
-    let (kernels, rng) = (typed(&rig.device), &mut fastrand::Rng::with_seed(13));
+    let kernels = typed(&rig.device);
+    let rng = &mut fastrand::Rng::with_seed(13);
     // Each step changes a part, or adds it to its neighbour in a group of three. Hardly any two commute.
     let steps: Vec<_> = (0..300).map(|_| (rng.usize(..PARTS), rng.u8(..10), rng.u32(2..100))).collect();
     let work = |mut all: View<u32, ReadWrite>| {
@@ -123,7 +126,8 @@ fn a_concurrent_recording_keeps_the_order_of_steps_that_share_memory(rig: &Rig<A
 }
 
 fn a_concurrent_replay_keeps_its_place_on_the_stream(rig: &Rig<Auto>) {
-    let (kernels, mut buffer) = (typed(&rig.device), rig.device.buffer_zeroed::<u32>(3).unwrap());
+    let kernels = typed(&rig.device);
+    let mut buffer = rig.device.buffer_zeroed::<u32>(3).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
     let mut recording = Recording::concurrent(mapped.view(), |mut all| unsafe {
         kernels.add_to_slice(1, &mut all.reborrow().slice(..1)?, 10)?;
@@ -163,8 +167,9 @@ fn a_later_declaration_keeps_the_level_that_a_replay_wrote(rig: &Rig<Auto>) {
     assert_eq!(texels, [[(9, 9, 9, 9)]]);
 }
 
-fn another_backends_hand_over_during_a_recording_loses_nothing(rig: &Rig<Auto>) {
-    let (mut array, other) = (rig.device.array::<u32>(1).unwrap(), (rig.open)(&rig.gl));
+fn another_backends_unmap_during_a_recording_loses_nothing(rig: &Rig<Auto>) {
+    let mut array = rig.device.array::<u32>(1).unwrap();
+    let other = (rig.open)(&rig.gl);
     let mut buffer = other.buffer_zeroed::<u32>(2).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
     mapped.view().fill(5).unwrap();
@@ -178,7 +183,8 @@ fn another_backends_hand_over_during_a_recording_loses_nothing(rig: &Rig<Auto>) 
 
 fn a_recorded_launch_with_no_views_keeps_its_order(rig: &Rig<Auto>) {
     let device = rig.device.clone();
-    let (mut kernels, mut seen) = (typed(&device), device.array::<u32>(1).unwrap());
+    let mut kernels = typed(&device);
+    let mut seen = device.array::<u32>(1).unwrap();
     let mut recording = Recording::concurrent(seen.view(), |mut seen| unsafe {
         kernels.count_slowly(1, 20 * MILLISECOND, &mut seen).and_then(|()| kernels.set_launches(1, 50))
     })
@@ -198,8 +204,8 @@ fn a_replay_finds_its_range_on_any_stream(rig: &Rig<Auto>) {
     let device = rig.device.clone();
     let frame =
         || (device.buffer_zeroed::<f32>(3).unwrap(), device.texture::<Texture2d>(Format::Rgba8, (3, 1)).unwrap());
-    let ((mut samples, mut texture), (mut producer, _ring)) =
-        (frame(), Ring::<_, (), _>::in_order(vec![frame()]).unwrap());
+    let (mut samples, mut texture) = frame();
+    let (mut producer, _ring) = Ring::<_, (), _>::in_order(vec![frame()]).unwrap();
     let mut mapped = device.map((samples.with(ReadWrite), texture.with(ReadWrite))).unwrap();
     let mut recording = Recording::new(mapped.view(), |(samples, mut image)| {
         samples.show(ArrayLayout::planar(3, 1, 1), &mut image, &Style::new().auto_range())
@@ -216,9 +222,10 @@ fn a_replay_finds_its_range_on_any_stream(rig: &Rig<Auto>) {
     }
 }
 
-fn views_that_overlapped_cannot_part(rig: &Rig<Auto>) {
+fn views_that_overlapped_must_overlap_in_a_replay(rig: &Rig<Auto>) {
     let device = rig.device.clone();
-    let (kernels, mut sum) = (typed(&device), device.array::<u32>(1).unwrap());
+    let kernels = typed(&device);
+    let mut sum = device.array::<u32>(1).unwrap();
     let mut pool = Pool::new(device.buffer_zeroed::<u32>(8).unwrap());
     let [first, second] = [1, 10].map(|word| pool.insert(&[word]).unwrap());
     let mut mapped = pool.map(ReadOnly).unwrap();
@@ -238,7 +245,8 @@ fn views_that_overlapped_cannot_part(rig: &Rig<Auto>) {
 }
 
 fn another_thread_is_not_drawn_into_a_recording(device: &Auto) {
-    let (mut kernels, mut array) = (typed(device), device.array::<u32>(1).unwrap());
+    let mut kernels = typed(device);
+    let mut array = device.array::<u32>(1).unwrap();
     let mut recording = Recording::new(array.view(), |mut view| {
         std::thread::scope(|scope| scope.spawn(|| kernels.launches()?.fill(7)).join()).unwrap()?;
         view.fill(1)
@@ -251,7 +259,8 @@ fn another_thread_is_not_drawn_into_a_recording(device: &Auto) {
 
 fn images_are_replayed(rig: &Rig<Auto>) {
     let (device, kernels) = (&rig.device, typed(&rig.device));
-    let (mut samples, mut texels) = (device.array::<f32>(2).unwrap(), device.array::<[u8; 4]>(2).unwrap());
+    let mut samples = device.array::<f32>(2).unwrap();
+    let mut texels = device.array::<[u8; 4]>(2).unwrap();
     let new_texture = || device.texture::<Texture2d>(Format::Rgba8, (2, 1)).unwrap();
     let mut texture = new_texture();
     let mut recording = Recording::new(
@@ -280,8 +289,10 @@ fn images_are_replayed(rig: &Rig<Auto>) {
 
 fn what_cannot_be_recorded_leaves_the_stream_usable(rig: &Rig<Auto>) {
     let device = rig.device.clone();
-    let (mut array, mut other) = (device.array::<u32>(2).unwrap(), device.array::<u32>(2).unwrap());
-    let (mut buffer, mut count) = (device.buffer_zeroed::<u32>(1).unwrap(), 0);
+    let mut array = device.array::<u32>(2).unwrap();
+    let mut other = device.array::<u32>(2).unwrap();
+    let mut buffer = device.buffer_zeroed::<u32>(1).unwrap();
+    let mut count = 0;
     type Work<'a> = dyn FnMut(View<u32, ReadWrite>) -> cugl::Result<()> + 'a;
     let mut refused = |work: &mut Work, part: &str| {
         let record = || Recording::new(array.view(), |mut view| view.fill(99).and_then(|()| work(view)));
@@ -304,7 +315,8 @@ fn what_cannot_be_recorded_leaves_the_stream_usable(rig: &Rig<Auto>) {
 }
 
 fn a_replay_keeps_the_checks_of_a_launch(device: &Auto) {
-    let (kernels, mut floats) = (typed(device), device.array::<f32>(8).unwrap());
+    let kernels = typed(device);
+    let mut floats = device.array::<f32>(8).unwrap();
     let swap = |view: View<f32, ReadWrite>| unsafe { kernels.swap_ends(1, &mut view.reinterpret()?, 1) };
     let mut recording = Recording::new(floats.view().slice(..4).unwrap(), swap).unwrap();
     assert_fails!(
@@ -313,7 +325,8 @@ fn a_replay_keeps_the_checks_of_a_launch(device: &Auto) {
         "16 bytes"
     );
 
-    let (checked, mut words) = (Checked::load(device, dev_kernels::CHECKED).unwrap(), device.array::<u32>(3).unwrap());
+    let checked = Checked::load(device, dev_kernels::CHECKED).unwrap();
+    let mut words = device.array::<u32>(3).unwrap();
     let move_word = |mut view| unsafe { checked.move_word(1, &mut view, 0, 1) };
     let mut recording = Recording::new(words.view().slice(..2).unwrap(), move_word).unwrap();
     unsafe { recording.replay(words.view().slice(..2).unwrap()) }.unwrap();

@@ -1,4 +1,4 @@
-//! Hand-written structs against the kernel's, with no GPU.
+//! Checks that hand-written Rust structs are compared correctly with a kernel's C++ structs. These tests need no GPU.
 
 use bytemuck::{Pod, Zeroable};
 use cugl::Error;
@@ -9,7 +9,8 @@ use dev_kernels::{BOUND, bound};
 macro_rules! check {
     ($($item:tt)+) => {{
         cugl::kernels!(struct One { $($item)+; });
-        let [built, portable] = [BOUND, include_str!("../../../dev-kernels/kernels/portable/bound.ptx")].map(One::check);
+        let built = One::check(BOUND);
+        let portable = One::check(include_str!("../../../dev-kernels/kernels/portable/bound.ptx"));
         assert_eq!(built.is_ok(), portable.is_ok());
         built
     }};
@@ -46,8 +47,11 @@ macro_rules! fall {
 
 #[test]
 fn a_struct_passes_if_its_layout_agrees() {
-    fall!(Particle, Params).and(fall!(bound::Particle, Nested)).and(fall!([f32; 8], [f32; 4])).unwrap();
-    check!(static settings: [Params]).and(check!(static settings: [Params; 2])).unwrap();
+    fall!(Particle, Params).unwrap();
+    fall!(bound::Particle, Nested).unwrap();
+    fall!([f32; 8], [f32; 4]).unwrap();
+    check!(static settings: [Params]).unwrap();
+    check!(static settings: [Params; 2]).unwrap();
     check!(fn odd(first: *mut f64, rows: &mut [[f32; 3]], fours: *const [f32; 4], vec: *mut [f64; 3])).unwrap();
     check!(fn link(shapes: &mut [bound::Shape], table: *mut Pointer<bound::Shape>)).unwrap();
     check!(fn link(shapes: &mut [bound::Shape], table: *mut u64)).unwrap();
@@ -100,8 +104,8 @@ fn a_damaged_description_is_an_error_and_never_a_panic() {
     let digits = Vec::from_iter((start..end).filter(|&at| BOUND.as_bytes()[at].is_ascii_digit()));
     let mut refused = 0;
     for _ in 0..150 {
-        let (at, number) =
-            (rng.choice(&digits).unwrap(), rng.choice(["0", "3", "17", "18446744073709551615", "}"]).unwrap());
+        let at = rng.choice(&digits).unwrap();
+        let number = rng.choice(["0", "3", "17", "18446744073709551615", "}"]).unwrap();
         refused += usize::from(bound::Kernels::check(&[&BOUND[..*at], number, &BOUND[at + 1..end]].concat()).is_err());
     }
     assert!(refused > 50, "{refused}");

@@ -1,4 +1,4 @@
-//! Buffers as textures.
+//! Checks kernels that read a buffer through a texture object.
 
 use cugl::kernel::{Addressing, Filter, Sampling};
 use cugl::{Auto, Backend, Error, Format, ReadOnly, ReadWrite, Recording, half::f16};
@@ -11,10 +11,12 @@ on_cpu_and!(both: a_buffer_is_a_table, a_buffer_is_a_transfer_function);
 without_gl!(a_replay_follows_a_table, what_cannot_be_a_texture_is_refused);
 
 fn a_buffer_is_a_table(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+    let device = &rig.device;
+    let kernels = Kernels::load(&rig.device).unwrap();
     let mut buffer = device.buffer_from_slice(&Vec::from_iter((0..200_000).map(|it| it as f32))).unwrap();
-    let (mut mapped, mut seen) = (buffer.map(ReadOnly).unwrap(), device.array(3).unwrap());
-    // Outside a table is zero, and a view may start anywhere.
+    let mut mapped = buffer.map(ReadOnly).unwrap();
+    let mut seen = device.array(3).unwrap();
+    // A fetch outside the table returns zero, and a view may start at any element.
     for (start, first, expected) in [(0, 199_998, [199_998.0, 199_999.0, 0.0]), (3, -1, [0.0, 3.0, 4.0])] {
         unsafe { kernels.fetch(3, &mapped.view().slice(start..).unwrap(), first, &mut seen) }.unwrap();
         assert_eq!(seen.view().to_vec().unwrap(), expected);
@@ -23,21 +25,27 @@ fn a_buffer_is_a_table(rig: &Rig<Auto>) {
     assert_eq!(seen.view().to_vec().unwrap(), [1000.0; 3]);
 
     // The kernel's lookups say whether bytes are integers or fractions.
-    let (mut bytes, mut halves) = (device.buffer_from_slice(&[255u8, 0, 51, 7]).unwrap(), device.array(1).unwrap());
-    let (mut mapped, mut texels) = (bytes.map(ReadOnly).unwrap(), device.array(1).unwrap());
+    let mut bytes = device.buffer_from_slice(&[255u8, 0, 51, 7]).unwrap();
+    let mut halves = device.array(1).unwrap();
+    let mut mapped = bytes.map(ReadOnly).unwrap();
+    let mut texels = device.array(1).unwrap();
     unsafe { kernels.fetch(3, &mapped.view(), 0, &mut seen) }.unwrap();
     assert_eq!(seen.view().to_vec().unwrap(), [1.0, 0.0, 0.2]);
     unsafe { kernels.fetch_bytes(1, &mapped.view().reinterpret::<[u8; 4]>().unwrap(), &mut texels) }.unwrap();
     assert_eq!(texels.view().to_vec().unwrap(), [[255, 0, 51, 7]]);
-    halves.view().fill(f16::from_f32(1.5)).and(unsafe { kernels.fetch(3, &halves, 0, &mut seen) }).unwrap();
+    halves.view().fill(f16::from_f32(1.5)).unwrap();
+    unsafe { kernels.fetch(3, &halves, 0, &mut seen) }.unwrap();
     assert_eq!(seen.view().to_vec().unwrap(), [1.5, 0.0, 0.0]);
 }
 
 fn a_buffer_is_a_transfer_function(rig: &Rig<Auto>) {
-    let (device, kernels) = (&rig.device, Kernels::load(&rig.device).unwrap());
+    let device = &rig.device;
+    let kernels = Kernels::load(&rig.device).unwrap();
     let mut colors = device.buffer_from_slice(&[[0f32, 8.0, 0.0, 1.0], [4.0, 0.0, 2.0, 1.0]]).unwrap();
-    let (mut mapped, mut particles) = (colors.map(ReadOnly).unwrap(), device.array(3).unwrap());
-    let (colors, smooth) = (mapped.view(), Sampling::new().filter(Filter::Linear).normalized(true));
+    let mut mapped = colors.map(ReadOnly).unwrap();
+    let mut particles = device.array(3).unwrap();
+    let colors = mapped.view();
+    let smooth = Sampling::new().filter(Filter::Linear).normalized(true);
     let at = [0.25, 0.5, 1.5].map(|x| Particle { position: [x, 0.0, 0.0], ..Default::default() });
     particles.view().copy_from_slice(&at).unwrap();
     let reds = |particles: &mut cugl::DeviceArray<Particle>| {
@@ -51,7 +59,8 @@ fn a_buffer_is_a_transfer_function(rig: &Rig<Auto>) {
     assert_eq!(reds(&mut particles), [[0.0, 8.0], [0.0, 8.0], [4.0, 0.0]]);
 
     let [mut places, mut curve, mut seen] = [(); 3].map(|()| device.array::<f32>(2).unwrap());
-    places.view().copy_from_slice(&[0.5, 0.75]).and(curve.view().copy_from_slice(&[10.0, 20.0])).unwrap();
+    places.view().copy_from_slice(&[0.5, 0.75]).unwrap();
+    curve.view().copy_from_slice(&[10.0, 20.0]).unwrap();
     unsafe { kernels.both(2, &places, &curve.view().sampled(smooth), &mut seen) }.unwrap();
     assert_eq!(seen.view().to_vec().unwrap(), [15.0, 20.0]);
 
@@ -70,7 +79,8 @@ fn a_replay_follows_a_table(device: &Auto) {
     })
     .unwrap();
     for (table, value) in [(&mut first, 1.0), (&mut second, 2.0)] {
-        table.view().fill(value).and(unsafe { recording.replay((table.view(), seen.view())) }).unwrap();
+        table.view().fill(value).unwrap();
+        unsafe { recording.replay((table.view(), seen.view())) }.unwrap();
         assert_eq!(seen.view().to_vec().unwrap(), [7.0, value, value, 0.0]);
     }
 }

@@ -1,6 +1,8 @@
-//! Seeded writes to parts of images, under every flag: of each kind, with mip levels, as they are and through twins.
+//! Checks seeded random writes to parts of images against a model: with every map flag and target, with mip levels, and
+//! both directly and through twins.
 //!
-//! Every texel is known at every step, so all backends are held to the same bytes. Each run is also made on the CPU.
+//! The model has every texel at every step, so all backends must produce the same bytes. Each run is also made on the
+//! CPU.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -70,7 +72,7 @@ struct Subject<'a> {
     rng: Rng,
 }
 
-/// Gives the texels that it ends with.
+/// Runs the random steps, and returns the final texels.
 fn run(
     rig: &Rig<Auto>,
     device: &Auto,
@@ -95,7 +97,7 @@ impl Subject<'_> {
         pod_collect_to_vec(&self.picture.read_as(self.gl, self.stored.enums, level))
     }
 
-    /// Has OpenGL write a level, through the picture or a sibling of it.
+    /// Writes a level with OpenGL, through the picture itself or a texture view of it.
     fn scramble(&mut self, through: Picture, level: u32) {
         let word = |_| if self.stored.enums.2 == FLOAT { self.rng.f32().to_bits() } else { self.rng.u32(..) };
         let words = Vec::from_iter((0..self.picture.bytes_at(level) / 4).map(word));
@@ -105,10 +107,11 @@ impl Subject<'_> {
 
     /// A texture view of all of the picture.
     fn sibling(&self) -> Option<Picture> {
-        let (Picture { name, kind, size, .. }, levels) = (self.picture, self.model.len() as u32);
+        let Picture { name, kind, size, .. } = self.picture;
+        let levels = self.model.len() as u32;
         (kind != Kind::Renderbuffer).then(|| unsafe {
-            let (view, layers) =
-                (self.gl.create_texture().unwrap().0.get(), if kind == Kind::Texture3d { 1 } else { size[2] });
+            let view = self.gl.create_texture().unwrap().0.get();
+            let layers = if kind == Kind::Texture3d { 1 } else { size[2] };
             call!(glTextureView(view, targets(kind).0, name, self.stored.enums.0, 0u32, levels, 0u32, layers));
             Picture { name: view, ..self.picture }
         })
@@ -118,8 +121,8 @@ impl Subject<'_> {
         let (sibling, levels) = (self.sibling(), self.model.len() as u32);
         for step in 0..24 {
             if self.rng.u8(..3) == 0 {
-                let (through, level) =
-                    (sibling.filter(|_| step % 2 == 0).unwrap_or(self.picture), self.rng.u32(..levels));
+                let through = sibling.filter(|_| step % 2 == 0).unwrap_or(self.picture);
+                let level = self.rng.u32(..levels);
                 self.scramble(through, level);
             }
             let flags = MapFlags::try_from(self.rng.u32(..4).min(2)).unwrap();

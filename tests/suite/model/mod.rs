@@ -1,4 +1,4 @@
-//! Seeded random operations on real resources, beside the same operations on plain `Vec`s.
+//! Runs seeded random operations on real resources and on a model of plain `Vec`s, and checks that the two agree.
 
 mod images;
 mod pool;
@@ -28,7 +28,7 @@ mod soak {
     }
 }
 
-/// What a resource should hold, after the rig's padding if it is a buffer.
+/// The expected contents of a resource. For a buffer, they follow the rig's padding.
 type Model = Vec<u32>;
 
 /// Read-backs that have been queued, each with what it should hold.
@@ -74,7 +74,7 @@ fn run<B: Backend>(rig: &Rig<B>, seed: u64, operations: usize) {
     let mut done = 0;
     while done < operations {
         done += match world.rng.u8(..26) {
-            0..6 => world.hand_over(),
+            0..6 => world.map_and_unmap(),
             6..14 => world.change_a_buffer(),
             14..20 => world.change_a_texture(),
             20..25 => world.pooled.change(&mut world.rng),
@@ -88,7 +88,8 @@ fn run<B: Backend>(rig: &Rig<B>, seed: u64, operations: usize) {
 impl<B: Backend> World<'_, B> {
     fn change_a_buffer(&mut self) -> usize {
         let Self { rig, rng, buffers, .. } = self;
-        let (index, len) = (rng.usize(..6), [0, rng.usize(..8), rng.usize(..300), rng.usize(..3000)][rng.usize(..4)]);
+        let index = rng.usize(..6);
+        let len = [0, rng.usize(..8), rng.usize(..300), rng.usize(..3000)][rng.usize(..4)];
         let pad = rig.padding;
         let read = |buffer: &Buffer<[u32]>| buffer.slice(pad..).unwrap().contents();
         let Some(Entry { shared, model, gl_writes }) = buffers.get_mut(index) else {
@@ -144,7 +145,8 @@ impl<B: Backend> World<'_, B> {
 
     fn change_a_texture(&mut self) -> usize {
         let Self { rig, rng, textures, .. } = self;
-        let (index, (width, height)) = (rng.usize(..3), (rng.u32(..20), rng.u32(..20)));
+        let index = rng.usize(..3);
+        let (width, height) = (rng.u32(..20), rng.u32(..20));
         let Some(Entry { shared, model, .. }) = textures.get_mut(index) else {
             let shared = rig.device.texture(Format::R32Ui, (width, height)).unwrap();
             textures.push(Entry { shared, model: vec![0; (width * height) as usize], gl_writes: true });
@@ -175,7 +177,7 @@ impl<B: Backend> World<'_, B> {
     }
 
     /// Maps some resources, each with any flags, works on their views, and then unmaps, drops or forgets the guard.
-    fn hand_over(&mut self) -> usize {
+    fn map_and_unmap(&mut self) -> usize {
         fn choose<'a, G: cugl::resource::Shareable, B: Backend>(
             rng: &mut Rng,
             entries: &'a mut [Entry<G, B>],
@@ -188,14 +190,16 @@ impl<B: Backend> World<'_, B> {
         }
 
         let Self { rig, rng, buffers, textures, pooled, pending } = self;
-        let ((buffers, buffer_models), (textures, texture_models)) = (choose(rng, buffers), choose(rng, textures));
+        let (buffers, buffer_models) = choose(rng, buffers);
+        let (textures, texture_models) = choose(rng, textures);
         let operations = 2 + buffers.len() + textures.len();
         let flags = MapFlags::try_from(rng.u32(..6)).ok();
         let mut mapped = rig.device.map((buffers, textures, flags.map(|flags| pooled.pool.with(flags)))).unwrap();
         let (views, images, arrays) = mapped.view();
         arrays.zip(flags).into_iter().for_each(|arrays| pool::use_arrays(rng, arrays, &mut pooled.models, pending));
         for (view, model) in views.into_iter().zip(buffer_models) {
-            let (mut view, declares) = (view.slice(rig.padding..).unwrap(), rng.bool());
+            let mut view = view.slice(rig.padding..).unwrap();
+            let declares = rng.bool();
             (0..2).for_each(|_| use_view(rng, view.reborrow(), model, pending, declares));
         }
         images.into_iter().zip(texture_models).for_each(|(image, model)| use_image(rng, image, model));
@@ -208,7 +212,7 @@ impl<B: Backend> World<'_, B> {
     }
 }
 
-/// Checks the view, and tries to write some of it, perhaps declaring that.
+/// Checks the view's contents, tries to write part of it, and sometimes declares the write with `wrote`.
 fn use_view(
     rng: &mut Rng,
     view: View<u32, MapFlags, impl Backend>,
@@ -227,7 +231,8 @@ fn use_view(
     }
     let end = if rng.bool() { model.len() } else { rng.usize(..=model.len()) };
     let start = if rng.bool() { 0 } else { rng.usize(..=end) };
-    let (mut part, mut values) = (view.slice(start..end).unwrap(), noise(rng, end - start));
+    let mut part = view.slice(start..end).unwrap();
+    let mut values = noise(rng, end - start);
     let outcome = match rng.u8(..4) {
         0 if flags != MapFlags::WriteDiscard => {
             let twice =

@@ -1,4 +1,4 @@
-//! A pool's part in the model.
+//! The model test's operations on a `Pool`.
 
 use std::collections::BTreeMap;
 
@@ -65,7 +65,7 @@ impl<B: Backend> Pooled<B> {
     }
 }
 
-/// Reads some arrays, and writes parts of others. The pool must see to it that those arrive.
+/// Reads some arrays, and writes parts of others. The pool must track those writes, so that they reach OpenGL.
 pub fn use_arrays(
     rng: &mut Rng,
     (mut arrays, flags): (PoolView<u32, MapFlags, impl Backend>, MapFlags),

@@ -1,4 +1,4 @@
-//! Showing arrays: against the definition, and against the CPU twin.
+//! Checks `show`, which draws an array into a texture, against known colours and against the CPU backend's result.
 
 mod video;
 
@@ -35,7 +35,7 @@ mod every_layout_agrees_with_the_cpu {
     }
 }
 
-/// What OpenGL reads back, as 8-bit colours.
+/// Shows the samples, and returns the 8-bit colours that OpenGL reads back.
 fn shown<T: Showable>(
     device: &impl Backend,
     samples: &[T],
@@ -47,7 +47,7 @@ fn shown<T: Showable>(
     shown_by(device, false, samples, layout, size, format, style)
 }
 
-/// On the CPU, only a recording runs the kernels.
+/// Like `shown`, but optionally through a recording, which makes the CPU run the GPU's kernels instead of native code.
 fn shown_by<T: Showable>(
     device: &impl Backend,
     is_recorded: bool,
@@ -57,7 +57,8 @@ fn shown_by<T: Showable>(
     format: Format,
     style: &Style,
 ) -> cugl::Result<Vec<[u8; 4]>> {
-    let (mut source, mut picture) = (device.buffer_from_slice(samples)?, device.texture::<Texture2d>(format, size)?);
+    let mut source = device.buffer_from_slice(samples)?;
+    let mut picture = device.texture::<Texture2d>(format, size)?;
     let mut mapped = device.map((source.with(ReadOnly), picture.with(WriteDiscard)))?;
     if is_recorded {
         let mut recording =
@@ -77,7 +78,8 @@ fn shown_by<T: Showable>(
         static GL: glow::Context = unsafe { glow::Context::from_loader_function_cstr(address) };
     }
     let picture = Picture { name: picture.info().name, kind: picture.info().kind, format, size: picture.size() };
-    let (stored, byte) = (GL.with(|gl| picture.read(gl, 0)), |unit: f32| (255.0 * unit).round() as u8);
+    let stored = GL.with(|gl| picture.read(gl, 0));
+    let byte = |unit: f32| (255.0 * unit).round() as u8;
     let bytes: Vec<u8> = match format {
         Format::Rgba16 => {
             pod_collect_to_vec(&stored).into_iter().map(|it: u16| byte(f32::from(it) / 65535.0)).collect()
@@ -93,7 +95,8 @@ fn known_values_get_known_colors(rig: &Rig<impl Backend>) {
     let (device, plain) = (&rig.device, Style::new());
     for format in [Format::Rgba8, Format::Rgba16, Format::Rgba16F, Format::Rgba32F] {
         let bytes = |samples: &[u8], layout, size, style| shown(device, samples, layout, size, format, style).unwrap();
-        let (six, flipped) = ([1, 2, 3, 4, 5, 6], plain.clone().flip_vertically(true));
+        let six = [1, 2, 3, 4, 5, 6];
+        let flipped = plain.clone().flip_vertically(true);
         assert_eq!(bytes(&six, ArrayLayout::interleaved(2, 1, 3), (2, 1), &plain), [[1, 2, 3, 255], [4, 5, 6, 255]]);
         assert_eq!(bytes(&six, ArrayLayout::planar(1, 2, 3), (1, 2), &flipped), [[2, 4, 6, 255], [1, 3, 5, 255]]);
         assert_eq!(
@@ -128,7 +131,8 @@ fn each_type_has_its_own_range(rig: &Rig<impl Backend>) {
         assert_eq!(grays(rig, &samples, &Style::new()), [0, 51, 204, 255], "{}", std::any::type_name::<T>());
         assert_eq!(grays(rig, &samples[1..], &Style::new()), [51, 204, 255], "{}", std::any::type_name::<T>());
     }
-    let (unsigned, floats) = ([0, 1, 4, 5].map(|fifths| u32::MAX / 5 * fifths), [-3.0, 0.2, 0.8, 1.0]);
+    let unsigned = [0, 1, 4, 5].map(|fifths| u32::MAX / 5 * fifths);
+    let floats = [-3.0, 0.2, 0.8, 1.0];
     check(rig, unsigned);
     check(rig, unsigned.map(|value| (value >> 16) as u16));
     check(rig, unsigned.map(|value| i32::MIN.wrapping_add_unsigned(value)));
@@ -155,7 +159,8 @@ fn channels_and_strides_are_followed(rig: &Rig<impl Backend>) {
 }
 
 fn a_range_is_found_and_may_be_logarithmic(rig: &Rig<impl Backend>) {
-    let (auto, log) = (Style::new().auto_range().nan_color([9; 4]), Style::new().logarithmic(true));
+    let auto = Style::new().auto_range().nan_color([9; 4]);
+    let log = Style::new().logarithmic(true);
     assert_eq!(
         grays(rig, &[f32::NAN, -3.0, f32::INFINITY, 7.0, -1.0, f32::NEG_INFINITY], &auto),
         [9, 0, 255, 255, 51, 0]
@@ -180,8 +185,9 @@ fn a_range_is_found_and_may_be_logarithmic(rig: &Rig<impl Backend>) {
     );
 }
 
-/// Requires what the CPU twin gives, to the last bit in an 8-bit image unless the scale is logarithmic.
-fn compare_with_twin<T: Showable>(
+/// Asserts that the picture matches the CPU backend's. An 8-bit image must match exactly, unless the scale is
+/// logarithmic.
+fn compare_with_cpu<T: Showable>(
     rig: &Rig<impl Backend>,
     samples: &[T],
     layout: ArrayLayout,
@@ -189,10 +195,11 @@ fn compare_with_twin<T: Showable>(
     style: &Style,
     format: Format,
 ) {
-    let (cpu, size) = (Cpu::new(&rig.gl).unwrap(), (width as u32, height as u32));
-    let twin = shown(&cpu, samples, layout, size, Format::Rgba8, style).unwrap();
+    let cpu = Cpu::new(&rig.gl).unwrap();
+    let size = (width as u32, height as u32);
+    let on_cpu = shown(&cpu, samples, layout, size, Format::Rgba8, style).unwrap();
     let ours = shown_by(&rig.device, rig.device.cuda().is_none(), samples, layout, size, format, style).unwrap();
-    let gap = ours.as_flattened().iter().zip(twin.as_flattened()).map(|(a, b)| a.abs_diff(*b)).max();
+    let gap = ours.as_flattened().iter().zip(on_cpu.as_flattened()).map(|(a, b)| a.abs_diff(*b)).max();
     let allowed = u8::from(format != Format::Rgba8 || *style == style.clone().logarithmic(true));
     assert!(
         gap.is_some_and(|gap| gap <= allowed),
@@ -220,14 +227,14 @@ fn every_layout_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
                 let samples: Vec<T> = (0..layout.required_len().unwrap()).map(|_| sample(rng)).collect();
                 let style =
                     Style::new().range(range.0, range.1).color_map(ColorMap::turbo()).flip_vertically(rng.bool());
-                compare_with_twin(rig, &samples, layout, [width, height], &style, Format::Rgba8);
-                compare_with_twin(rig, &samples, layout, [width, height], &style.clone().auto_range(), Format::Rgba8);
+                compare_with_cpu(rig, &samples, layout, [width, height], &style, Format::Rgba8);
+                compare_with_cpu(rig, &samples, layout, [width, height], &style.clone().auto_range(), Format::Rgba8);
                 let (style, format) = match rng.usize(..12) {
                     0 => (style.auto_range(), Format::Rgba16),
                     1 => (Style::new().logarithmic(true), Format::Rgba8),
                     wide @ 2..5 => (style, [Format::Rgba16, Format::Rgba16F, Format::Rgba32F][wide - 2]),
                     5 | 6 => {
-                        compare_with_twin(
+                        compare_with_cpu(
                             rig,
                             &samples,
                             layout,
@@ -239,7 +246,7 @@ fn every_layout_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
                     }
                     _ => continue,
                 };
-                compare_with_twin(rig, &samples, layout, [width, height], &style, format);
+                compare_with_cpu(rig, &samples, layout, [width, height], &style, format);
             }
         }
     }
@@ -260,17 +267,20 @@ fn every_layout_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
     compare(rig, (-0.9, 1.9), |rng| f64::from(float(rng)) * 1.0000001);
 }
 
-/// Bytes in their own range are their own colours, so the expected picture is just the samples, picked by index.
+/// With the default range, a byte is its own colour. So the expected picture is just the samples, picked by index.
 fn every_stride_reaches_its_sample(rig: &Rig<impl Backend>) {
     let rng = &mut fastrand::Rng::with_seed(9);
     let samples: Vec<u8> = (0..1 << 16).map(|_| rng.u8(..)).collect();
     for round in 0..200 {
         let [width, height, channels] = [rng.isize(1..9) * rng.isize(3..5), rng.isize(1..12), rng.isize(1..5)];
         let steps = [[channels, width * channels, 1], [1, width, width * height], [5, 5 * width + 3, 1]][round % 3];
-        let (steps, origin, flip) = (steps.map(|step| if rng.bool() { step } else { -step }), 1 << 15, rng.bool());
+        let steps = steps.map(|step| if rng.bool() { step } else { -step });
+        let origin = 1 << 15;
+        let flip = rng.bool();
         let layout = ArrayLayout::signed([width, height, channels].map(|side| side as usize), steps, origin as usize);
         let pixel = |at: isize| {
-            let (x, y) = (at % width, if flip { height - 1 - at / width } else { at / width });
+            let x = at % width;
+            let y = if flip { height - 1 - at / width } else { at / width };
             let sample = |channel| samples[(origin + x * steps[0] + y * steps[1] + channel * steps[2]) as usize];
             [0, 1, 2, 3].map(|channel| match channel {
                 _ if channel < channels => sample(channel),
@@ -280,7 +290,8 @@ fn every_stride_reaches_its_sample(rig: &Rig<impl Backend>) {
             })
         };
         let format = [Format::Rgba8, Format::Rgba16, Format::Rgba16F, Format::Rgba32F][round % 4];
-        let (size, style) = ((width as u32, height as u32), Style::new().flip_vertically(flip));
+        let size = (width as u32, height as u32);
+        let style = Style::new().flip_vertically(flip);
         let colors = shown(&rig.device, &samples, layout, size, format, &style).unwrap();
         assert!(colors.into_iter().eq((0..width * height).map(pixel)), "{layout:?} in {format}");
     }
@@ -393,10 +404,13 @@ fn bad_requests_are_refused(rig: &Rig<impl Backend>) {
     );
     assert_fails!(attempt(gray, Format::R8, Style::new()), Error::TypeMismatch { .. }, "R8");
     let mut cube = rig.device.texture::<glium::texture::Cubemap>(rgba, 2).unwrap();
-    let (mut mapped, mut samples) = (cube.map(WriteDiscard).unwrap(), rig.device.array::<u8>(12).unwrap());
-    let (samples, plain) = (samples.view().with_shape([4, 3]).unwrap(), &Style::new());
+    let mut mapped = cube.map(WriteDiscard).unwrap();
+    let mut samples = rig.device.array::<u8>(12).unwrap();
+    let samples = samples.view().with_shape([4, 3]).unwrap();
+    let plain = &Style::new();
     assert_fails!(samples.show([4, 3], &mut mapped.view(), plain), Error::InvalidArgument { .. }, "six faces");
-    let (face, both) = (&mut mapped.view().layer(1).unwrap(), &[&samples; 2]);
+    let face = &mut mapped.view().layer(1).unwrap();
+    let both = &[&samples; 2];
     cugl::show::show_planes(both, ArrayLayout::planar(4, 3, 2), face, plain).unwrap();
     assert_fails!(cugl::show::show_planes(both, ArrayLayout::planar(3, 4, 2), face, plain), Error::SizeMismatch { .. });
     for (low, high) in [(1.0, 1.0), (0.0, f32::NAN), (0.0, f32::INFINITY)] {

@@ -1,9 +1,9 @@
-//! Video frames: against the code values that colour bars have in each standard, and against the CPU twin.
+//! Checks `show` on video frames, against each standard's code values for colour bars and against the CPU backend.
 
 use cugl::show::{Showable, show_planes};
 use cugl::{ArrayLayout, Backend, Error, Format, Plane, ReadWrite, Style, YCbCr};
 
-use super::{compare_with_twin, shown};
+use super::{compare_with_cpu, shown};
 use crate::rig::Rig;
 
 on_every_backend!(color_bars_come_out_as_their_colors, frames_that_do_not_fit_are_refused, planes_may_be_apart);
@@ -14,14 +14,46 @@ const BARS: [[u8; 3]; 8] = [[1, 1, 1], [1, 1, 0], [0, 1, 1], [0, 1, 0], [1, 0, 1
 /// The standard, the bits, the bars' level in percent, and their Y, Cb and Cr.
 #[rustfmt::skip]
 const CODES: [(YCbCr, u32, u8, [[u16; 8]; 3]); 8] = [
-    (YCbCr::Bt601, 8, 75, [[180, 162, 131, 112, 84, 65, 35, 16], [128, 44, 156, 72, 184, 100, 212, 128], [128, 142, 44, 58, 198, 212, 114, 128]]),
-    (YCbCr::Bt709, 8, 75, [[180, 168, 145, 133, 63, 51, 28, 16], [128, 44, 147, 63, 193, 109, 212, 128], [128, 136, 44, 52, 204, 212, 120, 128]]),
-    (YCbCr::Bt709, 10, 75, [[721, 674, 581, 534, 251, 204, 111, 64], [512, 176, 589, 253, 771, 435, 848, 512], [512, 543, 176, 207, 817, 848, 481, 512]]),
-    (YCbCr::Bt2020, 10, 100, [[940, 888, 710, 658, 346, 294, 116, 64], [512, 64, 637, 189, 835, 387, 960, 512], [512, 548, 64, 100, 924, 960, 476, 512]]),
-    (YCbCr::Bt601Full, 8, 100, [[255, 226, 179, 150, 105, 76, 29, 0], [128, 1, 171, 44, 212, 85, 255, 128], [128, 149, 1, 21, 235, 255, 107, 128]]),
-    (YCbCr::Bt709Full, 8, 100, [[255, 237, 201, 182, 73, 54, 18, 0], [128, 1, 157, 30, 226, 99, 255, 128], [128, 140, 1, 12, 244, 255, 116, 128]]),
-    (YCbCr::Bt2020Full, 8, 100, [[255, 240, 188, 173, 82, 67, 15, 0], [128, 1, 164, 36, 220, 92, 255, 128], [128, 138, 1, 11, 245, 255, 118, 128]]),
-    (YCbCr::Bt2020Full, 10, 100, [[1023, 962, 754, 694, 329, 269, 61, 0], [512, 1, 655, 143, 881, 369, 1023, 512], [512, 553, 1, 42, 982, 1023, 471, 512]]),
+    (YCbCr::Bt601, 8, 75, [
+        [180, 162, 131, 112, 84, 65, 35, 16],
+        [128, 44, 156, 72, 184, 100, 212, 128],
+        [128, 142, 44, 58, 198, 212, 114, 128],
+    ]),
+    (YCbCr::Bt709, 8, 75, [
+        [180, 168, 145, 133, 63, 51, 28, 16],
+        [128, 44, 147, 63, 193, 109, 212, 128],
+        [128, 136, 44, 52, 204, 212, 120, 128],
+    ]),
+    (YCbCr::Bt709, 10, 75, [
+        [721, 674, 581, 534, 251, 204, 111, 64],
+        [512, 176, 589, 253, 771, 435, 848, 512],
+        [512, 543, 176, 207, 817, 848, 481, 512],
+    ]),
+    (YCbCr::Bt2020, 10, 100, [
+        [940, 888, 710, 658, 346, 294, 116, 64],
+        [512, 64, 637, 189, 835, 387, 960, 512],
+        [512, 548, 64, 100, 924, 960, 476, 512],
+    ]),
+    (YCbCr::Bt601Full, 8, 100, [
+        [255, 226, 179, 150, 105, 76, 29, 0],
+        [128, 1, 171, 44, 212, 85, 255, 128],
+        [128, 149, 1, 21, 235, 255, 107, 128],
+    ]),
+    (YCbCr::Bt709Full, 8, 100, [
+        [255, 237, 201, 182, 73, 54, 18, 0],
+        [128, 1, 157, 30, 226, 99, 255, 128],
+        [128, 140, 1, 12, 244, 255, 116, 128],
+    ]),
+    (YCbCr::Bt2020Full, 8, 100, [
+        [255, 240, 188, 173, 82, 67, 15, 0],
+        [128, 1, 164, 36, 220, 92, 255, 128],
+        [128, 138, 1, 11, 245, 255, 118, 128],
+    ]),
+    (YCbCr::Bt2020Full, 10, 100, [
+        [1023, 962, 754, 694, 329, 269, 61, 0],
+        [512, 1, 655, 143, 881, 369, 1023, 512],
+        [512, 553, 1, 42, 982, 1023, 471, 512],
+    ]),
 ];
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +67,8 @@ enum Packing {
 
 const EIGHT_BITS: [Packing; 4] = [Packing::Nv12, Packing::Yuv420, Packing::Yuv444, Packing::Yuyv];
 
-/// Lays out a frame whose channel `c` at a pixel is `value(c, x, y)`. Each plane has its own pitch and is `gap` from the last.
+/// Lays out a frame whose channel `c` at a pixel is `value(c, x, y)`. Each plane has its own pitch and is `gap` from
+/// the last.
 fn frame<T: Showable>(
     packing: Packing,
     standard: YCbCr,
@@ -43,10 +76,13 @@ fn frame<T: Showable>(
     gap: usize,
     mut value: impl FnMut(usize, usize, usize) -> T,
 ) -> (Vec<T>, ArrayLayout) {
-    let ([width, height], pairs, mut samples) = (size, size[0].div_ceil(2), Vec::new());
+    let [width, height] = size;
+    let pairs = size[0].div_ceil(2);
+    let mut samples = Vec::new();
     let mut plane = |rows: usize, row: &mut dyn FnMut(usize) -> Vec<T>| {
         samples.resize(samples.len() + gap, T::zeroed());
-        let (offset, pitch) = (samples.len(), row(0).len() + gap * (1 + samples.len() % 3));
+        let offset = samples.len();
+        let pitch = row(0).len() + gap * (1 + samples.len() % 3);
         for y in 0..rows {
             samples.resize(offset + y * pitch, T::zeroed());
             samples.extend(row(y));
@@ -87,10 +123,8 @@ fn color_bars_come_out_as_their_colors(rig: &Rig<impl Backend>) {
         CODES.into_iter().flat_map(|row| [(row, ([15, 5], 3)), (row, ([16, 4], 0))])
     {
         let code = |channel: usize, x, y| codes[channel][bar(x, y)];
-        let (packings, sides) = (
-            if bits == 10 { &[Packing::P010, Packing::Yuv444][..] } else { &EIGHT_BITS },
-            (size[0] as u32, size[1] as u32),
-        );
+        let packings = if bits == 10 { &[Packing::P010, Packing::Yuv444][..] } else { &EIGHT_BITS };
+        let sides = (size[0] as u32, size[1] as u32);
         for &packing in packings {
             let colors = if bits == 10 {
                 let (samples, layout) = frame(packing, standard, size, gap, |c, x, y| code(c, x, y) << 6);
@@ -112,13 +146,17 @@ fn color_bars_come_out_as_their_colors(rig: &Rig<impl Backend>) {
 
 /// Each plane is an array of its own, at an offset that breaks or keeps the alignment of words.
 fn planes_may_be_apart(rig: &Rig<impl Backend>) {
-    let (device, rng, style) = (&rig.device, &mut fastrand::Rng::with_seed(15), Style::new().auto_range());
+    let device = &rig.device;
+    let rng = &mut fastrand::Rng::with_seed(15);
+    let style = Style::new().auto_range();
     for (size @ [width, height], offset) in [([132, 6], 0), ([132, 6], 1), ([7, 3], 4)] {
-        let (len, sides) = (offset + (width + 1) * height, (width as u32, height as u32));
+        let len = offset + (width + 1) * height;
+        let sides = (width as u32, height as u32);
         let all = Vec::from_iter((0..3 * len).map(|_| rng.u8(..)));
         let mut arrays = [0, 1, 2].map(|_| device.array::<u8>(len).unwrap());
         arrays.iter_mut().zip(all.chunks(len)).for_each(|(array, part)| array.view().copy_from_slice(part).unwrap());
-        let ([first, second, third], pitch) = (&arrays.each_mut().map(|array| array.view()), width.next_multiple_of(2));
+        let [first, second, third] = &arrays.each_mut().map(|array| array.view());
+        let pitch = width.next_multiple_of(2);
         let layouts = |apart: usize| {
             let planes @ [luma, chroma, _] = [0, 1, 2].map(|index| Plane { offset: offset + index * apart, pitch });
             [
@@ -150,7 +188,9 @@ fn planes_may_be_apart(rig: &Rig<impl Backend>) {
 #[test]
 #[ignore = "needs ffmpeg"]
 fn ffmpeg_gives_the_same_colors() {
-    let (rig, rng, size) = (crate::rig::cpu(), &mut fastrand::Rng::with_seed(16), [64, 32]);
+    let rig = crate::rig::cpu();
+    let rng = &mut fastrand::Rng::with_seed(16);
+    let size = [64, 32];
     let standards = [
         (YCbCr::Bt601, "bt601:in_range=tv"),
         (YCbCr::Bt601Full, "bt601:in_range=pc"),
@@ -191,7 +231,8 @@ fn every_format_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
     for (index, (size, gap)) in
         [([1, 1], 0), ([2, 3], 1), ([131, 19], 5), ([516, 9], 0), ([520, 10], 16)].into_iter().enumerate()
     {
-        let (standard, plain) = (CODES[index].0, Style::new().flip_vertically(index % 2 == 0));
+        let standard = CODES[index].0;
+        let plain = Style::new().flip_vertically(index % 2 == 0);
         for (style, format) in [
             (plain.clone(), Format::Rgba8),
             (plain.clone().auto_range(), Format::Rgba8),
@@ -199,11 +240,11 @@ fn every_format_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
         ] {
             for packing in EIGHT_BITS {
                 let (samples, layout) = frame(packing, standard, size, gap, |_, _, _| rng.u8(..));
-                compare_with_twin(rig, &samples, layout, size, &style, format);
+                compare_with_cpu(rig, &samples, layout, size, &style, format);
             }
             for packing in [Packing::P010, Packing::Yuv444] {
                 let (samples, layout) = frame(packing, standard, size, gap, |_, _, _| rng.u16(..) << 6);
-                compare_with_twin(rig, &samples, layout, size, &style, format);
+                compare_with_cpu(rig, &samples, layout, size, &style, format);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Contexts from EGL, of any profile and share group.
+//! Creates EGL contexts of any profile and share group.
 
 use std::ffi::{CStr, c_void};
 use std::sync::LazyLock;
@@ -12,7 +12,7 @@ use super::Profile;
 
 pub const API: &str = "EGL";
 
-/// The display that `Headless` picks too.
+/// The same display as `Headless` chooses: NVIDIA's if there is one.
 static DISPLAY: LazyLock<Display> = LazyLock::new(|| {
     let mut devices: Vec<_> = Device::query_devices().unwrap().collect();
     devices.sort_by_key(|device| !device.extensions().contains("EGL_NV_device_cuda"));
@@ -49,7 +49,8 @@ impl Plain {
         Self::on(&DISPLAY, profile, with, Robustness::NotRobust)
     }
 
-    /// A no-error context. It is never on a GPU, since a mistake in one is undefined.
+    /// Creates a no-error context. It always uses the software renderer, because a GL error in one is undefined
+    /// behaviour.
     pub fn without_errors(profile: Profile) -> Self {
         Self::on(&SOFTWARE_DISPLAY, profile, None, Robustness::NoError)
     }

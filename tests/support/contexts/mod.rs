@@ -1,4 +1,4 @@
-//! GL contexts in each profile, and OpenGL's functions by name.
+//! Creates GL contexts of each profile, and looks up OpenGL functions by name.
 
 use std::ffi::{CString, c_void};
 use std::rc::Rc;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use cugl::Headless;
 use glium::backend::{Backend, Context, Facade};
 
-/// Calls a GL, EGL or WGL function that glow lacks, or has in a narrower form. The arguments' types make its signature.
+/// Calls a GL, EGL or WGL function that glow lacks or restricts. The signature is inferred from the arguments' types.
 macro_rules! call {
     ($name:ident($($argument:expr),*) $(-> $result:ty)?) => {{
         let address = crate::contexts::address(&std::ffi::CString::new(stringify!($name)).unwrap());
@@ -27,7 +27,7 @@ pub use native::{API, Plain, address, current};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
     Core,
-    /// What an app gets if it asks for none.
+    /// The profile that an app gets by default.
     Compatibility,
     Es,
 }
@@ -51,7 +51,7 @@ impl Facade for Gl {
     }
 }
 
-// SAFETY: each method answers for the one context inside.
+// SAFETY: every method refers to the one context that the value owns.
 unsafe impl Backend for native::Plain {
     fn swap_buffers(&self) -> Result<(), glium::SwapBuffersError> {
         Ok(())

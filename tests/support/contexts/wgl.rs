@@ -1,4 +1,4 @@
-//! A compatibility context from WGL.
+//! Creates compatibility contexts with WGL, on Windows.
 
 use std::ffi::{CStr, c_void};
 use std::sync::LazyLock;
@@ -18,7 +18,7 @@ const MINOR_VERSION: i32 = 0x2092;
 const PROFILE_MASK: i32 = 0x9126;
 const COMPATIBILITY_PROFILE: i32 = 2;
 
-/// A function of the current context.
+/// Looks up a function of the current context.
 pub fn address(name: &CStr) -> *const c_void {
     static DISPLAY: LazyLock<Display> =
         // SAFETY: no window is passed.
