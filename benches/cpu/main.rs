@@ -1,4 +1,5 @@
-//! Kernels and algorithms on the CPU, against plain Rust loops and Warp's CPU device. docs/performance.md explains each figure.
+//! Benchmarks kernels and algorithms on the CPU backend, against plain Rust loops and NVIDIA Warp's CPU device.
+//! docs/performance.md explains each figure.
 //!
 //! The sides of a ratio take turns within one run on the same numbers, and their results are compared.
 
@@ -17,10 +18,10 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use cugl::{Cpu, Headless, Report};
+use cugl::{Cpu, Headless};
 use launches::Launches;
 use loops::{CASES, Case};
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPoolBuilder;
 use results::{Results, Target};
 use turns::alternate;
 use warp::Warp;
@@ -51,27 +52,31 @@ fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     work().map(|()| start.elapsed().as_secs_f64())
 }
 
-/// From 0 to 1. by_warp.py has the same.
+/// The input: pseudo-random numbers from 0 to 1. by_warp.py generates the same ones.
 fn numbers() -> Vec<f32> {
     (0..4 << 20).map(|index: u32| (index.wrapping_mul(2_654_435_761) >> 8) as f32 / (1 << 24) as f32).collect()
 }
 
-/// Gives `work` a backend whose launches have so many threads.
-fn on_threads<T: Send>(count: usize, work: impl FnOnce(Cpu) -> Result<T> + Send) -> Result<T> {
-    let pool: ThreadPool = ThreadPoolBuilder::new().num_threads(count).build()?;
-    pool.install(|| work(Cpu::new(&Headless::new()?)?))
+/// Runs `work` in a thread pool of its own, so that the launches which it makes use `count` threads.
+fn on_threads<T: Send>(count: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    ThreadPoolBuilder::new().num_threads(count).build()?.install(work)
 }
 
 fn main() -> Result<()> {
     let (arguments, input) = (Arguments::parse(), numbers());
-    let mut results = Results::new(&Report::of(&Cpu::new(&Headless::new()?)?.into())?, "CPU", "");
+    let mut results = Results::new("CPU", None, "");
     let mut warp = arguments.python.as_deref().map(Warp::start).transpose()?;
     let cases = || CASES.iter().filter(|case| case.name.contains(&arguments.filter));
-    on_threads(1, |cpu| one_core(&cpu, cases(), &input, warp.as_mut(), &mut results))?;
+    on_threads(1, || {
+        // Images exist only as OpenGL textures, so the kernels that take them need a context.
+        let needs_gl = cases().any(|case| launches::ON_IMAGES.contains(&case.name));
+        let cpu = if needs_gl { Cpu::new(&Headless::new()?)? } else { Cpu::without_gl()? };
+        one_core(&cpu, cases(), &input, warp.as_mut(), &mut results)
+    })?;
     for case in cases().filter(|case| ["julia", "nbody"].contains(&case.name)) {
         scaling(case, &input, &mut results)?;
     }
-    let cpu = Cpu::new(&Headless::new()?)?;
+    let cpu = Cpu::without_gl()?;
     let [small] = alternate(ROUNDS, [&mut Launches::new(&cpu, &input)?.small(1000)])?;
     results.figure("cpu_small_launch", small * 1e6, Target::AtMost(5.0), "us for 1,024 threads of saxpy".into());
     algorithms::measure(&cpu, &arguments.filter, &mut results)?;
@@ -90,9 +95,12 @@ fn one_core<'a>(
     mut warp: Option<&mut Warp>,
     results: &mut Results,
 ) -> Result<()> {
-    let (mut launches, mut ratios, mut firsts) = (Launches::new(cpu, input)?, Vec::new(), Vec::new());
+    let mut launches = Launches::new(cpu, input)?;
+    let mut ratios = Vec::new();
+    let mut firsts = Vec::new();
     for case @ &Case { name, len, .. } in cases {
-        let (mut expected, mut warp) = (vec![0.0; len], warp.as_deref_mut().filter(|_| name != "reduce"));
+        let mut expected = vec![0.0; len];
+        let mut warp = warp.as_deref_mut().filter(|_| name != "reduce");
         let first = launches.run(case)?;
         let their_first = warp.as_mut().map(|warp| warp.run(name)).transpose()?;
         let mut by_rust = || {
@@ -103,11 +111,11 @@ fn one_core<'a>(
             })
         };
         let mut by_warp = || warp.as_mut().map_or(Ok(0.0), |warp| Ok(warp.run(name)?.seconds));
-        // A few rounds of a short case would all fall within one hiccup of the host.
+        // A short case gets more rounds, so that one stall of the host cannot affect all of them.
         let rounds = if launches.run(case)? < 2e-3 { 201 } else { ROUNDS };
         let [ours, plain, theirs] = alternate(rounds, [&mut || launches.run(case), &mut by_rust, &mut by_warp])?;
 
-        // Fused multiplications change a few chaotic orbits.
+        // Fused multiply-adds change a few chaotic orbits, so 1% of the results may differ.
         let wrong = launches
             .output(case)?
             .iter()
@@ -151,7 +159,8 @@ fn one_core<'a>(
 fn scaling(case: &Case, input: &[f32], results: &mut Results) -> Result<()> {
     let cores = std::thread::available_parallelism()?.get();
     let median = |count| {
-        on_threads(count, |cpu| {
+        on_threads(count, || {
+            let cpu = Cpu::without_gl()?;
             let mut launches = Launches::new(&cpu, input)?;
             Ok(alternate(ROUNDS, [&mut || launches.run(case)])?[0])
         })

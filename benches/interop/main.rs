@@ -1,7 +1,7 @@
-//! cugl against the same driver calls written by hand. docs/performance.md explains each figure.
+//! Benchmarks cugl against the same driver calls written by hand. docs/performance.md explains each figure.
 //!
-//! The sides of a ratio take turns within one run, on random data, and their results are checked. With OpenGL on another
-//! vendor's driver, only the staged frames are measured.
+//! The sides of a ratio take turns within one run, on random data, and their results are checked. With OpenGL on
+//! another vendor's driver, only the staged frames are measured.
 
 mod algorithms;
 mod bandwidth;
@@ -42,11 +42,14 @@ struct Arguments {
     /// Fail if a target is missed.
     #[arg(long)]
     check: bool,
-    /// Run only the groups whose names contain this: memory, algorithms, counted, allocations, bandwidth, crossing, show, frames, launches, rings, staged,
-    /// pools, twins, batches, scaling. Two need a display, and run only when named: `viewer`, which needs that
-    /// feature, and `window`, which is the frames and twins in glium's default window. `es`, likewise
-    /// only when named, is frames on OpenGL ES.
+    /// Run only the groups whose names contain this: memory, algorithms, counted, allocations, bandwidth, crossing,
+    /// show, frames, launches, rings, staged, pools, twins, batches, scaling. Three more run only when named: `viewer`,
+    /// which needs a display and that feature; `window`, which runs frames and twins in glium's default window; and
+    /// `es`, which runs frames on OpenGL ES.
     filter: Option<String>,
+    /// Print only the seconds per frame of a depth texture's twin. The `window` run compares its own time with this.
+    #[arg(long, hide = true)]
+    print_depth_time: bool,
     /// Passed by `cargo bench`.
     #[arg(long, hide = true)]
     bench: bool,
@@ -54,7 +57,8 @@ struct Arguments {
 
 type Group = fn(&Rig, &mut Results) -> Result<()>;
 
-/// Memory comes first, before the drivers have freed blocks to reuse, and then the algorithms, before any is loaded.
+/// The order matters. Memory is measured before the drivers have freed blocks to reuse, and the algorithms' first calls
+/// are timed before anything else loads their kernels.
 const GROUPS: [(&str, Group); 16] = [
     ("memory", memory::measure),
     ("algorithms", algorithms::measure),
@@ -74,10 +78,14 @@ const GROUPS: [(&str, Group); 16] = [
     ("scaling", frames::scaling),
 ];
 
-const IN_WINDOW: [(&str, Group); 2] = [("frames in a window", frames::measure), ("twins in a window", twins::measure)];
+const IN_WINDOW: [(&str, Group); 2] =
+    [("frames in a window", frames::measure), ("twins in a window", twins::measure_in_window)];
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
+    if arguments.print_depth_time {
+        return twins::print_headless_time();
+    }
     match arguments.filter.as_deref() {
         Some("window") => Rig::in_window(|rig| run(&arguments, rig, &IN_WINDOW, "_window")),
         Some("es") => run(&arguments, &Rig::es()?, &[("frames on OpenGL ES", frames::one_buffer)], "_es"),
@@ -86,7 +94,7 @@ fn main() -> Result<()> {
 }
 
 fn run(arguments: &Arguments, rig: &Rig, groups: &[(&'static str, Group)], suffix: &'static str) -> Result<()> {
-    let mut results = Results::new(&cugl::Report::of(&rig.auto)?, &rig.cuda.device().name, suffix);
+    let mut results = Results::new(&rig.cuda.device().name, Some(&cugl::Report::of(&rig.auto)?), suffix);
     // The figures so far are printed even if a group fails.
     let measured = groups.iter().try_for_each(|&(name, group)| -> Result<()> {
         let possible = name.starts_with("staged") || rig.cuda.transport().kind == Transport::Direct;

@@ -1,12 +1,10 @@
-//! `Live` on files as people save and arrange them.
+//! Checks `Live` with real files: encodings, line endings, headers and the location of NVRTC.
 
 use std::fs;
 use std::path::PathBuf;
 
 use cugl::kernel::CompileOptions;
-use cugl::{Error, Live};
-
-use crate::rig;
+use cugl::{Cpu, Error, Live};
 
 cugl::kernels! {
     struct AnySize {
@@ -44,7 +42,7 @@ fn nvrtc_takes_any_encoding_and_line_end() {
         |text| text.replace('\n', "\r").into(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
-    let (device, folder) = (rig::cpu().device, Folder::new());
+    let (device, folder) = (Cpu::without_gl().unwrap(), Folder::new());
     for save in ways {
         folder.write("size.h", save("// Größe\n#define SIZE 4\n"));
         let mut live = Live::<OneWord>::open(&device, folder.write("a.cu", save(SOURCE))).unwrap();
@@ -57,7 +55,7 @@ fn nvrtc_takes_any_encoding_and_line_end() {
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_runs_again_for_any_header() {
-    let (device, folder) = (rig::cpu().device, Folder::new());
+    let (device, folder) = (Cpu::without_gl().unwrap(), Folder::new());
     let source = "#include <angled.cuh>\n#include \"sub/outer.h\"\n#include \"same.h\"\n#include <vendor.h>
         #define NAMED \"named.h\"\n#include NAMED\n__device__ unsigned char table[A + B + C + D + E + F + G];";
     folder.write(
@@ -89,10 +87,11 @@ fn nvrtc_finds_the_toolkits_libraries() {
         ["cooperative_groups.h", "curand_kernel.h", "cub/block/block_reduce.cuh", "cuda/std/array", "cuda_fp16.h"];
     let source = headers.map(|header| format!("#include <{header}>\n")).concat()
         + "__device__ cuda::std::array<unsigned char, 2 * sizeof(__half)> table;";
-    OneWord::compile(&rig::cpu().device, &source).unwrap();
+    OneWord::compile(&Cpu::without_gl().unwrap(), &source).unwrap();
 }
 
-/// As PyPI's package has it: with its companion beside it, in a folder that the loader does not search.
+/// Copies NVRTC as its PyPI package lays it out: beside its builtins library, in a folder that the loader does not
+/// search.
 #[test]
 #[cfg(target_os = "linux")]
 #[ignore = "needs NVRTC"]
@@ -101,18 +100,20 @@ fn nvrtc_isolated_works_from_any_folder() {
 
     use crate::isolated::isolated;
 
-    let compile = || _ = OneWord::compile(&rig::cpu().device, "__device__ unsigned char table[4];").unwrap();
+    let compile = || _ = OneWord::compile(&Cpu::without_gl().unwrap(), "__device__ unsigned char table[4];").unwrap();
     compile();
     if std::env::var_os("CUGL_NVRTC").is_some() {
         return;
     }
-    let (maps, folder) = (fs::read_to_string("/proc/self/maps").unwrap(), Folder::new());
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let folder = Folder::new();
     let loaded = |name| {
         Path::new(
             maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).find(|path| path.contains(name)).unwrap(),
         )
     };
-    let (library, companion) = (loaded("libnvrtc.so"), loaded("libnvrtc-builtins.so"));
+    let library = loaded("libnvrtc.so");
+    let companion = loaded("libnvrtc-builtins.so");
     // Some builds look in their own folder, which is turned off here.
     let mut bytes = fs::read(library).unwrap();
     if let Some(at) = bytes.windows(8).position(|window| window == b"$ORIGIN\0") {

@@ -1,12 +1,11 @@
-//! Kernels that are compiled while the program runs.
+//! Checks kernels that NVRTC compiles and reloads while the program runs.
 
 use std::fs;
 
-use cugl::{Backend, Error, Live};
+use cugl::{Backend, Cpu, Cuda, Error, Live};
 
 use super::{MILLISECOND, Typed};
 use crate::isolated::isolated;
-use crate::rig;
 
 cugl::kernels! {
     struct Stamp {
@@ -22,12 +21,14 @@ __global__ void stamp(cugl::Slice<unsigned> words, long long cycles) {
     if (cugl::index() < words.len()) words[cugl::index()] = VALUE;
 }";
 
-/// Edits a file in each way, and gives `stamps` the kernels four times, when they should write 1, 2, 2 and 3.
+/// Makes good and bad edits to a source file. Calls `stamps` four times, when the kernel should write 1, 2, 2 and 3.
 fn edit(device: &impl Backend, mut stamps: impl FnMut(&Stamp)) {
     let folder = tempfile::tempdir().unwrap();
-    let (path, header) = (folder.path().join("stamp.cu"), folder.path().join("value.h"));
+    let path = folder.path().join("stamp.cu");
+    let header = folder.path().join("value.h");
     assert_fails!(Live::<Stamp>::open(device, &path), Error::Io { .. }, "stamp.cu cannot be read");
-    fs::write(&path, SOURCE).and(fs::write(&header, "#pragma once\n#include \"./value.h\"\n#define VALUE 1")).unwrap();
+    fs::write(&path, SOURCE).unwrap();
+    fs::write(&header, "#pragma once\n#include \"./value.h\"\n#define VALUE 1").unwrap();
     let mut live = Live::<Stamp>::open(device, &path).unwrap();
     assert!(!live.reload().unwrap());
     stamps(&live);
@@ -53,7 +54,7 @@ fn edit(device: &impl Backend, mut stamps: impl FnMut(&Stamp)) {
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_and_reloads_with_no_gpu() {
-    let device = rig::cpu().device;
+    let device = Cpu::without_gl().unwrap();
     each_edit_takes_effect_or_keeps_the_old_kernels(&device);
     Typed::compile(&device, include_str!("../../../dev-kernels/kernels/typed.cu")).unwrap();
     assert_fails!(
@@ -66,7 +67,7 @@ fn nvrtc_compiles_and_reloads_with_no_gpu() {
 #[test]
 #[ignore = "needs an NVIDIA GPU and NVRTC"]
 fn kernels_are_reloaded_on_a_gpu() {
-    each_edit_takes_effect_or_keeps_the_old_kernels(&rig::direct().device);
+    each_edit_takes_effect_or_keeps_the_old_kernels(&Cuda::without_gl().unwrap());
 }
 
 fn each_edit_takes_effect_or_keeps_the_old_kernels(device: &impl Backend) {
@@ -84,7 +85,7 @@ fn each_edit_takes_effect_or_keeps_the_old_kernels(device: &impl Backend) {
 fn isolated_a_missing_nvrtc_has_a_remedy() {
     isolated("launch::live::isolated_a_missing_nvrtc_has_a_remedy", &[("CUGL_NVRTC", "absent/nvrtc")], || {
         assert_fails!(
-            Stamp::compile(&rig::cpu().device, SOURCE),
+            Stamp::compile(&Cpu::without_gl().unwrap(), SOURCE),
             Error::NvrtcUnavailable { .. },
             "absent/nvrtc",
             "install"
