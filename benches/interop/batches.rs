@@ -3,7 +3,6 @@
 use anyhow::{Result, ensure};
 use cugl::{ArrayLayout, Backend, Format, ReadOnly, Style, WriteDiscard};
 use glium::Texture2d;
-use glium::buffer::{Buffer, BufferMode, BufferType};
 
 use crate::results::{Results, Target};
 use crate::rig::Rig;
@@ -12,8 +11,6 @@ use crate::turns::alternate;
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let times = alternate(5, [&mut shown(rig, 100, 20)?, &mut shown(rig, 10_000, 1)?])?;
     results.speedup("batch_10000_linear", times, Target::AtLeast(0.5));
-    let times = alternate(5, [&mut written_by_gl(rig, 100, 100)?, &mut written_by_gl(rig, 10_000, 1)?])?;
-    results.speedup("gl_write_10000_linear", times, Target::None);
     Ok(())
 }
 
@@ -40,21 +37,6 @@ fn shown(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Result<
         })?;
         let last: Vec<Vec<(u8, u8, u8, u8)>> = textures[count - 1].gl().read();
         ensure!(last == [[(gray, gray, gray, 255); 8]; 8], "wrong texels");
-        Ok(seconds / count as f64)
-    })
-}
-
-/// Measures the time per buffer that OpenGL alone takes to write one word to each of `count` buffers.
-fn written_by_gl(rig: &Rig, count: usize, frames: u32) -> Result<impl FnMut() -> Result<f64>> {
-    let create = |_| Buffer::new(&rig.gl, &[0u32; 2][..], BufferType::ArrayBuffer, BufferMode::Default);
-    let buffers = (0..count).map(create).collect::<Result<Vec<_>, _>>()?;
-    Ok(move || {
-        let value = fastrand::u32(..);
-        let seconds = rig.wall_time(frames, || {
-            buffers.iter().for_each(|buffer| buffer.slice(..1).expect("in range").write(&[value]));
-            Ok(())
-        })?;
-        ensure!(buffers[count - 1].read()? == [value, 0], "wrong words");
         Ok(seconds / count as f64)
     })
 }
