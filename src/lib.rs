@@ -1,17 +1,18 @@
 #![doc = include_str!(concat!(env!("OUT_DIR"), "/README.md"))]
 #![cfg_attr(docsrs, feature(doc_cfg))]
-// Public traits are sealed by crate-private supertraits, whose methods dependents cannot call.
+// Public traits are sealed by crate-private supertraits, whose methods other crates cannot call.
 #![allow(private_bounds)]
 #![warn(missing_docs, missing_debug_implementations)]
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("cugl needs a 64-bit target, as CUDA does");
 
-// For the files that the unit tests share with the others.
+// The unit tests include helper files from tests/, which refer to this crate as `cugl`.
 #[cfg(test)]
 extern crate self as cugl;
 
-// The layers, from the bottom, with a blank line between them. Each imports only from those before it.
+// The modules are listed in layers, from the bottom up, with a blank line between layers. A module imports only from
+// those before it, which tests/layers.rs checks.
 
 mod types;
 
@@ -56,14 +57,14 @@ pub mod viewer;
 #[cfg(all(test, feature = "headless"))]
 mod failures;
 
-/// The manual. It is only documentation, so programs cannot import it.
+/// The manual. This module exists only in the documentation, so programs cannot import it.
 #[cfg(doc)]
 #[cfg_attr(docsrs, doc(auto_cfg = false))]
 pub mod manual {
     include!(concat!(env!("OUT_DIR"), "/manual.rs"));
 }
 
-// What the guide shows. Every other public name is in one of the modules.
+// The root exports the names that the guide uses. Every other public name is in one of the modules.
 pub use backend::auto::Auto;
 pub use backend::cpu::Cpu;
 pub use backend::cuda::{Cuda, CudaBuilder};
@@ -82,7 +83,7 @@ pub use host::block::HostBlock;
 pub use interop::dlpack::Tensor;
 pub use interop::raw::{RawBuffer, RawImage};
 pub use interop::twin::Twin;
-pub use kernel::{live::Live, recording::Recording, size::Launch};
+pub use kernel::root::{Launch, Live, Recording};
 pub use pool::{arrays::Pool, layout::ArrayId};
 pub use report::Report;
 pub use resource::{array::DeviceArray, mapping::Mapped, shared::Shared};
@@ -94,7 +95,7 @@ pub use types::format::Format;
 pub use types::region::Region;
 pub use types::transport::{Reason, Transport};
 pub use view::native::{Natives, native};
-pub use view::{buffer::View, image::ImageView, list::List, queued::Transfer};
+pub use view::{buffer::View, image::ImageView, list::List, transfer::Transfer};
 #[cfg(feature = "viewer")]
 pub use viewer::handle::Viewer;
 pub use {bytemuck, glium, half};

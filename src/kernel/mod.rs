@@ -1,4 +1,6 @@
-//! Your own kernels: what [`kernels!`](crate::kernels!) makes, what its structs hold, and how it samples an image.
+//! Types for your own kernels: the members of their structs, texture sampling, and options for run-time compilation.
+//!
+//! Start with [`kernels!`](crate::kernels!), which declares kernels and describes how to launch them.
 //!
 //! ```no_run
 //! use cugl::kernel::{Filter, Sampling};
@@ -17,50 +19,42 @@
 //! }
 //! ```
 
-#[allow(missing_docs)]
-mod argument;
-pub(crate) mod built_in;
-mod check;
-mod cpp;
-#[allow(missing_docs)]
-mod declaration;
-mod described;
-#[allow(missing_docs)]
-mod fields;
-#[allow(missing_docs)]
-mod given;
-mod include;
-mod launcher;
-mod layouts;
-mod lists;
-pub(crate) mod live;
-#[allow(missing_docs)]
-mod loaded;
-mod macros;
-mod members;
-mod recorded;
-pub(crate) mod recording;
-pub(crate) mod size;
-mod sources;
-mod textures;
-mod undescribed;
+// One module for each job. Each imports only from those that are listed before it.
+mod declare;
 
-pub use given::{OnlyRead, Sampled};
-pub use live::CompileOptions;
-pub use loaded::KernelSet;
-pub use members::{Bool, Pointer, Unaligned};
-pub(crate) use size::Launch;
+mod check;
+
+mod launch;
+
+mod record;
+mod reload;
+
+pub use declare::{Bool, Pointer, Unaligned};
+pub use launch::argument_traits::{OnlyRead, Sampled};
+pub(crate) use launch::built_in;
+pub(crate) use launch::config::Launch;
+pub use launch::loaded::KernelSet;
+pub use reload::CompileOptions;
+
+/// The types whose only public path is at the crate's root.
+pub(crate) mod root {
+    pub use super::launch::config::Launch;
+    pub use super::record::Recording;
+    pub use super::reload::Live;
+}
 
 pub use crate::types::sampling::{Addressing, Filter, Sampling};
 
-/// What `kernels!` expands to. It is no part of the API.
+/// The items that the expansions of `kernels!` and `fields!` name. They are not part of the API.
 #[doc(hidden)]
 pub mod expansion {
-    pub use super::argument::Argument;
-    pub use super::declaration::{Declaration, Form, Item, Parameter, VariableType};
-    pub use super::fields::{Ask, Fields, Parts, WithFields, WithoutFields};
-    pub use super::given::{Input, OptionalInput, OptionalOutput, Output, SurfaceInput, SurfaceOutput, TextureInput};
-    pub use super::loaded::Loaded;
-    pub use super::members::Bits;
+    pub use super::declare::{
+        Bits, Declaration, Fields, Form, Item, Parameter, Parts, TypeProbe, VariableType, WithFields, WithoutFields,
+    };
+    pub use super::launch::argument::Argument;
+    pub use super::launch::argument_traits::{
+        Input, OptionalInput, OptionalOutput, Output, SurfaceInput, SurfaceOutput, TextureInput,
+    };
+    pub use super::launch::loaded::LoadedKernels;
     pub use cugl_ptx::description::number::Shape;
 }

@@ -1,6 +1,6 @@
-//! Many arrays that come, go and grow inside one GL buffer.
+//! [`Pool`], which keeps many arrays of changing sizes in one GL buffer.
 //!
-//! Their sizes change only while the buffer is unmapped, through OpenGL's own copies, so that takes no hand-over.
+//! Arrays change size only while the buffer is unmapped. OpenGL's own copies move them, so that needs no map.
 
 use std::{fmt, ops::Range};
 
@@ -20,7 +20,9 @@ use crate::types::access::Access;
 /// Each array starts at a multiple of this many bytes, as `float4` needs.
 const ALIGN: usize = 16;
 
-/// Arrays of any sizes in one GL buffer of type `G`, so that one hand-over maps them all and one call draws them.
+/// Many arrays of changing sizes that are stored in one shared GL buffer of type `G`.
+///
+/// One map-unmap cycle covers all the arrays, and one call can draw them all. Each array is named by an [`ArrayId`].
 ///
 /// ```
 /// use cugl::{Backend, Pool, ReadWrite, double_exponent};
@@ -28,7 +30,8 @@ const ALIGN: usize = 16;
 ///
 /// let mut pool = Pool::new(device.buffer_zeroed::<f32>(0)?);
 /// pool.set_gl_writes(false);
-/// let (first, second) = (pool.insert(&[1.0, 2.0])?, pool.insert(&[])?);
+/// let first = pool.insert(&[1.0, 2.0])?;
+/// let second = pool.insert(&[])?;
 /// pool.append(first, &[3.0])?;
 /// pool.resize(second, 3)?;
 ///
@@ -43,62 +46,82 @@ const ALIGN: usize = 16;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// Inserting, resizing and appending take no hand-over, and amortised constant time for each element. They may move any
-/// array and change the GL name, so ask for [`range`](Self::range)s afresh. After an error the pool is as it was.
+/// Inserting, resizing and appending need no map, and take amortised constant time for each element. They may move any
+/// array and change the buffer's GL name, so call [`range`](Self::range) again afterwards. After an error the pool's
+/// arrays are unchanged.
 ///
-/// Each array starts at a multiple of 16 bytes. Apart from the padding to that, a pool that only grows takes less than
-/// twice its arrays' size, and both the old and the new buffer for a moment. It is limited to 2 GiB, as glium's buffers are.
+/// Each array starts at a multiple of 16 bytes. Apart from that padding, a pool that only grows takes less than twice
+/// the size of its arrays. While it grows, the old and the new buffer briefly exist together. Like any glium buffer, a
+/// pool is limited to 2 GiB.
 pub struct Pool<G, B = Auto> {
     buffer: Shared<G, B>,
     layout: Layout,
 }
 
 impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B> Pool<G, B> {
-    /// A pool with no arrays, in `buffer`, whose length is the first capacity and may be 0. Its contents and any host
-    /// mirror are given up.
+    /// Creates an empty pool in `buffer`, whose length is the initial capacity and may be 0.
+    ///
+    /// The buffer's contents and any host mirror are discarded.
     pub fn new(mut buffer: Shared<G, B>) -> Self {
         buffer.detach_mirror();
+        // This is the smallest number of elements whose size is a multiple of `ALIGN`.
         let granule = ALIGN >> size_of::<T>().trailing_zeros().min(ALIGN.trailing_zeros());
         Self { layout: Layout::new(buffer.len(), granule), buffer }
     }
 
-    /// Adds an array that holds `values`.
+    /// Adds an array that holds `values`, and returns its id.
+    ///
+    /// # Errors
+    /// [`Error::TooLarge`] if the pool would reach 2 GiB, or [`Error::OutOfMemory`] if it cannot grow.
     pub fn insert(&mut self, values: &[T]) -> Result<ArrayId> {
         let id = ArrayId::next();
-        self.set_len(id, Allocation::default(), values.len(), Some(values)).map(|()| id)
+        self.set_len(id, Allocation::default(), values.len(), Some(values))?;
+        Ok(id)
     }
 
     /// Adds `values` to the end of an array.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchArray`] if the array is not in this pool, or any error of [`insert`](Self::insert).
     pub fn append(&mut self, id: ArrayId, values: &[T]) -> Result<()> {
         let old = self.layout.get(id)?;
         self.set_len(id, old, old.len + values.len(), Some(values))
     }
 
-    /// Changes an array's length, keeping its contents and zeroing what is new.
+    /// Changes an array's length, keeping its contents and zeroing any new elements.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchArray`] if the array is not in this pool, or any error of [`insert`](Self::insert).
     pub fn resize(&mut self, id: ArrayId, len: usize) -> Result<()> {
         self.set_len(id, self.layout.get(id)?, len, None)
     }
 
-    /// Removes an array. Later arrays may take its room.
+    /// Removes an array. Other arrays may then reuse its space.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchArray`] if the array is not in this pool.
     pub fn remove(&mut self, id: ArrayId) -> Result<()> {
         let array = self.layout.arrays.remove(&id).ok_or(Error::NoSuchArray)?;
         self.layout.release(array);
         Ok(())
     }
 
-    /// Moves the arrays into a buffer that has no gaps and no room to spare.
+    /// Moves the arrays into a new buffer that has no gaps and no spare capacity.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`] if the new buffer cannot be allocated beside the old one.
     pub fn compact(&mut self) -> Result<()> {
         self.repack(None)
     }
 
-    /// `tail` is what follows the old elements, if not zeroes.
+    /// Gives an array the length `len`, moving it if necessary. New elements are copied from `tail`, or else zeroed.
     fn set_len(&mut self, id: ArrayId, mut old: Allocation, len: usize, tail: Option<&[T]>) -> Result<()> {
-        let (asked, limit) = (bytes_of::<T>(len)?, MAX_BUFFER_BYTES);
-        if asked > limit {
-            return Err(Error::TooLarge { what: "an array's size in bytes", asked, limit });
+        let bytes = bytes_of::<T>(len)?;
+        if bytes > MAX_BUFFER_BYTES {
+            return Err(Error::TooLarge { what: "an array's size in bytes", asked: bytes, limit: MAX_BUFFER_BYTES });
         }
         let is_new = !self.layout.arrays.contains_key(&id);
-        let new = match self.layout.find_room(old, len) {
+        let new = match self.layout.reserve(old, len) {
             Some(new) => new,
             None => {
                 self.repack(Some((id, len)))?;
@@ -106,22 +129,24 @@ impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B> Pool<G, B> {
                 old.with_len(len)
             }
         };
-        let (size, kept) = (size_of::<T>(), old.len.min(len));
-        let (to, end) = (new.start * size, (new.start + kept) * size);
-        let moved =
-            Edit::Copy { to, from: old.start * size, bytes: if new.start == old.start { 0 } else { kept * size } };
+        let size = size_of::<T>();
+        let kept = old.len.min(len);
+        let moved_bytes = if new.start == old.start { 0 } else { kept * size };
+        let moved = Edit::Copy { to: new.start * size, from: old.start * size, bytes: moved_bytes };
+        let end = (new.start + kept) * size;
         let added = match tail {
             Some(values) => Edit::Write { to: end, bytes: bytemuck::cast_slice(values) },
             None => Edit::Zero { to: end, bytes: (len - kept) * size },
         };
         let outcome = self.buffer.resource.edit(&[moved, added]);
-        self.layout.settle(id, old, new, outcome.is_ok());
+        self.layout.commit_or_cancel(id, old, new, outcome.is_ok());
         if outcome.is_err() && is_new {
             _ = self.remove(id);
         }
         outcome
     }
 
+    /// Moves all the arrays into a new buffer. `growing` is as for [`Layout::packed`].
     fn repack(&mut self, growing: Option<(ArrayId, usize)>) -> Result<()> {
         let size = size_of::<T>();
         let (packed, capacity) = self.layout.packed(growing, MAX_BUFFER_BYTES / size);
@@ -134,18 +159,25 @@ impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B> Pool<G, B> {
         Ok(())
     }
 
-    /// Where an array is in the buffer, for glium's `slice`.
+    /// Returns the range of elements that an array occupies in the buffer, for glium's `slice`.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchArray`] if the array is not in this pool.
     pub fn range(&self, id: ArrayId) -> Result<Range<usize>> {
         self.layout.get(id).map(|array| array.range())
     }
 
-    /// Each array and where it is, the oldest first.
+    /// Returns each array's id and range, oldest first.
     pub fn ranges(&self) -> impl ExactSizeIterator<Item = (ArrayId, Range<usize>)> + DoubleEndedIterator {
         self.layout.arrays.iter().map(|(&id, array)| (id, array.range()))
     }
 
-    /// A command for each array as it is now, the oldest first, to draw them all in one call:
-    /// `target.draw(pool.gl(), commands.with_primitive_type(..), ..)`.
+    /// Creates an indirect draw command for each array at its present position, oldest first.
+    ///
+    /// `target.draw(pool.gl(), commands.with_primitive_type(..), ..)` then draws all the arrays in one call.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if the context has no multi-draw indirect, or [`Error::OutOfMemory`].
     pub fn draw_commands(&self) -> Result<DrawCommandsNoIndicesBuffer> {
         let command = |(_, range): (_, Range<usize>)| DrawCommandNoIndices {
             count: range.len() as u32,
@@ -168,28 +200,33 @@ impl<T: Pod, G: Resizable<Content = [T], Size = usize>, B> Pool<G, B> {
         Ok(buffer)
     }
 
-    /// The GL buffer, to draw with or read back. What lies between the arrays is unspecified.
+    /// Returns the GL buffer, to draw with or to read back. The contents between the arrays are unspecified.
     pub fn gl(&self) -> &G {
         self.buffer.gl()
     }
 
-    /// [`Shared::map`] for all the arrays.
+    /// Maps all the arrays. The guard's view is a [`PoolView`](super::PoolView).
+    ///
+    /// # Errors
+    /// The same as for [`Shared::map`].
     pub fn map<A: Access>(&mut self, access: A) -> Result<Mapped<PoolLoan<'_, G, A, B>, B>> {
         Mapped::new(&self.buffer.state.clone(), self.with(access))
     }
 
-    /// Pairs the pool with an access, as a member of a [`Batch`](crate::resource::Batch).
+    /// Pairs the pool with an access, to map it as a member of a [`Batch`](crate::resource::Batch).
     pub fn with<A: Access>(&mut self, access: A) -> PoolLoan<'_, G, A, B> {
         PoolLoan { loan: self.buffer.with(access), layout: &self.layout }
     }
 
-    /// [`Shared::set_gl_writes`]. If OpenGL writes the buffer only through the pool, say `false`: a staged or CPU map then
-    /// fetches only what the pool has changed.
+    /// Declares whether OpenGL writes the buffer, as [`Shared::set_gl_writes`] does.
+    ///
+    /// Pass `false` if only the pool's own methods write it. A map on the staged transport or the CPU then fetches only
+    /// what those have changed.
     pub fn set_gl_writes(&mut self, gl_writes: bool) {
         self.buffer.set_gl_writes(gl_writes);
     }
 
-    /// Describes the buffer, whose `bytes` are the pool's capacity.
+    /// Describes the buffer. Its `bytes` are the pool's capacity.
     pub fn info(&self) -> ResourceInfo {
         self.buffer.info()
     }

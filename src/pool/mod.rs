@@ -1,4 +1,4 @@
-//! The arrays of a mapped [`Pool`](crate::Pool).
+//! The types for mapping a [`Pool`](crate::Pool), which keeps many arrays in one GL buffer, and for viewing its arrays.
 //!
 //! ```
 //! use cugl::{Auto, Backend, Headless, Pool, ReadWrite, double_exponent, pool::PoolView};
@@ -17,7 +17,7 @@
 //! ```
 
 pub(crate) mod arrays;
-mod gaps;
+mod free_list;
 pub(crate) mod layout;
 mod view;
 

@@ -1,4 +1,4 @@
-//! The arrays of a mapped pool.
+//! Maps a pool as a member of a batch, and gives out views of its arrays.
 
 use std::fmt;
 use std::ops::{Range, RangeBounds};
@@ -10,9 +10,10 @@ use crate::backend::Auto;
 use crate::error::{Error, Result};
 use crate::resource::{Batch, IsMapped, Loan, Member, Members, ResourceId, Shareable};
 use crate::types::access::{Access, ReadOnly, Readable, Writable};
-use crate::view::{AnyView, Arrays, Group, IsOn, View, Views, Visit};
+use crate::view::{AnyView, BackendProof, PoolArrays, View, ViewGroup, Views, Visitor};
 
-/// A pool and the access to map it with, from [`Pool::with`](crate::Pool::with).
+/// A request to map a pool with a given access, as a member of a [`Batch`]. [`Pool::with`](crate::Pool::with) creates
+/// it.
 #[must_use = "nothing is mapped until this is passed to `Backend::map`"]
 pub struct PoolLoan<'a, G, A, B = Auto> {
     pub(super) loan: Loan<'a, G, A, B>,
@@ -42,9 +43,13 @@ impl<G, A: Access, B> fmt::Debug for PoolLoan<'_, G, A, B> {
     }
 }
 
-/// The arrays of a mapped [`Pool`](crate::Pool), borrowed from its guard.
+/// The view of a mapped [`Pool`](crate::Pool), which gives out a [`View`] for each of its arrays.
 ///
-/// A staged or CPU unmap copies back only what was written or handed to a kernel.
+/// On the staged transport and the CPU, the unmap copies back only the elements that were written or were passed to a
+/// kernel for writing.
+///
+/// If `A` is [`MapFlags`](crate::MapFlags), each method that returns a `Result` fails with [`Error::Access`] where the
+/// flags forbid its access.
 pub struct PoolView<'m, T, A, B = Auto> {
     buffer: View<'m, T, A, B>,
     layout: &'m Layout,
@@ -52,12 +57,16 @@ pub struct PoolView<'m, T, A, B = Auto> {
 }
 
 impl<T: Pod, A: Access, B> PoolView<'_, T, A, B> {
-    /// Callers borrow `self` exclusively for as long as the view lives, and give out no two that overlap.
-    fn lend(&self, range: Range<usize>) -> View<'_, T, A, B> {
+    /// Returns a view of `range` with the pool's access. The caller must borrow `self` exclusively while the view
+    /// lives, and must not give out two views that overlap.
+    fn subview(&self, range: Range<usize>) -> View<'_, T, A, B> {
         self.buffer.part(range.start, range.end)
     }
 
-    /// One array, to read.
+    /// Returns a read-only view of one array.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchArray`] if the array is not in this pool.
     pub fn get(&self, id: ArrayId) -> Result<View<'_, T, ReadOnly, B>>
     where
         A: Readable,
@@ -65,7 +74,8 @@ impl<T: Pod, A: Access, B> PoolView<'_, T, A, B> {
         self.whole()?.slice(self.layout.get(id)?.range())
     }
 
-    /// The whole buffer, for a kernel that reads many arrays at their [`ranges`](crate::Pool::ranges).
+    /// Returns a read-only view of the whole buffer, for a kernel that reads many arrays at their
+    /// [`ranges`](crate::Pool::ranges).
     pub fn whole(&self) -> Result<View<'_, T, ReadOnly, B>>
     where
         A: Readable,
@@ -73,15 +83,20 @@ impl<T: Pod, A: Access, B> PoolView<'_, T, A, B> {
         self.buffer.read_only()
     }
 
-    /// The whole buffer, for a kernel that writes many arrays.
+    /// Returns a writable view of the whole buffer, for a kernel that writes many arrays.
     pub fn whole_mut(&mut self) -> Result<View<'_, T, A, B>>
     where
         A: Writable,
     {
-        self.buffer.raw.check_write().map(|()| self.lend(0..self.buffer.len()))
+        self.buffer.raw.check_write()?;
+        Ok(self.subview(0..self.buffer.len()))
     }
 
-    /// `range` of one array, to write. Pass `..` for all of it.
+    /// Returns a writable view of `range` of one array. Pass `..` for the whole array.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchArray`] if the array is not in this pool, or [`Error::OutOfBounds`] if the range is not within
+    /// the array.
     pub fn get_mut(&mut self, id: ArrayId, range: impl RangeBounds<usize>) -> Result<View<'_, T, A, B>>
     where
         A: Writable,
@@ -91,7 +106,10 @@ impl<T: Pod, A: Access, B> PoolView<'_, T, A, B> {
         self.buffer.part(array.start, array.end).slice(range)
     }
 
-    /// Several different arrays, to write at once.
+    /// Returns writable views of several arrays at once.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchArray`] if an array is not in this pool, or [`Error::InvalidArgument`] if an id appears twice.
     pub fn get_disjoint_mut<const N: usize>(&mut self, ids: [ArrayId; N]) -> Result<[View<'_, T, A, B>; N]>
     where
         A: Writable,
@@ -104,25 +122,25 @@ impl<T: Pod, A: Access, B> PoolView<'_, T, A, B> {
             }
             ranges[index] = self.layout.get(id)?.range();
         }
-        Ok(ranges.map(|range| self.lend(range)))
+        Ok(ranges.map(|range| self.subview(range)))
     }
 
-    /// Every array, the oldest first, to write at once.
+    /// Returns each array's id and a writable view of it, oldest first.
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = (ArrayId, View<'_, T, A, B>)>
     where
         A: Writable,
     {
-        self.layout.arrays.iter().map(|(&id, array)| (id, self.lend(array.range())))
+        self.layout.arrays.iter().map(|(&id, array)| (id, self.subview(array.range())))
     }
 }
 
-impl<T: Pod, A: Access, B> Group for PoolView<'_, T, A, B> {
-    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
+impl<T: Pod, A: Access, B> ViewGroup for PoolView<'_, T, A, B> {
+    fn each<'a>(&'a self, visit: &mut impl Visitor<'a>) -> Result<()> {
         visit(AnyView::Buffer(self.buffer.erased()), Some(self))
     }
 }
 
-impl<T: Pod, A: Access, B> Arrays for PoolView<'_, T, A, B> {
+impl<T: Pod, A: Access, B> PoolArrays for PoolView<'_, T, A, B> {
     fn pool(&self) -> ResourceId {
         self.id
     }
@@ -137,7 +155,7 @@ impl<T: Pod, A: Access, B> Arrays for PoolView<'_, T, A, B> {
 impl<'m, T: Pod, A: Access, C> Views for PoolView<'m, T, A, C> {
     type On<B> = PoolView<'m, T, A, B>;
 
-    fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, proof: &BackendProof<B>) -> Self::On<B> {
         PoolView { buffer: self.buffer.convert(proof), id: self.id, layout: self.layout }
     }
 }

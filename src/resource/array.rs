@@ -1,4 +1,4 @@
-//! A backend's own memory, which is no GL object.
+//! [`DeviceArray`], memory that belongs to a backend and is not a GL object.
 
 use std::{fmt, marker::PhantomData, rc::Rc, sync::Arc};
 
@@ -14,8 +14,11 @@ use crate::types::access::{MapFlags, ReadWrite};
 use crate::types::object::Storage;
 use crate::view::{Bytes, Elements, HasBytes, RawView, Source, View};
 
-/// `T`s that only the backend sees, for sort keys and scratch, from [`Backend::array`](crate::Backend::array) or [`Producer::array`](crate::ring::Producer::array).
-/// Its view needs no hand-over.
+/// An array of `T`s in a backend's own memory, for data that OpenGL never uses, such as sort keys and scratch.
+///
+/// It is device memory on a GPU, and host memory on the CPU. Its view needs no map or unmap. Create one with
+/// [`Backend::array`](crate::Backend::array) or [`Producer::array`](crate::ring::Producer::array). Dropping it waits
+/// for the backend's queued work.
 ///
 /// ```
 /// use cugl::{Backend, WriteDiscard};
@@ -37,9 +40,10 @@ pub struct DeviceArray<T, B = Auto> {
     element: PhantomData<(T, B)>,
 }
 
+/// The owner of the queue that an array's work runs on.
 pub(crate) enum ArrayOwner {
     Backend(Rc<BackendState>),
-    /// A ring's producer, which counts the clones to know whether it has arrays on some thread.
+    /// A ring's producer. It uses the reference count to find out whether any of its arrays are alive.
     Producer(Arc<OwnedQueue>),
 }
 
@@ -58,7 +62,7 @@ impl ArrayOwner {
 }
 
 struct Memory {
-    /// `None` while it is empty.
+    /// The allocation, or `None` while the array is empty.
     store: Option<Store>,
     info: ResourceInfo,
 }
@@ -77,75 +81,95 @@ impl Source for Memory {
 }
 
 impl<T: Pod, B> DeviceArray<T, B> {
-    /// The owner's queue is one that a `B` can have.
+    /// Allocates `len` zeroes. The owner's queue must be of a kind that `B` can have.
     pub(crate) fn new(owner: ArrayOwner, len: usize) -> Result<Self> {
         assert_element::<T>();
         let info = ResourceInfo::of_array(ResourceId::next(), 0, None);
         let mut array = Self { memory: Memory { store: None, info }, len: 0, owner, element: PhantomData };
-        array.list();
-        array.resize(len).map(|()| array)
+        array.update_backend_list();
+        array.resize(len)?;
+        Ok(array)
     }
 
-    fn list(&self) {
+    /// Updates the array's entry in the list that `Backend::resources` returns.
+    fn update_backend_list(&self) {
         if let Some(state) = self.owner.backend() {
             state.arrays.borrow_mut().insert(self.memory.info.id, self.info());
         }
     }
 
-    /// The number of elements.
+    /// Returns the number of elements.
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether there are no elements.
+    /// Returns whether the array has no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// The elements, on the same queue as the backend's mappings.
+    /// Returns a view of all the elements. Its work is queued in order with the work on the backend's other views.
     pub fn view(&mut self) -> View<'_, T, ReadWrite, B> {
         // SAFETY: the array is borrowed exclusively, and waits for the queue before it frees its memory.
         let raw = unsafe { RawView::new(self.owner.queue(), &self.memory, ReadWrite) };
         View::at(raw, self.memory.handle(0).unwrap_or(ALIGN as u64), self.len)
     }
 
-    /// It must only be written through if the array is borrowed exclusively.
+    /// Returns a byte view that allows writing. Write through it only if the array is borrowed exclusively.
     #[inline]
     pub(crate) fn erased(&self) -> View<'_, u8, MapFlags, Auto> {
-        // SAFETY: the caller keeps to that, and the array waits for the queue before it frees its memory.
+        // SAFETY: callers write only under an exclusive borrow, and the array waits for the queue before it frees its
+        // memory.
         let raw = unsafe { RawView::<_, B>::new(self.owner.queue(), &self.memory, MapFlags::None) };
         View::<T, _, _>::at(raw, self.memory.handle(0).unwrap_or(ALIGN as u64), self.len).into_erased()
     }
 
-    /// Changes the length, keeping the contents and zeroing what is new. Unless the length is the same, it waits for the
-    /// backend's work. After an error the array is as it was.
+    /// Changes the length, keeping the contents and zeroing any new elements.
+    ///
+    /// Unless the length is unchanged, this waits for the backend's queued work.
+    ///
+    /// # Errors
+    /// - [`OutOfMemory`](crate::Error::OutOfMemory) if the new array cannot be allocated.
+    /// - [`InvalidLayout`](crate::Error::InvalidLayout) if its size overflows.
+    /// - [`NotRecordable`](crate::Error::NotRecordable) during a recording.
+    ///
+    /// After an error the array is unchanged.
     pub fn resize(&mut self, len: usize) -> Result<()> {
         if len == self.len {
             return Ok(());
         }
-        let (queue, bytes, kept) = (self.owner.queue().to_owned(), bytes_of::<T>(len)?, len.min(self.len));
+        let bytes = bytes_of::<T>(len)?;
+        let kept = len.min(self.len);
+        let queue = self.owner.queue().to_owned();
         let queue = queue.get();
-        // A recording refuses this, before it can take the steps below for its own.
-        self.owner.backend().map_or(Ok(()), BackendState::take_deferred).and_then(|()| queue.finish())?;
-        let mut store = (bytes > 0).then(|| queue.allocate(&Storage::Buffer { bytes })).transpose()?;
+        if let Some(backend) = self.owner.backend() {
+            backend.take_deferred()?;
+        }
+        // This wait fails during a recording, which would otherwise record the copy and the fill below.
+        queue.finish()?;
+        let mut store = if bytes > 0 { Some(queue.allocate(&Storage::Buffer { bytes })?) } else { None };
         if let (Some(Store::Host(store)), Queue::Cpu(queue)) = (&mut store, queue) {
             store.list_as_array(&queue.workspace.arrays);
         }
         let new = Memory { store, info: ResourceInfo { bytes, ..self.info() } };
 
-        // SAFETY: the memory is new, and is waited for below.
+        // SAFETY: nothing else refers to the new memory, and the work on it is waited for below, even after an error.
         let raw = unsafe { RawView::<_, B>::new(queue, &new, ReadWrite) };
         let (mut head, mut tail) = View::at(raw, new.handle(0).unwrap_or(ALIGN as u64), len).split_at(kept)?;
-        head.copy_from(&self.view().slice(..kept)?).and_then(|()| tail.fill(T::zeroed())).and(queue.finish())?;
-        (self.memory, self.len) = (new, len);
-        self.list();
+        let queued = head.copy_from(&self.view().slice(..kept)?).and_then(|()| tail.fill(T::zeroed()));
+        let waited = queue.finish();
+        queued?;
+        waited?;
+        self.memory = new;
+        self.len = len;
+        self.update_backend_list();
         Ok(())
     }
 
-    /// Sets the name that errors and [`ResourceInfo`] give the array.
+    /// Sets the name by which errors and [`ResourceInfo`] refer to the array.
     pub fn set_label(&mut self, label: impl Into<String>) {
         self.memory.info.label = Some(label.into());
-        self.list();
+        self.update_backend_list();
     }
 
     /// Describes the array, as [`Backend::resources`](crate::Backend::resources) does. Its GL name is 0.

@@ -1,47 +1,51 @@
-//! What one hand-over takes: resources, each with its access.
+//! Batches: the sets of resources that are mapped together, each with its own access.
 
 use std::fmt;
 
 use super::map_unmap::Member;
-use super::record::Resource;
+use super::state::Resource;
 use super::{Content, Shareable, Shared};
 use crate::backend::Auto;
 use crate::types::access::{Access, MapFlags, WriteDiscard};
 use crate::view::{RawView, UntypedView};
 
-/// A resource and the access to map it with, from [`Shared::with`].
+/// A request to map one resource with a given access, as a member of a [`Batch`].
+///
+/// [`Shared::with`] creates it, and [`Backend::map`](crate::Backend::map) maps it. It borrows the resource exclusively,
+/// so OpenGL cannot use the object while the loan or its guard is alive.
 #[must_use = "nothing is mapped until this is passed to `Backend::map`"]
 pub struct Loan<'a, G, A, B = Auto> {
     pub(crate) shared: &'a mut Shared<G, B>,
     pub(crate) access: A,
 }
 
+/// The private supertrait that seals [`Batch`]. It flattens a batch into its resources without allocating.
 pub(crate) trait Members<B> {
     fn members(&self) -> impl Iterator<Item = Member<'_>> + Clone;
 }
 
-/// Shows that a batch is mapped. Dependents can neither name nor make one.
+/// Proof that a batch is mapped. Other crates can neither name nor create it.
 #[derive(Clone, Copy, Debug)]
 pub struct IsMapped(());
 
 impl IsMapped {
-    /// Only the guard may say so.
+    /// Creates the proof. Only `Mapped` may call this.
     pub(super) fn assumed() -> Self {
         Self(())
     }
 }
 
-/// What [`Backend::map`](crate::Backend::map) takes: a [`Loan`] or a [`PoolLoan`](crate::pool::PoolLoan), or
-/// a tuple (of up to 12), array, `Vec` or `Option` of batches.
+/// A set of resources that [`Backend::map`](crate::Backend::map) maps in one call.
 ///
-/// Batches nest, so `(Vec<buffer loans>, Vec<texture loans>)` is one. Loans made with [`MapFlags`] have one type and
-/// each its own access.
+/// A batch is a [`Loan`], a [`PoolLoan`](crate::pool::PoolLoan), or a tuple (of up to 12), array, `Vec` or `Option` of
+/// batches. For example, a `Vec` of buffer loans and a `Vec` of texture loans form a batch as a pair. Loans that are
+/// made with [`MapFlags`] have the same type, so one `Vec` can give each resource its own access.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a batch of `{B}` resources",
     note = "pass `resource.with(access)`, or a tuple, array or `Vec` of those"
 )]
 pub trait Batch<B = Auto>: Members<B> {
-    /// The batch's views, in the batch's own shape.
+    /// The batch's views, nested in the same way as its loans.
     type Views<'m>
     where
         Self: 'm;
@@ -63,20 +67,22 @@ impl<G: Shareable, A: Access, B> Batch<B> for Loan<'_, G, A, B> {
         Self: 'm;
 
     fn views(&mut self, proof: IsMapped) -> Self::Views<'_> {
-        let (resource, access) = (&*self.shared.resource, self.access);
+        let resource = &*self.shared.resource;
+        let access = self.access;
         G::Content::view(&mut || resource.whole(access, proof))
     }
 }
 
 impl Resource {
-    /// The caller borrows the guard exclusively for as long as the result lives, and `B` is the resource's backend.
+    /// Returns a view of the whole resource. The caller must borrow the guard exclusively while the result lives, and
+    /// `B` must be the resource's backend.
     fn whole<A: Access, B>(&self, access: A, _: IsMapped) -> UntypedView<'_, A, B> {
-        // SAFETY: the resource is mapped on this queue, and only the guard, which the view borrows, can end that.
+        // SAFETY: the resource is mapped on this queue, and only the guard can unmap it, which the view borrows.
         UntypedView { raw: unsafe { RawView::new(self.state.queue(), self, access) }, storage: self.storage() }
     }
 }
 
-/// Something that owns resources.
+/// A resource or a tuple of resources, such as one frame of a ring.
 pub(crate) trait Resources {
     fn resources(&self) -> impl Iterator<Item = &Resource> + Clone;
 }
@@ -87,7 +93,7 @@ impl<G, B> Resources for Shared<G, B> {
     }
 }
 
-/// A batch of resources that are all to be overwritten. Unlike a `Vec` of loans, it allocates nothing.
+/// A batch that maps every resource as `WriteDiscard`. Unlike a `Vec` of loans, it allocates nothing.
 pub(crate) struct Overwrite<'a, F>(pub &'a mut [F]);
 
 impl<F: Resources, B> Members<B> for Overwrite<'_, F> {
@@ -112,7 +118,7 @@ impl<F: Resources, B> Batch<B> for Overwrite<'_, F> {
 pub(crate) struct Targets<'m, F>(&'m [F], IsMapped);
 
 impl<'m, F: Resources> Targets<'m, F> {
-    pub fn wholes(self) -> impl Iterator<Item = UntypedView<'m, WriteDiscard, Auto>> {
+    pub fn untyped_views(self) -> impl Iterator<Item = UntypedView<'m, WriteDiscard, Auto>> {
         self.0.iter().flat_map(F::resources).map(move |resource| resource.whole(WriteDiscard, self.1))
     }
 }

@@ -1,34 +1,39 @@
-//! What a resource holds for its GL object: the backend's binding, to the object itself or to a twin.
+//! Binds a GL object to a backend's transport, which registers it with CUDA or allocates a copy of it.
+//!
+//! An image that CUDA cannot use directly has a *twin*: a shareable texture that cugl keeps beside it and copies to and
+//! from. The transport then binds the twin instead.
 
 use crate::error::Result;
 use crate::gl::{CurrentContext, Edit, Release, TwinTexture};
 use crate::transport::{BindingId, Interop, Preserve};
 use crate::types::object::Object;
 
-/// What a new object gets of the one that it replaces. The rest of it is zero.
+/// The contents that a new object takes over from the object that it replaces. The rest of it is zeroed.
 #[derive(Clone, Copy)]
 pub(crate) enum KeptContents<'a> {
     Nothing,
-    /// What the two have in common, counted from the origin.
+    /// The elements or texels that both objects have, counted from the origin.
     Common,
-    /// These copies, between buffers.
+    /// The ranges that these edits copy from the old buffer to the new one.
     Edits(&'a [Edit<'a>]),
 }
 
+/// Fills a new object with the kept contents of `old`, and with zeroes elsewhere.
 fn initialise(gl: CurrentContext<'_>, new: &Object, old: Option<(&Object, KeptContents)>) -> Result<()> {
-    let common = old.filter(|(_, carry)| matches!(carry, KeptContents::Common)).map(|(old, _)| old);
+    let common = old.filter(|(_, kept)| matches!(kept, KeptContents::Common)).map(|(old, _)| old);
     gl.checked("initialise a new object", new.storage.bytes(), || gl.initialise(new, common))??;
     if let Some((old, KeptContents::Edits(edits))) = old { gl.edit(new.name, old.name, edits) } else { Ok(()) }
 }
 
+/// A GL object's registration with the transport, and its twin if it has one.
 pub(crate) struct Binding {
     pub id: BindingId,
-    /// Boxed, since a large batch is bound by how many cache lines each resource takes.
+    /// The twin is boxed to keep resources small, because cache misses limit the speed of mapping a large batch.
     pub twin: Option<Box<TwinTexture>>,
 }
 
 impl Binding {
-    /// Binds an object that is not empty. A blank one is filled from `old` and with zeroes.
+    /// Binds an object that is not empty. With `Preserve::Nothing`, it is then filled from `old` and with zeroes.
     pub fn new(
         interop: &mut dyn Interop,
         gl: CurrentContext<'_>,
@@ -40,7 +45,10 @@ impl Binding {
         if preserve != Preserve::Nothing {
             gl.settle_early_writes(object)?;
         }
-        let twin = object.twinned.map(|_| TwinTexture::new(gl, object).map(Box::new)).transpose()?;
+        let twin = match object.twinned {
+            Some(_) => Some(Box::new(TwinTexture::new(gl, object)?)),
+            None => None,
+        };
         let id = match &twin {
             Some(twin) => interop.bind(gl, &twin.object(), Preserve::Nothing),
             None => interop.bind(gl, object, preserve),
@@ -48,7 +56,9 @@ impl Binding {
         let binding = match id {
             Ok(id) => Self { id, twin },
             Err(error) => {
-                twin.into_iter().for_each(|twin| twin.delete(gl));
+                if let Some(twin) = twin {
+                    twin.delete(gl);
+                }
                 return Err(error);
             }
         };
@@ -63,7 +73,7 @@ impl Binding {
         Ok(binding)
     }
 
-    /// Undoes `new`. The arguments are those of [`Interop::unbind`].
+    /// Unbinds the object and deletes its twin. The arguments are those of [`Interop::unbind`].
     pub fn release(self, interop: &mut dyn Interop, release: Release<'_>, is_mapped: bool) -> Result<()> {
         let outcome = interop.unbind(release, self.id, is_mapped);
         if let Some(twin) = self.twin {
@@ -75,7 +85,7 @@ impl Binding {
         outcome
     }
 
-    /// [`release`](Self::release) where nobody can be told of an error.
+    /// Calls [`release`](Self::release) and logs any error, for callers that cannot return one.
     pub fn abandon(self, interop: &mut dyn Interop, release: Release<'_>, is_mapped: bool) {
         if let Err(error) = self.release(interop, release, is_mapped) {
             error.log("unregistering a resource");

@@ -1,4 +1,4 @@
-//! What can be shared, and which kind of view it gives.
+//! The traits that say which GL objects can be shared, and which kind of view each one has.
 
 use bytemuck::Pod;
 
@@ -9,14 +9,15 @@ use crate::types::access::Access;
 use crate::types::object::Object;
 use crate::view::{ImageView, UntypedView, View};
 
-/// Tells the rest of the crate what a user's GL object is.
+/// The private supertrait that seals [`Shareable`]. It describes a user's GL object to the rest of the crate.
 pub(crate) trait Adapter {
+    /// How much of the object must survive when it is shared.
     const PRESERVE: Preserve = Preserve::Contents;
 
-    /// Fails unless the object belongs to `gl` and can be shared.
+    /// Describes the object. Fails unless it belongs to `gl` and can be shared.
     fn describe(&self, gl: &Context) -> Result<Object>;
 
-    /// Whether glium regenerates the mipmaps of the object, as described, when it writes level 0.
+    /// Returns whether glium regenerates the object's mipmaps when it writes level 0.
     fn has_automatic_mipmaps(&self, _: &Context, _: &Object) -> Result<bool> {
         Ok(false)
     }
@@ -26,14 +27,16 @@ pub(crate) trait Adapter {
 ///
 /// | Object | Content |
 /// |---|---|
-/// | glium's `Buffer`, `UniformBuffer` of `T` or `[T]`; `VertexBuffer<T>`, `IndexBuffer<T>`; [`RawBuffer<T>`](crate::RawBuffer) | `[T]` |
+/// | glium's `Buffer` and `UniformBuffer`, of `T` or `[T]` | `[T]` |
+/// | glium's `VertexBuffer<T>` and `IndexBuffer<T>`; [`RawBuffer<T>`](crate::RawBuffer) | `[T]` |
 /// | glium's `PixelBuffer<T>` | `[T]`, with tuples as arrays: `(u8, u8, u8, u8)` is `[u8; 4]` |
 /// | glium's `DrawCommandsNoIndicesBuffer`, `DrawCommandsIndicesBuffer` | `[[u32; 4]]`, `[[u32; 5]]`, in field order |
-/// | glium's 2D, 2D array, 3D and cube map textures (float, sRGB, integral, unsigned) and `RenderBuffer`; [`RawImage`](crate::RawImage) | [`Texels`] |
+/// | glium's 2D, 2D array, 3D and cube map textures (float, sRGB, integral, unsigned) | [`Texels`] |
+/// | glium's `RenderBuffer`; [`RawImage`](crate::RawImage) | [`Texels`] |
 /// | A [`Twin`](crate::Twin) of any image, such as a depth, RGB or multisampled one | [`Texels`] |
 ///
-/// Elements must be [`Pod`], since two processors write them, and neither zero-sized nor aligned to over 256 bytes.
-/// An object must be smaller than 4 GiB.
+/// Elements must be [`Pod`], because a kernel can write any bytes to them. They must not be zero-sized or aligned to
+/// more than 256 bytes. An object must be smaller than 4 GiB.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be shared with CUDA",
     note = "share a depth, multisampled or compressed image as `cugl::Twin(image)`",
@@ -49,13 +52,13 @@ pub trait Shareable: Adapter {
 pub enum Texels {}
 
 pub(crate) trait Sealed {
-    /// The size of a buffer's elements. Nothing else has any.
+    /// The size of a buffer's elements, or `None` for any other content.
     const ELEMENT_BYTES: Option<usize> = None;
 }
 
-/// What a resource holds: `[T]`, seen through a [`View`], or [`Texels`], seen through an [`ImageView`].
+/// The kind of data in a resource: `[T]`, whose view is a [`View`], or [`Texels`], whose view is an [`ImageView`].
 ///
-/// A ring's [`Frame`](crate::ring::Frame) of several resources holds a tuple of references to those.
+/// The content of a ring's [`Frame`](crate::ring::Frame) of several resources is a tuple of references to those types.
 pub trait Content: Sealed + 'static {
     /// The view of a mapped resource.
     type View<'m, A: Access, B>;

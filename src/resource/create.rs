@@ -1,4 +1,4 @@
-//! Creating glium objects of a given size.
+//! Creates the glium buffers and images that a backend's constructors return.
 
 use std::rc::Rc;
 
@@ -15,7 +15,7 @@ use crate::transport::Preserve;
 use crate::types::format::Format;
 
 pub(crate) trait CreateImage: Adapter + Sized {
-    /// An uninitialised one with up to `levels` levels.
+    /// Creates an uninitialised image with up to `levels` mip levels.
     fn create(gl: &Context, format: Format, size: [u32; 3], levels: u32) -> Result<Self>;
 }
 
@@ -24,18 +24,20 @@ pub trait Texture: Resizable<Content = Texels> + CreateImage {}
 
 impl<G: Resizable<Content = Texels> + CreateImage> Texture for G {}
 
-/// glium checks a new buffer's size through a 32-bit query.
+/// The largest buffer that glium can create. It checks a new buffer's size through a 32-bit query.
 pub(crate) const MAX_BUFFER_BYTES: usize = i32::MAX as usize;
 
+/// Creates an uninitialised glium buffer of `len` elements.
 pub(crate) fn allocate_buffer<T: Copy>(gl: &Context, len: usize, mode: BufferMode) -> Result<Buffer<[T]>> {
     assert_element::<T>();
-    let (bytes, limit) = (bytes_of::<T>(len)?, MAX_BUFFER_BYTES);
-    if bytes > limit {
-        return Err(Error::TooLarge { what: "a glium buffer's size in bytes", asked: bytes, limit });
+    let bytes = bytes_of::<T>(len)?;
+    if bytes > MAX_BUFFER_BYTES {
+        return Err(Error::TooLarge { what: "a glium buffer's size in bytes", asked: bytes, limit: MAX_BUFFER_BYTES });
     }
     let glium = gl.glium()?;
     let create = || Buffer::empty_array(glium, BufferType::ArrayBuffer, len, mode);
-    gl.enter()?.checked("create a buffer", bytes, create)?.map_err(|_| Error::OutOfMemory { memory: "OpenGL", bytes })
+    let created = gl.enter()?.checked("create a buffer", bytes, create)?;
+    created.map_err(|_| Error::OutOfMemory { memory: "OpenGL", bytes })
 }
 
 impl<G: Texture, B> Shared<G, B> {

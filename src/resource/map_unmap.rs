@@ -1,13 +1,16 @@
-//! The one mapped/unmapped state machine.
+//! Maps and unmaps resources. This is the only state machine for that, whatever the backend and the transport.
 //!
-//! Whether a resource is mapped is recorded on the resource, not in the guard, so a forgotten guard is made up for by
-//! whatever touches the resource next.
+//! Where the backend works on a copy of a GL object, a map *fetches* the stale parts from OpenGL, and an unmap *sends*
+//! the written parts back.
+//!
+//! The resource records whether it is mapped, rather than the guard. If a guard is forgotten, the next use of the
+//! resource can therefore still unmap it.
 
 use std::cell::RefCell;
 
 use super::binding::Binding;
 use super::changes::Changes;
-use super::record::Resource;
+use super::state::Resource;
 use crate::backend::BackendState;
 use crate::error::{Error, Result};
 use crate::gl::{CurrentContext, Edit, TwinTexture, without_twin};
@@ -16,6 +19,7 @@ use crate::transport::{Interop, MapBatch};
 use crate::types::access::MapFlags;
 use crate::types::object::{Object, Part, Storage};
 
+/// One resource of a batch, with the flags to map it with.
 #[derive(Clone, Copy)]
 pub(crate) struct Member<'a> {
     pub resource: &'a Resource,
@@ -24,23 +28,26 @@ pub(crate) struct Member<'a> {
 }
 
 impl Resource {
-    /// Changes an unmapped buffer through OpenGL, and has the next map fetch just that.
+    /// Changes an unmapped buffer through OpenGL, and marks the changed ranges for the next map to fetch.
     pub fn edit(&self, edits: &[Edit]) -> Result<()> {
-        self.state.take_deferred().and_then(|()| self.unmap_if_forgotten())?;
+        self.state.take_deferred()?;
+        self.unmap_if_forgotten()?;
         let Object { name, storage, .. } = self.object.get();
-        edits.iter().for_each(|edit| self.stale.borrow_mut().add(Part::range(&storage, edit.range())));
+        for edit in edits {
+            self.stale.borrow_mut().add(Part::range(&storage, edit.range()));
+        }
         self.graphics().context.enter()?.edit(name, name, edits)
     }
 
-    /// Finishes the unmap of a guard that was forgotten.
+    /// Unmaps the resource if it is still mapped, because its guard was forgotten or failed to unmap it.
     pub fn unmap_if_forgotten(&self) -> Result<()> {
         self.state.unmap(std::iter::once(self))
     }
 
-    /// Binds the object and its twin anew if cugl used them last in another context, so that this one sees their
-    /// contents. CUDA does not have them mapped.
-    fn follow_context(&self, gl: CurrentContext<'_>) {
-        if !self.foreign || self.last_context.replace(gl.handle()) == gl.handle() {
+    /// Binds the object and its twin again if cugl last used them in another context of the share group. OpenGL
+    /// requires that before this context sees the other's writes. CUDA must not have them mapped.
+    fn rebind_if_context_changed(&self, gl: CurrentContext<'_>) {
+        if !self.is_foreign || self.last_context.replace(gl.handle()) == gl.handle() {
             return;
         }
         let (kind, name) = self.object.get().key();
@@ -50,16 +57,18 @@ impl Resource {
         }
     }
 
-    /// Brings a twin's original and automatic mipmaps up to date with what was sent.
-    fn pass_writes_on(&self, gl: CurrentContext<'_>) -> Result<()> {
-        let (object, written) = (self.object.get(), self.written.borrow());
+    /// After an unmap, copies a twin's written parts to its original, and regenerates automatic mipmaps.
+    fn propagate_writes(&self, gl: CurrentContext<'_>) -> Result<()> {
+        let object = self.object.get();
+        let written = self.written.borrow();
         let is_whole = written.covers(object.storage);
         if is_whole {
             self.stale.borrow_mut().reset(false);
         }
         let Storage::Image(image) = object.storage else { return Ok(()) };
-        self.follow_context(gl);
-        self.with_twin(|twin| twin.send(gl, written.parts().filter(|_| !is_whole)))?;
+        self.rebind_if_context_changed(gl);
+        let parts = if is_whole { None } else { written.parts() };
+        self.with_twin(|twin| twin.send(gl, parts))?;
         if image.levels > 1
             && written.are_within(image.faces() as usize)
             && (self.has_automatic_mipmaps || gl.asks_for_mipmaps(&object))
@@ -70,8 +79,9 @@ impl Resource {
         Ok(())
     }
 
-    /// Checks that the object can be mapped with `flags`, and that the owner of a foreign one has left it as it was shared.
-    fn verify(&self, gl: CurrentContext<'_>, flags: MapFlags) -> Result<()> {
+    /// Checks that the object can be mapped with `flags`, and that a foreign object still has the storage that it was
+    /// shared with.
+    fn check_mappable(&self, gl: CurrentContext<'_>, flags: MapFlags) -> Result<()> {
         let was = self.object.get();
         if flags.writes()
             && let Some(why) = TwinTexture::why_read_only(&was)
@@ -81,7 +91,7 @@ impl Resource {
                 remedy: "map it `ReadOnly`",
             });
         }
-        if !self.foreign {
+        if !self.is_foreign {
             return Ok(());
         }
         if self.binding.borrow().is_none() {
@@ -98,7 +108,7 @@ impl Resource {
 }
 
 impl BackendState {
-    /// Gives `call` the members that are not empty, each with the changes to copy, if any.
+    /// Collects the members that are not empty into a batch, each with the parts to copy, and passes it to `call`.
     fn map_or_unmap<'a>(
         &self,
         members: impl Iterator<Item = (&'a Resource, MapFlags, Option<&'a RefCell<Changes>>)>,
@@ -109,36 +119,39 @@ impl BackendState {
         batch.clear();
         for (resource, flags, changes) in members {
             if let Some(binding) = &*resource.binding.borrow() {
-                let list = |parts: &mut _| {
-                    changes.into_iter().for_each(|changes| changes.borrow_mut().list(resource.storage(), parts))
-                };
-                batch.push(binding.id, flags, list);
+                batch.push(binding.id, flags, |parts: &mut _| {
+                    if let Some(changes) = changes {
+                        changes.borrow_mut().append_to(resource.storage(), parts);
+                    }
+                });
             }
         }
         call(&mut **graphics.interop.borrow_mut(), &batch)
     }
 
-    /// Maps all the members, or none. The caller has each borrowed exclusively.
+    /// Maps all the members, or none of them. The caller must have borrowed each one exclusively.
     pub fn map<'a>(&self, members: impl Iterator<Item = Member<'a>> + Clone) -> Result<()> {
         self.take_deferred()?;
-        // CUDA's transports ask their streams, which other code may be capturing too.
+        // CUDA's transports make this check on their streams, where it also detects a capture by other code.
         if let Queue::Cpu(queue) = self.queue() {
             queue.check_unrecorded("map")?;
         }
         let gl = self.gl()?.enter()?;
-        // A map that works has waited for its own OpenGL commands. One that fails may leave a twin's copy queued.
-        self.take_over(gl, members).inspect_err(|_| gl.order_across_contexts())
+        // A successful map has waited for its own OpenGL commands. A failed one may leave a twin's copy queued, which
+        // the other contexts of the share group must wait for.
+        self.map_members(gl, members).inspect_err(|_| gl.order_across_contexts())
     }
 
-    /// The part of [`map`](Self::map) that uses OpenGL.
-    fn take_over<'a>(&self, gl: CurrentContext<'_>, members: impl Iterator<Item = Member<'a>> + Clone) -> Result<()> {
-        // Each pass over a large batch misses the cache for every member, so there are as few as can be.
+    /// Does the part of [`map`](Self::map) that needs the GL context.
+    fn map_members<'a>(&self, gl: CurrentContext<'_>, members: impl Iterator<Item = Member<'a>> + Clone) -> Result<()> {
+        // Each pass over a large batch misses the cache for every member, so the work is done in few passes.
         for Member { resource, flags, .. } in members.clone() {
             if !std::ptr::eq(&*resource.state, self) {
                 return Err(Error::DifferentBackends { resource: resource.to_string() });
             }
-            resource.unmap_if_forgotten().and_then(|()| resource.verify(gl, flags))?;
-            resource.follow_context(gl);
+            resource.unmap_if_forgotten()?;
+            resource.check_mappable(gl, flags)?;
+            resource.rebind_if_context_changed(gl);
             if flags.reads() && resource.gl_writes.get() {
                 resource.stale.borrow_mut().reset(true);
             }
@@ -155,13 +168,16 @@ impl BackendState {
             if flags.reads() {
                 resource.stale.borrow_mut().reset(false);
             }
-            resource.writes.borrow_mut().begin(&mut resource.written.borrow_mut(), flags, resource.storage(), is_pool);
+            let mut written = resource.written.borrow_mut();
+            resource.possible_writes.borrow_mut().begin(&mut written, flags, resource.storage(), is_pool);
         }
         Ok(())
     }
 
-    /// Unmaps those of them that are mapped. They stay mapped only if the GL context cannot be had, a stream
-    /// capture is in the way or CUDA is out of memory, since those can be put right.
+    /// Unmaps those of the resources that are mapped.
+    ///
+    /// After an error they stay mapped only if the unmap can be tried again: the GL context could not be made current,
+    /// a stream capture was in progress, or CUDA was out of memory.
     pub fn unmap<'a>(&self, all: impl Iterator<Item = &'a Resource> + Clone) -> Result<()> {
         let members = all.clone().filter_map(|resource| Some((resource, resource.mapped.get()?)));
         if members.clone().next().is_none() {
@@ -170,20 +186,24 @@ impl BackendState {
         let gl = self.gl()?.enter()?;
         let sends = members.clone().map(|(resource, flags)| {
             if resource.graphics().keeps_copies {
-                resource.follow_context(gl);
+                resource.rebind_if_context_changed(gl);
             }
-            resource.writes.borrow_mut().end(&mut resource.written.borrow_mut());
+            resource.possible_writes.borrow_mut().end(&mut resource.written.borrow_mut());
             (resource, flags, Some(&resource.written))
         });
         let mut outcome = self.map_or_unmap(sends, |interop, batch| interop.unmap(gl, batch));
         if outcome.as_ref().is_err_and(Error::is_retryable) {
             return outcome;
         }
-        // OpenGL failing one resource's copy is no reason to lose the others'. After any other error a twin may be mapped.
+        // If OpenGL failed to copy one resource, the others' writes are still passed on. After any other error, CUDA
+        // may still have a twin mapped.
         let was_sent = matches!(outcome, Ok(()) | Err(Error::Gl { .. }));
         for (resource, _) in members {
             if was_sent && !resource.written.borrow().is_empty() {
-                outcome = outcome.and(resource.pass_writes_on(gl));
+                let propagated = resource.propagate_writes(gl);
+                if outcome.is_ok() {
+                    outcome = propagated;
+                }
             }
             resource.mapped.set(None);
         }

@@ -1,4 +1,4 @@
-//! The guard of a hand-over.
+//! [`Mapped`], the guard that keeps a batch of resources mapped.
 
 use std::{fmt, marker::PhantomData, rc::Rc};
 
@@ -7,53 +7,66 @@ use crate::backend::{Auto, BackendState, Cuda};
 use crate::cuda::Stream;
 use crate::error::Result;
 
-/// Keeps the resources of batch `L` with backend `B`. While it lives, OpenGL cannot be given them.
+/// A guard that keeps resources mapped for a backend, and gives access to their views.
 ///
-/// One use escapes the compiler: glium leaves things bound after a draw, so a later draw that omits a uniform uses the
-/// last one again. If that resource is mapped, its contents and the draw's result are unspecified.
+/// [`Shared::map`](crate::Shared::map) returns one for a single resource, and [`Backend::map`](crate::Backend::map) for
+/// a [`Batch`] `L`. The guard borrows the resources exclusively, so code that draws with them does not compile while it
+/// is alive.
 ///
-/// [`unmap`](Self::unmap) hands them back; dropping the guard does the same, and the backend's next map, change or
-/// wait returns any error. If the guard is forgotten, the next use of each resource unmaps it.
+/// [`unmap`](Self::unmap) returns the resources to OpenGL. Dropping the guard does the same, and any error is then
+/// returned by the backend's next map, change of a resource or wait. If the guard is forgotten, the next use of each
+/// resource unmaps it.
+///
+/// The compiler cannot catch one misuse. glium leaves objects bound after a draw, so a later draw that omits a uniform
+/// uses the previous object again. If that resource is mapped, its contents and the draw's result are unspecified.
 #[must_use = "dropping the guard unmaps at once"]
 pub struct Mapped<L: Batch<B>, B = Auto> {
     batch: L,
     state: Rc<BackendState>,
     backend: PhantomData<B>,
-    is_back: bool,
+    is_unmapped: bool,
 }
 
 impl<L: Batch<B>, B> Mapped<L, B> {
-    /// `state` is that of a backend of type `B`.
+    /// Maps the batch. `state` must belong to a backend of type `B`.
     pub(crate) fn new(state: &Rc<BackendState>, batch: L) -> Result<Self> {
         state.queue().take_report()?;
         state.map(batch.members())?;
-        Ok(Self { batch, state: state.clone(), backend: PhantomData, is_back: false })
+        Ok(Self { batch, state: state.clone(), backend: PhantomData, is_unmapped: false })
     }
 
-    /// The view of one resource, or the views of a batch in its shape.
+    /// Returns the view of a single resource, or the views of a batch nested in the same way as its loans.
     pub fn view(&mut self) -> L::Views<'_> {
         self.batch.views(IsMapped::assumed())
     }
 
-    /// Hands the resources back. Later OpenGL commands come after all work queued on the views.
+    /// Unmaps the resources. Later OpenGL commands run after all the work that was queued on the views.
     ///
-    /// On the direct transport this does not wait for that work, so a kernel's fault is reported here only if it has
-    /// already happened, and otherwise by a later call.
+    /// On the direct transport this does not wait for that work.
+    ///
+    /// # Errors
+    /// - [`KernelFault`](crate::Error::KernelFault) if a kernel has faulted. On the direct transport, a fault that has
+    ///   not happened yet is reported by a later call.
+    /// - [`Capturing`](crate::Error::Capturing) during a CUDA stream capture, or
+    ///   [`WrongContext`](crate::Error::WrongContext) if a raw context is not current. The resources then stay mapped
+    ///   until their next use.
+    /// - [`Gl`](crate::Error::Gl) if OpenGL fails to copy the writes back.
     pub fn unmap(mut self) -> Result<()> {
         self.hand_back()
     }
 
+    /// Unmaps the resources, unless that has already succeeded.
     pub(crate) fn hand_back(&mut self) -> Result<()> {
-        if !self.is_back {
+        if !self.is_unmapped {
             self.state.unmap(self.batch.members().map(|member| member.resource))?;
-            self.is_back = true;
+            self.is_unmapped = true;
         }
         Ok(())
     }
 }
 
 impl<L: Batch<Cuda>> Mapped<L, Cuda> {
-    /// The mapping's stream, to make it wait for other CUDA work.
+    /// Returns the mapping's stream, for ordering it with other CUDA work.
     pub fn stream(&self) -> &Stream {
         self.state.queue().stream().expect("a `Cuda` backend has a stream")
     }

@@ -1,4 +1,4 @@
-//! A host block that a buffer keeps beside it.
+//! Host mirrors. A *mirror* is a [`HostBlock`] that a shared buffer owns, and that is resized with the buffer.
 
 use std::any::Any;
 
@@ -14,6 +14,7 @@ use crate::types::access::{ReadOnly, WriteDiscard};
 pub(crate) trait Mirror: Any {
     fn info(&self) -> MirrorInfo;
 
+    /// Returns a block of `len` zeroes. With `keep`, it starts with this block's elements.
     fn resized(&self, allocator: &dyn HostAllocator, len: usize, keep: bool) -> Result<Box<dyn Mirror>>;
 }
 
@@ -38,8 +39,9 @@ impl<G, B> Shared<G, B> {
 }
 
 impl<T: Pod, G: Shareable<Content = [T]>, B> Shared<G, B> {
-    /// Keeps `block`, which must be as long as the buffer, as its host mirror. Nothing is copied until
-    /// [`upload`](Self::upload) or [`download`](Self::download).
+    /// Makes `block` the buffer's host mirror, replacing any earlier one.
+    ///
+    /// Nothing is copied until [`upload`](Self::upload) or [`download`](Self::download) is called.
     ///
     /// ```
     /// # use cugl::{Backend, HostBlock};
@@ -50,29 +52,35 @@ impl<T: Pod, G: Shareable<Content = [T]>, B> Shared<G, B> {
     /// assert_eq!(numbers.gl().read()?, [0, 1, 2]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    ///
+    /// # Errors
+    /// [`Error::SizeMismatch`] if the block's length is not the buffer's.
     pub fn attach_mirror(&mut self, block: HostBlock<T>) -> Result<()> {
         check_len(&self.resource, self.len(), block.len())?;
         self.set_mirror(Some(Box::new(block)));
         Ok(())
     }
 
-    /// Takes the host mirror away.
+    /// Removes the host mirror and returns it, if there is one.
     pub fn detach_mirror(&mut self) -> Option<HostBlock<T>> {
         let mirror: Box<dyn Any> = self.set_mirror(None)?;
         mirror.downcast().ok().map(|block| *block)
     }
 
-    /// The host mirror.
+    /// Returns the host mirror, if there is one.
     pub fn mirror(&self) -> Option<&HostBlock<T>> {
         (self.mirror.as_deref()? as &dyn Any).downcast_ref()
     }
 
-    /// The host mirror's elements, to change before an upload.
+    /// Returns the host mirror's elements, to change them before an upload.
     pub fn mirror_mut(&mut self) -> Option<&mut [T]> {
         (self.mirror.as_deref_mut()? as &mut dyn Any).downcast_mut::<HostBlock<T>>().map(|block| &mut **block)
     }
 
-    /// Copies the host mirror into the buffer, in one hand-over.
+    /// Copies the host mirror into the buffer, in one map-unmap cycle.
+    ///
+    /// # Errors
+    /// [`Error::NoMirror`] if the buffer has no mirror, or any error of [`map`](Self::map).
     pub fn upload(&mut self) -> Result<()> {
         self.with_mirror(|buffer, block| {
             let mut mapped = buffer.map(WriteDiscard)?;
@@ -81,7 +89,10 @@ impl<T: Pod, G: Shareable<Content = [T]>, B> Shared<G, B> {
         })
     }
 
-    /// Copies the buffer into the host mirror, in one hand-over.
+    /// Copies the buffer into the host mirror, in one map-unmap cycle.
+    ///
+    /// # Errors
+    /// [`Error::NoMirror`] if the buffer has no mirror, or any error of [`map`](Self::map).
     pub fn download(&mut self) -> Result<()> {
         self.with_mirror(|buffer, block| {
             let mut mapped = buffer.map(ReadOnly)?;
@@ -90,13 +101,14 @@ impl<T: Pod, G: Shareable<Content = [T]>, B> Shared<G, B> {
         })
     }
 
+    /// Calls `copy` with the buffer and its mirror. The mirror is taken out meanwhile, so that both can be borrowed.
     fn with_mirror(&mut self, copy: impl FnOnce(&mut Self, &mut [T]) -> Result<()>) -> Result<()> {
         let mut mirror = self.mirror.take();
-        let outcome =
-            match mirror.as_deref_mut().and_then(|mirror| (mirror as &mut dyn Any).downcast_mut::<HostBlock<T>>()) {
-                Some(block) => copy(self, block),
-                None => Err(Error::NoMirror { resource: self.resource.to_string() }),
-            };
+        let block = mirror.as_deref_mut().and_then(|mirror| (mirror as &mut dyn Any).downcast_mut::<HostBlock<T>>());
+        let outcome = match block {
+            Some(block) => copy(self, block),
+            None => Err(Error::NoMirror { resource: self.resource.to_string() }),
+        };
         self.mirror = mirror;
         outcome
     }

@@ -1,4 +1,7 @@
-//! What can be [`Shared`] and mapped together, and the records that a backend keeps of it.
+//! The traits for objects that can be shared and mapped together, and the information that a backend keeps about them.
+//!
+//! A *resource* is an OpenGL buffer or image that is registered with a backend, as a [`Shared`]. A *batch* is a set of
+//! resources that are mapped in one call.
 //!
 //! ```
 //! use cugl::resource::{Kind, Shareable};
@@ -28,10 +31,10 @@ mod create;
 mod map_unmap;
 pub(crate) mod mapping;
 mod mirror;
-mod record;
 mod registration;
 mod resize;
 pub(crate) mod shared;
+mod state;
 
 pub(crate) use array::DeviceArray;
 pub use batch::{Batch, Loan};
@@ -43,10 +46,10 @@ pub use create::Texture;
 pub(crate) use create::{CreateImage, MAX_BUFFER_BYTES, allocate_buffer};
 pub(crate) use map_unmap::Member;
 pub(crate) use mapping::Mapped;
-pub(crate) use record::Resource;
 pub use resize::Resizable;
 pub(crate) use resize::{Mipmaps, Reallocate};
 pub(crate) use shared::Shared;
+pub(crate) use state::Resource;
 
 pub use crate::types::info::{MirrorInfo, ResourceId, ResourceInfo};
 pub use crate::types::object::Kind;

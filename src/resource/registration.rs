@@ -1,10 +1,10 @@
-//! A resource's life: its object is registered, replaced and released.
+//! Registers a resource's GL object with its backend, replaces it at a resize, and releases it.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::binding::{Binding, KeptContents};
-use super::record::Resource;
+use super::state::Resource;
 use crate::backend::BackendState;
 use crate::error::{Error, Result};
 use crate::gl::Release;
@@ -14,7 +14,7 @@ use crate::types::info::ResourceId;
 use crate::types::object::Object;
 
 impl BackendState {
-    /// Binds an object that no resource has yet. A blank one is filled from `old` and with zeroes.
+    /// Binds an object that belongs to no resource yet, or returns `None` if it is empty. See [`Binding::new`].
     fn bind(
         &self,
         object: &Object,
@@ -24,14 +24,15 @@ impl BackendState {
         self.take_deferred()?;
         let graphics = self.graphics()?;
         let gl = graphics.context.enter()?;
-        (object.storage.bytes() > 0)
-            .then(|| Binding::new(&mut **graphics.interop.borrow_mut(), gl, object, preserve, old))
-            .transpose()
+        if object.storage.bytes() == 0 {
+            return Ok(None);
+        }
+        Binding::new(&mut **graphics.interop.borrow_mut(), gl, object, preserve, old).map(Some)
     }
 }
 
 impl Resource {
-    /// Makes a resource of an object. A blank one is zeroed.
+    /// Registers an object as a new resource. With `Preserve::Nothing`, the object is zeroed.
     pub fn new(
         state: &Rc<BackendState>,
         object: Object,
@@ -45,13 +46,13 @@ impl Resource {
             id: ResourceId::next(),
             object: Cell::new(object),
             binding: RefCell::default(),
-            foreign: preserve == Preserve::Storage,
+            is_foreign: preserve == Preserve::Storage,
             last_context: Cell::new(0),
             mapped: Cell::new(None),
             gl_writes: Cell::new(true),
             stale: RefCell::default(),
             written: RefCell::default(),
-            writes: RefCell::default(),
+            possible_writes: RefCell::default(),
             has_automatic_mipmaps,
             default_flags: Cell::default(),
             label: RefCell::default(),
@@ -61,23 +62,27 @@ impl Resource {
         Ok(resource)
     }
 
-    /// Unmaps and unbinds. Without the GL context, or if it stays mapped, it fails and changes nothing.
+    /// Unmaps and unbinds the object. If the GL context is unavailable or the resource stays mapped, this fails and
+    /// leaves the binding in place.
     fn release(&self) -> Result<()> {
-        let settled = self.unmap_if_forgotten();
+        let unmapped = self.unmap_if_forgotten();
         if self.mapped.get().is_some() {
-            return settled;
+            return unmapped;
         }
         let gl = self.graphics().context.enter()?;
-        settled.and(self.binding.take().map_or(Ok(()), |binding| {
-            binding.release(&mut **self.graphics().interop.borrow_mut(), Release::Now(gl), false)
-        }))
+        let released = match self.binding.take() {
+            Some(binding) => binding.release(&mut **self.graphics().interop.borrow_mut(), Release::Now(gl), false),
+            None => Ok(()),
+        };
+        unmapped?;
+        released
     }
 
-    /// Moves on to a new, blank object, which gets what `carry` says of the old one. After an
-    /// error the resource is as it was.
-    pub fn replace(self: &Rc<Self>, new: Object, carry: KeptContents) -> Result<()> {
+    /// Switches to a new, uninitialised object, and copies `kept` from the old one. After an error the resource is
+    /// unchanged.
+    pub fn replace(self: &Rc<Self>, new: Object, kept: KeptContents) -> Result<()> {
         self.state.check_unshared(&new)?;
-        let binding = self.state.bind(&new, Preserve::Nothing, Some((&self.object.get(), carry)))?;
+        let binding = self.state.bind(&new, Preserve::Nothing, Some((&self.object.get(), kept)))?;
         if let Err(error) = self.release() {
             error.log("unregistering a resized resource");
         }
@@ -85,32 +90,35 @@ impl Resource {
         Ok(())
     }
 
-    /// Releases a foreign object, and frees its name for whatever OpenGL gives it to next.
+    /// Releases a foreign object, and removes its name from the registry because OpenGL may reuse it.
     pub fn unregister(&self) -> Result<()> {
         let outcome = self.release();
         if self.binding.borrow().is_none() {
-            self.delist();
+            self.remove_from_registry();
         }
         outcome
     }
 
-    /// Binds a foreign object that was unregistered, as it is now.
+    /// Binds a foreign object again after `unregister`, with the storage that it has now.
     pub fn rebind(self: &Rc<Self>, new: Object) -> Result<()> {
         self.state.check_unshared(&new)?;
         self.install(new, self.state.bind(&new, Preserve::Storage, None)?);
         Ok(())
     }
 
+    /// Makes `object` the resource's object, and enters its name in the backend's registry.
     fn install(self: &Rc<Self>, object: Object, binding: Option<Binding>) {
-        self.delist();
+        self.remove_from_registry();
         self.object.set(object);
         self.state.registry.borrow_mut().insert(object.key(), Rc::<Self>::downgrade(self));
         self.binding.replace(binding);
         self.stale.borrow_mut().reset(true);
     }
 
-    fn delist(&self) {
-        let (mut registry, key) = (self.state.registry.borrow_mut(), self.object.get().key());
+    /// Removes the object's name from the backend's registry, unless another resource has taken the name.
+    fn remove_from_registry(&self) {
+        let mut registry = self.state.registry.borrow_mut();
+        let key = self.object.get().key();
         if registry.get(&key).is_some_and(|listed| std::ptr::addr_eq(listed.as_ptr(), self)) {
             registry.remove(&key);
         }
@@ -120,11 +128,14 @@ impl Resource {
 impl Drop for Resource {
     fn drop(&mut self) {
         let _context = self.state.queue().keep_context();
-        // There is no later use that could finish an unmap, so one that fails gets its second try now.
-        match self.release().or_else(|error| if self.mapped.get().is_some() { self.release() } else { Err(error) }) {
+        let mut outcome = self.release();
+        // No later use can retry a failed unmap, so it gets its second try here.
+        if outcome.is_err() && self.mapped.get().is_some() {
+            outcome = self.release();
+        }
+        match outcome {
             Ok(()) => {}
-            // The writes cannot be sent later, for by then the owner may have changed the object or given its name
-            // away.
+            // The writes cannot be sent later, because by then the owner may have changed or deleted the object.
             Err(Error::WrongContext { .. }) if self.mapped.get().is_some_and(MapFlags::writes) => {
                 let problem = format!(
                     "{self} was dropped while it was mapped and no context of its share group was current, \
@@ -139,6 +150,6 @@ impl Drop for Resource {
             let later = Release::Later(&self.graphics().context);
             binding.abandon(&mut **self.graphics().interop.borrow_mut(), later, self.mapped.get().is_some());
         }
-        self.delist();
+        self.remove_from_registry();
     }
 }

@@ -1,10 +1,10 @@
-//! A GL object that is registered with a backend.
+//! [`Shared`], a GL object that is registered with a backend.
 
 use std::hash::{Hash, Hasher};
 use std::{fmt, marker::PhantomData, rc::Rc};
 
 use super::mirror::Mirror;
-use super::record::Resource;
+use super::state::Resource;
 use crate::backend::{Auto, BackendState, TrackedResource};
 use crate::error::{Error, Result};
 use crate::resource::{Loan, Mapped, ResourceId, ResourceInfo, Shareable, Texels};
@@ -12,10 +12,14 @@ use crate::transport::Preserve;
 use crate::types::access::{Access, MapFlags};
 use crate::types::object::Storage;
 
-/// Owns the GL object `G` and its registration with backend `B`, and lends it to one side at a time.
+/// An OpenGL buffer or image that is registered with a backend, so that OpenGL and kernels can take turns using it.
 ///
-/// OpenGL has it through [`gl`](Self::gl), the backend through [`map`](Self::map); the borrow checker keeps the two
-/// apart. Dropping it unmaps, unregisters and then drops the object. Resources compare by identity.
+/// A `Shared` owns the GL object `G` and its registration with backend `B`. [`gl`](Self::gl) borrows the object for
+/// drawing, and [`map`](Self::map) makes it available to kernels. The borrow checker keeps the two from overlapping.
+///
+/// Create one with [`Backend::share`](crate::Backend::share), or with a constructor such as
+/// [`Backend::vertex_buffer`](crate::Backend::vertex_buffer). Dropping it unmaps and unregisters the object, and then
+/// drops it. Two resources are equal only if they are the same resource.
 ///
 /// ```
 /// use cugl::{Backend, Cpu, Headless, WriteDiscard};
@@ -28,20 +32,20 @@ use crate::types::object::Storage;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Shared<G, B = Auto> {
-    // Dropped before the object.
+    // Fields are dropped in order, so the object is unregistered before it is deleted.
     pub(crate) resource: Rc<Resource>,
     pub(crate) object: G,
-    /// It keeps the GL context alive until the object has been dropped.
+    /// This keeps the GL context alive until the object has been dropped.
     pub(crate) state: Rc<BackendState>,
     pub(crate) backend: PhantomData<B>,
-    /// A `HostBlock` of the buffer's elements.
+    /// The host mirror, which is a `HostBlock` of the buffer's elements.
     pub(crate) mirror: Option<Box<dyn Mirror>>,
-    /// How many mip levels an image gets at a resize, if its size allows.
+    /// The number of mip levels to allocate at a resize. `u32::MAX` keeps a full chain full.
     pub(crate) levels: u32,
 }
 
 impl<G: Shareable, B> Shared<G, B> {
-    /// `state` is that of a backend of type `B`.
+    /// Registers `object`, or returns it with the error. `state` must belong to a backend of type `B`.
     pub(crate) fn new(state: &Rc<BackendState>, object: G, preserve: Preserve) -> Result<Self, (Error, G)> {
         let share = || {
             let gl = state.gl()?;
@@ -63,7 +67,7 @@ impl<G: Shareable, B> Shared<G, B> {
         }
     }
 
-    /// The GL object, to draw with or read back.
+    /// Returns the GL object, to draw with or to read back.
     pub fn gl(&self) -> &G {
         if let Err(error) = self.resource.unmap_if_forgotten() {
             self.resource.state.defer(error, "unmapping after a forgotten guard");
@@ -71,25 +75,36 @@ impl<G: Shareable, B> Shared<G, B> {
         &self.object
     }
 
-    /// Unregisters the GL object and gives it back, with its contents.
+    /// Unregisters the GL object and returns it, with its contents.
     pub fn into_gl(self) -> G {
         self.object
     }
 
-    /// Hands the resource to the backend until the guard is unmapped or dropped.
+    /// Maps the resource for the backend, until the guard is unmapped or dropped.
     ///
-    /// Work on its views comes after all earlier OpenGL commands. A hand-over has a fixed cost, so map what a frame
-    /// needs together, with [`Backend::map`](crate::Backend::map).
+    /// Work on its views runs after all earlier OpenGL commands. A map-unmap cycle has a fixed cost, so map everything
+    /// that a frame needs in one call to [`Backend::map`](crate::Backend::map).
+    ///
+    /// # Errors
+    /// - A [deferred error](crate::algorithms#deferred-errors) from earlier work, such as [`Error::Overflow`], or the
+    ///   error of a guard that failed to unmap when it was dropped.
+    /// - [`Error::Capturing`] during a CUDA stream capture, or [`Error::NotRecordable`] during a recording.
+    /// - [`Error::WrongContext`] if the backend's raw context is not current, nor another of its share group.
+    /// - [`Error::Unregistered`] or [`Error::StorageChanged`] if a raw name must be shared again with `reshare`.
+    /// - [`Error::UnsupportedImage`] if `access` writes a [`Twin`](crate::Twin) that can only be read.
     pub fn map<A: Access>(&mut self, access: A) -> Result<Mapped<Loan<'_, G, A, B>, B>> {
         Mapped::new(&self.state.clone(), self.with(access))
     }
 
-    /// [`map`](Self::map) with the resource's default flags.
+    /// Maps the resource with its [default flags](Self::set_default_flags).
+    ///
+    /// # Errors
+    /// The same as for [`map`](Self::map).
     pub fn map_default(&mut self) -> Result<Mapped<Loan<'_, G, MapFlags, B>, B>> {
         self.map(self.resource.default_flags.get())
     }
 
-    /// Pairs the resource with an access, as a member of a [`Batch`](super::Batch).
+    /// Pairs the resource with an access, to map it as a member of a [`Batch`](super::Batch).
     pub fn with<A: Access>(&mut self, access: A) -> Loan<'_, G, A, B> {
         Loan { shared: self, access }
     }
@@ -99,44 +114,45 @@ impl<G: Shareable, B> Shared<G, B> {
         self.resource.default_flags.set(flags);
     }
 
-    /// Sets the name that errors and [`ResourceInfo`] give the resource.
+    /// Sets the name by which errors and [`ResourceInfo`] refer to the resource.
     pub fn set_label(&mut self, label: impl Into<String>) {
         self.resource.label.replace(Some(label.into()));
     }
 
-    /// Says whether OpenGL writes the resource from now on. It is taken to until told otherwise.
+    /// Declares whether OpenGL writes the resource from now on. The default is `true`.
     ///
-    /// If it does not, a staged or CPU map, or a twin, reuses its copy instead of fetching the contents again. Should
-    /// OpenGL write all the same, views may miss that write; each call makes the next map fetch.
+    /// With `false`, the staged transport, the CPU backend and a twin reuse their copy of the contents instead of
+    /// fetching it at each map. If OpenGL writes the resource anyway, views may miss that write. Each call to this
+    /// method makes the next map fetch the contents.
     pub fn set_gl_writes(&mut self, gl_writes: bool) {
         self.resource.set_gl_writes(gl_writes);
     }
 
-    /// The resource's identity.
+    /// Returns the id that identifies the resource.
     pub fn id(&self) -> ResourceId {
         self.resource.id
     }
 
-    /// Describes the resource.
+    /// Returns the resource's GL name, size, label and state.
     pub fn info(&self) -> ResourceInfo {
         self.resource.info()
     }
 }
 
 impl<T: bytemuck::Pod, G: Shareable<Content = [T]>, B> Shared<G, B> {
-    /// The number of elements in a buffer.
+    /// Returns the number of elements in the buffer.
     pub fn len(&self) -> usize {
         self.resource.storage().bytes() / size_of::<T>()
     }
 
-    /// Whether a buffer has no elements.
+    /// Returns whether the buffer has no elements.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 }
 
 impl<G: Shareable<Content = Texels>, B> Shared<G, B> {
-    /// The width, height, and depth or number of layers of an image's first mip level.
+    /// Returns the width, the height, and the depth or number of layers of the image's level 0.
     pub fn size(&self) -> [u32; 3] {
         self.resource.storage().image().size
     }

@@ -1,4 +1,4 @@
-//! The GL thread's end of a ring.
+//! [`Ring`], the end of a ring that takes frames on the GL thread.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::exchange::{Delivery, Exchange, State};
+use super::slots::{Delivery, SharedSlots, SlotQueues};
 use super::{Frame, FrameResources, Producer};
 use crate::backend::{Auto, BackendState, TrackedResource};
 use crate::error::{Error, Result};
@@ -15,16 +15,20 @@ use crate::resource::{Mapped, Overwrite, Resource, Resources};
 use crate::types::access::ReadOnly;
 use crate::types::object::Storage;
 
-/// One slot for the newest finished frame, one for a copy in progress, and two to keep the GPU busy.
+/// The slots of a newest-frame ring: one for the newest finished frame, one for a copy in progress, and two to keep the
+/// GPU busy.
 const NEWEST_SLOTS: usize = 4;
 
-/// How often [`Ring::wait`] looks whether a published frame has finished.
-const POLL: Duration = Duration::from_micros(200);
+/// How often [`Ring::wait`] checks whether the work on a published frame has finished.
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
-/// Lets a simulation thread and the GL thread each run at their own pace. This is the GL thread's end.
+/// A channel that carries frames from a simulation thread to the GL thread, so that each can run at its own pace.
 ///
-/// A [`Frame`] is one GL object `G`, or a tuple of them that arrive together, and comes with a value `V`. No frame is
-/// ever torn, or older than one taken before. Either end may be dropped first, by a panic too.
+/// This type is the receiving end, which stays on the GL thread. Its constructors also return the sending end, a
+/// [`Producer`]. A [`Frame`] is one GL object `G`, or a tuple of objects that arrive together. Each frame comes with a
+/// value `V`, such as its time.
+///
+/// A frame never arrives partly written, or after a newer one. Either end may be dropped first, including by a panic.
 ///
 /// ```
 /// use cugl::{Backend, Ring};
@@ -48,34 +52,37 @@ const POLL: Duration = Duration::from_micros(200);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Ring<G: Frame, V = (), B = Auto> {
-    end: End<B, V>,
+    end: ConsumerEnd<B, V>,
+    /// The resources that frames are delivered into, one entry for each frame.
     resources: Vec<G::Resources<B>>,
-    /// Slots on their way to the resources. They stay here if a hand-over fails, to be tried again.
+    /// The slots that are about to be copied to the resources. If the copy fails, they stay here for the next `take`.
     claimed: Vec<(usize, V)>,
     /// The values of the frames that the resources hold.
     delivered: Vec<V>,
 }
 
-/// Closes the ring when it is dropped.
-struct End<B, V> {
+/// The ring's backend and slots. Dropping it closes the ring. It is a separate type so that `into_resources` can move
+/// out of `Ring`.
+struct ConsumerEnd<B, V> {
     state: Rc<BackendState>,
     backend: PhantomData<B>,
-    exchange: Arc<Exchange<V>>,
+    shared: Arc<SharedSlots<V>>,
 }
 
-impl<B, V> End<B, V> {
+impl<B, V> ConsumerEnd<B, V> {
     fn queue(&self) -> Queue<'_> {
         self.state.queue()
     }
 }
 
-impl<B, V> Drop for End<B, V> {
+impl<B, V> Drop for ConsumerEnd<B, V> {
     fn drop(&mut self) {
-        self.exchange.close(self.queue());
+        self.shared.close(self.queue());
     }
 }
 
-fn check_alike(
+/// Checks that a frame's resources belong to the ring's backend, and have the sizes and formats of its slots.
+fn check_matches_slots(
     frame: &impl Resources,
     state: &Rc<BackendState>,
     storages: impl Iterator<Item = Storage>,
@@ -86,7 +93,7 @@ fn check_alike(
         }
         if resource.storage() != storage {
             let problem = format!("{resource} is {}, but the ring's frames have {storage}", resource.storage());
-            return Err(Error::invalid(problem, "give a ring resources that are alike, and do not resize them"));
+            return Err(Error::invalid(problem, "pass resources that are alike, and do not resize them"));
         }
     }
     Ok(())
@@ -94,10 +101,14 @@ fn check_alike(
 
 #[allow(clippy::type_complexity)]
 impl<G: Frame, V, B> Ring<G, V, B> {
-    /// A ring that delivers the newest finished frame into `frame` and skips the rest. Neither end waits for the
-    /// other. It allocates four slots of the frame's size.
+    /// Creates a ring that delivers the newest finished frame into `frame`, and skips older ones.
     ///
-    /// A ring overwrites its resources, so give it ones made for the purpose. An error drops them.
+    /// Neither end waits for the other. The ring allocates four slots of the frame's size. It overwrites its resources,
+    /// so pass resources that were made for this purpose.
+    ///
+    /// # Errors
+    /// [`Error::DifferentBackends`] if the resources belong to several backends, or [`Error::OutOfMemory`] if the slots
+    /// cannot be allocated. An error drops the resources.
     pub fn newest<R>(frame: R) -> Result<(Producer<G::Content, V, B>, Self)>
     where
         R: FrameResources<Frame = G, Backend = B>,
@@ -106,8 +117,14 @@ impl<G: Frame, V, B> Ring<G, V, B> {
         Self::new(vec![frame], Delivery::Newest, NEWEST_SLOTS)
     }
 
-    /// A ring that delivers every frame in order, as many in one hand-over as there are `frames`, which must be
-    /// alike. It allocates twice as many slots, so that one hand-over's frames are made while the last's are drawn.
+    /// Creates a ring that delivers every frame in order, up to `frames.len()` of them in each [`take`](Self::take).
+    ///
+    /// The ring allocates twice that many slots, so that the producer can write one set of frames while the previous
+    /// set is drawn.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if `frames` is empty or the frames differ in size or format, and otherwise the same
+    /// as for [`newest`](Self::newest).
     pub fn in_order<R>(frames: Vec<R>) -> Result<(Producer<G::Content, V, B>, Self)>
     where
         R: FrameResources<Frame = G, Backend = B>,
@@ -122,19 +139,32 @@ impl<G: Frame, V, B> Ring<G, V, B> {
         delivery: Delivery,
         slots: usize,
     ) -> Result<(Producer<G::Content, V, B>, Self)> {
-        let first =
-            resources.first().ok_or_else(|| Error::invalid("a ring has no resources", "give it one or more"))?;
+        let first = resources.first().ok_or_else(|| Error::invalid("a ring has no resources", "pass one or more"))?;
         let state = first.resources().next().expect("a frame has a resource").state.clone();
-        let (queue, storages) = (state.queue(), Vec::from_iter(first.resources().map(Resource::storage)));
-        resources.iter().try_for_each(|frame| check_alike(frame, &state, storages.iter().copied()))?;
-        let exchange = Arc::new(Exchange::new(queue, &storages, delivery, slots)?);
-        let producer = Producer::new(queue.fork()?, exchange.clone());
-        let (claimed, delivered) = (Vec::with_capacity(resources.len()), Vec::with_capacity(resources.len()));
-        Ok((producer, Self { end: End { state, backend: PhantomData, exchange }, resources, claimed, delivered }))
+        let queue = state.queue();
+        let storages = Vec::from_iter(first.resources().map(Resource::storage));
+        for frame in &resources {
+            check_matches_slots(frame, &state, storages.iter().copied())?;
+        }
+        let shared = Arc::new(SharedSlots::new(queue, &storages, delivery, slots)?);
+        let producer = Producer::new(queue.fork()?, shared.clone());
+        let ring = Self {
+            end: ConsumerEnd { state, backend: PhantomData, shared },
+            claimed: Vec::with_capacity(resources.len()),
+            delivered: Vec::with_capacity(resources.len()),
+            resources,
+        };
+        Ok((producer, ring))
     }
 
-    /// Takes the frames that are ready, oldest first, in one hand-over: at most one from a newest-frame ring, and none if
-    /// nothing is new. It never waits for a frame to be published.
+    /// Copies the frames that are ready into the ring's resources, and returns them with their values, oldest first.
+    ///
+    /// This takes one map-unmap cycle, and never waits for a frame to be published. It returns no frames if nothing is
+    /// new, and at most one from a newest-frame ring.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if a resource has been resized, or any error of [`Shared::map`](crate::Shared::map).
+    /// The frames are not lost, and the next call tries them again.
     pub fn take(&mut self) -> Result<impl ExactSizeIterator<Item = (G::Gl<'_>, &V)> + DoubleEndedIterator> {
         if self.claimed.is_empty() {
             self.claim()?;
@@ -146,22 +176,27 @@ impl<G: Frame, V, B> Ring<G, V, B> {
         Ok(self.frames().take(count))
     }
 
-    /// The last frame that was taken, to draw again when there is no new one.
+    /// Returns the last frame that was taken, to draw again when there is no new one.
     pub fn current(&self) -> Option<(G::Gl<'_>, &V)> {
         self.frames().next_back()
     }
 
-    /// The last frame that was taken, to map, as for sorting it for the camera. The producer does not see the changes, and
-    /// a later frame overwrites them. If the resource is resized, `take` fails until it has its size again.
+    /// Returns the resources of the last frame that was taken, to map them, for example to sort them by depth.
+    ///
+    /// The producer does not see any changes, and a later frame overwrites them. If a resource is resized,
+    /// [`take`](Self::take) fails until it has its original size again.
     pub fn current_mut(&mut self) -> Option<(&mut G::Resources<B>, &V)> {
         self.resources.iter_mut().zip(&self.delivered).next_back()
     }
 
-    /// Blocks until [`take`](Self::take) would give `frames` frames (or as many as it ever can), the producer is gone, or
-    /// `timeout` has passed. Returns how many it would give.
+    /// Blocks until [`take`](Self::take) would return `frames` frames, the producer has been dropped, or `timeout` has
+    /// passed. Returns the number of frames that `take` would return.
+    ///
+    /// `frames` is limited to the most that one `take` can return.
     pub fn wait(&self, frames: usize, timeout: Duration) -> Result<usize> {
-        let (exchange, start) = (&*self.end.exchange, Instant::now());
-        let mut state = exchange.lock();
+        let shared = &*self.end.shared;
+        let start = Instant::now();
+        let mut state = shared.lock();
         loop {
             let ready =
                 if self.claimed.is_empty() { self.due(&state)?.min(self.resources.len()) } else { self.claimed.len() };
@@ -169,19 +204,20 @@ impl<G: Frame, V, B> Ring<G, V, B> {
             if ready >= frames.min(self.resources.len()) || state.closed || left.is_zero() {
                 return Ok(ready);
             }
-            let unfinished = exchange.delivery == Delivery::Newest && !state.ready.is_empty();
-            let nap = if unfinished { left.min(POLL) } else { left };
-            state = exchange.changed.wait_timeout(state, nap).unwrap_or_else(PoisonError::into_inner).0;
+            // Nothing signals the condition variable when the GPU finishes a frame, so that has to be polled.
+            let is_unfinished = shared.delivery == Delivery::Newest && !state.ready.is_empty();
+            let sleep = if is_unfinished { left.min(POLL_INTERVAL) } else { left };
+            state = shared.changed.wait_timeout(state, sleep).unwrap_or_else(PoisonError::into_inner).0;
         }
     }
 
-    /// Whether the producer is gone and its last frame has been taken.
+    /// Returns whether the producer has been dropped and its last frame has been taken.
     pub fn is_finished(&self) -> bool {
-        let state = self.end.exchange.lock();
+        let state = self.end.shared.lock();
         state.closed && state.ready.is_empty() && self.claimed.is_empty()
     }
 
-    /// Closes the ring and gives its resources back.
+    /// Closes the ring and returns its resources.
     pub fn into_resources(self) -> Vec<G::Resources<B>> {
         self.resources
     }
@@ -190,29 +226,31 @@ impl<G: Frame, V, B> Ring<G, V, B> {
         self.resources.iter().map(G::gl).zip(&self.delivered)
     }
 
-    /// How many published frames, from the oldest, can leave the queue now.
-    fn due(&self, state: &State<V>) -> Result<usize> {
-        let exchange = &*self.end.exchange;
-        if exchange.delivery == Delivery::InOrder {
+    /// Returns how many of the oldest published frames can be claimed now. For a newest-frame ring, those are the
+    /// frames up to the newest one whose work has finished.
+    fn due(&self, state: &SlotQueues<V>) -> Result<usize> {
+        let shared = &*self.end.shared;
+        if shared.delivery == Delivery::InOrder {
             return Ok(state.ready.len().min(self.resources.len()));
         }
         for (position, &(slot, _)) in state.ready.iter().enumerate().rev() {
-            if self.end.queue().is_reached(&exchange.slots[slot].written)? {
+            if self.end.queue().is_reached(&shared.slots[slot].written)? {
                 return Ok(position + 1);
             }
         }
         Ok(0)
     }
 
+    /// Moves the frames that are due into `claimed`, and frees the slots of those that are skipped.
     fn claim(&mut self) -> Result<()> {
-        // Declared first, so that the user's values are dropped after the lock is released.
+        // This is declared first, so that the user's values are dropped after the lock is released.
         let mut skipped: [Option<V>; NEWEST_SLOTS] = Default::default();
-        let mut guard = self.end.exchange.lock();
+        let mut guard = self.end.shared.lock();
         let due = self.due(&guard)?;
         let state = &mut *guard;
         let mut frames = state.ready.drain(..due);
-        for (place, (slot, value)) in skipped.iter_mut().take(due.saturating_sub(self.resources.len())).zip(&mut frames)
-        {
+        let skip_count = due.saturating_sub(self.resources.len());
+        for (place, (slot, value)) in skipped.iter_mut().take(skip_count).zip(&mut frames) {
             state.free.push_back(slot);
             *place = Some(value);
         }
@@ -220,29 +258,36 @@ impl<G: Frame, V, B> Ring<G, V, B> {
         Ok(())
     }
 
-    /// Copies the claimed slots into the first resources, and frees them.
+    /// Copies the claimed slots into the first resources, and frees the slots.
     fn deliver(&mut self) -> Result<()> {
-        let (queue, exchange) = (self.end.queue(), &*self.end.exchange);
-        let slots = self.claimed.iter().map(|&(slot, _)| &exchange.slots[slot]);
+        let queue = self.end.queue();
+        let shared = &*self.end.shared;
+        let slots = self.claimed.iter().map(|&(slot, _)| &shared.slots[slot]);
 
-        let storages = exchange.slots[0].parts.iter().map(|part| part.storage);
-        self.resources.iter().try_for_each(|frame| check_alike(frame, &self.end.state, storages.clone()))?;
-        slots.clone().try_for_each(|slot| queue.wait_for(&slot.written))?;
+        let storages = shared.slots[0].parts.iter().map(|part| part.storage);
+        for frame in &self.resources {
+            check_matches_slots(frame, &self.end.state, storages.clone())?;
+        }
+        for slot in slots.clone() {
+            queue.wait_for(&slot.written)?;
+        }
         let mut mapped = Mapped::<_, B>::new(&self.end.state, Overwrite(&mut self.resources[..self.claimed.len()]))?;
         self.delivered.clear();
-        let mut targets = mapped.view().wholes();
+        let mut targets = mapped.view().untyped_views();
         for slot in slots {
             for (part, mut target) in slot.parts.iter().zip(&mut targets) {
-                // SAFETY: the queue has waited for the slot's last write, and the producer writes it again only after `read`.
-                target.copy_from(&unsafe { part.whole(queue, ReadOnly) }, part.delivered())?;
+                // SAFETY: the queue has waited for the slot's last write, and the producer does not write the slot
+                // again until the `read` event, which is recorded after this copy.
+                let source = unsafe { part.whole(queue, ReadOnly) };
+                target.copy_from(&source, part.delivered_subresources())?;
             }
             queue.record(&slot.read)?;
         }
         drop(targets);
         mapped.unmap()?;
 
-        exchange.lock().free.extend(self.claimed.iter().map(|&(slot, _)| slot));
-        exchange.changed.notify_all();
+        shared.lock().free.extend(self.claimed.iter().map(|&(slot, _)| slot));
+        shared.changed.notify_all();
         self.delivered.extend(self.claimed.drain(..).map(|(_, value)| value));
         Ok(())
     }
@@ -251,6 +296,6 @@ impl<G: Frame, V, B> Ring<G, V, B> {
 impl<G: Frame, V, B> fmt::Debug for Ring<G, V, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let resources = Vec::from_iter(self.resources.iter().flat_map(Resources::resources).map(Resource::info));
-        f.debug_tuple("Ring").field(&self.end.exchange.delivery).field(&resources).finish()
+        f.debug_tuple("Ring").field(&self.end.shared.delivery).field(&resources).finish()
     }
 }

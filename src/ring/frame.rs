@@ -1,19 +1,19 @@
-//! What one frame of a ring can be.
+//! [`Frame`], the trait for the GL objects that make up one frame of a ring.
 
 use crate::resource::{Content, Resource, Resources, Shareable, Shared};
 
-/// The GL objects of one frame of a [`Ring`](crate::Ring): a [`Shareable`] one, or a tuple of two to six.
+/// The GL objects of one frame of a [`Ring`](crate::Ring): one [`Shareable`] object, or a tuple of two to six.
 pub trait Frame: Sealed + Sized {
-    /// What the ring is given for a frame: a [`Shared`] resource, or a tuple of them.
+    /// The resources that a frame is delivered into: a [`Shared`], or a tuple of them.
     type Resources<B>: FrameResources<Frame = Self, Backend = B>;
 
-    /// What it lends for drawing: a reference to the object, or a tuple of those.
+    /// The frame as the ring returns it for drawing: a reference to the object, or a tuple of references.
     type Gl<'a>
     where
         Self: 'a;
 
-    /// What the [`Producer`](super::Producer) writes: the object's content, or a tuple of references to those, such as
-    /// `(&'static [f32], &'static Texels)`. Its views come in a tuple too.
+    /// The content that the [`Producer`](super::Producer) writes. For a tuple it is a tuple of references, such as
+    /// `(&'static [f32], &'static Texels)`, and the producer's views come in a tuple too.
     type Content: Content + ?Sized;
 
     #[doc(hidden)]
@@ -22,7 +22,7 @@ pub trait Frame: Sealed + Sized {
 
 pub(crate) trait Sealed {}
 
-/// Leads from a frame's resources back to its type, so that a ring's is inferred.
+/// The inverse of [`Frame::Resources`], which lets the compiler infer a ring's type from its constructor's argument.
 pub(crate) trait FrameResources: Resources {
     type Frame;
     type Backend;

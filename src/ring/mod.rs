@@ -1,4 +1,4 @@
-//! The simulation's end of a [`Ring`](crate::Ring), and what its frames can be.
+//! The producer's end of a [`Ring`](crate::Ring), which carries frames from a simulation thread to the GL thread.
 //!
 //! ```
 //! use cugl::{Auto, Backend, Format, Headless, Ring};
@@ -19,13 +19,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The producer writes memory of the backend's own, and the GL thread copies the frames that it takes into shared
-//! resources. So nothing stays mapped across threads, and the producer can read a frame that OpenGL is drawing.
+//! The producer writes each frame into a *slot* of the backend's own memory, and the GL thread copies the frames that
+//! it takes into shared resources. Nothing stays mapped across threads, and the producer can read a frame while OpenGL
+//! is drawing it.
 
 pub(crate) mod consumer;
-mod exchange;
 mod frame;
 mod producer;
+mod slots;
 
 pub use frame::Frame;
 use frame::FrameResources;

@@ -1,4 +1,4 @@
-//! The simulation's end of a ring.
+//! [`Producer`], the end of a ring that writes frames on the simulation's thread.
 
 use std::marker::PhantomData;
 use std::sync::PoisonError;
@@ -7,7 +7,7 @@ use std::{fmt, sync::Arc};
 
 use bytemuck::Pod;
 
-use super::exchange::{Delivery, Exchange, SlotPart};
+use super::slots::{Delivery, SharedSlots, SlotPart};
 use crate::backend::Auto;
 use crate::error::{Error, Result};
 use crate::queue::OwnedQueue;
@@ -16,43 +16,50 @@ use crate::resource::{Content, DeviceArray};
 use crate::types::access::{Access, ReadOnly, ReadWrite};
 use crate::view::UntypedView;
 
-/// The end of a [`Ring`](crate::Ring) that writes frames of content `C`. It can be sent to a thread that has no GL
-/// context, and on `Cuda` it has a stream of its own.
+/// The sending end of a [`Ring`](crate::Ring), which writes frames of content `C` and publishes each with a value `V`.
+///
+/// It can be sent to a thread that has no GL context. On a GPU it has a stream of its own.
 pub struct Producer<C: Content + ?Sized, V = (), B = Auto> {
-    /// Its arrays have clones.
+    /// Each of the producer's arrays holds a clone of this.
     queue: Arc<OwnedQueue>,
-    /// Where those are.
+    /// The thread that the producer last worked on, which is where its arrays are.
     thread: ThreadId,
-    exchange: Arc<Exchange<V>>,
-    /// The slot that was begun and not published.
+    shared: Arc<SharedSlots<V>>,
+    /// The slot that was begun and not published. The next `begin` reuses it.
     writing: Option<usize>,
+    /// The slot that was published last.
     published: Option<usize>,
     content: PhantomData<fn(&C) -> B>,
 }
 
 impl<C: Content + ?Sized, B, V> Producer<C, V, B> {
-    pub(super) fn new(queue: OwnedQueue, exchange: Arc<Exchange<V>>) -> Self {
+    pub(super) fn new(queue: OwnedQueue, shared: Arc<SharedSlots<V>>) -> Self {
         Self {
             queue: Arc::new(queue),
             thread: thread::current().id(),
-            exchange,
+            shared,
             writing: None,
             published: None,
             content: PhantomData,
         }
     }
 
-    /// `len` zeroes for this producer's work, as from [`Backend::array`](crate::Backend::array).
+    /// Allocates an array of `len` zeroes for this producer's work, like [`Backend::array`](crate::Backend::array).
     ///
-    /// The array stays on this thread, so make it on the one that uses the producer. While it lives, the producer works on
-    /// no other.
+    /// The array cannot be sent to another thread, so create it on the thread that uses the producer. While the array
+    /// is alive, the producer works only on that thread.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`] if the array cannot be allocated, or [`Error::InvalidArgument`] if the producer has
+    /// arrays on another thread.
     pub fn array<T: Pod>(&mut self, len: usize) -> Result<DeviceArray<T, B>> {
-        self.stay_with_arrays()?;
+        self.check_thread()?;
         DeviceArray::new(ArrayOwner::Producer(self.queue.clone()), len)
     }
 
-    /// A queue's scratch memory and objects are for one thread at a time.
-    fn stay_with_arrays(&mut self) -> Result<()> {
+    /// Fails if the producer has arrays on another thread. Only one thread at a time may use a queue's scratch memory
+    /// and its surface and texture objects.
+    fn check_thread(&mut self) -> Result<()> {
         if self.thread != thread::current().id() && Arc::get_mut(&mut self.queue).is_none() {
             let problem = "the producer has moved to another thread than its arrays are on";
             return Err(Error::invalid(problem, "make them on the thread that uses it"));
@@ -61,23 +68,30 @@ impl<C: Content + ?Sized, B, V> Producer<C, V, B> {
         Ok(())
     }
 
-    /// Starts a frame. Fails with [`Error::RingClosed`] once the ring is dropped.
+    /// Starts a frame, and returns the slot to write it into.
     ///
     /// An in-order ring that is full blocks here until the GL thread takes frames. A newest-frame ring waits only for
-    /// the producer's own earlier work, so as not to run more than a few frames ahead of the GPU.
+    /// the producer's own earlier work, so that the producer stays at most a few frames ahead of the GPU.
+    ///
+    /// # Errors
+    /// - [`Error::RingClosed`] once the ring has been dropped.
+    /// - A [deferred error](crate::algorithms#deferred-errors) from the producer's earlier work.
+    /// - [`Error::InvalidArgument`] if the producer has [arrays](Self::array) on another thread.
     pub fn begin(&mut self) -> Result<Slot<'_, C, V, B>> {
-        self.stay_with_arrays().and_then(|()| self.queue.get().take_report())?;
+        self.check_thread()?;
+        self.queue.get().take_report()?;
         let index = self.claim()?;
         self.writing = Some(index);
-        // The copy out of the slot waits for OpenGL. A stream that waited for it on the GPU would keep OpenGL from running
-        // until CUDA's time slice ended, so the thread waits instead.
-        self.queue.get().block_until(&self.exchange.slots[index].read)?;
+        // The copy out of the slot waits for OpenGL. If the stream waited for that copy on the GPU, OpenGL could not
+        // run until CUDA's time slice ended, so the thread waits instead.
+        self.queue.get().block_until(&self.shared.slots[index].read)?;
         Ok(Slot { producer: self, index, on_this_thread: PhantomData })
     }
 
+    /// Chooses the slot for the next frame, and blocks until there is one.
     fn claim(&self) -> Result<usize> {
-        let Exchange { slots, delivery, changed, .. } = &*self.exchange;
-        let mut state = self.exchange.lock();
+        let SharedSlots { slots, delivery, changed, .. } = &*self.shared;
+        let mut state = self.shared.lock();
         loop {
             if state.closed {
                 return Err(Error::RingClosed);
@@ -87,10 +101,11 @@ impl<C: Content + ?Sized, B, V> Producer<C, V, B> {
             }
             let usable = || state.free.iter().enumerate().filter(|&(_, &slot)| Some(slot) != self.published);
             let idle = usable().find(|&(_, &slot)| self.queue.get().is_reached(&slots[slot].read).unwrap_or(true));
-            let (any_idle, free) = (idle.is_some(), idle.or(usable().next()).map(|(position, _)| position));
+            let any_idle = idle.is_some();
+            let free = idle.or(usable().next()).map(|(position, _)| position);
 
             // The copy out of a free slot may be held up behind OpenGL's wait for the display. Rather than queue behind
-            // that, overwrite the oldest frame, once a newer one is finished and can stand in for it.
+            // that, overwrite the oldest published frame, once a newer one has finished and can replace it.
             if *delivery == Delivery::Newest
                 && let Some(&(newer, _)) = state.ready.get(1)
                 && !any_idle
@@ -98,7 +113,7 @@ impl<C: Content + ?Sized, B, V> Producer<C, V, B> {
                 if !self.queue.get().is_reached(&slots[newer].written)? {
                     drop(state);
                     self.queue.get().block_until(&slots[newer].written)?;
-                    state = self.exchange.lock();
+                    state = self.shared.lock();
                 } else if let Some((oldest, _skipped)) = state.ready.pop_front() {
                     // The user's value is dropped outside the lock.
                     drop(state);
@@ -115,17 +130,17 @@ impl<C: Content + ?Sized, B, V> Producer<C, V, B> {
 
 impl<C: Content + ?Sized, B, V> Drop for Producer<C, V, B> {
     fn drop(&mut self) {
-        self.exchange.close(self.queue.get());
+        self.shared.close(self.queue.get());
     }
 }
 
 impl<C: Content + ?Sized, B, V> fmt::Debug for Producer<C, V, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Producer").field(&self.exchange.delivery).finish()
+        f.debug_tuple("Producer").field(&self.shared.delivery).finish()
     }
 }
 
-/// A frame that is being written. Unless it is published, nobody sees it.
+/// The memory of a frame that a [`Producer`] is writing. The GL thread sees the frame only if it is published.
 #[must_use = "a frame is seen only if it is published"]
 pub struct Slot<'a, C: Content + ?Sized, V = (), B = Auto> {
     producer: &'a mut Producer<C, V, B>,
@@ -134,16 +149,17 @@ pub struct Slot<'a, C: Content + ?Sized, V = (), B = Auto> {
 }
 
 impl<C: Content + ?Sized, B, V> Slot<'_, C, V, B> {
-    /// The frame to write. It starts with unspecified contents. Mip levels after the first are delivered only if
-    /// the producer writes one.
+    /// Returns the view of the frame to write. Its initial contents are unspecified.
+    ///
+    /// Mip levels above 0 are delivered only if the producer writes one of them.
     pub fn view(&mut self) -> C::View<'_, ReadWrite, B> {
         self.views().1
     }
 
-    /// The frame that was published last, if any, and the frame to write.
+    /// Returns a read-only view of the last published frame, if there is one, and the view of the frame to write.
     #[allow(clippy::type_complexity)]
     pub fn views(&mut self) -> (Option<C::View<'_, ReadOnly, B>>, C::View<'_, ReadWrite, B>) {
-        let Producer { queue, exchange, published, .. } = &*self.producer;
+        let Producer { queue, shared, published, .. } = &*self.producer;
         fn view<'a, C: Content + ?Sized, A: Access, B>(
             parts: &'a [SlotPart],
             whole: impl Fn(&'a SlotPart) -> UntypedView<'a, A, B>,
@@ -151,22 +167,26 @@ impl<C: Content + ?Sized, B, V> Slot<'_, C, V, B> {
             let mut parts = parts.iter();
             C::view(&mut || whole(parts.next().expect("a slot has a part for each part of the content")))
         }
-        // SAFETY: only this producer writes slots, through this borrow and on this queue. Its slot is neither the
-        // published one nor within the GL thread's reach, and the last copy out of it is over.
+        // SAFETY: only this producer writes slots, through this borrow and on this queue, so nothing writes the
+        // published slot. The slot being written is a different one, the GL thread cannot claim it, and `begin` waited
+        // for the last copy out of it.
         unsafe {
             let previous = published
-                .map(|index| view::<C, _, _>(&exchange.slots[index].parts, |part| part.whole(queue.get(), ReadOnly)));
-            (previous, view::<C, _, _>(&exchange.slots[self.index].parts, |part| part.whole(queue.get(), ReadWrite)))
+                .map(|index| view::<C, _, _>(&shared.slots[index].parts, |part| part.whole(queue.get(), ReadOnly)));
+            (previous, view::<C, _, _>(&shared.slots[self.index].parts, |part| part.whole(queue.get(), ReadWrite)))
         }
     }
 
-    /// Offers the frame to the GL thread, with a value such as its step or time. It does not wait for queued work.
+    /// Makes the frame available to the GL thread, with a value such as its step or time.
+    ///
+    /// This does not wait for the work that is queued on the frame.
     pub fn publish(self, value: V) -> Result<()> {
         let Self { producer, index, .. } = self;
-        producer.queue.get().record(&producer.exchange.slots[index].written)?;
-        (producer.writing, producer.published) = (None, Some(index));
-        producer.exchange.lock().ready.push_back((index, value));
-        producer.exchange.changed.notify_all();
+        producer.queue.get().record(&producer.shared.slots[index].written)?;
+        producer.writing = None;
+        producer.published = Some(index);
+        producer.shared.lock().ready.push_back((index, value));
+        producer.shared.changed.notify_all();
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What views in device memory can do that others cannot.
+//! The methods that only views on the [`Cuda`] backend have: the streams, addresses and objects for other CUDA code.
 
 use std::fmt;
 
@@ -13,7 +13,7 @@ use crate::types::access::{Access, Readable, Writable};
 use crate::types::sampling::Sampling;
 use crate::view::{Dirty, ImageView, RawView, Source, View};
 
-/// Stands for memory that is no resource.
+/// The source of a view whose memory cugl does not own.
 struct ForeignMemory;
 
 impl fmt::Display for ForeignMemory {
@@ -29,37 +29,45 @@ impl Source for ForeignMemory {
 }
 
 impl<'m, T: Pod, A: Access> View<'m, T, A, Cuda> {
-    /// A view of device memory from anywhere, such as a tensor or a pitched allocation, for use with cugl's copies and
-    /// kernels on `stream`. Fails if `address` is not aligned for `T`.
+    /// Creates a view of device memory that cugl does not own, such as a tensor or a pitched allocation. cugl's copies
+    /// and kernels on the view are queued on `stream`.
+    ///
+    /// # Errors
+    /// [`Error::InvalidLayout`] if `address` is not aligned for `T`, or if the range overflows.
     ///
     /// # Safety
-    /// `address` is `len` `T`s that the stream's device can access. Until the work queued through the view has run, the
-    /// memory stays allocated and nothing else writes it, or reads it unless `access` is read-only.
+    /// `address` must point to `len` `T`s that the stream's device can access. Until the work queued through the view
+    /// has run, the memory must stay allocated and nothing else may write it. Unless `access` is read-only, nothing
+    /// else may read it either.
     pub unsafe fn from_raw_parts(stream: &'m Stream, address: u64, len: usize, access: A) -> Result<Self> {
         let bytes = bytes_of::<T>(len)?;
-        address
-            .checked_add(bytes as u64)
-            .ok_or_else(|| Error::overflow(format_args!("{bytes} bytes at {address:#x}")))?;
-        // SAFETY: the caller vouches for the memory.
-        View::<u8, A, Cuda>::at(unsafe { RawView::new(Queue::Cuda(stream), &ForeignMemory, access) }, address, bytes)
-            .reinterpret()
+        if address.checked_add(bytes as u64).is_none() {
+            return Err(Error::overflow(format_args!("{bytes} bytes at {address:#x}")));
+        }
+        // SAFETY: the caller guarantees that the memory is valid and not otherwise in use, and the queue is a stream.
+        let raw = unsafe { RawView::new(Queue::Cuda(stream), &ForeignMemory, access) };
+        View::<u8, A, Cuda>::at(raw, address, bytes).reinterpret()
     }
 
-    /// The stream to launch on.
+    /// Returns the stream on which to launch work that uses this view.
     pub fn stream(&self) -> &'m Stream {
         self.raw.stream()
     }
 
-    /// The device address of the first element. It may be another at the next map, and is for this view's elements alone.
+    /// Returns the device address of the first element.
+    ///
+    /// Use it only for this view's elements. The buffer may have another address at the next map.
     pub fn address(&self) -> u64 {
         self.note_written(Dirty::Possibly);
-        self.raw.queue.stream().into_iter().for_each(Stream::note_foreign_use);
+        if let Queue::Cuda(stream) = self.raw.queue {
+            stream.note_foreign_use();
+        }
         self.address
     }
 }
 
 impl<'m, A> RawView<'m, A, Cuda> {
-    /// Also makes the stream's context current, in case another backend's has been since the map.
+    /// Returns the stream and makes its context current, since another backend may have changed that after the map.
     fn stream(&self) -> &'m Stream {
         let stream = self.queue.stream().expect("a `Cuda` has no other kind of queue");
         if let Err(error) = stream.bind() {
@@ -69,7 +77,9 @@ impl<'m, A> RawView<'m, A, Cuda> {
     }
 }
 
-/// The objects are valid for work queued while the image is mapped, and are destroyed once that work has run.
+/// Surface and texture objects, for kernels that other code launches.
+///
+/// An object is valid for work that is queued while the image is mapped. cugl destroys it once that work has run.
 ///
 /// | View | Kernel functions |
 /// |---|---|
@@ -77,30 +87,39 @@ impl<'m, A> RawView<'m, A, Cuda> {
 /// | a 2D array, all layers | `surf2DLayeredwrite`, `tex2DLayered` |
 /// | a 3D texture, all slices | `surf3Dwrite`, `tex3D` |
 impl<'m, A: Access> ImageView<'m, A, Cuda> {
-    /// The stream to launch on.
+    /// Returns the stream on which to launch work that uses this view.
     pub fn stream(&self) -> &'m Stream {
         self.raw.stream()
     }
 
-    /// A `cudaSurfaceObject_t` for this level, whose x coordinate counts bytes.
+    /// Returns a `cudaSurfaceObject_t` for this level. Its x coordinate counts bytes.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if the view is empty, is a whole cube map, or is one layer of an array or 3D texture.
     pub fn surface(&mut self) -> Result<u64>
     where
         A: Writable,
     {
         self.raw.check_write()?;
-        let (object, _) = self.object_on(Some(self.stream()), None)?;
+        let (object, _) = self.surface_or_texture(Some(self.stream()), None)?;
         self.note_written(Dirty::Possibly);
         self.stream().note_foreign_use();
         Ok(object)
     }
 
-    /// A `cudaTextureObject_t` for this level. As in GLSL, normalised formats read as floats and sRGB is decoded.
+    /// Returns a `cudaTextureObject_t` for this level. As in GLSL, normalised formats read as floats and sRGB is
+    /// decoded.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] in the same cases as [`surface`](Self::surface), or if CUDA cannot sample this image
+    /// as `sampling` asks.
     pub fn texture(&self, sampling: Sampling) -> Result<u64>
     where
         A: Readable,
     {
         self.raw.check_read()?;
         self.stream().note_foreign_use();
-        Ok(self.object_on(Some(self.stream()), Some(sampling))?.0)
+        let (object, _) = self.surface_or_texture(Some(self.stream()), Some(sampling))?;
+        Ok(object)
     }
 }

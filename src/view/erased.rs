@@ -1,4 +1,4 @@
-//! Views whose type, access and backend are known only at run time.
+//! Erases a view's element type, access and backend, so that launches and recordings can treat all views alike.
 
 use bytemuck::Pod;
 
@@ -6,9 +6,9 @@ use super::{Dirty, ImageView, RawView, View};
 use crate::backend::Auto;
 use crate::types::access::{Access, MapFlags};
 
-/// A view of any type, access and backend, for as long as the real one is borrowed.
+/// A buffer or image view whose types have been erased. It borrows the original view.
 pub(crate) enum AnyView<'a> {
-    /// Its elements are bytes.
+    /// A buffer view, with bytes as its elements.
     Buffer(View<'a, u8, MapFlags, Auto>),
     Image(ImageView<'a, MapFlags, Auto>),
 }
@@ -36,14 +36,14 @@ impl<'m, T: Pod, A: Access, B> View<'m, T, A, B> {
         View::at(self.raw.erased(), self.address, self.len() * size_of::<T>())
     }
 
-    /// The result has this view's access, so it must only be written through if this one is borrowed exclusively.
+    /// Returns a byte view with this view's access. Write through it only if `self` is borrowed exclusively.
     pub(crate) fn erased(&self) -> View<'_, u8, MapFlags, Auto> {
         View::at(self.raw.erased(), self.address, self.len() * size_of::<T>())
     }
 }
 
 impl<A: Access, B> ImageView<'_, A, B> {
-    /// As for [`View::erased`].
+    /// Returns an erased view with this view's access. Write through it only if `self` is borrowed exclusively.
     pub(crate) fn erased(&self) -> ImageView<'_, MapFlags, Auto> {
         ImageView {
             raw: self.raw.erased(),

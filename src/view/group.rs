@@ -1,4 +1,4 @@
-//! Several views taken as one.
+//! [`Views`], which lets one function take a single view or any nesting of tuples, arrays, `Vec`s and `Option`s.
 
 use std::{marker::PhantomData, ops::Range};
 
@@ -10,57 +10,63 @@ use crate::types::access::Access;
 use crate::types::info::ResourceId;
 use crate::view::{AnyView, ImageView, View};
 
-/// Where a pool's arrays are in its buffer.
-pub(crate) trait Arrays {
+/// The positions of a pool's arrays in its buffer.
+pub(crate) trait PoolArrays {
     fn pool(&self) -> ResourceId;
 
-    /// Gives `visit` each one's id and bytes, in the order of the ids.
+    /// Calls `visit` with each array's id and byte range, in the order of the ids.
     fn each_array(&self, visit: &mut dyn FnMut(u64, Range<usize>));
 }
 
-/// Takes a view, with its arrays if it is a pool's.
-pub(crate) trait Visit<'a>: FnMut(AnyView<'a>, Option<&'a dyn Arrays>) -> Result<()> {}
+/// A closure that visits each view of a group. For a pool's view it also gets the pool's arrays.
+pub(crate) trait Visitor<'a>: FnMut(AnyView<'a>, Option<&'a dyn PoolArrays>) -> Result<()> {}
 
-impl<'a, F: FnMut(AnyView<'a>, Option<&'a dyn Arrays>) -> Result<()>> Visit<'a> for F {}
+impl<'a, F: FnMut(AnyView<'a>, Option<&'a dyn PoolArrays>) -> Result<()>> Visitor<'a> for F {}
 
-pub(crate) trait Group {
-    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()>;
+/// The private supertrait that seals [`Views`].
+pub(crate) trait ViewGroup {
+    fn each<'a>(&'a self, visit: &mut impl Visitor<'a>) -> Result<()>;
 
-    /// The queue that all the views are on.
+    /// Returns the queue that all the views are on. Fails if they are on several queues, or if there are no views.
     fn queue(&self) -> Result<Queue<'_>> {
         let mut first = None;
-        self.each(&mut |view, _| match *first.get_or_insert(view.raw().queue) == view.raw().queue {
-            true => Ok(()),
-            false => Err(Error::DifferentBackends { resource: view.raw().resource() }),
+        self.each(&mut |view, _| {
+            let raw = view.raw();
+            if *first.get_or_insert(raw.queue) != raw.queue {
+                return Err(Error::DifferentBackends { resource: raw.resource() });
+            }
+            Ok(())
         })?;
         first.ok_or_else(|| Error::invalid("there are no views", "pass one or more"))
     }
 }
 
-/// Shows that views are on the kind of queue that a `B` has. Dependents can neither name nor make one.
+/// Proof that views are on the kind of queue that backend `B` has. Other crates can neither name nor create it.
 #[allow(missing_debug_implementations)]
-pub struct IsOn<B>(PhantomData<B>);
+pub struct BackendProof<B>(PhantomData<B>);
 
-impl<B> IsOn<B> {
+impl<B> BackendProof<B> {
     /// # Safety
-    /// It is used only on views whose queue is one that a `B` can have.
+    /// The proof must be used only on views whose queue is of a kind that `B` can have.
     pub(super) unsafe fn assumed() -> Self {
         Self(PhantomData)
     }
 }
 
-/// A [`View`], an [`ImageView`], a [`PoolView`](crate::pool::PoolView), or
-/// a tuple (of up to 12), array, `Vec` or `Option` of these, such as a batch's views.
-pub trait Views: Group {
-    /// The same views on backend `B`.
+/// One view or a group of views, as [`native`](crate::native) and [`Recording`](crate::Recording) take them.
+///
+/// It is implemented for [`View`], [`ImageView`] and [`PoolView`](crate::pool::PoolView), and for tuples (of up to 12),
+/// arrays, `Vec`s and `Option`s of these. The views of a batch are such a group.
+pub trait Views: ViewGroup {
+    /// The same group, with `B` as each view's backend.
     type On<B>;
 
     #[doc(hidden)]
-    fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B>;
+    fn convert<B>(self, proof: &BackendProof<B>) -> Self::On<B>;
 }
 
-impl<T: Pod, A: Access, B> Group for View<'_, T, A, B> {
-    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
+impl<T: Pod, A: Access, B> ViewGroup for View<'_, T, A, B> {
+    fn each<'a>(&'a self, visit: &mut impl Visitor<'a>) -> Result<()> {
         visit(AnyView::Buffer(self.erased()), None)
     }
 }
@@ -68,15 +74,15 @@ impl<T: Pod, A: Access, B> Group for View<'_, T, A, B> {
 impl<'m, T: Pod, A: Access, C> Views for View<'m, T, A, C> {
     type On<B> = View<'m, T, A, B>;
 
-    fn convert<B>(self, _: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, _: &BackendProof<B>) -> Self::On<B> {
         let Self { raw, address, shape, element } = self;
-        // SAFETY: there is proof.
-        View { raw: unsafe { raw.on() }, address, shape, element }
+        // SAFETY: the proof shows that the queue is of a kind that `B` can have.
+        View { raw: unsafe { raw.with_backend() }, address, shape, element }
     }
 }
 
-impl<A: Access, B> Group for ImageView<'_, A, B> {
-    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
+impl<A: Access, B> ViewGroup for ImageView<'_, A, B> {
+    fn each<'a>(&'a self, visit: &mut impl Visitor<'a>) -> Result<()> {
         visit(AnyView::Image(self.erased()), None)
     }
 }
@@ -84,15 +90,15 @@ impl<A: Access, B> Group for ImageView<'_, A, B> {
 impl<'m, A: Access, C> Views for ImageView<'m, A, C> {
     type On<B> = ImageView<'m, A, B>;
 
-    fn convert<B>(self, _: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, _: &BackendProof<B>) -> Self::On<B> {
         let Self { raw, image, level, layer, sampling } = self;
-        // SAFETY: there is proof.
-        ImageView { raw: unsafe { raw.on() }, image, level, layer, sampling }
+        // SAFETY: the proof shows that the queue is of a kind that `B` can have.
+        ImageView { raw: unsafe { raw.with_backend() }, image, level, layer, sampling }
     }
 }
 
-impl<V: Views> Group for Option<V> {
-    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
+impl<V: Views> ViewGroup for Option<V> {
+    fn each<'a>(&'a self, visit: &mut impl Visitor<'a>) -> Result<()> {
         self.iter().try_for_each(|views| views.each(visit))
     }
 }
@@ -100,13 +106,13 @@ impl<V: Views> Group for Option<V> {
 impl<V: Views> Views for Option<V> {
     type On<B> = Option<V::On<B>>;
 
-    fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, proof: &BackendProof<B>) -> Self::On<B> {
         self.map(|views| views.convert(proof))
     }
 }
 
-impl<V: Views> Group for Vec<V> {
-    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
+impl<V: Views> ViewGroup for Vec<V> {
+    fn each<'a>(&'a self, visit: &mut impl Visitor<'a>) -> Result<()> {
         self.iter().try_for_each(|views| views.each(visit))
     }
 }
@@ -114,13 +120,13 @@ impl<V: Views> Group for Vec<V> {
 impl<V: Views> Views for Vec<V> {
     type On<B> = Vec<V::On<B>>;
 
-    fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, proof: &BackendProof<B>) -> Self::On<B> {
         self.into_iter().map(|views| views.convert(proof)).collect()
     }
 }
 
-impl<V: Views, const N: usize> Group for [V; N] {
-    fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
+impl<V: Views, const N: usize> ViewGroup for [V; N] {
+    fn each<'a>(&'a self, visit: &mut impl Visitor<'a>) -> Result<()> {
         self.iter().try_for_each(|views| views.each(visit))
     }
 }
@@ -128,15 +134,15 @@ impl<V: Views, const N: usize> Group for [V; N] {
 impl<V: Views, const N: usize> Views for [V; N] {
     type On<B> = [V::On<B>; N];
 
-    fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B> {
+    fn convert<B>(self, proof: &BackendProof<B>) -> Self::On<B> {
         self.map(|views| views.convert(proof))
     }
 }
 
 macro_rules! tuple {
     ($(($index:tt, $V:ident)),+) => {
-        impl<$($V: Views),+> Group for ($($V,)+) {
-            fn each<'a>(&'a self, visit: &mut impl Visit<'a>) -> Result<()> {
+        impl<$($V: Views),+> ViewGroup for ($($V,)+) {
+            fn each<'a>(&'a self, visit: &mut impl Visitor<'a>) -> Result<()> {
                 $(self.$index.each(visit)?;)+
                 Ok(())
             }
@@ -145,7 +151,7 @@ macro_rules! tuple {
         impl<$($V: Views),+> Views for ($($V,)+) {
             type On<B> = ($($V::On<B>,)+);
 
-            fn convert<B>(self, proof: &IsOn<B>) -> Self::On<B> {
+            fn convert<B>(self, proof: &BackendProof<B>) -> Self::On<B> {
                 ($(self.$index.convert(proof),)+)
             }
         }

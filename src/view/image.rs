@@ -1,4 +1,4 @@
-//! The texels of a mapped texture or renderbuffer.
+//! [`ImageView`], one mip level of a mapped texture or renderbuffer, and its copies.
 
 use std::fmt;
 
@@ -16,13 +16,16 @@ use crate::types::region::Region;
 use crate::types::sampling::Sampling;
 use crate::view::{Dirty, RawView, UntypedView, View};
 
-/// One mip level of a mapped texture or renderbuffer, or one layer of it, borrowed from its guard.
+/// A borrowed mip level of a mapped texture or renderbuffer, which kernels and copies can use.
 ///
-/// It starts as level 0 with all its layers. **Row 0 comes first in memory and is at texture coordinate `t = 0`: the
-/// bottom row of what OpenGL renders.** The faces of a cube map are layers, in the order +X, -X, +Y, -Y, +Z, -Z.
+/// An image view comes from a [`Mapped`](crate::Mapped) guard, and cannot outlive it. `A` is the [`Access`] that it
+/// allows, and `B` is the backend. It starts as level 0 with all its layers, and [`level`](Self::level) and
+/// [`layer`](Self::layer) select another part. The faces of a cube map are layers, in the order +X, -X, +Y, -Y, +Z, -Z.
 ///
-/// Copies take the format's [`Texel`] type. An image has no linear address; CUDA kernels reach it through a surface or
-/// texture object.
+/// **Row 0 comes first in memory and is at texture coordinate `t = 0`: the bottom row of what OpenGL renders.**
+///
+/// Copies take the format's [`Texel`] type. An image has no linear address, so CUDA kernels access it through a surface
+/// or texture object.
 ///
 /// ```
 /// # use cugl::{Backend, Format, ReadWrite};
@@ -33,6 +36,13 @@ use crate::view::{Dirty, RawView, UntypedView, View};
 /// assert_eq!(mapped.view().to_vec::<f32>()?, [0.0, 0.0, 1.0, 2.0]);
 /// # Ok::<(), cugl::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// Besides the errors that each method lists, any method that reads or writes the texels can return:
+///
+/// - [`Error::TypeMismatch`] if its `T` is not the format's texel type.
+/// - The errors that are common to [all views](View#errors).
 pub struct ImageView<'m, A, B = Auto> {
     pub(crate) raw: RawView<'m, A, B>,
     pub(crate) image: Image,
@@ -41,6 +51,7 @@ pub struct ImageView<'m, A, B = Auto> {
     pub(crate) sampling: Sampling,
 }
 
+/// Whether a copy goes into an image or out of it.
 #[derive(Clone, Copy)]
 pub(super) enum Direction {
     In,
@@ -52,46 +63,50 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         Self { image: storage.image(), raw, level: 0, layer: None, sampling: Sampling::new() }
     }
 
-    /// Width, height, and depth or number of layers.
+    /// Returns the width, the height, and the depth or number of layers.
     pub fn size(&self) -> [u32; 3] {
         let [width, height, depth] = self.image.level_size(self.level);
         [width, height, if self.layer.is_some() { 1 } else { depth }]
     }
 
-    /// Whether there are no texels, as after a resize to a minimised window. An empty image has no surface object.
+    /// Returns whether the view has no texels, as after a resize to a minimised window. An empty image has no surface
+    /// or texture object.
     pub fn is_empty(&self) -> bool {
         self.size().contains(&0)
     }
 
-    /// The texel format.
+    /// Returns the texel format.
     pub fn format(&self) -> Format {
         self.image.format
     }
 
-    /// The kind of GL object.
+    /// Returns the kind of GL object.
     pub fn kind(&self) -> Kind {
         self.image.kind
     }
 
-    /// How many mip levels the image has.
+    /// Returns the image's number of mip levels.
     ///
-    /// Writing one leaves the others as they are, unless the texture's mipmaps are automatic, as those of glium's
-    /// `Texture2d::new` are. If a mapping writes only level 0 of that, the unmap regenerates the rest.
+    /// Writing one level leaves the others as they are, unless the texture's mipmaps are automatic, as those of glium's
+    /// `Texture2d::new` are. If a mapping writes only level 0 of such a texture, the unmap regenerates the rest.
     pub fn levels(&self) -> u32 {
         self.image.levels
     }
 
-    /// The flags that the resource is mapped with.
+    /// Returns the flags that the resource is mapped with.
     pub fn flags(&self) -> MapFlags {
         self.raw.access.into()
     }
 
-    /// The same view for a shorter time, to pass to something that consumes one.
+    /// Borrows the view for a shorter lifetime, to pass it to something that consumes a view.
     pub fn reborrow(&mut self) -> ImageView<'_, A, B> {
-        ImageView { raw: self.raw.again(), ..*self }
+        ImageView { raw: self.raw.duplicate(), ..*self }
     }
 
-    /// The image's mip level `level`. A chosen layer stays chosen.
+    /// Selects mip level `level`. If a layer was selected, it stays selected.
+    ///
+    /// # Errors
+    /// [`Error::OutOfBounds`] if the image has no such level, or if that level lacks the selected layer.
     pub fn level(self, level: u32) -> Result<Self> {
         check_range(self.raw.source, "levels", level as usize..level as usize + 1, self.image.levels as usize)?;
         let view = Self { level, ..self };
@@ -101,7 +116,10 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         }
     }
 
-    /// One layer of an array, face of a cube map or slice of a 3D texture, at this level.
+    /// Selects one layer of an array, one face of a cube map or one slice of a 3D texture, at this level.
+    ///
+    /// # Errors
+    /// [`Error::OutOfBounds`] if this level has no such layer.
     pub fn layer(self, layer: u32) -> Result<Self> {
         let layers = self.image.level_size(self.level)[2];
         check_range(self.raw.source, "layers", layer as usize..layer as usize + 1, layers as usize)?;
@@ -117,69 +135,82 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
     }
 
     pub(crate) fn check_texel<T: Texel>(&self) -> Result<()> {
-        let (format, found) = (self.format(), std::any::type_name::<T>());
+        let format = self.format();
         if format.holds::<T>() {
-            Ok(())
-        } else {
-            let problem =
-                format!("{} is {format}, whose texels are `{}`, not `{found}`", self.raw.source, format.texel_name());
-            Err(Error::TypeMismatch { problem, remedy: "use that type" })
+            return Ok(());
         }
+        let found = std::any::type_name::<T>();
+        let problem =
+            format!("{} is {format}, whose texels are `{}`, not `{found}`", self.raw.source, format.texel_name());
+        Err(Error::TypeMismatch { problem, remedy: "use that type" })
     }
 
-    /// Where texel `[x, y, z]` of the view is, or `None` if the image is empty.
+    /// Returns texel `[x, y, z]` of the view as one end of a copy, or `None` if the image is empty.
     pub(crate) fn copy_end(&self, [x, y, z]: [usize; 3]) -> Option<CopyEnd> {
-        let ([width, height, _], texel) = (self.extent(), self.format().texel_bytes());
-        let (z, faces) = (z + self.layer.unwrap_or(0) as usize, self.image.faces() as usize);
+        let [width, height, _] = self.extent();
+        let texel_bytes = self.format().texel_bytes();
+        let faces = self.image.faces() as usize;
+        let z = z + self.layer.unwrap_or(0) as usize;
+        // Each face of a cube map has a handle of its own. Any other image has one handle for each level.
         let handle = self.raw.source.handle(self.level as usize * faces + z % faces)?;
         Some(CopyEnd {
-            origin: [x * texel, y, z / faces],
-            ..CopyEnd::packed(Space::Image, handle, [width * texel, height, 1])
+            origin: [x * texel_bytes, y, z / faces],
+            ..CopyEnd::packed(Space::Image, handle, [width * texel_bytes, height, 1])
         })
     }
 
+    /// Checks that a box of texels lies within the view.
     pub(super) fn check_box(&self, origin: [u32; 3], extent: [usize; 3]) -> Result<()> {
-        for (((what, start), count), len) in ["columns", "rows", "layers"]
-            .into_iter()
-            .zip(origin.map(|start| start as usize))
-            .zip(extent)
-            .zip(self.extent())
-        {
-            check_range(self.raw.source, what, start..start.saturating_add(count), len)?;
+        let size = self.extent();
+        for (axis, what) in ["columns", "rows", "layers"].into_iter().enumerate() {
+            let start = origin[axis] as usize;
+            check_range(self.raw.source, what, start..start.saturating_add(extent[axis]), size[axis])?;
         }
         Ok(())
     }
 
-    /// [`View::wrote`] for the box at `origin` of this level. The first call in a mapping concerns every level.
+    /// Declares that a box of this level was written, as [`View::wrote`] does for a buffer.
+    ///
+    /// After the first call in a mapping, writes to any level go back to OpenGL only if they are declared.
+    ///
+    /// # Errors
+    /// [`Error::OutOfBounds`] if the box is not within the view.
     pub fn wrote(&mut self, origin: [u32; 3], size: [u32; 3]) -> Result<()>
     where
         A: Writable,
     {
         self.raw.check_write()?;
         let extent = size.map(|side| side as usize);
-        self.check_box(origin, extent).map(|()| self.note_box(origin, extent, Dirty::Declared))
+        self.check_box(origin, extent)?;
+        self.note_box(origin, extent, Dirty::Declared);
+        Ok(())
     }
 
     pub(crate) fn note_written(&self, dirty: Dirty) {
         self.note_box([0; 3], self.extent(), dirty);
     }
 
+    /// Marks a box of texels as written.
     fn note_box(&self, origin: [u32; 3], [width, rows, slices]: [usize; 3], dirty: Dirty) {
-        let Some(storage) = self.raw.storage_to_note() else { return };
-        let ([x, y, z], texel) = (origin.map(|start| start as usize), self.format().texel_bytes());
-        let (z, faces) = (z + self.layer.unwrap_or(0) as usize, self.image.faces() as usize);
+        let Some(storage) = self.raw.storage_to_track() else { return };
+        let [x, y, z] = origin.map(|start| start as usize);
+        let z = z + self.layer.unwrap_or(0) as usize;
+        let texel_bytes = self.format().texel_bytes();
+        let faces = self.image.faces() as usize;
         for (face, of) in storage.subresources().skip(self.level as usize * faces).take(faces).enumerate() {
             // Each face of a cube map is a subresource of its own.
             let (z, slices) = if faces > 1 { (0, usize::from((z..z + slices).contains(&face))) } else { (z, slices) };
-            let part = Part { of, origin: [x * texel, y, z], extent: [width * texel, rows, slices] };
+            let part = Part { of, origin: [x * texel_bytes, y, z], extent: [width * texel_bytes, rows, slices] };
             self.raw.source.note_written(part, dirty);
         }
     }
 
-    /// Queues a copy between the box at `origin` and whatever `other` says is `z` slices into the other side.
+    /// Queues a copy between the box at `origin` and other memory. `other(z)` returns slice `z` of that memory.
+    ///
+    /// The box is copied one slice at a time if `by_slice` is set or this image is a cube map.
     ///
     /// # Safety
-    /// The other side is valid for `extent` until the copy has run, and is no part of this image.
+    /// The other memory is valid for `extent` until the copy has run, and is not part of this image.
     unsafe fn copy(
         &self,
         direction: Direction,
@@ -195,21 +226,23 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         }
         let slices = if by_slice || self.image.faces() > 1 { 1 } else { extent[2] };
         let part = [extent[0] * self.format().texel_bytes(), extent[1], slices];
-        let mut ends =
-            (0..extent[2]).step_by(slices).filter_map(|step| self.copy_end([x, y, z + step]).zip(other(step)));
-        // SAFETY: the box is inside this view, and the caller vouches for the other side.
-        ends.try_for_each(|(ours, theirs)| unsafe {
-            match direction {
-                Direction::In => self.raw.queue.copy(ours, theirs, part),
-                Direction::Out => self.raw.queue.copy(theirs, ours, part),
-            }
-        })?;
+        for step in (0..extent[2]).step_by(slices) {
+            let (Some(ours), Some(theirs)) = (self.copy_end([x, y, z + step]), other(step)) else { continue };
+            let (to, from) = match direction {
+                Direction::In => (ours, theirs),
+                Direction::Out => (theirs, ours),
+            };
+            // SAFETY: the box is inside this view, and the caller guarantees that the other memory is valid.
+            unsafe { self.raw.queue.copy(to, from, part) }?;
+        }
         if let Direction::In = direction {
             self.note_box(origin, extent, Dirty::Certainly);
         }
         Ok(())
     }
 
+    /// Queues a copy between the box at `origin` and linear memory.
+    ///
     /// # Safety
     /// `linear` is valid for `extent` `T`s until the copy has run.
     pub(super) unsafe fn copy_linear<T: Texel>(
@@ -220,27 +253,34 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         linear: CopyEnd,
     ) -> Result<()> {
         self.check_texel::<T>()?;
-        // SAFETY: the texels are `T`s, and the caller vouches for the memory.
+        // SAFETY: the texels are `T`s, so the caller's memory is valid for `extent` texels.
         unsafe { self.copy(direction, origin, extent, |z| Some(linear.advanced(0, z)), false) }
     }
 
-    /// The whole view as a packed region of memory that has `len` texels.
+    /// Checks that `len` `T`s are exactly the view's texels, and returns them as a region with no padding.
     fn packed<T: Texel>(&self, len: usize) -> Result<Region> {
         self.check_texel::<T>()?;
         check_len(self.raw.source, self.len(), len)?;
         Ok(Region::new([0; 3], self.extent()))
     }
 
-    /// Copies the texels to a new `Vec`, row by row and layer by layer.
+    /// Copies the texels to a new `Vec`, row by row and layer by layer, after waiting for the work queued so far.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`] if the `Vec` cannot be allocated.
     pub fn to_vec<T: Texel>(&self) -> Result<Vec<T>>
     where
         A: Readable,
     {
         let mut texels = zeroed_vec(self.len())?;
-        self.copy_to_slice(&mut texels).map(|()| texels)
+        self.copy_to_slice(&mut texels)?;
+        Ok(texels)
     }
 
-    /// Copies the texels to a slice that has as many.
+    /// Copies the texels to a slice, after waiting for the work queued so far.
+    ///
+    /// # Errors
+    /// [`Error::SizeMismatch`] if the slice's length is not the number of texels.
     pub fn copy_to_slice<T: Texel>(&self, target: &mut [T]) -> Result<()>
     where
         A: Readable,
@@ -248,7 +288,10 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         self.copy_region_to_slice([0; 3], target, self.packed::<T>(target.len())?)
     }
 
-    /// Copies the box at `origin`, of the region's extent, to `region` of `target`.
+    /// Copies the box at `origin`, which has the region's extent, to `region` of `target`, and waits for the copy.
+    ///
+    /// # Errors
+    /// [`Error::OutOfBounds`] if the box or the region does not fit, or [`Error::InvalidLayout`] for invalid pitches.
     pub fn copy_region_to_slice<T: Texel>(&self, origin: [u32; 3], target: &mut [T], region: Region) -> Result<()>
     where
         A: Readable,
@@ -259,16 +302,27 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         self.raw.finished(unsafe { self.copy_linear::<T>(Direction::Out, origin, region.extent, to) })
     }
 
-    /// Copies the texels to a buffer view that has as many.
+    /// Queues a copy of the texels to a buffer view.
+    ///
+    /// # Errors
+    /// - [`Error::SizeMismatch`] if the target's length is not the number of texels, or if the copy would shear its
+    ///   [shape](View::with_shape).
+    /// - [`Error::DifferentBackends`] if the target is on another device.
     pub fn copy_to<T: Texel>(&self, target: &mut View<'_, T, impl Writable, B>) -> Result<()>
     where
         A: Readable,
     {
         let region = self.packed::<T>(target.len())?;
-        target.check_shape(region.extent).and_then(|()| self.copy_region_to([0; 3], target, region))
+        target.check_shape(region.extent)?;
+        self.copy_region_to([0; 3], target, region)
     }
 
-    /// Copies the box at `origin`, of the region's extent, to `region` of a buffer view or of pitched device memory.
+    /// Queues a copy of the box at `origin`, which has the region's extent, to `region` of a buffer view. The target
+    /// may be pitched device memory.
+    ///
+    /// # Errors
+    /// - [`Error::OutOfBounds`] if the box or the region does not fit, or [`Error::InvalidLayout`] for invalid pitches.
+    /// - [`Error::DifferentBackends`] if the target is on another device.
     pub fn copy_region_to<T: Texel>(
         &self,
         origin: [u32; 3],
@@ -278,16 +332,20 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
     where
         A: Readable,
     {
-        target.raw.check_write().and(self.raw.check_read())?;
+        target.raw.check_write()?;
+        self.raw.check_read()?;
         let mut joined = QueueJoin::new(self.raw.queue);
         joined.add(target.raw.queue, target.raw.source)?;
+        let to = target.copy_end(region)?;
         // SAFETY: the region is in bounds of a view on this queue, or on one that is joined to it.
-        target.copied_to(region, unsafe {
-            self.copy_linear::<T>(Direction::Out, origin, region.extent, target.copy_end(region)?)
-        })
+        unsafe { self.copy_linear::<T>(Direction::Out, origin, region.extent, to) }?;
+        target.note_copy_to(region)
     }
 
-    /// Copies in a slice that has as many texels.
+    /// Copies a slice into the view, row by row and layer by layer, and waits for the copy.
+    ///
+    /// # Errors
+    /// [`Error::SizeMismatch`] if the slice's length is not the number of texels.
     pub fn copy_from_slice<T: Texel>(&mut self, source: &[T]) -> Result<()>
     where
         A: Writable,
@@ -295,7 +353,10 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         self.copy_region_from_slice([0; 3], source, self.packed::<T>(source.len())?)
     }
 
-    /// Copies `region` of `source` to the box at `origin`.
+    /// Copies `region` of `source` to the box at `origin`, and waits for the copy.
+    ///
+    /// # Errors
+    /// [`Error::OutOfBounds`] if the box or the region does not fit, or [`Error::InvalidLayout`] for invalid pitches.
     pub fn copy_region_from_slice<T: Texel>(&mut self, origin: [u32; 3], source: &[T], region: Region) -> Result<()>
     where
         A: Writable,
@@ -306,16 +367,26 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         self.raw.finished(unsafe { self.copy_linear::<T>(Direction::In, origin, region.extent, from) })
     }
 
-    /// Copies in a buffer view that has as many texels.
+    /// Queues a copy of a buffer view into this view.
+    ///
+    /// # Errors
+    /// - [`Error::SizeMismatch`] if the source's length is not the number of texels, or if the copy would shear its
+    ///   [shape](View::with_shape).
+    /// - [`Error::DifferentBackends`] if the source is on another device.
     pub fn copy_from<T: Texel>(&mut self, source: &View<'_, T, impl Readable, B>) -> Result<()>
     where
         A: Writable,
     {
         let region = self.packed::<T>(source.len())?;
-        source.check_shape(region.extent).and_then(|()| self.copy_region_from([0; 3], source, region))
+        source.check_shape(region.extent)?;
+        self.copy_region_from([0; 3], source, region)
     }
 
-    /// Copies `region` of a buffer view, or of pitched device memory, to the box at `origin`.
+    /// Queues a copy of `region` of a buffer view to the box at `origin`. The source may be pitched device memory.
+    ///
+    /// # Errors
+    /// - [`Error::OutOfBounds`] if the box or the region does not fit, or [`Error::InvalidLayout`] for invalid pitches.
+    /// - [`Error::DifferentBackends`] if the source is on another device.
     pub fn copy_region_from<T: Texel>(
         &mut self,
         origin: [u32; 3],
@@ -325,17 +396,21 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
     where
         A: Writable,
     {
-        let _joined = self.raw.copying_from(&source.raw)?;
+        let _joined = self.raw.prepare_copy_from(&source.raw)?;
         // SAFETY: the region is in bounds of a view on a joined queue.
         unsafe { self.copy_linear::<T>(Direction::In, origin, region.extent, source.copy_end(region)?) }
     }
 
-    /// Copies in another image view of the same size and format.
+    /// Queues a copy of another image view into this one.
+    ///
+    /// # Errors
+    /// - [`Error::SizeMismatch`] if the sizes differ, or [`Error::TypeMismatch`] if the formats do.
+    /// - [`Error::DifferentBackends`] if the source is on another device.
     pub fn copy_from_image(&mut self, source: &ImageView<'_, impl Readable, B>) -> Result<()>
     where
         A: Writable,
     {
-        let _joined = self.raw.copying_from(&source.raw)?;
+        let _joined = self.raw.prepare_copy_from(&source.raw)?;
         same_extent(self.raw.source, self.extent(), source.extent())?;
         if self.format() != source.format() {
             let problem =

@@ -1,4 +1,4 @@
-//! Elements whose number only the backend knows, and the traits that take them alike with views and arrays.
+//! [`List`], and the traits that let kernels and algorithms take views, arrays and lists alike.
 
 use bytemuck::Pod;
 
@@ -8,15 +8,20 @@ use crate::bounds::check_len;
 use crate::error::{Error, Result};
 use crate::types::access::{Access, MapFlags, ReadOnly, Readable};
 
-/// Counts have 32 bits, and room to spare for pushes that do not fit.
+/// The largest capacity. A count has 32 bits, and its upper half is left for counting pushes that do not fit.
 pub(crate) const MAX_ELEMENTS: usize = i32::MAX as usize;
 
+/// A view of bytes, whose access and backend are known only at run time.
 pub(crate) type Bytes<'a> = View<'a, u8, MapFlags, Auto>;
 
-/// Room for elements, and one `u32` on the same backend that counts those in use. The host never reads it.
+/// An array of variable length: storage for elements, and a `u32` on the same backend that counts those in use.
 ///
-/// Each part is an [`Array`]: a view, a [`DeviceArray`](crate::DeviceArray) or a borrow of one. A kernel takes the two as `cugl::List<T>`, and
-/// can `push` to it. The [`algorithms`](crate::algorithms) work on the counted elements alone, and can fill a draw command.
+/// The count stays in the backend's memory, so a kernel can produce elements and OpenGL can draw them without the host
+/// ever reading it.
+///
+/// Each of the two parts is an [`Array`]: a view, a [`DeviceArray`](crate::DeviceArray) or a reference to one. A kernel
+/// takes them together as `cugl::List<T>`, and can `push` to it. The [`algorithms`](crate::algorithms) work on only the
+/// counted elements, and can write the count into a draw command.
 ///
 /// ```no_run
 /// use cugl::{Backend, Error, List, WriteDiscard, algorithms};
@@ -28,7 +33,8 @@ pub(crate) type Bytes<'a> = View<'a, u8, MapFlags, Auto>;
 ///     }
 /// }
 /// # let kernels = Kernels::load(&device, "")?;
-/// let (mut points, mut count) = (device.buffer_zeroed::<[f32; 2]>(1000)?, device.array::<u32>(1)?);
+/// let mut points = device.buffer_zeroed::<[f32; 2]>(1000)?;
+/// let mut count = device.array::<u32>(1)?;
 /// let mut command = device.buffer_zeroed::<[u32; 4]>(1)?;
 ///
 /// loop {
@@ -49,34 +55,45 @@ pub(crate) type Bytes<'a> = View<'a, u8, MapFlags, Auto>;
 /// # Ok::<(), cugl::Error>(())
 /// ```
 ///
-/// A push to a full list writes nothing, and after the launch the count is at most the capacity, so a draw stays within the
-/// buffer. The app gets [`Error::Overflow`] once the kernel has run, as a [deferred error](crate::algorithms#deferred-errors).
-/// Its `wanted` includes what earlier launches could not push, back to the last one that did not find the list full.
+/// # Errors
 ///
-/// A kernel or an algorithm that is given a count above the capacity uses the whole capacity, and reports `Overflow` too.
-/// The capacity may be up to 2³¹ − 1 elements.
+/// A push to a full list writes nothing. After the launch the count is at most the capacity, so a draw stays within the
+/// buffer. Once the kernel has run, the app gets [`Error::Overflow`] as a
+/// [deferred error](crate::algorithms#deferred-errors). Its `wanted` includes the elements that earlier launches could
+/// not push, back to the last launch that did not find the list full.
+///
+/// A kernel or an algorithm that is passed a count above the capacity uses the whole capacity, and also reports
+/// `Overflow`. A call that takes a list fails at once with:
+///
+/// - [`Error::SizeMismatch`] if the count is not exactly one element;
+/// - [`Error::DifferentBackends`] if the two parts belong to different backends;
+/// - [`Error::InvalidArgument`] if the capacity is above 2³¹ − 1 elements.
 #[derive(Debug)]
 pub struct List<V, C>(pub V, pub C);
 
-/// An [`Array`], or a [`List`].
+/// The elements that an algorithm works on: an [`Array`], or the counted elements of a [`List`].
 pub trait Elements: HasParts {
-    /// Their type.
+    /// The type of the elements.
     type Element: Pod;
-    /// What may be done with them.
+    /// Whether the elements may be read and written.
     type Access: Access;
 }
 
-/// A [`View`], a [`DeviceArray`](crate::DeviceArray), or a borrow of either. A shared borrow can only be read.
+/// Elements whose number the host knows: a [`View`], a [`DeviceArray`](crate::DeviceArray), or a reference to either. A
+/// shared reference is read-only.
 pub trait Array: Elements + HasBytes {}
 
-/// What it gives must only be written through if the elements are borrowed exclusively and their access allows it.
+/// The private supertrait that seals [`Array`].
 pub(crate) trait HasBytes {
+    /// Returns the elements as bytes. Write through the result only if `self` is borrowed exclusively and its access
+    /// allows writing.
     fn bytes(&self) -> Bytes<'_>;
 }
 
-/// As for [`HasBytes`].
+/// The private supertrait that seals [`Elements`].
 pub(crate) trait HasParts {
-    /// The elements, and a list's count. That has one readable word, and is on their queue.
+    /// Returns the elements and, for a list, the count. The count is one readable `u32` on the elements' queue. The
+    /// rule for writing is that of [`HasBytes::bytes`].
     fn parts(&self) -> Result<(Bytes<'_>, Option<Bytes<'_>>)>;
 }
 
@@ -126,7 +143,7 @@ impl<V: Array> HasBytes for &mut V {
 }
 
 impl<V: Array, C> List<V, C> {
-    /// How many elements there is room for, which is how many threads a launch over them needs.
+    /// Returns how many elements the list can hold. A launch with one thread for each element needs this many.
     pub fn capacity(&self) -> usize {
         self.0.bytes().len() / size_of::<V::Element>()
     }
@@ -139,15 +156,17 @@ impl<V: Array, C: Array<Element = u32, Access: Readable>> Elements for List<V, C
 
 impl<V: Array, C: Array<Element = u32, Access: Readable>> HasParts for List<V, C> {
     fn parts(&self) -> Result<(Bytes<'_>, Option<Bytes<'_>>)> {
-        let (elements, count) = (self.0.bytes(), self.1.bytes());
-        check_len(count.raw.source, count.len() / size_of::<u32>(), 1).and(count.raw.check_read())?;
+        let elements = self.0.bytes();
+        let count = self.1.bytes();
+        check_len(count.raw.source, count.len() / size_of::<u32>(), 1)?;
+        count.raw.check_read()?;
         if count.raw.queue != elements.raw.queue {
             return Err(Error::DifferentBackends { resource: count.raw.resource() });
         }
         if self.capacity() > MAX_ELEMENTS {
             let problem =
                 format!("{} has {} elements, and a list at most {MAX_ELEMENTS}", elements.raw.source, self.capacity());
-            return Err(Error::invalid(problem, "give it a slice"));
+            return Err(Error::invalid(problem, "make the list from a slice of it"));
         }
         Ok((elements, Some(count)))
     }

@@ -1,6 +1,9 @@
-//! What [`View`] and [`ImageView`] may do, and groups of them.
+//! The traits that describe views: their access, their elements, and groups of them.
 //!
-//! A view's access is part of its type. Bound it by [`Readable`] or [`Writable`] to take any view that will do:
+//! A *view* is borrowed access to memory on a backend. A [`View`] covers a buffer's elements, and an [`ImageView`]
+//! covers an image's texels.
+//!
+//! A view's access is part of its type. Bound it by [`Readable`] or [`Writable`] to accept any view that allows enough:
 //!
 //! ```
 //! use cugl::view::{Readable, Writable};
@@ -11,7 +14,8 @@
 //! }
 //!
 //! let device = Auto::new(&Headless::new()?)?;
-//! let (mut buffer, mut start) = (device.buffer_from_slice(&[1, 2, 3])?, device.array(2)?);
+//! let mut buffer = device.buffer_from_slice(&[1, 2, 3])?;
+//! let mut start = device.array(2)?;
 //! keep_start(buffer.map(ReadOnly)?.view(), start.view())?;
 //! assert_eq!(start.view().to_vec()?, [1, 2]);
 //! # Ok::<(), cugl::Error>(())
@@ -25,21 +29,21 @@ mod group;
 pub(crate) mod image;
 pub(crate) mod list;
 pub(crate) mod native;
-mod object;
-pub(crate) mod queued;
 mod raw;
+mod surface;
+pub(crate) mod transfer;
 mod untyped;
 
 pub(crate) use buffer::View;
 pub(crate) use erased::AnyView;
 pub use group::Views;
-pub(crate) use group::{Arrays, Group, IsOn, Visit};
+pub(crate) use group::{BackendProof, PoolArrays, ViewGroup, Visitor};
 pub(crate) use image::ImageView;
 pub use list::{Array, Elements};
 pub(crate) use list::{Bytes, HasBytes, HasParts, List, MAX_ELEMENTS};
 pub(crate) use native::{Natives, native};
-pub(crate) use object::check_sampling;
 pub(crate) use raw::{Dirty, RawView, Source};
+pub(crate) use surface::check_sampling;
 pub(crate) use untyped::UntypedView;
 
 pub use crate::types::access::{Access, InvalidMapFlags, Readable, Writable};

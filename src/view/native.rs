@@ -1,22 +1,23 @@
-//! From views on any backend to views on a known one.
+//! [`native`], which turns views on any backend into views on the CPU or on CUDA.
 
-use super::{IsOn, Views};
+use super::{BackendProof, Views};
 use crate::backend::{Cpu, Cuda};
 use crate::error::Result;
 use crate::queue::Queue;
 
-/// Views with their backend known, from [`native`].
+/// Views whose backend is known, as [`native`] returns them.
 #[derive(Debug)]
 pub enum Natives<V: Views> {
-    /// They are in host memory, and give slices.
+    /// The views are in host memory, and can be used as Rust slices.
     Cpu(V::On<Cpu>),
-    /// They are in device memory.
+    /// The views are in device memory, and have addresses and streams for other CUDA code.
     Cuda(V::On<Cuda>),
 }
 
-/// Finds out, in one step, which backend a group of views is on. It fails unless they are all on the same one.
+/// Finds out which backend a group of views is on, and returns them with that backend's type.
 ///
-/// It is for Rust code on the CPU and libraries on the GPU. A launch through [`kernels!`](crate::kernels!) needs none.
+/// Use it to run Rust code on the CPU and a CUDA library on the GPU. A launch through [`kernels!`](crate::kernels!)
+/// works on either backend without it.
 ///
 /// ```
 /// use cugl::{Backend, Natives, ReadOnly, View, WriteDiscard};
@@ -31,12 +32,16 @@ pub enum Natives<V: Views> {
 ///     }
 /// }
 /// ```
+///
+/// # Errors
+/// [`DifferentBackends`](crate::Error::DifferentBackends) if the views belong to several backends, or
+/// [`InvalidArgument`](crate::Error::InvalidArgument) if there are no views.
 pub fn native<V: Views>(views: V) -> Result<Natives<V>> {
-    // SAFETY: all the views are on this queue, and each backend gets its own kind.
+    // SAFETY: `queue` checks that all the views are on one queue, and each arm names the backend of that kind of queue.
     Ok(unsafe {
         match views.queue()? {
-            Queue::Cpu(_) => Natives::Cpu(views.convert(&IsOn::assumed())),
-            Queue::Cuda(_) => Natives::Cuda(views.convert(&IsOn::assumed())),
+            Queue::Cpu(_) => Natives::Cpu(views.convert(&BackendProof::assumed())),
+            Queue::Cuda(_) => Natives::Cuda(views.convert(&BackendProof::assumed())),
         }
     })
 }

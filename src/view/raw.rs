@@ -1,4 +1,7 @@
-//! What every view has: its queue, its access, and the memory that it is of.
+//! The part that all views have in common: a queue, an access, and a source.
+//!
+//! A view's *source* owns its memory: a shared resource, an array, a ring's slot or a kernel's variable. Some sources
+//! track which parts are written, so that only those are copied back to OpenGL.
 
 use std::{fmt::Display, marker::PhantomData};
 
@@ -8,81 +11,97 @@ use crate::queue::{Queue, QueueJoin};
 use crate::types::access::{Access, MapFlags, ReadOnly};
 use crate::types::object::{Part, Storage};
 
-/// How a part of a resource counts as written.
+/// How certain it is that a part of a resource was written.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dirty {
-    /// It was handed to a kernel or to other code.
+    /// The part was passed to a kernel or to other code, which may have written it.
     Possibly,
-    /// cugl wrote all of it.
+    /// cugl itself wrote the whole part.
     Certainly,
-    /// The user says so, and will say so of everything else that was only possibly written.
+    /// The user declared the write with `wrote`. From then on, parts that were only `Possibly` written are ignored.
     Declared,
 }
 
-/// The memory behind a view, and its name in errors.
+/// The owner of a view's memory. Errors name it by its `Display` text.
 pub(crate) trait Source: Display {
-    /// The handle of a subresource, or `None` if the memory is empty.
+    /// Returns the address or CUDA array of a subresource (a buffer, or one level or face of an image), or `None` if
+    /// the memory is empty.
     fn handle(&self, subresource: usize) -> Option<u64>;
 
-    /// What it holds, if it has to hear of writes.
-    fn watched_storage(&self) -> Option<Storage> {
+    /// Returns the source's storage if it tracks writes.
+    fn tracked_storage(&self) -> Option<Storage> {
         None
     }
 
-    /// Adds to what goes back to OpenGL.
+    /// Marks a part as written.
     fn note_written(&self, _: Part, _: Dirty) {}
 }
 
-/// The right to use a source through a queue for `'m`.
+/// Permission to use a source's memory through a queue, for the lifetime `'m`.
 pub(crate) struct RawView<'m, A, B> {
     pub(crate) queue: Queue<'m>,
     pub(crate) source: &'m dyn Source,
     pub(crate) access: A,
-    /// Whether the source has to hear of writes. A launch asks, and this is quicker.
-    pub(crate) is_watched: bool,
-    /// Which kinds of queue this may be. Only `Auto` has more than one.
+    /// Whether the source tracks writes. It is cached here to save each launch a dynamic call.
+    pub(crate) tracks_writes: bool,
+    /// The backend type, which limits the kind of `queue`. Only `Auto` allows both kinds.
     backend: PhantomData<fn() -> B>,
 }
 
 impl<'m, A: Access, B> RawView<'m, A, B> {
     /// # Safety
-    /// For `'m`, and for the work queued by then, the source's handles are valid on `queue` and nothing else writes
-    /// their memory. Unless `access` is read-only, nothing else reads it either. The queue is one that a `B` can have.
+    /// - The source's handles stay valid on `queue` for `'m`, and until the work queued by then has run.
+    /// - Nothing else writes their memory in that time. Unless `access` is read-only, nothing else reads it either.
+    /// - `queue` is of a kind that `B` can have.
     pub(crate) unsafe fn new(queue: Queue<'m>, source: &'m dyn Source, access: A) -> Self {
-        Self { queue, source, access, is_watched: source.watched_storage().is_some(), backend: PhantomData }
+        Self { queue, source, access, tracks_writes: source.tracked_storage().is_some(), backend: PhantomData }
     }
 
-    /// A second handle on the same right. The view that calls it lends itself out for as long as the copy lives.
-    pub(crate) fn again(&self) -> Self {
+    /// Duplicates the permission. The view that calls this must stay borrowed, or be consumed, while the copy lives.
+    pub(crate) fn duplicate(&self) -> Self {
         Self { ..*self }
     }
 
-    fn with<N, C>(&self, access: N) -> RawView<'m, N, C> {
-        RawView { queue: self.queue, source: self.source, access, is_watched: self.is_watched, backend: PhantomData }
+    fn with_access<N, C>(&self, access: N) -> RawView<'m, N, C> {
+        RawView {
+            queue: self.queue,
+            source: self.source,
+            access,
+            tracks_writes: self.tracks_writes,
+            backend: PhantomData,
+        }
     }
 
+    /// Changes the backend type.
+    ///
     /// # Safety
-    /// The queue is one that a `C` can have.
-    pub(crate) unsafe fn on<C>(self) -> RawView<'m, A, C> {
-        self.with(self.access)
+    /// The queue is of a kind that `C` can have.
+    pub(crate) unsafe fn with_backend<C>(self) -> RawView<'m, A, C> {
+        self.with_access(self.access)
     }
 
     pub(super) fn read_only(&self) -> Result<RawView<'m, ReadOnly, B>> {
-        self.check_read().map(|()| self.with(ReadOnly))
+        self.check_read()?;
+        Ok(self.with_access(ReadOnly))
     }
 
-    /// The same right, with the access and the backend left to run time.
+    /// Duplicates the permission, with the access and the backend known only at run time.
     pub(super) fn erased(&self) -> RawView<'m, MapFlags, Auto> {
-        self.with(self.access.into())
+        self.with_access(self.access.into())
     }
 
-    /// The source's storage, if a write through this view is made now and has to be noted.
+    /// Returns the source's storage if a write through this view must be marked now. A write that is being recorded is
+    /// marked at each replay instead.
     #[inline]
-    pub(crate) fn storage_to_note(&self) -> Option<Storage> {
-        let is_made = || self.access.into().writes() && !self.queue.is_recorded();
-        if self.is_watched && is_made() { self.source.watched_storage() } else { None }
+    pub(crate) fn storage_to_track(&self) -> Option<Storage> {
+        if self.tracks_writes && self.access.into().writes() && !self.queue.is_recorded() {
+            self.source.tracked_storage()
+        } else {
+            None
+        }
     }
 
+    /// Returns the source's name, for an error.
     pub(crate) fn resource(&self) -> String {
         self.source.to_string()
     }
@@ -100,16 +119,20 @@ impl<'m, A: Access, B> RawView<'m, A, B> {
         self.check(MapFlags::writes, "written")
     }
 
-    /// Checks that this may be written from `from`, and orders what this queue is given next with that one's work.
-    pub(crate) fn copying_from(&self, from: &RawView<'m, impl Access, B>) -> Result<QueueJoin<'m>> {
+    /// Checks the access for a copy from `from` to this view, and orders their queues while the result lives.
+    pub(crate) fn prepare_copy_from(&self, from: &RawView<'m, impl Access, B>) -> Result<QueueJoin<'m>> {
         self.check_write()?;
         from.check_read()?;
         let mut joined = QueueJoin::new(self.queue);
-        joined.add(from.queue, from.source).map(|()| joined)
+        joined.add(from.queue, from.source)?;
+        Ok(joined)
     }
 
-    /// Waits for a copy that borrows the caller's memory, even if queueing it failed part of the way.
+    /// Waits for a copy that borrows the caller's memory. It waits even if `queued` is an error, because part of the
+    /// copy may have been queued.
     pub(crate) fn finished(&self, queued: Result<()>) -> Result<()> {
-        queued.and(self.queue.finish())
+        let waited = self.queue.finish();
+        queued?;
+        waited
     }
 }

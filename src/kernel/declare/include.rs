@@ -1,6 +1,6 @@
-//! The macros that include what cugl-build has made.
+//! The macros that include the PTX and the bindings that cugl-build generates.
 
-/// The PTX that `cugl-build` made of `NAME.cu`, as a `&'static str`.
+/// Includes the PTX that `cugl-build` compiled from `NAME.cu`, as a `&'static str`.
 ///
 /// ```ignore
 /// const PTX: &str = cugl::include_ptx!("NAME");
@@ -17,7 +17,8 @@ macro_rules! include_ptx {
     };
 }
 
-/// Defines the bindings that `cugl-build` made of `NAME.cu`: a struct `Kernels`, and the types that its kernels take.
+/// Includes the bindings that `cugl-build` generated for `NAME.cu`: a struct `Kernels`, and the types that its kernels
+/// take.
 ///
 /// ```ignore
 /// mod particles {
@@ -27,10 +28,10 @@ macro_rules! include_ptx {
 /// let kernels = particles::Kernels::load(&device)?;
 /// ```
 ///
-/// `Kernels` is as [`kernels!`](crate::kernels!) makes it, but that `load` needs no PTX. With several names it defines a module
-/// for each file, and a struct that the files have in common is one type in them all.
+/// `Kernels` is a [`kernels!`](crate::kernels!) struct whose `load` takes no PTX argument. With several names, the
+/// macro defines a module for each file, and a struct that the files have in common is the same type in all of them.
 ///
-/// The manual's page on [bindings](crate::manual::bindings) has the types and the names that C++'s become.
+/// The manual's page on [bindings](crate::manual::bindings) lists the Rust types and names that C++ ones become.
 #[macro_export]
 macro_rules! include_kernels {
     (@in $($path:literal),+) => {
@@ -42,7 +43,7 @@ macro_rules! include_kernels {
         ));
     };
     ($name:literal $(,)?) => {
-        // This has the reason, for a file that is not compiled.
+        // If the file could not be compiled, including its PTX fails with the reason.
         const _: &str = $crate::include_ptx!($name);
         $crate::include_kernels!(@in "alone/", $name);
     };

@@ -1,6 +1,6 @@
-//! The macro that declares kernels.
+//! The `kernels!` macro, and the hidden macro that expands each of its items.
 
-/// Declares CUDA kernels, and makes a struct with a typed method for each. For a file that `cugl-build` compiles,
+/// Declares CUDA kernels, and generates a struct with a typed method for each. For a file that `cugl-build` compiles,
 /// [`include_kernels!`](crate::include_kernels!) writes this for you.
 ///
 /// ```no_run
@@ -33,17 +33,20 @@
 /// | Function | Does |
 /// |---|---|
 /// | `check(ptx)` | Compares the declarations with the PTX. It needs no GPU, so call it in a test. |
-/// | `load(&backend, ptx)` | Checks, and loads the PTX. The CPU compiles each kernel at its first launch. |
-/// | `compile(&backend, source)` | The same for CUDA source, through NVRTC. [`Live`](crate::Live) follows a file. |
-/// | a kernel's name | Queues it on its views' stream, or on the CPU runs it. The first argument is a [`Launch`](crate::Launch), a count or an extent. |
-/// | a variable's name | Gives a view of the `__constant__` or `__device__` variable: one `T`, or all of a `[T]`. |
+/// | `load(&backend, ptx)` | Checks the PTX and loads it. The CPU compiles each kernel at its first launch. |
+/// | `compile(&backend, source)` | Compiles CUDA source with NVRTC, then checks and loads it. |
+/// | a kernel's name | Queues the kernel on its views' stream, or runs it on the CPU. |
+/// | a variable's name | Returns a view of the `__constant__` or `__device__` variable: one `T`, or all of a `[T]`. |
 ///
-/// A name needs no namespace or template arguments unless several kernels fit; then give it after `=`, with the
-/// parameters' types for an overload. Do the same for a kernel called `check`, `load` or `compile`, whose method needs
-/// another name.
+/// The first argument of a kernel's method is the number of threads: a count, an extent or a [`Launch`](crate::Launch).
+/// To recompile a source file whenever it changes, use [`Live`](crate::Live).
 ///
-/// The struct is `Send` and `Sync`, so a [`Ring`](crate::Ring)'s producer can have it. Work on a variable, and a launch
-/// with no views, keep their order with all of its launches, whatever the stream. Dropping it waits for their work.
+/// A name needs no namespace or template arguments unless it matches several kernels. In that case write the full name
+/// after `=`, with the parameters' types for an overload. Do the same for a kernel called `check`, `load` or `compile`,
+/// whose method needs another name.
+///
+/// The struct is `Send` and `Sync`, so a [`Ring`](crate::Ring)'s producer can use it. Work on a variable, and a launch
+/// with no views, are ordered with all of the struct's launches, on any stream. Dropping the struct waits for its work.
 ///
 /// # Parameters
 ///
@@ -53,44 +56,69 @@
 /// | `&[T]`, `&mut [T]` | `cugl::Slice<const T>`, `cugl::Slice<T>` | `&view`, `&mut view` |
 /// | `*const T`, `*mut T` | `const T *`, `T *` | `&view`, `&mut view` |
 /// | `Option<*const T>`, `Option<*mut T>` | the same | those, or `None` |
-/// | `&List<T>`, `&mut List<T>` | `cugl::List<const T>`, `cugl::List<T>` | `&list`, `&mut list`, of a [`List`](crate::List) |
-/// | `&Surface<T>`, `&mut Surface<T>` | `cugl::Surface<const T>`, `cugl::Surface<T>`, or `cudaSurfaceObject_t` | `&image`, `&mut image` |
-/// | `&Texture<T>` | `cugl::Texture<T>`, or `cudaTextureObject_t` | `&image`, which may be [`sampled`](crate::ImageView::sampled), or a buffer's [`&view`](crate::View::sampled) |
+/// | `&List<T>`, `&mut List<T>` | `cugl::List<const T>`, `cugl::List<T>` | `&list`, `&mut list` |
+/// | `&Surface<T>`, `&mut Surface<T>` | `cugl::Surface<const T>`, `cugl::Surface<T>` | `&image`, `&mut image` |
+/// | `&Texture<T>` | `cugl::Texture<T>` | `&image`, or a buffer's `&view` |
 ///
-/// `Surface<T, Layered>` is for a 2D array and `Surface<T, Volume>` for a 3D texture, and likewise for `Texture`. With
-/// no `<T>`, either takes any image. A [`DeviceArray`](crate::DeviceArray) may be passed as its view is, and
-/// [`only_read`](crate::View::only_read) passes an input that has no `const`.
+/// - `view` is a [`View`](crate::View) or a [`DeviceArray`](crate::DeviceArray), `image` is an
+///   [`ImageView`](crate::ImageView), and `list` is a [`List`](crate::List).
+/// - A `Surface` also matches a `cudaSurfaceObject_t`, and a `Texture` a `cudaTextureObject_t`.
+/// - `Surface<T, Layered>` is for a 2D array and `Surface<T, Volume>` for a 3D texture, and likewise for `Texture`.
+///   Without `<T>`, either takes any image.
+/// - [`ImageView::sampled`](crate::ImageView::sampled) and [`View::sampled`](crate::View::sampled) set a texture's
+///   filtering and addressing.
+/// - [`only_read`](crate::View::only_read) passes an input to a parameter that is not `const`.
 ///
-/// The views of one launch may be of any backends and rings on the device that loaded the kernels, and it keeps its order
-/// with the work of each. Their access, alignment and texel type, and the launch's size, are checked before anything is queued.
+/// The views of one launch may belong to any backends and rings on the device that loaded the kernels. The launch is
+/// ordered with the work of each.
 ///
 /// # What is checked
 ///
-/// PTX from `cugl-build`, `compile` and `Live` describes its kernels. Each parameter and variable must then have the kernel's
-/// type, and no parameter the name of another. A struct is compared by the fields that it names with
-/// [`fields!`](crate::fields!). That leaves the texel and shape of a bare `cudaSurfaceObject_t` or `cudaTextureObject_t`.
+/// PTX from `cugl-build`, `compile` and `Live` describes its kernels' types. Each parameter and variable must then have
+/// the kernel's type, and no parameter may have the name of a different one. A struct is compared by the fields that it
+/// names with [`fields!`](crate::fields!). Only the texel type and the shape of a bare `cudaSurfaceObject_t` or
+/// `cudaTextureObject_t` remain unchecked.
 ///
-/// Other PTX tells less, and what it cannot is part of the launch's safety contract. A mangled name has the parameters'
-/// types. A Rust struct stands there for a C++ struct of the same name, or a built-in type of the same size, and an array
-/// passed by value for any struct of its size. These are unchecked:
+/// Other PTX reveals less, and whatever cannot be checked becomes part of the launch's safety contract. A mangled name
+/// has the parameters' types. There a Rust struct matches a C++ struct of the same name or a built-in type of the same
+/// size, and an array that is passed by value matches any struct of its size. These are unchecked:
 ///
 /// - a struct's fields, and its size too when it is behind a pointer or in a slice;
 /// - the element type of an array variable, and the order of parameters of one type;
 /// - on Windows, whether a `long` behind a pointer has 32 or 64 bits, unless some kernel takes one by value;
-/// - of an `extern "C"` kernel, all but each parameter's size and whether it is a float, an integer or a struct.
+/// - for an `extern "C"` kernel, all but each parameter's size and whether it is a float, an integer or a struct.
+///
+/// # Errors
+///
+/// `check`, `load` and `compile` return [`NotInPtx`](crate::Error::NotInPtx) if a kernel or a variable is missing, and
+/// [`KernelMismatch`](crate::Error::KernelMismatch) if its types differ from the declaration. Bad PTX is
+/// [`MalformedPtx`](crate::Error::MalformedPtx), [`InvalidPtx`](crate::Error::InvalidPtx) or
+/// [`PtxTooNew`](crate::Error::PtxTooNew). `compile` can also return [`InvalidSource`](crate::Error::InvalidSource) and
+/// [`NvrtcUnavailable`](crate::Error::NvrtcUnavailable).
+///
+/// A launch returns these errors before its kernel is queued:
+///
+/// - [`LaunchLimit`](crate::Error::LaunchLimit) if the grid, the block or the shared memory is too large;
+/// - [`Access`](crate::Error::Access) if a view's run-time flags forbid the declared access;
+/// - [`InvalidLayout`](crate::Error::InvalidLayout) if a view is misaligned;
+/// - [`TypeMismatch`](crate::Error::TypeMismatch) if an image has another texel type or shape;
+/// - [`DifferentBackends`](crate::Error::DifferentBackends) if a view is on another device;
+/// - [`NeedsGpu`](crate::Error::NeedsGpu) if the CPU backend cannot run the kernel.
 ///
 /// # Safety
 ///
-/// Each launch is `unsafe`, because the kernel is C++. With these arguments and this many threads it must stay within its
-/// views, write only those that it is given as `mut`, follow a stored pointer only as [`Pointer`](crate::kernel::Pointer)
-/// allows, and have no data race.
+/// Each launch is `unsafe`, because the kernel is C++. With these arguments and this many threads, the kernel must:
 ///
-/// In a checked build, which `cugl-build` makes along with debug assertions, `cugl::Slice`, `List` and `Surface` check each
-/// index. One that is out of range touches nothing, and the launch, which then waits for the kernel, returns
+/// - stay within its views, and write only those that are declared `mut`;
+/// - follow a stored pointer only as [`Pointer`](crate::kernel::Pointer) allows;
+/// - have no data race.
+///
+/// When debug assertions are on, `cugl-build` makes a *checked build*, in which `cugl::Slice`, `List` and `Surface`
+/// check each index. An out-of-bounds access then touches no memory. The launch waits for the kernel, and returns
 /// [`Error::IndexOutOfRange`](crate::Error::IndexOutOfRange).
 ///
-/// On the CPU every access is checked, in any build, and one that the kernel may not make is
-/// [`Error::InvalidAccess`](crate::Error::InvalidAccess). Data races are not caught.
+/// On the CPU, an out-of-bounds or forbidden access returns [`Error::InvalidAccess`](crate::Error::InvalidAccess), even
+/// in release builds. Data races are not detected.
 #[macro_export]
 macro_rules! kernels {
     ($(
@@ -102,7 +130,7 @@ macro_rules! kernels {
     )+) => {$(
         $(#[$attribute])*
         #[derive(Debug)]
-        $visibility struct $set($crate::kernel::expansion::Loaded);
+        $visibility struct $set($crate::kernel::expansion::LoadedKernels);
 
         const _: () = {
             #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
@@ -117,7 +145,7 @@ macro_rules! kernels {
                     )),*]
                 }
 
-                fn from_loaded(loaded: $crate::kernel::expansion::Loaded) -> Self {
+                fn from_loaded(loaded: $crate::kernel::expansion::LoadedKernels) -> Self {
                     Self(loaded)
                 }
             }
@@ -126,14 +154,15 @@ macro_rules! kernels {
             impl $set {
                 /// Compares the declarations with the PTX. It needs no GPU.
                 $visibility fn check(ptx: &str) -> $crate::Result<()> {
-                    $crate::kernel::expansion::Loaded::check(&<Self as $crate::kernel::KernelSet>::declaration(), ptx)
+                    let items = <Self as $crate::kernel::KernelSet>::declaration();
+                    $crate::kernel::expansion::LoadedKernels::check(&items, ptx)
                 }
 
                 $crate::__kernel_item!(load $visibility $(, $file)?);
 
                 /// Compiles CUDA source with NVRTC, checks it, and loads it.
                 $visibility fn compile(backend: &impl $crate::Backend, source: &str) -> $crate::Result<Self> {
-                    $crate::kernel::expansion::Loaded::from_source::<Self>(backend, source).map(Self)
+                    $crate::kernel::expansion::LoadedKernels::from_source::<Self>(backend, source).map(Self)
                 }
 
                 $($crate::__kernel_item! {
@@ -144,25 +173,29 @@ macro_rules! kernels {
     )+};
 }
 
-/// Describes or defines one item of [`kernels!`]. A kernel's parameters are taken one by one into three lists: the
-/// method's parameters, their descriptions, and the arguments of the launch.
+/// Expands one item of [`kernels!`], into its declaration (`describe`) or its method (`define`).
+///
+/// The `@next` rules consume a kernel's parameters one at a time. For each they collect the method's parameter, its
+/// `Parameter` for the declaration, and its `Argument` for the launch.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __kernel_item {
     (load $visibility:vis) => {
         /// Checks the PTX, and loads it.
         $visibility fn load(backend: &impl $crate::Backend, ptx: &str) -> $crate::Result<Self> {
-            $crate::kernel::expansion::Loaded::from_ptx::<Self>(backend, ptx)
+            $crate::kernel::expansion::LoadedKernels::from_ptx::<Self>(backend, ptx)
         }
     };
     (load $visibility:vis, $file:literal) => {
         /// Loads the file's PTX.
         $visibility fn load(backend: &impl $crate::Backend) -> $crate::Result<Self> {
-            $crate::kernel::expansion::Loaded::from_ptx::<Self>(backend, $crate::include_ptx!($file))
+            $crate::kernel::expansion::LoadedKernels::from_ptx::<Self>(backend, $crate::include_ptx!($file))
         }
     };
 
-    (type $type:ty) => { $crate::__rust_type!($crate::kernel::expansion::Ask::<$type>(::std::marker::PhantomData)) };
+    (type $type:ty) => {
+        $crate::__rust_type!($crate::kernel::expansion::TypeProbe::<$type>(::std::marker::PhantomData))
+    };
 
     (static [describe $names:expr] $type:ty) => {
         $crate::kernel::expansion::Item::variable::<$type>(
@@ -174,7 +207,14 @@ macro_rules! __kernel_item {
         #[allow(non_snake_case, clippy::all)]
         $visibility fn $name(
             &mut self,
-        ) -> $crate::Result<$crate::View<'_, <$type as $crate::kernel::expansion::VariableType>::Element, $crate::ReadWrite, $crate::Auto>> {
+        ) -> $crate::Result<
+            $crate::View<
+                '_,
+                <$type as $crate::kernel::expansion::VariableType>::Element,
+                $crate::ReadWrite,
+                $crate::Auto,
+            >,
+        > {
             self.0.variable($index::$name as usize)
         }
     };
@@ -191,19 +231,22 @@ macro_rules! __kernel_item {
         $(#[$attribute])*
         ///
         /// # Safety
-        /// The kernel stays within its views, writes only the `mut` ones, follows no stale pointer, and has no data race.
+        /// The kernel must stay within its views, write only the `mut` ones, follow no stale pointer, and have no data
+        /// race.
         #[allow(non_snake_case, clippy::all)]
         $visibility unsafe fn $name(
             &self,
             threads: impl ::std::convert::Into<$crate::Launch>,
             $($parameter: $type),*
         ) -> $crate::Result<()> {
-            // SAFETY: the arguments are the declared ones, and the caller vouches for the kernel.
+            // SAFETY: this method's signature ensures that the arguments match the declaration and that written views
+            // are borrowed exclusively. The caller guarantees that the kernel is sound.
             unsafe { self.0.launch($index::$name as usize, threads.into(), [$($argument),*]) }
         }
     };
 
-    // Each arm takes its parameter in one step. An arm that they shared would halve how many fit in rustc's 128.
+    // Each rule handles its parameter in one step. A shared helper rule would halve the number of parameters that fit
+    // within rustc's recursion limit of 128.
     (@next $job:tt [$($done:tt)*] $name:ident: *mut $of:ty $(, $($rest:tt)*)?) => {
         $crate::__kernel_item! { @next $job [$($done)* [
             $name: &mut impl $crate::kernel::expansion::Output<$of>,
@@ -296,14 +339,17 @@ macro_rules! __kernel_item {
     (@next $job:tt [$($done:tt)*] $name:ident: $type:ty $(, $($rest:tt)*)?) => {
         $crate::__kernel_item! { @next $job [$($done)* [
             $name: $type,
-            $crate::kernel::expansion::Parameter::value::<$type>(::std::stringify!($name)).with($crate::__kernel_item!(type $type)),
+            $crate::kernel::expansion::Parameter::value::<$type>(::std::stringify!($name))
+                .with($crate::__kernel_item!(type $type)),
             $crate::kernel::expansion::Argument::value(&$name)
         ]] $($($rest)*)? }
     };
 
     (memory $name:ident $form:ident $writes:tt $of:ty) => {
-        $crate::kernel::expansion::Parameter::memory::<$of>(::std::stringify!($name), $crate::kernel::expansion::Form::$form, $writes)
-            .with($crate::__kernel_item!(type $of))
+        $crate::kernel::expansion::Parameter::memory::<$of>(
+            ::std::stringify!($name), $crate::kernel::expansion::Form::$form, $writes,
+        )
+        .with($crate::__kernel_item!(type $of))
     };
     (image $name:ident $form:ident $writes:tt) => {
         $crate::kernel::expansion::Parameter::any_image(
@@ -313,7 +359,9 @@ macro_rules! __kernel_item {
     (image $name:ident $form:ident $writes:tt $texel:ty, $shape:ident $($default:ident)?) => {
         $crate::kernel::expansion::Parameter::image::<$texel>(
             ::std::stringify!($name),
-            $crate::kernel::expansion::Form::$form(::std::option::Option::Some($crate::kernel::expansion::Shape::$shape)),
+            $crate::kernel::expansion::Form::$form(
+                ::std::option::Option::Some($crate::kernel::expansion::Shape::$shape),
+            ),
             $writes,
         )
     };

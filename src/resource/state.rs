@@ -1,11 +1,11 @@
-//! What is kept of one shared object: its binding, whether it is mapped, and what each side has changed.
+//! The state of one shared GL object: its binding, whether it is mapped, and which parts each side has changed.
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 
 use super::binding::Binding;
-use super::changes::{Changes, Writes};
+use super::changes::{Changes, PossibleWrites};
 use crate::backend::{BackendState, Graphics, TrackedResource};
 use crate::error::Result;
 use crate::gl::TwinTexture;
@@ -14,24 +14,29 @@ use crate::types::info::{MirrorInfo, ResourceId, ResourceInfo};
 use crate::types::object::{Object, Part, Storage};
 use crate::view::{Dirty, Source};
 
+/// The part of a `Shared` that does not depend on the type of its GL object.
 pub(crate) struct Resource {
     pub state: Rc<BackendState>,
     pub id: ResourceId,
     pub object: Cell<Object>,
-    /// `None` while the object is empty.
+    /// The binding, or `None` while the object is empty or unregistered.
     pub(super) binding: RefCell<Option<Binding>>,
-    /// Whether somebody else owns the object, and so may have changed it.
-    pub(super) foreign: bool,
-    /// For a foreign object, the handle of the context in which cugl used it last.
+    /// Whether other code owns the object, as with a raw GL name, and so may have changed its storage.
+    pub(super) is_foreign: bool,
+    /// For a foreign object, the handle of the context in which cugl last used it.
     pub(super) last_context: Cell<usize>,
+    /// The flags that the resource is mapped with, or `None` while it is unmapped.
     pub(super) mapped: Cell<Option<MapFlags>>,
-    /// What goes back to OpenGL at the unmap in any case, and what else may.
+    /// The parts that the next unmap certainly sends to OpenGL.
     pub(super) written: RefCell<Changes>,
-    pub(super) writes: RefCell<Writes>,
+    /// The parts that the present mapping may also have written.
+    pub(super) possible_writes: RefCell<PossibleWrites>,
     /// Whether glium regenerates the mipmaps when it writes level 0.
     pub(super) has_automatic_mipmaps: bool,
+    /// Whether the app may write the object through OpenGL, so that each map must fetch all of it.
     pub(super) gl_writes: Cell<bool>,
-    /// Where a backend's copy differs from the object, apart from the app's own writes through OpenGL.
+    /// The parts in which the backend's copy is known to differ from the object. The app's own writes through OpenGL
+    /// are not included.
     pub(super) stale: RefCell<Changes>,
     pub default_flags: Cell<MapFlags>,
     pub label: RefCell<Option<String>>,
@@ -47,8 +52,12 @@ impl Resource {
         self.object.get().storage
     }
 
+    /// Calls `copy` with the resource's twin, if it has one.
     pub(super) fn with_twin(&self, copy: impl FnOnce(&TwinTexture) -> Result<()>) -> Result<()> {
-        self.binding.borrow().as_ref().and_then(|binding| binding.twin.as_deref()).map_or(Ok(()), copy)
+        match &*self.binding.borrow() {
+            Some(Binding { twin: Some(twin), .. }) => copy(twin),
+            _ => Ok(()),
+        }
     }
 
     pub fn set_gl_writes(&self, gl_writes: bool) {
@@ -76,13 +85,14 @@ impl TrackedResource for Resource {
 impl Source for Resource {
     fn note_written(&self, part: Part, dirty: Dirty) {
         if self.mapped.get().is_some_and(MapFlags::writes) {
-            self.writes.borrow_mut().note(&mut self.written.borrow_mut(), part, dirty);
+            self.possible_writes.borrow_mut().note(&mut self.written.borrow_mut(), part, dirty);
         }
     }
 
-    fn watched_storage(&self) -> Option<Storage> {
-        // A buffer that CUDA maps has nothing to send, and no twin or mipmaps.
-        Some(self.storage()).filter(|storage| self.graphics().keeps_copies || matches!(storage, Storage::Image(_)))
+    fn tracked_storage(&self) -> Option<Storage> {
+        // A buffer that CUDA maps directly needs no tracking: it has no copy to send back, no twin and no mipmaps.
+        let storage = self.storage();
+        if self.graphics().keeps_copies || matches!(storage, Storage::Image(_)) { Some(storage) } else { None }
     }
 
     fn handle(&self, subresource: usize) -> Option<u64> {

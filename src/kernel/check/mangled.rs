@@ -1,29 +1,32 @@
-//! The C++ types in a mangled symbol, which are all that PTX with no description tells.
+//! Reads the C++ types in a demangled symbol. They are the only type names in PTX that has no description.
 
-use super::declaration::Form;
-use super::fields::number_named;
+use crate::kernel::declare::{Form, number_named};
 use cugl_ptx::description::number::{DataModel, Shape, numbers};
 use cugl_ptx::description::symbol::arguments;
 
-/// Whether a Rust and a C++ struct have one name, and agree in those generic arguments that are numbers or their types.
+/// Returns whether a Rust and a C++ struct have the same name, and agree in each generic argument that is a number or a
+/// numeric type.
 pub(super) fn is_same_struct(rust: &str, cpp: &str, model: DataModel) -> bool {
     let [(ours, our_arguments), (theirs, their_arguments)] = [rust, cpp].map(|name| {
         let (name, arguments) = arguments(name, ['<', '>']).unwrap_or((name, Vec::new()));
         (name.rsplit("::").next(), arguments)
     });
-    let agree = |(ours, theirs): (&str, &str)| match (
-        number_named(ours),
-        numbers(theirs, model),
-        [ours, theirs].map(str::parse::<i128>),
-    ) {
-        (Some(ours), theirs, _) if !theirs.is_empty() => theirs.iter().any(|&(number, _)| number == ours),
-        (.., [Ok(ours), Ok(theirs)]) => ours == theirs,
-        _ => true,
+    let agree = |(ours, theirs): (&str, &str)| {
+        let their_numbers = numbers(theirs, model);
+        if let Some(ours) = number_named(ours)
+            && !their_numbers.is_empty()
+        {
+            return their_numbers.iter().any(|&(number, _)| number == ours);
+        }
+        match (ours.parse::<i128>(), theirs.parse::<i128>()) {
+            (Ok(ours), Ok(theirs)) => ours == theirs,
+            _ => true,
+        }
     };
     ours == theirs && our_arguments.into_iter().zip(their_arguments).all(agree)
 }
 
-/// A parameter's type.
+/// The type of a C++ parameter.
 pub(super) struct CppType<'a> {
     pub form: Form,
     /// Whether the kernel can write through it.
@@ -32,11 +35,12 @@ pub(super) struct CppType<'a> {
     pub element: &'a str,
 }
 
-/// A type without its qualifiers, and whether `const` was one.
+/// Strips a type's trailing qualifiers, and returns whether `const` was among them.
 fn unqualified(mut name: &str) -> (&str, bool) {
     let mut is_const = false;
     while let Some((rest, qualifier @ ("const" | "volatile" | "restrict"))) = name.rsplit_once(' ') {
-        (name, is_const) = (rest, is_const || qualifier == "const");
+        name = rest;
+        is_const |= qualifier == "const";
     }
     (name, is_const)
 }

@@ -1,13 +1,14 @@
-//! How many threads a launch has, and in what blocks.
+//! Turns a number of threads into a grid and a block, and checks them against the limits of the kernel and the device.
 
 use crate::error::{Error, Result};
 use crate::types::launch::{LaunchConfig, LaunchLimits};
 use cugl_ptx::Required;
 
-/// The first argument of each method that [`kernels!`](crate::kernels!) makes: how many threads to run.
+/// The execution configuration of a kernel launch: its grid, its block and its dynamic shared memory.
 ///
-/// A count or an extent converts into one, and gets a block that suits it and the kernel. Whole blocks and clusters run, so the kernel
-/// must let the threads beyond the count do nothing. With no threads at all, nothing is launched.
+/// It is the first argument of each kernel's method in a [`kernels!`](crate::kernels!) struct. A count or an extent of
+/// threads converts into a `Launch`, and cugl then chooses a block that suits the kernel. The count is rounded up to
+/// whole blocks and clusters, so the kernel must make the extra threads do nothing. A count of zero launches nothing.
 ///
 /// ```
 /// use cugl::Launch;
@@ -33,7 +34,8 @@ fn padded<T: Copy + From<u8>, const N: usize>(sides: [T; N]) -> [T; 3] {
     std::array::from_fn(|axis| sides.get(axis).copied().unwrap_or(1.into()))
 }
 
-/// A literal has no type of its own, so `i32` is among these. A negative side is beyond every limit.
+/// Implements `From` for counts and extents. `i32` is included because an integer literal defaults to it. A negative
+/// side becomes `usize::MAX`, which exceeds every limit.
 macro_rules! sides {
     ($($side:ty),+) => {$(
         impl From<$side> for Launch {
@@ -56,24 +58,26 @@ macro_rules! sides {
 sides!(usize, u64, u32, i32);
 
 impl Launch {
-    /// So many blocks of so many threads, each in one to three dimensions.
+    /// Launches a grid of `blocks` blocks with `block` threads each, like `<<<blocks, block>>>` in CUDA C++. Each has
+    /// one to three dimensions.
     pub fn grid<const N: usize, const M: usize>(blocks: [u32; N], block: [u32; M]) -> Self {
         Self { is_grid: true, ..Self::from(blocks).block(block) }
     }
 
-    /// Uses this block, for a kernel that depends on it.
+    /// Sets the block's size in threads, for a kernel that depends on it.
     pub fn block<const N: usize>(self, block: [u32; N]) -> Self {
         Self { block: Some(padded(block)), ..self }
     }
 
-    /// Gives each block this much `extern __shared__` memory. More than 48 KiB is opted into, if the device has it.
+    /// Gives each block `bytes` of `extern __shared__` memory. cugl opts in to more than 48 KiB if the device has it.
     pub fn shared_memory(self, bytes: usize) -> Self {
         Self { shared_bytes: bytes, ..self }
     }
 
-    /// Eight warps keep any GPU busy. Images store fastest from blocks 16 threads wide.
+    /// Chooses a block for the extent. Eight warps keep any GPU busy, and surface stores are fastest from blocks that
+    /// are 16 threads wide.
     #[inline]
-    fn good_block(&self, max_threads: u32) -> [u32; 3] {
+    fn default_block(&self, max_threads: u32) -> [u32; 3] {
         let threads = max_threads.clamp(1, 256);
         let [wide, tall] = match self.extent {
             [_, 1, 1] => return [threads, 1, 1],
@@ -85,7 +89,7 @@ impl Launch {
         [x, y, threads / (x * y)]
     }
 
-    /// Checks the launch against what the kernel and the device allow. `None` means that it has no threads.
+    /// Computes the grid and the block, and checks them against the limits. Returns `None` if there are no threads.
     #[inline(always)]
     pub(super) fn plan(
         &self,
@@ -98,33 +102,31 @@ impl Launch {
             Ok(asked) if asked <= limit => Ok(asked),
             _ => Err(beyond_limit(kernel, what, asked, limit)),
         };
-        let block = self.block.or(required).unwrap_or_else(|| self.good_block(limits.threads));
+        let block = self.block.or(required).unwrap_or_else(|| self.default_block(limits.threads));
         if block.contains(&0) || required.is_some_and(|required| required != block) {
             return Err(wrong_block(kernel, block, required));
         }
-        within(
-            "threads in a block",
-            block.iter().fold(1, |all: usize, &side| all.saturating_mul(side as usize)),
-            limits.threads,
-        )?;
+        let threads = block.iter().fold(1, |product: usize, &side| product.saturating_mul(side as usize));
+        within("threads in a block", threads, limits.threads)?;
         let shared_bytes = within("bytes of dynamic shared memory", self.shared_bytes, limits.shared_bytes)?;
         if self.extent.contains(&0) {
             return Ok(None);
         }
         let mut grid = [0; 3];
         for axis in 0..3 {
-            let names = [
+            let [threads_name, blocks_name] = [
                 ["threads along x", "blocks along x"],
                 ["threads along y", "blocks along y"],
                 ["threads along z", "blocks along z"],
             ][axis];
-            within(names[0], block[axis] as usize, limits.block[axis])?;
+            within(threads_name, block[axis] as usize, limits.block[axis])?;
             let blocks = self.extent[axis].div_ceil(if self.is_grid { 1 } else { block[axis] as usize });
+            // Round up to whole clusters. The cap, which is above every limit, keeps that from overflowing.
             let whole = cluster.map_or(blocks, |cluster| blocks.min(1 << 40).next_multiple_of(cluster[axis] as usize));
             if self.is_grid && whole != blocks {
                 return Err(partial_cluster(kernel, self.extent, cluster));
             }
-            grid[axis] = within(names[1], whole, limits.grid[axis])?;
+            grid[axis] = within(blocks_name, whole, limits.grid[axis])?;
         }
         Ok(Some(LaunchConfig { grid, block, shared_bytes }))
     }
@@ -165,8 +167,8 @@ mod tests {
     fn a_chosen_block_is_allowed_and_covers_the_extent_with_no_spare_block() {
         let rng = &mut fastrand::Rng::with_seed(4);
         for _ in 0..10_000 {
-            let (extent, threads) =
-                ([(); 3].map(|()| if rng.bool() { 1 } else { rng.u32(1..5000) }), rng.u32(1..=1024));
+            let extent = [(); 3].map(|()| if rng.bool() { 1 } else { rng.u32(1..5000) });
+            let threads = rng.u32(1..=1024);
             let LaunchConfig { grid, block, .. } = Launch::from(extent)
                 .plan("k", &LaunchLimits { threads, ..LIMITS }, &Required::default())
                 .unwrap()

@@ -1,16 +1,19 @@
-//! Kernels that follow their source file.
+//! Reloading: compiles kernels with NVRTC while the program runs, and again whenever their source files change.
+
+mod compile;
+mod sources;
 
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::{fmt, sync::Arc};
 
-use super::loaded::{KernelSet, Loaded};
-use super::sources::Sources;
+use super::launch::loaded::{KernelSet, LoadedKernels};
 use crate::backend_trait::Backend;
 use crate::error::{Error, Result};
 use crate::queue::{OwnedQueue, Queue};
+use sources::Sources;
 
-/// What `build.rs` gives nvcc, for [`Live::open_with`] to give NVRTC.
+/// The flags and header folders that [`Live::open_with`] passes to NVRTC. Use those that `build.rs` passes to nvcc.
 ///
 /// ```
 /// let options = cugl::kernel::CompileOptions::new().flag("--use_fast_math").flag("-DTILE=16").include("vendor");
@@ -23,12 +26,12 @@ pub struct CompileOptions {
 }
 
 impl CompileOptions {
-    /// No flags, and only the headers beside the source and the toolkit's.
+    /// Creates options with no flags. Headers are found beside the source file and in the CUDA toolkit.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds a folder of headers.
+    /// Adds a folder to search for headers.
     pub fn include(mut self, folder: impl Into<PathBuf>) -> Self {
         self.folders.push(folder.into());
         self
@@ -45,7 +48,10 @@ impl CompileOptions {
     }
 }
 
-/// Kernels that are compiled from a `.cu` file while the program runs, and again when it changes. It derefs to them.
+/// A [`kernels!`](crate::kernels!) struct that is compiled from a `.cu` file at run time, and recompiled when the file
+/// changes.
+///
+/// `Live<K>` dereferences to `K`, so its kernels are launched as usual.
 ///
 /// ```no_run
 /// cugl::kernels! {
@@ -65,15 +71,17 @@ impl CompileOptions {
 /// # Ok::<(), cugl::Error>(())
 /// ```
 ///
-/// It needs NVRTC from the CUDA toolkit, 11.2 or later, which is loaded on first use: from the file that `CUGL_NVRTC`
-/// names, the system's library path, or wherever `cugl-build` looks for nvcc. Of several, it takes one that
-/// suits the GPU and the driver. Builds are checked (see [`kernels!`](crate::kernels!)) if the crate that declares the
-/// kernels has debug assertions. NVRTC needs no GPU, so this works on the CPU too.
+/// `Live` needs NVRTC from CUDA toolkit 11.2 or later. NVRTC is loaded on first use, from the file that `CUGL_NVRTC`
+/// names, from the system's library path, or from wherever `cugl-build` looks for nvcc. If there are several, cugl
+/// picks one that suits the GPU and the driver. NVRTC needs no GPU, so this works on the CPU backend too.
+///
+/// The kernels check their indices (see [`kernels!`](crate::kernels!)) if the crate that declares them has debug
+/// assertions.
 pub struct Live<K> {
     kernels: K,
     path: PathBuf,
     options: CompileOptions,
-    /// As they were at the last attempt, whether or not it succeeded.
+    /// The files as they were at the last compilation, whether or not it succeeded.
     sources: Sources,
     queue: OwnedQueue,
 }
@@ -83,28 +91,42 @@ fn compile<K: KernelSet>(path: &Path, sources: &Sources, options: &CompileOption
         return Err(Error::Io { path: path.into(), action: "read", cause: Arc::new(kind.into()) });
     }
     let folders = options.folders.iter().map(|folder| format!("-I{}", folder.display()));
-    Loaded::compile::<K>(queue, &sources.files, folders.chain(options.flags.clone()).collect()).map(K::from_loaded)
+    let flags = folders.chain(options.flags.iter().cloned()).collect();
+    LoadedKernels::compile::<K>(queue, &sources.files, flags).map(K::from_loaded)
 }
 
 impl<K: KernelSet> Live<K> {
     /// Compiles the file for this backend, and checks the kernels against their declarations.
+    ///
+    /// # Errors
+    /// - [`Error::Io`] if the file cannot be read.
+    /// - [`Error::NvrtcUnavailable`] if no suitable NVRTC is installed.
+    /// - [`Error::InvalidSource`] if the source does not compile.
+    /// - [`Error::NotInPtx`] or [`Error::KernelMismatch`] if the source does not match the declarations.
     pub fn open(backend: &impl Backend, path: impl Into<PathBuf>) -> Result<Self> {
         Self::open_with(backend, path, CompileOptions::new())
     }
 
-    /// [`open`](Self::open) with folders of headers, or flags.
+    /// Like [`open`](Self::open), with extra header folders or flags.
+    ///
+    /// # Errors
+    /// The same as for [`open`](Self::open).
     pub fn open_with(backend: &impl Backend, path: impl Into<PathBuf>, mut options: CompileOptions) -> Result<Self> {
-        let (path, queue) = (path.into(), backend.state().owned_queue.clone());
+        let path = path.into();
+        let queue = backend.state().owned_queue.clone();
         options.folders.push(Path::new(".").join(&path).with_file_name(""));
         let sources = Sources::read(&path, &options.folders, &options.flags);
         Ok(Self { kernels: compile(&path, &sources, &options, queue.get())?, path, options, sources, queue })
     }
 
-    /// Compiles the file again if it or any header but the toolkit's has changed, and says whether it did. Call it each
-    /// frame.
+    /// Recompiles the file if it or one of its headers has changed, and returns whether it did. Call this every frame.
     ///
-    /// A compile error or a changed signature is returned once, with its line, and the old kernels stay. Otherwise they
-    /// are freed once their work has run, and variables start again from their initial values.
+    /// The toolkit's own headers are not watched. The old kernels are freed once their queued work has run, and
+    /// `__device__` and `__constant__` variables start again from their initial values.
+    ///
+    /// # Errors
+    /// The same as for [`open`](Self::open). The old kernels then stay in use. An error is returned once, and the file
+    /// is not compiled again until it changes.
     pub fn reload(&mut self) -> Result<bool> {
         if !self.sources.have_changed() {
             return Ok(false);

@@ -1,4 +1,5 @@
-//! C++'s `bool`, pointers, packed fields and bit-fields, as they are kept in memory.
+//! Rust types for the members of C++ structs that Rust's own types cannot represent: `bool`s, pointers, packed fields
+//! and bit-fields.
 
 use std::{fmt, marker::PhantomData, ops::Range};
 
@@ -7,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::backend_trait::Backend;
 use crate::resource::array::DeviceArray;
 
-/// A C++ `bool` in a struct or an array. Unlike Rust's it may hold any byte, so it is `Pod`.
+/// A C++ `bool` in a struct or an array. Unlike Rust's `bool` it may hold any byte, so it is `Pod`.
 ///
 /// ```
 /// let flag = cugl::kernel::Bool::from(true);
@@ -35,17 +36,23 @@ impl fmt::Debug for Bool {
     }
 }
 
-/// A `T *` in a struct or an array, so that `Shape **` is a view of `Pointer<Shape>`. The default is null.
+/// A C++ `T *` in a struct or an array. For example, a `Shape **` parameter takes a view of `Pointer<Shape>`.
 ///
-/// A kernel stores one for a later kernel, or [`DeviceArray::pointer`] gives one. It may lead into a [`DeviceArray`], until
-/// that is resized or dropped, or into a variable. A mapped buffer may be elsewhere at the next map, so a launch that follows
-/// a pointer into one must be given its view as well, within the same mapping. What a pointer leads to is used as a view
-/// of it would be, so no other thread or slice may have it meanwhile.
+/// A pointer comes from [`DeviceArray::pointer`], or a kernel stores it for a later kernel. The default is null. A
+/// kernel may follow a pointer into:
+///
+/// - a [`DeviceArray`], until the array is resized or dropped;
+/// - a `__device__` or `__constant__` variable;
+/// - a mapped buffer, within the same mapping, if the buffer's view is also passed to the launch. The buffer may have
+///   another address at the next map.
+///
+/// Following a pointer counts as using a view of its target, so no other thread and no Rust slice may use that memory
+/// at the same time.
 #[repr(transparent)]
 pub struct Pointer<T>(u64, PhantomData<fn() -> T>);
 
 impl<T> Pointer<T> {
-    /// Whether it leads nowhere.
+    /// Returns whether the pointer is null.
     pub fn is_null(self) -> bool {
         self.0 == 0
     }
@@ -59,9 +66,9 @@ impl<T> Clone for Pointer<T> {
 
 impl<T> Copy for Pointer<T> {}
 
-// SAFETY: it is a `u64`.
+// SAFETY: a `Pointer` is a transparent `u64`, for which all zeroes are valid.
 unsafe impl<T> Zeroable for Pointer<T> {}
-// SAFETY: as above.
+// SAFETY: a `Pointer` is a transparent `u64`, which has no padding and no invalid bit patterns.
 unsafe impl<T: 'static> Pod for Pointer<T> {}
 
 impl<T> Default for Pointer<T> {
@@ -77,13 +84,14 @@ impl<T> fmt::Debug for Pointer<T> {
 }
 
 impl<T: Pod, B: Backend> DeviceArray<T, B> {
-    /// The address of the first element, for a struct that a kernel is given. It is null if there is none.
+    /// Returns the address of the first element, to store in a struct for a kernel. It is null if the array is empty.
     pub fn pointer(&self) -> Pointer<T> {
         Pointer(if self.is_empty() { 0 } else { self.erased().address }, PhantomData)
     }
 }
 
-/// A field of a packed C++ struct, where Rust cannot place a plain `T`. It has the size of `T`, and an alignment of 1.
+/// A field of a packed C++ struct, at an offset that is misaligned for `T`. It has the size of `T` and an alignment
+/// of 1.
 ///
 /// Copy the value out of `.0` or assign to it. Rust allows no reference to it.
 ///
@@ -96,17 +104,17 @@ impl<T: Pod, B: Backend> DeviceArray<T, B> {
 #[repr(C, packed)]
 pub struct Unaligned<T>(pub T);
 
-// SAFETY: it is one `T`, with no padding.
+// SAFETY: the struct consists of one `T`, for which all zeroes are valid.
 unsafe impl<T: Zeroable> Zeroable for Unaligned<T> {}
-// SAFETY: as above.
+// SAFETY: the struct consists of one `T`, which is `Pod`, and adds no padding.
 unsafe impl<T: Pod> Pod for Unaligned<T> {}
 
-/// Where a bit-field of 1 to 64 bits lies in its struct.
+/// The position of a bit-field of 1 to 64 bits in its struct.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bits {
-    /// The number of its lowest bit, counted from the start of the struct.
+    /// The index of the lowest bit, counted from the start of the struct.
     pub start: usize,
-    /// How many bits it has.
+    /// The number of bits.
     pub width: usize,
 }
 
@@ -117,7 +125,7 @@ impl Bits {
         self.start / 8..(self.start + self.width).div_ceil(8)
     }
 
-    /// Those bytes as one number.
+    /// Reads the bytes that hold the bit-field as one little-endian integer.
     #[inline]
     fn word(self, whole: &impl Pod) -> i128 {
         let mut word = [0; 16];
@@ -125,7 +133,7 @@ impl Bits {
         i128::from_le_bytes(word)
     }
 
-    /// The bit-field's value.
+    /// Reads the bit-field from its struct.
     #[inline]
     pub fn read(self, whole: &impl Pod, is_signed: bool) -> i128 {
         let unused = 128 - self.width;

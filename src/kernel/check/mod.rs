@@ -1,42 +1,55 @@
-//! Compares declarations with PTX. It needs no GPU.
+//! Type checking: compares the Rust declarations of kernels and variables with their PTX. It needs no GPU.
+//!
+//! PTX from cugl-build or NVRTC carries a *description*: a comment that lists the C++ types of its kernels and
+//! variables. `described` compares declarations with that. For other PTX, `undescribed` uses what the parameters' sizes
+//! and the mangled names reveal.
+//!
+//! Throughout this module, `ours` is the Rust side of a comparison and `theirs` is the C++ side.
 
-use super::declaration::{Form, Item, Parameter, Signature};
-use super::fields::{Parts, RustType};
-use super::layouts::has_pointer;
-use super::textures::RowLookups;
-use super::{described, undescribed};
+mod described;
+mod layouts;
+mod lookups;
+mod mangled;
+mod undescribed;
+
+use layouts::has_pointer;
+pub(crate) use lookups::LinearLookups;
+
+use super::declare::{Form, Item, Parameter, Parts, RustType, Signature};
 use crate::error::{Error, Result};
 use cugl_ptx::description::number::DataModel;
 use cugl_ptx::description::symbol::{Symbol, arguments, scope_and_name};
 use cugl_ptx::description::{Description, Role, Type};
 use cugl_ptx::{self as ptx, Function, Ptx, Required, Value};
 
-/// How the kernel takes one parameter.
+/// A declared parameter, with what the PTX says about how to pass it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Passing {
+pub(crate) struct CheckedParameter {
     pub declared: Parameter,
-    /// How many bytes of the argument it takes. For an image, 8 are the bare surface or texture object.
+    /// The parameter's size in the PTX. For an image, 8 bytes mean a bare surface or texture object.
     pub bytes: usize,
-    /// The alignment that its memory needs.
+    /// The alignment that the kernel assumes of the memory that the parameter points to.
     pub align: usize,
-    /// Those of its kernel, if it is a texture.
-    pub lookups: RowLookups,
-    /// The size of the kernel's texel, if it is a `cugl::Surface` of a struct. A texel of numbers is checked in full.
+    /// The 1-D texture lookups in the kernel. They are collected only if the kernel takes a texture.
+    pub lookups: LinearLookups,
+    /// The size of the kernel's texel, for a `cugl::Surface` of a struct. Numeric texels are checked by type instead.
     pub texel_bytes: Option<usize>,
 }
 
+/// A declared kernel or variable that has been found in the PTX. A variable has only a `symbol`.
 #[derive(Debug, Default)]
-pub(super) struct Match {
+pub(crate) struct ResolvedItem {
     /// The name in the PTX.
     pub symbol: String,
-    pub parameters: Vec<Passing>,
+    pub parameters: Vec<CheckedParameter>,
+    /// The block and cluster sizes that the kernel requires.
     pub required: Required,
-    /// Whether it may follow a pointer that is stored in memory.
+    /// Whether the kernel may follow a pointer that is stored in memory.
     pub follows_pointers: bool,
 }
 
-/// Finds each item in the PTX.
-pub(super) fn check(items: &[Item], text: &str) -> Result<Vec<Match>> {
+/// Finds each item in the PTX and checks its types. The results are in the order of `items`.
+pub(crate) fn check(items: &[Item], text: &str) -> Result<Vec<ResolvedItem>> {
     let ptx = ptx::read(text)?;
     let description = Description::of(text).transpose().map_err(|damage| Error::MalformedPtx {
         line: text.lines().position(|line| line.starts_with("//@")).unwrap_or(0) + 1,
@@ -50,28 +63,29 @@ pub(super) fn check(items: &[Item], text: &str) -> Result<Vec<Match>> {
     let models = undescribed::data_models(&kernels);
     let find = |item: &Item| match item.signature {
         Signature::Kernel(ref parameters) => choose(item, "kernel", &kernels, |symbol, entry| {
-            kernel(parameters, symbol, entry, &ptx, description, models)
+            check_kernel(parameters, symbol, entry, &ptx, description, models)
         }),
         Signature::Variable { element, is_slice } => choose(item, "variable", &variables, |symbol, value| {
-            variable(element, is_slice, symbol, value, description)
+            check_variable(element, is_slice, symbol, value, description)
         }),
     };
     items.iter().map(find).collect()
 }
 
-/// Takes the one candidate that has the item's name and fits it, among overloads and template instances.
+/// Picks the one overload or template instance that has the item's name and its types.
 fn choose<T>(
     item: &Item,
     what: &'static str,
     all: &[(Symbol, &T)],
-    fit: impl Fn(&Symbol, &T) -> Result<Match, String>,
-) -> Result<Match> {
-    // A name that is written out in full means that one.
+    fit: impl Fn(&Symbol, &T) -> Result<ResolvedItem, String>,
+) -> Result<ResolvedItem> {
+    // A name that is written out in full selects only that symbol.
     let is_full = |symbol: &Symbol| symbol.name == item.symbol || symbol.signature() == item.symbol;
     let has_full = all.iter().any(|(symbol, _)| is_full(symbol));
     let named =
         all.iter().filter(|(symbol, _)| if has_full { is_full(symbol) } else { symbol.answers_to(item.symbol) });
-    let (mut fitting, mut problems) = (Vec::new(), Vec::new());
+    let mut fitting = Vec::new();
+    let mut problems = Vec::new();
     for (symbol, candidate) in named {
         match fit(symbol, candidate) {
             Ok(found) => fitting.push((symbol, found)),
@@ -97,7 +111,7 @@ fn choose<T>(
     }
 }
 
-/// The few names that are most like `wanted`. A library's, with its long list of template arguments, is cut short.
+/// Returns the three names that are most like `wanted`. Long names, such as a library's templates, are shortened.
 fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
     let bare = |name: &str| {
         let name = scope_and_name(name).1;
@@ -117,7 +131,7 @@ fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Vec<String
     all.into_iter().take(3).map(|(_, name)| short(name)).collect()
 }
 
-/// What the description says of a kernel or a variable, if anything, or why that cannot be trusted.
+/// Looks up a kernel or a variable in the description. The error says why its entry cannot be trusted.
 fn role<'a>(symbol: &Symbol, description: &'a Description) -> Result<Option<&'a Role>, String> {
     let signature = symbol.signature();
     let Some(item) = description.items.iter().find(|item| item.signature == signature) else { return Ok(None) };
@@ -131,89 +145,109 @@ fn in_brackets(detail: String) -> String {
     if detail.is_empty() { detail } else { format!(" ({detail})") }
 }
 
-fn kernel(
+/// Checks the declared parameters against one kernel of the PTX. The error says how they differ.
+fn check_kernel(
     ours: &[Parameter],
     symbol: &Symbol,
     entry: &Function,
     ptx: &Ptx,
-    all: &Description,
+    description: &Description,
     models: &[DataModel],
-) -> Result<Match, String> {
+) -> Result<ResolvedItem, String> {
     let count = entry.parameters.len();
     let place = entry.line.map_or("in the kernel".into(), |line| format!("in the kernel at line {line}"));
     let mangled =
         |index: usize| symbol.parameters.as_ref().filter(|types| types.len() == count).map(|types| &*types[index]);
-    let known = match role(symbol, all)? {
-        Some(Role::Kernel(known)) if known.len() == count => Some(known),
+    let described = match role(symbol, description)? {
+        Some(Role::Kernel(described)) if described.len() == count => Some(described),
         _ => None,
     };
-    let theirs = |index: usize| {
-        let name = mangled(index).map(String::from).or_else(|| known.map(|known| all.name(&known[index].1)));
-        name.map_or_else(|| undescribed::describe(&entry.parameters[index]), |name| format!("`{name}`"))
+    let their_type = |index: usize| match (mangled(index), described) {
+        (Some(name), _) => format!("`{name}`"),
+        (None, Some(described)) => format!("`{}`", description.name(&described[index].1)),
+        (None, None) => undescribed::describe(&entry.parameters[index]),
     };
     if ours.len() != count {
-        let lists = [ours.iter().map(|it| format!("`{it}`")).collect(), Vec::from_iter((0..count).map(theirs))];
-        let [ours, theirs] = lists.map(|all| format!("{} ({})", all.len(), all.join(", ")));
+        let list = |types: Vec<String>| format!("{} ({})", types.len(), types.join(", "));
+        let ours = list(ours.iter().map(|declared| format!("`{declared}`")).collect());
+        let theirs = list((0..count).map(their_type).collect());
         return Err(format!("the parameters are {ours} in Rust, and {theirs} {place}"));
     }
-    let has_texture = ours.iter().any(|it| matches!(it.form, Form::Texture(_)));
-    let lookups = if has_texture { RowLookups::among(ptx.words_of(entry)) } else { RowLookups::default() };
-    let pass = |(index, (&declared, found)): (usize, (&Parameter, &Value))| {
+
+    let has_texture = ours.iter().any(|declared| matches!(declared.form, Form::Texture(_)));
+    let lookups = if has_texture { LinearLookups::among(ptx.words_of(entry)) } else { LinearLookups::default() };
+    let mut parameters = Vec::with_capacity(count);
+    for (index, (&declared, found)) in ours.iter().zip(&entry.parameters).enumerate() {
         let is_value = declared.form == Form::Value;
-        let outcome = match known {
+        let described_type = described.map(|described| &described[index].1);
+        let outcome = match described_type {
             _ if is_value && declared.element.bytes != found.bytes => {
                 Err(format!("{} bytes against {}", declared.element.bytes, found.bytes))
             }
             _ if !is_value && !undescribed::by_size(&declared, found) => Err(String::new()),
-            Some(known) => described::parameter(declared, &known[index].1, all),
-            None => undescribed::parameter(&declared, mangled(index), found, models)
-                .map(|align| (declared, align))
-                .ok_or_else(String::new),
+            Some(theirs) => described::parameter(declared, theirs, description),
+            None => match undescribed::parameter(&declared, mangled(index), found, models) {
+                Some(align) => Ok((declared, align)),
+                None => Err(String::new()),
+            },
         };
         let (declared, align) = outcome.map_err(|detail| {
-            let (number, name, theirs, detail) = (index + 1, declared.name, theirs(index), in_brackets(detail));
-            format!("parameter {number}, `{name}`, is `{declared}` in Rust, and {theirs} {place}{detail}")
+            format!(
+                "parameter {}, `{}`, is `{declared}` in Rust, and {} {place}{}",
+                index + 1,
+                declared.name,
+                their_type(index),
+                in_brackets(detail)
+            )
         })?;
-        let texel_bytes = match known.map(|known| &known[index].1) {
+        let texel_bytes = match described_type {
             Some(&Type::Image { texel: None, texel_bytes, .. }) => texel_bytes,
             _ => None,
         };
-        Ok(Passing { declared, bytes: found.bytes, align, lookups, texel_bytes })
-    };
-    let parameters = ours.iter().zip(&entry.parameters).enumerate().map(pass).collect::<Result<_, String>>()?;
-    known.map_or(Ok(()), |known| described::order(ours, known))?;
+        parameters.push(CheckedParameter { declared, bytes: found.bytes, align, lookups, texel_bytes });
+    }
+    if let Some(described) = described {
+        described::check_order(ours, described)?;
+    }
 
-    let given = known.into_iter().flatten().map(|(_, of)| match of {
+    let follows_pointers = reaches_pointer(described.map_or(&[], Vec::as_slice), entry, ptx, description)
+        || ours.iter().any(|declared| matches!(declared.element.parts, Parts::Pointer(_)));
+    Ok(ResolvedItem { symbol: entry.name.into(), parameters, required: entry.required, follows_pointers })
+}
+
+/// Returns whether a pointer may be stored in the kernel's arguments, in the memory that they refer to, or in a
+/// variable that the kernel uses.
+fn reaches_pointer(parameters: &[(String, Type)], entry: &Function, ptx: &Ptx, description: &Description) -> bool {
+    let arguments = parameters.iter().map(|(_, of)| match of {
         Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => &**of,
         _ => of,
     });
-    let type_of = |name| match role(&Symbol::new(name), all) {
+    let type_of = |name| match role(&Symbol::new(name), description) {
         Ok(Some(Role::Variable(of))) => Some(of),
         _ => None,
     };
-    let has_variables = all.items.iter().any(|it| matches!(it.role, Role::Variable(_)));
+    let has_variables = description.items.iter().any(|item| matches!(item.role, Role::Variable(_)));
     let variables = has_variables.then(|| ptx.variables_of(entry)).into_iter().flatten().filter_map(type_of);
-    let follows_pointers =
-        has_pointer(all, given.chain(variables)) || ours.iter().any(|it| matches!(it.element.parts, Parts::Pointer(_)));
-    Ok(Match { symbol: entry.name.into(), parameters, required: entry.required, follows_pointers })
+    has_pointer(description, arguments.chain(variables))
 }
 
-fn variable(
+/// Checks a declared variable against one variable of the PTX. The error says how they differ.
+fn check_variable(
     element: RustType,
     is_slice: bool,
     symbol: &Symbol,
     found: &Value,
-    all: &Description,
-) -> Result<Match, String> {
+    description: &Description,
+) -> Result<ResolvedItem, String> {
     let name = if is_slice { format!("[{}]", element.name) } else { element.name.into() };
-    match role(symbol, all)? {
-        Some(Role::Variable(theirs)) if all.bytes(theirs) == found.bytes => {
-            described::variable(element, is_slice, theirs, all).map_err(|detail| {
-                format!("it is `{name}` in Rust, and `{}` in C++{}", all.name(theirs), in_brackets(detail))
+    match role(symbol, description)? {
+        Some(Role::Variable(theirs)) if description.bytes(theirs) == found.bytes => {
+            described::variable(element, is_slice, theirs, description).map_err(|detail| {
+                format!("it is `{name}` in Rust, and `{}` in C++{}", description.name(theirs), in_brackets(detail))
             })?
         }
         _ if undescribed::variable(element, is_slice, found) => {}
         _ => return Err(format!("it is `{name}` in Rust, and {} in the PTX", undescribed::describe(found))),
     }
-    Ok(Match { symbol: found.name.into(), ..Match::default() })
+    Ok(ResolvedItem { symbol: found.name.into(), ..ResolvedItem::default() })
 }

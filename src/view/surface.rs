@@ -1,4 +1,4 @@
-//! An image as a kernel's surface or texture.
+//! Gets the surface or texture object through which a kernel accesses an image.
 
 use crate::cuda::Stream;
 use crate::error::{Error, Result};
@@ -9,6 +9,7 @@ use crate::types::object::Kind;
 use crate::types::sampling::{Addressing, Filter, Sampling};
 use crate::view::ImageView;
 
+/// Rejects a sampling that CUDA would refuse or ignore for this format.
 pub(crate) fn check_sampling(sampling: Sampling, format: Format) -> Result<()> {
     if sampling.gives_integers(format) && [Some(sampling.filter), sampling.mipmaps].contains(&Some(Filter::Linear)) {
         return Err(Error::invalid(format!("{format} cannot be filtered as integers"), "use Filter::Nearest"));
@@ -24,14 +25,15 @@ pub(crate) fn check_sampling(sampling: Sampling, format: Format) -> Result<()> {
 }
 
 impl<A: Access, B> ImageView<'_, A, B> {
-    /// The same view, with the sampling that a kernel's `&Texture<T>` parameter gets. It starts as [`Sampling::new`].
+    /// Sets how a kernel samples the view through a `&Texture<T>` parameter. The default is [`Sampling::new`].
     pub fn sampled(self, sampling: Sampling) -> Self {
         Self { sampling, ..self }
     }
 
-    /// A texture object if there is a sampling, else a surface object, and what it is over. The CPU, which has no
-    /// stream, makes its objects at the launch.
-    pub(crate) fn object_on(
+    /// Returns a texture object if there is a sampling and a surface object otherwise, with the memory behind it.
+    ///
+    /// On the CPU `stream` is `None` and the object is 0, because the CPU makes its objects when the kernel runs.
+    pub(crate) fn surface_or_texture(
         &self,
         stream: Option<&Stream>,
         sampling: Option<Sampling>,
@@ -54,17 +56,23 @@ impl<A: Access, B> ImageView<'_, A, B> {
                 "sample level 0 of another kind of image",
             ));
         }
-        let (format, sampling) = (self.format(), sampling.map(|sampling| sampling.for_levels(self.levels())));
-        sampling.map_or(Ok(()), |sampling| check_sampling(sampling, format))?;
-        let array = match sampling.zip(stream) {
-            Some((sampling, _)) if sampling.is_on_chain() => {
-                self.raw.source.handle(self.levels() as usize).filter(|&chain| chain != 0)
-            }
-            _ => Some(place.base),
+        let format = self.format();
+        let sampling = sampling.map(|sampling| sampling.for_levels(self.levels()));
+        if let Some(sampling) = sampling {
+            check_sampling(sampling, format)?;
+        }
+        let array = if stream.is_some() && sampling.is_some_and(Sampling::is_on_chain) {
+            // The handle of the mipmapped array follows those of its levels.
+            let chain = self.raw.source.handle(self.levels() as usize).filter(|&chain| chain != 0);
+            chain.ok_or_else(|| refuse("the mip chain of", "share it as `Twin(image)`"))?
+        } else {
+            place.base
         };
-        let array = array.ok_or_else(|| refuse("the mip chain of", "share it as `Twin(image)`"))?;
-        // SAFETY: the array is this view's.
-        let object = stream.map_or(Ok(0), |stream| unsafe { stream.object(array, format, sampling) })?;
+        let object = match stream {
+            // SAFETY: the array belongs to this view's image, which is mapped and has this format.
+            Some(stream) => unsafe { stream.object(array, format, sampling) }?,
+            None => 0,
+        };
         Ok((object, ArgumentTarget::Object { array, image: self.image, level: self.level, sampling }))
     }
 }

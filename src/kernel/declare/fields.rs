@@ -1,4 +1,4 @@
-//! How a Rust type is laid out, as far as it says.
+//! Describes the layout of Rust types at run time, so that they can be compared with C++ types.
 
 use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
@@ -8,39 +8,41 @@ use half::{bf16, f16};
 use super::members::{Bits, Bool, Pointer, Unaligned};
 use cugl_ptx::description::number::{Number, Scalar};
 
+/// What a Rust type consists of.
 #[derive(Clone, Copy, Debug)]
 pub enum Parts {
     Number(Scalar),
     Array(fn() -> RustType),
     Pointer(fn() -> RustType),
-    /// The names, offsets and types.
+    /// The function returns each field's name, offset and type.
     Struct(fn() -> Vec<(&'static str, usize, RustType)>),
-    /// The names and values.
+    /// Each enumerator's name and value.
     Enum(&'static [(&'static str, i128)]),
-    /// Bytes that stand for whatever C++ has there.
+    /// Opaque bytes, which match any C++ type of their size.
     Block,
-    /// It does not say.
+    /// The type does not implement `Fields`.
     Unknown,
 }
 
+/// The name, size and layout of a Rust type.
 #[derive(Clone, Copy, Debug)]
 pub struct RustType {
-    pub(super) name: &'static str,
-    pub(super) id: TypeId,
-    pub(super) bytes: usize,
-    pub(super) align: usize,
-    /// `None` for a struct or a longer array.
-    pub(super) number: Option<Number>,
-    pub(super) parts: Parts,
-    pub(super) bit_fields: &'static [(&'static str, Bits)],
+    pub(crate) name: &'static str,
+    pub(crate) id: TypeId,
+    pub(crate) bytes: usize,
+    pub(crate) align: usize,
+    /// The scalar or vector of up to four lanes that the type is. It is `None` for a struct or a longer array.
+    pub(crate) number: Option<Number>,
+    pub(crate) parts: Parts,
+    pub(crate) bit_fields: &'static [(&'static str, Bits)],
 }
 
 impl RustType {
-    pub(super) fn new<T: 'static>(parts: Parts) -> Self {
-        let (name, id) = (type_name::<T>(), TypeId::of::<T>());
+    pub(crate) fn new<T: 'static>(parts: Parts) -> Self {
+        let name = type_name::<T>();
         Self {
             name,
-            id,
+            id: TypeId::of::<T>(),
             bytes: size_of::<T>(),
             align: align_of::<T>(),
             number: number_named(name),
@@ -54,7 +56,7 @@ impl RustType {
     }
 }
 
-/// A type that says how it is laid out.
+/// A type whose layout is known. `fields!` implements this for structs.
 pub trait Fields: 'static {
     const PARTS: Parts;
     const BIT_FIELDS: &[(&str, Bits)] = &[];
@@ -66,8 +68,8 @@ macro_rules! numbers {
             const PARTS: Parts = Parts::Number($scalar);
         })+)+
 
-        /// By the name that `type_name` gives.
-        pub(super) fn number_named(name: &str) -> Option<Number> {
+        /// Returns the scalar or vector for which `type_name` returns `name`.
+        pub(crate) fn number_named(name: &str) -> Option<Number> {
             let table = [$($(($scalar, [type_name::<$type>(), type_name::<[$type; 1]>(), type_name::<[$type; 2]>(),
                 type_name::<[$type; 3]>(), type_name::<[$type; 4]>()])),+),+];
             table.into_iter().find_map(|(scalar, names)| {
@@ -99,11 +101,15 @@ impl<T: Fields> Fields for Pointer<T> {
     const PARTS: Parts = Parts::Pointer(RustType::of::<T>);
 }
 
-/// `(&Ask::<T>(..)).rust_type()` takes `T`'s [`Fields`] if it has any, since that method needs no further borrow.
+/// Gets the `RustType` of any `T` by autoref specialisation.
+///
+/// `(&probe).rust_type()` resolves to [`WithFields`] if `T` implements [`Fields`], because that method needs no further
+/// borrow. Otherwise it resolves to [`WithoutFields`].
 #[derive(Debug)]
-pub struct Ask<T>(pub PhantomData<T>);
+pub struct TypeProbe<T>(pub PhantomData<T>);
 
-impl<T> Ask<T> {
+impl<T> TypeProbe<T> {
+    /// Infers `T` from a closure that reads a field.
     pub fn field<S>(_: fn(S) -> T) -> Self {
         Self(PhantomData)
     }
@@ -113,7 +119,7 @@ pub trait WithFields {
     fn rust_type(&self) -> RustType;
 }
 
-impl<T: Fields> WithFields for Ask<T> {
+impl<T: Fields> WithFields for TypeProbe<T> {
     fn rust_type(&self) -> RustType {
         RustType::of::<T>()
     }
@@ -123,7 +129,7 @@ pub trait WithoutFields {
     fn rust_type(&self) -> RustType;
 }
 
-impl<T: 'static> WithoutFields for &Ask<T> {
+impl<T: 'static> WithoutFields for &TypeProbe<T> {
     fn rust_type(&self) -> RustType {
         RustType::new::<T>(Parts::Unknown)
     }
@@ -140,7 +146,7 @@ macro_rules! __rust_type {
 }
 
 /// Names the fields of a struct of your own, so that [`kernels!`](crate::kernels!) can compare it with the kernel's.
-/// The structs of [`include_kernels!`](crate::include_kernels!) have this done.
+/// The structs that [`include_kernels!`](crate::include_kernels!) generates need no such call.
 ///
 /// ```
 /// // struct Particle { float3 position; float4 color; };
@@ -155,9 +161,14 @@ macro_rules! __rust_type {
 /// cugl::fields!(Particle, position, color);
 /// ```
 ///
-/// Leave padding out. The two structs must have one size, and Rust's no less alignment. Each number in C++'s must be one of
-/// the same type at the same offset in Rust's, and fields of one name, in any case, must be at one offset. The structs' own
-/// names need not agree. A struct that stands for a vector such as `float4`, or for a library's type, need not name its fields.
+/// Leave padding fields out of the list. The two structs match if:
+///
+/// - they have the same size, and the Rust struct is at least as aligned as the C++ struct;
+/// - for each number in the C++ struct, the Rust struct has a number of the same type at the same offset;
+/// - fields with the same name, ignoring case and underscores, are at the same offset.
+///
+/// The structs' own names may differ. A struct that stands for a vector such as `float4`, or for a library's type, need
+/// not name its fields.
 #[macro_export]
 macro_rules! fields {
     (@block $type:ty) => {
@@ -181,7 +192,7 @@ macro_rules! fields {
                 ::std::vec![$((
                     ::std::stringify!($field),
                     ::std::mem::offset_of!($type, $field),
-                    $crate::__rust_type!($crate::kernel::expansion::Ask::field(|whole: $type| whole.$field)),
+                    $crate::__rust_type!($crate::kernel::expansion::TypeProbe::field(|whole: $type| whole.$field)),
                 )),*]
             });
         }

@@ -1,7 +1,7 @@
-//! The slots that the two ends of a ring share, and who has which.
+//! The state that the two ends of a ring share. A *slot* is backend memory for one frame.
 //!
-//! A slot is free, being written, ready or being read. Only the producer's last published slot is ever used by both ends
-//! at once, and then both only read it. On the device, each use waits for the event of the use before.
+//! A slot is free, being written, ready or being read. Only the producer's last published slot is ever used by both
+//! ends at once, and then both only read it. On the device, each use of a slot waits for the event of the previous use.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -17,40 +17,45 @@ use crate::view::{Dirty, RawView, Source, UntypedView};
 /// A slot's memory for one of the frame's resources.
 pub(super) struct SlotPart {
     pub storage: Storage,
-    /// `None` for an empty resource.
+    /// The allocation, or `None` for an empty resource.
     store: Option<Store>,
-    /// Whether the producer has written a later mip level. Until then those are left to the resource.
+    /// Whether the producer has written a mip level above 0. Until it does, only level 0 is delivered.
     has_mipmaps: AtomicBool,
 }
 
 pub(super) struct SlotMemory {
     pub parts: Vec<SlotPart>,
-    /// Follows the producer's work on the slot.
+    /// This event is recorded after the producer's work on the slot.
     pub written: Event,
-    /// Follows the GL thread's copy out of it.
+    /// This event is recorded after the GL thread's copy out of the slot.
     pub read: Event,
 }
 
 impl SlotPart {
-    /// How many subresources, from the first, make the frame.
-    pub fn delivered(&self) -> usize {
+    /// Returns how many subresources, counted from the first, are copied to the resource.
+    pub fn delivered_subresources(&self) -> usize {
         match self.storage {
             Storage::Image(image) if !self.has_mipmaps.load(Relaxed) => image.faces() as usize,
             _ => usize::MAX,
         }
     }
 
+    /// Returns a view of all the memory.
+    ///
     /// # Safety
     /// As for [`RawView::new`].
     pub unsafe fn whole<'a, A: Access, B>(&'a self, queue: Queue<'a>, access: A) -> UntypedView<'a, A, B> {
-        // SAFETY: the caller vouches for the access.
+        // SAFETY: this function has the same contract.
         UntypedView { raw: unsafe { RawView::new(queue, self, access) }, storage: self.storage }
     }
 }
 
 impl Source for SlotPart {
-    fn watched_storage(&self) -> Option<Storage> {
-        Some(self.storage).filter(|storage| matches!(storage, Storage::Image(image) if image.levels > 1))
+    fn tracked_storage(&self) -> Option<Storage> {
+        match self.storage {
+            Storage::Image(image) if image.levels > 1 => Some(self.storage),
+            _ => None,
+        }
     }
 
     fn note_written(&self, part: Part, _: Dirty) {
@@ -76,33 +81,35 @@ pub(super) enum Delivery {
     InOrder,
 }
 
-pub(super) struct State<V> {
-    /// The longest free first.
+/// The queues of slots, by their indices. A slot that is being written or read is in neither.
+pub(super) struct SlotQueues<V> {
+    /// The free slots, starting with the one that has been free longest.
     pub free: VecDeque<usize>,
-    /// Published and not yet taken, oldest first.
+    /// The slots that are published and not yet taken, with their values, oldest first.
     pub ready: VecDeque<(usize, V)>,
     /// Whether either end has been dropped.
     pub closed: bool,
 }
 
-pub(super) struct Exchange<V> {
+pub(super) struct SharedSlots<V> {
     pub delivery: Delivery,
     pub slots: Vec<SlotMemory>,
-    state: Mutex<State<V>>,
+    state: Mutex<SlotQueues<V>>,
+    /// This is notified when a slot is published or delivered, and when the ring closes.
     pub changed: Condvar,
 }
 
-impl<V> Exchange<V> {
+impl<V> SharedSlots<V> {
     pub fn new(queue: Queue<'_>, storages: &[Storage], delivery: Delivery, count: usize) -> Result<Self> {
         let part = |&storage: &Storage| {
-            let store = (storage.bytes() > 0).then(|| queue.allocate(&storage)).transpose()?;
+            let store = if storage.bytes() > 0 { Some(queue.allocate(&storage)?) } else { None };
             Ok(SlotPart { storage, store, has_mipmaps: AtomicBool::new(false) })
         };
         let slot = |_| {
             let parts = storages.iter().map(part).collect::<Result<_>>()?;
             Ok(SlotMemory { parts, written: queue.new_event()?, read: queue.new_event()? })
         };
-        let state = State { free: (0..count).collect(), ready: VecDeque::with_capacity(count), closed: false };
+        let state = SlotQueues { free: (0..count).collect(), ready: VecDeque::with_capacity(count), closed: false };
         Ok(Self {
             delivery,
             slots: (0..count).map(slot).collect::<Result<_>>()?,
@@ -111,18 +118,20 @@ impl<V> Exchange<V> {
         })
     }
 
-    /// The state is never half changed while code that can panic runs, so poisoning is ignored.
-    pub fn lock(&self) -> MutexGuard<'_, State<V>> {
+    /// Locks the state. Poisoning is ignored, because no code that can panic runs while the state is inconsistent.
+    pub fn lock(&self) -> MutexGuard<'_, SlotQueues<V>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Marks the ring closed, once `queue`, the closing end's, is done with the slots.
+    /// Waits until `queue`, which belongs to the closing end, has finished with the slots, then marks the ring closed.
     pub fn close(&self, queue: Queue<'_>) {
         let _context = queue.keep_context();
-        // The queue may outlive the slots, and its surface objects must not.
+        // The stream may outlive the slots, so its surface and texture objects for them must be destroyed now.
         let stores = self.slots.iter().flat_map(|slot| &slot.parts).filter_map(|part| part.store.as_ref());
         let handles = Vec::from_iter(stores.flat_map(Store::handles).copied());
-        if let Some(Err(error)) = queue.stream().map(|stream| stream.drain(&handles)) {
+        if let Queue::Cuda(stream) = queue
+            && let Err(error) = stream.drain(&handles)
+        {
             error.log("closing a ring");
         }
         self.lock().closed = true;

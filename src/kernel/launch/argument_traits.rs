@@ -1,8 +1,10 @@
-//! What each kind of parameter takes.
+//! The traits that decide which Rust types may be passed for each kind of kernel parameter.
+//!
+//! The methods that `kernels!` generates bound their arguments by these, so wrong access is a compile error.
 
 use bytemuck::Pod;
 
-use super::argument::{Argument, Given, Use};
+use super::argument::{Argument, ArgumentKind, Usage};
 use crate::backend::Auto;
 use crate::backend_trait::Backend;
 use crate::resource::array::DeviceArray;
@@ -11,25 +13,27 @@ use crate::types::format::{Format, Texel};
 use crate::types::sampling::Sampling;
 use crate::view::{AnyView, ImageView, View};
 
-/// A view that a kernel takes with no `const`, and only reads. See [`View::only_read`].
+/// A view that a kernel only reads, although its parameter is not `const`. See [`View::only_read`].
 #[derive(Debug)]
 pub struct OnlyRead<'a, V>(&'a V);
 
-/// A buffer's view as a texture of one row. See [`View::sampled`].
+/// A buffer view that a kernel samples as a texture of one row. See [`View::sampled`].
 #[derive(Debug)]
 pub struct Sampled<'a, V>(&'a V, Sampling);
 
 impl<T: Pod, A: Readable, B: Backend> View<'_, T, A, B> {
-    /// Says that a kernel only reads this view, though its parameter has no `const`: pass `&mut view.only_read()`.
+    /// Lets a kernel read this view through a parameter that is not `const`: pass `&mut view.only_read()`.
     ///
-    /// That it does not write is then part of the launch's safety contract, which the CPU checks.
+    /// The launch's safety contract then requires that the kernel does not write the view. The CPU backend checks this.
     pub fn only_read(&self) -> OnlyRead<'_, Self> {
         OnlyRead(self)
     }
 
-    /// The view as a texture of one row with this sampling, for `tex1D` on a transfer function: pass `&view.sampled(..)`.
+    /// Lets a kernel sample this view as a texture of one row: pass `&view.sampled(..)`. This suits `tex1D` lookups in
+    /// a transfer function.
     ///
-    /// Its `u8`s and `u16`s read as floats from 0 to 1 unless the sampling is `raw`. It may have 65,536 elements.
+    /// Elements of `u8` and `u16` read as floats from 0 to 1, unless the sampling is `raw`. The view may have up to
+    /// 65,536 elements.
     pub fn sampled(&self, sampling: Sampling) -> Sampled<'_, Self>
     where
         T: Texel,
@@ -39,13 +43,13 @@ impl<T: Pod, A: Readable, B: Backend> View<'_, T, A, B> {
 }
 
 impl<A: Readable, B: Backend> ImageView<'_, A, B> {
-    /// As [`View::only_read`], for a surface.
+    /// Lets a kernel read this image through a surface that is not `const`. See [`View::only_read`].
     pub fn only_read(&self) -> OnlyRead<'_, Self> {
         OnlyRead(self)
     }
 }
 
-/// Makes a trait for a kind of parameter, which borrows of its types have too.
+/// Defines the trait for each kind of parameter, and forwards it through the listed kinds of reference.
 macro_rules! kinds {
     ($($kind:ident $(<$element:ident>)? [$($borrow:ty),+] $message:literal $note:literal;)+) => {$(
         #[diagnostic::on_unimplemented(
@@ -71,17 +75,19 @@ macro_rules! kinds {
 }
 
 kinds! {
-    Input<T> [&V, &mut V] "the kernel reads `{T}`s from a mapped view or an array, which `{Self}` does not give" "pass a view that can be read, or an array";
+    Input<T> [&V, &mut V] "the kernel reads `{T}`s from a mapped view or an array, which `{Self}` does not give"
+        "pass a view that can be read, or an array";
     Output<T> [&mut V] "the kernel may write `{T}`s to a mapped view or an array, which `{Self}` does not take"
         "pass a view that can be written, an array, or `view.only_read()` if the kernel does not write";
-    SurfaceInput [&V, &mut V] "the kernel reads a mapped image as a surface, which `{Self}` is not" "pass an image's view that can be read";
+    SurfaceInput [&V, &mut V] "the kernel reads a mapped image as a surface, which `{Self}` is not"
+        "pass an image's view that can be read";
     SurfaceOutput [&mut V] "the kernel may write a mapped image as a surface, which `{Self}` is not"
         "pass an image's view that can be written, or `view.only_read()` if the kernel does not write";
     TextureInput [&V, &mut V] "the kernel reads a mapped view as a texture, which `{Self}` is not"
         "pass an image's view, or a buffer's of 1, 2 or 4 numbers of up to 32 bits, that can be read";
 }
 
-/// `*const T` that may be null.
+/// An argument for a `*const T` that may be null.
 #[diagnostic::on_unimplemented(
     message = "the kernel reads `{T}`s from a mapped view or an array, which `{Self}` does not give",
     note = "a `Shared` must be mapped first: pass the `view()` of the guard that `map` returns",
@@ -91,7 +97,7 @@ pub trait OptionalInput<T> {
     fn argument(&self) -> Argument<'_>;
 }
 
-/// `*mut T` that may be null.
+/// An argument for a `*mut T` that may be null.
 #[diagnostic::on_unimplemented(
     message = "the kernel may write `{T}`s to a mapped view or an array, which `{Self}` does not take",
     note = "a `Shared` must be mapped first: pass the `view()` of the guard that `map` returns",
@@ -101,6 +107,7 @@ pub trait OptionalOutput<T> {
     fn argument(&self) -> Argument<'_>;
 }
 
+/// Implements the traits. Each row has the generics, the trait, the type, and how the type becomes an `Argument`.
 macro_rules! arguments {
     ($([$($generics:tt)*] $kind:ty, $type:ty, |$it:ident| $argument:expr;)+) => {$(
         impl<$($generics)*> $kind for $type {
@@ -114,33 +121,35 @@ macro_rules! arguments {
 }
 
 #[inline(always)]
-fn table<'a, T: Texel>(view: View<'a, u8, MapFlags, Auto>, sampling: Option<Sampling>) -> Argument<'a> {
-    Argument::buffer(view, Use::LinearTexture(Format::holds::<T>, sampling))
+fn linear_texture<'a, T: Texel>(view: View<'a, u8, MapFlags, Auto>, sampling: Option<Sampling>) -> Argument<'a> {
+    Argument::buffer(view, Usage::LinearTexture(Format::holds::<T>, sampling))
 }
 
-// `None` has no type of its own, so each trait has just one `Option`.
+// Each trait is implemented for only one `Option` type, so that the compiler can infer the type of a bare `None`.
 arguments! {
     [T: Pod, A: Readable, B: Backend] Input<T>, View<'_, T, A, B>, |it| Argument::memory(it);
-    [T: Pod, B: Backend] Input<T>, DeviceArray<T, B>, |it| Argument::buffer(it.erased(), Use::AsDeclared);
+    [T: Pod, B: Backend] Input<T>, DeviceArray<T, B>, |it| Argument::buffer(it.erased(), Usage::AsDeclared);
     [T: Pod, A: Writable, B: Backend] Output<T>, View<'_, T, A, B>, |it| Argument::memory(it);
-    [T: Pod, B: Backend] Output<T>, DeviceArray<T, B>, |it| Argument::buffer(it.erased(), Use::AsDeclared);
+    [T: Pod, B: Backend] Output<T>, DeviceArray<T, B>, |it| Argument::buffer(it.erased(), Usage::AsDeclared);
     [T: Pod, A: Access, B: Backend] Output<T>, OnlyRead<'_, View<'_, T, A, B>>,
-        |it| Argument::buffer(it.0.erased(), Use::OnlyRead);
+        |it| Argument::buffer(it.0.erased(), Usage::OnlyRead);
 
     [T, V: Input<T>] OptionalInput<T>, &V, |it| V::argument(it);
     [T, V: Input<T>] OptionalInput<T>, &mut V, |it| V::argument(it);
-    [T: Pod] OptionalInput<T>, Option<&View<'_, T, ReadOnly, Auto>>, |it| it.map_or(Argument(Given::Null), Argument::memory);
+    [T: Pod] OptionalInput<T>, Option<&View<'_, T, ReadOnly, Auto>>,
+        |it| it.map_or(Argument(ArgumentKind::Null), Argument::memory);
     [T, V: Output<T>] OptionalOutput<T>, &mut V, |it| V::argument(it);
     [T: Pod] OptionalOutput<T>, Option<&mut View<'_, T, ReadWrite, Auto>>,
-        |it| it.as_deref().map_or(Argument(Given::Null), Argument::memory);
+        |it| it.as_deref().map_or(Argument(ArgumentKind::Null), Argument::memory);
 
     [A: Readable, B: Backend] SurfaceInput, ImageView<'_, A, B>, |it| Argument::image(it);
     [A: Writable, B: Backend] SurfaceOutput, ImageView<'_, A, B>, |it| Argument::image(it);
     [A: Access, B: Backend] SurfaceOutput, OnlyRead<'_, ImageView<'_, A, B>>,
-        |it| Argument(Given::View(AnyView::Image(it.0.erased()), Use::OnlyRead));
+        |it| Argument(ArgumentKind::View(AnyView::Image(it.0.erased()), Usage::OnlyRead));
 
     [A: Readable, B: Backend] TextureInput, ImageView<'_, A, B>, |it| Argument::image(it);
-    [T: Texel, A: Readable, B: Backend] TextureInput, View<'_, T, A, B>, |it| table::<T>(it.erased(), None);
-    [T: Texel, B: Backend] TextureInput, DeviceArray<T, B>, |it| table::<T>(it.erased(), None);
-    [T: Texel, A: Access, B: Backend] TextureInput, Sampled<'_, View<'_, T, A, B>>, |it| table::<T>(it.0.erased(), Some(it.1));
+    [T: Texel, A: Readable, B: Backend] TextureInput, View<'_, T, A, B>, |it| linear_texture::<T>(it.erased(), None);
+    [T: Texel, B: Backend] TextureInput, DeviceArray<T, B>, |it| linear_texture::<T>(it.erased(), None);
+    [T: Texel, A: Access, B: Backend] TextureInput, Sampled<'_, View<'_, T, A, B>>,
+        |it| linear_texture::<T>(it.0.erased(), Some(it.1));
 }

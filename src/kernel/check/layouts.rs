@@ -1,30 +1,35 @@
-//! Compares a Rust type with the C++ one in a description.
+//! Compares the layout of a Rust type with that of a C++ type in a description.
+//!
+//! The comparison walks the C++ type. For each member it finds the part of the Rust type at the same offset, so the two
+//! sides may group their fields differently.
 
 use std::any::TypeId;
 
-use super::fields::{Parts, RustType};
-use super::members::Bits;
+use crate::kernel::declare::{Bits, Parts, RustType};
 use cugl_ptx::description::number::Scalar;
 use cugl_ptx::description::{Body, Definition, Description, Field, Type};
 
-/// The error says where they differ, and is empty if they have nothing in common.
+/// The result of a comparison. The error says where the types differ, and is empty if they have nothing in common.
 type Agreement = Result<(), String>;
 
 /// Structs are followed this deep, through their fields and pointers.
 const MAX_DEPTH: usize = 200;
 
-/// The places of those of `names` that are Rust's `name`, or else would be but for their case and underscores.
-pub(super) fn namesakes<'a>(name: &str, names: impl Iterator<Item = &'a str> + Clone) -> Vec<usize> {
+/// Returns the indices of the `names` that equal `name`. If none does, case and underscores are ignored.
+pub(super) fn find_name<'a>(name: &str, names: impl Iterator<Item = &'a str> + Clone) -> Vec<usize> {
     let name = name.trim_start_matches("r#");
     let bare = |name: &str| name.replace('_', "").to_lowercase();
-    let places = |is_same: &dyn Fn(&str) -> bool| {
-        Vec::from_iter(names.clone().enumerate().filter(|(_, it)| is_same(it)).map(|(place, _)| place))
+    let indices = |is_same: &dyn Fn(&str) -> bool| {
+        Vec::from_iter(names.clone().enumerate().filter(|(_, it)| is_same(it)).map(|(index, _)| index))
     };
-    Some(places(&|it| it == name)).filter(|all| !all.is_empty()).unwrap_or_else(|| places(&|it| bare(it) == bare(name)))
+    let exact = indices(&|it| it == name);
+    if exact.is_empty() { indices(&|it| bare(it) == bare(name)) } else { exact }
 }
 
-/// The smallest part of `ours` that has all these bytes, and their offset in it. `whole` prefers a struct of just that size.
-fn narrow(ours: RustType, offset: usize, bytes: usize, whole: bool) -> (RustType, usize) {
+/// Returns the smallest part of `ours` that contains `bytes` bytes at `offset`, and their offset within that part.
+///
+/// With `prefer_struct`, the search stops at the innermost struct of exactly that size.
+fn narrow(ours: RustType, offset: usize, bytes: usize, prefer_struct: bool) -> (RustType, usize) {
     let part = match ours.parts {
         Parts::Array(element) => Some(element()).filter(|it| it.bytes > 0).map(|it| (it, offset % it.bytes)),
         Parts::Struct(fields) => {
@@ -33,15 +38,17 @@ fn narrow(ours: RustType, offset: usize, bytes: usize, whole: bool) -> (RustType
         }
         _ => None,
     };
-    let is_whole = |it: RustType| whole && it.bytes == bytes && matches!(it.parts, Parts::Struct(_));
-    let part = part.filter(|(part, offset)| offset + bytes <= part.bytes);
-    let part = part.map(|(part, offset)| narrow(part, offset, bytes, whole));
-    part.filter(|&(part, _)| is_whole(part) || !is_whole(ours)).unwrap_or((ours, offset))
+    let Some((part, part_offset)) = part.filter(|(part, offset)| offset + bytes <= part.bytes) else {
+        return (ours, offset);
+    };
+    let (inner, inner_offset) = narrow(part, part_offset, bytes, prefer_struct);
+    let is_preferred = |it: RustType| prefer_struct && it.bytes == bytes && matches!(it.parts, Parts::Struct(_));
+    if is_preferred(ours) && !is_preferred(inner) { (ours, offset) } else { (inner, inner_offset) }
 }
 
 pub(super) struct Comparison<'a> {
     description: &'a Description,
-    /// The pairs that have been compared, or are being.
+    /// The pairs of a C++ definition and a Rust type that have been visited. This ends the walk of a recursive type.
     seen: Vec<(usize, TypeId)>,
     /// The C++ struct, and its fields down to the one that is being compared.
     path: Vec<&'a str>,
@@ -56,9 +63,10 @@ impl<'a> Comparison<'a> {
         if let &Type::Defined(index) = of { Some(&self.description.definitions[index]) } else { None }
     }
 
-    /// For a value, or for what is pointed to.
-    pub fn whole(&mut self, ours: RustType, theirs: &'a Type) -> Agreement {
-        let (bytes, definition) = (self.description.bytes(theirs), self.definition(theirs));
+    /// Compares two complete types: those of a value, or of the target of a pointer.
+    pub fn compare(&mut self, ours: RustType, theirs: &'a Type) -> Agreement {
+        let bytes = self.description.bytes(theirs);
+        let definition = self.definition(theirs);
         if let &Type::Defined(index) = theirs {
             if self.seen.contains(&(index, ours.id)) {
                 return Ok(());
@@ -77,9 +85,10 @@ impl<'a> Comparison<'a> {
             _ => {}
         }
         let name = definition.filter(|it| matches!(it.body, Body::Struct(_)) && self.path.is_empty());
-        self.within(name.map(|it| &*it.name), |this| this.part(ours, 0, theirs))
+        self.within(name.map(|it| &*it.name), |this| this.compare_at(ours, 0, theirs))
     }
 
+    /// Runs `compare` with `name` appended to the path that errors show.
     fn within(&mut self, name: Option<&'a str>, compare: impl FnOnce(&mut Self) -> Agreement) -> Agreement {
         let depth = self.path.len();
         if depth > MAX_DEPTH {
@@ -91,20 +100,22 @@ impl<'a> Comparison<'a> {
         outcome
     }
 
-    /// `theirs` is at `offset` in `outer`.
-    fn part(&mut self, outer: RustType, offset: usize, theirs: &'a Type) -> Agreement {
-        let (bytes, definition) = (self.description.bytes(theirs), self.definition(theirs));
-        let is_record = matches!(definition, Some(Definition { body: Body::Struct(_), .. }));
-        let (ours, offset) = narrow(outer, offset, bytes, is_record);
+    /// Compares `theirs` with whatever `outer` has at `offset`.
+    fn compare_at(&mut self, outer: RustType, offset: usize, theirs: &'a Type) -> Agreement {
+        let bytes = self.description.bytes(theirs);
+        let definition = self.definition(theirs);
+        let is_struct = matches!(definition, Some(Definition { body: Body::Struct(_), .. }));
+        let (ours, offset) = narrow(outer, offset, bytes, is_struct);
         let is_exact = ours.bytes == bytes;
         let is_integer = matches!(ours.parts, Parts::Number(Scalar::Signed(_) | Scalar::Unsigned(_)));
         let agree = match (theirs, definition.map(|it| &it.body), ours.parts) {
             _ if bytes == 0 => true,
             (Type::Bits(_), ..) | (_, Some(Body::Opaque), _) | (.., Parts::Block) => true,
             (_, Some(Body::Struct(fields)), parts) => match (definition.and_then(|it| it.place.as_ref()), parts) {
-                // Rust's side has been narrowed to the innermost struct of this size, so C++'s is too.
+                // The Rust side has been narrowed to the innermost struct of this size, so unwrap the C++ side too.
                 (_, Parts::Struct(_)) if self.is_wrapper(fields, bytes) => return self.fields(ours, offset, fields),
-                (_, Parts::Struct(own)) if is_exact => return self.record(ours, &own(), fields),
+                (_, Parts::Struct(own)) if is_exact => return self.compare_structs(ours, &own(), fields),
+                // A library's struct, which has no place in the user's source, is compared by size alone.
                 (None, _) => true,
                 (Some(_), Parts::Unknown) if fields.len() > 1 => false,
                 (Some(_), _) => return self.fields(ours, offset, fields),
@@ -114,17 +125,17 @@ impl<'a> Comparison<'a> {
                 let is_alike =
                     matches!(ours.parts, Parts::Array(element) if element().bytes == step) && offset % step == 0;
                 return match ours.parts {
-                    Parts::Unknown if is_exact && !self.is_own_struct(of) => Ok(()),
+                    Parts::Unknown if is_exact && !self.is_user_struct(of) => Ok(()),
                     _ => (0..if is_alike { 1 } else { *count })
-                        .try_for_each(|index| self.part(ours, offset + index * step, of)),
+                        .try_for_each(|index| self.compare_at(ours, offset + index * step, of)),
                 };
             }
             // A struct that names no fields may stand for a vector of its size, as a vertex does for a `float4`.
             (.., Parts::Unknown) => is_exact,
-            (_, Some(Body::Numbers(of)), _) => return self.part(ours, offset, of),
+            (_, Some(Body::Numbers(of)), _) => return self.compare_at(ours, offset, of),
             _ if !is_exact => false,
-            (_, Some(Body::Enum(_, values)), Parts::Enum(own)) => return self.values(own, values),
-            (Type::Pointer { to, .. }, _, Parts::Pointer(own)) => return self.whole(own(), to),
+            (_, Some(Body::Enum(_, values)), Parts::Enum(own)) => return self.enumerators(own, values),
+            (Type::Pointer { to, .. }, _, Parts::Pointer(own)) => return self.compare(own(), to),
             (Type::Pointer { .. } | Type::Char, ..) | (_, Some(Body::Enum(..)), _) => is_integer,
             (Type::Size, _, Parts::Number(own)) => own == Scalar::Unsigned(8),
             (&Type::Number(scalar), _, Parts::Number(own)) => {
@@ -132,46 +143,53 @@ impl<'a> Comparison<'a> {
             }
             _ => false,
         };
-        let (path, theirs) = (self.path.join("."), self.description.name(theirs));
+        if agree { Ok(()) } else { Err(self.mismatch(ours, offset, theirs)) }
+    }
+
+    /// Says how `theirs` differs from what `ours` has at `offset`.
+    fn mismatch(&self, ours: RustType, offset: usize, theirs: &Type) -> String {
+        let path = self.path.join(".");
+        let theirs = self.description.name(theirs);
         match ours.parts {
-            _ if agree => Ok(()),
             Parts::Unknown => {
                 let name =
                     ours.name.rsplit("::").next().unwrap_or_default().trim_end_matches(|c| "]; 0123456789".contains(c));
-                Err(format!("`{}` does not name its fields, so add `cugl::fields!({name}, …)`", ours.name))
+                format!("`{}` does not name its fields, so add `cugl::fields!({name}, …)`", ours.name)
             }
-            _ if self.path.is_empty() => Err(String::new()),
-            Parts::Struct(_) | Parts::Array(_) => Err(format!(
-                "`{path}` has `{theirs}` at byte {offset} of `{}`, which has no such field there",
-                ours.name
-            )),
-            _ => Err(format!("`{path}` has `{theirs}` where Rust has `{}`", ours.name)),
+            _ if self.path.is_empty() => String::new(),
+            Parts::Struct(_) | Parts::Array(_) => {
+                format!("`{path}` has `{theirs}` at byte {offset} of `{}`, which has no such field there", ours.name)
+            }
+            _ => format!("`{path}` has `{theirs}` where Rust has `{}`", ours.name),
         }
     }
 
-    /// Whether a struct of this size holds nothing but another of the user's structs.
+    /// Returns whether a struct of `bytes` bytes holds nothing but another of the user's structs.
     fn is_wrapper(&self, fields: &[Field], bytes: usize) -> bool {
-        matches!(fields, [only] if self.is_own_struct(&only.of) && self.description.bytes(&only.of) == bytes)
+        matches!(fields, [only] if self.is_user_struct(&only.of) && self.description.bytes(&only.of) == bytes)
     }
 
-    fn is_own_struct(&self, of: &Type) -> bool {
+    /// Returns whether the type is a struct from the user's source, or an array of one.
+    fn is_user_struct(&self, of: &Type) -> bool {
         match of {
-            Type::Array(of, _) => self.is_own_struct(of),
+            Type::Array(of, _) => self.is_user_struct(of),
             _ => matches!(self.definition(of), Some(Definition { place: Some(_), body: Body::Struct(_), .. })),
         }
     }
 
     fn fields(&mut self, ours: RustType, offset: usize, theirs: &'a [Field]) -> Agreement {
-        theirs.iter().try_for_each(|it| self.within(Some(&it.name), |this| this.part(ours, offset + it.offset, &it.of)))
+        theirs
+            .iter()
+            .try_for_each(|it| self.within(Some(&it.name), |this| this.compare_at(ours, offset + it.offset, &it.of)))
     }
 
-    /// Two structs of one size, which both name their fields.
-    fn record(&mut self, ours: RustType, own: &[(&str, usize, RustType)], theirs: &'a [Field]) -> Agreement {
+    /// Compares two structs of the same size whose fields are known on both sides.
+    fn compare_structs(&mut self, ours: RustType, own: &[(&str, usize, RustType)], theirs: &'a [Field]) -> Agreement {
         let path = self.path.join(".");
         for &(name, offset, _) in own {
-            let namesakes = namesakes(name, theirs.iter().map(|it| &*it.name));
-            if !namesakes.is_empty() && namesakes.iter().all(|&place| theirs[place].offset != offset) {
-                let theirs = theirs[namesakes[0]].offset;
+            let matches = find_name(name, theirs.iter().map(|it| &*it.name));
+            if !matches.is_empty() && matches.iter().all(|&index| theirs[index].offset != offset) {
+                let theirs = theirs[matches[0]].offset;
                 return Err(format!(
                     "field `{name}` of `{path}` is at byte {offset} in Rust, and at byte {theirs} in C++"
                 ));
@@ -192,17 +210,15 @@ impl<'a> Comparison<'a> {
 
     fn bit_fields(&self, ours: RustType, theirs: &[Field]) -> Agreement {
         let theirs = Vec::from_iter(theirs.iter().flat_map(|field| &field.bit_fields));
-        // A description of revision 0 lists none.
+        // A description of revision 0 lists no bit-fields.
         if self.description.revision == 0 {
             return Ok(());
         }
         for &(name, Bits { start, width }) in ours.bit_fields {
-            let namesakes = namesakes(name, theirs.iter().map(|it| &*it.name));
+            let matches = find_name(name, theirs.iter().map(|it| &*it.name));
             let is_there = |index: usize| theirs[index].start == start && theirs[index].width == width;
-            let agree = match namesakes.is_empty() {
-                true => (0..theirs.len()).any(is_there),
-                false => namesakes.into_iter().any(is_there),
-            };
+            let agree =
+                if matches.is_empty() { (0..theirs.len()).any(is_there) } else { matches.into_iter().any(is_there) };
             if !agree {
                 let path = self.path.join(".");
                 return Err(format!(
@@ -213,34 +229,36 @@ impl<'a> Comparison<'a> {
         Ok(())
     }
 
-    fn values(&self, own: &[(&str, i128)], theirs: &[(String, String)]) -> Agreement {
-        own.iter().try_for_each(|&(name, value)| {
-            let values =
-                Vec::from_iter(namesakes(name, theirs.iter().map(|it| &*it.0)).into_iter().map(|at| &theirs[at].1));
-            match values.first().filter(|_| !values.contains(&&value.to_string())) {
-                Some(theirs) => Err(format!("`{name}` is {value} in Rust, and {theirs} in C++")),
-                None => Ok(()),
+    /// Checks that enumerators with the same name have the same value.
+    fn enumerators(&self, own: &[(&str, i128)], theirs: &[(String, String)]) -> Agreement {
+        for &(name, value) in own {
+            let matches = find_name(name, theirs.iter().map(|it| &*it.0));
+            if let Some(&first) = matches.first()
+                && matches.iter().all(|&index| theirs[index].1 != value.to_string())
+            {
+                return Err(format!("`{name}` is {value} in Rust, and {} in C++", theirs[first].1));
             }
-        })
+        }
+        Ok(())
     }
 }
 
-/// Whether memory of any of these types may hold a pointer.
+/// Returns whether a value of any of these types may contain a pointer.
 pub(super) fn has_pointer<'a>(description: &Description, mut types: impl Iterator<Item = &'a Type>) -> bool {
-    let mut has = Vec::<bool>::new();
-    fn look(of: &Type, has: &[bool]) -> bool {
+    fn contains_pointer(of: &Type, by_definition: &[bool]) -> bool {
         match of {
-            Type::Array(of, _) => look(of, has),
-            Type::Defined(index) => has[*index],
+            Type::Array(of, _) => contains_pointer(of, by_definition),
+            Type::Defined(index) => by_definition[*index],
             _ => matches!(of, Type::Pointer { .. }),
         }
     }
-    // A definition holds only earlier ones.
+    // A definition contains only earlier definitions, so one pass is enough.
+    let mut by_definition = Vec::<bool>::new();
     for definition in &description.definitions {
-        has.push(match &definition.body {
-            Body::Struct(fields) => fields.iter().any(|it| look(&it.of, &has)),
+        by_definition.push(match &definition.body {
+            Body::Struct(fields) => fields.iter().any(|field| contains_pointer(&field.of, &by_definition)),
             body => *body == Body::Opaque && definition.align >= 8,
         });
     }
-    types.any(|of| look(of, &has))
+    types.any(|of| contains_pointer(of, &by_definition))
 }

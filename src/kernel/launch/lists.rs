@@ -1,12 +1,12 @@
-//! The small launches before and after a kernel that takes lists, which report counts that are above the capacity.
+//! Runs one-thread kernels before and after a kernel that takes lists, to report counts that exceed the capacity.
 
 use super::Launch;
 use super::argument::Argument;
 use super::built_in::BuiltIn;
-use super::check::Passing;
-use super::declaration::{Form, Item, Parameter};
 use super::launcher::Kernel;
 use crate::error::Result;
+use crate::kernel::check::CheckedParameter;
+use crate::kernel::declare::{Form, Item, Parameter};
 use crate::types::launch::DeferredErrorKind;
 
 static KERNELS: BuiltIn = BuiltIn::new(crate::include_ptx!("lists"), || {
@@ -18,18 +18,18 @@ static KERNELS: BuiltIn = BuiltIn::new(crate::include_ptx!("lists"), || {
     vec![declare("check_count", false), declare("clamp_count", true)]
 });
 
-/// Comes before `kernel`'s launch, and reports each count that is already above its list's capacity.
+/// Reports each count that already exceeds its list's capacity. Call it before `kernel` is launched.
 #[cold]
 pub(super) fn check_counts(kernel: &Kernel, arguments: &[Argument]) -> Result<()> {
-    for (argument, passing) in arguments.iter().zip(&kernel.parameters) {
+    for (argument, parameter) in arguments.iter().zip(&kernel.parameters) {
         // SAFETY: `check_count` only reads the count.
-        unsafe { launch_on_count("check_count", kernel, argument, passing) }?;
+        unsafe { launch_on_count("check_count", kernel, argument, parameter) }?;
     }
     Ok(())
 }
 
-/// Follows `kernel`'s launch, whose result is `outcome`. It brings each count that the kernel may have raised back within
-/// its list's capacity, and reports those that were above.
+/// Clamps each count that the kernel may have raised to its list's capacity, and reports those that exceeded it. Call
+/// it after `kernel` is launched, with the launch's result as `outcome`.
 ///
 /// # Safety
 /// The arguments are the kernel's, and those that it writes are borrowed exclusively.
@@ -38,9 +38,9 @@ pub(super) unsafe fn clamp_counts(kernel: &Kernel, arguments: &[Argument], outco
     if outcome.as_ref().is_err_and(|error| !error.is_from_running_kernel()) {
         return outcome;
     }
-    for (argument, passing) in arguments.iter().zip(&kernel.parameters).filter(|(_, it)| it.declared.writes) {
-        // SAFETY: the user's kernel was given this count to write.
-        unsafe { launch_on_count("clamp_count", kernel, argument, passing) }?;
+    for (argument, parameter) in arguments.iter().zip(&kernel.parameters).filter(|(_, it)| it.declared.writes) {
+        // SAFETY: the kernel may write this list, so the caller has borrowed it exclusively.
+        unsafe { launch_on_count("clamp_count", kernel, argument, parameter) }?;
     }
     outcome
 }
@@ -49,11 +49,16 @@ pub(super) unsafe fn clamp_counts(kernel: &Kernel, arguments: &[Argument], outco
 ///
 /// # Safety
 /// If that kernel writes the count, the list is borrowed exclusively.
-unsafe fn launch_on_count(name: &str, kernel: &Kernel, argument: &Argument, passing: &Passing) -> Result<()> {
+unsafe fn launch_on_count(
+    name: &str,
+    kernel: &Kernel,
+    argument: &Argument,
+    parameter: &CheckedParameter,
+) -> Result<()> {
     let Some([elements, count]) = argument.list_parts()? else { return Ok(()) };
-    let capacity = (elements.len() / passing.declared.element.bytes) as u32;
-    let overflow = Argument::report(DeferredErrorKind::Overflow { kernel: kernel.name, list: passing.declared.name });
+    let capacity = (elements.len() / parameter.declared.element.bytes) as u32;
+    let overflow = Argument::report(DeferredErrorKind::Overflow { kernel: kernel.name, list: parameter.declared.name });
     let arguments = [Argument::value(&capacity), Argument::words(&count, 4), overflow];
-    // SAFETY: a list's count is one word, and the caller vouches for a write to it.
+    // SAFETY: the kernel touches only the count, which is one word, and the caller guarantees that it may be written.
     unsafe { KERNELS.launch(count.raw.queue, name, Launch::grid([1], [1]), arguments) }
 }

@@ -1,10 +1,11 @@
-//! Images and buffers as a kernel's surfaces and textures.
+//! Checks and packs the arguments that a kernel takes as surfaces and textures. A texture may be an image or a buffer.
 
-use super::argument::{Packed, Place, halves};
-use super::declaration::Form;
+use super::argument::{ArgumentBuffer, ArgumentSite, split_u64};
 use crate::backend::Auto;
 use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
+use crate::kernel::check::LinearLookups;
+use crate::kernel::declare::Form;
 use crate::types::access::MapFlags;
 use crate::types::format::{ChannelType, Format};
 use crate::types::launch::{ArgumentTarget, LinearTexture, TextureLookup};
@@ -13,47 +14,32 @@ use crate::types::sampling::Sampling;
 use crate::view::{ImageView, View};
 use cugl_ptx::description::number::{Number, Scalar, Shape};
 
-/// What the oldest GPU has, for `tex1Dfetch` and for the other lookups.
-const MAX_TEXELS: [usize; 2] = [1 << 27, 1 << 16];
+/// The most texels that a buffer can have for `tex1Dfetch`, on the oldest supported GPU.
+const MAX_FETCHED_TEXELS: usize = 1 << 27;
 
-/// The 1-D lookups in a kernel's code. A texture object does not say which it is for, and gives garbage to the others.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct RowLookups {
-    /// `tex1Dfetch`, and `tex1D`.
-    fetches: bool,
-    samples: bool,
-    /// What they read texels as.
-    floats: bool,
-    integers: bool,
-}
+/// The most texels that a buffer can have for any other lookup, on the oldest supported GPU.
+const MAX_SAMPLED_TEXELS: usize = 1 << 16;
 
-impl RowLookups {
-    pub fn among<'a>(opcodes: impl Iterator<Item = &'a str>) -> Self {
-        let mut all = Self::default();
-        for opcode in opcodes.filter(|it| it.starts_with("tex.") && it.contains(".1d.")) {
-            let mut is_float = opcode.rsplit('.').map(|part| part.starts_with('f'));
-            *if is_float.next() == Some(true) { &mut all.samples } else { &mut all.fetches } = true;
-            *if is_float.next() == Some(true) { &mut all.floats } else { &mut all.integers } = true;
-        }
-        all
-    }
-}
-
-impl Place<'_> {
-    pub(super) fn pack_image(self, image: &ImageView<MapFlags, Auto>, packed: &mut Packed) -> Result<ArgumentTarget> {
-        let declared = self.passing.declared;
+impl ArgumentSite<'_> {
+    /// Packs a `cugl::Surface` or a `cugl::Texture`: the object and the size, then a texture's levels and scale.
+    pub(super) fn pack_image(
+        self,
+        image: &ImageView<MapFlags, Auto>,
+        packed: &mut ArgumentBuffer,
+    ) -> Result<ArgumentTarget> {
+        let declared = self.parameter.declared;
         let (Form::Surface(shape) | Form::Texture(shape)) = declared.form else {
-            return Err(self.refuse("is an image".into(), "pass a buffer's view"));
+            return Err(self.type_mismatch("is an image".into(), "pass a buffer's view"));
         };
         let sampling = matches!(declared.form, Form::Texture(_)).then_some(image.sampling);
         if shape.is_some_and(|shape| shape != shape_of(image.kind())) {
             let why = format!("is a {}, which is `{:?}`", image.kind(), shape_of(image.kind()));
-            return Err(self.refuse(why, "declare that shape on both sides"));
+            return Err(self.type_mismatch(why, "declare that shape on both sides"));
         }
         self.check_texel(image.format(), sampling)?;
-        // The object goes when the image's own backend unmaps it.
-        let (object, reference) = image.object_on(image.raw.queue.stream(), sampling)?;
-        packed[..2].copy_from_slice(&halves(object));
+        // The object is made on the image's own stream, because it is destroyed when that backend unmaps the image.
+        let (object, reference) = image.surface_or_texture(image.raw.queue.stream(), sampling)?;
+        packed[..2].copy_from_slice(&split_u64(object));
         packed[2..5].copy_from_slice(&image.size());
         if let Some(sampling) = sampling {
             packed[5] = if sampling.has_mipmaps() { image.levels() } else { 1 };
@@ -63,25 +49,31 @@ impl Place<'_> {
     }
 
     fn check_texel(self, format: Format, sampling: Option<Sampling>) -> Result<()> {
-        let problem = self.passing.declared.element.number.and_then(|texel| misread(texel, format, sampling));
-        problem.map_or(Ok(()), |(why, remedy)| Err(self.refuse(why, remedy)))
+        let Some(texel) = self.parameter.declared.element.number else { return Ok(()) };
+        match texel_mismatch(texel, format, sampling) {
+            Some((why, remedy)) => Err(self.type_mismatch(why, remedy)),
+            None => Ok(()),
+        }
     }
 
-    /// `holds` tells the formats of the view's elements.
+    /// Packs a buffer as a texture of one row. `holds` returns whether a format matches the buffer's elements, and
+    /// `given` is the sampling that the user chose, if any.
     #[cold]
-    pub(super) fn pack_table(
+    pub(super) fn pack_linear_texture(
         self,
         view: &View<u8, MapFlags, Auto>,
-        (holds, given): (fn(Format) -> bool, Option<Sampling>),
+        holds: fn(Format) -> bool,
+        given: Option<Sampling>,
         stream: Option<&Stream>,
-        packed: &mut Packed,
+        packed: &mut ArgumentBuffer,
     ) -> Result<ArgumentTarget> {
-        let (declared, lookups) = (self.passing.declared, self.passing.lookups);
+        let declared = self.parameter.declared;
         if let Form::Texture(Some(Shape::Layered | Shape::Volume)) = declared.form {
-            return Err(self.refuse("is a buffer, which has one row".into(), "pass an image of that shape"));
+            return Err(self.type_mismatch("is a buffer, which has one row".into(), "pass an image of that shape"));
         }
-        // `cugl::Texture` makes only 2-D lookups.
-        let lookups = if self.passing.bytes == size_of::<u64>() { lookups } else { RowLookups::default() };
+        // Only a bare `cudaTextureObject_t` can be used for 1-D lookups. A `cugl::Texture` makes 2-D ones.
+        let is_bare_object = self.parameter.bytes == size_of::<u64>();
+        let lookups = if is_bare_object { self.parameter.lookups } else { LinearLookups::default() };
         let lookup = match (lookups.fetches, lookups.samples) {
             (true, samples) if !samples || given.is_none() => TextureLookup::Fetch,
             (_, true) => TextureLookup::Row,
@@ -91,6 +83,7 @@ impl Place<'_> {
             Some(texel) => Some(matches!(texel.scalar, Scalar::Float(_))),
             None => (lookups.floats != lookups.integers).then_some(lookups.floats),
         };
+        // A `u8` or `u16` element matches both a normalised and an integer format. Prefer the one the kernel reads.
         let wants_floats = reads_floats.unwrap_or(given.is_some());
         let formats = Format::ALL.iter().copied().filter(|&format| holds(format));
         let format =
@@ -102,19 +95,22 @@ impl Place<'_> {
         self.check_texel(format, Some(sampling))?;
         if reads_floats == Some(sampling.gives_integers(format)) {
             let why = format!("holds `{}`, which the kernel's lookups do not give", format.texel_name());
-            return Err(self.refuse(why, "read integers as integers, and floats as floats"));
+            return Err(self.type_mismatch(why, "read integers as integers, and floats as floats"));
         }
         crate::view::check_sampling(sampling, format)?;
-        let (len, most) = (view.len() / format.texel_bytes(), MAX_TEXELS[usize::from(lookup != TextureLookup::Fetch)]);
-        if !(1..=most).contains(&len) {
-            let problem = self.problem(&format!("has {len} elements, and such a texture has 1 to {most}"));
+        let len = view.len() / format.texel_bytes();
+        let max = if lookup == TextureLookup::Fetch { MAX_FETCHED_TEXELS } else { MAX_SAMPLED_TEXELS };
+        if !(1..=max).contains(&len) {
+            let problem = self.problem(&format!("has {len} elements, and such a texture has 1 to {max}"));
             return Err(Error::invalid(problem, "pass a part of it, or read it through a pointer"));
         }
-        let (table, size) = (LinearTexture { format, len: len as u32, sampling, lookup }, [len as u32, 1, 1]);
-        // A replay makes its own.
+        let table = LinearTexture { format, len: len as u32, sampling, lookup };
+        let size = [len as u32, 1, 1];
+        // A recorded launch gets its texture object at each replay.
         if let Some(stream) = stream.filter(|_| !is_recording()) {
-            // SAFETY: the view is on this stream, and has the table's bytes.
-            packed[..2].copy_from_slice(&halves(unsafe { stream.table(view.address, table) }?));
+            // SAFETY: the view is usable on this stream, and holds `len` texels of this format.
+            let object = unsafe { stream.table(view.address, table) }?;
+            packed[..2].copy_from_slice(&split_u64(object));
         }
         packed[2..6].copy_from_slice(&[size[0], 1, 1, 1]);
         packed[6..9].copy_from_slice(&scale(size, Kind::Texture2d, sampling));
@@ -122,7 +118,7 @@ impl Place<'_> {
     }
 }
 
-/// A texel as it is stored.
+/// Returns the type of a texel as it is stored in memory.
 fn stored(format: Format) -> Number {
     use ChannelType::*;
     let bytes = (format.texel_bytes() / format.channels()) as u8;
@@ -142,23 +138,25 @@ fn shape_of(kind: Kind) -> Shape {
     }
 }
 
-/// What turns texels into the texture object's coordinates. Layers are never normalised.
+/// Returns the factors, as `f32` bits, that turn texel coordinates into the texture object's coordinates. A layer index
+/// is never normalised.
 fn scale(size: [u32; 3], kind: Kind, sampling: Sampling) -> [u32; 3] {
     let axes = if kind == Kind::Texture3d { 3 } else { 2 };
     let scale = |axis: usize| if sampling.normalized && axis < axes { 1.0 / size[axis] as f32 } else { 1.0 };
     std::array::from_fn(scale).map(f32::to_bits)
 }
 
-/// Why a kernel that takes texels as `declared` would get garbage, and the remedy. A surface has no sampling.
-fn misread(declared: Number, format: Format, sampling: Option<Sampling>) -> Option<(String, &'static str)> {
+/// Returns why a kernel that reads texels as `declared` would get garbage, with the remedy, or `None` if the types
+/// agree. `sampling` is `None` for a surface.
+fn texel_mismatch(declared: Number, format: Format, sampling: Option<Sampling>) -> Option<(String, &'static str)> {
     let stored = stored(format);
     let is = |scalar| declared == Number { scalar, ..stored };
     let holds = || format!("is {format}, whose texels are `{}`", format.texel_name());
     let Some(sampling) = sampling else {
-        return (!is(stored.scalar)).then(|| (holds(), "declare that type on both sides"));
+        return if is(stored.scalar) { None } else { Some((holds(), "declare that type on both sides")) };
     };
 
-    // A texture unit gives 32 bits for each channel, which the kernel may narrow again.
+    // A texture unit returns 32 bits for each channel, which the kernel may narrow again.
     let (widened, is_raw) = match stored.scalar {
         Scalar::Signed(_) => (Scalar::Signed(4), true),
         Scalar::Unsigned(_) => (Scalar::Unsigned(4), format.is_integer() || sampling.raw),

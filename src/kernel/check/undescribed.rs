@@ -1,15 +1,15 @@
-//! Compares declarations with PTX that has no description: by its sizes and its mangled names.
+//! Compares declarations with PTX that has no description, using only its parameters' sizes and its mangled names.
 
-use super::cpp::{self, CppType};
-use super::declaration::{Form, Parameter};
-use super::fields::{Parts, RustType};
+use super::mangled::{self, CppType};
+use crate::kernel::declare::{Form, Parameter, Parts, RustType};
 use cugl_ptx::description::number::{DataModel, Number, Scalar, numbers};
 use cugl_ptx::description::symbol::Symbol;
 use cugl_ptx::{Class, Function, Value};
 
-/// The data models that the PTX may have been compiled for, which decide the size of a `long`.
+/// Returns the data models that the PTX may have been compiled for. The model decides the size of a `long`.
 ///
-/// A `long` that any kernel takes by value shows the model. Without one, Windows may have its own PTX or that of Linux.
+/// A `long` that any kernel takes by value reveals the model. Without one, PTX on Windows may have been compiled either
+/// there or on Linux.
 pub(super) fn data_models(kernels: &[(Symbol, &Function)]) -> &'static [DataModel] {
     let mut parameters =
         kernels.iter().flat_map(|(symbol, entry)| symbol.parameters.iter().flatten().zip(&entry.parameters));
@@ -20,7 +20,8 @@ pub(super) fn data_models(kernels: &[(Symbol, &Function)]) -> &'static [DataMode
     }
 }
 
-/// The alignment that the kernel relies on, if the two agree. `name` is the type in the kernel's mangled name.
+/// Checks one parameter. If the types agree, returns the alignment that the kernel assumes. `name` is the parameter's
+/// type in the kernel's mangled name.
 pub(super) fn parameter(
     declared: &Parameter,
     name: Option<&str>,
@@ -34,11 +35,13 @@ pub(super) fn parameter(
     align.filter(|_| by_size(declared, found))
 }
 
+/// Returns whether a variable's size and class match the declaration.
 pub(super) fn variable(element: RustType, is_slice: bool, found: &Value) -> bool {
     let count = found.bytes.checked_div(element.bytes).filter(|count| count * element.bytes == found.bytes);
     count.is_some_and(|count| is_slice || count == 1) && (found.class == Class::Aggregate || same_class(element, found))
 }
 
+/// Describes a PTX value's type for an error message.
 pub(super) fn describe(value: &Value) -> String {
     let bits = value.bytes.saturating_mul(8);
     match value.class {
@@ -51,7 +54,7 @@ pub(super) fn describe(value: &Value) -> String {
     }
 }
 
-/// Whether a value is a float, an integer or a struct on both sides. A Rust struct may wrap any of them.
+/// Returns whether a value is a float, an integer or a struct on both sides. A Rust struct may wrap any of them.
 fn same_class(element: RustType, found: &Value) -> bool {
     let Some(Number { scalar, lanes }) = element.number else { return found.class != Class::Pointer };
     match (found.class, scalar) {
@@ -67,7 +70,8 @@ fn same_class(element: RustType, found: &Value) -> bool {
     }
 }
 
-/// What the PTX itself can tell.
+/// Returns whether the parameter's size and class in the PTX match the declaration. The aggregate sizes are those of
+/// the structs in `cugl.cuh`.
 pub(super) fn by_size(declared: &Parameter, found: &Value) -> bool {
     match (declared.form, found.class, found.bytes) {
         (Form::Value, _, bytes) => bytes == declared.element.bytes && same_class(declared.element, found),
@@ -79,14 +83,16 @@ pub(super) fn by_size(declared: &Parameter, found: &Value) -> bool {
     }
 }
 
-/// The most that a C++ type of this size is aligned to without asking, as `float4` is for `[f32; 4]`.
+/// Returns the largest alignment that a built-in C++ type of this size may have, such as `float4`'s for `[f32; 4]`.
 pub(super) fn likely_align(element: RustType) -> usize {
     element.align.max(1 << element.bytes.trailing_zeros().min(4))
 }
 
-/// What a mangled name can tell. If the types agree, gives the alignment that the kernel relies on.
+/// Compares the declaration with the type in a mangled name. If they agree, returns the alignment that the kernel
+/// assumes.
 fn by_type(declared: &Parameter, name: &str, found: &Value, model: DataModel) -> Option<usize> {
-    let (cpp, element) = (CppType::new(name), declared.element);
+    let cpp = CppType::new(name);
+    let element = declared.element;
     if matches!(declared.form, Form::Surface(_) | Form::Texture(_)) && name == "unsigned long long" {
         return Some(1);
     }
@@ -101,9 +107,10 @@ fn by_type(declared: &Parameter, name: &str, found: &Value, model: DataModel) ->
         };
         return numbers.into_iter().find(|&(number, _)| same(number)).map(|(_, align)| align.max(element.align));
     }
-    // A number may be an enum, and an array a struct, as C++ can pass no array by value. Their sizes are in the PTX.
+    // A Rust number may stand for an enum, and a Rust array for a struct, since C++ cannot pass an array by value.
+    // `by_size` checks those.
     let is_by_size = declared.form == Form::Value && (found.class != Class::Aggregate || element.name.starts_with('['));
     let is_pointer = matches!(element.parts, Parts::Pointer(_)) && cpp.element.ends_with('*');
-    let same_name = element.number.is_none() && cpp::is_same_struct(element.name, cpp.element, model);
+    let same_name = element.number.is_none() && mangled::is_same_struct(element.name, cpp.element, model);
     (is_by_size || is_pointer || same_name || cpp.element == "void").then(|| likely_align(element))
 }

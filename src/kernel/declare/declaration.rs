@@ -1,4 +1,4 @@
-//! What `kernels!` says of a user's kernels and variables.
+//! The data that `kernels!` generates for each kernel and variable that it declares.
 
 use std::fmt;
 
@@ -8,7 +8,8 @@ use super::fields::{Parts, RustType};
 use crate::types::format::Texel;
 use cugl_ptx::description::number::Shape;
 
-/// An image with no shape has no texel either, and may be any.
+/// The kind of a kernel parameter. A surface or texture with no shape was declared without a texel type, and accepts
+/// any image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Value,
@@ -19,12 +20,15 @@ pub enum Form {
     Texture(Option<Shape>),
 }
 
+/// A kernel parameter as it was declared in Rust.
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter {
-    pub(super) name: &'static str,
-    pub(super) form: Form,
-    pub(super) writes: bool,
-    pub(super) element: RustType,
+    pub(crate) name: &'static str,
+    pub(crate) form: Form,
+    /// Whether the parameter was declared `mut`.
+    pub(crate) writes: bool,
+    /// The type of the value, or of the elements or texels that the parameter refers to.
+    pub(crate) element: RustType,
 }
 
 impl Parameter {
@@ -44,16 +48,17 @@ impl Parameter {
         Self::memory::<()>(name, form, writes)
     }
 
-    /// Adds what the type says of its layout, which only a macro can ask of any type.
+    /// Adds the element type's layout. Generic code cannot test whether a type implements `Fields`, so a macro does.
     pub fn with(self, element: RustType) -> Self {
         Self { name: self.name.trim_start_matches("r#"), element, ..self }
     }
 }
 
-/// The type, as it was declared.
+/// Writes the type as it was declared.
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (element, borrow) = (self.element.name, if self.writes { "&mut " } else { "&" });
+        let element = self.element.name;
+        let borrow = if self.writes { "&mut " } else { "&" };
         match self.form {
             Form::Value => f.write_str(element),
             Form::Pointer => write!(f, "*{} {element}", if self.writes { "mut" } else { "const" }),
@@ -69,7 +74,7 @@ impl fmt::Display for Parameter {
     }
 }
 
-/// A variable's type: one `T`, or `[T]` for as many as it has.
+/// The declared type of a variable: `T` for one value, or `[T]` for an array of any length.
 pub trait VariableType {
     type Element: Pod;
     const IS_SLICE: bool;
@@ -86,21 +91,22 @@ impl<T: Pod> VariableType for [T] {
 }
 
 #[derive(Debug)]
-pub(super) enum Signature {
+pub(crate) enum Signature {
     Kernel(Vec<Parameter>),
     Variable { element: RustType, is_slice: bool },
 }
 
+/// A declared kernel or variable.
 #[derive(Debug)]
 pub struct Item {
-    pub(super) name: &'static str,
-    /// Its name in the CUDA source.
-    pub(super) symbol: &'static str,
-    pub(super) signature: Signature,
+    pub(crate) name: &'static str,
+    /// The item's name in the CUDA source.
+    pub(crate) symbol: &'static str,
+    pub(crate) signature: Signature,
 }
 
 impl Item {
-    /// `names` is the item's name in Rust, and then that in C++ if it is another.
+    /// `names` holds the item's name in Rust, followed by its name in C++ if that differs.
     fn new(names: &[&'static str], signature: Signature) -> Self {
         let name = names[0].trim_start_matches("r#");
         Self { name, symbol: names.get(1).unwrap_or(&name), signature }
@@ -115,4 +121,5 @@ impl Item {
     }
 }
 
+/// The items of one `kernels!` struct, in the order in which they were declared.
 pub type Declaration = Vec<Item>;

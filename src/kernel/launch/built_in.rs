@@ -1,21 +1,22 @@
-//! The library's own kernels, which belong to no one backend.
+//! Loads and launches cugl's own kernels, which all the backends of a process share.
 
 use std::sync::{Mutex, PoisonError};
 
 use super::Launch;
 use super::argument::Argument;
-use super::check::check;
-use super::declaration::Declaration;
-use super::launcher::{Kernel, Module};
-use crate::cuda::{PrimaryContext, Stream};
+use super::launcher::{Kernel, LoadedModule};
+use crate::cuda::PrimaryContext;
 use crate::error::Result;
+use crate::kernel::check::check;
+use crate::kernel::declare::Declaration;
 use crate::queue::Queue;
 
 /// One file of kernels, loaded into each context on first use and kept for the life of the process.
 pub(crate) struct BuiltIn {
     ptx: &'static str,
     declaration: fn() -> Declaration,
-    /// With no context, for the CPU, which needs them only in recordings.
+    /// The kernels of each context. `None` stands for the CPU, which has native code for most of them and needs their
+    /// PTX mainly in recordings.
     loaded: Mutex<Vec<(Option<PrimaryContext>, &'static [Kernel])>>,
 }
 
@@ -29,7 +30,7 @@ impl BuiltIn {
         check(&(self.declaration)(), self.ptx).map(drop)
     }
 
-    /// A GPU's context is bound.
+    /// Returns the kernels for the queue's device, loading them on first use. On a GPU, the context must be current.
     fn kernels(&self, queue: Queue<'_>) -> Result<&'static [Kernel]> {
         let context = queue.stream().map(|stream| stream.context);
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
@@ -37,13 +38,16 @@ impl BuiltIn {
             return Ok(kernels);
         }
         let items = (self.declaration)();
-        let (module, matches) = Module::load(&items, queue, self.ptx, check(&items, self.ptx)?)?;
-        let kernels = items.iter().zip(matches).map(|(item, found)| Kernel::new(&module, item.name, found));
+        let resolved = check(&items, self.ptx)?;
+        let (module, resolved) = LoadedModule::load(&items, queue, self.ptx, resolved)?;
+        let kernels = items.iter().zip(resolved).map(|(item, found)| Kernel::new(&module, item.name, found));
         let kernels = &*kernels.collect::<Result<Vec<_>>>()?.leak();
         loaded.push((context, kernels));
         Ok(kernels)
     }
 
+    /// Launches the kernel that was declared as `name`.
+    ///
     /// # Safety
     /// As for [`Kernel::launch`].
     #[inline]
@@ -54,9 +58,11 @@ impl BuiltIn {
         launch: Launch,
         arguments: [Argument; N],
     ) -> Result<()> {
-        queue.stream().map_or(Ok(()), Stream::bind)?;
+        if let Queue::Cuda(stream) = queue {
+            stream.bind()?;
+        }
         let kernel = self.kernels(queue)?.iter().find(|kernel| kernel.name == name);
-        // SAFETY: the caller vouches for the launch.
+        // SAFETY: the kernel was loaded for this queue's device, and the caller guarantees the rest.
         unsafe { kernel.expect("the kernel is declared").launch(queue, launch, &arguments) }
     }
 }

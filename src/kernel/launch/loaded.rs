@@ -1,0 +1,188 @@
+//! The contents of a `kernels!` struct: its kernels and variables, loaded on one device.
+
+use std::sync::{Arc, OnceLock};
+use std::{fmt, thread};
+
+use bytemuck::Pod;
+
+use super::Launch;
+use super::argument::{Argument, ArgumentKind};
+use super::launcher::{Kernel, LoadedModule};
+use super::lists;
+use crate::backend::Auto;
+use crate::backend_trait::Backend;
+use crate::cuda::{Stream, is_recording};
+use crate::error::{Error, Result};
+use crate::kernel::check::{ResolvedItem, check};
+use crate::kernel::declare::{Declaration, Item, Signature};
+use crate::queue::{OwnedQueue, Queue, QueueJoin};
+use crate::types::access::ReadWrite;
+use crate::view::{RawView, Source, View};
+
+/// A struct that [`kernels!`](crate::kernels!) generated.
+pub trait KernelSet: Sized {
+    /// Whether the crate that declares the struct has debug assertions.
+    #[doc(hidden)]
+    const IS_CHECKED: bool;
+
+    #[doc(hidden)]
+    fn declaration() -> Declaration;
+
+    #[doc(hidden)]
+    fn from_loaded(loaded: LoadedKernels) -> Self;
+}
+
+/// A `__device__` or `__constant__` variable.
+struct Variable {
+    name: &'static str,
+    symbol: String,
+    /// The variable's address and size. The CPU allocates its variables when they are first used.
+    location: OnceLock<(u64, usize)>,
+}
+
+impl fmt::Display for Variable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "variable `{}`", self.name)
+    }
+}
+
+impl Source for Variable {
+    fn handle(&self, _: usize) -> Option<u64> {
+        self.location.get().map(|&(address, _)| address)
+    }
+}
+
+enum LoadedItem {
+    Kernel(Kernel),
+    Variable(Variable),
+}
+
+/// The field of a `kernels!` struct.
+pub struct LoadedKernels {
+    /// The kernels and variables, in the order of the declaration.
+    items: Vec<LoadedItem>,
+    /// The module owns the variables' memory.
+    module: LoadedModule,
+    /// The queue of the backend that loaded the kernels.
+    backend_queue: OwnedQueue,
+    /// The stream that other threads than the backend's use in place of its queue. It is created on first use.
+    other_threads_stream: OnceLock<Arc<Stream>>,
+}
+
+impl fmt::Debug for LoadedKernels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |item: &LoadedItem| match item {
+            LoadedItem::Kernel(Kernel { name, .. }) | LoadedItem::Variable(Variable { name, .. }) => *name,
+        };
+        f.debug_list().entries(self.items.iter().map(name)).finish()
+    }
+}
+
+impl LoadedKernels {
+    pub fn check(items: &[Item], ptx: &str) -> Result<()> {
+        check(items, ptx).map(drop)
+    }
+
+    pub fn from_ptx<K: KernelSet>(backend: &impl Backend, ptx: &str) -> Result<K> {
+        let items = K::declaration();
+        let queue = backend.state().queue();
+        let resolved = check(&items, ptx)?;
+        let (module, resolved) = LoadedModule::load(&items, queue, ptx, resolved)?;
+        Self::new(&items, queue, module, resolved).map(K::from_loaded)
+    }
+
+    pub(crate) fn new(
+        items: &[Item],
+        queue: Queue<'_>,
+        module: LoadedModule,
+        resolved: Vec<ResolvedItem>,
+    ) -> Result<Self> {
+        let find = |(item, found): (&Item, ResolvedItem)| match (&item.signature, &module) {
+            (Signature::Kernel(_), _) => Kernel::new(&module, item.name, found).map(LoadedItem::Kernel),
+            (_, LoadedModule::Cpu(_)) => {
+                Ok(LoadedItem::Variable(Variable { name: item.name, symbol: found.symbol, location: OnceLock::new() }))
+            }
+            (_, LoadedModule::Cuda(module)) => {
+                let location = module.variable(&found.symbol)?.into();
+                Ok(LoadedItem::Variable(Variable { name: item.name, symbol: found.symbol, location }))
+            }
+        };
+        let items = items.iter().zip(resolved).map(find).collect::<Result<_>>()?;
+        Ok(Self { items, module, backend_queue: queue.to_owned(), other_threads_stream: OnceLock::new() })
+    }
+
+    /// Returns the queue for work on a variable, or for a launch with no views. That work is ordered with every launch
+    /// of these kernels, on any stream.
+    fn queue_for_variables(&self) -> Result<Queue<'_>> {
+        let (LoadedModule::Cuda(module), OwnedQueue::Cuda(backend_queue)) = (&self.module, &self.backend_queue) else {
+            return Ok(self.backend_queue.get());
+        };
+        let stream = match self.other_threads_stream.get() {
+            _ if thread::current().id() == backend_queue.thread => backend_queue,
+            Some(other_threads_stream) => other_threads_stream,
+            // The backend's thread may be recording its stream, or may have queued a lot of work on it.
+            None => {
+                let stream = backend_queue.fork()?;
+                self.other_threads_stream.get_or_init(|| stream)
+            }
+        };
+        if !is_recording() {
+            module.lend_variables(stream)?;
+        }
+        Ok(Queue::Cuda(stream))
+    }
+
+    /// Returns a view of the variable that is item `index` of the declaration.
+    pub fn variable<T: Pod>(&mut self, index: usize) -> Result<View<'_, T, ReadWrite, Auto>> {
+        let LoadedItem::Variable(variable) = &self.items[index] else { unreachable!("`kernels!` numbers the items") };
+        let &(address, bytes) = match (variable.location.get(), &self.module) {
+            (Some(location), _) => location,
+            (None, LoadedModule::Cpu(module)) => {
+                let location = module.variable(&variable.symbol)?;
+                variable.location.get_or_init(|| location)
+            }
+            (None, LoadedModule::Cuda(_)) => unreachable!("a GPU's variables are found when it loads them"),
+        };
+        // SAFETY: the module lives as long as `self`, which is borrowed exclusively. When it is dropped, it waits for
+        // its work before it frees the variable.
+        let raw = unsafe { RawView::new(self.queue_for_variables()?, variable, ReadWrite) };
+        View::<u8, _, _>::at(raw, address, bytes).reinterpret()
+    }
+
+    /// Launches the kernel that is item `index` of the declaration, on the queue of its first view.
+    ///
+    /// # Safety
+    /// The arguments match the declared parameters, each view that the kernel writes is borrowed exclusively, and the
+    /// kernel is sound with these arguments.
+    // Once this is inlined into the method that `kernels!` generates, the kind of each argument and the launch's shape
+    // are constants, so most checks fold away. Rare cases stay out of line, because the driver's launch call evicts
+    // most other code from the processor's caches.
+    #[inline(always)]
+    pub unsafe fn launch<const N: usize>(&self, index: usize, launch: Launch, arguments: [Argument; N]) -> Result<()> {
+        let LoadedItem::Kernel(kernel) = &self.items[index] else { unreachable!("`kernels!` numbers the items") };
+        let mut views = arguments.iter().filter_map(Argument::raw);
+        let Some(first) = views.next() else {
+            // SAFETY: the queue is on the kernel's device, and the caller guarantees the rest.
+            return unsafe { kernel.launch(self.queue_for_variables()?, launch, &arguments) };
+        };
+        if !first.queue.shares_device_with(self.backend_queue.get()) {
+            return Err(Error::DifferentBackends { resource: first.resource() });
+        }
+        let has_lists = arguments.iter().any(|argument| matches!(argument.0, ArgumentKind::List(_)));
+        if has_lists {
+            lists::check_counts(kernel, &arguments)?;
+        }
+        let mut joined = QueueJoin::new(first.queue);
+        views.try_for_each(|raw| joined.add(raw.queue, raw.source))?;
+        // SAFETY: the queue is on the kernel's device, every view is on it or joined to it, and the caller guarantees
+        // the rest.
+        let outcome = unsafe { kernel.launch(first.queue, launch, &arguments) };
+        drop(joined);
+        if has_lists {
+            // SAFETY: these are the kernel's arguments, and the caller has borrowed the written ones exclusively.
+            unsafe { lists::clamp_counts(kernel, &arguments, outcome) }
+        } else {
+            outcome
+        }
+    }
+}
