@@ -1,5 +1,5 @@
-//! Runs kernels through `cugl-cpu`. It turns a launch's arguments into that crate's regions and images, and its errors into
-//! cugl's.
+//! Runs kernels on the CPU through `cugl-cpu`. This adapter turns a launch's arguments into that crate's regions and
+//! images, and that crate's errors into cugl's.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -18,7 +18,8 @@ use crate::types::sampling::{Addressing, Filter, Sampling};
 /// The PTX of one file, and its variables.
 pub(crate) struct CpuModule {
     inner: Arc<cugl_cpu::Module>,
-    /// A launch of a checked build holds it until it has read the module's record of an index out of range.
+    /// A checked build records an out-of-bounds index in one variable of the module. Each launch of such a build holds
+    /// this lock until it has read and cleared that record.
     checking: Mutex<()>,
 }
 
@@ -43,52 +44,61 @@ pub(crate) struct CpuFunction {
     module: Arc<CpuModule>,
     name: &'static str,
     kernel: cugl_cpu::Kernel,
-    /// Whether it may reach every array of the backend, and not only its arguments.
+    /// Whether the kernel may access every array of the backend, and not only its arguments.
     follows_pointers: bool,
     limits: OnceLock<LaunchLimits>,
 }
 
 impl CpuFunction {
-    /// `name` is for messages. The PTX is known to have a kernel `symbol`.
+    /// Names the kernel `symbol`, which the PTX must have. Error messages call it `name`.
     pub fn new(module: &Arc<CpuModule>, name: &'static str, symbol: &str, follows_pointers: bool) -> Arc<Self> {
         let kernel = cugl_cpu::Kernel::new(&module.inner, name, symbol);
         Arc::new(Self { module: module.clone(), name, kernel, follows_pointers, limits: OnceLock::new() })
     }
 
-    fn outline(&self) -> Result<&cugl_cpu::Outline> {
-        self.kernel.outline().map_err(|error| convert_error(self.name, error))
+    fn info(&self) -> Result<&cugl_cpu::KernelInfo> {
+        self.kernel.info().map_err(|error| convert_error(self.name, error))
     }
 
-    /// The largest launch that the kernel takes. It fails if the kernel cannot run on the CPU.
+    /// The largest launch that the kernel accepts. This fails if the kernel cannot run on the CPU.
     pub fn limits(&self) -> Result<&LaunchLimits> {
-        let outline = self.outline()?;
+        let info = self.info()?;
         Ok(self.limits.get_or_init(|| LaunchLimits {
-            threads: outline.max_threads,
+            threads: info.max_threads,
             block: [1024, 1024, 64],
             grid: [i32::MAX as u32, 65535, 65535],
-            shared_bytes: outline.max_dynamic_shared_bytes,
-            plain_shared_bytes: outline.max_dynamic_shared_bytes,
+            shared_bytes: info.max_dynamic_shared_bytes,
+            plain_shared_bytes: info.max_dynamic_shared_bytes,
         }))
     }
 
     /// Runs the kernel to its end, or to its first fault.
     ///
     /// # Safety
-    /// The size is within the limits, and the arguments are the kernel's. What they refer to is host memory that nothing
-    /// else uses meanwhile, unless only to read what is not written. The kernel has no data race.
+    /// - `size` is within the kernel's [`limits`](Self::limits), and `arguments` match its parameters.
+    /// - The arguments refer to valid host memory. During the launch nothing else uses that memory, except to read what
+    ///   the kernel does not write.
+    /// - The kernel has no data race.
     pub unsafe fn run(&self, size: &LaunchConfig, arguments: &[PackedArgument], workspace: &Workspace) -> Result<()> {
-        let scratch_bytes = arguments.iter().filter_map(|it| it.reference).map(ArgumentTarget::scratch_bytes).sum();
+        let targets = arguments.iter().filter_map(|argument| argument.reference);
+        let scratch_bytes = targets.map(ArgumentTarget::scratch_bytes).sum();
         workspace.with_scratch(scratch_bytes, |scratch| {
-            let resolved = Resolved::new(arguments, &self.outline()?.parameters, scratch, workspace)?;
-            // SAFETY: the caller vouches for the launch, and the scratch memory is borrowed until it ends.
+            let resolved = ResolvedArguments::new(arguments, &self.info()?.parameters, scratch, workspace)?;
+            // SAFETY: the caller guarantees this function's conditions, and the scratch memory stays borrowed until the
+            // launch ends.
             unsafe { self.run_resolved(size, &resolved, workspace) }
         })?
     }
 
     /// # Safety
     /// As for [`run`](Self::run).
-    unsafe fn run_resolved(&self, size: &LaunchConfig, arguments: &Resolved, workspace: &Workspace) -> Result<()> {
-        // This keeps the arrays alive, even if another thread drops one meanwhile.
+    unsafe fn run_resolved(
+        &self,
+        size: &LaunchConfig,
+        arguments: &ResolvedArguments,
+        workspace: &Workspace,
+    ) -> Result<()> {
+        // The snapshot keeps the arrays alive, even if another thread drops one during the launch.
         let arrays = self.follows_pointers.then(|| workspace.arrays.snapshot());
         let run = |with_helpers: WithHelpers| {
             let launch = cugl_cpu::Launch {
@@ -101,7 +111,8 @@ impl CpuFunction {
                 arrays: arrays.as_deref().map(|arrays| arrays as _),
                 with_helpers,
             };
-            // SAFETY: the caller vouches for the arguments' memory and the kernel, and the snapshot owns the arrays.
+            // SAFETY: the caller's conditions cover the size, the arguments' memory and data races. The snapshot owns
+            // the arrays.
             unsafe { self.kernel.run(&launch) }.map_err(|error| convert_error(self.name, error))
         };
         let with_pool: WithHelpers = |work| threads::with_helpers(work);
@@ -110,9 +121,11 @@ impl CpuFunction {
         };
 
         let _checking = self.module.checking.lock().unwrap_or_else(PoisonError::into_inner);
-        // A pool's thread takes other jobs while it waits for its helpers, and those might need the lock that it now holds.
+        // A rayon thread runs other jobs while it waits for its helpers, and one of those might need the lock that it
+        // holds. So it runs the launch alone.
         let outcome = if rayon::current_thread_index().is_some() { run(|work| work(None)) } else { run(with_pool) };
-        // SAFETY: the variable is aligned and of this size, and only a launch that holds the lock uses it.
+        // SAFETY: the variable has 24 bytes, every variable is aligned to 256, and only a launch that holds the lock
+        // uses it.
         let record = unsafe { super::pointer::<[u64; 3]>(record.start).replace([0; 3]) };
         Error::of_index_record(self.name, record)?;
         outcome
@@ -120,28 +133,28 @@ impl CpuFunction {
 }
 
 /// A launch's arguments, with each reference replaced by its address or its image's handle.
-struct Resolved {
-    /// The element type aligns the bytes.
+struct ResolvedArguments {
+    /// The parameters' bytes, stored as `u128` so that they are aligned to 16.
     parameters: Vec<u128>,
     parameter_bytes: usize,
     regions: Vec<Region>,
     images: Vec<cugl_cpu::Image>,
 }
 
-impl Resolved {
-    /// `places` has each argument's range of bytes among the parameters.
+impl ResolvedArguments {
+    /// `ranges` has each argument's bytes within the parameters.
     fn new(
         arguments: &[PackedArgument],
-        places: &[Range<usize>],
+        ranges: &[Range<usize>],
         scratch: &mut [u8],
         workspace: &Workspace,
     ) -> Result<Self> {
-        let parameter_bytes = places.last().map_or(0, |last| last.end);
+        let parameter_bytes = ranges.last().map_or(0, |last| last.end);
         let mut parameters = vec![0u128; parameter_bytes.div_ceil(16)];
         let mut regions = Vec::new();
         let mut images = Vec::new();
-        for (argument, place) in arguments.iter().zip(places) {
-            let bytes = &mut bytemuck::cast_slice_mut(&mut parameters)[place.clone()];
+        for (argument, range) in arguments.iter().zip(ranges) {
+            let bytes = &mut bytemuck::cast_slice_mut(&mut parameters)[range.clone()];
             bytes.copy_from_slice(&argument.bytes);
             let mut add_region = |start, bytes| {
                 regions.push(Region { start, bytes, writes: argument.writes, name: argument.name.into() });
@@ -257,7 +270,9 @@ fn convert_error(kernel: &str, error: cugl_cpu::Error) -> Error {
 
 fn convert_fault(kernel: String, fault: Fault, Location { block, thread, line }: Location) -> Error {
     match fault {
-        Fault::Access(address, problem) => Error::InvalidAccess { kernel, block, thread, line, address, problem },
+        Fault::InvalidAccess(address, problem) => {
+            Error::InvalidAccess { kernel, block, thread, line, address, problem }
+        }
         Fault::Trap(problem) => Error::KernelTrap { kernel, block, thread, line, problem },
         Fault::Deadlock(problem) => Error::Deadlock { kernel, block, thread, line, problem },
         Fault::StackOverflow(limit) => Error::StackOverflow { kernel, block, thread, line, limit },

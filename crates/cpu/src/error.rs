@@ -1,4 +1,4 @@
-//! Why a kernel could not be compiled or did not run to its end.
+//! The errors of compiling and running a kernel.
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -22,11 +22,14 @@ pub enum Error {
     VariablesTooLarge,
 
     /// A thread was stopped before it could do harm.
-    #[error("thread {:?} of block {:?} stopped at PTX line {}: {fault:?}", location.thread, location.block, location.line)]
+    #[error(
+        "thread {:?} of block {:?} stopped at PTX line {}: {fault:?}",
+        location.thread, location.block, location.line
+    )]
     Fault { fault: Fault, location: Location },
 }
 
-/// A thread, and the instruction that it had come to.
+/// A thread, and the instruction at which it stopped.
 #[derive(Clone, Copy, Debug)]
 pub struct Location {
     /// `blockIdx`.
@@ -37,18 +40,19 @@ pub struct Location {
     pub line: usize,
 }
 
-/// What stopped a thread.
+/// The reason why a thread was stopped.
 #[derive(Clone, Debug)]
 pub enum Fault {
-    /// An invalid access. The fields are the address, and what the thread did there.
-    Access(u64, String),
+    /// An access that is out of bounds, misaligned or a write to read-only memory. The fields are the address, and a
+    /// description of the access.
+    InvalidAccess(u64, String),
     /// A failed `assert` or a `trap`, with its description.
     Trap(String),
-    /// The thread waits for others that will never come. The field says where it waits.
+    /// The thread waits for others that will never arrive. The field describes where it waits.
     Deadlock(String),
-    /// Its calls went too deep. The field is the size of the stack in bytes.
+    /// The thread's calls are nested too deeply. The field is the size of the stack in bytes.
     StackOverflow(usize),
-    /// It called a function that could not be compiled, or for which there was no memory.
+    /// The thread called a function that could not be compiled, or whose frame could not be allocated.
     CallFailed(Box<Error>),
 }
 
@@ -61,14 +65,14 @@ impl Fault {
     }
 }
 
-/// A fault within a block, before its place is turned into a [`Location`].
+/// A fault as the scheduler of one block knows it. The launch adds the block's index and turns it into an [`Error`].
 #[derive(Debug)]
-pub(crate) struct Failure {
+pub(crate) struct ThreadFault {
     pub fault: Fault,
-    /// The thread's number in the block.
+    /// The thread's linear index in its block.
     pub thread: usize,
-    /// The statement's offset in the PTX.
-    pub place: usize,
+    /// The byte offset of the instruction in the PTX.
+    pub ptx_offset: usize,
 }
 
 /// Allocates a vector of zeros, or fails if there is no memory for it.

@@ -1,4 +1,4 @@
-//! What a caller gives to a launch: its size, its parameters, and the memory and images that it may reach.
+//! The description of a launch: its size, its parameters, and the memory and images that the kernel may access.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -9,9 +9,10 @@ use rayon::Scope;
 pub struct Launch<'a> {
     pub grid: [u32; 3],
     pub block: [u32; 3],
-    /// The dynamic shared memory of each block.
+    /// The size of each block's dynamic shared memory.
     pub shared_bytes: u32,
-    /// The arguments, laid out as [`Outline::parameters`](crate::Outline::parameters) says. They are aligned to 16 bytes.
+    /// The arguments, laid out as [`KernelInfo::parameters`](crate::KernelInfo::parameters) says. They are aligned to
+    /// 16 bytes.
     pub parameters: &'a [u8],
     /// The memory that the arguments point to.
     pub regions: &'a [Region],
@@ -19,22 +20,23 @@ pub struct Launch<'a> {
     pub images: &'a [Image],
     /// Further memory that the kernel may read and write, if it follows stored pointers.
     pub arrays: Option<&'a dyn Arrays>,
-    /// Finds the threads that help with a long launch.
+    /// Supplies the threads that help with a long launch.
     pub with_helpers: WithHelpers,
 }
 
-/// Calls its argument with a scope in which to spawn workers and the number of threads there, or with `None` if the calling
-/// thread is to run every block.
+/// A function that calls its argument once, with a rayon scope in which to spawn workers and the number of threads in
+/// that scope's pool. It passes `None` if the calling thread is to run every block.
 pub type WithHelpers = for<'scope> fn(&mut dyn FnMut(Option<(&Scope<'scope>, usize)>));
 
 /// The host memory of an argument or a variable.
 #[derive(Clone, Debug)]
 pub struct Region {
+    /// The host address of the first byte.
     pub start: u64,
     pub bytes: usize,
     /// Whether the kernel may write it.
     pub writes: bool,
-    /// What errors call it.
+    /// The region's name in error messages.
     pub name: Cow<'static, str>,
 }
 
@@ -50,14 +52,14 @@ pub trait Arrays: Sync {
 /// A surface or a texture in host memory. Its rows, slices and mip levels follow each other with no padding.
 #[derive(Clone, Debug)]
 pub struct Image {
-    /// What errors call it.
+    /// The image's name in error messages.
     pub name: &'static str,
     pub address: u64,
     pub kind: ImageKind,
     /// The width, the height, and the depth or the number of layers, of the first level.
     pub size: [u32; 3],
     pub format: TexelFormat,
-    /// How a texture is sampled. It is `None` for a surface.
+    /// How a texture is sampled, or `None` for a surface.
     pub sampling: Option<Sampling>,
     /// Whether the kernel may write it.
     pub writes: bool,
@@ -66,11 +68,11 @@ pub struct Image {
 /// What an image's third coordinate means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImageKind {
-    /// A 2-D image has none.
+    /// A 2-D image has no third coordinate.
     Flat,
-    /// It chooses a layer.
+    /// The coordinate chooses a layer.
     Layered,
-    /// It is a depth, which is filtered and halves with each mip level.
+    /// The coordinate is a depth, which is filtered. The depth halves with each mip level.
     Volume,
 }
 
@@ -78,7 +80,7 @@ pub enum ImageKind {
 #[derive(Clone, Copy, Debug)]
 pub struct TexelFormat {
     pub channel_type: ChannelType,
-    /// 1, 2 or 4.
+    /// The number of channels: 1, 2 or 4.
     pub channels: usize,
     /// The size of a whole texel.
     pub bytes: usize,
@@ -105,9 +107,9 @@ pub struct Sampling {
     /// Whether neighbouring texels are blended.
     pub is_linear: bool,
     pub addressing: Addressing,
-    /// Whether coordinates run from 0 to 1, and do not count texels.
+    /// Whether coordinates run from 0 to 1, instead of counting texels.
     pub normalized: bool,
-    /// Whether integer channels are read as they are stored, and not as fractions.
+    /// Whether integer channels are read as they are stored, instead of as normalised floats.
     pub gives_integers: bool,
     /// Whether neighbouring mip levels are blended.
     pub is_mip_linear: bool,

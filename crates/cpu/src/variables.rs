@@ -2,78 +2,96 @@
 
 use std::collections::HashMap;
 
-use super::math::round::Format;
-use super::opcode::{Kind, Type};
-use super::run::function_address;
-use crate::Region;
-use crate::error::{Error, Result, zeroed_vec};
 use cugl_ptx::code::{Initial, Literal};
 use cugl_ptx::{Ptx, Space, Variable};
 
-/// The least alignment of a variable, and the least gap between two.
+use crate::address::{function_address, pointer};
+use crate::error::{Error, Result, zeroed_vec};
+use crate::ir::{Type, TypeKind};
+use crate::launch::Region;
+use crate::math::FloatFormat;
+
+/// The minimum alignment of a variable, and the minimum gap between two.
 const ALIGN: usize = 256;
 
-/// A literal's bits as an operand of this type.
-pub(crate) fn bits_of(literal: Literal, of: Type) -> u64 {
-    let float = |value| Format::of(of).bits(value);
-    of.extend(match (literal, of.kind) {
-        (Literal::Integer(value), Kind::Predicate) => (value != 0).into(),
-        (Literal::Integer(value), Kind::Float) if of.bits > 16 => float(value as f64),
+/// Converts a literal to the bits of an operand of type `ty`.
+pub(crate) fn literal_bits(literal: Literal, ty: Type) -> u64 {
+    let float = |value| FloatFormat::of(ty).bits(value);
+    ty.extend(match (literal, ty.kind) {
+        (Literal::Integer(value), TypeKind::Predicate) => (value != 0).into(),
+        (Literal::Integer(value), TypeKind::Float) if ty.bits > 16 => float(value as f64),
         (Literal::Integer(value), _) => value as u64,
-        (Literal::Single(bits), Kind::Float) if of.bits != 32 => float(f32::from_bits(bits).into()),
+        (Literal::Single(bits), TypeKind::Float) if ty.bits != 32 => float(f32::from_bits(bits).into()),
         (Literal::Single(bits), _) => bits.into(),
-        (Literal::Double(value), _) if of.is_wide() => value.to_bits(),
+        (Literal::Double(value), _) if ty.is_wide() => value.to_bits(),
         (Literal::Double(value), _) => float(value),
     })
 }
 
+/// Demangles a C++ symbol, and leaves any other as it is.
+fn display_name(symbol: &str) -> String {
+    if symbol.starts_with("_Z")
+        && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
+        && let Ok(name) = parsed.demangle()
+    {
+        return name;
+    }
+    symbol.into()
+}
+
 pub(crate) struct Variables {
-    /// In the order of their addresses.
+    /// The memory of each variable, in the order of their addresses.
     pub regions: Vec<Region>,
-    places: HashMap<String, usize>,
-    /// It is reached only through the regions' addresses.
+    /// Each variable's index in `regions`, by its symbol.
+    indices: HashMap<String, usize>,
+    /// The allocation that holds the variables. It is accessed only through the regions' addresses.
     _memory: Vec<u8>,
 }
 
 impl Variables {
+    /// Allocates the variables, and writes their initial values.
     pub fn new(ptx: &Ptx) -> Result<Self> {
         let stored = || ptx.variables.iter().filter(|variable| variable.is_stored());
-        // A gap after each keeps a small overrun out of the next.
-        let room = |variable: &Variable| variable.value.bytes.checked_add(variable.value.align.max(ALIGN) + ALIGN);
-        let bytes = stored().try_fold(0usize, |bytes, variable| bytes.checked_add(room(variable)?));
+        // The gap after each variable makes a small overrun a fault, instead of an access to the next variable.
+        let padded_size =
+            |variable: &Variable| variable.value.bytes.checked_add(variable.value.align.max(ALIGN) + ALIGN);
+        let bytes = stored().try_fold(0usize, |bytes, variable| bytes.checked_add(padded_size(variable)?));
         let mut memory = zeroed_vec::<u8>(bytes.ok_or(Error::VariablesTooLarge)?)?;
 
-        let (mut end, mut regions) = (memory.as_mut_ptr().expose_provenance(), Vec::new());
+        let mut end = memory.as_mut_ptr().expose_provenance();
+        let mut regions = Vec::new();
         for Variable { value, space, .. } in stored() {
             let start = end.next_multiple_of(value.align.max(ALIGN));
             end = start + value.bytes + ALIGN;
-            let name = cpp_demangle::Symbol::new(value.name).ok().and_then(|symbol| symbol.demangle().ok());
-            let name = name.filter(|_| value.name.starts_with("_Z")).unwrap_or_else(|| value.name.into()).into();
+            let name = display_name(value.name).into();
             regions.push(Region { start: start as u64, bytes: value.bytes, writes: *space == Space::Global, name });
         }
-        let places = stored().enumerate().map(|(place, variable)| (variable.value.name.into(), place)).collect();
-        let variables = Self { regions, places, _memory: memory };
-        stored().zip(&variables.regions).try_for_each(|(variable, region)| variables.fill(ptx, variable, region))?;
+        let indices = stored().enumerate().map(|(index, variable)| (variable.value.name.into(), index)).collect();
+        let variables = Self { regions, indices, _memory: memory };
+        for (variable, region) in stored().zip(&variables.regions) {
+            variables.initialise(ptx, variable, region)?;
+        }
         Ok(variables)
     }
 
     pub fn find(&self, name: &str) -> Option<&Region> {
-        self.places.get(name).map(|&place| &self.regions[place])
+        self.indices.get(name).map(|&index| &self.regions[index])
     }
 
-    fn fill(&self, ptx: &Ptx, variable: &Variable, region: &Region) -> Result<()> {
+    fn initialise(&self, ptx: &Ptx, variable: &Variable, region: &Region) -> Result<()> {
         let Some(reader) = variable.initial else { return Ok(()) };
-        let of = variable.value.scalar.strip_prefix('.').and_then(Type::named).filter(|of| (8..=64).contains(&of.bits));
-        let Some(of) = of else { return reader.fail("a variable of this type can have no initial value") };
-        // SAFETY: the region is in memory that `new` has just made, and has given to nobody.
-        let memory = unsafe { std::slice::from_raw_parts_mut(crate::pointer::<u8>(region.start), region.bytes) };
-        let mut scalars = memory.chunks_exact_mut(of.bytes());
+        let ty = variable.value.scalar.strip_prefix('.').and_then(Type::named).filter(|ty| (8..=64).contains(&ty.bits));
+        let Some(ty) = ty else { return reader.fail("a variable of this type can have no initial value") };
+        // SAFETY: the region lies in the memory that `new` has just allocated, whose address nobody else has yet.
+        let memory = unsafe { std::slice::from_raw_parts_mut(pointer::<u8>(region.start), region.bytes) };
+        let mut scalars = memory.chunks_exact_mut(ty.bytes());
         reader.initial(|initial| {
             let bits = match initial {
-                Initial::Literal(literal) => bits_of(literal, of),
+                Initial::Literal(literal) => literal_bits(literal, ty),
                 Initial::Address(name, offset, shift) => {
                     let function = || ptx.function_named(name).map(function_address);
-                    // What is only declared, such as `__cxa_pure_virtual`, fails when it is used.
+                    // A function that is only declared, such as `__cxa_pure_virtual`, gets a null address, so calling
+                    // it faults.
                     let address = self.find(name).map(|region| region.start).or_else(function).unwrap_or(0);
                     address.wrapping_add_signed(offset) >> shift
                 }
@@ -81,7 +99,7 @@ impl Variables {
             let Some(scalar) = scalars.next() else {
                 return reader.fail("the initial value is longer than its variable");
             };
-            scalar.copy_from_slice(&bits.to_le_bytes()[..of.bytes()]);
+            scalar.copy_from_slice(&bits.to_le_bytes()[..ty.bytes()]);
             Ok(())
         })?;
         Ok(())

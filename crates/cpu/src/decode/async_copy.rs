@@ -1,20 +1,20 @@
-//! Asynchronous copies from global to shared memory, and the `mbarrier` objects that wait for them.
+//! Decodes asynchronous copies from global to shared memory, and the `mbarrier` objects that wait for them.
 //!
-//! A copy is made at once, so waiting for a group of them does nothing.
+//! On the CPU a copy is made at once, so waiting for a group of copies does nothing.
 
-use super::Decoder;
-use super::memory::{is_hint, take_space, without_cache_policy};
-use crate::error::Result;
-use crate::ir::{Access, Action, Source};
-use crate::opcode::{Opcode, PREDICATE, U32, U64};
-use crate::run::Mbarrier;
 use cugl_ptx::Space;
 use cugl_ptx::code::{Literal, Operand};
 
+use super::Decoder;
+use super::memory::{is_hint, take_space, without_cache_policy};
+use super::opcode_text::OpcodeText;
+use crate::error::Result;
+use crate::ir::{Action, Effect, MbarrierOp, MemoryAccess, MemoryOrder, PREDICATE, Scope, Source, U32, U64};
+
 impl<'a> Decoder<'a, '_> {
-    pub(super) fn async_copy(&mut self, opcode: &mut Opcode, operands: &[Operand<'a>]) -> Result<()> {
+    pub(super) fn async_copy(&mut self, opcode: &mut OpcodeText, operands: &[Operand<'a>]) -> Result<()> {
         if !opcode.take("async") || opcode.has("bulk") {
-            return self.refuse();
+            return self.unsupported();
         }
         if opcode.one_of(&["commit_group", "wait_group", "wait_all"]).is_some() {
             return Ok(());
@@ -25,26 +25,32 @@ impl<'a> Decoder<'a, '_> {
         let operands = without_cache_policy(opcode, operands);
         opcode.ignore(is_hint);
         if !opcode.take("global") || take_space(opcode) != Space::Shared {
-            return self.refuse();
+            return self.unsupported();
         }
         let [to, from, Operand::Literal(Literal::Integer(bytes @ (4 | 8 | 16))), rest @ ..] = operands else {
-            return self.misused();
+            return self.wrong_operands();
         };
         let count = *bytes as usize / 4;
-        let load = Access { space: Space::Global, offset: 0, element: U32, count, writes: false, is_ordered: false };
+        let load = MemoryAccess::load(Space::Global, U32, count);
         let words = match rest {
             [] => self.load(load, from)?,
             [Operand::Literal(Literal::Integer(source_bytes))] if source_bytes == bytes => self.load(load, from)?,
             [source_bytes] => self.load_with_zero_fill(load, from, source_bytes)?,
-            _ => return self.misused(),
+            _ => return self.wrong_operands(),
         };
-        let (store, address) = self.address(Access { space: Space::Shared, writes: true, ..load }, to)?;
+        let (store, address) = self.address(MemoryAccess { space: Space::Shared, writes: true, ..load }, to)?;
         self.push(Action::Access(store), Vec::new(), [vec![address], words].concat());
         Ok(())
     }
 
-    /// Loads only the first bytes of an access. `limit` is their number, or a predicate that says to load none.
-    fn load_with_zero_fill(&mut self, load: Access, from: &Operand<'a>, limit: &Operand<'a>) -> Result<Vec<Source>> {
+    /// Loads only the first bytes of an access, and fills the rest with zeros. `limit` is the number of bytes, or a
+    /// predicate that says to load none.
+    fn load_with_zero_fill(
+        &mut self,
+        load: MemoryAccess,
+        from: &Operand<'a>,
+        limit: &Operand<'a>,
+    ) -> Result<Vec<Source>> {
         let is_predicate = match *limit {
             Operand::Name(name, 0) => self.named(name)?.1 == PREDICATE,
             _ => matches!(limit, Operand::Not(_)),
@@ -56,34 +62,33 @@ impl<'a> Decoder<'a, '_> {
             self.read(limit, U32)?
         };
         let (load, address) = self.wide_address(load, from)?;
-        Ok(self.effect((U32, load.count), vec![address, bytes], move |thread, from, words| {
-            thread.load_prefix(&load, from[0], from[1] as usize, words)
-        }))
+        Ok(self.results(Action::Effect(Effect::LoadPrefix(load)), U32, load.count, vec![address, bytes]))
     }
 
-    /// `cp.async.mbarrier.arrive`. Without `.noinc` it adds an arrival and makes it, which changes nothing.
-    fn arrive_after_copies(&mut self, opcode: &mut Opcode, operands: &[Operand<'a>]) -> Result<()> {
-        let [address] = operands else { return self.misused() };
+    /// Decodes `cp.async.mbarrier.arrive`. Without `.noinc`, it raises the pending count and then arrives, so the count
+    /// does not change.
+    fn arrive_after_copies(&mut self, opcode: &mut OpcodeText, operands: &[Operand<'a>]) -> Result<()> {
+        let [address] = operands else { return self.wrong_operands() };
         let count = Source::Constant(opcode.take("noinc").into());
-        self.use_mbarrier(opcode, Mbarrier::Arrive, address, count)?;
+        self.use_mbarrier(opcode, MbarrierOp::Arrive, address, count)?;
         Ok(())
     }
 
-    pub(super) fn mbarrier(&mut self, opcode: &mut Opcode, operands: &[Operand<'a>]) -> Result<()> {
-        opcode.ignore(|modifier| matches!(modifier, "cta" | "acquire" | "release" | "relaxed" | "noComplete"));
+    pub(super) fn mbarrier(&mut self, opcode: &mut OpcodeText, operands: &[Operand<'a>]) -> Result<()> {
+        opcode.ignore(|modifier| matches!(modifier, "cta" | "acquire" | "release" | "noComplete"));
         let names = ["init", "inval", "arrive", "arrive_drop", "test_wait", "try_wait", "pending_count"];
-        let Some(name) = opcode.one_of(&names) else { return self.refuse() };
+        let Some(name) = opcode.one_of(&names) else { return self.unsupported() };
         match (name, operands) {
             ("init", [address, count]) => {
                 let count = self.read(count, U32)?;
-                self.use_mbarrier(opcode, Mbarrier::Initialise, address, count).map(drop)
+                self.use_mbarrier(opcode, MbarrierOp::Initialise, address, count).map(drop)
             }
             ("inval", [address]) => {
-                self.use_mbarrier(opcode, Mbarrier::Initialise, address, Source::Constant(0)).map(drop)
+                self.use_mbarrier(opcode, MbarrierOp::Initialise, address, Source::Constant(0)).map(drop)
             }
             ("arrive" | "arrive_drop", [to, address, count @ ..]) if count.len() <= 1 => {
                 let count = count.first().map_or(Ok(Source::Constant(1)), |count| self.read(count, U32))?;
-                let operation = if name == "arrive" { Mbarrier::Arrive } else { Mbarrier::ArriveAndDrop };
+                let operation = if name == "arrive" { MbarrierOp::Arrive } else { MbarrierOp::ArriveAndDrop };
                 let state = self.use_mbarrier(opcode, operation, address, count)?;
                 self.write(to, U64, &[state])
             }
@@ -91,36 +96,37 @@ impl<'a> Decoder<'a, '_> {
             ("test_wait" | "try_wait", [to, address, phase, ..]) => {
                 self.yield_if_repeated();
                 let phase = self.read(phase, if opcode.take("parity") { U32 } else { U64 })?;
-                let is_complete = self.use_mbarrier(opcode, Mbarrier::Test, address, phase)?;
+                let is_complete = self.use_mbarrier(opcode, MbarrierOp::Test, address, phase)?;
                 let is_complete = self.compute("setp.ne", &[U64], &[is_complete, Source::Constant(0)])?;
                 self.write(to, PREDICATE, &[is_complete])
             }
             ("pending_count", [to, state]) => {
                 let state = self.read(state, U64)?;
-                let count = self.effect((U32, 1), vec![state], |_, from, results| {
-                    results[0] = Mbarrier::pending_count(from[0]);
-                    Ok(())
-                });
-                self.write(to, U32, &count)
+                let count = self.result(Action::Effect(Effect::MbarrierPendingCount), U32, &[state]);
+                self.write(to, U32, &[count])
             }
-            _ => self.misused(),
+            _ => self.wrong_operands(),
         }
     }
 
+    /// Appends an operation on the object at `address`, and returns its result.
     fn use_mbarrier(
         &mut self,
-        opcode: &mut Opcode,
-        operation: Mbarrier,
+        opcode: &mut OpcodeText,
+        operation: MbarrierOp,
         address: &Operand<'a>,
         operand: Source,
     ) -> Result<Source> {
-        let access =
-            Access { space: take_space(opcode), offset: 0, element: U64, count: 1, writes: true, is_ordered: true };
+        // Unless they are `.relaxed`, arrivals release and tests acquire.
+        let order = match operation {
+            _ if opcode.take("relaxed") => MemoryOrder::Relaxed(Scope::Block),
+            MbarrierOp::Initialise => MemoryOrder::Weak,
+            MbarrierOp::Arrive | MbarrierOp::ArriveAndDrop => MemoryOrder::Release(Scope::Block),
+            MbarrierOp::Test => MemoryOrder::Acquire(Scope::Block),
+        };
+        // Even a test needs writable memory, because the runtime does every operation as an atomic update.
+        let access = MemoryAccess { writes: true, order, ..MemoryAccess::load(take_space(opcode), U64, 1) };
         let (access, address) = self.wide_address(access, address)?;
-        let results = self.effect((U64, 1), vec![address, operand], move |thread, from, results| {
-            results[0] = operation.apply(thread, &access, from[0], from[1])?;
-            Ok(())
-        });
-        Ok(results[0])
+        Ok(self.result(Action::Effect(Effect::Mbarrier(operation, access)), U64, &[address, operand]))
     }
 }

@@ -1,25 +1,29 @@
-//! Branches, calls, and the ways in which a thread ends.
+//! Decodes branches, calls, returns and traps.
 
 use std::ops::Range;
 
-use super::Decoder;
-use super::names::Symbol;
-use crate::error::Result;
-use crate::ir::{Action, Exit, Source, Stop};
-use crate::opcode::{Opcode, PREDICATE, S32, U32, U64};
-use crate::run::{Fault, function_address, printf};
 use cugl_ptx::Space;
 use cugl_ptx::code::Operand;
 
+use super::opcode_text::OpcodeText;
+use super::{Decoder, Symbol};
+use crate::address::function_address;
+use crate::error::Result;
+use crate::ir::{
+    Action, Effect, MemoryAccess, PREDICATE, PauseReason, S32, Source, Terminator, TrapReason, Type, U32, U64,
+};
+
 impl<'a> Decoder<'a, '_> {
-    /// Goes to `target` if the condition holds.
-    fn branch(&mut self, condition: Source, target: usize, holds: bool) {
-        let (register, next) = (self.register(false), self.new_block());
+    /// Branches to `target` if the condition equals `when`, and otherwise falls through.
+    fn branch(&mut self, condition: Source, target: usize, when: bool) {
+        let register = self.register(false);
+        let next = self.new_block();
         self.push(Action::Move, vec![register], vec![condition]);
-        self.leave(Exit::Branch(register, if holds { [target, next] } else { [next, target] }), next);
+        self.end_block(Terminator::Branch(register, if when { [target, next] } else { [next, target] }), next);
     }
 
-    /// Skips what follows unless the guard holds, to the block that this gives.
+    /// Starts a guarded instruction, by branching around it if the guard is false. Returns the basic block that follows
+    /// the instruction.
     pub(super) fn guard(&mut self, guard: &Operand<'a>) -> Result<usize> {
         let (condition, skips) = match *guard {
             Operand::Not(name) => (self.read(&Operand::Name(name, 0), PREDICATE)?, true),
@@ -30,54 +34,59 @@ impl<'a> Decoder<'a, '_> {
         Ok(after)
     }
 
-    /// What follows is reached only through a label.
-    fn leave_for_good(&mut self, exit: Exit) {
+    /// Ends the basic block without falling through, so the code that follows can be reached only through a label.
+    fn end_block_unreachable(&mut self, terminator: Terminator) {
         let unreached = self.new_block();
-        self.leave(exit, unreached);
+        self.end_block(terminator, unreached);
     }
 
-    pub(super) fn leave_function(&mut self) {
+    pub(super) fn return_from_function(&mut self) {
         if !self.is_kernel {
-            self.pause(Stop::Return, &[]);
+            self.pause(PauseReason::Return, &[]);
         }
-        self.leave_for_good(Exit::End);
+        self.end_block_unreachable(Terminator::End);
     }
 
-    fn trap(&mut self, why: &'static str) {
-        self.effect((U32, 0), Vec::new(), move |_, _, _| Err(Fault::Trap(why.into())));
-        self.leave_for_good(Exit::End);
+    fn trap(&mut self, reason: TrapReason) {
+        self.effect(Effect::Trap(reason), Vec::new());
+        self.end_block_unreachable(Terminator::End);
     }
 
-    pub(super) fn control(&mut self, opcode: &mut Opcode, operands: &[Operand<'a>]) -> Result<()> {
+    pub(super) fn control(&mut self, opcode: &mut OpcodeText, operands: &[Operand<'a>]) -> Result<()> {
         opcode.ignore(|modifier| matches!(modifier, "uni" | "idx"));
         match (opcode.name, operands) {
-            ("bra", &[Operand::Name(label, 0)]) => self.label(label).map(|to| self.leave_for_good(Exit::Jump(to)))?,
+            ("bra", &[Operand::Name(label, 0)]) => {
+                let target = self.label(label)?;
+                self.end_block_unreachable(Terminator::Jump(target));
+            }
             ("brx", &[ref index, Operand::Name(list, 0)]) => {
-                let Some(Symbol::Targets(labels)) = self.symbol(list) else { return self.misused() };
+                let Some(Symbol::Targets(labels)) = self.symbol(list) else { return self.wrong_operands() };
                 for (case, label) in labels.into_iter().enumerate() {
-                    let (index, target) = (self.read(index, U32)?, self.label(label)?);
+                    let index = self.read(index, U32)?;
+                    let target = self.label(label)?;
                     let is_case = self.compute("setp.eq", &[U32], &[index, Source::Constant(case as u64)])?;
                     self.branch(is_case, target, true);
                 }
-                self.trap("it branched beyond its list of targets");
+                self.trap(TrapReason::BranchIndex);
             }
-            ("ret", []) => self.leave_function(),
-            ("exit", []) => self.leave_for_good(Exit::End),
-            ("trap" | "brkpt", []) => self.trap("it came to a trap"),
-            ("nanosleep", [_]) => _ = self.pause(Stop::Yield, &[]),
+            ("ret", []) => self.return_from_function(),
+            ("exit", []) => self.end_block_unreachable(Terminator::End),
+            ("trap" | "brkpt", []) => self.trap(TrapReason::Instruction),
+            ("nanosleep", [_]) => _ = self.pause(PauseReason::Yield, &[]),
             ("call", [Operand::List(results), Operand::Name(callee, 0), rest @ ..]) => {
                 self.call(results, callee, rest)?
             }
             ("call", [Operand::Name(callee, 0), rest @ ..]) => self.call(&[], callee, rest)?,
-            _ => return self.misused(),
+            _ => return self.wrong_operands(),
         }
         Ok(())
     }
 
+    /// The bytes of the frame that hold each of a call's arguments or results.
     fn in_frame(&mut self, operands: &[Operand<'a>]) -> Result<Vec<Range<usize>>> {
         let range = |operand: &Operand<'a>| match *operand {
-            Operand::Name(name, 0) if let Some(Symbol::Frame(range)) = self.symbol(name) => Ok(range),
-            _ => self.refuse(),
+            Operand::Name(name, 0) if let Some(Symbol::Local(range)) = self.symbol(name) => Ok(range),
+            _ => self.unsupported(),
         };
         operands.iter().map(range).collect()
     }
@@ -97,45 +106,44 @@ impl<'a> Decoder<'a, '_> {
                 }
                 [function_address(index), function_address(index) >> 32].map(Source::Constant)
             }
-            (None, None) => return self.call_runtime(callee, &arguments, &results),
+            (None, None) => return self.call_builtin(callee, &arguments, &results),
         };
-        self.pause(Stop::Call { arguments, results }, &address);
+        self.pause(PauseReason::Call { arguments, results }, &address);
         Ok(())
     }
 
-    /// The lower 32 bits, and the upper.
+    /// Splits a 64-bit value into its lower and upper 32 bits.
     pub(super) fn halves(&mut self, whole: Source) -> Result<[Source; 2]> {
         let upper = self.compute("shr", &[U64], &[whole, Source::Constant(32)])?;
         Ok([self.resize(whole, U64, U32)?, self.resize(upper, U64, U32)?])
     }
 
-    /// The functions that the driver would supply.
-    fn call_runtime(&mut self, name: &str, arguments: &[Range<usize>], results: &[Range<usize>]) -> Result<()> {
-        let mut argument = |index: usize, of| {
-            let address = self.frame_address(arguments[index].start)?;
-            Ok::<_, crate::error::Error>(self.plain_access(Space::Local, of, vec![address])[0])
-        };
-        match (name, arguments.len()) {
-            ("vprintf", 2) => {
-                let from = vec![argument(0, U64)?, argument(1, U64)?];
-                let long_bytes = self.linker.long_bytes;
-                let count = self.effect((S32, 1), from, move |thread, from, results| {
-                    printf(thread, long_bytes, from[0], from[1]).map(|count| results[0] = count)
-                });
+    /// Decodes a call of a function that the CUDA driver would supply.
+    fn call_builtin(&mut self, name: &str, arguments: &[Range<usize>], results: &[Range<usize>]) -> Result<()> {
+        match (name, arguments) {
+            ("vprintf", [format, values]) => {
+                let sources = [self.load_from_frame(format, U64)?, self.load_from_frame(values, U64)?];
+                let printf = Effect::Printf { long_bytes: self.linker.long_bytes };
+                let count = self.result(Action::Effect(printf), S32, &sources);
                 for result in results {
                     let address = self.frame_address(result.start)?;
-                    self.plain_access(Space::Local, S32, vec![address, count[0]]);
+                    let store = MemoryAccess { writes: true, ..MemoryAccess::load(Space::Local, S32, 1) };
+                    self.push(Action::Access(store), Vec::new(), vec![address, count]);
                 }
             }
-            ("__assertfail", 5) => {
-                let from = vec![argument(0, U64)?, argument(1, U64)?, argument(2, U32)?];
-                self.effect((U32, 0), from, |thread, from, _| {
-                    let (claim, file, line) = (thread.text(from[0])?, thread.text(from[1])?, from[2]);
-                    Err(Fault::Trap(format!("the assertion `{claim}` at {file}:{line} failed")))
-                });
+            ("__assertfail", [condition, file, line, _, _]) => {
+                let condition = self.load_from_frame(condition, U64)?;
+                let file = self.load_from_frame(file, U64)?;
+                let line = self.load_from_frame(line, U32)?;
+                self.effect(Effect::AssertFail, vec![condition, file, line]);
             }
-            _ => return self.refuse_use(name),
+            _ => return self.unsupported_use(name),
         }
         Ok(())
+    }
+
+    fn load_from_frame(&mut self, variable: &Range<usize>, ty: Type) -> Result<Source> {
+        let address = self.frame_address(variable.start)?;
+        Ok(self.result(Action::Access(MemoryAccess::load(Space::Local, ty, 1)), ty, &[address]))
     }
 }

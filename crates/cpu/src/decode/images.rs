@@ -1,102 +1,115 @@
-//! Textures and surfaces.
+//! Decodes texture and surface instructions.
 
-use super::Decoder;
-use crate::error::Result;
-use crate::ir::{Action, Source};
-use crate::opcode::{F32, Opcode, PREDICATE, S32, Type, U32, U64};
-use crate::run::{Edge, Geometry, ImageUse, Level, Lookup, Transfer};
 use cugl_ptx::code::Operand;
 
+use super::Decoder;
+use super::opcode_text::OpcodeText;
+use crate::error::Result;
+use crate::ir::{
+    Action, BoundaryMode, Effect, F32, Geometry, ImageAccess, MipLevel, PREDICATE, S32, Source, SurfaceAccess,
+    TextureLookup, Type, U32, U64,
+};
+
 impl<'a> Decoder<'a, '_> {
-    pub(super) fn image(&mut self, opcode: &mut Opcode, operands: &[Operand<'a>]) -> Result<()> {
+    pub(super) fn image(&mut self, opcode: &mut OpcodeText, operands: &[Operand<'a>]) -> Result<()> {
         let geometries =
-            [("1d", Geometry::Row), ("2d", Geometry::Flat), ("a2d", Geometry::Layered), ("3d", Geometry::Volume)];
-        let lanes = opcode.choose(&[("v2", 2), ("v4", 4)]).unwrap_or(1);
+            [("1d", Geometry::Line), ("2d", Geometry::Flat), ("a2d", Geometry::Layered), ("3d", Geometry::Volume)];
+        let count = opcode.choose(&[("v2", 2), ("v4", 4)]).unwrap_or(1);
         match (opcode.name, opcode.choose(&geometries), &*opcode.types.clone(), operands) {
             ("txq" | "suq", None, _, [to, Operand::Address(object)]) if object.len() == 1 => {
                 let axis = opcode.choose(&[("width", 0), ("height", 1), ("depth", 2), ("array_size", 2)]);
-                let (Some(axis), object) = (axis, self.read(&object[0], U64)?) else { return self.refuse() };
-                let side = self.effect((U32, 1), vec![object], move |thread, from, results| {
-                    thread.image(from[0]).map(|image| results[0] = image.size[axis].into())
-                });
-                self.write(to, U32, &side)
+                let object = self.read(&object[0], U64)?;
+                let Some(axis) = axis else { return self.unsupported() };
+                let size = self.result(Action::Effect(Effect::ImageSize(axis)), U32, &[object]);
+                self.write(to, U32, &[size])
             }
-            ("tex" | "tld4", Some(geometry), &[of, by], [to, place, rest @ ..]) if lanes == 4 && of.bits <= 32 => {
-                let texel = self.sample(opcode, geometry, [of, by], place, rest)?;
-                self.write_pair(to, of, &texel, Source::Constant(PREDICATE.extend(1)))
+            ("tex" | "tld4", Some(geometry), &[ty, coordinate_type], [to, location, rest @ ..])
+                if count == 4 && ty.bits <= 32 =>
+            {
+                let texel = self.sample(opcode, geometry, [ty, coordinate_type], location, rest)?;
+                self.write_pair(to, ty, &texel, Source::Constant(PREDICATE.extend(1)))
             }
-            ("suld", Some(geometry), &[of], [values, place]) | ("sust", Some(geometry), &[of], [place, values]) => {
+            ("suld", Some(geometry), &[ty], [values, location])
+            | ("sust", Some(geometry), &[ty], [location, values]) => {
                 opcode.ignore(|modifier| ["ca", "cg", "cs", "cv", "wb", "wt"].contains(&modifier));
-                let edge = opcode.choose(&[("trap", Edge::Trap), ("clamp", Edge::Clamp), ("zero", Edge::Zero)]);
-                let is_raw = opcode.take("b") && of.bits <= 64 && (1..=16).contains(&(lanes * of.bytes()));
-                let (Some(edge), true) = (edge, is_raw) else { return self.refuse() };
-                let (mut sources, writes) = (self.place_in_image(place, geometry, S32)?, opcode.name == "sust");
+                let boundary = opcode.choose(&[
+                    ("trap", BoundaryMode::Trap),
+                    ("clamp", BoundaryMode::Clamp),
+                    ("zero", BoundaryMode::Zero),
+                ]);
+                // Only `.b`, which moves raw bytes, is supported. `.p` would convert formats.
+                let is_raw = opcode.take("b") && ty.bits <= 64 && (1..=16).contains(&(count * ty.bytes()));
+                let Some(boundary) = boundary.filter(|_| is_raw) else { return self.unsupported() };
+                let mut sources = self.image_and_coordinates(location, geometry, S32)?;
+                let writes = opcode.name == "sust";
                 if writes {
-                    sources.extend(self.read_all(values, of, lanes)?);
+                    sources.extend(self.read_all(values, ty, count)?);
                 }
-                let transfer = Transfer { geometry, edge, bytes: of.bytes(), count: lanes, writes };
-                let texel = self.results(
-                    Action::Image(ImageUse::Surface(transfer)),
-                    of,
-                    if writes { 0 } else { lanes },
-                    sources,
-                );
-                if writes { Ok(()) } else { self.write(values, of, &texel) }
+                let access = SurfaceAccess { geometry, boundary, bytes: ty.bytes(), count, writes };
+                let result_count = if writes { 0 } else { count };
+                let texel = self.results(Action::Image(ImageAccess::Surface(access)), ty, result_count, sources);
+                if writes { Ok(()) } else { self.write(values, ty, &texel) }
             }
-            _ => self.refuse(),
+            _ => self.unsupported(),
         }
     }
 
-    /// Three numbers, of which those that the geometry lacks are zero.
-    fn vector(&mut self, operand: &Operand<'a>, of: Type, axes: usize) -> Result<Vec<Source>> {
+    /// Reads the first `axes` elements of a vector, and pads them to three with zeros.
+    fn vector(&mut self, operand: &Operand<'a>, ty: Type, axes: usize) -> Result<Vec<Source>> {
         let all = if let Operand::List(all) = operand { all } else { std::slice::from_ref(operand) };
         let element = |axis| match all.get(axis) {
             _ if axis >= axes => Ok(Source::Constant(0)),
-            Some(operand) => self.read(operand, of),
-            None => self.misused(),
+            Some(operand) => self.read(operand, ty),
+            None => self.wrong_operands(),
         };
         (0..3).map(element).collect()
     }
 
-    /// The object, and then x, y and z. A layer comes first in PTX, and is always an integer.
-    fn place_in_image(&mut self, operand: &Operand<'a>, geometry: Geometry, of: Type) -> Result<Vec<Source>> {
-        let (Operand::Address(parts), false) = (operand, of.is_wide()) else { return self.misused() };
-        let [object, coordinates] = &parts[..] else { return self.refuse() };
-        let mut at = self.vector(coordinates, of, geometry.axes() + usize::from(geometry == Geometry::Layered))?;
-        if let (Geometry::Layered, Operand::List(all)) = (geometry, coordinates) {
-            at = vec![at[1], at[2], self.read(&all[0], U32)?];
+    /// Reads an operand such as `[image, {x, y}]`, and returns the image's handle followed by x, y and z. A layer is
+    /// returned as z. In PTX it comes first, and is always an integer.
+    fn image_and_coordinates(&mut self, operand: &Operand<'a>, geometry: Geometry, ty: Type) -> Result<Vec<Source>> {
+        let Operand::Address(parts) = operand else { return self.wrong_operands() };
+        if ty.is_wide() {
+            return self.wrong_operands();
         }
-        Ok([vec![self.read(object, U64)?], at].concat())
+        let [object, coordinates] = &parts[..] else { return self.unsupported() };
+        let mut position =
+            self.vector(coordinates, ty, geometry.axes() + usize::from(geometry == Geometry::Layered))?;
+        if let (Geometry::Layered, Operand::List(all)) = (geometry, coordinates) {
+            position = vec![position[1], position[2], self.read(&all[0], U32)?];
+        }
+        Ok([vec![self.read(object, U64)?], position].concat())
     }
 
+    /// Decodes a `tex` or a `tld4`, and returns its four results.
     fn sample(
         &mut self,
-        opcode: &mut Opcode,
+        opcode: &mut OpcodeText,
         geometry: Geometry,
-        [of, by]: [Type; 2],
-        place: &Operand<'a>,
+        [ty, coordinate_type]: [Type; 2],
+        location: &Operand<'a>,
         rest: &[Operand<'a>],
     ) -> Result<Vec<Source>> {
-        let mut sources = self.place_in_image(place, geometry, by)?;
+        let mut sources = self.image_and_coordinates(location, geometry, coordinate_type)?;
         let level = match (opcode.one_of(&["base", "level", "grad"]), rest) {
-            (None | Some("base"), []) => Level::Base,
-            (Some("level"), [level]) if by == F32 => {
+            (None | Some("base"), []) => MipLevel::Base,
+            (Some("level"), [level]) if coordinate_type == F32 => {
                 sources.push(self.read(level, F32)?);
-                Level::Given
+                MipLevel::Explicit
             }
-            (Some("grad"), [across, down]) => {
-                sources.extend(
-                    [self.vector(across, F32, geometry.axes())?, self.vector(down, F32, geometry.axes())?].concat(),
-                );
-                Level::Gradients
+            (Some("grad"), [x_gradient, y_gradient]) => {
+                sources.extend(self.vector(x_gradient, F32, geometry.axes())?);
+                sources.extend(self.vector(y_gradient, F32, geometry.axes())?);
+                MipLevel::Gradients
             }
-            _ => return self.refuse(),
+            _ => return self.unsupported(),
         };
         let gathered = opcode.choose(&[("r", 0), ("g", 1), ("b", 2), ("a", 3)]);
         if gathered.is_some() && !matches!(geometry, Geometry::Flat | Geometry::Layered) {
-            return self.refuse();
+            return self.unsupported();
         }
-        let lookup = Lookup { geometry, level, gathered, is_fetch: by.is_integer(), is_half: of.bits == 16 };
-        Ok(self.results(Action::Image(ImageUse::Sample(lookup)), of, 4, sources))
+        let lookup =
+            TextureLookup { geometry, level, gathered, is_fetch: coordinate_type.is_integer(), is_half: ty.bits == 16 };
+        Ok(self.results(Action::Image(ImageAccess::Sample(lookup)), ty, 4, sources))
     }
 }

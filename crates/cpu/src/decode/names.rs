@@ -1,43 +1,24 @@
-//! What the names in a function stand for, and reading and writing operands.
+//! Declares and resolves names, and reads and writes operands.
 
 use std::ops::Range;
-use std::sync::LazyLock;
-use std::time::Instant;
 
-use super::{Decoder, MAX_LOCAL_BYTES, MAX_PARAMETER_BYTES, MAX_STATIC_SHARED_BYTES};
-use crate::error::Result;
-use crate::ir::{Action, Given, Source, Special};
-use crate::opcode::{Kind, PREDICATE, Type, U32, U64};
-use crate::run::{FIRST_ADDRESS, function_address};
-use crate::variables::bits_of;
 use cugl_ptx::code::Operand;
 use cugl_ptx::{self as ptx, Class, Space, Value};
 
-#[derive(Clone)]
-pub(super) enum Symbol<'a> {
-    /// One, the elements of a vector, or the halves of 128 bits.
-    Registers(Vec<usize>, Type),
-    /// Registers with numbers below the count, which are made when they are first used.
-    Numbered {
-        count: usize,
-        of: Type,
-        lanes: usize,
-    },
-    Frame(Range<usize>),
-    KernelParameter(Range<usize>),
-    Shared(u64),
-    Label(usize),
-    Targets(Vec<&'a str>),
-}
+use super::{Decoder, MAX_LOCAL_BYTES, MAX_PARAMETER_BYTES, MAX_STATIC_SHARED_BYTES, Symbol};
+use crate::address::{FIRST_ADDRESS, function_address};
+use crate::error::Result;
+use crate::ir::{Action, BlockConstant, Clock, Effect, PREDICATE, Source, Special, Type, TypeKind, U32, U64};
+use crate::variables::literal_bits;
 
 impl<'a> Decoder<'a, '_> {
     fn declare(&mut self, name: &'a str, symbol: Symbol<'a>) {
         self.symbols.insert((self.scopes[self.scopes.len() - 1].0, name), symbol);
     }
 
-    fn new_registers(&mut self, of: Type, lanes: usize) -> Symbol<'a> {
-        let (of, count) = if of.bits == 128 { (U64, 2 * lanes) } else { (of, lanes) };
-        Symbol::Registers((0..count).map(|_| self.register(of.is_wide())).collect(), of)
+    fn new_registers(&mut self, ty: Type, elements: usize) -> Symbol<'a> {
+        let (ty, count) = if ty.bits == 128 { (U64, 2 * elements) } else { (ty, elements) };
+        Symbol::Registers((0..count).map(|_| self.register(ty.is_wide())).collect(), ty)
     }
 
     pub(super) fn declare_registers(
@@ -45,19 +26,24 @@ impl<'a> Decoder<'a, '_> {
         name: &'a str,
         count: Option<usize>,
         scalar: &str,
-        lanes: usize,
+        elements: usize,
     ) -> Result<()> {
-        let Some(of) = Type::named(scalar) else { return self.place.fail(format!("`.{scalar}` is no type")) };
-        let symbol = count.map_or_else(|| self.new_registers(of, lanes), |count| Symbol::Numbered { count, of, lanes });
+        let Some(ty) = Type::named(scalar) else { return self.reader.fail(format!("`.{scalar}` is not a type")) };
+        let symbol = match count {
+            Some(count) => Symbol::Numbered { count, ty, elements },
+            None => self.new_registers(ty, elements),
+        };
         self.declare(name, symbol);
         Ok(())
     }
 
     fn declare_in_frame(&mut self, value: &Value<'a>) -> Result<Range<usize>> {
-        let (range, layout) = (self.allocate(self.frame_bytes, value, MAX_LOCAL_BYTES)?, &mut self.function.layout);
-        (self.frame_bytes, layout.bytes, layout.align) =
-            (range.end, layout.bytes.max(range.end), layout.align.max(value.align));
-        self.declare(value.name, Symbol::Frame(range.clone()));
+        let range = self.allocate(self.frame_bytes, value, MAX_LOCAL_BYTES)?;
+        let layout = &mut self.function.layout;
+        self.frame_bytes = range.end;
+        layout.bytes = layout.bytes.max(range.end);
+        layout.align = layout.align.max(value.align);
+        self.declare(value.name, Symbol::Local(range.clone()));
         Ok(range)
     }
 
@@ -67,21 +53,24 @@ impl<'a> Decoder<'a, '_> {
         Ok((FIRST_ADDRESS + range.start) as u64)
     }
 
-    /// Only the variables that a kernel uses take room.
+    /// The address of a module-scope shared variable. It is allocated at its first use, so unused ones take no memory.
     fn module_shared(&mut self, value: &Value<'a>) -> Result<u64> {
-        let address =
-            self.linker.module_shared.get(value.name).copied().map_or_else(|| self.allocate_shared(value), Ok)?;
+        if let Some(&address) = self.linker.module_shared.get(value.name) {
+            return Ok(address);
+        }
+        let address = self.allocate_shared(value)?;
         self.linker.module_shared.insert(value.name, address);
         Ok(address)
     }
 
     pub(super) fn declare_variable(&mut self, space: Space, value: &Value<'a>) -> Result<()> {
-        match space {
-            Space::Shared => {
-                self.allocate_shared(value).map(|address| self.declare(value.name, Symbol::Shared(address)))
-            }
-            _ => self.declare_in_frame(value).map(drop),
+        if space == Space::Shared {
+            let address = self.allocate_shared(value)?;
+            self.declare(value.name, Symbol::Shared(address));
+        } else {
+            self.declare_in_frame(value)?;
         }
+        Ok(())
     }
 
     pub(super) fn declare_parameters(&mut self, function: &ptx::Function<'a>) -> Result<()> {
@@ -96,11 +85,14 @@ impl<'a> Decoder<'a, '_> {
             };
             self.function.layout.parameters.push(range);
         }
-        self.function.layout.results =
-            function.results.iter().map(|it| self.declare_in_frame(it)).collect::<Result<_>>()?;
+        for value in &function.results {
+            let range = self.declare_in_frame(value)?;
+            self.function.layout.results.push(range);
+        }
         Ok(())
     }
 
+    /// Looks a name up, from the innermost scope outwards.
     pub(super) fn symbol(&mut self, name: &'a str) -> Option<Symbol<'a>> {
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
         for index in (0..self.scopes.len()).rev() {
@@ -108,10 +100,10 @@ impl<'a> Decoder<'a, '_> {
             match (self.symbols.get(&(scope, name)), self.symbols.get(&(scope, stem))) {
                 (Some(Symbol::Numbered { .. }), _) => {}
                 (Some(symbol), _) => return Some(symbol.clone()),
-                (_, Some(&Symbol::Numbered { count, of, lanes }))
+                (_, Some(&Symbol::Numbered { count, ty, elements }))
                     if name[stem.len()..].parse().is_ok_and(|n: usize| n < count) =>
                 {
-                    let symbol = self.new_registers(of, lanes);
+                    let symbol = self.new_registers(ty, elements);
                     self.symbols.insert((scope, name), symbol.clone());
                     return Some(symbol);
                 }
@@ -121,35 +113,36 @@ impl<'a> Decoder<'a, '_> {
         None
     }
 
-    /// A register by its name, or an element of a vector as in `v.x`.
+    /// Resolves the name of a register, or of one element of a vector register as in `v.x`.
     fn registers(&mut self, name: &'a str) -> Option<(Vec<usize>, Type)> {
         let (whole, element) = name.split_once('.').map_or((name, None), |(whole, element)| (whole, Some(element)));
-        let Symbol::Registers(all, of) = self.symbol(whole)? else { return None };
-        let Some(element) = element else { return Some((all, of)) };
-        let place = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|&known| known == element)?;
-        Some((vec![*all.get(place % 4)?], of))
+        let Symbol::Registers(all, ty) = self.symbol(whole)? else { return None };
+        let Some(element) = element else { return Some((all, ty)) };
+        let index = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|&known| known == element)?;
+        Some((vec![*all.get(index % 4)?], ty))
     }
 
     pub(super) fn label(&mut self, name: &'a str) -> Result<usize> {
         match self.symbol(name) {
             Some(Symbol::Label(block)) => Ok(block),
-            _ => self.place.fail(format!("`{name}` is no label")),
+            _ => self.reader.fail(format!("`{name}` is not a label")),
         }
     }
 
+    /// The local address of a byte of the function's frame. A kernel's frame is always the first in local memory.
     pub(super) fn frame_address(&mut self, offset: usize) -> Result<Source> {
         if self.is_kernel {
             return Ok(Source::Constant((FIRST_ADDRESS + offset) as u64));
         }
-        let frame = self.result(Action::Special(Special::Frame), U64, &[]);
+        let frame = self.result(Action::Special(Special::FrameAddress), U64, &[]);
         self.compute("add", &[U64], &[frame, Source::Constant(offset as u64)])
     }
 
-    /// The 64-bit address of a variable or a function, in its own space.
+    /// The state space of a variable or a function, and its 64-bit address in that space. Any other name gives `None`.
     pub(super) fn address_of(&mut self, name: &'a str) -> Result<Option<(Space, Source)>> {
         let ptx = self.linker.ptx;
         Ok(Some(match self.symbol(name) {
-            Some(Symbol::Frame(range)) => (Space::Local, self.frame_address(range.start)?),
+            Some(Symbol::Local(range)) => (Space::Local, self.frame_address(range.start)?),
             Some(Symbol::Shared(address)) => (Space::Shared, Source::Constant(address)),
             Some(Symbol::KernelParameter(range)) => {
                 let start = self.result(Action::Special(Special::Parameters), U64, &[]);
@@ -164,11 +157,12 @@ impl<'a> Decoder<'a, '_> {
             }
             None => match ptx.variable_named(name) {
                 None => return Ok(None),
-                Some(variable) if variable.space != Space::Shared => return self.refuse_use(name),
+                Some(variable) if variable.space != Space::Shared => return self.unsupported_use(name),
                 Some(variable) if variable.is_external => {
                     self.allocate(0, &Value { bytes: 0, ..variable.value }, MAX_STATIC_SHARED_BYTES)?;
                     self.linker.dynamic_align = self.linker.dynamic_align.max(variable.value.align);
-                    let start = self.result(Action::Special(Special::Given(Given::DynamicStart, 0)), U32, &[]);
+                    let start = Special::BlockConstant(BlockConstant::DynamicStart, 0);
+                    let start = self.result(Action::Special(start), U32, &[]);
                     (Space::Shared, self.resize(start, U32, U64)?)
                 }
                 Some(variable) => (Space::Shared, Source::Constant(self.module_shared(&variable.value)?)),
@@ -176,9 +170,10 @@ impl<'a> Decoder<'a, '_> {
         }))
     }
 
-    /// Moves a value between a register of 32 bits and one of 64, if the types ask for that.
+    /// Moves a value between a 32-bit and a 64-bit register, if the two types need different ones.
     pub(super) fn resize(&mut self, source: Source, from: Type, to: Type) -> Result<Source> {
-        let from = Type::new(if from.is_signed() { Kind::Signed } else { Kind::Unsigned }, from.all_bits().max(8));
+        let from =
+            Type::new(if from.is_signed() { TypeKind::Signed } else { TypeKind::Unsigned }, from.all_bits().max(8));
         match source {
             _ if from.is_wide() == to.is_wide() => Ok(source),
             Source::Constant(bits) => Ok(Source::Constant(from.extend(bits))),
@@ -186,129 +181,137 @@ impl<'a> Decoder<'a, '_> {
         }
     }
 
+    /// Reads a special register, such as `%tid.x`.
     fn special(&mut self, name: &'a str) -> Result<(Source, Type)> {
         let (register, axis) = name.split_once('.').unwrap_or((name, "x"));
-        let Some(axis) = ["x", "y", "z"].iter().position(|&known| known == axis) else { return self.refuse_use(name) };
+        let Some(axis) = ["x", "y", "z"].iter().position(|&known| known == axis) else {
+            return self.unsupported_use(name);
+        };
         let special = match register {
             "%tid" => Special::Thread(axis),
-            "%ntid" => Special::Given(Given::BlockSize, axis),
-            "%ctaid" => Special::Given(Given::BlockIndex, axis),
-            "%nctaid" => Special::Given(Given::GridSize, axis),
-            "%dynamic_smem_size" => Special::Given(Given::DynamicBytes, 0),
-            "%total_smem_size" => Special::Given(Given::SharedBytes, 0),
+            "%ntid" => Special::BlockConstant(BlockConstant::BlockSize, axis),
+            "%ctaid" => Special::BlockConstant(BlockConstant::BlockIndex, axis),
+            "%nctaid" => Special::BlockConstant(BlockConstant::GridSize, axis),
+            "%dynamic_smem_size" => Special::BlockConstant(BlockConstant::DynamicBytes, 0),
+            "%total_smem_size" => Special::BlockConstant(BlockConstant::SharedBytes, 0),
             "%laneid" => Special::Lane,
             "%warpid" => Special::Warp,
             "%nwarpid" => return Ok((Source::Constant(32), U32)),
             "%nsmid" => return Ok((Source::Constant(1), U32)),
             "%smid" | "%gridid" => return Ok((Source::Constant(0), U32)),
             _ if register.starts_with("%envreg") => return Ok((Source::Constant(0), U32)),
-            // Cooperative groups keep their scratch there.
+            // Cooperative groups use this reserved shared memory as scratch space.
             "%reserved_smem_offset_1" => {
-                let address =
-                    self.module_shared(&Value { name, class: Class::Aggregate, bytes: 1024, align: 16, scalar: "" })?;
+                let scratch = Value { name, class: Class::Aggregate, bytes: 1024, align: 16, scalar: "" };
+                let address = self.module_shared(&scratch)?;
                 return Ok((Source::Constant(address), U32));
             }
-            "%clock" | "%clock64" => return Ok((self.clock(|nanoseconds| 2 * nanoseconds), U64)),
-            "%clock_hi" => return Ok((self.clock(|nanoseconds| nanoseconds >> 31), U64)),
-            "%globaltimer" | "%globaltimer_lo" => return Ok((self.clock(|nanoseconds| nanoseconds), U64)),
-            "%globaltimer_hi" => return Ok((self.clock(|nanoseconds| nanoseconds >> 32), U64)),
+            "%clock" | "%clock64" => return Ok((self.clock(Clock::Cycles), U64)),
+            "%clock_hi" => return Ok((self.clock(Clock::CyclesHigh), U64)),
+            "%globaltimer" | "%globaltimer_lo" => return Ok((self.clock(Clock::Nanoseconds), U64)),
+            "%globaltimer_hi" => return Ok((self.clock(Clock::NanosecondsHigh), U64)),
             _ if let Some(side) = register.strip_prefix("%lanemask_") => return Ok((self.lane_mask(side)?, U32)),
-            _ if register.starts_with('%') && register.contains("cluster") => return self.refuse_use(name),
-            _ => return self.place.fail(format!("`{name}` is not declared")),
+            _ if register.starts_with('%') && register.contains("cluster") => return self.unsupported_use(name),
+            _ => return self.reader.fail(format!("`{name}` is not declared")),
         };
         Ok((self.result(Action::Special(special), U32, &[]), U32))
     }
 
-    fn clock(&mut self, reading: fn(u64) -> u64) -> Source {
-        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    fn clock(&mut self, clock: Clock) -> Source {
         self.yield_if_repeated();
-        self.effect((U64, 1), Vec::new(), move |_, _, results| {
-            results[0] = reading(START.elapsed().as_nanos() as u64);
-            Ok(())
-        })[0]
+        self.result(Action::Effect(Effect::Clock(clock)), U64, &[])
     }
 
+    /// Computes `%lanemask_lt` or the like. `side` is the suffix.
     fn lane_mask(&mut self, side: &str) -> Result<Source> {
         let (first, is_inverted) = match side {
             "eq" => (1, false),
             "ge" | "lt" => (u32::MAX, side == "lt"),
             "gt" | "le" => (u32::MAX - 1, side == "le"),
-            _ => return self.refuse(),
+            _ => return self.unsupported(),
         };
         let lane = self.result(Action::Special(Special::Lane), U32, &[]);
         let mask = self.compute("shl", &[U32], &[Source::Constant(first.into()), lane])?;
         if is_inverted { self.compute("not", &[U32], &[mask]) } else { Ok(mask) }
     }
 
-    /// An operand in a register of its own size, with the type of that.
+    /// Reads a register, an address or a special register without resizing it, and returns its declared type too.
     pub(super) fn named(&mut self, name: &'a str) -> Result<(Source, Type)> {
         match self.registers(name) {
-            Some((all, of)) if all.len() == 1 => Ok((Source::Register(all[0]), of)),
-            Some(_) => self.misused(),
-            None => self.address_of(name)?.map_or_else(|| self.special(name), |(_, address)| Ok((address, U64))),
+            Some((all, ty)) if all.len() == 1 => Ok((Source::Register(all[0]), ty)),
+            Some(_) => self.wrong_operands(),
+            None => match self.address_of(name)? {
+                Some((_, address)) => Ok((address, U64)),
+                None => self.special(name),
+            },
         }
     }
 
-    pub(super) fn read(&mut self, operand: &Operand<'a>, of: Type) -> Result<Source> {
+    /// Reads a scalar operand as type `ty`.
+    pub(super) fn read(&mut self, operand: &Operand<'a>, ty: Type) -> Result<Source> {
         match *operand {
-            Operand::Literal(literal) => Ok(Source::Constant(bits_of(literal, of))),
-            Operand::Not(name) if of == PREDICATE => {
-                let source = self.read(&Operand::Name(name, 0), of)?;
-                self.compute("not", &[of], &[source])
+            Operand::Literal(literal) => Ok(Source::Constant(literal_bits(literal, ty))),
+            Operand::Not(name) if ty == PREDICATE => {
+                let source = self.read(&Operand::Name(name, 0), ty)?;
+                self.compute("not", &[ty], &[source])
             }
             Operand::Name(name, offset) => {
-                let (source, own) = self.named(name)?;
-                let source = self.resize(source, own, of)?;
-                let sum = Type::new(Kind::Unsigned, if of.is_wide() { 64 } else { 32 });
+                let (source, own_type) = self.named(name)?;
+                let source = self.resize(source, own_type, ty)?;
+                let sum = Type::new(TypeKind::Unsigned, if ty.is_wide() { 64 } else { 32 });
                 if offset == 0 {
                     Ok(source)
                 } else {
                     self.compute("add", &[sum], &[source, Source::Constant(offset as u64)])
                 }
             }
-            Operand::List(ref all) if all.len() == 1 => self.read(&all[0], of),
-            _ => self.misused(),
+            Operand::List(ref all) if all.len() == 1 => self.read(&all[0], ty),
+            _ => self.wrong_operands(),
         }
     }
 
-    /// The elements of a list or of a vector register, of which there must be so many.
-    pub(super) fn read_all(&mut self, operand: &Operand<'a>, of: Type, count: usize) -> Result<Vec<Source>> {
+    /// Reads the elements of a list or of a vector register, which must have `count` of them.
+    pub(super) fn read_all(&mut self, operand: &Operand<'a>, ty: Type, count: usize) -> Result<Vec<Source>> {
         match *operand {
-            _ if count == 1 => self.read(operand, of).map(|source| vec![source]),
-            Operand::List(ref all) if all.len() == count => all.iter().map(|operand| self.read(operand, of)).collect(),
+            _ if count == 1 => self.read(operand, ty).map(|source| vec![source]),
+            Operand::List(ref all) if all.len() == count => all.iter().map(|operand| self.read(operand, ty)).collect(),
             Operand::Name(name, 0)
-                if let Some((all, own)) = self.registers(name).filter(|(all, _)| all.len() == count) =>
+                if let Some((all, own_type)) = self.registers(name).filter(|(all, _)| all.len() == count) =>
             {
-                all.into_iter().map(|register| self.resize(Source::Register(register), own, of)).collect()
+                all.into_iter().map(|register| self.resize(Source::Register(register), own_type, ty)).collect()
             }
-            _ => self.misused(),
+            _ => self.wrong_operands(),
         }
     }
 
-    pub(super) fn write(&mut self, operand: &Operand<'a>, of: Type, values: &[Source]) -> Result<()> {
+    /// Writes values of type `ty` to a register, a vector register or a list. The sink `_` discards them.
+    pub(super) fn write(&mut self, operand: &Operand<'a>, ty: Type, values: &[Source]) -> Result<()> {
         match *operand {
             Operand::Name("_", 0) => Ok(()),
             Operand::List(ref all) if all.len() == values.len() => {
-                all.iter().zip(values).try_for_each(|(operand, &value)| self.write(operand, of, &[value]))
+                all.iter().zip(values).try_for_each(|(operand, &value)| self.write(operand, ty, &[value]))
             }
             Operand::Name(name, 0)
-                if let Some((all, own)) = self.registers(name).filter(|(all, _)| all.len() == values.len()) =>
+                if let Some((all, own_type)) = self.registers(name).filter(|(all, _)| all.len() == values.len()) =>
             {
-                all.into_iter().zip(values).try_for_each(|(register, &value)| {
-                    self.resize(value, of, own).map(|value| self.push(Action::Move, vec![register], vec![value]))
-                })
+                for (register, &value) in all.into_iter().zip(values) {
+                    let value = self.resize(value, ty, own_type)?;
+                    self.push(Action::Move, vec![register], vec![value]);
+                }
+                Ok(())
             }
-            _ => self.misused(),
+            _ => self.wrong_operands(),
         }
     }
 
-    /// Writes `value`, and `flag` if the operand is a pair.
-    pub(super) fn write_pair(&mut self, operand: &Operand<'a>, of: Type, value: &[Source], flag: Source) -> Result<()> {
+    /// Writes `value`, and also the predicate `flag` if the operand is a pair such as `%r1|%p1`.
+    pub(super) fn write_pair(&mut self, operand: &Operand<'a>, ty: Type, value: &[Source], flag: Source) -> Result<()> {
         match operand {
             Operand::Pair(pair) => {
-                self.write(&pair[0], of, value).and_then(|()| self.write(&pair[1], PREDICATE, &[flag]))
+                self.write(&pair[0], ty, value)?;
+                self.write(&pair[1], PREDICATE, &[flag])
             }
-            operand => self.write(operand, of, value),
+            operand => self.write(operand, ty, value),
         }
     }
 }

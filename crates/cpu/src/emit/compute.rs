@@ -1,265 +1,307 @@
-//! Machine code for the common instructions on integers. Each gives what [`math`](crate::math) does.
+//! Emits computations, and has the machine code for the common integer instructions. The results must match those of
+//! [`math`](crate::math).
 
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::{I32, I32X4, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};
 
-use super::{Emitter, Lanes};
-use crate::ir::{Source, Statement};
-use crate::math::Operation;
-use crate::opcode::{Opcode, Type};
-use crate::shape::{Linear, Shape};
+use super::Emitter;
+use super::value::GangValue;
+use crate::analysis::{AffineOp, Uniformity};
+use crate::ir::{Modifier, Op, Opcode, Operation, Source, Statement, Type};
 
-fn condition(opcode: &Opcode, of: Type) -> Option<IntCC> {
-    let ordered = |condition: IntCC| if of.is_signed() { condition } else { condition.unsigned() };
+/// Cranelift's condition code for an integer `setp`.
+fn condition(opcode: &Opcode, ty: Type) -> Option<IntCC> {
+    let ordered = |condition: IntCC| if ty.is_signed() { condition } else { condition.unsigned() };
     let conditions = [
-        ("eq", IntCC::Equal),
-        ("ne", IntCC::NotEqual),
-        ("lt", ordered(IntCC::SignedLessThan)),
-        ("le", ordered(IntCC::SignedLessThanOrEqual)),
-        ("gt", ordered(IntCC::SignedGreaterThan)),
-        ("ge", ordered(IntCC::SignedGreaterThanOrEqual)),
+        (Modifier::Eq, IntCC::Equal),
+        (Modifier::Ne, IntCC::NotEqual),
+        (Modifier::Lt, ordered(IntCC::SignedLessThan)),
+        (Modifier::Le, ordered(IntCC::SignedLessThanOrEqual)),
+        (Modifier::Gt, ordered(IntCC::SignedGreaterThan)),
+        (Modifier::Ge, ordered(IntCC::SignedGreaterThanOrEqual)),
     ];
     opcode.clone().choose(&conditions)
 }
 
 impl Emitter<'_, '_> {
-    /// The parts of the result, which has this shape, or `None` if the instruction is left to Rust.
+    /// Emits a computation whose result has this `uniformity`, and returns the result's parts. Returns `None` if the
+    /// instruction needs a runtime call.
     pub(super) fn compute(
         &mut self,
         statement: &Statement,
-        opcode: &Opcode,
         operation: &Operation,
-        from: &[Lanes],
-        shape: Shape,
+        sources: &[GangValue],
+        uniformity: Uniformity,
     ) -> Option<Vec<Value>> {
-        let linear = Linear::of(opcode, operation, &statement.from);
-        if !matches!(shape, Shape::Uniform | Shape::Varying) {
-            return linear.map(|linear| self.linear(linear, from));
+        let opcode = &operation.opcode;
+        if !matches!(uniformity, Uniformity::Uniform | Uniformity::Varying) {
+            return Some(self.affine_op(AffineOp::of(operation, &statement.sources)?, sources));
         }
-        if opcode.name == "setp"
-            && let Some(parts) = self.compare_ends(opcode, operation, from)
+        if opcode.name == Op::Setp
+            && let Some(parts) = self.compare_affine(operation, sources)
         {
             return Some(parts);
         }
-        let values = Vec::from_iter(
-            from.iter().map(|it| if shape == Shape::Uniform { it.parts.clone() } else { self.vectors(it) }),
-        );
-        let (values, of) = (Vec::from_iter(values.iter().map(Vec::as_slice)), operation.inputs[0]);
+        let parts = Vec::from_iter(sources.iter().map(|source| match uniformity {
+            Uniformity::Uniform => source.parts.clone(),
+            _ => self.vectors(source),
+        }));
+        let values = Vec::from_iter(parts.iter().map(Vec::as_slice));
+        let ty = operation.inputs[0];
         match opcode.name {
-            "selp" => {
-                let condition = if of.is_wide() { self.widen(values[2], true) } else { values[2].into() };
-                Some(self.map([&condition, values[0], values[1]], |it, [condition, a, b]| {
-                    it.b.ins().bitselect(condition, a, b)
+            Op::Selp => {
+                let condition = if ty.is_wide() { self.widen(values[2], true) } else { values[2].into() };
+                Some(self.map([&condition, values[0], values[1]], |this, [condition, a, b]| {
+                    this.builder.ins().bitselect(condition, a, b)
                 }))
             }
-            _ if opcode.types.iter().any(|of| of.is_pair) => None,
-            _ if opcode.types.iter().any(|of| of.is_float()) => self.float(opcode, operation, &values),
-            _ if opcode.has("sat") || opcode.has("relu") => None,
-            "prmt"
-                if self.abilities.shuffles_bytes
-                    && let Source::Constant(selectors) = statement.from[2] =>
+            _ if opcode.types.iter().any(|ty| ty.is_pair) => None,
+            _ if opcode.types.iter().any(|ty| ty.is_float()) => self.float(operation, &values),
+            _ if opcode.has(Modifier::Sat) || opcode.has(Modifier::Relu) => None,
+            Op::Prmt
+                if self.features.byte_shuffle
+                    && let Source::Constant(selectors) = statement.sources[2] =>
             {
-                let is_plain = opcode.is_spent() && selectors & 0x8888 == 0 && shape == Shape::Varying;
-                let byte = |place: u64| {
-                    (place & !3) + [0, 1, 2, 3, 16, 17, 18, 19][(selectors >> (4 * (place & 3)) & 7) as usize]
+                // Only the default mode, without sign replication, is a plain shuffle of bytes.
+                if !opcode.has_no_modifiers() || selectors & 0x8888 != 0 || uniformity != Uniformity::Varying {
+                    return None;
+                }
+                let source_byte = |byte: u64| {
+                    let selector = selectors >> (4 * (byte & 3)) & 7;
+                    ((byte & !3) + [0, 1, 2, 3, 16, 17, 18, 19][selector as usize]) as u8
                 };
-                is_plain.then(|| {
-                    self.map([values[0], values[1]], |it, [a, b]| {
-                        it.shuffle([a, b], (0..16).map(|place| byte(place) as u8))
-                    })
-                })
+                Some(self.map([values[0], values[1]], |this, [a, b]| this.shuffle([a, b], (0..16).map(source_byte))))
             }
-            "shl" | "shr" => Some(self.shift(opcode.name == "shl", of, values[0], (statement.from[1], &from[1]))),
-            _ => self.integer(opcode, [of, operation.output], &values),
+            Op::Shl | Op::Shr => {
+                Some(self.shift(opcode.name == Op::Shl, ty, values[0], (statement.sources[1], &sources[1])))
+            }
+            _ => self.integer(opcode, [ty, operation.output], &values),
         }
     }
 
-    fn linear(&mut self, linear: Linear, from: &[Lanes]) -> Vec<Value> {
-        let kept =
-            from.iter().find(|lanes| lanes.shape != Shape::Uniform).expect("uniform sources give a uniform result");
-        let first = match linear {
-            Linear::Add => self.b.ins().iadd(from[0].parts[0], from[1].parts[0]),
-            Linear::Subtract => self.b.ins().isub(from[0].parts[0], from[1].parts[0]),
-            Linear::Scale(_, factor) => self.times(kept.parts[0], factor),
-            Linear::Extend { .. } => return [vec![self.constant(I64, 0)], kept.parts.clone()].concat(),
-            Linear::Truncate => {
-                let Shape::Indexed { scale, .. } = kept.shape else { unreachable!("no other shape is truncated") };
-                let (base, offset) = (self.b.ins().ireduce(I32, kept.parts[0]), self.times(kept.parts[1], scale));
-                return vec![self.b.ins().iadd(base, offset)];
+    /// Emits an operation whose result is affine or indexed. Only the first lane's value, or the base, has to be
+    /// computed.
+    fn affine_op(&mut self, op: AffineOp, sources: &[GangValue]) -> Vec<Value> {
+        let kept = sources
+            .iter()
+            .find(|source| source.uniformity != Uniformity::Uniform)
+            .expect("uniform sources give a uniform result");
+        let first = match op {
+            AffineOp::Add => self.builder.ins().iadd(sources[0].parts[0], sources[1].parts[0]),
+            AffineOp::Subtract => self.builder.ins().isub(sources[0].parts[0], sources[1].parts[0]),
+            AffineOp::Scale(_, factor) => self.times(kept.parts[0], factor),
+            AffineOp::Extend { .. } => return [vec![self.constant(I64, 0)], kept.parts.clone()].concat(),
+            AffineOp::Truncate => {
+                let Uniformity::Indexed { scale, .. } = kept.uniformity else {
+                    unreachable!("only an indexed value is truncated")
+                };
+                let base = self.builder.ins().ireduce(I32, kept.parts[0]);
+                let offset = self.times(kept.parts[1], scale);
+                return vec![self.builder.ins().iadd(base, offset)];
             }
         };
         [&[first], &kept.parts[1..]].concat()
     }
 
-    /// Fills the bits above a short type's.
-    pub(super) fn extend(&mut self, of: Type, parts: &[Value]) -> Vec<Value> {
-        self.map([parts], |it, [part]| match (of.bits, of.is_signed()) {
+    /// Sign-extends or zero-extends a type of fewer than 32 bits within its register.
+    pub(super) fn extend(&mut self, ty: Type, parts: &[Value]) -> Vec<Value> {
+        self.map([parts], |this, [part]| match (ty.bits, ty.is_signed()) {
             (1 | 32.., _) => part,
             (bits, true) => {
-                let high = it.b.ins().ishl_imm_u(part, i64::from(32 - bits));
-                it.b.ins().sshr_imm_u(high, i64::from(32 - bits))
+                let high = this.builder.ins().ishl_imm_u(part, i64::from(32 - bits));
+                this.builder.ins().sshr_imm_u(high, i64::from(32 - bits))
             }
             (bits, false) => {
-                let ones = it.like(part, (1 << bits) - 1);
-                it.b.ins().band(part, ones)
+                let ones = this.constant_like(part, (1 << bits) - 1);
+                this.builder.ins().band(part, ones)
             }
         })
     }
 
-    /// Makes a comparison's result all ones or zero, in the size of `like`.
-    pub(super) fn as_mask(&mut self, result: Value, like: Value) -> Value {
-        let of = self.type_of(like).as_int();
-        if of.is_vector() { result } else { self.b.ins().bmask(of, result) }
+    /// Turns the result of a comparison into all ones or zero, in the size of the comparison's `operand`.
+    pub(super) fn as_mask(&mut self, result: Value, operand: Value) -> Value {
+        let ty = self.type_of(operand).as_int();
+        if ty.is_vector() { result } else { self.builder.ins().bmask(ty, result) }
     }
 
     fn compare(&mut self, condition: IntCC, a: Value, b: Value) -> Value {
-        let result = self.b.ins().icmp(condition, a, b);
+        let result = self.builder.ins().icmp(condition, a, b);
         self.as_mask(result, a)
     }
 
-    /// Compares an index that rises from lane to lane with a bound. Where the first and last lanes agree, all do.
-    fn compare_ends(&mut self, opcode: &Opcode, operation: &Operation, from: &[Lanes]) -> Option<Vec<Value>> {
-        let (of, place) = (operation.inputs[0], from.iter().position(|lanes| lanes.shape != Shape::Uniform)?);
-        let (rising, steps) = (&from[place], self.gang.lanes as i64 - 1);
-        let is_ordering = of.is_integer() && of.bits >= 32 && ["lt", "le", "gt", "ge"].iter().any(|it| opcode.has(it));
-        let span = match rising.shape {
-            _ if !is_ordering || from[1 - place].shape != Shape::Uniform => return None,
-            Shape::Stepped(step @ 1..0x10000) => steps * i64::from(step),
-            Shape::Indexed { scale: scale @ 1..0x10000, step: Some(step @ 1..0x10000), .. } => {
+    /// Compares a value that rises from lane to lane with a uniform bound, as in `if (i < n)`. If the first and last
+    /// lanes agree, all lanes do, so no vector comparison is needed. Returns `None` for any other comparison.
+    fn compare_affine(&mut self, operation: &Operation, sources: &[GangValue]) -> Option<Vec<Value>> {
+        let opcode = &operation.opcode;
+        let ty = operation.inputs[0];
+        let position = sources.iter().position(|source| source.uniformity != Uniformity::Uniform)?;
+        let rising = &sources[position];
+        let steps = self.gang.lanes as i64 - 1;
+        let is_ordering = ty.is_integer()
+            && ty.bits >= 32
+            && [Modifier::Lt, Modifier::Le, Modifier::Gt, Modifier::Ge]
+                .into_iter()
+                .any(|modifier| opcode.has(modifier));
+        let span = match rising.uniformity {
+            _ if !is_ordering || sources[1 - position].uniformity != Uniformity::Uniform => return None,
+            Uniformity::Affine(step @ 1..0x10000) => steps * i64::from(step),
+            Uniformity::Indexed { scale: scale @ 1..0x10000, step: Some(step @ 1..0x10000), .. } => {
                 steps * i64::from(step) * scale
             }
             _ => return None,
         };
         let [first, last] = [0, steps].map(|lane| self.scalar_at(rising, lane));
-        let condition = condition(opcode, of).map(|it| if place == 0 { it } else { it.swap_args() })?;
-        let [at_first, at_last] = [first, last].map(|end| self.b.ins().icmp(condition, end, from[1 - place].parts[0]));
-        let (parted, done, ordered) = (self.b.create_block(), self.b.create_block(), IntCC::SignedLessThan);
-        let agree = self.b.ins().icmp(IntCC::Equal, at_first, at_last);
-        self.require(agree, parted);
+        let condition = condition(opcode, ty).map(|code| if position == 0 { code } else { code.swap_args() })?;
+        let [at_first, at_last] =
+            [first, last].map(|end| self.builder.ins().icmp(condition, end, sources[1 - position].parts[0]));
+        let disagree = self.builder.create_block();
+        let done = self.builder.create_block();
+        let ordered = IntCC::SignedLessThan;
+        let agree = self.builder.ins().icmp(IntCC::Equal, at_first, at_last);
+        self.require(agree, disagree);
         // Neither the value nor its index may wrap around in between.
-        let rises = self.b.ins().icmp(if of.is_signed() { ordered } else { ordered.unsigned() }, first, last);
-        self.require(rises, parted);
-        if of.is_wide() {
-            let distance = self.b.ins().isub(last, first);
-            let is_even = self.b.ins().icmp_imm_s(IntCC::Equal, distance, span);
-            self.require(is_even, parted);
+        let rises = self.builder.ins().icmp(if ty.is_signed() { ordered } else { ordered.unsigned() }, first, last);
+        self.require(rises, disagree);
+        if ty.is_wide() {
+            let distance = self.builder.ins().isub(last, first);
+            let is_even = self.builder.ins().icmp_imm_s(IntCC::Equal, distance, span);
+            self.require(is_even, disagree);
         }
-        let bits = self.b.ins().uextend(I32, at_first);
-        let bits = self.b.ins().ineg(bits);
+        let bits = self.builder.ins().uextend(I32, at_first);
+        let bits = self.builder.ins().ineg(bits);
         let all = self.splat(bits);
-        self.finish_path(&[&all[..], &[bits]].concat(), done, parted, true);
-        let [a, b] = [&from[0], &from[1]].map(|lanes| self.vectors(lanes));
-        let each = self.integer(opcode, [of, operation.output], &[&a, &b]).expect("its condition is known");
+        self.finish_path(&[&all[..], &[bits]].concat(), done, disagree, true);
+        let [a, b] = [&sources[0], &sources[1]].map(|source| self.vectors(source));
+        let each =
+            self.integer(opcode, [ty, operation.output], &[&a, &b]).expect("the comparison has a condition code");
         let bits = self.bits(&each);
         self.finish_path(&[&each[..], &[bits]].concat(), done, done, false);
-        let parts = Vec::from_iter(each.iter().map(|_| self.b.append_block_param(done, I32X4)));
-        self.known_bits.insert(parts[0], self.b.append_block_param(done, I32));
+        let parts = Vec::from_iter(each.iter().map(|_| self.builder.append_block_param(done, I32X4)));
+        self.known_bits.insert(parts[0], self.builder.append_block_param(done, I32));
         Some(parts)
     }
 
-    /// A count is not taken modulo the size, as the processor takes it.
-    fn shift(&mut self, is_left: bool, of: Type, value: &[Value], (source, count): (Source, &Lanes)) -> Vec<Value> {
-        let (value, most) = (self.extend(of, value), if of.is_wide() { 63 } else { 31 });
-        let one = |it: &mut Self, [value, count]: [Value; 2]| {
-            if of.is_signed() && !is_left {
+    /// Emits `shl` or `shr`. PTX clamps the count to the type's size, whereas the processor takes it modulo that size.
+    fn shift(&mut self, is_left: bool, ty: Type, value: &[Value], (source, count): (Source, &GangValue)) -> Vec<Value> {
+        let value = self.extend(ty, value);
+        let max = if ty.is_wide() { 63 } else { 31 };
+        let shift_part = |this: &mut Self, [value, count]: [Value; 2]| {
+            if ty.is_signed() && !is_left {
                 if let Source::Constant(count) = source {
-                    return it.b.ins().sshr_imm_u(value, count.min(most) as i64);
+                    return this.builder.ins().sshr_imm_u(value, count.min(max) as i64);
                 }
-                let most = it.constant(I32, most);
-                let count = it.b.ins().umin(count, most);
-                return it.b.ins().sshr(value, count);
+                let max = this.constant(I32, max);
+                let count = this.builder.ins().umin(count, max);
+                return this.builder.ins().sshr(value, count);
             }
-            let shifted = if is_left { it.b.ins().ishl(value, count) } else { it.b.ins().ushr(value, count) };
-            if matches!(source, Source::Constant(count) if count <= most) {
+            let shifted =
+                if is_left { this.builder.ins().ishl(value, count) } else { this.builder.ins().ushr(value, count) };
+            if matches!(source, Source::Constant(count) if count <= max) {
                 return shifted;
             }
-            let (fits, of) =
-                (it.b.ins().icmp_imm_u(IntCC::UnsignedLessThanOrEqual, count, most as i64), it.type_of(value));
-            let kept = it.b.ins().bmask(of.lane_type(), fits);
-            let kept = if of.is_vector() { it.b.ins().splat(of, kept) } else { kept };
-            it.b.ins().band(shifted, kept)
+            let fits = this.builder.ins().icmp_imm_u(IntCC::UnsignedLessThanOrEqual, count, max as i64);
+            let ty = this.type_of(value);
+            let kept = this.builder.ins().bmask(ty.lane_type(), fits);
+            let kept = if ty.is_vector() { this.builder.ins().splat(ty, kept) } else { kept };
+            this.builder.ins().band(shifted, kept)
         };
-        if count.shape == Shape::Uniform {
-            return self.map([&value], |it, [value]| one(it, [value, count.parts[0]]));
+        if count.uniformity == Uniformity::Uniform {
+            return self.map([&value], |this, [value]| shift_part(this, [value, count.parts[0]]));
         }
         let count = self.vectors(count);
-        self.by_lane([&value, &count], one)
+        self.scalarize([&value, &count], shift_part)
     }
 
-    fn integer(&mut self, opcode: &Opcode, [of, to]: [Type; 2], values: &[&[Value]]) -> Option<Vec<Value>> {
-        let (is_signed, raw) = (of.is_signed(), [values[0], values[values.len() - 1]]);
-        let [a, b] = raw.map(|parts| self.extend(of, parts));
+    /// Emits an integer instruction with operands of type `ty` and a result of type `to`, or returns `None` if it has
+    /// no machine code.
+    fn integer(&mut self, opcode: &Opcode, [ty, to]: [Type; 2], values: &[&[Value]]) -> Option<Vec<Value>> {
+        let is_signed = ty.is_signed();
+        // `raw` has unspecified bits above a short type, and `a` and `b` have them extended.
+        let raw = [values[0], values[values.len() - 1]];
+        let [a, b] = raw.map(|parts| self.extend(ty, parts));
         Some(match opcode.name {
-            "add" => self.map(raw, |it, [a, b]| it.b.ins().iadd(a, b)),
-            "sub" => self.map(raw, |it, [a, b]| it.b.ins().isub(a, b)),
-            "and" => self.map(raw, |it, [a, b]| it.b.ins().band(a, b)),
-            "or" => self.map(raw, |it, [a, b]| it.b.ins().bor(a, b)),
-            "xor" => self.map(raw, |it, [a, b]| it.b.ins().bxor(a, b)),
-            "not" => self.map([raw[0]], |it, [a]| it.b.ins().bnot(a)),
-            "neg" => self.map([raw[0]], |it, [a]| it.b.ins().ineg(a)),
-            "abs" if is_signed => self.map([&a], |it, [a]| it.b.ins().iabs(a)),
-            "min" | "max" => self.map([&a, &b], |it, [a, b]| match (opcode.name, is_signed) {
-                ("min", true) => it.b.ins().smin(a, b),
-                ("min", false) => it.b.ins().umin(a, b),
-                (_, true) => it.b.ins().smax(a, b),
-                (_, false) => it.b.ins().umax(a, b),
+            Op::Add => self.map(raw, |this, [a, b]| this.builder.ins().iadd(a, b)),
+            Op::Sub => self.map(raw, |this, [a, b]| this.builder.ins().isub(a, b)),
+            Op::And => self.map(raw, |this, [a, b]| this.builder.ins().band(a, b)),
+            Op::Or => self.map(raw, |this, [a, b]| this.builder.ins().bor(a, b)),
+            Op::Xor => self.map(raw, |this, [a, b]| this.builder.ins().bxor(a, b)),
+            Op::Not => self.map([raw[0]], |this, [a]| this.builder.ins().bnot(a)),
+            Op::Neg => self.map([raw[0]], |this, [a]| this.builder.ins().ineg(a)),
+            Op::Abs if is_signed => self.map([&a], |this, [a]| this.builder.ins().iabs(a)),
+            Op::Min | Op::Max => self.map([&a, &b], |this, [a, b]| match (opcode.name, is_signed) {
+                (Op::Min, true) => this.builder.ins().smin(a, b),
+                (Op::Min, false) => this.builder.ins().umin(a, b),
+                (_, true) => this.builder.ins().smax(a, b),
+                (_, false) => this.builder.ins().umax(a, b),
             }),
-            "mul" if opcode.has("lo") => self.map(raw, |it, [a, b]| it.b.ins().imul(a, b)),
-            "mul" if of.is_wide() => self
-                .by_lane(raw, |it, [a, b]| if is_signed { it.b.ins().smulhi(a, b) } else { it.b.ins().umulhi(a, b) }),
-            "mul" if of.bits == 32 => {
+            Op::Mul if opcode.has(Modifier::Lo) => self.map(raw, |this, [a, b]| this.builder.ins().imul(a, b)),
+            Op::Mul if ty.is_wide() => self.scalarize(raw, |this, [a, b]| {
+                if is_signed { this.builder.ins().smulhi(a, b) } else { this.builder.ins().umulhi(a, b) }
+            }),
+            Op::Mul if ty.bits == 32 => {
                 let [a, b] = raw.map(|parts| self.widen(parts, is_signed));
-                let product = self.map([&a, &b], |it, [a, b]| it.b.ins().imul(a, b));
-                let upper = self.map([&product], |it, [product]| it.b.ins().ushr_imm_u(product, 32));
+                let product = self.map([&a, &b], |this, [a, b]| this.builder.ins().imul(a, b));
+                let upper = self.map([&product], |this, [product]| this.builder.ins().ushr_imm_u(product, 32));
                 if to.is_wide() { product } else { self.narrow(&upper) }
             }
-            "mul" if opcode.has("wide") => self.map([&a, &b], |it, [a, b]| it.b.ins().imul(a, b)),
-            "div" | "rem" => self.by_lane([&a, &b], |it, [a, b]| it.divide(opcode.name == "rem", is_signed, a, b)),
-            "popc" | "clz" | "bfind" if of.bits >= 32 && !is_signed => self.by_lane([&a], |it, [a]| {
-                let count = if opcode.name == "popc" { it.b.ins().popcnt(a) } else { it.b.ins().clz(a) };
-                let count = if of.is_wide() { it.b.ins().ireduce(I32, count) } else { count };
-                let (highest, none) = (it.constant(I32, u64::from(of.bits) - 1), it.constant(I32, u64::MAX));
+            Op::Mul if opcode.has(Modifier::Wide) => self.map([&a, &b], |this, [a, b]| this.builder.ins().imul(a, b)),
+            Op::Div | Op::Rem => {
+                self.scalarize([&a, &b], |this, [a, b]| this.divide(opcode.name == Op::Rem, is_signed, a, b))
+            }
+            Op::Popc | Op::Clz | Op::Bfind if ty.bits >= 32 && !is_signed => self.scalarize([&a], |this, [a]| {
+                let count =
+                    if opcode.name == Op::Popc { this.builder.ins().popcnt(a) } else { this.builder.ins().clz(a) };
+                let count = if ty.is_wide() { this.builder.ins().ireduce(I32, count) } else { count };
+                let highest = this.constant(I32, u64::from(ty.bits) - 1);
+                let none = this.constant(I32, u64::MAX);
                 match opcode.name {
-                    "bfind" if opcode.has("shiftamt") => it.b.ins().select(a, count, none),
-                    "bfind" => it.b.ins().isub(highest, count),
+                    Op::Bfind if opcode.has(Modifier::Shiftamt) => this.builder.ins().select(a, count, none),
+                    Op::Bfind => this.builder.ins().isub(highest, count),
                     _ => count,
                 }
             }),
-            "brev" if of.bits >= 32 => self.map([&a], |it, [a]| {
-                // Swaps ever smaller halves.
-                (0..of.bits.ilog2()).rev().fold(a, |bits, level| {
+            Op::Brev if ty.bits >= 32 => self.map([&a], |this, [a]| {
+                // Swap the two halves, then the halves of each half, and so on.
+                (0..ty.bits.ilog2()).rev().fold(a, |bits, level| {
                     let count = 1 << level;
-                    let lower = it.like(bits, u64::MAX / ((1 << count) + 1));
-                    let (down, up) = (it.b.ins().ushr_imm_u(bits, count), it.b.ins().ishl_imm_u(bits, count));
-                    it.b.ins().bitselect(lower, down, up)
+                    let lower = this.constant_like(bits, u64::MAX / ((1 << count) + 1));
+                    let down = this.builder.ins().ushr_imm_u(bits, count);
+                    let up = this.builder.ins().ishl_imm_u(bits, count);
+                    this.builder.ins().bitselect(lower, down, up)
                 })
             }),
-            "addc" | "subc" => {
-                let b = if opcode.name == "subc" {
-                    self.map([values[1]], |it, [b]| it.b.ins().bnot(b))
+            Op::Addc | Op::Subc => {
+                let b = if opcode.name == Op::Subc {
+                    self.map([values[1]], |this, [b]| this.builder.ins().bnot(b))
                 } else {
                     values[1].into()
                 };
-                let carry = if of.is_wide() { self.widen(values[2], true) } else { values[2].into() };
-                let results = self.map([values[0], &b, &carry], |it, [a, b, carry]| {
-                    let sum = it.b.ins().iadd(a, b);
-                    let sum = it.b.ins().isub(sum, carry);
-                    let size = it.type_of(a).lane_bits();
-                    let (differs, kept) = (it.b.ins().bxor(a, b), it.b.ins().bnot(sum));
-                    let carries = it.b.ins().bitselect(differs, kept, a);
-                    let carries = it.b.ins().ishl_imm_u(carries, i64::from(size - of.bits));
-                    if opcode.has("cc") { it.b.ins().sshr_imm_u(carries, i64::from(size - 1)) } else { sum }
+                let carry = if ty.is_wide() { self.widen(values[2], true) } else { values[2].into() };
+                let results = self.map([values[0], &b, &carry], |this, [a, b, carry]| {
+                    let sum = this.builder.ins().iadd(a, b);
+                    // A true predicate is -1, so subtracting it adds the carry.
+                    let sum = this.builder.ins().isub(sum, carry);
+                    let size = this.type_of(a).lane_bits();
+                    let differs = this.builder.ins().bxor(a, b);
+                    let kept = this.builder.ins().bnot(sum);
+                    let carries = this.builder.ins().bitselect(differs, kept, a);
+                    let carries = this.builder.ins().ishl_imm_u(carries, i64::from(size - ty.bits));
+                    if opcode.has(Modifier::Cc) {
+                        this.builder.ins().sshr_imm_u(carries, i64::from(size - 1))
+                    } else {
+                        sum
+                    }
                 });
-                if of.is_wide() && !to.is_wide() { self.narrow(&results) } else { results }
+                if ty.is_wide() && !to.is_wide() { self.narrow(&results) } else { results }
             }
-            "setp" => {
-                let condition = condition(opcode, of)?;
-                let holds = self.map([&a, &b], |it, [a, b]| it.compare(condition, a, b));
-                if of.is_wide() { self.narrow(&holds) } else { holds }
+            Op::Setp => {
+                let condition = condition(opcode, ty)?;
+                let holds = self.map([&a, &b], |this, [a, b]| this.compare(condition, a, b));
+                if ty.is_wide() { self.narrow(&holds) } else { holds }
             }
-            "cvt" if values.len() == 1 => {
-                let resized = match (of.is_wide(), to.is_wide()) {
+            Op::Cvt if values.len() == 1 => {
+                let resized = match (ty.is_wide(), to.is_wide()) {
                     (false, true) => self.widen(&a, is_signed),
                     (true, false) => self.narrow(&a),
                     _ => a,
@@ -270,22 +312,26 @@ impl Emitter<'_, '_> {
         })
     }
 
-    /// Neither zero nor the overflow of a division by -1 may trap.
-    fn divide(&mut self, is_remainder: bool, is_signed: bool, a: Value, b: Value) -> Value {
-        let (zero, one, minus_one) = (self.like(a, 0), self.like(a, 1), self.like(a, u64::MAX));
-        let (is_zero, is_minus_one) =
-            (self.b.ins().icmp(IntCC::Equal, b, zero), self.b.ins().icmp(IntCC::Equal, b, minus_one));
-        let (mut a, mut b) = (a, self.b.ins().select(is_zero, one, b));
+    /// Emits a scalar division or remainder. The processor would trap on a divisor of zero or on overflow, and PTX does
+    /// not.
+    fn divide(&mut self, is_remainder: bool, is_signed: bool, mut a: Value, mut b: Value) -> Value {
+        let zero = self.constant_like(a, 0);
+        let one = self.constant_like(a, 1);
+        let minus_one = self.constant_like(a, u64::MAX);
+        let is_zero = self.builder.ins().icmp(IntCC::Equal, b, zero);
+        let is_minus_one = self.builder.ins().icmp(IntCC::Equal, b, minus_one);
+        b = self.builder.ins().select(is_zero, one, b);
         if is_signed {
-            let negated = self.b.ins().ineg(a);
-            (a, b) = (self.b.ins().select(is_minus_one, negated, a), self.b.ins().select(is_minus_one, one, b));
+            let negated = self.builder.ins().ineg(a);
+            a = self.builder.ins().select(is_minus_one, negated, a);
+            b = self.builder.ins().select(is_minus_one, one, b);
         }
         let result = match (is_remainder, is_signed) {
-            (false, false) => self.b.ins().udiv(a, b),
-            (false, true) => self.b.ins().sdiv(a, b),
-            (true, false) => self.b.ins().urem(a, b),
-            (true, true) => self.b.ins().srem(a, b),
+            (false, false) => self.builder.ins().udiv(a, b),
+            (false, true) => self.builder.ins().sdiv(a, b),
+            (true, false) => self.builder.ins().urem(a, b),
+            (true, true) => self.builder.ins().srem(a, b),
         };
-        self.b.ins().select(is_zero, minus_one, result)
+        self.builder.ins().select(is_zero, minus_one, result)
     }
 }

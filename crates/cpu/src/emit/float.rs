@@ -1,33 +1,34 @@
-//! Machine code for the common instructions on singles and doubles.
+//! Emits the common instructions on `f32` and `f64`. The results must match those of [`math`](crate::math).
+//!
+//! Registers hold floats as their bits, so the methods here take and return bits unless they say otherwise.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self, InstBuilder, Value, types};
 
 use super::Emitter;
-use crate::math::Operation;
-use crate::math::round::{Format, Rounding};
-use crate::opcode::{F32, F64, Opcode, Type};
+use crate::ir::{F32, F64, Modifier, Op, Opcode, Operation, Type};
+use crate::math::{FloatFormat, Rounding};
 
-const CONDITIONS: [(&str, FloatCC); 14] = [
-    ("eq", FloatCC::Equal),
-    ("neu", FloatCC::NotEqual),
-    ("lt", FloatCC::LessThan),
-    ("le", FloatCC::LessThanOrEqual),
-    ("gt", FloatCC::GreaterThan),
-    ("ge", FloatCC::GreaterThanOrEqual),
-    ("ltu", FloatCC::UnorderedOrLessThan),
-    ("leu", FloatCC::UnorderedOrLessThanOrEqual),
-    ("gtu", FloatCC::UnorderedOrGreaterThan),
-    ("geu", FloatCC::UnorderedOrGreaterThanOrEqual),
-    ("num", FloatCC::Ordered),
-    ("nan", FloatCC::Unordered),
-    ("ne", FloatCC::OrderedNotEqual),
-    ("equ", FloatCC::UnorderedOrEqual),
+const CONDITIONS: [(Modifier, FloatCC); 14] = [
+    (Modifier::Eq, FloatCC::Equal),
+    (Modifier::Neu, FloatCC::NotEqual),
+    (Modifier::Lt, FloatCC::LessThan),
+    (Modifier::Le, FloatCC::LessThanOrEqual),
+    (Modifier::Gt, FloatCC::GreaterThan),
+    (Modifier::Ge, FloatCC::GreaterThanOrEqual),
+    (Modifier::Ltu, FloatCC::UnorderedOrLessThan),
+    (Modifier::Leu, FloatCC::UnorderedOrLessThanOrEqual),
+    (Modifier::Gtu, FloatCC::UnorderedOrGreaterThan),
+    (Modifier::Geu, FloatCC::UnorderedOrGreaterThanOrEqual),
+    (Modifier::Num, FloatCC::Ordered),
+    (Modifier::Nan, FloatCC::Unordered),
+    (Modifier::Ne, FloatCC::OrderedNotEqual),
+    (Modifier::Equ, FloatCC::UnorderedOrEqual),
 ];
 
 fn float_type(integer: ir::Type) -> ir::Type {
     let lane = if integer.lane_bits() == 64 { types::F64 } else { types::F32 };
-    lane.by(integer.lane_count()).expect("it is as large as the integers")
+    lane.by(integer.lane_count()).expect("the float vector has the same size as the integer one")
 }
 
 impl Emitter<'_, '_> {
@@ -39,65 +40,73 @@ impl Emitter<'_, '_> {
         self.cast(self.type_of(float).as_int(), float)
     }
 
-    /// The bits of a number, in the size of `like`.
-    pub(super) fn number(&mut self, like: Value, value: f32) -> Value {
-        self.like(like, if self.is_wide_value(like) { f64::from(value).to_bits() } else { value.to_bits().into() })
+    /// A floating-point constant with the same size and lanes as `like`.
+    pub(super) fn float_constant(&mut self, like: Value, value: f32) -> Value {
+        let bits = if self.is_wide_value(like) { f64::from(value).to_bits() } else { value.to_bits().into() };
+        self.constant_like(like, bits)
     }
 
-    /// Takes bits.
-    pub(super) fn holds(&mut self, condition: FloatCC, a: Value, b: Value) -> Value {
-        let (a, b) = (self.as_float(a), self.as_float(b));
-        let result = self.b.ins().fcmp(condition, a, b);
+    /// Compares two floats, and returns all ones or zero.
+    pub(super) fn compare_floats(&mut self, condition: FloatCC, a: Value, b: Value) -> Value {
+        let a = self.as_float(a);
+        let b = self.as_float(b);
+        let result = self.builder.ins().fcmp(condition, a, b);
         self.as_mask(result, a)
     }
 
-    /// Makes a subnormal single zero.
+    /// Flushes a subnormal `f32` to zero, keeping its sign.
     fn flush(&mut self, bits: Value) -> Value {
         self.flush_if(bits, bits, 0x7f80_0000)
     }
 
-    /// Makes a single zero if `test` has none of these bits.
+    /// Flushes an `f32` to zero if `test` has none of the bits of `exponent`.
     fn flush_if(&mut self, bits: Value, test: Value, exponent: u64) -> Value {
-        let (exponent, zero, magnitude) = (self.like(bits, exponent), self.like(bits, 0), self.like(bits, 0x7fff_ffff));
-        let exponent = self.b.ins().band(test, exponent);
-        let is_tiny = self.b.ins().icmp(IntCC::Equal, exponent, zero);
+        let exponent = self.constant_like(bits, exponent);
+        let zero = self.constant_like(bits, 0);
+        let magnitude = self.constant_like(bits, 0x7fff_ffff);
+        let exponent = self.builder.ins().band(test, exponent);
+        let is_tiny = self.builder.ins().icmp(IntCC::Equal, exponent, zero);
         let is_tiny = self.as_mask(is_tiny, bits);
-        let lost = self.b.ins().band(is_tiny, magnitude);
-        self.b.ins().band_not(bits, lost)
+        let lost = self.builder.ins().band(is_tiny, magnitude);
+        self.builder.ins().band_not(bits, lost)
     }
 
+    /// Applies `.sat`: clamps to the range from 0 to 1, and turns a NaN into 0.
     fn saturate(&mut self, bits: Value) -> Value {
-        let (zero, one) = (self.like(bits, 0), self.number(bits, 1.0));
-        let is_positive = self.holds(FloatCC::GreaterThan, bits, zero);
-        let positive = self.b.ins().band(bits, is_positive);
-        self.b.ins().smin(positive, one)
+        let zero = self.constant_like(bits, 0);
+        let one = self.float_constant(bits, 1.0);
+        let is_positive = self.compare_floats(FloatCC::GreaterThan, bits, zero);
+        let positive = self.builder.ins().band(bits, is_positive);
+        self.builder.ins().smin(positive, one)
     }
 
-    fn extreme(&mut self, is_least: bool, a: Value, b: Value) -> Value {
-        let wins = self.holds(if is_least { FloatCC::LessThan } else { FloatCC::GreaterThan }, a, b);
-        let (other_is_nan, ties) = (self.holds(FloatCC::Unordered, b, b), self.holds(FloatCC::Equal, a, b));
-        let wins = self.b.ins().bor(wins, other_is_nan);
-        let winner = self.b.ins().bitselect(wins, a, b);
-        // Zeros of both signs tie.
-        let tied = if is_least { self.b.ins().bor(a, b) } else { self.b.ins().band(a, b) };
-        self.b.ins().bitselect(ties, tied, winner)
+    fn min_or_max(&mut self, is_min: bool, a: Value, b: Value) -> Value {
+        let wins = self.compare_floats(if is_min { FloatCC::LessThan } else { FloatCC::GreaterThan }, a, b);
+        let other_is_nan = self.compare_floats(FloatCC::Unordered, b, b);
+        let ties = self.compare_floats(FloatCC::Equal, a, b);
+        let wins = self.builder.ins().bor(wins, other_is_nan);
+        let winner = self.builder.ins().bitselect(wins, a, b);
+        // Zeros of opposite signs compare equal, so their sign bits decide.
+        let tied = if is_min { self.builder.ins().bor(a, b) } else { self.builder.ins().band(a, b) };
+        self.builder.ins().bitselect(ties, tied, winner)
     }
 
-    /// `map` for floats.
+    /// Does what [`map`](Self::map) does, but `each` takes and returns values of floating-point types.
     fn on_floats<const N: usize>(
         &mut self,
         values: [&[Value]; N],
         each: impl Fn(&mut Self, [Value; N]) -> Value,
     ) -> Vec<Value> {
-        self.map(values, |it, bits| {
-            let floats = bits.map(|bits| it.as_float(bits));
-            let result = each(it, floats);
-            it.as_bits(result)
+        self.map(values, |this, bits| {
+            let floats = bits.map(|bits| this.as_float(bits));
+            let result = each(this, floats);
+            this.as_bits(result)
         })
     }
 
-    /// What doubles with its first and last operands. If that is flushed, a result that only rounding made normal is too.
-    fn product(
+    /// Emits `mul`, `fma` or `div`. With `.ftz`, a result that only rounding made normal must be flushed too. To find
+    /// those, the operation is repeated with its first and last operands doubled, which doubles its exact result.
+    fn with_exact_flush(
         &mut self,
         values: [&[Value]; 3],
         flushes: bool,
@@ -107,142 +116,160 @@ impl Emitter<'_, '_> {
         if !flushes {
             return result;
         }
-        let twice = self.on_floats(values, |it, [a, b, c]| {
-            let [a, c] = [a, c].map(|float| it.b.ins().fadd(float, float));
-            each(it, [a, b, c])
+        let twice = self.on_floats(values, |this, [a, b, c]| {
+            let [a, c] = [a, c].map(|float| this.builder.ins().fadd(float, float));
+            each(this, [a, b, c])
         });
-        self.map([&result, &twice], |it, [result, twice]| it.flush_if(result, twice, 0x7f00_0000))
+        self.map([&result, &twice], |this, [result, twice]| this.flush_if(result, twice, 0x7f00_0000))
     }
 
     fn reciprocal(&mut self, float: Value) -> Value {
         let bits = self.as_bits(float);
-        let one = self.number(bits, 1.0);
+        let one = self.float_constant(bits, 1.0);
         let one = self.as_float(one);
-        self.b.ins().fdiv(one, float)
+        self.builder.ins().fdiv(one, float)
     }
 
-    pub(super) fn float(&mut self, opcode: &Opcode, operation: &Operation, values: &[&[Value]]) -> Option<Vec<Value>> {
-        let (opcode, of, to) = (&mut opcode.clone(), operation.inputs[0], operation.output);
-        let (flushes, saturates, is_approximate) = (opcode.take("ftz"), opcode.take("sat"), opcode.take("approx"));
-        opcode.ignore(|modifier| matches!(modifier, "rn" | "full"));
-        if let Some(converted) = self.convert_half(opcode, [of, to], values[0]).filter(|_| !flushes && !saturates) {
+    /// Emits a floating-point instruction, or returns `None` if it needs a runtime call.
+    pub(super) fn float(&mut self, operation: &Operation, values: &[&[Value]]) -> Option<Vec<Value>> {
+        let opcode = &mut operation.opcode.clone();
+        let ty = operation.inputs[0];
+        let to = operation.output;
+        let flushes = opcode.take(Modifier::Ftz);
+        let saturates = opcode.take(Modifier::Sat);
+        let is_approximate = opcode.take(Modifier::Approx);
+        // The processor rounds to nearest, and its division is at least as precise as `.full` asks.
+        opcode.take(Modifier::Rn);
+        opcode.take(Modifier::Full);
+        if let Some(converted) = self.convert_half(opcode, [ty, to], values[0]).filter(|_| !flushes && !saturates) {
             return Some(converted);
         }
-        if opcode.types.iter().any(|&of| of.is_float() && of != F32 && (of != F64 || flushes)) {
+        if opcode.types.iter().any(|&ty| ty.is_float() && ty != F32 && (ty != F64 || flushes)) {
             return None;
         }
-        let flush = |it: &mut Self, of, parts: &[Value]| {
-            it.map([parts], |it, [bits]| if flushes && of == F32 { it.flush(bits) } else { bits })
+        let flush = |this: &mut Self, ty, parts: &[Value]| {
+            this.map([parts], |this, [bits]| if flushes && ty == F32 { this.flush(bits) } else { bits })
         };
-        let values = Vec::from_iter(values.iter().map(|parts| flush(self, of, parts)));
-        let (a, b, sign) = (&*values[0], &*values[values.len().min(2) - 1], Format::of(of).sign());
-        let rounds_down = opcode.name == "fma" && of == F32 && !flushes && opcode.take("rm");
+        let values = Vec::from_iter(values.iter().map(|parts| flush(self, ty, parts)));
+        let a = &*values[0];
+        let b = &*values[values.len().min(2) - 1];
+        let sign = FloatFormat::of(ty).sign();
+        let rounds_down = opcode.name == Op::Fma && ty == F32 && !flushes && opcode.take(Modifier::Rm);
         let result = match opcode.name {
-            "add" => self.on_floats([a, b], |it, [a, b]| it.b.ins().fadd(a, b)),
-            "sub" => self.on_floats([a, b], |it, [a, b]| it.b.ins().fsub(a, b)),
-            "mul" => self.product([a, b, b], flushes, |it, [a, b, _]| it.b.ins().fmul(a, b)),
-            "fma" if rounds_down => self.map([a, b, &values[2]], Self::multiply_add_down),
-            "fma" | "mad" if self.abilities.fuses => {
-                self.product([a, b, &values[2]], flushes, |it, [a, b, c]| it.b.ins().fma(a, b, c))
+            Op::Add => self.on_floats([a, b], |this, [a, b]| this.builder.ins().fadd(a, b)),
+            Op::Sub => self.on_floats([a, b], |this, [a, b]| this.builder.ins().fsub(a, b)),
+            Op::Mul => self.with_exact_flush([a, b, b], flushes, |this, [a, b, _]| this.builder.ins().fmul(a, b)),
+            Op::Fma if rounds_down => self.map([a, b, &values[2]], Self::multiply_add_down),
+            Op::Fma | Op::Mad if self.features.fma => {
+                self.with_exact_flush([a, b, &values[2]], flushes, |this, [a, b, c]| this.builder.ins().fma(a, b, c))
             }
-            "div" if is_approximate => self.map([a, b], |it, [a, b]| {
-                let (magnitude, largest, infinity) =
-                    (it.like(b, sign - 1), it.number(b, 2f32.powi(126)), it.number(b, f32::INFINITY));
-                let size = it.b.ins().band(b, magnitude);
-                let is_large = it.holds(FloatCC::GreaterThan, size, largest);
-                let size = it.b.ins().bitselect(is_large, infinity, size);
-                let b = it.b.ins().bitselect(magnitude, size, b);
-                it.on_floats([&[a], &[b]], |it, [a, b]| it.b.ins().fdiv(a, b))[0]
+            Op::Div if is_approximate => self.map([a, b], |this, [a, b]| {
+                let magnitude = this.constant_like(b, sign - 1);
+                let largest = this.float_constant(b, 2f32.powi(126));
+                let infinity = this.float_constant(b, f32::INFINITY);
+                let size = this.builder.ins().band(b, magnitude);
+                let is_large = this.compare_floats(FloatCC::GreaterThan, size, largest);
+                let size = this.builder.ins().bitselect(is_large, infinity, size);
+                let b = this.builder.ins().bitselect(magnitude, size, b);
+                this.on_floats([&[a], &[b]], |this, [a, b]| this.builder.ins().fdiv(a, b))[0]
             }),
-            "div" => self.product([a, b, b], flushes, |it, [a, b, _]| it.b.ins().fdiv(a, b)),
-            "sin" | "cos" | "ex2" | "lg2" if of == F32 => self.map([a], |it, [a]| it.approximate(opcode.name, a)),
-            "rcp" => self.on_floats([a], |it, [a]| it.reciprocal(a)),
-            "sqrt" => self.on_floats([a], |it, [a]| it.b.ins().sqrt(a)),
-            "rsqrt" => self.on_floats([a], |it, [a]| {
-                let root = it.b.ins().sqrt(a);
-                it.reciprocal(root)
+            Op::Div => self.with_exact_flush([a, b, b], flushes, |this, [a, b, _]| this.builder.ins().fdiv(a, b)),
+            Op::Sin | Op::Cos | Op::Ex2 | Op::Lg2 if ty == F32 => {
+                self.map([a], |this, [a]| this.approximate(opcode.name, a))
+            }
+            Op::Rcp => self.on_floats([a], |this, [a]| this.reciprocal(a)),
+            Op::Sqrt => self.on_floats([a], |this, [a]| this.builder.ins().sqrt(a)),
+            Op::Rsqrt => self.on_floats([a], |this, [a]| {
+                let root = this.builder.ins().sqrt(a);
+                this.reciprocal(root)
             }),
-            "abs" => self.on_floats([a], |it, [a]| it.b.ins().fabs(a)),
-            "neg" => self.on_floats([a], |it, [a]| it.b.ins().fneg(a)),
-            "copysign" => self.map([a, b], |it, [a, b]| {
-                let sign = it.like(a, sign);
-                it.b.ins().bitselect(sign, a, b)
+            Op::Abs => self.on_floats([a], |this, [a]| this.builder.ins().fabs(a)),
+            Op::Neg => self.on_floats([a], |this, [a]| this.builder.ins().fneg(a)),
+            Op::Copysign => self.map([a, b], |this, [a, b]| {
+                let sign = this.constant_like(a, sign);
+                this.builder.ins().bitselect(sign, a, b)
             }),
-            "min" | "max" => self.map([a, b], |it, [a, b]| it.extreme(opcode.name == "min", a, b)),
-            "setp" => {
+            Op::Min | Op::Max => self.map([a, b], |this, [a, b]| this.min_or_max(opcode.name == Op::Min, a, b)),
+            Op::Setp => {
                 let condition = opcode.choose(&CONDITIONS)?;
-                let holds = self.map([a, b], |it, [a, b]| it.ordering(condition, a, b));
-                if of.is_wide() { self.narrow(&holds) } else { holds }
+                let holds = self.map([a, b], |this, [a, b]| this.compare_floats_any(condition, a, b));
+                if ty.is_wide() { self.narrow(&holds) } else { holds }
             }
-            "cvt" => self.convert(opcode, [of, to], a)?,
+            Op::Cvt => self.convert(opcode, [ty, to], a)?,
             _ => return None,
         };
         let result =
-            self.map([&result], |it, [bits]| if saturates && to.is_float() { it.saturate(bits) } else { bits });
-        opcode.is_spent().then(|| flush(self, to, &result))
+            self.map([&result], |this, [bits]| if saturates && to.is_float() { this.saturate(bits) } else { bits });
+        if !opcode.has_no_modifiers() {
+            return None;
+        }
+        Some(flush(self, to, &result))
     }
 
-    /// Cranelift lacks two of the conditions.
-    fn ordering(&mut self, condition: FloatCC, a: Value, b: Value) -> Value {
+    /// Compares two floats with any condition, including the two that Cranelift does not implement.
+    fn compare_floats_any(&mut self, condition: FloatCC, a: Value, b: Value) -> Value {
         let [first, second] = match condition {
             FloatCC::OrderedNotEqual => [FloatCC::LessThan, FloatCC::GreaterThan],
             FloatCC::UnorderedOrEqual => [FloatCC::Unordered, FloatCC::Equal],
-            _ => return self.holds(condition, a, b),
+            _ => return self.compare_floats(condition, a, b),
         };
-        let (first, second) = (self.holds(first, a, b), self.holds(second, a, b));
-        self.b.ins().bor(first, second)
+        let first = self.compare_floats(first, a, b);
+        let second = self.compare_floats(second, a, b);
+        self.builder.ins().bor(first, second)
     }
 
-    fn convert(&mut self, opcode: &mut Opcode, [of, to]: [Type; 2], value: &[Value]) -> Option<Vec<Value>> {
+    /// Emits a `cvt` from `ty` to `to`, or returns `None` if it needs a runtime call.
+    fn convert(&mut self, opcode: &mut Opcode, [ty, to]: [Type; 2], value: &[Value]) -> Option<Vec<Value>> {
         let value = match Rounding::take_integral(opcode) {
             Some(Rounding::Zero) if to.is_integer() => value.into(),
-            Some(rounding) if self.abilities.rounds && of.is_float() => {
-                self.on_floats([value], |it, [float]| match rounding {
-                    Rounding::Zero => it.b.ins().trunc(float),
-                    Rounding::Down => it.b.ins().floor(float),
-                    Rounding::Up => it.b.ins().ceil(float),
-                    _ => it.b.ins().nearest(float),
+            Some(rounding) if self.features.round && ty.is_float() => {
+                self.on_floats([value], |this, [float]| match rounding {
+                    Rounding::Zero => this.builder.ins().trunc(float),
+                    Rounding::Down => this.builder.ins().floor(float),
+                    Rounding::Up => this.builder.ins().ceil(float),
+                    _ => this.builder.ins().nearest(float),
                 })
             }
             Some(_) => return None,
-            None => self.extend(of, value),
+            None => self.extend(ty, value),
         };
-        let of_integer = |it: &mut Self, [integer]: [Value; 1]| {
-            let float = if it.type_of(integer).is_vector() {
+        let of_integer = |this: &mut Self, [integer]: [Value; 1]| {
+            let float = if this.type_of(integer).is_vector() {
                 types::F32X4
             } else if to == F32 {
                 types::F32
             } else {
                 types::F64
             };
-            let is_signed = of.is_signed() || of.bits < 32;
+            let is_signed = ty.is_signed() || ty.bits < 32;
             let float = if is_signed {
-                it.b.ins().fcvt_from_sint(float, integer)
+                this.builder.ins().fcvt_from_sint(float, integer)
             } else {
-                it.b.ins().fcvt_from_uint(float, integer)
+                this.builder.ins().fcvt_from_uint(float, integer)
             };
-            it.as_bits(float)
+            this.as_bits(float)
         };
-        Some(match (of.is_float(), to.is_float()) {
-            _ if of == to => value,
-            (true, true) => self.by_lane([&value], |it, [bits]| {
-                let float = it.as_float(bits);
+        Some(match (ty.is_float(), to.is_float()) {
+            _ if ty == to => value,
+            (true, true) => self.scalarize([&value], |this, [bits]| {
+                let float = this.as_float(bits);
                 let float = if to == F32 {
-                    it.b.ins().fdemote(types::F32, float)
+                    this.builder.ins().fdemote(types::F32, float)
                 } else {
-                    it.b.ins().fpromote(types::F64, float)
+                    this.builder.ins().fpromote(types::F64, float)
                 };
-                it.as_bits(float)
+                this.as_bits(float)
             }),
-            (false, _) if of.is_wide() || to.is_wide() => self.by_lane([&value], of_integer),
+            (false, _) if ty.is_wide() || to.is_wide() => self.scalarize([&value], of_integer),
             (false, _) => self.map([&value], of_integer),
-            _ if of.is_wide() || to.bits != 32 => return None,
-            _ => self.map([&value], |it, [bits]| {
-                let (integer, float) = (it.type_of(bits), it.as_float(bits));
+            _ if ty.is_wide() || to.bits != 32 => return None,
+            _ => self.map([&value], |this, [bits]| {
+                let integer = this.type_of(bits);
+                let float = this.as_float(bits);
                 if to.is_signed() {
-                    it.b.ins().fcvt_to_sint_sat(integer, float)
+                    this.builder.ins().fcvt_to_sint_sat(integer, float)
                 } else {
-                    it.b.ins().fcvt_to_uint_sat(integer, float)
+                    this.builder.ins().fcvt_to_uint_sat(integer, float)
                 }
             }),
         })

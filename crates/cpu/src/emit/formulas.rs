@@ -1,4 +1,7 @@
-//! Instructions that the processor lacks and that pictures are full of, in vector instructions that it has.
+//! Vector formulas for instructions that graphics kernels use heavily and that the processor lacks: `sin`, `cos`,
+//! `ex2`, `lg2`, `fma.rm`, and conversions to and from 16-bit floats.
+//!
+//! Every `Value` here is an integer or the bits of a *single*, which is an `f32`.
 
 use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E, PI};
 
@@ -7,130 +10,141 @@ use cranelift_codegen::ir::types::{F32X4, F64};
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 
 use super::Emitter;
-use crate::opcode::{F32, Kind, Opcode, Type};
+use crate::ir::{F32, Op, Opcode, Type, TypeKind};
 
-/// Adding it rounds a single to an integer, which is then in the low bits.
+/// 1.5 × 2²³. Adding this to a small single rounds it to an integer, which is then in the low bits of the sum.
 const ROUNDER: f32 = 12_582_912.0;
 
 const SIGN: u64 = 0x8000_0000;
 
-/// All values here are the bits of singles, or integers.
 impl Emitter<'_, '_> {
+    /// `a + b`.
     fn sum(&mut self, a: Value, b: f32) -> Value {
-        let b = self.number(a, b);
+        let b = self.float_constant(a, b);
         let [a, b] = [a, b].map(|bits| self.as_float(bits));
-        let sum = self.b.ins().fadd(a, b);
+        let sum = self.builder.ins().fadd(a, b);
         self.as_bits(sum)
     }
 
     fn multiply_add(&mut self, a: Value, b: Value, c: Value) -> Value {
         let [a, b, c] = [a, b, c].map(|bits| self.as_float(bits));
-        let product = self.b.ins().fmul(a, b);
-        let sum = if self.abilities.fuses { self.b.ins().fma(a, b, c) } else { self.b.ins().fadd(product, c) };
+        let product = self.builder.ins().fmul(a, b);
+        let sum = if self.features.fma { self.builder.ins().fma(a, b, c) } else { self.builder.ins().fadd(product, c) };
         self.as_bits(sum)
     }
 
+    /// `a * b + c`, where `b` is a constant.
     fn scale_add(&mut self, a: Value, b: f32, c: Value) -> Value {
-        let b = self.number(a, b);
+        let b = self.float_constant(a, b);
         self.multiply_add(a, b, c)
     }
 
-    /// It keeps the sign of a zero.
+    /// `a * b`. Unlike a multiply-add of zero, this keeps the sign of a zero.
     fn multiply(&mut self, a: Value, b: Value) -> Value {
         let [a, b] = [a, b].map(|bits| self.as_float(bits));
-        let product = self.b.ins().fmul(a, b);
+        let product = self.builder.ins().fmul(a, b);
         self.as_bits(product)
     }
 
-    /// `coefficient` gives that of each power of `x`.
+    /// Evaluates a polynomial in `x`. `coefficient` maps each power to its coefficient.
     fn polynomial(&mut self, x: Value, degree: i32, coefficient: impl Fn(i32) -> f64) -> Value {
-        let highest = self.number(x, coefficient(degree) as f32);
+        let highest = self.float_constant(x, coefficient(degree) as f32);
         (0..degree).rev().fold(highest, |sum, power| {
-            let next = self.number(x, coefficient(power) as f32);
+            let next = self.float_constant(x, coefficient(power) as f32);
             self.multiply_add(sum, x, next)
         })
     }
 
-    fn and(&mut self, a: Value, bits: u64) -> Value {
-        let bits = self.like(a, bits);
-        self.b.ins().band(a, bits)
+    fn and_bits(&mut self, a: Value, bits: u64) -> Value {
+        let bits = self.constant_like(a, bits);
+        self.builder.ins().band(a, bits)
     }
 
-    fn offset(&mut self, a: Value, amount: i32) -> Value {
-        let amount = self.like(a, amount as u64);
-        self.b.ins().iadd(a, amount)
+    fn add_integer(&mut self, a: Value, amount: i32) -> Value {
+        let amount = self.constant_like(a, amount as u64);
+        self.builder.ins().iadd(a, amount)
     }
 
-    /// `then` where `x` stands so to `bound`, and else `otherwise`.
-    fn choose(&mut self, (x, condition, bound): (Value, FloatCC, f32), then: Value, otherwise: Value) -> Value {
-        let bound = self.number(x, bound);
-        let holds = self.holds(condition, x, bound);
-        self.b.ins().bitselect(holds, then, otherwise)
+    /// Selects `then` in the lanes where `x` compares with `bound` as `condition` says, and `otherwise` in the rest.
+    fn select_if(&mut self, (x, condition, bound): (Value, FloatCC, f32), then: Value, otherwise: Value) -> Value {
+        let bound = self.float_constant(x, bound);
+        let holds = self.compare_floats(condition, x, bound);
+        self.builder.ins().bitselect(holds, then, otherwise)
     }
 
-    fn limit(&mut self, x: Value, condition: FloatCC, bound: f32) -> Value {
-        let limit = self.number(x, bound);
-        self.choose((x, condition, bound), limit, x)
+    /// Replaces `x` with `bound` where it compares with `bound` as `condition` says.
+    fn clamp_at(&mut self, x: Value, condition: FloatCC, bound: f32) -> Value {
+        let clamp_at = self.float_constant(x, bound);
+        self.select_if((x, condition, bound), clamp_at, x)
     }
 
-    /// Each is a Taylor series on a short interval, and closer than PTX asks.
-    pub(super) fn approximate(&mut self, name: &str, x: Value) -> Value {
+    /// Emits `ex2`, `lg2`, `sin` or `cos`. Each is a Taylor series on a short interval, and is more precise than PTX
+    /// requires.
+    pub(super) fn approximate(&mut self, name: Op, x: Value) -> Value {
         match name {
-            "ex2" => self.power_of_two(x),
-            "lg2" => self.logarithm(x),
-            _ => self.sine(x, name == "cos"),
+            Op::Ex2 => self.power_of_two(x),
+            Op::Lg2 => self.logarithm(x),
+            _ => self.sine(x, name == Op::Cos),
         }
     }
 
     fn sine(&mut self, x: Value, is_cosine: bool) -> Value {
-        // x is some half turns, less a quarter turn for a cosine, and a rest of at most a quarter turn.
-        let quarter = self.number(x, if is_cosine { 0.5 } else { 0.0 });
+        // Split x into a whole number of half turns (minus a quarter turn for a cosine) and a rest of at most a quarter
+        // turn.
+        let quarter = self.float_constant(x, if is_cosine { 0.5 } else { 0.0 });
         let turns = self.scale_add(x, FRAC_1_PI as f32, quarter);
         let rounded = self.sum(turns, ROUNDER);
         let whole = self.sum(rounded, -ROUNDER);
         let whole = if is_cosine { self.sum(whole, -0.5) } else { whole };
         let rest = self.scale_add(whole, -PI as f32, x);
         let rest = self.scale_add(whole, (f64::from(PI as f32) - PI) as f32, rest);
-        // An angle too large to mean anything still has a sine within 1.
-        let rest = self.limit(rest, FloatCC::GreaterThan, 2.0);
-        let rest = self.limit(rest, FloatCC::LessThan, -2.0);
+        // The reduction loses all precision for a huge angle. Clamping keeps the result between -1 and 1 even then.
+        let rest = self.clamp_at(rest, FloatCC::GreaterThan, 2.0);
+        let rest = self.clamp_at(rest, FloatCC::LessThan, -2.0);
         let square = self.multiply(rest, rest);
         let series = self.polynomial(square, 5, |power| (-1f64).powi(power) / factorial(2 * power + 1));
-        let (sine, sign) = (self.multiply(series, rest), self.b.ins().ishl_imm_u(rounded, 31));
-        self.b.ins().bxor(sine, sign)
+        let sine = self.multiply(series, rest);
+        let sign = self.builder.ins().ishl_imm_u(rounded, 31);
+        self.builder.ins().bxor(sine, sign)
     }
 
     fn power_of_two(&mut self, x: Value) -> Value {
-        let x = self.limit(x, FloatCC::GreaterThan, 160.0);
-        let x = self.limit(x, FloatCC::LessThan, -160.0);
+        let x = self.clamp_at(x, FloatCC::GreaterThan, 160.0);
+        let x = self.clamp_at(x, FloatCC::LessThan, -160.0);
         let rounded = self.sum(x, ROUNDER);
         let whole = self.sum(rounded, -ROUNDER);
         let rest = self.scale_add(whole, -1.0, x);
         let series = self.polynomial(rest, 7, |power| LN_2.powi(power) / factorial(power));
         // The power is applied in two halves, as the whole of it may not be a normal single.
-        let whole = self.offset(rounded, -(ROUNDER.to_bits() as i32));
-        let first = self.b.ins().sshr_imm_u(whole, 1);
-        [first, self.b.ins().isub(whole, first)].into_iter().fold(series, |result, half| {
-            let exponent = self.offset(half, 127);
-            let factor = self.b.ins().ishl_imm_u(exponent, 23);
+        let whole = self.add_integer(rounded, -(ROUNDER.to_bits() as i32));
+        let first = self.builder.ins().sshr_imm_u(whole, 1);
+        [first, self.builder.ins().isub(whole, first)].into_iter().fold(series, |result, half| {
+            let exponent = self.add_integer(half, 127);
+            let factor = self.builder.ins().ishl_imm_u(exponent, 23);
             self.multiply(result, factor)
         })
     }
 
     fn logarithm(&mut self, x: Value) -> Value {
-        let (is_subnormal, zero, large) =
-            ((x, FloatCC::LessThan, f32::MIN_POSITIVE), self.like(x, 0), self.number(x, 2f32.powi(24)));
-        let (scaled, correction) = (self.multiply(x, large), self.like(x, 24));
-        let (normal, correction) = (self.choose(is_subnormal, scaled, x), self.choose(is_subnormal, correction, zero));
-        // x is a power of two times a rest between the root of a half and that of two.
+        let is_subnormal = (x, FloatCC::LessThan, f32::MIN_POSITIVE);
+        let zero = self.constant_like(x, 0);
+        let large = self.float_constant(x, 2f32.powi(24));
+        let scaled = self.multiply(x, large);
+        let correction = self.constant_like(x, 24);
+        let normal = self.select_if(is_subnormal, scaled, x);
+        let correction = self.select_if(is_subnormal, correction, zero);
+        // Split x into a power of two and a rest between √½ and √2.
         let root = std::f32::consts::FRAC_1_SQRT_2.to_bits() as i32;
-        let shifted = self.offset(normal, -root);
-        let (exponent, rest) = (self.b.ins().sshr_imm_u(shifted, 23), self.and(shifted, 0x7f_ffff));
-        let (exponent, rest) = (self.b.ins().isub(exponent, correction), self.offset(rest, root));
-        let exponent = self.offset(exponent, ROUNDER.to_bits() as i32);
-        let (exponent, [below, above]) = (self.sum(exponent, -ROUNDER), [-1.0, 1.0].map(|one| self.sum(rest, one)));
+        let shifted = self.add_integer(normal, -root);
+        let exponent = self.builder.ins().sshr_imm_u(shifted, 23);
+        let rest = self.and_bits(shifted, 0x7f_ffff);
+        let exponent = self.builder.ins().isub(exponent, correction);
+        let rest = self.add_integer(rest, root);
+        let exponent = self.add_integer(exponent, ROUNDER.to_bits() as i32);
+        let exponent = self.sum(exponent, -ROUNDER);
+        let [below, above] = [-1.0, 1.0].map(|one| self.sum(rest, one));
         let [below, above] = [below, above].map(|bits| self.as_float(bits));
-        let ratio = self.b.ins().fdiv(below, above);
+        let ratio = self.builder.ins().fdiv(below, above);
         let ratio = self.as_bits(ratio);
         let square = self.multiply(ratio, ratio);
         let series = self.polynomial(square, 4, |power| 2.0 * LOG2_E / f64::from(2 * power + 1));
@@ -141,107 +155,121 @@ impl Emitter<'_, '_> {
             (FloatCC::UnorderedOrLessThan, 0.0, f32::NAN),
         ];
         special.into_iter().fold(result, |result, (condition, bound, then)| {
-            let then = self.number(x, then);
-            self.choose((x, condition, bound), then, result)
+            let then = self.float_constant(x, then);
+            self.select_if((x, condition, bound), then, result)
         })
     }
 
-    /// `fma.rm`, which every `expf` has. The product is exact in doubles, and so is the error of their sum.
+    /// Emits `fma.rm.f32`, which every `expf` uses. The product is exact in doubles, and so is the rounding error of
+    /// the sum.
     pub(super) fn multiply_add_down(&mut self, operands: [Value; 3]) -> Value {
         let singles = operands.map(|bits| self.as_float(bits));
         let is_vector = self.type_of(operands[0]).is_vector();
-        let promote = |it: &mut Self, float| {
-            if is_vector { it.b.ins().fvpromote_low(float) } else { it.b.ins().fpromote(F64, float) }
+        let promote = |this: &mut Self, float| {
+            if is_vector { this.builder.ins().fvpromote_low(float) } else { this.builder.ins().fpromote(F64, float) }
         };
-        let (mut results, mut lowerings) = (Vec::new(), Vec::new());
+        let mut results = Vec::new();
+        let mut lowerings = Vec::new();
         for is_upper in [false, true].into_iter().take(1 + usize::from(is_vector)) {
             let [a, b, c] = singles.map(|mut float| {
                 if is_upper {
-                    let upper = self.pick([float; 2], [2, 3, 2, 3]);
+                    let upper = self.shuffle_words([float; 2], [2, 3, 2, 3]);
                     float = self.cast(F32X4, upper);
                 }
                 promote(self, float)
             });
-            // Negated, a sum of zero gets the sign that rounding down gives it.
-            let product = self.b.ins().fmul(a, b);
-            let negated = self.b.ins().fneg(product);
-            let negated = self.b.ins().fsub(negated, c);
-            let sum = self.b.ins().fneg(negated);
-            let taken = self.b.ins().fsub(sum, product);
-            let (left, lost) = (self.b.ins().fsub(sum, taken), self.b.ins().fsub(c, taken));
-            let left = self.b.ins().fsub(product, left);
-            let error = self.b.ins().fadd(left, lost);
-            let nearest = if is_vector { self.b.ins().fvdemote(sum) } else { self.b.ins().fdemote(types::F32, sum) };
+            // Computing the negated sum gives an exact zero the sign that rounding down requires.
+            let product = self.builder.ins().fmul(a, b);
+            let negated = self.builder.ins().fneg(product);
+            let negated = self.builder.ins().fsub(negated, c);
+            let sum = self.builder.ins().fneg(negated);
+            let taken = self.builder.ins().fsub(sum, product);
+            let left = self.builder.ins().fsub(sum, taken);
+            let lost = self.builder.ins().fsub(c, taken);
+            let left = self.builder.ins().fsub(product, left);
+            let error = self.builder.ins().fadd(left, lost);
+            let nearest =
+                if is_vector { self.builder.ins().fvdemote(sum) } else { self.builder.ins().fdemote(types::F32, sum) };
             let excess = promote(self, nearest);
-            let excess = self.b.ins().fsub(excess, sum);
-            let is_above = self.b.ins().fcmp(FloatCC::GreaterThan, excess, error);
+            let excess = self.builder.ins().fsub(excess, sum);
+            let is_above = self.builder.ins().fcmp(FloatCC::GreaterThan, excess, error);
             lowerings.push(self.as_mask(is_above, sum));
             results.push(self.as_bits(nearest));
         }
         let nearest = match results[..] {
-            [lower, upper] => self.pick([lower, upper], [0, 1, 4, 5]),
+            [lower, upper] => self.shuffle_words([lower, upper], [0, 1, 4, 5]),
             _ => results[0],
         };
-        // The next single down has bits one less if it is positive, and one more if not.
-        let (is_above, is_negative, one) =
-            (self.narrow(&lowerings)[0], self.b.ins().sshr_imm_u(nearest, 31), self.like(nearest, 1));
-        let direction = self.b.ins().bor(is_negative, one);
-        let step = self.b.ins().band(direction, is_above);
-        self.b.ins().isub(nearest, step)
+        // Where rounding to nearest went up, step to the next single down: the bits minus 1 if positive, or plus 1 if
+        // negative.
+        let is_above = self.narrow(&lowerings)[0];
+        let is_negative = self.builder.ins().sshr_imm_u(nearest, 31);
+        let one = self.constant_like(nearest, 1);
+        let direction = self.builder.ins().bor(is_negative, one);
+        let step = self.builder.ins().band(direction, is_above);
+        self.builder.ins().isub(nearest, step)
     }
 
-    /// Between singles and either kind of half, to the nearest.
-    pub(super) fn convert_half(&mut self, opcode: &Opcode, [of, to]: [Type; 2], value: &[Value]) -> Option<Vec<Value>> {
-        let half = if of == F32 { to } else { of };
-        let is_plain = opcode.name == "cvt" && opcode.is_spent() && [of, to].contains(&F32) && half.bits == 16;
+    /// Emits a `cvt` between `f32` and either `f16` or `bf16` that rounds to nearest. Returns `None` for any other
+    /// instruction.
+    pub(super) fn convert_half(&mut self, opcode: &Opcode, [ty, to]: [Type; 2], value: &[Value]) -> Option<Vec<Value>> {
+        let half = if ty == F32 { to } else { ty };
+        let is_plain =
+            opcode.name == Op::Cvt && opcode.has_no_modifiers() && [ty, to].contains(&F32) && half.bits == 16;
         let convert: fn(&mut Self, [Value; 1]) -> Value = match (half.kind, to == F32) {
             _ if !is_plain => return None,
-            (Kind::Float, true) => |it, [half]| it.widen_half(half),
-            (Kind::Float, false) => |it, [single]| it.narrow_to_half(single),
-            (Kind::Brain, true) => |it, [brain]| it.b.ins().ishl_imm_u(brain, 16),
-            (Kind::Brain, false) => |it, [single]| {
-                let rounded = it.drop_bits(single, 16);
-                let nan = it.like(single, 0x7fff);
-                it.choose((single, FloatCC::Unordered, 0.0), nan, rounded)
+            (TypeKind::Float, true) => |this, [half]| this.widen_half(half),
+            (TypeKind::Float, false) => |this, [single]| this.narrow_to_half(single),
+            (TypeKind::BFloat, true) => |this, [half]| this.builder.ins().ishl_imm_u(half, 16),
+            (TypeKind::BFloat, false) => |this, [single]| {
+                let rounded = this.shift_right_rounded(single, 16);
+                let nan = this.constant_like(single, 0x7fff);
+                this.select_if((single, FloatCC::Unordered, 0.0), nan, rounded)
             },
             _ => return None,
         };
         Some(self.map([value], convert))
     }
 
-    /// Shifts right, with ties to even.
-    fn drop_bits(&mut self, bits: Value, count: i64) -> Value {
-        let kept = self.b.ins().ushr_imm_u(bits, count);
-        let (odd, nearly_half) = (self.and(kept, 1), self.offset(bits, (1 << (count - 1)) - 1));
-        let rounded = self.b.ins().iadd(nearly_half, odd);
-        self.b.ins().ushr_imm_u(rounded, count)
+    /// Shifts right, rounding to nearest with ties to even.
+    fn shift_right_rounded(&mut self, bits: Value, count: i64) -> Value {
+        let kept = self.builder.ins().ushr_imm_u(bits, count);
+        let odd = self.and_bits(kept, 1);
+        let nearly_half = self.add_integer(bits, (1 << (count - 1)) - 1);
+        let rounded = self.builder.ins().iadd(nearly_half, odd);
+        self.builder.ins().ushr_imm_u(rounded, count)
     }
 
     fn widen_half(&mut self, half: Value) -> Value {
-        let (magnitude, sign) = (self.and(half, 0x7fff), self.b.ins().ishl_imm_u(half, 16));
-        let shifted = self.b.ins().ishl_imm_u(magnitude, 13);
-        let (normal, infinite) = (self.offset(shifted, 112 << 23), self.offset(shifted, 224 << 23));
-        // A subnormal is given a leading one, which is then taken away.
-        let raised = self.offset(shifted, 113 << 23);
+        let magnitude = self.and_bits(half, 0x7fff);
+        let sign = self.builder.ins().ishl_imm_u(half, 16);
+        let shifted = self.builder.ins().ishl_imm_u(magnitude, 13);
+        let normal = self.add_integer(shifted, 112 << 23);
+        let infinite = self.add_integer(shifted, 224 << 23);
+        // A subnormal half is converted as if it had an implicit leading one, which is then subtracted.
+        let raised = self.add_integer(shifted, 113 << 23);
         let subnormal = self.sum(raised, -(2f32.powi(-14)));
-        let result = self.choose((normal, FloatCC::LessThan, 2f32.powi(-14)), subnormal, normal);
-        let (result, sign) =
-            (self.choose((normal, FloatCC::GreaterThanOrEqual, 65536.0), infinite, result), self.and(sign, SIGN));
-        self.b.ins().bor(result, sign)
+        let result = self.select_if((normal, FloatCC::LessThan, 2f32.powi(-14)), subnormal, normal);
+        let result = self.select_if((normal, FloatCC::GreaterThanOrEqual, 65536.0), infinite, result);
+        let sign = self.and_bits(sign, SIGN);
+        self.builder.ins().bor(result, sign)
     }
 
     fn narrow_to_half(&mut self, single: Value) -> Value {
-        let (magnitude, sign) = (self.and(single, SIGN - 1), self.b.ins().ushr_imm_u(single, 16));
-        let lowered = self.offset(magnitude, -(112 << 23));
-        let (normal, infinity) = (self.drop_bits(lowered, 13), self.like(single, 0x7c00));
-        let normal = self.b.ins().smin(normal, infinity);
-        // A half's subnormal steps are those of the singles from 0.5 up.
+        let magnitude = self.and_bits(single, SIGN - 1);
+        let sign = self.builder.ins().ushr_imm_u(single, 16);
+        let lowered = self.add_integer(magnitude, -(112 << 23));
+        let normal = self.shift_right_rounded(lowered, 13);
+        let infinity = self.constant_like(single, 0x7c00);
+        let normal = self.builder.ins().smin(normal, infinity);
+        // Singles just above 0.5 have the same spacing as subnormal halves, so adding 0.5 does the rounding.
         let raised = self.sum(magnitude, 0.5);
-        let subnormal = self.offset(raised, -(0.5f32.to_bits() as i32));
-        let (result, sign) =
-            (self.choose((magnitude, FloatCC::LessThan, 2f32.powi(-14)), subnormal, normal), self.and(sign, 0x8000));
-        let (result, nan) = (self.b.ins().bor(result, sign), self.like(single, 0x7fff));
-        self.choose((single, FloatCC::Unordered, 0.0), nan, result)
+        let subnormal = self.add_integer(raised, -(0.5f32.to_bits() as i32));
+        let result = self.select_if((magnitude, FloatCC::LessThan, 2f32.powi(-14)), subnormal, normal);
+        let sign = self.and_bits(sign, 0x8000);
+        let result = self.builder.ins().bor(result, sign);
+        let nan = self.constant_like(single, 0x7fff);
+        self.select_if((single, FloatCC::Unordered, 0.0), nan, result)
     }
 }
 

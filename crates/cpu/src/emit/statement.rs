@@ -1,112 +1,133 @@
-//! Chooses the code for a statement, or leaves it to Rust.
+//! Chooses the code for a statement, and emits a runtime call for one that has no machine code of its own.
 
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};
 
-use super::{Emitter, FIXED, Lanes, OWN};
-use crate::ir::{Action, Special, Statement};
-use crate::program::{Service, Task};
-use crate::run::{Context, ImageUse, MAX_THREADS, Strand};
-use crate::shape::Shape;
+use super::value::GangValue;
+use super::{Emitter, READ_ONLY, TRUSTED};
+use crate::analysis::Uniformity;
+use crate::ir::{Action, ImageAccess, Special, Statement};
+use crate::math;
+use crate::run::{CodeContext, MAX_THREADS, RuntimeCall, RuntimeTask, Strand, effect_closure};
 
 impl Emitter<'_, '_> {
-    pub(super) fn statement(&mut self, statement: &Statement) -> Vec<Lanes> {
+    /// Emits a statement, and returns its results.
+    pub(super) fn statement(&mut self, statement: &Statement) -> Vec<GangValue> {
+        // A constant source has no size of its own, so it takes the one that the action expects.
         let is_wide = |index: usize| match &statement.action {
-            Action::Move => self.plan.function.is_wide[statement.to[0]],
-            Action::Compute(_, operation) => operation.inputs[index].is_wide(),
+            Action::Move => self.plan.function.is_wide[statement.results[0]],
+            Action::Compute(operation) => operation.inputs[index].is_wide(),
             Action::Access(access) => index == 0 || access.element.is_wide(),
-            Action::Image(ImageUse::Surface(transfer)) if index > 3 => transfer.bytes == 8,
+            Action::Image(ImageAccess::Surface(access)) if index > 3 => access.bytes == 8,
             Action::Image(_) => index == 0,
             _ => true,
         };
-        let widths = Vec::from_iter((0..statement.from.len()).map(is_wide));
-        let from =
-            Vec::from_iter(statement.from.iter().zip(widths).map(|(&source, is_wide)| self.read(source, is_wide)));
-        let shape = self.gang.shape(statement, &Vec::from_iter(from.iter().map(|lanes| lanes.shape)));
+        let widths = Vec::from_iter((0..statement.sources.len()).map(is_wide));
+        let sources =
+            Vec::from_iter(statement.sources.iter().zip(widths).map(|(&source, is_wide)| self.read(source, is_wide)));
+        let uniformities = Vec::from_iter(sources.iter().map(|source| source.uniformity));
+        let uniformity = Uniformity::of(statement, &uniformities, self.gang);
         let parts = match &statement.action {
-            Action::Move => return from,
-            Action::Special(special) => self.special(*special, shape),
-            &Action::Parameter(offset, of) => vec![self.load_scalar(of, FIXED, self.parameters, offset as i32)],
-            Action::Compute(opcode, operation) => match self.compute(statement, opcode, operation, &from, shape) {
+            Action::Move => return sources,
+            Action::Special(special) => self.special(*special, uniformity),
+            &Action::Parameter(offset, ty) => vec![self.load_scalar(ty, READ_ONLY, self.parameters, offset as i32)],
+            Action::Compute(operation) => match self.compute(statement, operation, &sources, uniformity) {
                 Some(parts) => parts,
-                None => return self.ask(statement, Task::Compute(operation.clone()), &from, shape),
+                None => {
+                    let evaluator = math::evaluator(&operation.opcode).expect("the decoder checked the operation");
+                    return self.call_runtime(statement, RuntimeTask::Compute(evaluator), &sources, uniformity);
+                }
             },
-            Action::Access(access) => return self.access(statement, access, &from, shape),
-            &Action::Image(image) => return self.ask(statement, Task::Image(image), &from, shape),
-            Action::Effect(effect) => return self.ask(statement, Task::Effect(effect.clone()), &from, shape),
+            Action::Access(access) => return self.access(statement, access, &sources, uniformity),
+            &Action::Image(image) => {
+                return self.call_runtime(statement, RuntimeTask::Image(image), &sources, uniformity);
+            }
+            &Action::Effect(effect) => {
+                return self.call_runtime(statement, RuntimeTask::Effect(effect_closure(effect)), &sources, uniformity);
+            }
         };
-        vec![Lanes { shape, parts }]
+        vec![GangValue { uniformity, parts }]
     }
 
-    /// A field of the strand.
-    pub(super) fn own(&mut self, offset: usize) -> Value {
-        self.b.ins().uload32(OWN, self.strand, offset as i32)
+    /// Loads a 32-bit field of the strand, and extends it to 64 bits.
+    pub(super) fn strand_field(&mut self, offset: usize) -> Value {
+        self.builder.ins().uload32(TRUSTED, self.strand, offset as i32)
     }
 
-    fn special(&mut self, special: Special, shape: Shape) -> Vec<Value> {
+    fn special(&mut self, special: Special, uniformity: Uniformity) -> Vec<Value> {
         vec![match special {
             Special::Thread(axis) => {
-                let thread = self.own(offset_of!(Strand, thread));
-                let offset = self.b.ins().ishl_imm_u(thread, 2);
-                let address = self.b.ins().iadd(self.context, offset);
-                let (flags, offset) = (OWN, (offset_of!(Context, threads) + 4 * MAX_THREADS * axis) as i32);
-                if shape == Shape::Varying {
-                    return self.load_vectors(false, flags, address, offset);
+                let thread = self.strand_field(offset_of!(Strand, thread));
+                let offset = self.builder.ins().ishl_imm_u(thread, 2);
+                let address = self.builder.ins().iadd(self.context, offset);
+                let offset = (offset_of!(CodeContext, threads) + 4 * MAX_THREADS * axis) as i32;
+                if uniformity == Uniformity::Varying {
+                    return self.load_vectors(false, TRUSTED, address, offset);
                 }
-                self.b.ins().load(I32, flags, address, offset)
+                self.builder.ins().load(I32, TRUSTED, address, offset)
             }
             Special::Lane | Special::Warp => {
-                let first = self.b.ins().load(I32, OWN, self.strand, offset_of!(Strand, thread) as i32);
+                let first = self.builder.ins().load(I32, TRUSTED, self.strand, offset_of!(Strand, thread) as i32);
                 if let Special::Lane = special {
-                    self.b.ins().band_imm_u(first, 31)
+                    self.builder.ins().band_imm_u(first, 31)
                 } else {
-                    self.b.ins().ushr_imm_u(first, 5)
+                    self.builder.ins().ushr_imm_u(first, 5)
                 }
             }
-            Special::Given(given, axis) => self.b.ins().load(
-                I32,
-                FIXED,
-                self.context,
-                (offset_of!(Context, given) + 4 * (given as usize + axis)) as i32,
-            ),
-            Special::Frame => self.own(offset_of!(Strand, local)),
+            Special::BlockConstant(constant, axis) => {
+                let offset = offset_of!(CodeContext, block_constants) + 4 * (constant as usize + axis);
+                self.builder.ins().load(I32, READ_ONLY, self.context, offset as i32)
+            }
+            Special::FrameAddress => self.strand_field(offset_of!(Strand, local)),
             Special::Parameters => self.parameters,
         }]
     }
 
-    /// Has Rust do the statement for each running lane, or once if it is uniform.
-    pub(super) fn ask(&mut self, statement: &Statement, task: Task, from: &[Lanes], shape: Shape) -> Vec<Lanes> {
-        for (index, lanes) in from.iter().enumerate() {
-            let parts = if shape == Shape::Uniform { lanes.parts.clone() } else { self.vectors(lanes) };
-            self.store_parts(&parts, OWN, self.context, Context::operand(index));
+    /// Emits a runtime call, which does `task` for each active lane, or only once if the results are uniform.
+    pub(super) fn call_runtime(
+        &mut self,
+        statement: &Statement,
+        task: RuntimeTask,
+        sources: &[GangValue],
+        uniformity: Uniformity,
+    ) -> Vec<GangValue> {
+        for (index, value) in sources.iter().enumerate() {
+            let parts = if uniformity == Uniformity::Uniform { value.parts.clone() } else { self.vectors(value) };
+            self.store_parts(&parts, TRUSTED, self.context, CodeContext::operand(index));
         }
-        let (can_fail, is_uniform) = (!matches!(task, Task::Compute(_)), shape == Shape::Uniform);
-        let wide_sources = from.iter().map(|lanes| self.is_wide_value(lanes.parts[0])).collect();
-        let wide_results = Vec::from_iter(statement.to.iter().map(|&register| self.plan.function.is_wide[register]));
-        let number = self.b.ins().iconst(I32, self.tables.services.len() as i64);
-        let service =
-            Service { task, is_uniform, wide_sources, wide_results: wide_results.clone(), place: statement.place };
-        self.tables.services.push(service);
-        self.b.ins().call(self.serve, &[self.context, self.strand, number, self.mask]);
+        let can_fail = !matches!(task, RuntimeTask::Compute(_));
+        let is_uniform = uniformity == Uniformity::Uniform;
+        let wide_sources = sources.iter().map(|value| self.is_wide_value(value.parts[0])).collect();
+        let wide_results =
+            Vec::from_iter(statement.results.iter().map(|&register| self.plan.function.is_wide[register]));
+        let index = self.builder.ins().iconst(I32, self.tables.runtime_calls.len() as i64);
+        self.tables.runtime_calls.push(RuntimeCall {
+            task,
+            is_uniform,
+            wide_sources,
+            wide_results: wide_results.clone(),
+            ptx_offset: statement.ptx_offset,
+        });
+        self.builder.ins().call(self.runtime_stub, &[self.context, self.strand, index, self.mask]);
         if can_fail {
-            let (has_failed, on) = (
-                self.b.ins().load(I32, OWN, self.context, offset_of!(Context, has_failed) as i32),
-                self.b.create_block(),
-            );
-            self.b.ins().brif(has_failed, self.done, &[], on, &[]);
-            self.b.switch_to_block(on);
+            let has_failed =
+                self.builder.ins().load(I32, TRUSTED, self.context, offset_of!(CodeContext, has_failed) as i32);
+            let succeeded = self.builder.create_block();
+            self.builder.ins().brif(has_failed, self.done, &[], succeeded, &[]);
+            self.builder.switch_to_block(succeeded);
         }
-        let result = |(index, is_wide)| {
-            let parts = match is_uniform {
-                true => {
-                    vec![self.b.ins().load(if is_wide { I64 } else { I32 }, OWN, self.context, Context::result(index))]
-                }
-                false => self.load_vectors(is_wide, OWN, self.context, Context::result(index)),
+        let mut results = Vec::new();
+        for (index, is_wide) in wide_results.into_iter().enumerate() {
+            let offset = CodeContext::result(index);
+            let parts = if is_uniform {
+                vec![self.builder.ins().load(if is_wide { I64 } else { I32 }, TRUSTED, self.context, offset)]
+            } else {
+                self.load_vectors(is_wide, TRUSTED, self.context, offset)
             };
-            Lanes { shape, parts }
-        };
-        wide_results.into_iter().enumerate().map(result).collect()
+            results.push(GangValue { uniformity, parts });
+        }
+        results
     }
 }

@@ -1,62 +1,65 @@
-//! Arithmetic on floats.
+//! Floating-point arithmetic.
 
-use super::Operation;
-use super::round::{Format, Rounding, rectified, unit};
-use crate::opcode::{Opcode, Type};
+use super::evaluator::Evaluator;
+use super::round::{FloatFormat, Rounding, relu, saturate_to_unit};
+use crate::ir::{Modifier, Op, Opcode, Type};
 
-type Formula = fn(Format, [f64; 3]) -> f64;
+type Formula = fn(FloatFormat, [f64; 3]) -> f64;
 
-pub(super) fn find(opcode: &mut Opcode) -> Option<Operation> {
+pub(super) fn find(opcode: &mut Opcode) -> Option<Evaluator> {
     let [whole] = opcode.types[..] else { return None };
-    let (of, rounding) = (whole.half(), Rounding::take(opcode).unwrap_or(Rounding::Nearest));
-    let mut format = Format::of(of);
-    (format.rounding, format.flushes) = (rounding, opcode.take("ftz"));
-    let is_approximate = opcode.take("approx");
+    let ty = whole.half();
+    let rounding = Rounding::take(opcode).unwrap_or(Rounding::Nearest);
+    let mut format = FloatFormat::of(ty);
+    format.rounding = rounding;
+    format.flushes = opcode.take(Modifier::Ftz);
+    let is_approximate = opcode.take(Modifier::Approx);
     let (count, formula): (usize, Formula) = match opcode.name {
-        "copysign" => return Some(Operation::new(&[of; 2], of, move |[a, b, ..]| b ^ (a ^ b) & format.sign())),
-        "min" | "max" => return Some(extreme(opcode, of, format).over(whole)),
-        "add" => (2, |format, [a, b, _]| format.add(a, b)),
-        "sub" => (2, |format, [a, b, _]| format.add(a, -b)),
-        "mul" => (2, |format, [a, b, _]| format.multiply(a, b)),
-        "fma" | "mad" => (3, |format, [a, b, c]| format.multiply_add(a, b, c)),
-        // It multiplies by a reciprocal, which is zero for the largest divisors.
-        "div" if is_approximate => {
+        Op::Copysign => return Some(Evaluator::new(&[ty; 2], ty, move |[a, b, ..]| b ^ (a ^ b) & format.sign())),
+        Op::Min | Op::Max => return Some(min_or_max(opcode, ty, format).on_each_half(whole)),
+        Op::Add => (2, |format, [a, b, _]| format.add(a, b)),
+        Op::Sub => (2, |format, [a, b, _]| format.add(a, -b)),
+        Op::Mul => (2, |format, [a, b, _]| format.multiply(a, b)),
+        Op::Fma | Op::Mad => (3, |format, [a, b, c]| format.multiply_add(a, b, c)),
+        // `div.approx` multiplies by a reciprocal, which is zero for the largest divisors.
+        Op::Div if is_approximate => {
             (2, |_, [a, b, _]| if b.abs() > 2f64.powi(126) { a * (0.0 / b.signum()) } else { a / b })
         }
-        "div" => {
-            opcode.take("full");
+        Op::Div => {
+            opcode.take(Modifier::Full);
             (2, |format, [a, b, _]| format.divide(a, b))
         }
-        "rcp" => (1, |format, [a, ..]| format.divide(1.0, a)),
-        "sqrt" => (1, |format, [a, ..]| format.root(a)),
-        "rsqrt" => (1, |_, [a, ..]| 1.0 / a.sqrt()),
-        "abs" => (1, |_, [a, ..]| a.abs()),
-        "neg" => (1, |_, [a, ..]| -a),
-        "sin" => (1, |_, [a, ..]| (a as f32).sin().into()),
-        "cos" => (1, |_, [a, ..]| (a as f32).cos().into()),
-        "lg2" => (1, |_, [a, ..]| (a as f32).log2().into()),
-        "ex2" => (1, |_, [a, ..]| (a as f32).exp2().into()),
-        "tanh" => (1, |_, [a, ..]| (a as f32).tanh().into()),
+        Op::Rcp => (1, |format, [a, ..]| format.divide(1.0, a)),
+        Op::Sqrt => (1, |format, [a, ..]| format.root(a)),
+        Op::Rsqrt => (1, |_, [a, ..]| 1.0 / a.sqrt()),
+        Op::Abs => (1, |_, [a, ..]| a.abs()),
+        Op::Neg => (1, |_, [a, ..]| -a),
+        Op::Sin => (1, |_, [a, ..]| (a as f32).sin().into()),
+        Op::Cos => (1, |_, [a, ..]| (a as f32).cos().into()),
+        Op::Lg2 => (1, |_, [a, ..]| (a as f32).log2().into()),
+        Op::Ex2 => (1, |_, [a, ..]| (a as f32).exp2().into()),
+        Op::Tanh => (1, |_, [a, ..]| (a as f32).tanh().into()),
         _ => return None,
     };
-    let limit = opcode.choose(&[("sat", unit as fn(f64) -> f64), ("relu", rectified)]);
-    // The quick approximations of doubles look at the upper word, and give one.
-    let kept = if of.is_wide() && format.flushes { u64::MAX << 32 } else { u64::MAX };
+    let limit = opcode.choose(&[(Modifier::Sat, saturate_to_unit as fn(f64) -> f64), (Modifier::Relu, relu)]);
+    // `rcp.approx.ftz.f64` and `rsqrt.approx.ftz.f64` use only the upper 32 bits of their operand and result.
+    let kept = if ty.is_wide() && format.flushes { u64::MAX << 32 } else { u64::MAX };
     let evaluate = move |[a, b, c, _]: [u64; 4]| {
         let result = formula(format, [a, b, c].map(|bits| format.value(bits & kept)));
         format.bits(limit.map_or(result, |limit| limit(result))) & kept
     };
-    Some(Operation::new(&vec![of; count], of, evaluate).over(whole))
+    Some(Evaluator::new(&[ty; 3][..count], ty, evaluate).on_each_half(whole))
 }
 
-/// Minus zero is less than zero, and a NaN loses unless `.NaN` says that it wins.
-fn extreme(opcode: &mut Opcode, of: Type, format: Format) -> Operation {
-    let (is_least, nan_wins) = (opcode.name == "min", opcode.take("NaN"));
-    let mixes_signs = opcode.take("xorsign") && opcode.take("abs");
-    Operation::new(&[of; 2], of, move |[first, second, ..]| {
+/// `min` or `max`. Minus zero is less than zero. A NaN operand is ignored, unless `.NaN` says to propagate it.
+fn min_or_max(opcode: &mut Opcode, ty: Type, format: FloatFormat) -> Evaluator {
+    let is_min = opcode.name == Op::Min;
+    let nan_wins = opcode.take(Modifier::PropagateNan);
+    let mixes_signs = opcode.take(Modifier::Xorsign) && opcode.take(Modifier::Abs);
+    Evaluator::new(&[ty; 2], ty, move |[first, second, ..]| {
         let [a, b] = [first, second].map(|bits| format.value(if mixes_signs { bits & !format.sign() } else { bits }));
         let result = match (a.is_nan(), b.is_nan()) {
-            (false, false) if a.total_cmp(&b).is_lt() == is_least => a,
+            (false, false) if a.total_cmp(&b).is_lt() == is_min => a,
             (false, true) if !nan_wins => a,
             (true, false) if nan_wins => a,
             _ => b,

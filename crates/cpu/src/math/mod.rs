@@ -1,65 +1,46 @@
-//! What each instruction that only computes gives for one thread. `emit` has faster code for the common ones.
+//! The reference implementation of every instruction that only computes, for one thread at a time.
+//!
+//! It decides which opcodes are supported and what their operands' types are. `emit` has vector code for the common
+//! instructions, and the rest run through an [`Evaluator`].
+//!
+//! Each submodule has a function `find`, which builds the evaluator for an opcode and takes out the modifiers that it
+//! implements. In these modules, a *single* is an `f32` and a *double* is an `f64`.
 
 mod bits;
 mod compare;
 mod convert;
+mod evaluator;
 mod float;
 mod integer;
-pub(super) mod round;
+mod round;
 mod video;
 
-use std::sync::Arc;
+pub(crate) use evaluator::Evaluator;
+pub(crate) use round::{FloatFormat, Rounding};
 
-use super::opcode::{Opcode, Type};
+use crate::ir::{Op, Opcode, Operation};
 
-/// Takes its operands extended to 64 bits. What it gives above the result's type is dropped.
-type Evaluate = Arc<dyn Fn([u64; 4]) -> u64 + Send + Sync>;
-
-#[derive(Clone)]
-pub(super) struct Operation {
-    pub inputs: Vec<Type>,
-    pub output: Type,
-    evaluate: Evaluate,
+/// Checks that an opcode is supported with this number of operands, and finds the types of its operands and result.
+pub(crate) fn operation(opcode: Opcode, operand_count: usize) -> Option<Operation> {
+    let Evaluator { inputs, output, .. } = evaluator(&opcode)?;
+    if inputs.len() != operand_count {
+        return None;
+    }
+    Some(Operation { opcode, inputs, output })
 }
 
-impl Operation {
-    fn new(inputs: &[Type], output: Type, evaluate: impl Fn([u64; 4]) -> u64 + Send + Sync + 'static) -> Self {
-        Self { inputs: inputs.into(), output, evaluate: Arc::new(evaluate) }
+/// Builds the function that computes an opcode, or returns `None` if the opcode is not supported.
+pub(crate) fn evaluator(opcode: &Opcode) -> Option<Evaluator> {
+    let opcode = &mut opcode.clone();
+    if opcode.types.iter().any(|ty| ty.bits > 64) {
+        return None;
     }
-
-    /// `None` if there is no such instruction with so many operands.
-    pub fn find(opcode: &Opcode, operands: usize) -> Option<Self> {
-        let opcode = &mut opcode.clone();
-        if opcode.types.iter().any(|of| of.bits > 64) {
-            return None;
-        }
-        let found = match (opcode.name, opcode.types.first()?) {
-            ("cvt", _) => convert::find(opcode),
-            ("set" | "setp" | "testp" | "selp" | "slct" | "mov", _) => compare::find(opcode),
-            (name, _) if name.starts_with('v') => video::find(opcode),
-            (_, first) if first.is_float() => float::find(opcode),
-            _ => integer::find(opcode).or_else(|| bits::find(opcode)),
-        };
-        found.filter(|found| opcode.is_spent() && found.inputs.len() == operands)
-    }
-
-    #[inline]
-    pub fn evaluate(&self, operands: &[u64]) -> u64 {
-        let mut extended = [0; 4];
-        for ((extended, of), &operand) in extended.iter_mut().zip(&self.inputs).zip(operands) {
-            *extended = of.extend(operand);
-        }
-        self.output.extend((self.evaluate)(extended))
-    }
-
-    /// The same on each half of a pair, if `of` is one.
-    fn over(self, of: Type) -> Self {
-        if !of.is_pair {
-            return self;
-        }
-        Self::new(&vec![of; self.inputs.len()], of, move |pairs| {
-            let half = |shift: u32| (self.evaluate(&pairs.map(|pair| pair >> shift)) & 0xffff) << shift;
-            half(0) | half(16)
-        })
-    }
+    let found = match (opcode.name, opcode.types.first()?) {
+        (Op::Cvt, _) => convert::find(opcode),
+        (Op::Set | Op::Setp | Op::Testp | Op::Selp | Op::Slct | Op::Mov, _) => compare::find(opcode),
+        (name, _) if video::is_video(name) => video::find(opcode),
+        (_, first) if first.is_float() => float::find(opcode),
+        _ => integer::find(opcode).or_else(|| bits::find(opcode)),
+    };
+    found.filter(|_| opcode.has_no_modifiers())
 }

@@ -1,8 +1,11 @@
-//! The formats of floats, and rounding to them in each direction.
+//! Floating-point formats, and correct rounding to them in each direction.
+//!
+//! Every format's values are held in doubles. Results for the narrower formats are computed in doubles and rounded once
+//! more. Results for doubles use software floating point where the host's rounding would not do.
 
 use rustc_apfloat::{Float, Round, ieee::Double};
 
-use crate::opcode::{Kind, Opcode, Type};
+use crate::ir::{Modifier, Opcode, Type, TypeKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
@@ -16,14 +19,23 @@ pub enum Rounding {
 use Rounding::*;
 
 impl Rounding {
+    /// Takes a rounding modifier, such as `.rn`, out of the opcode.
     pub fn take(opcode: &mut Opcode) -> Option<Self> {
-        opcode.choose(&[("rn", Nearest), ("rna", NearestAway), ("rz", Zero), ("rm", Down), ("rp", Up)])
+        opcode.choose(&[
+            (Modifier::Rn, Nearest),
+            (Modifier::Rna, NearestAway),
+            (Modifier::Rz, Zero),
+            (Modifier::Rm, Down),
+            (Modifier::Rp, Up),
+        ])
     }
 
+    /// Takes a modifier that rounds to an integer, such as `.rni`, out of the opcode.
     pub fn take_integral(opcode: &mut Opcode) -> Option<Self> {
-        opcode.choose(&[("rni", Nearest), ("rzi", Zero), ("rmi", Down), ("rpi", Up)])
+        opcode.choose(&[(Modifier::Rni, Nearest), (Modifier::Rzi, Zero), (Modifier::Rmi, Down), (Modifier::Rpi, Up)])
     }
 
+    /// Rounds a value to an integer.
     pub fn integral(self, value: f64) -> f64 {
         match self {
             Nearest => value.round_ties_even(),
@@ -34,7 +46,7 @@ impl Rounding {
         }
     }
 
-    fn exact(self) -> Round {
+    fn to_apfloat(self) -> Round {
         match self {
             Nearest => Round::NearestTiesToEven,
             NearestAway => Round::NearestTiesToAway,
@@ -49,15 +61,16 @@ fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)
 }
 
-fn soft(value: f64) -> Double {
+fn to_soft_float(value: f64) -> Double {
     Double::from_bits(value.to_bits().into())
 }
 
-fn hard(value: Double) -> f64 {
+fn from_soft_float(value: Double) -> f64 {
     f64::from_bits(value.to_bits() as u64)
 }
 
-/// Makes an inexact result odd, so that rounding it again to a narrower format gives what one rounding would.
+/// Rounds to odd: makes the last bit of an inexact result 1, so that rounding it again to a narrower format gives what
+/// a single rounding would. `error` is the exact result minus `nearest`.
 fn to_odd(nearest: f64, error: f64) -> f64 {
     match error != 0.0 && error.is_finite() && nearest.to_bits() & 1 == 0 {
         true if error > 0.0 => nearest.next_up(),
@@ -66,36 +79,39 @@ fn to_odd(nearest: f64, error: f64) -> f64 {
     }
 }
 
-/// A format of floats, and how results get into it. Values are doubles, which hold every format exactly.
+/// A floating-point format, and the rules by which results are rounded to it.
 #[derive(Clone, Copy, Debug)]
-pub struct Format {
+pub struct FloatFormat {
+    /// The number of bits in the exponent.
     exponent: u32,
+    /// The number of stored bits in the significand.
     mantissa: u32,
     /// The bits of the largest finite value.
     largest: u64,
     pub rounding: Rounding,
-    /// Whether subnormals count as zero, coming and going.
+    /// `.ftz`: whether subnormal operands and results are flushed to zero.
     pub flushes: bool,
-    /// Whether what is too large becomes the largest value.
+    /// `.satfinite`: whether a result that overflows becomes the largest finite value.
     pub is_finite: bool,
 }
 
-impl Format {
-    pub fn of(of: Type) -> Self {
-        let (exponent, mantissa) = match (of.kind, of.bits) {
-            (Kind::E4m3, _) => (4, 3),
-            (Kind::E5m2, _) => (5, 2),
-            (Kind::Brain, _) => (8, 7),
-            (Kind::Tensor, _) => (8, 10),
+impl FloatFormat {
+    pub fn of(ty: Type) -> Self {
+        let (exponent, mantissa) = match (ty.kind, ty.bits) {
+            (TypeKind::E4m3, _) => (4, 3),
+            (TypeKind::E5m2, _) => (5, 2),
+            (TypeKind::BFloat, _) => (8, 7),
+            (TypeKind::TensorFloat, _) => (8, 10),
             (_, 16) => (5, 10),
             (_, 32) => (8, 23),
             _ => (11, 52),
         };
         // E4M3 has no infinity, and only one NaN.
-        let largest = if of.kind == Kind::E4m3 { 0x7e } else { (((1 << exponent) - 1) << mantissa) - 1 };
+        let largest = if ty.kind == TypeKind::E4m3 { 0x7e } else { (((1 << exponent) - 1) << mantissa) - 1 };
         Self { exponent, mantissa, largest, rounding: Nearest, flushes: false, is_finite: false }
     }
 
+    /// The mask of the sign bit.
     pub fn sign(self) -> u64 {
         1 << (self.exponent + self.mantissa)
     }
@@ -104,7 +120,7 @@ impl Format {
         self.mantissa == 52
     }
 
-    fn least_exponent(self) -> i32 {
+    fn min_exponent(self) -> i32 {
         2 - (1 << (self.exponent - 1))
     }
 
@@ -116,6 +132,7 @@ impl Format {
         if self.flushes && self.is_subnormal(bits) { bits & self.sign() } else { bits }
     }
 
+    /// Decodes bits of this format.
     #[inline]
     pub fn value(self, bits: u64) -> f64 {
         let bits = self.flush(bits);
@@ -124,7 +141,7 @@ impl Format {
             (23, _) => return f32::from_bits(bits as u32).into(),
             (_, rest) if rest <= self.largest => {
                 let exponent = (rest >> self.mantissa).max(1) - 1;
-                let scale = power_of_two(exponent as i32 + self.least_exponent() - self.mantissa as i32);
+                let scale = power_of_two(exponent as i32 + self.min_exponent() - self.mantissa as i32);
                 (rest - (exponent << self.mantissa)) as f64 * scale
             }
             (_, rest) if rest & ((1 << self.mantissa) - 1) == 0 => f64::INFINITY,
@@ -133,7 +150,7 @@ impl Format {
         if bits & self.sign() == 0 { magnitude } else { -magnitude }
     }
 
-    /// Rounds a value that is exact, or one that the methods below gave.
+    /// Rounds a value to this format and encodes it. The value must be exact, or come from one of the methods below.
     #[inline]
     pub fn bits(self, value: f64) -> u64 {
         if self.is_double() {
@@ -141,17 +158,18 @@ impl Format {
         } else if value.is_nan() {
             return self.sign() - 1;
         }
-        let exponent = ((value.abs().to_bits() >> 52) as i32 - 1023).clamp(self.least_exponent(), 200);
-        let steps = self.rounding.integral(value * power_of_two(self.mantissa as i32 - exponent)).abs() as u64;
-        // A result is too small if it would be with no least exponent, though it may round up to a normal one.
+        let exponent = ((value.abs().to_bits() >> 52) as i32 - 1023).clamp(self.min_exponent(), 200);
+        let significand = self.rounding.integral(value * power_of_two(self.mantissa as i32 - exponent)).abs() as u64;
+        // A result is flushed if it would be subnormal with an unbounded exponent, even though it may round up to a
+        // normal value here.
         let is_tiny = || self.rounding.integral(value * power_of_two(self.mantissa as i32 - exponent + 1)).abs();
         let magnitude = match self.flushes && is_tiny() < f64::from(2 << self.mantissa) {
             true => 0,
-            false => (((exponent - self.least_exponent()) as u64) << self.mantissa).saturating_add(steps),
+            false => (((exponent - self.min_exponent()) as u64) << self.mantissa).saturating_add(significand),
         };
         let is_inward = matches!((self.rounding, value < 0.0), (Zero, _) | (Down, false) | (Up, true));
-        let most = self.largest + u64::from(!(self.is_finite || is_inward && value.is_finite()));
-        magnitude.min(most) | if value.is_sign_negative() { self.sign() } else { 0 }
+        let max = self.largest + u64::from(!(self.is_finite || is_inward && value.is_finite()));
+        magnitude.min(max) | if value.is_sign_negative() { self.sign() } else { 0 }
     }
 
     #[inline]
@@ -160,32 +178,45 @@ impl Format {
         match (self.is_double(), self.rounding) {
             (_, Down) if sum == 0.0 => -(-a - b),
             (true, Nearest) => sum,
-            (true, rounding) => hard(soft(a).add_r(soft(b), rounding.exact()).value),
+            (true, rounding) => from_soft_float(to_soft_float(a).add_r(to_soft_float(b), rounding.to_apfloat()).value),
             (false, _) => to_odd(sum, (a - (sum - (sum - a))) + (b - (sum - a))),
         }
     }
 
     pub fn multiply(self, a: f64, b: f64) -> f64 {
-        if self.is_double() { hard(soft(a).mul_r(soft(b), self.rounding.exact()).value) } else { a * b }
+        if self.is_double() {
+            from_soft_float(to_soft_float(a).mul_r(to_soft_float(b), self.rounding.to_apfloat()).value)
+        } else {
+            a * b
+        }
     }
 
     #[inline]
     pub fn multiply_add(self, a: f64, b: f64, c: f64) -> f64 {
         match self.is_double() {
-            true => hard(soft(a).mul_add_r(soft(b), soft(c), self.rounding.exact()).value),
+            true => from_soft_float(
+                to_soft_float(a).mul_add_r(to_soft_float(b), to_soft_float(c), self.rounding.to_apfloat()).value,
+            ),
             false => self.add(a * b, c),
         }
     }
 
-    /// A double has over twice the bits of the other formats, so its quotients and roots of theirs round again rightly.
+    /// A double has over twice the precision of the other formats, so rounding its quotient or square root a second
+    /// time gives the correctly rounded result.
     pub fn divide(self, a: f64, b: f64) -> f64 {
-        if self.is_double() { hard(soft(a).div_r(soft(b), self.rounding.exact()).value) } else { a / b }
+        if self.is_double() {
+            from_soft_float(to_soft_float(a).div_r(to_soft_float(b), self.rounding.to_apfloat()).value)
+        } else {
+            a / b
+        }
     }
 
+    /// The square root.
     pub fn root(self, value: f64) -> f64 {
         // Scaling keeps the error from underflowing.
-        let (root, scale) = (value.sqrt(), power_of_two(if value < 1.0 { 200 } else { -200 }));
-        // Not `f64::mul_add`, which is MinGW's `fma` on Windows, and loses a small error there.
+        let root = value.sqrt();
+        let scale = power_of_two(if value < 1.0 { 200 } else { -200 });
+        // `f64::mul_add` would not do: on Windows it is MinGW's `fma`, which loses a small error.
         let excess = || self.multiply_add(root * scale, root * scale, -(value * scale * scale));
         match self.rounding {
             Zero | Down if self.is_double() && excess() > 0.0 => root.next_down(),
@@ -196,18 +227,18 @@ impl Format {
 
     pub fn of_integer(self, number: i128) -> f64 {
         match self.is_double() {
-            true => hard(Double::from_i128_r(number, self.rounding.exact()).value),
+            true => from_soft_float(Double::from_i128_r(number, self.rounding.to_apfloat()).value),
             false => to_odd(number as f64, (number - number as f64 as i128) as f64),
         }
     }
 }
 
-/// What `.sat` does.
-pub fn unit(value: f64) -> f64 {
+/// Applies `.sat`: clamps to the range from 0 to 1, and turns a NaN into 0.
+pub fn saturate_to_unit(value: f64) -> f64 {
     if value > 0.0 { value.min(1.0) } else { 0.0 }
 }
 
-/// What `.relu` does.
-pub fn rectified(value: f64) -> f64 {
+/// Applies `.relu`: clamps negative values to 0.
+pub fn relu(value: f64) -> f64 {
     if value <= 0.0 { 0.0 } else { value }
 }

@@ -1,58 +1,50 @@
-//! Runs blocks, one after another, on one thread of the host.
+//! The worker, which runs blocks one after another on one host thread, and schedules the strands within each.
 
 use bytemuck::Zeroable;
 
 use super::barrier::Barriers;
-use super::converge::Lockstep;
-use super::frames::{Aligned, Frames, grow};
-use super::memory::Machine;
-use super::{Context, FIRST_ADDRESS, Job, MAX_THREADS, Site, Strand, warp};
-use crate::error::Result;
-use crate::error::{Failure, Fault};
-use crate::ir::{Given, Stop};
-use crate::program::{Entry, Program};
+use super::collectives;
+use super::context::{AccessCache, CodeContext};
+use super::frames::{AlignedChunk, CallFrames, grow};
+use super::job::{Job, WorkerJob};
+use super::lockstep::Lockstep;
+use super::memory::WorkerMemory;
+use super::program::{Program, SectionCode};
+use super::strand::{MAX_THREADS, Strand, WarpMasks};
+use crate::address::FIRST_ADDRESS;
+use crate::error::{Fault, Result, ThreadFault};
+use crate::ir::{BlockConstant, PauseReason};
 
-/// After so many rounds in which threads spun, the block that they may be waiting for is offered the core.
-const PATIENCE: u32 = 64;
+/// After this many scheduling rounds in which threads may have spun, the worker yields its core, since they may be
+/// waiting for a block on another host thread.
+const SPINS_BEFORE_YIELD: u32 = 64;
 
-/// A worker that needed more local memory than this does not keep it.
+/// A worker whose local memory has grown beyond this is not kept for the next launch.
 const MAX_IDLE_BYTES: usize = 16 << 20;
 
-/// A mask of lanes for each warp of a block.
-#[derive(Clone, Copy, Default)]
-pub struct Warps(pub [u32; MAX_THREADS / 32]);
-
-impl Warps {
-    pub fn add(&mut self, strand: &Strand) {
-        self.0[strand.thread as usize / 32] |= strand.mask << (strand.thread % 32);
-    }
-
-    pub fn count(&self) -> u32 {
-        self.0.iter().map(|mask| mask.count_ones()).sum()
-    }
+/// Calls the machine code, and owns the memory that the code shares with the runtime.
+struct CodeRunner {
+    context: CodeContext,
+    caches: Vec<AccessCache>,
+    /// The first `paused_count` are the strands that have paused since the last scheduling round. No two strands have a
+    /// lane in common, so there are never more of them than threads.
+    paused_strands: [Strand; MAX_THREADS],
+    paused_count: usize,
 }
 
-/// What the machine code is lent.
-struct Processor {
-    context: Context,
-    sites: Vec<Site>,
-    /// Strands have no lane in common, so there are no more than threads.
-    parked: [Strand; MAX_THREADS],
-    count: usize,
-}
-
-impl Processor {
-    /// Runs strands that are at points of one function, and adds those that pause to `parked`.
+impl CodeRunner {
+    /// Runs strands that are all in one function, and adds those that pause to `paused_strands`.
     #[inline]
-    fn run(&mut self, machine: &Machine, function: usize, strands: &[Strand]) -> Result<(), Failure> {
-        let tables = &machine.job.program.tables;
+    fn run(&mut self, worker_job: &WorkerJob, function: usize, strands: &[Strand]) -> Result<(), ThreadFault> {
+        let tables = &worker_job.job.program.tables;
         let sections = &tables.functions[function].sections;
         if let [whole] = sections[..] {
-            return self.run_section(machine, whole, strands);
+            return self.run_section(worker_job, whole, strands);
         }
+        // Only one strand at a time can pass between sections, since the context has one `next_point`.
         for &(mut strand) in strands {
             loop {
-                self.run_section(machine, sections[tables.points[strand.point as usize].section], &[strand])?;
+                self.run_section(worker_job, sections[tables.points[strand.point as usize].section], &[strand])?;
                 strand.point = std::mem::take(&mut self.context.next_point);
                 if strand.point == 0 {
                     break;
@@ -63,171 +55,212 @@ impl Processor {
     }
 
     #[inline]
-    fn run_section(&mut self, machine: &Machine, section: Entry, strands: &[Strand]) -> Result<(), Failure> {
-        let (context, parked, strands) = (&mut self.context, self.parked.as_mut_ptr(), strands.as_ptr_range());
-        (context.machine, context.sites) = (std::ptr::from_ref(machine).cast(), self.sites.as_mut_ptr());
-        // SAFETY: `Worker::begin` made the context, the sites and the frames for this program, and the strands, of which
-        // there are some, are at points of this section. The code checks every address that the kernel gives it.
+    fn run_section(
+        &mut self,
+        worker_job: &WorkerJob,
+        section: SectionCode,
+        strands: &[Strand],
+    ) -> Result<(), ThreadFault> {
+        let context = &mut self.context;
+        let paused_strands = self.paused_strands.as_mut_ptr();
+        let strands = strands.as_ptr_range();
+        context.worker = std::ptr::from_ref(worker_job).cast();
+        context.caches = self.caches.as_mut_ptr();
+        // SAFETY: `Worker::begin` prepared the context, the caches and the frames for this program. There is at least
+        // one strand, and each is at an entry point of this section. `paused_strands` has capacity for every thread.
+        // The code checks every address that the kernel computes.
         unsafe {
-            context.parked = parked.add(self.count);
+            context.paused_strands = paused_strands.add(self.paused_count);
             section(context, strands.start, strands.end);
-            self.count = context.parked.offset_from_unsigned(parked);
+            self.paused_count = context.paused_strands.offset_from_unsigned(paused_strands);
         }
         if context.has_failed == 0 { Ok(()) } else { context.failure.take().map_or(Ok(()), Err) }
     }
 }
 
-/// It is kept between launches, so that they allocate little.
+/// The memory and the scheduler with which one host thread runs blocks. It is kept between launches, so that they
+/// allocate little.
 pub struct Worker {
-    processor: Processor,
-    shared: Vec<Aligned>,
-    local: Vec<Aligned>,
-    frames: Frames,
+    runner: CodeRunner,
+    shared: Vec<AlignedChunk>,
+    local: Vec<AlignedChunk>,
+    frames: CallFrames,
     /// The strands that each block starts with.
-    first: Vec<Strand>,
+    initial: Vec<Strand>,
+    /// The strands that run in the next round.
     ready: Vec<Strand>,
-    /// Those that wait for their warp at a shuffle, a vote or the like.
-    meeting: Vec<Strand>,
+    /// The strands that wait for the rest of their warp at a collective.
+    at_collective: Vec<Strand>,
     lockstep: Lockstep,
     barriers: Barriers,
 }
 
 impl Worker {
     pub fn new() -> Box<Self> {
-        let processor = Processor { context: Context::new(), sites: Vec::new(), parked: Zeroable::zeroed(), count: 0 };
-        let (shared, local, frames, first, ready, meeting, lockstep, barriers) = Default::default();
-        Box::new(Self { processor, shared, local, frames, first, ready, meeting, lockstep, barriers })
+        let runner = CodeRunner {
+            context: CodeContext::new(),
+            caches: Vec::new(),
+            paused_strands: Zeroable::zeroed(),
+            paused_count: 0,
+        };
+        Box::new(Self {
+            runner,
+            shared: Vec::new(),
+            local: Vec::new(),
+            frames: CallFrames::default(),
+            initial: Vec::new(),
+            ready: Vec::new(),
+            at_collective: Vec::new(),
+            lockstep: Lockstep::default(),
+            barriers: Barriers::default(),
+        })
     }
 
+    /// Whether the worker is small enough to keep for the next launch.
     pub fn is_worth_keeping(&self) -> bool {
         size_of_val(&self.local[..]) <= MAX_IDLE_BYTES
     }
 
-    pub fn begin<'a>(&mut self, job: &'a Job<'a>) -> Result<Machine<'a>> {
-        let (program, context, [width, height, _]) = (job.program, &mut self.processor.context, job.launch.block);
-        if context.given[Given::BlockSize as usize..][..3] != job.launch.block {
+    /// Prepares the worker to run blocks of a launch.
+    pub fn begin<'a>(&mut self, job: &'a Job<'a>) -> Result<WorkerJob<'a>> {
+        let program = job.program;
+        let context = &mut self.runner.context;
+        let [width, height, _] = job.launch.block;
+        // The table of thread indices is kept for as long as launches have the same block size.
+        if context.block_constants[BlockConstant::BlockSize as usize..][..3] != job.launch.block {
             for (thread, number) in (0..job.threads().next_multiple_of(32)).zip(0..) {
                 let index = [number % width, number / width % height, number / width / height];
                 (0..3).for_each(|axis| context.threads[axis][thread] = index[axis]);
             }
         }
-        let (dynamic, all) = (job.launch.shared_bytes, job.shared_bytes as u32);
-        context.given[Given::BlockSize as usize..][..3].copy_from_slice(&job.launch.block);
-        context.given[Given::GridSize as usize..][..3].copy_from_slice(&job.launch.grid);
-        context.given[Given::DynamicBytes as usize..].copy_from_slice(&[
-            dynamic,
-            FIRST_ADDRESS as u32 + all - dynamic,
-            all,
-        ]);
-        (context.parameters, context.has_failed, self.processor.count) = (job.parameters.start as usize, 0, 0);
-        self.processor.sites.clear();
-        self.processor.sites.resize(program.tables.sites, Site::EMPTY);
-        [&mut self.first, &mut self.ready, &mut self.meeting].into_iter().for_each(Vec::clear);
+        let dynamic_bytes = job.launch.shared_bytes;
+        let shared_bytes = job.memory.shared_bytes as u32;
+        context.block_constants[BlockConstant::BlockSize as usize..][..3].copy_from_slice(&job.launch.block);
+        context.block_constants[BlockConstant::GridSize as usize..][..3].copy_from_slice(&job.launch.grid);
+        context.block_constants[BlockConstant::DynamicBytes as usize] = dynamic_bytes;
+        context.block_constants[BlockConstant::DynamicStart as usize] =
+            FIRST_ADDRESS as u32 + shared_bytes - dynamic_bytes;
+        context.block_constants[BlockConstant::SharedBytes as usize] = shared_bytes;
+        context.parameters = job.memory.parameters.start as usize;
+        context.has_failed = 0;
+        self.runner.paused_count = 0;
+        self.runner.caches.clear();
+        self.runner.caches.resize(program.tables.caches, AccessCache::EMPTY);
+        self.initial.clear();
+        self.ready.clear();
+        self.at_collective.clear();
         self.lockstep.clear();
         self.barriers.clear();
-        self.frames.keep(0);
+        self.frames.truncate(0);
         for thread in (0..job.threads()).step_by(program.gang.lanes) {
             let mask = (1 << program.gang.lanes.min(job.threads() - thread)) - 1;
             let strand = Strand { mask, thread: thread as u32, local: FIRST_ADDRESS as u32, ..Strand::zeroed() };
-            self.first.push(self.frames.enter(program, &program.tables.functions[0], strand)?);
+            self.initial.push(self.frames.enter(program, &program.tables.functions[0], strand)?);
         }
-        grow(&mut self.shared, job.shared_bytes)?;
-        // The lanes of a last gang that are no threads may load too.
-        grow(&mut self.local, job.threads().next_multiple_of(32) * job.local_stride())?;
-        let [shared, local] = [&mut self.shared, &mut self.local].map(|memory| memory.as_mut_ptr().expose_provenance());
-        Ok(Machine { job, shared, local })
+        grow(&mut self.shared, job.memory.shared_bytes)?;
+        // If the last gang is not full, its unused lanes may load too, so they need local memory.
+        grow(&mut self.local, job.threads().next_multiple_of(32) * job.memory.local_stride())?;
+        let shared = self.shared.as_mut_ptr().expose_provenance();
+        let local = self.local.as_mut_ptr().expose_provenance();
+        Ok(WorkerJob { job, memory: WorkerMemory { common: &job.memory, shared, local } })
     }
 
+    /// The `threadIdx` of the thread with this linear index.
     pub fn thread_index(&self, thread: usize) -> [u32; 3] {
-        [0, 1, 2].map(|axis| self.processor.context.threads[axis][thread])
+        [0, 1, 2].map(|axis| self.runner.context.threads[axis][thread])
     }
 
+    /// Runs the block with this `blockIdx` to its end.
     #[inline]
-    pub fn run(&mut self, machine: &Machine, block: [u32; 3]) -> Result<(), Failure> {
-        self.processor.context.given[Given::BlockIndex as usize..][..3].copy_from_slice(&block);
-        self.processor.run(machine, 0, &self.first)?;
-        if self.processor.count == 0 { Ok(()) } else { self.schedule(machine) }
+    pub fn run(&mut self, worker_job: &WorkerJob, block: [u32; 3]) -> Result<(), ThreadFault> {
+        self.runner.context.block_constants[BlockConstant::BlockIndex as usize..][..3].copy_from_slice(&block);
+        self.runner.run(worker_job, 0, &self.initial)?;
+        if self.runner.paused_count == 0 { Ok(()) } else { self.schedule(worker_job) }
     }
 
-    /// Gives each strand that can go on a turn, until none can.
-    fn schedule(&mut self, machine: &Machine) -> Result<(), Failure> {
-        let (program, mut spins) = (machine.job.program, 0);
+    /// Runs scheduling rounds, each of which gives every ready strand a turn, until no strand is ready.
+    fn schedule(&mut self, worker_job: &WorkerJob) -> Result<(), ThreadFault> {
+        let program = worker_job.job.program;
+        let mut spins = 0;
         let function = |strand: &Strand| program.tables.points[strand.point as usize].function;
-        while !machine.job.has_failed() {
-            spins += u32::from(self.sort_parked(machine)?);
-            if spins == PATIENCE {
+        while !worker_job.job.has_failed() {
+            spins += u32::from(self.route_paused_strands(worker_job)?);
+            if spins == SPINS_BEFORE_YIELD {
                 spins = 0;
                 std::thread::yield_now();
             }
-            let mut alive = Warps::default();
-            let waiting = self.meeting.iter().chain(&self.lockstep.waiting).chain(self.barriers.waiting());
+            let mut alive = WarpMasks::default();
+            let waiting = self.at_collective.iter().chain(&self.lockstep.waiting).chain(self.barriers.waiting());
             self.ready.iter().chain(waiting).for_each(|strand| alive.add(strand));
-            if !self.meeting.is_empty() {
-                warp::release(program, &mut self.frames, &mut self.meeting, &alive, &mut self.ready);
+            if !self.at_collective.is_empty() {
+                collectives::release(program, &mut self.frames, &mut self.at_collective, &alive, &mut self.ready);
             }
-            self.barriers.release(program, &mut self.frames, (&alive, machine.job.threads()), &mut self.ready);
+            self.barriers.release(program, &mut self.frames, &alive, worker_job.job.threads(), &mut self.ready);
             if !self.lockstep.waiting.is_empty() {
                 self.lockstep.release(program, &mut self.frames, &mut self.ready);
             }
             if self.ready.is_empty() {
-                self.check_ended(program, &alive)?;
+                self.check_for_deadlock(program, &alive)?;
                 break;
             }
             if self.ready.iter().any(|strand| strand.mask.count_ones() as usize != program.gang.lanes) {
                 self.frames.merge(program, &mut self.ready);
             }
-            for strands in self.ready.chunk_by(|first, second| function(first) == function(second)) {
-                self.processor.run(machine, function(&strands[0]), strands)?;
+            for strands in self.ready.chunk_by(|a, b| function(a) == function(b)) {
+                self.runner.run(worker_job, function(&strands[0]), strands)?;
             }
             self.ready.clear();
         }
         self.lockstep.clear();
         self.barriers.clear();
-        self.frames.keep(self.first.len());
+        self.frames.truncate(self.initial.len());
         Ok(())
     }
 
-    /// Puts each strand that has paused where it waits, and says whether any may be spinning.
-    fn sort_parked(&mut self, machine: &Machine) -> Result<bool, Failure> {
-        let (program, mut may_spin) = (machine.job.program, false);
-        for &(mut strand) in &self.processor.parked[..std::mem::take(&mut self.processor.count)] {
-            match program.pause(&strand).stop {
-                Stop::Yield => {
+    /// Moves each strand that has paused to the list for its kind of pause. Returns whether any of them may be
+    /// spinning.
+    fn route_paused_strands(&mut self, worker_job: &WorkerJob) -> Result<bool, ThreadFault> {
+        let program = worker_job.job.program;
+        let mut may_spin = false;
+        for &(mut strand) in &self.runner.paused_strands[..std::mem::take(&mut self.runner.paused_count)] {
+            match program.pause(&strand).reason {
+                PauseReason::Yield => {
                     may_spin = true;
                     self.ready.push(strand);
                 }
-                Stop::Barrier(kind) => {
+                PauseReason::Barrier(kind) => {
                     self.barriers.arrive(program, &mut self.frames, strand, kind, &mut self.ready)?
                 }
-                Stop::Collective(_) => self.meeting.push(strand),
-                Stop::Converge => {
+                PauseReason::Collective(_) => self.at_collective.push(strand),
+                PauseReason::Converge => {
                     may_spin = true;
                     self.lockstep.waiting.push(strand);
                 }
-                Stop::ActiveMask => self.lockstep.waiting.push(strand),
-                Stop::Reschedule => self.ready.push(strand),
-                Stop::Call { .. } => {
-                    while let Some((caller, [lower, upper])) = self.frames.split_alike(program, &mut strand) {
-                        self.ready.push(self.frames.call(
-                            machine,
-                            caller,
-                            u64::from(upper) << 32 | u64::from(lower),
-                        )?);
+                PauseReason::ActiveMask => self.lockstep.waiting.push(strand),
+                PauseReason::Reschedule => self.ready.push(strand),
+                PauseReason::Call { .. } => {
+                    while let Some((caller, [lower, upper])) = self.frames.split_by_operands(program, &mut strand) {
+                        let address = u64::from(upper) << 32 | u64::from(lower);
+                        self.ready.push(self.frames.call(worker_job, caller, address)?);
                     }
                 }
-                Stop::Return => self.ready.push(self.frames.back(machine, strand)),
+                PauseReason::Return => self.ready.push(self.frames.return_to_caller(worker_job, strand)),
             }
         }
         Ok(may_spin)
     }
 
-    /// No strand can go on, so none may be waiting.
-    fn check_ended(&mut self, program: &Program, alive: &Warps) -> Result<(), Failure> {
-        let in_warp = self.meeting.first().map(|strand| {
+    /// Called when no strand is ready. Any strand that still waits is then in a deadlock.
+    fn check_for_deadlock(&mut self, program: &Program, alive: &WarpMasks) -> Result<(), ThreadFault> {
+        let in_warp = self.at_collective.first().map(|strand| {
             let mask = self.frames.operand(program, strand, 0, strand.mask.trailing_zeros() as usize);
             (*strand, format!("waits for lanes {mask:#010x} of its warp, of which some are waiting elsewhere"))
         });
-        let Some((strand, problem)) = in_warp.or_else(|| self.barriers.stuck(alive)) else { return Ok(()) };
-        Err(Failure { fault: Fault::Deadlock(problem), thread: strand.leader(), place: program.pause(&strand).place })
+        let Some((strand, problem)) = in_warp.or_else(|| self.barriers.describe_deadlock(alive)) else { return Ok(()) };
+        Err(ThreadFault {
+            fault: Fault::Deadlock(problem),
+            thread: strand.leader(),
+            ptx_offset: program.pause(&strand).ptx_offset,
+        })
     }
 }

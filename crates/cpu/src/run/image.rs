@@ -1,54 +1,13 @@
-//! Images in host memory, and their use as surfaces.
+//! The layout of images in host memory, and surface loads and stores.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::context::{Operand, row_of};
-use super::{Fault, Lookup, lanes};
-use crate::pointer;
-use crate::{Image, ImageKind};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Geometry {
-    Row,
-    Flat,
-    Layered,
-    Volume,
-}
-
-impl Geometry {
-    /// How many coordinates are filtered.
-    pub fn axes(self) -> usize {
-        match self {
-            Self::Row => 1,
-            Self::Flat | Self::Layered => 2,
-            Self::Volume => 3,
-        }
-    }
-}
-
-/// What happens outside a surface.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Edge {
-    Trap,
-    Clamp,
-    Zero,
-}
-
-/// A surface's load or store, of `count` elements of so many bytes. Its x counts bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct Transfer {
-    pub geometry: Geometry,
-    pub edge: Edge,
-    pub bytes: usize,
-    pub count: usize,
-    pub writes: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum ImageUse {
-    Sample(Lookup),
-    Surface(Transfer),
-}
+use super::context::{Operand, words_of};
+use super::strand::set_bits;
+use crate::address::pointer;
+use crate::error::Fault;
+use crate::ir::{BoundaryMode, Geometry, SurfaceAccess};
+use crate::launch::{Image, ImageKind};
 
 impl Image {
     /// The size of a mip level.
@@ -59,96 +18,98 @@ impl Image {
         [halved(width), halved(height), if self.kind == ImageKind::Volume { halved(depth) } else { depth }]
     }
 
-    /// How far a mip level is from the first, in bytes.
+    /// The offset in bytes of a mip level from the first.
     pub(super) fn level_offset(&self, level: u32) -> usize {
         let texels = |level| self.level_size(level).map(|side| side as usize).iter().product::<usize>();
         (0..level).map(texels).sum::<usize>() * self.format.bytes
     }
 
+    /// Makes a fault whose description is `what` followed by the image's name.
     #[cold]
     fn misuse(&self, what: String) -> Fault {
-        Fault::Access(self.address, format!("{what} `{}`", self.name))
+        Fault::InvalidAccess(self.address, format!("{what} `{}`", self.name))
     }
 
+    /// Checks that the image has the geometry that an instruction expects, and is a texture or a surface as it expects.
     pub(super) fn check(&self, geometry: Geometry, is_texture: bool) -> Result<(), Fault> {
-        let own = match self.kind {
+        let actual = match self.kind {
             ImageKind::Layered => Geometry::Layered,
             ImageKind::Volume => Geometry::Volume,
             ImageKind::Flat => Geometry::Flat,
         };
-        let what = |is_texture| if is_texture { "texture" } else { "surface" };
-        match (geometry == own || (geometry, own) == (Geometry::Row, Geometry::Flat), self.sampling.is_some()) {
-            (true, has_sampling) if has_sampling == is_texture => Ok(()),
-            (_, is) => Err(self.misuse(format!(
-                "needs a `{geometry:?}` {}, and was given the `{own:?}` {}",
-                what(is_texture),
-                what(is)
-            ))),
+        let is_same_geometry = geometry == actual || (geometry, actual) == (Geometry::Line, Geometry::Flat);
+        if is_same_geometry && self.sampling.is_some() == is_texture {
+            return Ok(());
         }
+        let noun = |is_texture| if is_texture { "texture" } else { "surface" };
+        let needed = noun(is_texture);
+        let found = noun(self.sampling.is_some());
+        Err(self.misuse(format!("needs a `{geometry:?}` {needed}, and was given the `{actual:?}` {found}")))
     }
 
-    /// The sources are three coordinates, and then what is stored. An error has its lane.
-    pub(crate) fn transfer(
+    /// Performs a surface load or store for the lanes in `mask`. The sources are three coordinates, and then the values
+    /// to store. An error carries its lane.
+    pub(super) fn access_surface(
         &self,
-        transfer: Transfer,
+        access: SurfaceAccess,
         mask: u32,
         sources: &[Operand],
         results: &mut [Operand],
     ) -> Result<(), (usize, Fault)> {
-        match transfer.bytes {
-            1 => self.transfer_as::<u8, u32>(transfer, mask, sources, results, |it| it as u8),
-            2 => self.transfer_as::<u16, u32>(transfer, mask, sources, results, |it| it as u16),
-            4 => self.transfer_as::<u32, u32>(transfer, mask, sources, results, |it| it),
-            _ => self.transfer_as::<u64, u64>(transfer, mask, sources, results, |it| it),
+        match access.bytes {
+            1 => self.access_surface_as::<u8, u32>(access, mask, sources, results, |value| value as u8),
+            2 => self.access_surface_as::<u16, u32>(access, mask, sources, results, |value| value as u16),
+            4 => self.access_surface_as::<u32, u32>(access, mask, sources, results, |value| value),
+            _ => self.access_surface_as::<u64, u64>(access, mask, sources, results, |value| value),
         }
     }
 
-    /// Each `T` in memory is an `R` in a register.
-    fn transfer_as<T: Pod + Into<R>, R: Pod>(
+    /// `T` is the type of an element in memory, and `R` its type in a register.
+    fn access_surface_as<T: Pod + Into<R>, R: Pod>(
         &self,
-        Transfer { geometry, edge, count, writes, .. }: Transfer,
+        SurfaceAccess { geometry, boundary, count, writes, .. }: SurfaceAccess,
         mask: u32,
         sources: &[Operand],
         results: &mut [Operand],
         narrow: impl Fn(R) -> T,
     ) -> Result<(), (usize, Fault)> {
         self.check(geometry, false).map_err(|fault| (mask.trailing_zeros() as usize, fault))?;
-        let (bytes, [width, height, depth]) = ((count * size_of::<T>()) as i64, self.size.map(i64::from));
-        let row = width * self.format.bytes as i64;
-        let last = [(row - bytes) & -bytes, height - 1, depth - 1];
-        for lane in lanes(mask) {
-            let at: [i64; 3] = std::array::from_fn(|axis| row_of(&sources[axis])[lane] as i32 as i64);
+        let bytes = (count * size_of::<T>()) as i64;
+        let [width, height, depth] = self.size.map(i64::from);
+        let row_bytes = width * self.format.bytes as i64;
+        // The largest valid coordinates. That of x is negative if a row is narrower than the access.
+        let last = [(row_bytes - bytes) & -bytes, height - 1, depth - 1];
+        for lane in set_bits(mask) {
+            let at: [i64; 3] = std::array::from_fn(|axis| words_of(&sources[axis])[lane] as i32 as i64);
             let [x, y, z] = std::array::from_fn(|axis| at[axis].min(last[axis]).max(0));
             let is_inside = x == at[0] && y == at[1] && z == at[2] && last[0] >= 0;
-            let refusal = match edge {
-                _ if writes && !self.writes => "in the read-only",
-                _ if at[0] & (bytes - 1) != 0 => "which is misaligned, in",
-                Edge::Trap if !is_inside => "outside",
-                _ => {
-                    let is_made = is_inside || edge == Edge::Clamp && last[0] >= 0;
-                    for index in 0..count {
-                        let place =
-                            pointer::<T>(self.address + (x + row * (y + height * z)) as u64).wrapping_add(index);
-                        // SAFETY: a place that is used is within the image, which the launch may use in this way.
-                        unsafe {
-                            match (writes, is_made) {
-                                (true, true) => place.write_unaligned(narrow(cast_slice(&sources[3 + index])[lane])),
-                                (true, false) => {}
-                                (false, true) => {
-                                    cast_slice_mut(&mut results[index])[lane] = place.read_unaligned().into()
-                                }
-                                (false, false) => cast_slice_mut(&mut results[index])[lane] = R::zeroed(),
-                            }
-                        }
-                    }
-                    continue;
-                }
+            let problem = match boundary {
+                _ if writes && !self.writes => Some("in the read-only"),
+                _ if at[0] & (bytes - 1) != 0 => Some("which is misaligned, in"),
+                BoundaryMode::Trap if !is_inside => Some("outside"),
+                _ => None,
             };
-            let (verb, [x, y, z]) = (if writes { "wrote" } else { "read" }, at);
-            return Err((
-                lane,
-                self.misuse(format!("{verb} {bytes} bytes at byte {x} of row {y} of slice {z}, {refusal}")),
-            ));
+            if let Some(problem) = problem {
+                let verb = if writes { "wrote" } else { "read" };
+                let [x, y, z] = at;
+                let what = format!("{verb} {bytes} bytes at byte {x} of row {y} of slice {z}, {problem}");
+                return Err((lane, self.misuse(what)));
+            }
+            let touches_memory = is_inside || boundary == BoundaryMode::Clamp && last[0] >= 0;
+            let first = pointer::<T>(self.address + (x + row_bytes * (y + height * z)) as u64);
+            for index in 0..count {
+                let element = first.wrapping_add(index);
+                // SAFETY: the pointer is used only if `touches_memory`, and the clamped coordinates are then within the
+                // image. A store to a read-only image was refused above.
+                unsafe {
+                    match (writes, touches_memory) {
+                        (true, true) => element.write_unaligned(narrow(cast_slice(&sources[3 + index])[lane])),
+                        (true, false) => {}
+                        (false, true) => cast_slice_mut(&mut results[index])[lane] = element.read_unaligned().into(),
+                        (false, false) => cast_slice_mut(&mut results[index])[lane] = R::zeroed(),
+                    }
+                }
+            }
         }
         Ok(())
     }

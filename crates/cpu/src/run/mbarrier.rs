@@ -1,23 +1,24 @@
 //! `mbarrier` objects, which count arrivals in eight bytes of shared memory.
 
-use super::memory::update;
-use super::{Fault, Thread};
-use crate::ir::Access;
+use super::memory::{Thread, atomic_update};
+use crate::error::Fault;
+use crate::ir::{MbarrierOp, MemoryAccess};
 
 /// PTX limits each count to 20 bits.
 const COUNT_MASK: u64 = (1 << 20) - 1;
 
-/// What an object holds. PTX leaves its bits open.
+/// The contents of an `mbarrier` object. PTX does not specify their layout.
 #[derive(Clone, Copy)]
-struct State {
+struct MbarrierState {
     /// The parity of the current phase. It is the lowest bit, so that a state can stand for its parity.
     parity: u64,
-    /// How many arrivals the current phase still needs, and how many each later one does.
+    /// The number of arrivals that the current phase still needs.
     pending: u64,
+    /// The number of arrivals that each later phase needs.
     expected: u64,
 }
 
-impl State {
+impl MbarrierState {
     fn from_bits(bits: u64) -> Self {
         Self { parity: bits & 1, pending: bits >> 1 & COUNT_MASK, expected: bits >> 32 & COUNT_MASK }
     }
@@ -34,41 +35,28 @@ impl State {
     }
 }
 
-/// An operation on an object.
-#[derive(Clone, Copy)]
-pub enum Mbarrier {
-    /// The operand is the number of arrivals in each phase.
-    Initialise,
-    /// The operand is a number of arrivals. The result is the state before them.
-    Arrive,
-    /// As `Arrive`, and later phases expect that many fewer.
-    ArriveAndDrop,
-    /// The operand is a state or a parity. The result is 1 if its phase is complete, and otherwise 0.
-    Test,
+/// The pending count in a state that an arrival returned.
+pub fn pending_count(state: u64) -> u64 {
+    MbarrierState::from_bits(state).pending
 }
 
-impl Mbarrier {
-    pub fn pending_count(state: u64) -> u64 {
-        State::from_bits(state).pending
-    }
-
-    pub fn apply(self, thread: &Thread, access: &Access, address: u64, operand: u64) -> Result<u64, Fault> {
-        let count = operand & COUNT_MASK;
-        let change = |bits: u128| {
-            let old = State::from_bits(bits as u64);
-            let new = match self {
-                Self::Initialise => State { parity: 0, pending: count, expected: count },
-                Self::Arrive => old.after_arrivals(count),
-                Self::ArriveAndDrop => {
-                    State { expected: old.expected.saturating_sub(count), ..old }.after_arrivals(count)
-                }
-                Self::Test => old,
-            };
-            new.to_bits().into()
+/// Performs an operation on the object at `address`, and returns its result.
+pub fn apply(op: MbarrierOp, thread: &Thread, access: &MemoryAccess, address: u64, operand: u64) -> Result<u64, Fault> {
+    let count = operand & COUNT_MASK;
+    let change = |bits: u128| {
+        let old = MbarrierState::from_bits(bits as u64);
+        let new = match op {
+            MbarrierOp::Initialise => MbarrierState { parity: 0, pending: count, expected: count },
+            MbarrierOp::Arrive => old.after_arrivals(count),
+            MbarrierOp::ArriveAndDrop => {
+                MbarrierState { expected: old.expected.saturating_sub(count), ..old }.after_arrivals(count)
+            }
+            MbarrierOp::Test => old,
         };
-        let place = thread.reach(access, address)?;
-        // SAFETY: the place is aligned and within memory that the launch may write.
-        let old = unsafe { update(place, access.bytes(), change) } as u64;
-        Ok(if let Self::Test = self { (old ^ operand) & 1 } else { old })
-    }
+        new.to_bits().into()
+    };
+    let object = thread.checked_pointer(access, address)?;
+    // SAFETY: the access is a write, so `checked_pointer` found it aligned, in bounds and writable.
+    let old = unsafe { atomic_update(object, access.bytes(), change) } as u64;
+    Ok(if op == MbarrierOp::Test { (old ^ operand) & 1 } else { old })
 }

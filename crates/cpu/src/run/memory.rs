@@ -1,70 +1,76 @@
-//! The memory that a thread may reach, and the check of each address.
+//! The memory that a thread may access, and the check of each address against it.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 
+use cugl_ptx::Space;
 use portable_atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicU128};
 
-use super::{Fault, Image, Job, Region, Site};
-use crate::ir::Access;
-use crate::pointer;
-use cugl_ptx::Space;
+use super::context::AccessCache;
+use crate::address::{FIRST_ADDRESS, IMAGE_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, generic_offset, pointer};
+use crate::error::Fault;
+use crate::ir::MemoryAccess;
+use crate::launch::{Image, Launch, Region};
 
-/// Where shared and local memory start, each in its own space, so that a null pointer is in neither.
-pub const FIRST_ADDRESS: usize = 1024;
+/// The name of the region that holds the kernel's parameters.
+const PARAMETERS: &str = "the parameters";
 
-// Generic addresses that no host has.
-const SHARED: u64 = 0x7f01 << 48;
-const LOCAL: u64 = 0x7f02 << 48;
-const FUNCTIONS: u64 = 0x7f03 << 48;
-const IMAGES: u64 = 0x7f04 << 48;
-
-/// The surface or texture object by which a kernel names the image at this index of [`Launch::images`](crate::Launch::images).
-pub fn image_handle(index: usize) -> u64 {
-    IMAGES + index as u64
+/// Whether an access with this address operand is to shared memory, either directly or through a generic address.
+pub fn is_shared(access: &MemoryAccess, operand: u64) -> bool {
+    let generic = operand.wrapping_add_signed(access.offset).wrapping_add(generic_offset(access.space));
+    generic >> 48 == SHARED_WINDOW >> 48
 }
 
-/// That of the function at this place in the module. C++ takes an odd one for a virtual function's.
-pub fn function_address(index: usize) -> u64 {
-    FUNCTIONS + 16 * index as u64
+/// The memory of a launch that is the same for all its workers.
+pub struct LaunchMemory<'a> {
+    launch: &'a Launch<'a>,
+    pub parameters: Region,
+    /// The module's variables, in the order of their addresses.
+    variables: &'a [Region],
+    /// The size of each block's shared memory.
+    pub shared_bytes: usize,
+    /// The size of each thread's local memory: the kernel's variables and the stack.
+    pub local_bytes: usize,
 }
 
-/// What makes an address of this space a generic one.
-pub fn window(space: Space) -> u64 {
-    match space {
-        Space::Shared => SHARED,
-        Space::Local => LOCAL,
-        _ => 0,
+impl<'a> LaunchMemory<'a> {
+    pub fn new(launch: &'a Launch<'a>, variables: &'a [Region], shared_bytes: usize, local_bytes: usize) -> Self {
+        let start = launch.parameters.as_ptr().expose_provenance() as u64;
+        let parameters = Region { start, bytes: launch.parameters.len(), writes: false, name: PARAMETERS.into() };
+        Self { launch, parameters, variables, shared_bytes, local_bytes }
+    }
+
+    /// The distance from one thread's local memory to the next. It is an odd multiple of 16 bytes, so that the threads'
+    /// stacks fall in different sets of the CPU's cache.
+    pub fn local_stride(&self) -> usize {
+        self.local_bytes.next_multiple_of(16) | 16
     }
 }
 
-/// Whether an access with this operand is to shared memory, by its own space or through a generic address.
-pub fn is_shared(access: &Access, operand: u64) -> bool {
-    let generic = operand.wrapping_add_signed(access.offset).wrapping_add(window(access.space));
-    generic >> 48 == SHARED >> 48
-}
-
-/// A launch, and one worker's memory for it.
-pub struct Machine<'a> {
-    pub job: &'a Job<'a>,
+/// The memory of a launch, with the host addresses of one worker's shared and local memory.
+pub struct WorkerMemory<'a> {
+    pub common: &'a LaunchMemory<'a>,
     pub shared: usize,
     pub local: usize,
 }
 
-/// Memory of any space, as the kernel addresses it.
+/// A contiguous range of valid addresses, in any state space.
 #[derive(Clone, Copy)]
-pub struct Area<'a> {
-    /// A generic address.
+pub struct MemoryArea<'a> {
+    /// The generic address of the first byte.
     start: u64,
     bytes: usize,
+    /// Whether the kernel may write the area.
     writes: bool,
+    /// The host address of the first byte. For local memory, it is that of thread 0.
     host: usize,
+    /// For local memory, the distance on the host from one thread's memory to the next. Otherwise it is 0.
     stride: usize,
-    /// `None` for shared and local memory.
+    /// The name in error messages, or `None` for shared and local memory.
     name: Option<&'a str>,
 }
 
-impl<'a> Area<'a> {
+impl<'a> MemoryArea<'a> {
     fn of(region: &'a Region) -> Self {
         let Region { start, bytes, writes, ref name } = *region;
         Self { start, bytes, writes, host: start as usize, stride: 0, name: Some(name) }
@@ -85,6 +91,7 @@ impl<'a> Area<'a> {
         address.checked_sub(self.start).is_some_and(|offset| offset.saturating_add(bytes as u64) <= self.bytes as u64)
     }
 
+    /// The distance from an address to the nearest byte of the area.
     fn distance(&self, address: u64) -> u64 {
         self.start.saturating_sub(address).max(address.saturating_sub(self.start + self.bytes.saturating_sub(1) as u64))
     }
@@ -94,50 +101,57 @@ impl<'a> Area<'a> {
         self.name.map_or(space.into(), |name| format!("`{name}`"))
     }
 
-    /// For an access that it has allowed.
-    pub fn site(&self, access: &Access, span: usize) -> Site {
+    /// Makes the cache entry for an access that was found to lie in this area. `span` is the number of bytes that a
+    /// gang's evenly spaced accesses cover.
+    pub fn cache_entry(&self, access: &MemoryAccess, span: usize) -> AccessCache {
         let size = access.bytes();
         let skipped = (self.start.next_multiple_of(size as u64) - self.start) as usize;
-        let room = |bytes| (self.bytes - skipped).checked_sub(bytes).map_or(0, |spare: usize| spare / size + 1);
-        Site {
-            start: (self.start + skipped as u64).wrapping_sub(window(access.space)).wrapping_sub(access.offset as u64),
+        // The number of aligned addresses at which this many bytes fit.
+        let fitting = |bytes| (self.bytes - skipped).checked_sub(bytes).map_or(0, |spare: usize| spare / size + 1);
+        AccessCache {
+            start: (self.start + skipped as u64)
+                .wrapping_sub(generic_offset(access.space))
+                .wrapping_sub(access.offset as u64),
             host: self.host + skipped,
-            spans: if self.stride == 0 { room(span) as u64 } else { 0 },
-            last: (room(size) as i64 - 1) * size as i64,
+            spans: if self.stride == 0 { fitting(span) as u64 } else { 0 },
+            last: (fitting(size) as i64 - 1) * size as i64,
             stride: self.stride,
         }
     }
 }
 
+/// One thread's view of memory.
 #[derive(Clone, Copy)]
 pub struct Thread<'a> {
-    pub machine: &'a Machine<'a>,
+    pub memory: &'a WorkerMemory<'a>,
+    /// The thread's linear index in its block.
     pub number: usize,
 }
 
 impl<'a> Thread<'a> {
-    /// The variables that start nearest before and after an address.
+    /// The last variable that starts at or before an address, and the first that starts after it.
     fn variables_around(&self, address: u64) -> &'a [Region] {
-        let variables = self.machine.job.variables;
+        let variables = self.memory.common.variables;
         let after = variables.partition_point(|variable| variable.start <= address);
         &variables[after.saturating_sub(1)..variables.len().min(after + 1)]
     }
 
-    /// Likewise for the arrays that a stored pointer may lead to. One that is an argument has only that one's bounds and access.
-    fn arrays_around(self, address: u64) -> impl Iterator<Item = Area<'a>> {
-        let job = self.machine.job;
-        let before = job.launch.arrays.and_then(|arrays| arrays.at_or_before(address));
-        // A valid access is in the array before, so this search is put off until that has been tried.
-        let after = std::iter::once_with(move || job.launch.arrays?.after(address)).flatten();
-        let arrays = before.into_iter().chain(after).map(Area::of_array);
-        arrays.filter(|array| !job.launch.regions.iter().any(|argument| array.contains(argument.start, 1)))
+    /// The arrays on either side of an address, if the kernel may follow stored pointers. An array that an argument
+    /// refers to is left out, so that the argument's own bounds and access mode apply.
+    fn arrays_around(self, address: u64) -> impl Iterator<Item = MemoryArea<'a>> {
+        let common = self.memory.common;
+        let before = common.launch.arrays.and_then(|arrays| arrays.at_or_before(address));
+        // A valid access is in the array before, so the search for the next array is put off until that one has failed.
+        let after = std::iter::once_with(move || common.launch.arrays?.after(address)).flatten();
+        let arrays = before.into_iter().chain(after).map(MemoryArea::of_array);
+        arrays.filter(|array| !common.launch.regions.iter().any(|argument| array.contains(argument.start, 1)))
     }
 
-    /// The memory of a space that a generic address may be in, or be nearest to.
-    fn areas(&self, space: Space, address: u64) -> impl Iterator<Item = Area<'a>> {
-        let Machine { job, shared, local } = *self.machine;
+    /// The areas of a state space that a generic address may be in, or be nearest to.
+    fn areas(&self, space: Space, address: u64) -> impl Iterator<Item = MemoryArea<'a>> {
+        let WorkerMemory { common, shared, local } = *self.memory;
         let thread = *self;
-        let own = |window: u64, bytes, host, stride| Area {
+        let windowed_area = |window: u64, bytes, host, stride| MemoryArea {
             start: window + FIRST_ADDRESS as u64,
             bytes,
             writes: true,
@@ -145,17 +159,20 @@ impl<'a> Thread<'a> {
             stride,
             name: None,
         };
-        let is = |one| space == one || space == Space::Generic;
-        let regions = (is(Space::Global) || is(Space::Constant)).then(|| {
-            let named = [&job.parameters].into_iter().chain(job.launch.regions).chain(self.variables_around(address));
-            named.map(Area::of).chain(std::iter::once_with(move || thread.arrays_around(address)).flatten())
+        let may_be = |candidate| space == candidate || space == Space::Generic;
+        let regions = (may_be(Space::Global) || may_be(Space::Constant)).then(|| {
+            let named =
+                [&common.parameters].into_iter().chain(common.launch.regions).chain(self.variables_around(address));
+            named.map(MemoryArea::of).chain(std::iter::once_with(move || thread.arrays_around(address)).flatten())
         });
-        let shared = is(Space::Shared).then(|| own(SHARED, job.shared_bytes, shared, 0));
-        let local = is(Space::Local).then(|| own(LOCAL, job.local_bytes, local, job.local_stride()));
+        let shared = may_be(Space::Shared).then(|| windowed_area(SHARED_WINDOW, common.shared_bytes, shared, 0));
+        let local =
+            may_be(Space::Local).then(|| windowed_area(LOCAL_WINDOW, common.local_bytes, local, common.local_stride()));
         shared.into_iter().chain(local).chain(regions.into_iter().flatten())
     }
 
-    /// Where on the host an access of a power of two bytes is, if the thread may make it. `likely` is of the same space.
+    /// Checks an access, whose size must be a power of two, and returns its host pointer and its area. The area
+    /// `likely` is tried first, and must be of the same state space.
     #[inline]
     fn find(
         &self,
@@ -163,91 +180,109 @@ impl<'a> Thread<'a> {
         address: u64,
         bytes: usize,
         writes: bool,
-        likely: Option<Area<'a>>,
-    ) -> Result<(*mut u8, Area<'a>), Fault> {
-        let generic = address.wrapping_add(window(space));
-        let allows = |area: &Area| area.contains(generic, bytes) && (area.writes || !writes);
+        likely: Option<MemoryArea<'a>>,
+    ) -> Result<(*mut u8, MemoryArea<'a>), Fault> {
+        let generic = address.wrapping_add(generic_offset(space));
+        let allows = |area: &MemoryArea| area.contains(generic, bytes) && (area.writes || !writes);
         let found = likely.filter(allows).or_else(|| self.areas(space, generic).find(allows));
         match found.filter(|_| address & (bytes as u64 - 1) == 0) {
             Some(area) => Ok((pointer((area.host + self.number * area.stride) as u64 + (generic - area.start)), area)),
-            None => Err(self.explain(space, address, bytes, writes)),
+            None => Err(self.describe_fault(space, address, bytes, writes)),
         }
     }
 
-    /// As for an atomic, which is a write.
-    pub fn reach(&self, access: &Access, operand: u64) -> Result<*mut u8, Fault> {
+    /// Checks an access with this address operand, and returns its host pointer.
+    pub fn checked_pointer(&self, access: &MemoryAccess, operand: u64) -> Result<*mut u8, Fault> {
         Ok(self.find(access.space, operand.wrapping_add_signed(access.offset), access.bytes(), access.writes, None)?.0)
     }
 
+    /// Describes an access that has failed its check, in terms of the nearest area.
     #[cold]
-    fn explain(&self, space: Space, address: u64, bytes: usize, writes: bool) -> Fault {
-        let generic = address.wrapping_add(window(space));
-        let areas = self
+    fn describe_fault(&self, space: Space, address: u64, bytes: usize, writes: bool) -> Fault {
+        let generic = address.wrapping_add(generic_offset(space));
+        // Shared and local memory are candidates for a generic address only if it is in their window. The parameters
+        // are a candidate only if they are close.
+        let nearest = self
             .areas(space, generic)
-            .filter(|area| area.name.is_some() || space != Space::Generic || generic >> 48 == area.start >> 48);
-        let nearest = areas.filter(|area| area.name != Some(Job::PARAMETERS) || area.distance(generic) < 256);
-        let place =
-            nearest.min_by_key(|area| area.distance(generic)).map_or("and the launch has no memory".into(), |area| {
-                let (offset, name, size) = (generic.wrapping_sub(area.start) as i64, area.name(), area.bytes);
-                match area.contains(generic, bytes) {
-                    true if writes && !area.writes => format!("byte {offset} of {name}, which is read-only"),
-                    true => format!("byte {offset} of {name}, which is not aligned to {bytes} bytes"),
-                    false => format!(
+            .filter(|area| area.name.is_some() || space != Space::Generic || generic >> 48 == area.start >> 48)
+            .filter(|area| area.name != Some(PARAMETERS) || area.distance(generic) < 256)
+            .min_by_key(|area| area.distance(generic));
+        let problem = match nearest {
+            None => "and the launch has no memory".into(),
+            Some(area) => {
+                let offset = generic.wrapping_sub(area.start) as i64;
+                let name = area.name();
+                let size = area.bytes;
+                if !area.contains(generic, bytes) {
+                    format!(
                         "outside its memory; the nearest is {name}, of {size} bytes, where that would be byte {offset}"
-                    ),
-                }
-            });
-        Fault::Access(
-            address,
-            format!("{} {bytes} bytes at {address:#x}, {place}", if writes { "wrote" } else { "read" }),
-        )
-    }
-
-    /// Loads into `results`, or stores `values`.
-    #[inline]
-    pub fn transfer(
-        &self,
-        access: &Access,
-        operand: u64,
-        values: &[u64],
-        results: &mut [u64],
-        likely: Option<Area<'a>>,
-    ) -> Result<Area<'a>, Fault> {
-        let (bytes, of) = (access.bytes(), access.element);
-        let (place, area) =
-            self.find(access.space, operand.wrapping_add_signed(access.offset), bytes, access.writes, likely)?;
-        let transfer = |offset: usize, bytes: usize, values: &[u64], results: &mut [u64]| {
-            let packed = pack(values, of.bytes());
-            // SAFETY: the place is aligned and within memory that the launch may use in this way, and so is each half.
-            unsafe {
-                let place = place.add(offset);
-                match (access.writes, access.is_ordered) {
-                    (true, true) => _ = update(place, bytes, |_| packed),
-                    (true, false) => place.copy_from_nonoverlapping(packed.to_le_bytes().as_ptr(), bytes),
-                    (false, _) => unpack(load(place, bytes), of.bytes(), results),
+                    )
+                } else if writes && !area.writes {
+                    format!("byte {offset} of {name}, which is read-only")
+                } else {
+                    format!("byte {offset} of {name}, which is not aligned to {bytes} bytes")
                 }
             }
         };
+        let verb = if writes { "wrote" } else { "read" };
+        Fault::InvalidAccess(address, format!("{verb} {bytes} bytes at {address:#x}, {problem}"))
+    }
+
+    /// Checks an access, and then loads into `results` or stores `values`. Returns the area that was accessed.
+    #[inline]
+    pub fn load_or_store(
+        &self,
+        access: &MemoryAccess,
+        operand: u64,
+        values: &[u64],
+        results: &mut [u64],
+        likely: Option<MemoryArea<'a>>,
+    ) -> Result<MemoryArea<'a>, Fault> {
+        let bytes = access.bytes();
+        let ty = access.element;
+        let (host_pointer, area) =
+            self.find(access.space, operand.wrapping_add_signed(access.offset), bytes, access.writes, likely)?;
+        let access_part = |offset: usize, bytes: usize, values: &[u64], results: &mut [u64]| {
+            let packed = pack(values, ty.bytes());
+            // SAFETY: `find` checked that the whole access is aligned, in bounds and permitted, so each half of it is
+            // too.
+            unsafe {
+                let host_pointer = host_pointer.add(offset);
+                match (access.writes, access.order.is_atomic()) {
+                    (true, true) => _ = atomic_update(host_pointer, bytes, |_| packed),
+                    (true, false) => host_pointer.copy_from_nonoverlapping(packed.to_le_bytes().as_ptr(), bytes),
+                    (false, _) => unpack(atomic_load(host_pointer, bytes), ty.bytes(), results),
+                }
+            }
+        };
+        // A 32-byte access is made in two halves.
         if bytes <= size_of::<u128>() {
-            transfer(0, bytes, values, results);
+            access_part(0, bytes, values, results);
         } else {
             let (lower_values, upper_values) = values.split_at(values.len() / 2);
             let (lower_results, upper_results) = results.split_at_mut(results.len() / 2);
-            transfer(0, bytes / 2, lower_values, lower_results);
-            transfer(bytes / 2, bytes / 2, upper_values, upper_results);
+            access_part(0, bytes / 2, lower_values, lower_results);
+            access_part(bytes / 2, bytes / 2, upper_values, upper_results);
         }
-        results.iter_mut().for_each(|result| *result = of.extend(*result));
+        results.iter_mut().for_each(|result| *result = ty.extend(*result));
         Ok(area)
     }
 
-    /// Loads at most the first `bytes` of an access, and gives zeros for the rest. Only what is loaded has to be in bounds.
-    pub fn load_prefix(&self, access: &Access, operand: u64, bytes: usize, results: &mut [u64]) -> Result<(), Fault> {
+    /// Loads at most the first `bytes` of an access, and fills the rest with zeros. Only the loaded bytes have to be in
+    /// bounds.
+    pub fn load_prefix(
+        &self,
+        access: &MemoryAccess,
+        operand: u64,
+        bytes: usize,
+        results: &mut [u64],
+    ) -> Result<(), Fault> {
         let address = operand.wrapping_add_signed(access.offset);
         if bytes >= access.bytes() {
-            return self.transfer(access, operand, &[], results, None).map(drop);
+            return self.load_or_store(access, operand, &[], results, None).map(drop);
         }
         if bytes > 0 && !address.is_multiple_of(access.bytes() as u64) {
-            return Err(self.explain(access.space, address, access.bytes(), false));
+            return Err(self.describe_fault(access.space, address, access.bytes(), false));
         }
         let mut loaded = 0;
         for index in 0..bytes {
@@ -257,76 +292,85 @@ impl<'a> Thread<'a> {
         Ok(())
     }
 
-    /// A scalar at a generic address.
+    /// Reads a scalar at a generic address.
     pub fn read(&self, address: u64, bytes: usize) -> Result<u64, Fault> {
-        // SAFETY: the place is aligned and within the launch's memory.
-        self.find(Space::Generic, address, bytes, false, None).map(|(place, _)| unsafe { load(place, bytes) } as u64)
+        let (host_pointer, _) = self.find(Space::Generic, address, bytes, false, None)?;
+        // SAFETY: `find` checked that the access is aligned and in bounds.
+        Ok(unsafe { atomic_load(host_pointer, bytes) } as u64)
     }
 
-    /// A C string.
-    pub fn text(&self, address: u64) -> Result<String, Fault> {
+    /// Reads a C string at a generic address.
+    pub fn read_c_string(&self, address: u64) -> Result<String, Fault> {
         let bytes = (0..).map(|offset| self.read(address.wrapping_add(offset), 1).map(|byte| byte as u8));
         let bytes = bytes.take_while(|byte| !matches!(byte, Ok(0))).collect::<Result<Vec<_>, _>>()?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// The state space that a generic address is in.
     pub fn space_of(&self, address: u64) -> Space {
-        let is_constant = |region: &Region| !region.writes && Area::of(region).contains(address, 1);
+        let is_constant = |region: &Region| !region.writes && MemoryArea::of(region).contains(address, 1);
         match address >> 48 << 48 {
-            SHARED => Space::Shared,
-            LOCAL => Space::Local,
+            SHARED_WINDOW => Space::Shared,
+            LOCAL_WINDOW => Space::Local,
             _ if self.variables_around(address).iter().any(is_constant) => Space::Constant,
             _ => Space::Global,
         }
     }
 
-    pub fn image(&self, object: u64) -> Result<&Image, Fault> {
-        let unknown =
-            || Fault::Access(object, format!("used {object:#x} as a surface or texture, and was given no such one"));
-        self.machine.job.launch.images.get(object.wrapping_sub(IMAGES) as usize).ok_or_else(unknown)
+    /// The image that a surface or texture object names.
+    pub fn image(&self, handle: u64) -> Result<&Image, Fault> {
+        let unknown = || {
+            let problem = format!("used {handle:#x} as a surface or texture, but the launch has no such argument");
+            Fault::InvalidAccess(handle, problem)
+        };
+        self.memory.common.launch.images.get(handle.wrapping_sub(IMAGE_WINDOW) as usize).ok_or_else(unknown)
     }
 }
 
-/// Puts elements of so many bytes side by side.
+/// Packs elements of `bytes` bytes each into one integer, with the first in the lowest bits.
 pub fn pack(values: &[u64], bytes: usize) -> u128 {
     values.iter().rev().fold(0, |all, &value| all << (8 * bytes) | u128::from(value) & ((1 << (8 * bytes)) - 1))
 }
 
+/// The inverse of [`pack`].
 pub fn unpack(all: u128, bytes: usize, values: &mut [u64]) {
-    (0..)
-        .zip(values)
-        .for_each(|(index, value)| *value = (all >> (8 * bytes * index) & ((1 << (8 * bytes)) - 1)) as u64);
+    for (index, value) in values.iter_mut().enumerate() {
+        *value = (all >> (8 * bytes * index) & ((1 << (8 * bytes)) - 1)) as u64;
+    }
 }
 
-macro_rules! by_size {
-    ($place:ident, $bytes:ident, |$cell:ident| $use:expr) => {
-        by_size!($place, $bytes, $cell, $use, 1 AtomicU8, 2 AtomicU16, 4 AtomicU32, 8 AtomicU64, _ AtomicU128)
+/// Binds `$cell` to the atomic integer of `$bytes` bytes at `$at`, and evaluates `$use` as a `u128`.
+macro_rules! with_atomic {
+    ($at:ident, $bytes:ident, |$cell:ident| $use:expr) => {
+        with_atomic!($at, $bytes, $cell, $use, 1 AtomicU8, 2 AtomicU16, 4 AtomicU32, 8 AtomicU64, _ AtomicU128)
     };
-    ($place:ident, $bytes:ident, $cell:ident, $use:expr, $($size:tt $atomic:ident),+) => {
+    ($at:ident, $bytes:ident, $cell:ident, $use:expr, $($size:tt $atomic:ident),+) => {
         match $bytes {
             $($size => {
-                // SAFETY: the caller vouches for the place.
-                let $cell = unsafe { $atomic::from_ptr($place.cast()) };
+                // SAFETY: the caller guarantees that the pointer is valid for this size, and aligned to it.
+                let $cell = unsafe { $atomic::from_ptr($at.cast()) };
                 $use as u128
             })+
         }
     };
 }
 
-/// # Safety
-/// `place` is valid for 1, 2, 4, 8 or 16 bytes, and aligned to that.
-#[allow(clippy::unnecessary_cast)]
-pub unsafe fn load(place: *mut u8, bytes: usize) -> u128 {
-    by_size!(place, bytes, |cell| cell.load(SeqCst))
-}
-
-/// Changes the bytes atomically, and gives the old ones.
+/// Loads `bytes` bytes atomically.
 ///
 /// # Safety
-/// As for [`load`], and for writes too.
+/// `bytes` is 1, 2, 4, 8 or 16. `at` is valid for reading that many bytes, and aligned to that size.
+#[allow(clippy::unnecessary_cast)]
+unsafe fn atomic_load(at: *mut u8, bytes: usize) -> u128 {
+    with_atomic!(at, bytes, |cell| cell.load(SeqCst))
+}
+
+/// Replaces `bytes` bytes atomically with what `change` makes of them, and returns the old value.
+///
+/// # Safety
+/// The same as for [`atomic_load`], and `at` is valid for writing too.
 #[allow(clippy::unnecessary_cast, clippy::useless_conversion)]
-pub unsafe fn update(place: *mut u8, bytes: usize, change: impl Fn(u128) -> u128) -> u128 {
-    by_size!(place, bytes, |cell| cell
+pub unsafe fn atomic_update(at: *mut u8, bytes: usize, change: impl Fn(u128) -> u128) -> u128 {
+    with_atomic!(at, bytes, |cell| cell
         .fetch_update(SeqCst, SeqCst, |old| Some(change(old.into()) as _))
         .unwrap_or_else(|old| old))
 }

@@ -1,39 +1,37 @@
-//! Runs a compiled kernel: its blocks on a pool of threads, and within each block its strands in turn.
+//! Runs a compiled kernel: its blocks on a pool of host threads, and within each block, its strands in turn.
 //!
-//! A strand is those lanes of one gang that are at the same point with the same scalars.
+//! - A *worker* is a host thread that runs blocks, one at a time.
+//! - A *strand* is the set of lanes of one gang that are at the same point in the code and have the same scalars. A
+//!   gang starts as one strand, and splits if its lanes pause at different places.
+//! - A strand that pauses saves its registers in a *call frame* and returns to the scheduler. So it needs no host stack
+//!   of its own, and the scheduler can see a deadlock.
+//!
+//! In this module, "block" means a block of threads, and "thread" a CUDA thread.
 
 mod atomic;
 mod barrier;
 mod block;
+mod collectives;
 mod context;
-mod converge;
+mod effects;
 mod frames;
 mod grid;
 mod image;
+mod job;
+mod lockstep;
 mod mbarrier;
 mod memory;
 mod printf;
+mod program;
+mod runtime_call;
+mod strand;
 mod texture;
-mod warp;
 
-pub(super) use crate::error::Fault;
-pub(super) use atomic::Atomic;
-pub(super) use context::{Context, MAX_THREADS, Site, Strand, serve};
-pub(super) use grid::Job;
-pub(super) use image::{Edge, Geometry, ImageUse, Transfer};
-pub(super) use mbarrier::Mbarrier;
-pub use memory::image_handle;
-pub(super) use memory::{FIRST_ADDRESS, Thread, function_address, window};
-pub(super) use printf::printf;
-pub(super) use texture::{Level, Lookup};
-
-use crate::{Image, Region};
-
-/// The places of a mask's bits, from the lowest.
-fn lanes(mut mask: u32) -> impl Iterator<Item = usize> + Clone {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then_some(mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
-}
+pub(crate) use context::{AccessCache, CodeContext};
+pub(crate) use effects::effect_closure;
+pub(crate) use job::Job;
+pub(crate) use program::{
+    CompiledFunction, EntryPoint, Program, RuntimeCall, RuntimeTask, SectionCode, SpillLayout, Tables,
+};
+pub(crate) use runtime_call::runtime_call;
+pub(crate) use strand::{MAX_THREADS, Strand};

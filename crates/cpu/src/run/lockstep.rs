@@ -1,41 +1,40 @@
 //! Keeps the lanes of a warp in lockstep at volatile accesses and at `activemask`.
 //!
-//! Warp-synchronous code expects lanes that have diverged to reconverge after the branch. So of the lanes of a warp that
-//! could run, only those at the earliest position in the code take such a step.
+//! Warp-synchronous code expects lanes that have diverged to reconverge after the branch. So of the lanes of a warp
+//! that could run, only those at the earliest position in the code take such a step.
 
-use smallvec::SmallVec;
+use super::collectives;
+use super::frames::{CallFrames, Position};
+use super::program::Program;
+use super::strand::{Strand, set_bits};
+use crate::ir::PauseReason;
 
-use super::frames::Frames;
-use super::{Strand, lanes, warp};
-use crate::ir::Stop;
-use crate::program::Program;
-
-/// Lanes that go round a loop this often while others wait for them may be spinning on what those will write.
+/// Lanes that repeat a loop this often while others wait for them are taken to be spinning on something that those
+/// others will write.
 const MAX_ITERATIONS: u32 = 1024;
 
-/// The same for a loop that polls with an atomic, a fence or a sleep, as that of a lock does. It is enough for each lane of a
-/// warp to win a compare-and-swap.
+/// The lower limit for a loop that polls with an atomic, a fence or a sleep, as a lock's does. It is enough for each
+/// lane of a warp to win a compare-and-swap.
 const MAX_POLLING_ITERATIONS: u32 = 32;
-
-/// The points of the calls that a strand is in, from the outermost, and then its own. They compare in the code's order.
-pub type Position = SmallVec<[u32; 4]>;
 
 /// How the lanes that are furthest behind in a warp have moved since it diverged.
 #[derive(Default)]
 struct Progress {
-    /// Where they were in the last round.
+    /// Their position in the last round.
     earliest: Position,
+    /// The furthest position that they have reached.
     furthest: Position,
-    /// How often they have gone back since they first came to `furthest`.
+    /// How often they have jumped back since they first reached `furthest`.
     iterations: u32,
     /// Whether they have polled since then.
     has_polled: bool,
-    /// The earliest position of any lanes that could run in this round, and the latest of any that wait for a step.
+    /// For the current round, the earliest position of any lanes that could run, and the latest of any that wait for a
+    /// step.
     extent: Option<(Position, Position)>,
 }
 
 impl Progress {
-    /// `is_diverged` says whether any lanes are waiting for those at `earliest`.
+    /// Records one round. `is_diverged` says whether any lanes are waiting for those at `earliest`.
     fn advance(&mut self, program: &Program, earliest: Position, is_diverged: bool) {
         if !is_diverged || earliest > self.furthest {
             self.furthest = if is_diverged { earliest.clone() } else { Position::new() };
@@ -43,7 +42,7 @@ impl Progress {
             self.has_polled = false;
         } else {
             let pause = earliest.last().and_then(|&point| program.tables.points[point as usize].pause.as_ref());
-            self.has_polled |= pause.is_some_and(|pause| matches!(pause.stop, Stop::Yield));
+            self.has_polled |= pause.is_some_and(|pause| matches!(pause.reason, PauseReason::Yield));
             self.iterations = self.iterations.saturating_add(u32::from(earliest <= self.earliest));
         }
         self.earliest = earliest;
@@ -58,10 +57,10 @@ impl Progress {
 pub struct Lockstep {
     /// The strands that wait to take a step.
     pub waiting: Vec<Strand>,
-    /// The released strands that ask which lanes are active.
-    asking: Vec<Strand>,
+    /// The released strands that are at an `activemask`.
+    at_active_mask: Vec<Strand>,
     warps: Vec<Progress>,
-    /// The furthest position of each loop that has turned out to spin. Nobody waits for lanes in those again.
+    /// The furthest position of each loop that has turned out to spin. No lanes wait again for lanes in those loops.
     spins: Vec<Position>,
 }
 
@@ -70,18 +69,18 @@ fn warp_of(strand: &Strand) -> usize {
 }
 
 impl Lockstep {
-    /// Forgets the last block.
+    /// Resets the state for the next block.
     pub fn clear(&mut self) {
         self.waiting.clear();
         self.warps.clear();
         self.spins.clear();
     }
 
-    /// Moves to `ready` the waiting strands that no lanes of their warp are behind.
-    pub fn release(&mut self, program: &Program, frames: &mut Frames, ready: &mut Vec<Strand>) {
+    /// Moves each waiting strand to `ready`, unless other lanes of its warp are behind it.
+    pub fn release(&mut self, program: &Program, frames: &mut CallFrames, ready: &mut Vec<Strand>) {
         let warps = self.measure_extents(frames, ready);
         let mut spinning = 0;
-        for index in lanes(warps) {
+        for index in set_bits(warps) {
             let progress = &mut self.warps[index];
             let (earliest, latest) = progress.extent.take().expect("the warp has a waiting strand");
             let is_diverged = earliest < latest;
@@ -96,16 +95,16 @@ impl Lockstep {
             spinning >> warp_of(strand) & 1 == 1 || frames.position(strand) == self.warps[warp_of(strand)].earliest
         };
         for strand in self.waiting.extract_if(.., may_step) {
-            match program.pause(&strand).stop {
-                Stop::ActiveMask => self.asking.push(strand),
+            match program.pause(&strand).reason {
+                PauseReason::ActiveMask => self.at_active_mask.push(strand),
                 _ => ready.push(strand),
             }
         }
-        warp::tell_active(program, frames, &mut self.asking, ready);
+        collectives::report_active_masks(program, frames, &mut self.at_active_mask, ready);
     }
 
     /// Sets the extent of each warp that has a waiting strand, and returns a mask of those warps.
-    fn measure_extents(&mut self, frames: &Frames, ready: &[Strand]) -> u32 {
+    fn measure_extents(&mut self, frames: &CallFrames, ready: &[Strand]) -> u32 {
         let warps = self.waiting.iter().fold(0u32, |warps, strand| warps | 1 << warp_of(strand));
         let count = (u32::BITS - warps.leading_zeros()) as usize;
         self.warps.resize_with(self.warps.len().max(count), Progress::default);

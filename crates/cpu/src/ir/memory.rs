@@ -1,0 +1,94 @@
+//! Memory accesses, and their ordering in PTX's memory consistency model.
+
+use cugl_ptx::Space;
+
+use super::opcode::Op;
+use super::types::Type;
+
+/// The memory that a statement reads or writes. The address is the statement's first source plus `offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct MemoryAccess {
+    /// The state space of the address. A `.param` access has been resolved to constant or local memory.
+    pub space: Space,
+    pub offset: i64,
+    pub element: Type,
+    /// The number of elements, as in `.v4`. A 128-bit value counts as two 64-bit elements.
+    pub count: usize,
+    pub writes: bool,
+    pub order: MemoryOrder,
+}
+
+impl MemoryAccess {
+    /// A weak load with no offset.
+    pub fn load(space: Space, element: Type, count: usize) -> Self {
+        Self { space, offset: 0, element, count, writes: false, order: MemoryOrder::Weak }
+    }
+
+    /// The size of the access, which is also the alignment that it requires.
+    pub fn bytes(&self) -> usize {
+        self.count * self.element.bytes()
+    }
+}
+
+/// How an access or a fence is ordered with the accesses of other threads.
+///
+/// The runtime makes everything but `Weak` sequentially consistent, which satisfies every order and scope. The IR keeps
+/// what the kernel asked for, so that an analysis can rely on no more than that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MemoryOrder {
+    /// An ordinary load or store.
+    Weak,
+    /// An `ld.cg` or `ld.cv` that may be in a loop. PTX counts it as weak, but older code uses it to poll for what
+    /// another block writes.
+    Uncached,
+    Volatile,
+    Relaxed(Scope),
+    Acquire(Scope),
+    Release(Scope),
+    AcquireRelease(Scope),
+    SequentiallyConsistent(Scope),
+}
+
+impl MemoryOrder {
+    /// Whether another block may use the same memory at the same time, so that the access must be atomic on the host.
+    pub fn is_atomic(self) -> bool {
+        self != Self::Weak
+    }
+}
+
+/// The threads with which an access or a fence synchronises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// `.cta`: the threads of the same block.
+    Block,
+    /// `.gpu`: all threads of the device.
+    Device,
+    /// `.sys`: all threads of all devices and of the host.
+    System,
+}
+
+/// The read-modify-write operation of an `atom` or a `red`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AtomicOp {
+    Exchange,
+    CompareAndSwap,
+    /// Adds 1, and wraps to 0 after the operand.
+    Increment,
+    /// Subtracts 1, and wraps to the operand after 0.
+    Decrement,
+    /// Applies `add`, `min`, `max`, `and`, `or` or `xor` to each element.
+    Elementwise(Op),
+}
+
+/// An operation on an `mbarrier` object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MbarrierOp {
+    /// The operand is the number of arrivals in each phase.
+    Initialise,
+    /// The operand is a number of arrivals. The result is the object's state before them.
+    Arrive,
+    /// Arrives as `Arrive` does, and makes later phases expect that many fewer arrivals.
+    ArriveAndDrop,
+    /// The operand is a state or a parity. The result is 1 if its phase is complete, and otherwise 0.
+    Test,
+}

@@ -1,0 +1,165 @@
+//! Warp collectives: shuffles, votes, matches and reductions among the lanes of a warp.
+//!
+//! A warp is wider than a gang, so the lanes pause, and the scheduler performs the collective once all have arrived.
+
+use super::frames::CallFrames;
+use super::program::Program;
+use super::strand::{Strand, WarpMasks, set_bits};
+use crate::ir::{Collective, MAILBOXES, PauseReason, Reduction};
+
+/// The operands and results of the lanes of one warp that wait at collectives. Each array has an element for each lane.
+struct WaitingWarp {
+    /// The first operand is the member mask.
+    operands: [[u32; 32]; MAILBOXES],
+    collectives: [Collective; 32],
+    results: [[u32; 32]; 2],
+}
+
+fn predicate(is_true: bool) -> u32 {
+    if is_true { u32::MAX } else { 0 }
+}
+
+impl WaitingWarp {
+    /// One lane's results of a `shfl`: the value, and whether its source lane was in range.
+    fn shuffle(&self, collective: Collective, lane: usize, group: u32) -> [u32; 2] {
+        let own = lane as i32;
+        let offset = self.operands[2][lane] as i32 & 31;
+        let bounds = self.operands[3][lane] as i32;
+        let segment = bounds >> 8 & 31;
+        let first = own & segment;
+        let limit = own & segment | bounds & 31 & !segment;
+        let source = match collective {
+            Collective::ShuffleUp => own - offset,
+            Collective::ShuffleDown => own + offset,
+            Collective::ShuffleButterfly => own ^ offset,
+            _ => first | offset & !segment,
+        };
+        let is_valid = if collective == Collective::ShuffleUp { source >= limit } else { source <= limit };
+        let source = if is_valid { source as usize } else { lane };
+        [if group >> source & 1 == 1 { self.operands[1][source] } else { 0 }, predicate(is_valid)]
+    }
+
+    /// Performs a collective for the lanes in `group`.
+    fn perform(&mut self, collective: Collective, group: u32) {
+        let [_, values, upper_halves, _] = &self.operands;
+        let lanes_where = |test: &dyn Fn(usize) -> bool| {
+            set_bits(group).filter(|&lane| test(lane)).map(|lane| 1 << lane).sum::<u32>()
+        };
+        let lanes_matching = |lane: usize| {
+            lanes_where(&|other| (values[other], upper_halves[other]) == (values[lane], upper_halves[lane]))
+        };
+        let ballot = || lanes_where(&|lane| values[lane] != 0);
+        let leader = group.trailing_zeros();
+        let common = match collective {
+            Collective::Ballot => ballot(),
+            Collective::All => predicate(ballot() == group),
+            Collective::Any => predicate(ballot() != 0),
+            Collective::Unanimous => predicate([0, group].contains(&ballot())),
+            Collective::MatchAll => group & predicate(lanes_matching(leader as usize) == group),
+            Collective::Reduce(reduction) => {
+                let combine = |a: u32, b: u32| match reduction {
+                    Reduction::Add => a.wrapping_add(b),
+                    Reduction::Min { is_signed: true } => (a as i32).min(b as i32) as u32,
+                    Reduction::Max { is_signed: true } => (a as i32).max(b as i32) as u32,
+                    Reduction::Min { .. } => a.min(b),
+                    Reduction::Max { .. } => a.max(b),
+                    Reduction::And => a & b,
+                    Reduction::Or => a | b,
+                    Reduction::Xor => a ^ b,
+                };
+                set_bits(group).map(|lane| values[lane]).reduce(combine).unwrap_or_default()
+            }
+            _ => 0,
+        };
+        for lane in set_bits(group) {
+            use Collective::*;
+            [self.results[0][lane], self.results[1][lane]] = match collective {
+                ShuffleUp | ShuffleDown | ShuffleButterfly | ShuffleIndex => self.shuffle(collective, lane, group),
+                MatchAny => [lanes_matching(lane), 0],
+                Elect => [leader, predicate(lane as u32 == leader)],
+                _ => [common, predicate(common != 0)],
+            };
+        }
+    }
+
+    /// Performs each collective at which all the members that have not exited have arrived. Returns the lanes that are
+    /// done.
+    fn perform_complete(&mut self, mut waiting: u32, alive: u32) -> u32 {
+        let mut done = 0;
+        while let Some(first) = set_bits(waiting).next() {
+            let collective = self.collectives[first];
+            let mask = self.operands[0][first];
+            let is_same = |&lane: &usize| (self.collectives[lane], self.operands[0][lane]) == (collective, mask);
+            let group: u32 = set_bits(waiting).filter(is_same).map(|lane| 1 << lane).sum();
+            waiting &= !group;
+            if mask & alive & !group == 0 {
+                self.perform(collective, group);
+                done |= group;
+            }
+        }
+        done
+    }
+}
+
+/// Performs the collectives that are complete, and moves their lanes from `waiting` to `ready`.
+pub fn release(
+    program: &Program,
+    frames: &mut CallFrames,
+    waiting: &mut Vec<Strand>,
+    alive: &WarpMasks,
+    ready: &mut Vec<Strand>,
+) {
+    waiting.sort_unstable_by_key(|strand| strand.thread);
+    let mut warp =
+        WaitingWarp { operands: Default::default(), collectives: [Collective::Sync; 32], results: Default::default() };
+    for strands in waiting.chunk_by_mut(|first, second| first.thread / 32 == second.thread / 32) {
+        let mut present = 0;
+        for strand in &*strands {
+            let pause = program.pause(strand);
+            let first = strand.thread as usize % 32;
+            let PauseReason::Collective(collective) = pause.reason else { continue };
+            present |= strand.mask << first;
+            for lane in set_bits(strand.mask) {
+                warp.collectives[first + lane] = collective;
+            }
+            for (index, operands) in warp.operands.iter_mut().enumerate() {
+                let mailbox = frames.mailbox(program, strand, index);
+                for lane in set_bits(strand.mask) {
+                    operands[first + lane] = pause.operands[index].unwrap_or(mailbox[lane]);
+                }
+            }
+        }
+        let done = warp.perform_complete(present, alive.0[strands[0].thread as usize / 32]);
+        for strand in strands {
+            let first = strand.thread as usize % 32;
+            let mask = strand.mask & done >> first;
+            for (index, results) in warp.results.iter().enumerate() {
+                let mailbox = frames.mailbox(program, strand, index);
+                set_bits(mask).for_each(|lane| mailbox[lane] = results[first + lane]);
+            }
+            if mask != 0 {
+                ready.push(frames.split(program, strand, mask));
+            }
+        }
+    }
+    waiting.retain(|strand| strand.mask != 0);
+}
+
+/// Performs `activemask` and moves the strands to `ready`. Each gets the lanes of its warp that reached the same
+/// instruction in the same round.
+pub fn report_active_masks(
+    program: &Program,
+    frames: &mut CallFrames,
+    released: &mut Vec<Strand>,
+    ready: &mut Vec<Strand>,
+) {
+    let key = |strand: &Strand| (strand.thread / 32, strand.point, strand.local);
+    released.sort_unstable_by_key(key);
+    for strands in released.chunk_by(|first, second| key(first) == key(second)) {
+        let active: u32 = strands.iter().map(|strand| strand.mask << (strand.thread % 32)).sum();
+        for strand in strands {
+            set_bits(strand.mask).for_each(|lane| frames.mailbox(program, strand, 0)[lane] = active);
+        }
+    }
+    ready.append(released);
+}

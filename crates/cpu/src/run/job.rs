@@ -1,0 +1,70 @@
+//! The state of one launch, which all its workers share.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+
+use super::memory::{LaunchMemory, WorkerMemory};
+use super::program::{CompiledFunction, Program};
+use crate::error::Error;
+use crate::launch::{Launch, Region};
+
+/// The stack that each thread has for recursion, beyond what one call of each function takes.
+const SPARE_STACK_BYTES: usize = 32 << 10;
+const MAX_STACK_BYTES: usize = 1 << 20;
+
+/// One launch of a compiled kernel.
+pub struct Job<'a> {
+    /// The module's text, in which a fault's line is looked up.
+    pub(super) ptx: &'a str,
+    pub(super) program: &'a Program,
+    pub(super) launch: &'a Launch<'a>,
+    pub(super) memory: LaunchMemory<'a>,
+    /// The stack that each thread's calls may take.
+    pub(super) stack_bytes: usize,
+    /// The linear index of the first block that no worker has taken. Blocks start in increasing order, so that a block
+    /// may wait for an earlier one.
+    pub(super) next_block: AtomicU64,
+    /// The first error of any worker.
+    pub(super) error: OnceLock<Error>,
+}
+
+/// A launch as one worker sees it.
+pub struct WorkerJob<'a> {
+    pub job: &'a Job<'a>,
+    pub memory: WorkerMemory<'a>,
+}
+
+impl<'a> Job<'a> {
+    /// `variables` are the module's, in the order of their addresses.
+    pub fn new(ptx: &'a str, program: &'a Program, launch: &'a Launch<'a>, variables: &'a [Region]) -> Self {
+        let (kernel, callees) = program.tables.functions.split_first().expect("the kernel is the first function");
+        let calls: usize = callees.iter().map(|callee| program.stack_cost(callee)).sum();
+        let stack_bytes = if callees.is_empty() { 0 } else { (calls + SPARE_STACK_BYTES).min(MAX_STACK_BYTES) };
+        let dynamic_align = if launch.shared_bytes == 0 { 1 } else { program.dynamic_align };
+        let shared_bytes = program.shared_bytes.next_multiple_of(dynamic_align) + launch.shared_bytes as usize;
+        let memory = LaunchMemory::new(launch, variables, shared_bytes, kernel.layout.bytes + stack_bytes);
+        Self { ptx, program, launch, memory, stack_bytes, next_block: AtomicU64::new(0), error: OnceLock::new() }
+    }
+
+    /// The number of threads in a block.
+    pub(super) fn threads(&self) -> usize {
+        self.launch.block.iter().product::<u32>() as usize
+    }
+
+    /// The number of blocks in the grid.
+    pub(super) fn blocks(&self) -> u64 {
+        self.launch.grid.iter().map(|&side| u64::from(side)).product()
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.error.get().is_some()
+    }
+}
+
+impl Program {
+    /// The bytes of a thread's stack that a call of `function` takes. Saved registers count, as they do on a GPU.
+    pub(super) fn stack_cost(&self, function: &CompiledFunction) -> usize {
+        let variables = function.layout.bytes + function.layout.align;
+        variables + function.spills.slot_bytes / self.gang.lanes + 8 * function.spills.scalars
+    }
+}
