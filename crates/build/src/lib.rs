@@ -1,4 +1,6 @@
-//! Compiles a folder of CUDA kernels for cugl. This is a whole `build.rs`:
+//! Compiles CUDA kernels to PTX in a build script, and generates Rust bindings for them that cugl launches.
+//!
+//! This is a complete `build.rs`:
 //!
 //! ```no_run
 //! fn main() {
@@ -6,49 +8,73 @@
 //! }
 //! ```
 //!
-//! Each `kernels/NAME.cu` may `#include <cugl.cuh>`, and the program gets its bindings from
-//! `cugl::include_kernels!("NAME")`, or its PTX alone from `cugl::include_ptx!("NAME")`.
-//! It is compiled again only when it or any header of its changes. nvcc's errors fail the build, and its warnings are cargo's.
+//! For each `kernels/NAME.cu`, the program can then use `cugl::include_kernels!("NAME")` to get the bindings, or
+//! `cugl::include_ptx!("NAME")` to get only the PTX. To set the architecture, nvcc's flags or include folders, use
+//! [`Build`] in place of [`compile`].
+//!
+//! A source may `#include <cugl.cuh>`. It is compiled again only when it or one of its headers changes. nvcc's errors
+//! fail the build, and its warnings appear as Cargo's warnings.
+//!
+//! # Environment variables
 //!
 //! | Variable | Effect |
 //! |---|---|
-//! | `NVCC` | The compiler, or `none` to use the checked-in PTX. Without it, nvcc is looked for under `CUDA_PATH`, `CUDA_HOME`, `CUDA_ROOT`, `CUDA_TOOLKIT_ROOT_DIR` and `CUDA_LIBRARY_PATH`, on `PATH`, and where installers put it. |
+//! | `NVCC` | Names the compiler. `NVCC=none` uses the checked-in PTX instead. |
 //! | `CUGL_ARCHITECTURE` | Overrides [`Build::architecture`]. |
-//! | `CUGL_WRITE_PTX=1` | Also writes `kernels/portable/NAME.ptx`, to be checked in. |
+//! | `CUGL_WRITE_PTX=1` | Also writes `kernels/portable/NAME.ptx`, for you to check in. |
 //!
-//! # Builders with no nvcc
+//! If `NVCC` is not set, nvcc is searched for under `CUDA_PATH`, `CUDA_HOME`, `CUDA_ROOT`, `CUDA_TOOLKIT_ROOT_DIR` and
+//! `CUDA_LIBRARY_PATH`, then on `PATH`, and then where installers put it.
 //!
-//! Run `CUGL_WRITE_PTX=1 cargo build` and commit `kernels/portable`. That PTX is used where there is no nvcc, where one
-//! that `NVCC` did not name fails, and at run time if the driver is too old for the build's own. It holds a plain and
-//! a checked build. An older nvcc writes PTX that more drivers take.
+//! # Building without nvcc
 //!
-//! Each file starts with a line `// cugl-build 2: SHA-256 NAME` for the flags, the source and each header but the
-//! toolkit's and the system's. If one has changed since, in more than its line ends or a byte order mark, the file is not
-//! used: the build warns, or fails if it has no nvcc. A header outside the package that a builder does not have counts as
-//! unchanged. The plain PTX follows, and then the checked PTX with `//+ ` before each line. Each ends with its
-//! description, as JSON after `//@ `.
+//! To let your package build on machines with no CUDA toolkit, run `CUGL_WRITE_PTX=1 cargo build` and commit
+//! `kernels/portable`. This *checked-in PTX* is used in three cases:
 //!
-//! Files of format 1 are read too. They have no checked build and no description, so they give no bindings.
+//! - There is no nvcc.
+//! - nvcc fails, and was found by the search rather than named by `NVCC`.
+//! - At run time, the driver is too old for the PTX that the build's nvcc wrote. The older the nvcc that writes the
+//!   checked-in PTX, the more drivers accept it.
+//!
+//! Checked-in PTX is out of date once the flags, the source or one of your headers has changed. It is then not used:
+//! the build warns, or fails if there is no nvcc. Changes to line ends and byte order marks do not count, and neither
+//! do changes to `cugl.cuh` or to the toolkit's or the system's headers. A header outside the package counts as
+//! unchanged on a machine that does not have it.
+//!
+//! ## File format
+//!
+//! 1. A line `// cugl-build 2: SHA-256 NAME` holds the hash of each input: the flags, the source and each header.
+//! 2. The PTX without index checks follows.
+//! 3. The PTX [with index checks](Build::checked) comes last if it differs, with `//+ ` before each line.
+//!
+//! Each of the two builds ends with a description of its kernels' C++ types, as JSON after `//@ `. The bindings are
+//! generated from that description.
+//!
+//! Files of format 1, which release 0.1 wrote, are still read. They have no index checks and no description, so they
+//! give no bindings.
 
 #![warn(missing_docs, missing_debug_implementations)]
 #![allow(clippy::needless_doctest_main)]
 
 mod bindings;
-mod described;
+mod cache;
+mod describe;
 
 use std::env;
 use std::ffi::OsString;
 use std::path::Path;
 
-use cugl_nvcc::folder::{Folder, or_exit, relative};
-use cugl_nvcc::nvcc::Nvcc;
+use cugl_nvcc::build_script::cargo::{or_exit, relative_to_package};
+use cugl_nvcc::build_script::{Folder, Nvcc};
 
-/// Compiles each `.cu` file in `folder`, with the defaults of [`Build`].
+/// Compiles each `.cu` file in `folder` with the default settings. This is short for `Build::new(folder).compile()`.
+///
+/// On an error, it prints the reason and exits the build script, as [`Build::compile`] does.
 pub fn compile(folder: impl AsRef<Path>) {
     Build::new(folder).compile();
 }
 
-/// [`compile`] with choices.
+/// The settings for compiling one folder of kernels.
 ///
 /// ```no_run
 /// cugl_build::Build::new("kernels").architecture("compute_50").flag("--use_fast_math").include("vendor").compile();
@@ -57,49 +83,61 @@ pub fn compile(folder: impl AsRef<Path>) {
 #[must_use = "nothing is compiled until `compile` is called"]
 pub struct Build(Folder);
 
-fn variable(name: &str) -> Option<String> {
-    println!("cargo::rerun-if-env-changed={name}");
-    env::var(name).ok().filter(|value| !value.is_empty() && value != "0")
-}
-
 impl Build {
-    /// For the `.cu` files directly in `folder`, less the hidden ones.
+    /// Starts a build of the `.cu` files that are directly in `folder`. Hidden files are skipped.
     pub fn new(folder: impl AsRef<Path>) -> Self {
         let checked = Some(env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some());
-        Self(Folder { checked, compiler: described::compile, ..Folder::new(folder.as_ref()) })
+        Self(Folder { checked, compiler: cache::compile, ..Folder::new(folder.as_ref()) })
     }
 
-    /// The oldest GPU to run on. The default, `compute_75`, is Turing (GeForce 16 and 20), and the oldest that nvcc 13
-    /// writes. nvcc 12 goes back to `compute_50`. A compute capability, such as `86` or `8.6`, will do too.
+    /// Sets the oldest GPU architecture that the kernels must run on, such as `compute_86`, `86` or `8.6`.
+    ///
+    /// The default is `compute_75`, which is Turing (GeForce 16 and 20) and the oldest that nvcc 13 supports. nvcc 12
+    /// goes back to `compute_50`.
     pub fn architecture(self, architecture: impl Into<String>) -> Self {
         Self(Folder { architecture: architecture.into(), ..self.0 })
     }
 
-    /// Adds an argument for nvcc.
+    /// Adds one argument to nvcc's command line.
     pub fn flag(mut self, flag: impl Into<OsString>) -> Self {
         self.0.flags.push(flag.into());
         self
     }
 
-    /// Adds a folder of headers.
+    /// Adds a folder to search for headers.
     pub fn include(mut self, folder: impl AsRef<Path>) -> Self {
-        self.0.includes.push(relative(folder.as_ref()));
+        self.0.includes.push(relative_to_package(folder.as_ref()));
         self
     }
 
-    /// Whether `cugl::Slice` and `cugl::Surface` check their indices, which also makes each launch wait for its kernel.
-    /// By default they do if the package is built with debug assertions.
+    /// Sets whether `cugl::Slice`, `cugl::List` and `cugl::Surface` check their indices in kernels.
+    ///
+    /// With checks, each launch also waits for its kernel to finish. By default they are on if the package is built
+    /// with debug assertions.
     pub fn checked(self, checked: bool) -> Self {
         Self(Folder { checked: Some(checked), ..self.0 })
     }
 
-    /// Writes the PTX and the bindings, or ends the build script with the reason why it cannot.
+    /// Compiles the kernels, and writes their PTX and bindings into `OUT_DIR`.
+    ///
+    /// On an error, it prints the reason and exits the build script with a failure. The usual reasons are:
+    ///
+    /// - The folder has no `.cu` file, or has one with the same name as a file that an earlier call compiled.
+    /// - nvcc is missing or rejects a source, and [checked-in PTX](crate#building-without-nvcc) cannot be used.
     pub fn compile(self) {
-        let (target, write) = (variable("CUGL_ARCHITECTURE"), variable("CUGL_WRITE_PTX").is_some());
+        let architecture = variable("CUGL_ARCHITECTURE");
+        let check_in = variable("CUGL_WRITE_PTX").is_some();
         let nvcc = Nvcc::find();
         if variable("NVCC").is_none() {
             println!("cargo::rerun-if-env-changed=PATH");
         }
-        or_exit(self.0.compile(nvcc, target, write).and_then(bindings::write));
+        let files = or_exit(self.0.compile(nvcc, architecture, check_in));
+        or_exit(bindings::write(files));
     }
+}
+
+/// Reads an environment variable, and has Cargo watch it. An empty value or `0` counts as unset.
+fn variable(name: &str) -> Option<String> {
+    println!("cargo::rerun-if-env-changed={name}");
+    env::var(name).ok().filter(|value| !value.is_empty() && value != "0")
 }

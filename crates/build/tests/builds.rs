@@ -1,4 +1,6 @@
-//! Runs cugl-build as a build script is run, with the real nvcc: `NVCC`, or the one that it finds.
+//! Runs cugl-build as Cargo runs a build script, in temporary packages.
+//!
+//! The ignored tests need a real nvcc: the one that `NVCC` names, or the one that cugl-build finds.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -7,20 +9,25 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
-/// The build script. It does something only when a test below starts it.
+/// The build script under test. The other tests run it by starting this program again in a child process.
 #[test]
 #[ignore = "is run by the other tests"]
 fn script() {
     if let Ok(folders) = env::var("FOLDERS") {
         return folders.split(':').for_each(cugl_build::compile);
     }
-    let build = cugl_build::Build::new("my kernels")
-        .include("include")
-        .architecture(env::var("OLDEST").unwrap_or("compute_80".into()));
-    let build = env::var("INCLUDE_TOO").into_iter().fold(build, cugl_build::Build::include);
-    env::var("FLAG").unwrap_or_default().lines().fold(build, cugl_build::Build::flag).compile();
+    let architecture = env::var("OLDEST").unwrap_or("compute_80".into());
+    let mut build = cugl_build::Build::new("my kernels").include("include").architecture(architecture);
+    if let Ok(folder) = env::var("INCLUDE_TOO") {
+        build = build.include(folder);
+    }
+    for flag in env::var("FLAG").unwrap_or_default().lines() {
+        build = build.flag(flag);
+    }
+    build.compile();
 }
 
+/// A temporary package with one kernel and one header. Its path has characters that a shell or nvcc would misread.
 struct Package(TempDir);
 
 impl Package {
@@ -43,14 +50,24 @@ impl Package {
         fs::write(self.path(name), text).unwrap();
     }
 
-    /// The PTX and what cargo was told, or the error.
+    /// Runs the script. Returns the PTX of `set.cu` and the directives for Cargo, or else the error.
     fn build(&self, variables: &[(&str, &str)]) -> Result<(String, String), String> {
-        self.run(variables).map(|told| (fs::read_to_string(self.path("out/set.ptx")).unwrap(), told))
+        self.run(variables).map(|directives| (fs::read_to_string(self.path("out/set.ptx")).unwrap(), directives))
     }
 
-    /// What `include_ptx!(name)` becomes, if anything.
+    /// Returns the expression that `include_ptx!(name)` expands to, if there is one.
     fn included(&self, name: &str) -> Option<String> {
         fs::read_to_string(self.path(&format!("out/cugl/{name}.rs"))).ok()
+    }
+
+    /// Copies the folder `folder` of `tests/stored/FORMAT` into the package, with its checked-in PTX.
+    fn copy_stored(&self, format: &str, folder: &str) {
+        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(format);
+        for folder in [folder.to_owned(), format!("{folder}/portable")] {
+            for file in fs::read_dir(stored.join(&folder)).unwrap().flatten().filter(|entry| entry.path().is_file()) {
+                self.write(&format!("{folder}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
+            }
+        }
     }
 
     fn bindings(&self) -> String {
@@ -70,6 +87,7 @@ impl Package {
         script.env("OUT_DIR", self.path("out")).envs(variables.iter().copied()).output().unwrap()
     }
 
+    /// Runs the script. Returns its directives for Cargo, or else the error.
     fn run(&self, variables: &[(&str, &str)]) -> Result<String, String> {
         let output = self.output(variables);
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
@@ -86,14 +104,14 @@ fn assert_has(text: &str, parts: &[&str]) {
 
 #[test]
 #[ignore = "needs nvcc"]
-fn the_choices_reach_nvcc_and_the_headers_reach_cargo() {
+fn the_settings_reach_nvcc_and_the_headers_reach_cargo() {
     let package = Package::new();
-    let (ptx, told) = package.build(&[]).unwrap();
+    let (ptx, directives) = package.build(&[]).unwrap();
     assert!(ptx.contains(".target sm_80") && ptx.contains("1234") && !ptx.contains("cugl_index_error"), "{ptx}");
     for file in ["my kernels", "my kernels/set.cu", "include/value.h"] {
-        assert!(told.contains(&format!("cargo::rerun-if-changed={file}\n")), "{told}");
+        assert!(directives.contains(&format!("cargo::rerun-if-changed={file}\n")), "{directives}");
     }
-    assert!(!told.contains("cugl.cuh") && !told.contains("cargo::warning"), "{told}");
+    assert!(!directives.contains("cugl.cuh") && !directives.contains("cargo::warning"), "{directives}");
 
     let variables = [("FLAG", "-DVALUE=5678"), ("CUGL_ARCHITECTURE", "compute_86"), ("CARGO_CFG_DEBUG_ASSERTIONS", "")];
     let ptx = package.build(&variables).unwrap().0;
@@ -105,14 +123,17 @@ fn the_choices_reach_nvcc_and_the_headers_reach_cargo() {
 fn nvccs_own_warnings_and_errors_are_shown() {
     let package = Package::new();
     package.write("my kernels/set.cu", "__global__ void set() {\nint idle; }");
-    let told = package.build(&[]).unwrap().1;
-    assert!(told.contains("cargo::warning=my kernels/set.cu(2): warning") && told.contains("\"idle\""), "{told}");
+    let directives = package.build(&[]).unwrap().1;
+    assert!(
+        directives.contains("cargo::warning=my kernels/set.cu(2): warning") && directives.contains("\"idle\""),
+        "{directives}"
+    );
     package.write("my kernels/set.cu", "__global__ void set() {\n\nmissing(); }");
     let error = package.build(&[]).unwrap_err();
     assert!(error.contains("set.cu(3): error") && error.contains("\"missing\""), "{error}");
 }
 
-/// The error follows 70 warnings in its own file, one of the preprocessor's, and one in a file that does compile.
+/// The error comes after 70 warnings in its own file, one from the preprocessor, and one in a file that compiles.
 #[test]
 #[ignore = "needs nvcc"]
 fn an_error_is_not_buried_under_warnings() {
@@ -127,7 +148,7 @@ fn an_error_is_not_buried_under_warnings() {
     assert!(!String::from_utf8(output.stdout).unwrap().contains("unused"));
 }
 
-/// A header outside the package may be included by its absolute path, or lie in a folder that is given by one.
+/// A header outside the package may be included by its absolute path, or be in an include folder that has one.
 #[test]
 #[ignore = "needs nvcc"]
 fn checked_in_ptx_follows_headers_outside_the_package() {
@@ -150,14 +171,14 @@ fn checked_in_ptx_follows_headers_outside_the_package() {
     fs::write(&named, "#define A 10").unwrap();
     assert_has(&build(folder).unwrap_err(), &["out of date", "named.h has changed"]);
 
-    // Another machine lacks the one header, and has the other's folder elsewhere.
+    // Simulate another machine, which lacks `named.h` and has the include folder at a different path.
     fs::remove_file(&named).unwrap();
     fs::write(moved.path().join("found.h"), "#define B 2").unwrap();
     build(moved.path().to_str().unwrap()).unwrap();
     fs::write(moved.path().join("found.h"), "#define B 20").unwrap();
     assert_has(&build(moved.path().to_str().unwrap()).unwrap_err(), &["found.h has changed"]);
 
-    // Release 0.2.0 kept no hash of either.
+    // Release 0.2.0 wrote no hash of either header.
     let is_kept = |line: &&str| !line.starts_with("// cugl-build ") || !line.trim_end().ends_with(".h");
     package.write("my kernels/portable/set.ptx", String::from_iter(stored.split_inclusive('\n').filter(is_kept)));
     let later = SystemTime::now() + Duration::from_secs(60);
@@ -167,45 +188,44 @@ fn checked_in_ptx_follows_headers_outside_the_package() {
 
 #[test]
 #[ignore = "needs nvcc"]
-fn checked_in_ptx_serves_until_its_source_changes() {
-    let (package, no_nvcc) = (Package::new(), [("NVCC", "none")]);
+fn checked_in_ptx_is_used_until_its_source_changes() {
+    let package = Package::new();
+    let no_nvcc = [("NVCC", "none")];
     assert!(package.build(&no_nvcc).unwrap_err().contains("CUGL_WRITE_PTX=1"));
     let ptx = package.build(&[("CUGL_WRITE_PTX", "1"), ("CARGO_CFG_DEBUG_ASSERTIONS", "")]).unwrap().0;
     assert!(ptx.contains("cugl_index_error") && ptx.contains("\n//| .version"), "{ptx}");
 
     package.write("include/value.h", "#ifndef VALUE\r\n#define VALUE 1234\r\n#endif\r\n");
-    let (ptx, told) = package.build(&[no_nvcc[0], ("CARGO_CFG_DEBUG_ASSERTIONS", "")]).unwrap();
-    assert!(ptx.contains(" cugl_index_error[") && !ptx.contains("//+") && !told.contains("cargo::warning"), "{ptx}");
+    let (ptx, directives) = package.build(&[no_nvcc[0], ("CARGO_CFG_DEBUG_ASSERTIONS", "")]).unwrap();
+    assert!(
+        ptx.contains(" cugl_index_error[") && !ptx.contains("//+") && !directives.contains("cargo::warning"),
+        "{ptx}"
+    );
     let ptx = package.build(&no_nvcc).unwrap().0;
     assert!(ptx.contains("1234") && !ptx.contains("cugl_index_error"), "{ptx}");
-    for choice in [("FLAG", "-DVALUE=1"), ("OLDEST", "compute_75")] {
-        assert!(package.build(&[no_nvcc[0], choice]).unwrap_err().contains("(flags) has changed"));
+    for setting in [("FLAG", "-DVALUE=1"), ("OLDEST", "compute_75")] {
+        assert!(package.build(&[no_nvcc[0], setting]).unwrap_err().contains("(flags) has changed"));
     }
 
     package.write("include/value.h", "#define VALUE 4321");
     assert!(package.build(&no_nvcc).unwrap_err().contains("include/value.h has changed"));
-    let (ptx, told) = package.build(&[]).unwrap();
-    assert!(ptx.contains("4321") && !ptx.contains("1234") && told.contains("is out of date"), "{told}");
+    let (ptx, directives) = package.build(&[]).unwrap();
+    assert!(ptx.contains("4321") && !ptx.contains("1234") && directives.contains("is out of date"), "{directives}");
 }
 
 #[test]
 fn a_folder_of_format_1_builds_whole_with_no_nvcc() {
-    let (package, stored) = (Package::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/format_1"));
-    let read = |name: &str| fs::read_to_string(stored.join(name)).unwrap();
-    for (name, folder) in
-        ["checked", "typed"].into_iter().flat_map(|name| [(name, "kernels"), (name, "kernels/portable")])
-    {
-        let file = format!("{folder}/{name}.{}", if folder == "kernels" { "cu" } else { "ptx" });
-        package.write(&file, read(&file));
-    }
+    let package = Package::new();
+    package.copy_stored("format_1", "kernels");
     for profile in ["RELEASE", "CARGO_CFG_DEBUG_ASSERTIONS"] {
-        let told = package.run(&[("FOLDERS", "kernels"), ("NVCC", "none"), (profile, "")]).unwrap();
-        assert_eq!(told.contains("is of format 1"), profile != "RELEASE", "{told}");
+        let directives = package.run(&[("FOLDERS", "kernels"), ("NVCC", "none"), (profile, "")]).unwrap();
+        assert_eq!(directives.contains("is of format 1"), profile != "RELEASE", "{directives}");
         let bindings = fs::read_to_string(package.path("out/cugl-bindings/alone/typed.rs")).unwrap();
         assert!(bindings.contains("compile_error!") && bindings.contains("format 1"), "{bindings}");
         for name in ["checked.ptx", "typed.ptx"] {
             let built = fs::read_to_string(package.path("out").join(name)).unwrap();
-            let stored = read(&format!("kernels/portable/{name}"));
+            let stored = fs::read_to_string(package.path("kernels/portable").join(name)).unwrap();
+            // Only the lines that read the x of a thread or block register are rewritten.
             let changed = Vec::from_iter(stored.lines().zip(built.lines()).filter(|(was, is)| was != is));
             assert_eq!(stored.lines().count(), built.lines().count());
             assert!(
@@ -215,14 +235,9 @@ fn a_folder_of_format_1_builds_whole_with_no_nvcc() {
     }
 }
 
-/// Copies a folder of `tests/format_2` into a package, and builds it with no nvcc. It gives what cargo was told.
+/// Builds a stored folder of format 2 with no nvcc, and returns the directives for Cargo.
 fn build_format_2(package: &Package, folder: &str, profile: &str) -> String {
-    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/format_2");
-    for folder in [folder.to_owned(), format!("{folder}/portable")] {
-        for file in fs::read_dir(stored.join(&folder)).unwrap().flatten().filter(|entry| entry.path().is_file()) {
-            package.write(&format!("{folder}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
-        }
-    }
+    package.copy_stored("format_2", folder);
     package.run(&[("FOLDERS", folder), ("NVCC", "none"), (profile, "")]).unwrap()
 }
 
@@ -230,8 +245,8 @@ fn build_format_2(package: &Package, folder: &str, profile: &str) -> String {
 fn a_folder_of_format_2_builds_whole_with_no_nvcc() {
     let package = Package::new();
     for profile in ["RELEASE", "CARGO_CFG_DEBUG_ASSERTIONS"] {
-        let told = build_format_2(&package, "kernels", profile);
-        assert!(!told.contains("cargo::warning"), "{told}");
+        let directives = build_format_2(&package, "kernels", profile);
+        assert!(!directives.contains("cargo::warning"), "{directives}");
         let ptx = fs::read_to_string(package.path("out/motion.ptx")).unwrap();
         assert_eq!(ptx.contains(" cugl_index_error["), profile != "RELEASE");
         assert_has(
@@ -241,12 +256,12 @@ fn a_folder_of_format_2_builds_whole_with_no_nvcc() {
     }
 }
 
-/// Kernels on merged types cannot be called, and a base that was lost is a field of bytes. The rest is as it was.
+/// A kernel that uses merged types cannot be called, and a lost base becomes a field of bytes. The others are bound.
 #[test]
 fn the_faults_of_an_earlier_description_are_reported() {
     let package = Package::new();
-    let told = build_format_2(&package, "faulty", "RELEASE");
-    assert_has(&told, &["cargo::warning=faulty/derived.cu: `Body` has its first 4 bytes in a field `base`"]);
+    let directives = build_format_2(&package, "faulty", "RELEASE");
+    assert_has(&directives, &["cargo::warning=faulty/derived.cu: `Body` has its first 4 bytes in a field `base`"]);
     assert_has(&package.bindings_of("alone/derived"), &["pub base: [u8; 4],", "fn ratio(body: Body,"]);
     assert_has(
         &package.bindings_of("alone/merged"),
@@ -259,10 +274,10 @@ fn the_faults_of_an_earlier_description_are_reported() {
 }
 
 #[test]
-fn format_1_hashed_its_flags_as_they_are_now() {
+fn the_hash_of_the_flags_matches_format_1() {
     let package = Package::new();
     let empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
-    // Of "-arch=compute_80\n-Iinclude".
+    // The hash of "-arch=compute_80\n-Iinclude".
     let flags = "9eb7f13d2c4c6e310aca9d48be1da621e62ed3ad427611e1483947138d282a35";
     let stored =
         format!("// cugl-build 1: {flags} (flags)\n// cugl-build 1: {empty} my kernels/set.cu\n.version 8.1\n");
@@ -296,7 +311,8 @@ fn an_editor_may_save_the_source_or_the_checked_in_ptx_its_own_way() {
 #[ignore = "needs nvcc"]
 #[cfg(unix)]
 fn no_path_is_an_option_or_reaches_a_shell() {
-    let (package, folder) = (Package::new(), "-a, $(touch hacked) 'b'");
+    let package = Package::new();
+    let folder = "-a, $(touch hacked) 'b'";
     let source =
         "#include \"x, $y #1.h\"\nnamespace { __device__ int n; }\n__global__ void set(int *to) { *to = VALUE + n++; }";
     package.write(&format!("{folder}/-set, `touch hacked`.cu"), source);
@@ -313,7 +329,7 @@ fn no_path_is_an_option_or_reaches_a_shell() {
 
 #[test]
 #[ignore = "needs nvcc"]
-fn only_the_files_that_are_there_and_keep_the_rule_can_be_included() {
+fn only_existing_cu_files_directly_in_the_folder_can_be_included() {
     let package = Package::new();
     for name in [".#set.cu", "Loud.CU", "sub/deep.cu", "sub/set.cu", ".hidden/other.cu"] {
         package.write(&format!("my kernels/{name}"), "not even C++");
@@ -333,15 +349,15 @@ fn only_the_files_that_are_there_and_keep_the_rule_can_be_included() {
     );
 
     ["one/same.cu", "two/same.cu"].into_iter().for_each(|name| package.write(name, ""));
-    assert!(package.run(&[("FOLDERS", "one:two")]).unwrap_err().contains("have one name"));
+    assert!(package.run(&[("FOLDERS", "one:two")]).unwrap_err().contains("have the same name"));
 }
 
 #[test]
 #[ignore = "needs nvcc"]
 fn an_architecture_may_be_a_compute_capability() {
     let package = Package::new();
-    for choice in [("CUGL_ARCHITECTURE", "86"), ("CUGL_ARCHITECTURE", "8.6"), ("OLDEST", "8.6"), ("OLDEST", "sm_86")] {
-        assert!(package.build(&[choice]).unwrap().0.contains(".target sm_86"), "{choice:?}");
+    for setting in [("CUGL_ARCHITECTURE", "86"), ("CUGL_ARCHITECTURE", "8.6"), ("OLDEST", "8.6"), ("OLDEST", "sm_86")] {
+        assert!(package.build(&[setting]).unwrap().0.contains(".target sm_86"), "{setting:?}");
     }
     assert!(package.build(&[("CUGL_ARCHITECTURE", "Ampere")]).unwrap_err().contains("such as compute_86"));
 }
@@ -427,7 +443,7 @@ fn bindings_have_what_dwarf_lacks_or_has_twice() {
     }
 }
 
-/// A struct is one type, with its alignment, whether a `List` or a `Slice` holds it. Types that only look alike are two.
+/// A struct is shared, with its alignment, whether a `List` or a `Slice` holds it. Types that only look alike are not.
 #[test]
 #[ignore = "needs nvcc"]
 fn bindings_of_two_files_share_only_the_same_types() {
@@ -448,7 +464,7 @@ fn bindings_of_two_files_share_only_the_same_types() {
     assert_eq!(shared.matches("pub struct").count(), 1, "{shared}");
 }
 
-/// DWARF has no alignments, so each of these structs must be reached by a name that C++ accepts.
+/// DWARF has no alignments, so a probe must reach each of these structs by a name that C++ accepts.
 #[test]
 #[ignore = "needs nvcc"]
 fn bindings_have_an_alignas_however_it_is_reached() {
@@ -500,7 +516,7 @@ fn bindings_refuse_a_struct_that_nvcc_lays_out_in_two_ways() {
     );
 }
 
-/// The flags make nvcc's front end take Windows's sizes. They leave out the headers whose assembly assumes Linux's.
+/// The flags make nvcc's front end use Windows's type sizes, and skip a header whose assembly assumes Linux's.
 #[test]
 #[ignore = "needs nvcc"]
 #[cfg(target_os = "linux")]
@@ -524,11 +540,13 @@ fn a_long_of_windows_has_32_bits() {
 #[cfg(unix)]
 fn nvcc_runs_only_for_a_file_that_has_changed() {
     use std::os::unix::fs::PermissionsExt;
-    let (package, tools) = (Package::new(), TempDir::new().unwrap());
+    let package = Package::new();
+    let tools = TempDir::new().unwrap();
     let nvcc = tools.path().join("nvcc");
     fs::write(&nvcc, "#!/bin/sh\necho >>\"$0.runs\"\nexec \"$REAL\" \"$@\"\n").unwrap();
     fs::set_permissions(&nvcc, fs::Permissions::from_mode(0o755)).unwrap();
     let real = env::var("NVCC").unwrap_or("nvcc".into());
+    // Returns how many times nvcc ran, and the PTX.
     let build = || {
         fs::write(nvcc.with_extension("runs"), "").unwrap();
         let ptx =
@@ -546,7 +564,7 @@ fn nvcc_runs_only_for_a_file_that_has_changed() {
     assert_eq!((runs, build()), (4, (0, ptx)));
     package.write("include/value.h", "#define VALUE 5678");
     assert!(matches!(build(), (2, ptx) if ptx.contains("5678")));
-    // Each of these hides another.
+    // Each of these new headers hides one of the same name that comes later in the search.
     package.write("my kernels/value.h", "#define VALUE 4321");
     assert!(build().1.contains("4321"));
     package.write("first/far.h", "#undef VALUE\n#define VALUE 8765");

@@ -1,20 +1,21 @@
-//! Finds and runs nvcc, and reads and writes checked-in PTX. Both cugl's own build script and `cugl-build` use it.
+//! Finds and runs nvcc, and reads and writes checked-in PTX.
 //!
-//! This crate is a part of cugl, and its interface changes with any release. Depend on `cugl` and `cugl-build` instead.
+//! - [`toolkit`] lists the folders where the CUDA toolkit may be installed.
+//! - [`messages`] shortens the log of a failed compilation.
+//! - [`HEADER`] is the text of `<cugl.cuh>`.
+//! - `build_script`, behind the feature `build-script`, compiles a folder of `.cu` files to PTX. cugl's own build
+//!   script and `cugl-build` both use it.
+//!
+//! cugl also uses the first three at run time, when it compiles with NVRTC.
+//!
+//! This crate is a part of cugl, and its interface may change in any release. Depend on `cugl` and `cugl-build`
+//! instead.
+
+#![warn(missing_docs)]
 
 #[cfg(feature = "build-script")]
-mod checked_in;
-#[cfg(feature = "build-script")]
-pub mod folder;
-#[cfg(feature = "build-script")]
-mod format_1;
+pub mod build_script;
 pub mod messages;
-#[cfg(feature = "build-script")]
-pub mod nvcc;
-#[cfg(feature = "build-script")]
-mod outputs;
-#[cfg(feature = "build-script")]
-mod sources;
 pub mod toolkit;
 
 /// The text of `<cugl.cuh>`, which every kernel may include.

@@ -1,12 +1,11 @@
 //! Evaluates PTX's constant expressions, which have the operators of C.
 
-use super::Reader;
-use crate::Result;
+use crate::{Reader, Result};
 
-/// How deep brackets may be nested, in code, in a value or in an expression.
+/// How deeply brackets may nest in a body, an initializer or an expression. The limit bounds the parser's recursion.
 const MAX_DEPTH: usize = 64;
 
-/// The binary operators, from the loosest to the tightest.
+/// The binary operators, from the lowest precedence to the highest.
 const PRECEDENCE: [&[&str]; 10] = [
     &["||"],
     &["&&"],
@@ -23,15 +22,18 @@ const PRECEDENCE: [&[&str]; 10] = [
 /// The index of `+` and `-` in [`PRECEDENCE`].
 const ADDITIVE: usize = 8;
 
+/// The value of a constant expression.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Literal {
+    /// An integer. An unsigned value is stored as its 64 bits.
     Integer(i64),
-    /// A single's bits.
+    /// The bits of a single-precision float, as in `0f3F800000`.
     Single(u32),
+    /// A double-precision float. Every float in decimal notation is one.
     Double(f64),
 }
 
-/// The value of an expression. Integers have 64 bits.
+/// An intermediate value. Unlike a [`Literal`], it records whether an integer is unsigned.
 #[derive(Clone, Copy)]
 enum Number {
     Integer { bits: i64, is_unsigned: bool },
@@ -39,6 +41,7 @@ enum Number {
     Double(f64),
 }
 
+/// Whether a token is an identifier. `WARP_SZ` looks like one, but is a constant.
 pub(crate) fn is_name(word: &str) -> bool {
     word != "WARP_SZ" && word.starts_with(|c: char| c.is_ascii_alphabetic() || matches!(c, '_' | '$' | '%'))
 }
@@ -65,7 +68,7 @@ impl Number {
         }
     }
 
-    /// `None` if the operator does not take such an operand. A cast counts as an operator.
+    /// Applies a unary operator or a cast. Returns `None` if it is not defined for this type.
     fn unary(self, operator: &str) -> Option<Self> {
         Some(match (operator, self) {
             ("+", _) => self,
@@ -79,7 +82,7 @@ impl Number {
         })
     }
 
-    /// `None` if the operator does not take such operands, or divides an integer by zero.
+    /// Applies a binary operator. Returns `None` if it is not defined for these types, or divides an integer by zero.
     fn binary(self, operator: &str, right: Self) -> Option<Self> {
         match (self, right) {
             (Self::Double(left), Self::Double(right)) => Some(match operator {
@@ -92,7 +95,7 @@ impl Number {
             (Self::Integer { bits: left, is_unsigned }, Self::Integer { bits: right, is_unsigned: other }) => {
                 // A shift has the type of its left operand.
                 let is_unsigned = is_unsigned || other && !matches!(operator, "<<" | ">>");
-                on_integers(operator, left, right, is_unsigned)
+                integer_operation(operator, left, right, is_unsigned)
             }
             _ => None,
         }
@@ -111,7 +114,7 @@ fn compare<T: PartialOrd>(operator: &str, left: T, right: T) -> Option<Number> {
     }))
 }
 
-fn on_integers(operator: &str, left: i64, right: i64, is_unsigned: bool) -> Option<Number> {
+fn integer_operation(operator: &str, left: i64, right: i64, is_unsigned: bool) -> Option<Number> {
     let widen = |bits: i64| if is_unsigned { i128::from(bits as u64) } else { i128::from(bits) };
     let bits = match operator {
         "+" => left.wrapping_add(right),
@@ -135,18 +138,22 @@ fn on_integers(operator: &str, left: i64, right: i64, is_unsigned: bool) -> Opti
 }
 
 impl Reader<'_> {
+    /// Returns `depth + 1`, or an error if that exceeds [`MAX_DEPTH`].
     pub(crate) fn deeper(&self, depth: usize) -> Result<usize> {
-        match depth < MAX_DEPTH {
-            true => Ok(depth + 1),
-            false => self.fail(format!("brackets are nested deeper than the limit of {MAX_DEPTH}")),
+        if depth >= MAX_DEPTH {
+            return self.fail(format!("brackets are nested deeper than the limit of {MAX_DEPTH}"));
+        }
+        Ok(depth + 1)
+    }
+
+    fn or_undefined(&self, operator: &str, result: Option<Number>) -> Result<Number> {
+        match result {
+            Some(number) => Ok(number),
+            None => self.fail(format!("`{operator}` has no value for these constants")),
         }
     }
 
-    fn checked(&self, operator: &str, result: Option<Number>) -> Result<Number> {
-        result.map_or_else(|| self.fail(format!("`{operator}` has no value for these constants")), Ok)
-    }
-
-    /// A literal or an expression in brackets, with any unary operators before it.
+    /// Parses a literal or an expression in parentheses, with any unary operators before it.
     fn term(&mut self, depth: usize) -> Result<Number> {
         let operator = match self.next()? {
             operator @ ("+" | "-" | "!" | "~") => operator,
@@ -160,21 +167,21 @@ impl Reader<'_> {
                 self.expect(")")?;
                 return Ok(value);
             }
-            word => {
-                return Number::parse(word)
-                    .map_or_else(|| self.fail(format!("`{word}` stands where a number should")), Ok);
-            }
+            word => match Number::parse(word) {
+                Some(number) => return Ok(number),
+                None => return self.unexpected("a number", word),
+            },
         };
         let operand = self.term(self.deeper(depth)?)?;
-        self.checked(operator, operand.unary(operator))
+        self.or_undefined(operator, operand.unary(operator))
     }
 
-    /// Takes the next binary operator if it binds at least as tightly as `min_level`, and gives its level too.
+    /// Reads a binary operator if its level in [`PRECEDENCE`] is at least `min_level`. Returns it with its level.
     fn operator(&mut self, min_level: usize) -> Result<Option<(&'static str, usize)>> {
         let mut after = *self;
-        let mark = after.operator_mark()?;
+        let token = after.operator_token()?;
         for (level, operators) in PRECEDENCE.iter().enumerate().skip(min_level) {
-            if let Some(operator) = operators.iter().find(|operator| **operator == mark) {
+            if let Some(operator) = operators.iter().find(|operator| **operator == token) {
                 *self = after;
                 return Ok(Some((operator, level)));
             }
@@ -182,24 +189,24 @@ impl Reader<'_> {
         Ok(None)
     }
 
-    /// Applies to `left` the operators that follow, while they bind at least as tightly as `min_level`.
+    /// Applies the operators that follow to `left`, for as long as their level is at least `min_level`.
     fn operations(&mut self, mut left: Number, min_level: usize, depth: usize) -> Result<Number> {
         while let Some((operator, level)) = self.operator(min_level)? {
             let right = self.term(depth)?;
             let right = self.operations(right, level + 1, depth)?;
-            left = self.checked(operator, left.binary(operator, right))?;
+            left = self.or_undefined(operator, left.binary(operator, right))?;
         }
         Ok(left)
     }
 
     fn expression(&mut self, depth: usize) -> Result<Number> {
         let first = self.term(depth)?;
-        // Nearly all are one literal, and a table may have millions.
+        // Nearly every expression is one literal, and a table may have millions, so that case returns early.
         if matches!(self.peek()?, "," | ";") {
             return Ok(first);
         }
         let value = self.operations(first, 0, depth)?;
-        if !self.take("?")? {
+        if !self.accept("?")? {
             return Ok(value);
         }
         let condition = self.integer_of(value)?;
@@ -212,10 +219,11 @@ impl Reader<'_> {
     fn integer_of(&self, number: Number) -> Result<i64> {
         match number {
             Number::Integer { bits, .. } => Ok(bits),
-            _ => self.fail("a float stands where an integer should"),
+            _ => self.fail("expected an integer, found a float"),
         }
     }
 
+    /// Parses and evaluates an expression.
     pub(crate) fn constant(&mut self) -> Result<Literal> {
         Ok(match self.expression(0)? {
             Number::Integer { bits, .. } => Literal::Integer(bits),
@@ -224,12 +232,13 @@ impl Reader<'_> {
         })
     }
 
+    /// Parses and evaluates an expression whose value must be an integer.
     pub(crate) fn integer(&mut self) -> Result<i64> {
         let value = self.expression(0)?;
         self.integer_of(value)
     }
 
-    /// Sums any terms that are added to the name just read.
+    /// Parses the terms that are added to the name just read, as in `table + 8`. Returns their sum.
     pub(crate) fn offset_after_name(&mut self) -> Result<i64> {
         if !matches!(self.peek()?, "+" | "-") {
             return Ok(0);

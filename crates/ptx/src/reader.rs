@@ -1,20 +1,27 @@
-//! Cuts PTX into words.
+//! Splits PTX into tokens. The other modules add the grammar to [`Reader`].
 
 use crate::{Error, Result};
 
+/// Returns the number of the line that contains the byte at `offset`, counted from 1.
+///
+/// # Panics
+///
+/// Panics if `offset` is past the end of `text`, or inside a character.
 pub fn line_at(text: &str, offset: usize) -> usize {
     1 + text[..offset].matches('\n').count()
 }
 
-fn in_word(c: char) -> bool {
+fn is_word_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '$' | '%' | '.')
 }
 
-/// A word goes on past `::`, as in `ld.shared::cta`, and past the sign of a decimal exponent.
+/// Returns the length of the name, opcode, directive or number at the start of `text`.
+///
+/// Such a word continues past `::`, as in `ld.shared::cta`, and past the sign of a decimal exponent.
 fn word_len(text: &str) -> usize {
     let mut len = 0;
     loop {
-        len += text[len..].find(|c| !in_word(c)).unwrap_or(text.len() - len);
+        len += text[len..].find(|c| !is_word_char(c)).unwrap_or(text.len() - len);
         let (word, rest) = text.split_at(len);
         let is_exponent = || word.strip_suffix(['e', 'E']).is_some_and(|digits| digits.parse::<f64>().is_ok());
         match rest.as_bytes() {
@@ -25,10 +32,11 @@ fn word_len(text: &str) -> usize {
     }
 }
 
-/// A place in the text.
+/// A position in PTX text, from which parsing can continue. Copy it to look ahead, or to remember the position.
 #[derive(Clone, Copy, Debug)]
 pub struct Reader<'a> {
     text: &'a str,
+    /// The end of `text` that has not been read.
     rest: &'a str,
 }
 
@@ -37,51 +45,66 @@ impl<'a> Reader<'a> {
         Self { text, rest: text }
     }
 
-    /// It counts the lines before, so it is for errors.
+    /// Returns the line number, counted from 1. This scans all the text before, so use it only for errors.
     pub fn line(&self) -> usize {
         line_at(self.text, self.offset())
     }
 
+    /// Returns the position in bytes from the start of the text.
     pub fn offset(&self) -> usize {
         self.text.len() - self.rest.len()
     }
 
+    /// Returns an [`Error`] at this position's line.
     pub fn fail<T, E: From<Error>>(&self, problem: impl Into<String>) -> Result<T, E> {
         Err(Error { line: self.line(), problem: problem.into() }.into())
     }
 
-    pub(crate) fn skip_line(&mut self) {
-        self.rest = self.rest.split_once(['\n', '\r']).unwrap_or_default().1;
+    pub(crate) fn unexpected<T>(&self, expected: &str, found: &str) -> Result<T> {
+        self.fail(format!("expected {expected}, found `{found}`"))
     }
 
-    /// A word, a string or a punctuation mark, or `None` at the end.
+    /// Reads a word, a string or a punctuation mark, and skips any comments before it. Returns `None` at the end.
     pub(crate) fn token(&mut self) -> Result<Option<&'a str>> {
         loop {
             self.rest = self.rest.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}'));
             if self.rest.starts_with("//") {
                 self.skip_line();
             } else if let Some(comment) = self.rest.strip_prefix("/*") {
-                self.rest = comment.split_once("*/").map_or_else(|| self.fail("a comment never ends"), Ok)?.1;
+                let Some((_, rest)) = comment.split_once("*/") else { return self.fail("a comment never ends") };
+                self.rest = rest;
             } else {
                 break;
             }
         }
         let len = match self.rest.chars().next() {
             None => return Ok(None),
-            Some('"') => 2 + self.rest[1..].find('"').map_or_else(|| self.fail("a string never ends"), Ok)?,
-            Some(first) if in_word(first) => word_len(self.rest),
+            Some('"') => match self.rest[1..].find('"') {
+                Some(len_inside) => len_inside + 2,
+                None => return self.fail("a string never ends"),
+            },
+            Some(first) if is_word_char(first) => word_len(self.rest),
             Some(mark) => mark.len_utf8(),
         };
-        let token;
-        (token, self.rest) = self.rest.split_at(len);
+        let (token, rest) = self.rest.split_at(len);
+        self.rest = rest;
         Ok(Some(token))
     }
 
+    /// Reads a token. The end of the text is an error.
     pub(crate) fn next(&mut self) -> Result<&'a str> {
-        self.token()?.map_or_else(|| self.fail("the text ends inside a declaration, as if it was cut off"), Ok)
+        match self.token()? {
+            Some(token) => Ok(token),
+            None => self.fail("the text ends inside a declaration, as if it was cut off"),
+        }
     }
 
-    pub(crate) fn take(&mut self, wanted: &str) -> Result<bool> {
+    pub(crate) fn peek(mut self) -> Result<&'a str> {
+        self.next()
+    }
+
+    /// Reads the next token only if it is `wanted`, and returns whether it was.
+    pub(crate) fn accept(&mut self, wanted: &str) -> Result<bool> {
         let before = self.rest;
         let found = self.token()? == Some(wanted);
         if !found {
@@ -90,19 +113,15 @@ impl<'a> Reader<'a> {
         Ok(found)
     }
 
-    pub(crate) fn peek(mut self) -> Result<&'a str> {
-        self.next()
-    }
-
     pub(crate) fn expect(&mut self, wanted: &str) -> Result<()> {
         match self.next()? {
             found if found == wanted => Ok(()),
-            found => self.fail(format!("`{found}` stands where `{wanted}` should")),
+            found => self.unexpected(&format!("`{wanted}`"), found),
         }
     }
 
-    /// The next token, or the next two if they make one operator, such as `<<`.
-    pub(crate) fn operator_mark(&mut self) -> Result<&'a str> {
+    /// Reads the next token, or the next two if they form one operator, such as `<<`.
+    pub(crate) fn operator_token(&mut self) -> Result<&'a str> {
         let token = self.next()?;
         let from_token = &self.text[self.offset() - token.len()..];
         match from_token.split_at_checked(2) {
@@ -114,31 +133,46 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Reads a decimal number.
     pub(crate) fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
         let token = self.next()?;
-        token.parse().or_else(|_| self.fail(format!("`{token}` stands where a number should")))
+        token.parse().or_else(|_| self.unexpected("a number", token))
     }
 
-    /// Skips to the end of a block whose `{` has been read, and gives the first source line that it names.
-    pub(crate) fn block(&mut self) -> Result<Option<u32>> {
-        let (mut depth, mut line) = (1usize, None);
+    pub(crate) fn skip_line(&mut self) {
+        self.rest = self.rest.split_once(['\n', '\r']).unwrap_or_default().1;
+    }
+
+    /// Skips tokens up to and including the next `end`.
+    pub(crate) fn skip_past(&mut self, end: &str) -> Result<()> {
+        while self.next()? != end {}
+        Ok(())
+    }
+
+    /// Skips the rest of a block whose `{` has been read. Returns the source line of its first `.loc`, if it has one.
+    pub(crate) fn skip_block(&mut self) -> Result<Option<u32>> {
+        let mut depth = 1usize;
+        let mut line = None;
         while depth > 0 {
             match self.next()? {
                 "{" => depth += 1,
                 "}" => depth -= 1,
-                ".loc" if line.is_none() => line = self.next().and_then(|_file| self.number()).map(Some)?,
+                ".loc" if line.is_none() => {
+                    let _file = self.next()?;
+                    line = Some(self.number()?);
+                }
                 _ => {}
             }
         }
         Ok(line)
     }
 
-    /// Skips to a `;`, or to the end of a body.
-    pub(crate) fn statement(&mut self) -> Result<()> {
+    /// Skips past the next `;`, or past a block in braces if that comes first.
+    pub(crate) fn skip_statement(&mut self) -> Result<()> {
         loop {
             match self.next()? {
                 ";" => return Ok(()),
-                "{" => return self.block().map(drop),
+                "{" => return self.skip_block().map(drop),
                 _ => {}
             }
         }

@@ -1,54 +1,84 @@
-//! Turns C++ comments into doc comments that are nothing but text.
+//! Turns the user's C++ comments into Rust doc comments.
+//!
+//! The text is escaped, so that rustdoc neither warns about it nor runs any of it as a doctest.
 
 use std::path::Path;
 
-use cugl_nvcc::folder::read_text;
-use cugl_ptx::description::Place;
+use cugl_nvcc::build_script::read_text;
+use cugl_ptx::description::Location;
 
-/// One line as Markdown, with no link, tag, list, heading or code block. Spans in backticks stay.
-pub fn escaped(line: &str) -> String {
-    // rustc refuses the characters that turn text around.
-    let is_plain = |c: char| !c.is_control() && !matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let line: String = line.chars().map(|c| if is_plain(c) { c } else { ' ' }).collect();
+/// Returns a doc comment: the user's comment on the declaration at `location`, if any, and then `cpp` as code.
+pub fn doc_comment(location: Option<&Location>, cpp: &str, indent: &str) -> String {
+    let comment = location.and_then(comment_at).unwrap_or_default();
+    let cpp = escape(&format!("`{}`", cpp.replace('`', "'")));
+    let text = format!("{}\n\n{cpp}", comment.trim());
+    text.trim().lines().map(|line| format!("{indent}/// {line}").trim_end().to_owned() + "\n").collect()
+}
+
+/// Escapes one line for Markdown, so that it has no link, tag, list, heading or code block. Code spans are kept.
+pub fn escape(line: &str) -> String {
+    // rustc rejects comments that contain Unicode's bidirectional controls.
+    let is_control = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let line = line.replace(is_control, " ");
     let line = line.trim();
-    let has_spans = line.matches('`').count().is_multiple_of(2) && !line.contains("``");
-    let (mut text, mut in_span, marker) = (String::new(), false, line.find(|c: char| !c.is_ascii_digit()));
-    for (at, c) in line.char_indices() {
-        in_span ^= has_spans && c == '`';
+    let has_code_spans = line.matches('`').count().is_multiple_of(2) && !line.contains("``");
+    // Punctuation at the start of the line, or after leading digits, could begin a heading or a list.
+    let block_marker = line.find(|c: char| !c.is_ascii_digit());
+
+    let mut text = String::new();
+    let mut is_in_span = false;
+    for (offset, c) in line.char_indices() {
+        is_in_span ^= has_code_spans && c == '`';
         let is_markup = match c {
-            '`' => !has_spans,
-            _ if in_span => false,
-            ':' => line[at..].starts_with("://"),
-            _ => "\\[]<>~*|&".contains(c) || Some(at) == marker && c.is_ascii_punctuation(),
+            '`' => !has_code_spans,
+            _ if is_in_span => false,
+            ':' => line[offset..].starts_with("://"),
+            _ => "\\[]<>~*|&".contains(c) || Some(offset) == block_marker && c.is_ascii_punctuation(),
         };
-        text.extend(is_markup.then_some('\\').into_iter().chain([c]));
+        if is_markup {
+            text.push('\\');
+        }
+        text.push(c);
     }
     text
 }
 
-/// The comment that ends just above a declaration, or else the one after it on its line.
-fn comment(lines: &[&str], at: usize) -> Vec<String> {
-    let is_start = |line: &&&str| ["template", "__global__", "extern"].iter().any(|word| line.starts_with(word));
-    let start = lines[..at].iter().rev().take_while(|line| is_start(line) && !line.contains([';', '{', '}'])).count();
-    let above = &lines[..at - start];
-    let block = above.iter().rposition(|line| line.contains("/*")).filter(|&first| above[first].starts_with("/*"));
-    let own = match (above.last(), block) {
-        (Some(last), Some(first)) if last.ends_with("*/") => &above[first..],
-        _ => &above[above.len() - above.iter().rev().take_while(|line| line.starts_with("//")).count()..],
+/// Returns the escaped text of the comment above a declaration, or else of the comment after it on its line.
+fn comment_at(location: &Location) -> Option<String> {
+    let source = read_text(Path::new(&location.file)).ok()?;
+    let lines: Vec<_> = source.lines().map(str::trim).collect();
+    let index = location.line.checked_sub(1)?;
+    let trailing = trailing_comment(lines.get(index)?);
+    let comment = match comment_above(&lines[..index]) {
+        [] => trailing.as_slice(),
+        above => above,
     };
-    let after = lines[at].split_once(';').map(|(_, rest)| rest.trim());
-    let after = after
-        .filter(|rest| rest.starts_with("//") || rest.starts_with("/*") && rest.find("*/") == Some(rest.len() - 2));
-    let own = if own.is_empty() { after.as_slice() } else { own };
-    own.iter().map(|line| escaped(line.trim_end_matches("*/").trim_start_matches(['/', '*', '!', '<']))).collect()
+    let text = |line: &&str| escape(line.trim_end_matches("*/").trim_start_matches(['/', '*', '!', '<']));
+    Some(comment.iter().map(text).collect::<Vec<_>>().join("\n"))
 }
 
-/// The user's comment on what is declared at a place, and then how C++ names it.
-pub fn of(place: Option<&Place>, in_cpp: &str, indent: &str) -> String {
-    let text = place.and_then(|place| read_text(Path::new(&place.file)).ok()).unwrap_or_default();
-    let lines = Vec::from_iter(text.lines().map(str::trim));
-    let at = place.and_then(|place| place.line.checked_sub(1)).filter(|&at| at < lines.len());
-    let comment = at.map(|at| comment(&lines, at)).unwrap_or_default().join("\n");
-    let text = format!("{}\n\n{}", comment.trim(), escaped(&format!("`{}`", in_cpp.replace('`', "'"))));
-    text.trim().lines().map(|line| format!("{indent}/// {line}").trim_end().to_owned() + "\n").collect()
+/// Returns the lines of the comment that ends just above a declaration, given all the lines before its name.
+fn comment_above<'a>(mut lines: &'a [&'a str]) -> &'a [&'a str] {
+    // A declaration may start on an earlier line than its name.
+    while let [before @ .., last] = lines
+        && ["template", "__global__", "extern"].iter().any(|word| last.starts_with(word))
+        && !last.contains([';', '{', '}'])
+    {
+        lines = before;
+    }
+    if lines.last().is_some_and(|last| last.ends_with("*/"))
+        && let Some(first) = lines.iter().rposition(|line| line.contains("/*"))
+        && lines[first].starts_with("/*")
+    {
+        return &lines[first..];
+    }
+    let len = lines.iter().rev().take_while(|line| line.starts_with("//")).count();
+    &lines[lines.len() - len..]
+}
+
+/// Returns the rest of `line` after its first `;`, if that is exactly one comment.
+fn trailing_comment(line: &str) -> Option<&str> {
+    let rest = line.split_once(';')?.1.trim();
+    let is_one_block = rest.starts_with("/*") && rest.find("*/") == Some(rest.len() - 2);
+    (rest.starts_with("//") || is_one_block).then_some(rest)
 }

@@ -1,101 +1,161 @@
-//! A file's kernels and variables, as a use of `kernels!`.
+//! Generates the `Kernels` struct for a file's kernels and variables, as an invocation of `cugl::kernels!`.
 
-use super::docs;
-use super::names::{self, Candidate};
-use super::types::{Types, scalar};
 use cugl_ptx::description::number::{Number, Scalar, Shape};
 use cugl_ptx::description::symbol::Symbol;
 use cugl_ptx::description::{Item, Role, Type};
 
-/// The functions that `kernels!` gives every struct.
-const FUNCTIONS: [&str; 3] = ["check", "load", "compile"];
+use super::docs;
+use super::names::{self, Candidates};
+use super::types::{Types, scalar_type};
 
-/// `kernels!` takes a step for each, and rustc allows 128.
+/// The functions that `kernels!` defines on every struct, whose names a kernel therefore cannot have.
+const RESERVED_METHODS: [&str; 3] = ["check", "load", "compile"];
+
+/// `kernels!` recurses once for each parameter, and rustc's default recursion limit is 128.
 const MAX_PARAMETERS: usize = 100;
 
-/// `None` if no format has such texels.
-fn texel(Number { scalar: of, lanes }: Number) -> Option<String> {
-    let name = scalar(of).filter(|_| of.bytes() <= 4 && !matches!(of, Scalar::Bool | Scalar::BrainFloat))?;
-    match lanes {
-        1 => Some(name),
-        2 | 4 => Some(format!("[{name}; {lanes}]")),
-        _ => None,
+/// Returns the code that defines `Kernels`. `file` is the name that `include_ptx!` takes.
+pub fn kernels(file: &str, types: &Types) -> String {
+    let description = types.description;
+    let items: Vec<_> = description.items.iter().filter(|item| item.place.is_some()).collect();
+    let symbols: Vec<_> = items.iter().map(|item| Symbol::from_signature(&item.signature)).collect();
+    let candidates = symbols.iter().map(|symbol| Candidates::for_item(symbol, &symbols, description.data_model));
+    let names = names::choose(candidates.collect(), &RESERVED_METHODS);
+
+    let mut declarations = Vec::new();
+    let mut stubs = String::new();
+    for ((item, symbol), name) in items.iter().zip(&symbols).zip(&names) {
+        let is_overloaded = symbols.iter().filter(|other| other.name == symbol.name).count() > 1;
+        let cpp_name = if is_overloaded { &item.signature } else { &symbol.name };
+        let alias = if name.trim_start_matches("r#") == cpp_name { String::new() } else { format!(" = {cpp_name:?}") };
+        let keyword = if let Role::Kernel(_) = item.role { "fn" } else { "static" };
+        let docs = docs::doc_comment(item.place.as_ref(), &item.signature, "        ");
+        match signature(types, item) {
+            Ok(signature) => declarations.push(format!("{docs}        {keyword} {name}{signature}{alias};\n")),
+            Err(reason) => stubs += &uncallable_stub(name, item, &reason),
+        }
+    }
+    let source = docs::escape(&format!("{file}.cu"));
+    let declarations = declarations.join("\n");
+    format!(
+        "
+::cugl::kernels! {{
+    /// The kernels and variables of {source}. Each has a method that launches the kernel or accesses the variable.
+    #[allow(dead_code)]
+    pub struct Kernels from {file:?} {{
+{declarations}    }}
+}}
+{stubs}"
+    )
+}
+
+/// Returns what follows an item's name in `kernels!`, or the reason why the item cannot be bound.
+fn signature(types: &Types, item: &Item) -> Result<String, String> {
+    if let Some(reason) = types.description.refusal(item) {
+        return Err(reason);
+    }
+    match &item.role {
+        Role::Variable(ty) => {
+            let rust_type = match ty {
+                Type::Array(element, _) => types.rust_type(element).map(|element| format!("[{element}]")),
+                _ => types.rust_type(ty),
+            };
+            let rust_type = rust_type.ok_or_else(|| no_rust_type(types, "it", ty))?;
+            Ok(format!(": {rust_type}"))
+        }
+        Role::Unknown(_) => Err("nvcc does not describe an unused `__grid_constant__` parameter".into()),
+        Role::Kernel(_) if super::takes_lambda(item) => Err("it takes a lambda, which only C++ can make".into()),
+        Role::Kernel(parameters) if parameters.len() > MAX_PARAMETERS => {
+            Err(format!("it has over {MAX_PARAMETERS} parameters; put some in a struct"))
+        }
+        Role::Kernel(parameters) => parameter_list(types, parameters),
     }
 }
 
-fn parameter(types: &Types, of: &Type) -> Option<String> {
+fn no_rust_type(types: &Types, subject: &str, ty: &Type) -> String {
+    format!("{subject} is `{}`, which Rust has no type for", types.description.name(ty))
+}
+
+fn parameter_list(types: &Types, parameters: &[(String, Type)]) -> Result<String, String> {
+    let candidates = (1..).zip(parameters).map(|(position, (name, _))| match name.as_str() {
+        "" => Candidates::single(&format!("parameter{position}")),
+        name => Candidates::single(name),
+    });
+    let names = names::choose(candidates.collect(), &types.reserved_parameter_names());
+
+    let mut list = Vec::new();
+    for (name, (_, ty)) in names.iter().zip(parameters) {
+        let rust_type = parameter_type(types, ty).ok_or_else(|| no_rust_type(types, &format!("`{name}`"), ty))?;
+        list.push(format!("{name}: {rust_type}"));
+    }
+    let one_line = list.join(", ");
+    if one_line.len() < 80 {
+        return Ok(format!("({one_line})"));
+    }
+    let lines: String = list.iter().map(|parameter| format!("            {parameter},\n")).collect();
+    Ok(format!("(\n{lines}        )"))
+}
+
+/// Returns a parameter's type as `kernels!` spells it, or `None` if Rust has no such type.
+fn parameter_type(types: &Types, ty: &Type) -> Option<String> {
     let borrow = |writes: &bool| if *writes { "&mut " } else { "&" };
-    Some(match of {
+    Some(match ty {
         Type::Number(Scalar::Bool) => "bool".into(),
         Type::Pointer { to, writes } => {
             format!("Option<*{} {}>", if *writes { "mut" } else { "const" }, types.pointee(to))
         }
-        Type::Slice { of, writes } => format!("{}[{}]", borrow(writes), types.spell(of)?),
-        Type::List { of, writes } => format!("{}List<{}>", borrow(writes), types.spell(of)?),
-        Type::Image { is_texture, writes, shape, texel: of, .. } => {
-            let arguments = match (of.and_then(texel), shape) {
+        Type::Slice { of, writes } => format!("{}[{}]", borrow(writes), types.rust_type(of)?),
+        Type::List { of, writes } => format!("{}List<{}>", borrow(writes), types.rust_type(of)?),
+        Type::Image { is_texture, writes, shape, texel, .. } => {
+            let arguments = match (texel.and_then(texel_type), shape) {
                 (Some(texel), Some(Shape::Flat)) => format!("<{texel}>"),
                 (Some(texel), Some(shape)) => format!("<{texel}, {shape:?}>"),
                 _ => String::new(),
             };
             format!("{}{}{arguments}", borrow(writes), if *is_texture { "Texture" } else { "Surface" })
         }
-        _ => types.spell(of)?,
+        _ => types.rust_type(ty)?,
     })
 }
 
-/// What follows the name in `kernels!`, or why there is nothing.
-fn declaration(types: &Types, item: &Item) -> Result<String, String> {
-    if let Some(why) = types.description.refusal(item) {
-        return Err(why);
+/// Returns the Rust type of a texel, or `None` if no image format has such texels.
+fn texel_type(Number { scalar, lanes }: Number) -> Option<String> {
+    if scalar.bytes() > 4 || matches!(scalar, Scalar::Bool | Scalar::BrainFloat) {
+        return None;
     }
-    let unlike =
-        |what: &str, of: &Type| format!("{what} is `{}`, which Rust has no type for", types.description.name(of));
-    let parameters = match &item.role {
-        Role::Variable(whole @ Type::Array(of, _)) => {
-            return types.spell(of).map(|of| format!(": [{of}]")).ok_or_else(|| unlike("it", whole));
-        }
-        Role::Variable(of) => return types.spell(of).map(|of| format!(": {of}")).ok_or_else(|| unlike("it", of)),
-        Role::Unknown(_) => return Err("nvcc describes no `__grid_constant__` parameter that is unused".into()),
-        _ if super::takes_lambda(item) => return Err("it takes a lambda, which only C++ can make".into()),
-        Role::Kernel(all) if all.len() > MAX_PARAMETERS => {
-            return Err(format!("it has over {MAX_PARAMETERS} parameters; put some in a struct"));
-        }
-        Role::Kernel(all) => all,
-    };
-    let candidate = |(place, (name, _)): (usize, &(String, _))| match &**name {
-        "" => Candidate::plain(&format!("parameter{place}")),
-        name => Candidate::plain(name),
-    };
-    let names = names::choose((1..).zip(parameters).map(candidate).collect(), &types.unusable_for_parameters());
-    let one = |(name, (_, of)): (&String, &(String, Type))| {
-        parameter(types, of).map(|spelt| format!("{name}: {spelt}")).ok_or_else(|| unlike(&format!("`{name}`"), of))
-    };
-    let all = names.iter().zip(parameters).map(one).collect::<Result<Vec<_>, _>>()?;
-    Ok(match all.join(", ") {
-        line if line.len() < 80 => format!("({line})"),
-        _ => format!("(\n{}        )", all.iter().map(|it| format!("            {it},\n")).collect::<String>()),
-    })
+    let channel = scalar_type(scalar)?;
+    match lanes {
+        1 => Some(channel),
+        2 | 4 => Some(format!("[{channel}; {lanes}]")),
+        _ => None,
+    }
 }
 
-/// A method whose use is an error that gives the reason.
-fn unbound(name: &str, item: &Item, why: &str) -> String {
-    let count = match &item.role {
+/// Returns a method for an item that cannot be bound. Calling it is a compile error that gives the reason.
+///
+/// The method's bound is never satisfied. It mentions a lifetime, so rustc checks it only where the method is called.
+fn uncallable_stub(name: &str, item: &Item, reason: &str) -> String {
+    // A kernel's method takes the launch size before the kernel's own parameters.
+    let parameter_count = match &item.role {
         Role::Kernel(parameters) => 1 + parameters.len(),
         Role::Unknown(count) => 1 + count,
         Role::Variable(_) => 0,
     };
-    let message = format!("`{}` cannot be called from Rust: {why}", item.signature);
+    let parameters = ", _: impl ::std::marker::Sized".repeat(parameter_count);
+    let message = format!("`{}` cannot be called from Rust: {reason}", item.signature);
+    let docs = docs::escape(&message);
+    // The attribute takes a format string.
+    let message = message.replace('{', "{{").replace('}', "}}");
     format!(
         "
 const _: () = {{
-    #[diagnostic::on_unimplemented(message = {:?})]
+    #[diagnostic::on_unimplemented(message = {message:?})]
     pub trait Callable {{}}
 
     #[allow(dead_code, non_snake_case, clippy::all)]
     impl Kernels {{
-        /// {}
-        pub fn {name}<'a>(&'a self{}) -> ::cugl::Result<()>
+        /// {docs}
+        pub fn {name}<'a>(&'a self{parameters}) -> ::cugl::Result<()>
         where
             &'a Self: Callable,
         {{
@@ -103,40 +163,6 @@ const _: () = {{
         }}
     }}
 }};
-",
-        message.replace('{', "{{").replace('}', "}}"),
-        docs::escaped(&message),
-        ", _: impl ::std::marker::Sized".repeat(count),
-    )
-}
-
-/// `file` is the name that `include_ptx!` takes.
-pub fn kernels(file: &str, types: &Types) -> String {
-    let items = Vec::from_iter(types.description.items.iter().filter(|item| item.place.is_some()));
-    let symbols = Vec::from_iter(items.iter().map(|item| Symbol::of_signature(&item.signature)));
-    let candidates = symbols.iter().map(|symbol| Candidate::of_item(symbol, &symbols, types.description.data_model));
-    let names = names::choose(candidates.collect(), &FUNCTIONS);
-    let (mut bound, mut others) = (Vec::new(), String::new());
-    for ((item, symbol), name) in items.iter().zip(&symbols).zip(&names) {
-        let is_overloaded = symbols.iter().filter(|other| other.name == symbol.name).count() > 1;
-        let in_cpp = if is_overloaded { &item.signature } else { &symbol.name };
-        let alias = if name.trim_start_matches("r#") == in_cpp { String::new() } else { format!(" = {in_cpp:?}") };
-        let keyword = if let Role::Kernel(_) = item.role { "fn" } else { "static" };
-        let docs = docs::of(item.place.as_ref(), &item.signature, "        ");
-        match declaration(types, item) {
-            Ok(rest) => bound.push(format!("{docs}        {keyword} {name}{rest}{alias};\n")),
-            Err(why) => others += &unbound(name, item, &why),
-        }
-    }
-    let (about, bound) = (docs::escaped(&format!("{file}.cu")), bound.join("\n"));
-    format!(
-        "
-::cugl::kernels! {{
-    /// The kernels and variables of {about}.
-    #[allow(dead_code)]
-    pub struct Kernels from {file:?} {{
-{bound}    }}
-}}
-{others}"
+"
     )
 }

@@ -1,7 +1,12 @@
-//! Writes the Rust that `include_kernels!` includes.
+//! Generates the Rust code that `include_kernels!` includes, from the description in each file's PTX.
 //!
-//! `OUT_DIR/cugl-bindings` has `alone/NAME.rs` for a file by itself. For several together it has `shared.rs`, with the types
-//! that any two files have in common, and a module in `module/NAME.rs`.
+//! The code goes into `OUT_DIR/cugl-bindings`:
+//!
+//! | File | Included by | Contents |
+//! |---|---|---|
+//! | `alone/NAME.rs` | `include_kernels!("NAME")` | The file's kernels and all its types |
+//! | `shared.rs` | `include_kernels!("NAME", "OTHER")` | The types that two or more files have in common |
+//! | `module/NAME.rs` | The same | A module with the file's kernels and its other types |
 
 mod docs;
 mod items;
@@ -10,122 +15,146 @@ mod records;
 mod types;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
+
+use cugl_nvcc::build_script::cargo::warn;
+use cugl_nvcc::build_script::{self, PtxFile};
+use cugl_ptx::description::{Description, Item};
 
 use names::identifier;
 use types::Types;
 
-use cugl_nvcc::folder::{Result, warn};
-use cugl_ptx::description::{Description, Item};
+const FIRST_LINE: &str = "// Written by cugl-build.\n";
 
-const START: &str = "// Written by cugl-build.\n";
+/// The description of each file that this run of the build script has compiled, or the reason why it has none.
+///
+/// A script may compile several folders, and their files can share types.
+static FILES: Mutex<BTreeMap<String, Result<Description, String>>> = Mutex::new(BTreeMap::new());
 
-/// A file's description, or why it has none.
-type Described = std::result::Result<Description, String>;
+/// Adds newly compiled files, and rewrites the bindings of every file so far.
+pub fn write(compiled: Vec<PtxFile>) -> build_script::Result<()> {
+    let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
+    for PtxFile { source, ptx } in compiled {
+        let description = read_description(&source, &ptx);
+        if let Ok(description) = &description {
+            warn_of_defects(&source, description);
+        }
+        files.insert(source.file_stem().unwrap_or_default().to_string_lossy().into(), description);
+    }
+    let out = Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("cugl-bindings");
+    _ = fs::remove_dir_all(&out);
+    fs::create_dir_all(out.join("alone"))?;
+    fs::create_dir_all(out.join("module"))?;
 
-/// Each file that this run of the build script has compiled, by its name.
-static FILES: Mutex<BTreeMap<String, Described>> = Mutex::new(BTreeMap::new());
+    let files: Vec<_> = files.iter().map(|(name, description)| (name, description.as_ref().map(Types::new))).collect();
+    let shared = SharedTypes::new(files.iter().filter_map(|(_, types)| types.as_ref().ok()));
+    fs::write(out.join("shared.rs"), format!("{FIRST_LINE}\nmod cugl_shared {{{}}}\n", indented(&shared.code)))?;
+    for (name, types) in &files {
+        let (alone, module_body) = match types {
+            Ok(types) => (standalone_code(name, types), file_code(name, types, &shared.names)),
+            // The error appears only if the program asks for this file's bindings.
+            Err(reason) => {
+                let error = format!("\n::std::compile_error!({reason:?});\n");
+                (error.clone(), error)
+            }
+        };
+        fs::write(out.join(format!("alone/{name}.rs")), format!("{FIRST_LINE}{alone}"))?;
+        fs::write(out.join(format!("module/{name}.rs")), format!("{FIRST_LINE}{}", module_code(name, &module_body)))?;
+    }
+    Ok(())
+}
 
-fn described(source: &Path, ptx: &str) -> Described {
-    let remedy = "Build it where there is an nvcc, with CUGL_WRITE_PTX=1 if the PTX is checked in";
+fn read_description(source: &Path, ptx: &str) -> Result<Description, String> {
     let cause = match Description::of(ptx) {
         Some(Ok(description)) => return Ok(description),
         Some(Err(damage)) => format!("the description in its PTX is damaged: {damage}"),
-        None => "its PTX has no description, as it is of format 1 or nvcc failed with -G".into(),
+        None => "its PTX has no description, because it is of format 1 or nvcc failed with -G".into(),
     };
+    let remedy = "Build it on a machine that has nvcc, with CUGL_WRITE_PTX=1 if the PTX is checked in";
     Err(format!("{} has no bindings: {cause}. {remedy}, or declare its kernels with `kernels!`.", source.display()))
 }
 
 fn warn_of_defects(source: &Path, description: &Description) {
-    for definition in description.definitions.iter().filter(|it| it.place.is_some()) {
+    for definition in description.definitions.iter().filter(|definition| definition.place.is_some()) {
         if let Some(defect) = &definition.defect {
             warn(&format!("{}: `{}` {defect}", source.display(), definition.qualified_name()));
         }
     }
 }
 
+/// Whether a kernel takes a lambda. Only a lambda's type is demangled with braces.
 fn takes_lambda(item: &Item) -> bool {
     item.signature.contains('{')
 }
 
-/// The types that several files have, each under its key.
-struct Shared {
+/// The types that two or more files have in common.
+struct SharedTypes {
+    /// The Rust name of each type, by its [key](Types::keys).
     names: BTreeMap<String, String>,
+    /// The types' definitions.
     code: String,
 }
 
-fn shared<'a>(files: impl Iterator<Item = &'a Types<'a>>) -> Shared {
-    let mut owners: BTreeMap<&str, Vec<(&Types, usize)>> = BTreeMap::new();
-    for types in files {
-        types.named().for_each(|(index, key)| owners.entry(key).or_default().push((types, index)));
-    }
-    owners.retain(|_, owners| owners.len() > 1);
-    let candidates = owners.values().map(|all| all[0].0.candidate(all[0].1));
-    let names = names::choose(candidates.collect(), types::RESERVED);
-    let names: BTreeMap<_, _> = owners.keys().map(|&key| key.to_owned()).zip(names).collect();
-    let code = owners.values().map(|all| all[0].0.renamed(&names).definition(all[0].1)).collect();
-    Shared { names, code }
-}
-
-/// Adds the sources, each with its PTX, and writes the bindings of all so far.
-pub fn write(compiled: Vec<(PathBuf, String)>) -> Result<()> {
-    let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
-    for (source, ptx) in compiled {
-        let described = described(&source, &ptx);
-        if let Ok(description) = &described {
-            warn_of_defects(&source, description);
-        }
-        files.insert(source.file_stem().unwrap_or_default().to_string_lossy().into(), described);
-    }
-    let out = Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("cugl-bindings");
-    _ = fs::remove_dir_all(&out);
-    ["alone", "module"].iter().try_for_each(|folder| fs::create_dir_all(out.join(folder)))?;
-
-    let all = Vec::from_iter(files.iter().map(|(name, described)| (name, described.as_ref().map(Types::new))));
-    let shared = shared(all.iter().filter_map(|(_, types)| types.as_ref().ok()));
-    fs::write(out.join("shared.rs"), format!("{START}\nmod cugl_shared {{{}}}\n", indented(&shared.code)))?;
-    for (name, types) in &all {
-        let code = |shared: &BTreeMap<String, String>| match types {
-            Err(why) => format!("\n::std::compile_error!({why:?});\n"),
-            Ok(types) => {
-                let one = |(index, key): (usize, &str)| match shared.get(key) {
-                    Some(theirs) => {
-                        format!(
-                            "\n#[allow(unused_imports)]\npub use super::cugl_shared::{theirs} as {};\n",
-                            types.name(index)
-                        )
-                    }
-                    None => types.definition(index),
-                };
-                types.named().map(one).collect::<String>() + &items::kernels(name, types)
+impl SharedTypes {
+    fn new<'a>(files: impl Iterator<Item = &'a Types<'a>>) -> Self {
+        // For each key: every file that has the type, with the type's index in that file.
+        let mut users: BTreeMap<&str, Vec<(&Types, usize)>> = BTreeMap::new();
+        for types in files {
+            for (index, key) in types.keys() {
+                users.entry(key).or_default().push((types, index));
             }
-        };
-        let (module, about) = (identifier(name, &["cugl_shared"]), docs::escaped(&format!("{name}.cu")));
-        let body = indented(&code(&shared.names));
-        let module = format!("\n/// The bindings of {about}.\n#[allow(non_snake_case)]\npub mod {module} {{{body}}}\n");
-        fs::write(out.join(format!("alone/{name}.rs")), alone(name, types.as_ref().ok(), &code(&BTreeMap::new())))?;
-        fs::write(out.join(format!("module/{name}.rs")), format!("{START}{module}"))?;
+        }
+        users.retain(|_, users| users.len() > 1);
+
+        // A shared type is generated from the first file that has it.
+        let first_users = || users.values().map(|users| users[0]);
+        let candidates = first_users().map(|(types, index)| types.candidates(index)).collect();
+        let names = names::choose(candidates, types::RESERVED);
+        let names: BTreeMap<_, _> = users.keys().map(|&key| key.to_owned()).zip(names).collect();
+        let code = first_users().map(|(types, index)| types.renamed(&names).definition(index)).collect();
+        Self { names, code }
     }
-    Ok(())
 }
 
-/// The bindings of a file by itself. A private module keeps the app's names from them: a `const N` that was in scope
-/// would turn a parameter `N` into a pattern.
-fn alone(file: &str, types: Option<&Types>, code: &str) -> String {
-    let Some(types) = types else { return format!("{START}{code}") };
+/// Returns a file's types and its `Kernels`. A type whose key is in `shared` is re-exported instead of defined.
+fn file_code(file: &str, types: &Types, shared: &BTreeMap<String, String>) -> String {
+    let mut code = String::new();
+    for (index, key) in types.keys() {
+        let name = types.name(index);
+        code += &match shared.get(key) {
+            Some(shared) => format!("\n#[allow(unused_imports)]\npub use super::cugl_shared::{shared} as {name};\n"),
+            None => types.definition(index),
+        };
+    }
+    code + &items::kernels(file, types)
+}
+
+/// Wraps a file's bindings in a public module that is named after the file.
+fn module_code(file: &str, body: &str) -> String {
+    let module = identifier(file, &["cugl_shared"]);
+    let source = docs::escape(&format!("{file}.cu"));
+    let body = indented(body);
+    format!("\n/// Rust bindings for {source}.\n#[allow(non_snake_case)]\npub mod {module} {{{body}}}\n")
+}
+
+/// Returns the bindings of a file that is included by itself.
+///
+/// They are in a private module, so that the application's names are not in scope. Otherwise a `const N` would turn a
+/// parameter `N` into a pattern.
+fn standalone_code(file: &str, types: &Types) -> String {
     let module = identifier(&format!("cugl_bindings_{file}"), &[]);
-    let names = String::from_iter(types.named().flat_map(|(index, _)| [", ", types.name(index)]));
+    let names: String = types.keys().flat_map(|(index, _)| [", ", types.name(index)]).collect();
+    let body = indented(&file_code(file, types, &BTreeMap::new()));
     format!(
-        "{START}
+        "
 #[allow(unused_imports)]
 pub use {module}::{{Kernels{names}}};
 
 #[allow(non_snake_case)]
-mod {module} {{{}}}
-",
-        indented(code)
+mod {module} {{{body}}}
+"
     )
 }
 

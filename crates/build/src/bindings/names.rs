@@ -1,18 +1,25 @@
-//! Rust's names for C++'s.
+//! Chooses Rust identifiers for C++ names.
+//!
+//! The bindings have no namespaces, templates or overloads, so each name is flattened, and lengthened only as far as it
+//! must be to differ from the others. Users' code depends on the results.
 
 use cugl_ptx::description::Definition;
 use cugl_ptx::description::number::DataModel;
 use cugl_ptx::description::symbol::{Symbol, arguments, scope_and_name};
+use unicode_ident::{is_xid_continue, is_xid_start};
 
-const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum extern false final fn for \
-    gen if impl in let loop macro match mod move mut override priv pub ref return static struct trait true try type typeof \
-    unsafe unsized use virtual where while yield";
+/// The keywords that can be used as raw identifiers, separated by spaces.
+const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum extern false final \
+    fn for gen if impl in let loop macro match mod move mut override priv pub ref return static struct trait true try \
+    type typeof unsafe unsized use virtual where while yield";
 
-/// These cannot be raw.
-const PATHS: [&str; 5] = ["_", "crate", "self", "Self", "super"];
+/// The keywords that cannot be used as raw identifiers.
+const NON_RAW_KEYWORDS: [&str; 5] = ["_", "crate", "self", "Self", "super"];
 
-/// The longest first.
-const NUMBERS: [(&str, &str); 15] = [
+/// The replacement for each C++ type name in an identifier. A name comes before any shorter one that is part of it.
+///
+/// `long` and `ulong` are replaced afterwards, because their sizes depend on the data model.
+const TYPE_WORDS: [(&str, &str); 15] = [
     ("unsigned long long", "u64"),
     ("unsigned short", "u16"),
     ("unsigned char", "u8"),
@@ -30,79 +37,100 @@ const NUMBERS: [(&str, &str); 15] = [
     ("const", ""),
 ];
 
-/// Makes any text an identifier that is none of the reserved ones.
+/// Turns any text into a valid identifier that is not in `reserved`.
 pub fn identifier(name: &str, reserved: &[&str]) -> String {
-    let name: String = name.chars().map(|c| if unicode_ident::is_xid_continue(c) { c } else { '_' }).collect();
-    match name {
-        _ if !name.starts_with(|c| c == '_' || unicode_ident::is_xid_start(c)) => {
-            identifier(&format!("_{name}"), reserved)
-        }
-        _ if PATHS.contains(&&*name) || reserved.contains(&&*name) => identifier(&(name + "_"), reserved),
-        _ if KEYWORDS.split(' ').any(|keyword| keyword == name) => format!("r#{name}"),
-        _ => name,
+    let mut name = name.replace(|c| !is_xid_continue(c), "_");
+    if !name.starts_with(|c| c == '_' || is_xid_start(c)) {
+        name.insert(0, '_');
     }
+    while NON_RAW_KEYWORDS.contains(&&*name) || reserved.contains(&&*name) {
+        name.push('_');
+    }
+    if KEYWORDS.split(' ').any(|keyword| keyword == name) { format!("r#{name}") } else { name }
 }
 
-/// The words of some types, with no scopes and with Rust's names for numbers: `_f32_3` for `float, 3`.
-fn suffix(types: &[&str], model: DataModel) -> String {
-    let text = types.join(" , ").replace("cugl::Slice", "").replace('-', " minus ");
-    let words = text.split(|c: char| !unicode_ident::is_xid_continue(c) && c != ':').filter(|word| !word.is_empty());
-    let words = words.map(|word| format!(" {} ", word.rsplit(':').next().unwrap_or_default()));
-    let text = NUMBERS.iter().fold(words.collect(), |text: String, (cpp, rust)| {
-        text.replace(&format!(" {} ", cpp.replace(' ', "  ")), &format!(" {rust} "))
-    });
+/// Flattens a C++ type into a suffix for an identifier, with no scopes and with Rust's names for numbers.
+///
+/// For example, `math::Vec<float, 3>` becomes `_Vec_f32_3`.
+fn suffix(cpp_type: &str, model: DataModel) -> String {
+    let cpp_type = cpp_type.replace("cugl::Slice", "").replace('-', " minus ");
+    // Each word gets a space of its own on both sides, so that the replacements match only whole words.
+    let mut text = String::new();
+    for word in cpp_type.split(|c: char| !is_xid_continue(c) && c != ':').filter(|word| !word.is_empty()) {
+        text += &format!(" {} ", word.rsplit(':').next().unwrap_or_default());
+    }
+    for (cpp, rust) in TYPE_WORDS {
+        text = text.replace(&format!(" {} ", cpp.replace(' ', "  ")), &format!(" {rust} "));
+    }
     let long_bits = 8 * model.long_bytes();
-    let word = |word: &str| match word {
+    let with_underscore = |word: &str| match word {
         "long" => format!("_i{long_bits}"),
         "ulong" => format!("_u{long_bits}"),
         _ => format!("_{word}"),
     };
-    text.split_whitespace().map(word).collect()
+    text.split_whitespace().map(with_underscore).collect()
 }
 
-/// The ways to name something, from the shortest.
-pub struct Candidate(Vec<String>);
+/// The possible Rust names for one C++ name, from the shortest to the longest.
+pub struct Candidates(Vec<String>);
 
-impl Candidate {
-    pub fn plain(name: &str) -> Self {
+impl Candidates {
+    pub fn single(name: &str) -> Self {
         Self(vec![name.into()])
     }
 
-    /// Its name with any template arguments; then with its scope too; then with the types that tell overloads apart.
+    /// Returns two candidates: the name alone, and the name after its scope.
+    ///
+    /// Both end with the template arguments, and then with `overload`, the parameter types that tell overloads apart.
     fn new(scope: &str, name: &str, overload: &[&str], model: DataModel) -> Self {
-        let (name, types) = arguments(name.trim(), ['<', '>']).unwrap_or((name, Vec::new()));
-        let name = name.to_owned() + &types.iter().map(|it| suffix(&[it], model)).collect::<String>();
-        let scope = suffix(&[&scope.replace("::", " ")], model);
-        let scoped = if scope.is_empty() { name.clone() } else { format!("{}_{name}", &scope[1..]) };
-        let overload = overload.iter().map(|it| suffix(&[it], model)).collect::<String>();
-        Self(vec![name + &overload, scoped + &overload])
+        let (name, template_arguments) = arguments(name.trim(), ['<', '>']).unwrap_or((name, Vec::new()));
+        let mut short = name.to_owned();
+        for cpp_type in template_arguments.iter().chain(overload) {
+            short += &suffix(cpp_type, model);
+        }
+        let long = match suffix(&scope.replace("::", " "), model).strip_prefix('_') {
+            Some(scope) => format!("{scope}_{short}"),
+            None => short.clone(),
+        };
+        Self(vec![short, long])
     }
 
-    pub fn of_type(definition: &Definition, model: DataModel) -> Self {
+    pub fn for_type(definition: &Definition, model: DataModel) -> Self {
         Self::new(&definition.scope, &definition.name, &[], model)
     }
 
-    pub fn of_item(symbol: &Symbol, all: &[Symbol], model: DataModel) -> Self {
-        let parameter =
-            |symbol: &Symbol, place: usize| symbol.parameters.as_ref().and_then(|all| all.get(place).cloned());
-        let overloads = || all.iter().filter(|other| other.name == symbol.name);
-        let types = symbol.parameters.iter().flatten().enumerate();
-        let differing =
-            types.filter(|&(place, own)| overloads().any(|other| parameter(other, place).as_ref() != Some(own)));
+    /// Returns the candidates for a kernel or a variable. `all` has every symbol of the file, including this one.
+    pub fn for_item(symbol: &Symbol, all: &[Symbol], model: DataModel) -> Self {
+        let overloads: Vec<_> = all.iter().filter(|other| other.name == symbol.name).collect();
+        let mut differing = Vec::new();
+        for (index, parameter) in symbol.parameters.iter().flatten().enumerate() {
+            let agrees = |other: &&Symbol| other.parameters.iter().flatten().nth(index) == Some(parameter);
+            if !overloads.iter().all(agrees) {
+                differing.push(parameter.as_str());
+            }
+        }
         let (scope, name) = scope_and_name(&symbol.name);
-        Self::new(scope, name, &Vec::from_iter(differing.map(|(_, own)| &**own)), model)
+        Self::new(scope, name, &differing, model)
     }
 }
 
-/// Gives each the shortest of its names that no other has, or else a number after the longest.
-pub fn choose(all: Vec<Candidate>, reserved: &[&str]) -> Vec<String> {
-    let mut chosen: Vec<String> = Vec::new();
-    for (index, Candidate(names)) in all.iter().enumerate() {
-        let is_own = |name: &&String| all.iter().enumerate().all(|(other, it)| other == index || !it.0.contains(name));
-        let name = names.iter().find(is_own).or(names.last()).map_or("", |name| name);
-        let mut numbered = [name.into()].into_iter().chain((2..).map(|number| format!("{name}_{number}")));
-        let free = numbered.find_map(|name| Some(identifier(&name, reserved)).filter(|name| !chosen.contains(name)));
-        chosen.extend(free);
+/// Returns a distinct identifier for each element of `all`, in the same order.
+///
+/// Each gets its shortest candidate that no other has, or else its longest. If that is taken, a number is appended.
+pub fn choose(all: Vec<Candidates>, reserved: &[&str]) -> Vec<String> {
+    let mut chosen = Vec::new();
+    for (index, Candidates(names)) in all.iter().enumerate() {
+        let others = || all[..index].iter().chain(&all[index + 1..]);
+        let unique = names.iter().find(|name| others().all(|other| !other.0.contains(name)));
+        let stem = unique.or(names.last()).map_or("", String::as_str);
+
+        let mut name = identifier(stem, reserved);
+        let mut number = 1;
+        while chosen.contains(&name) {
+            number += 1;
+            name = identifier(&format!("{stem}_{number}"), reserved);
+        }
+        chosen.push(name);
     }
     chosen
 }

@@ -1,26 +1,29 @@
-//! Rust's types for C++'s.
+//! Maps C++ types to Rust types, and generates the definitions of structs and enums.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
-use super::names::{self, Candidate};
-use super::{docs, records};
 use cugl_ptx::description::number::Scalar;
 use cugl_ptx::description::{Body, Definition, Description, Field, Type};
 
-/// The bindings and their macros use these names for other things.
+use super::names::{self, Candidates};
+use super::{docs, records};
+
+/// The names that a generated type cannot have, because the bindings or the macros that they invoke use them.
 pub const RESERVED: &[&str] = &[
     "Kernels", "bool", "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "f32", "f64",
     "str", "cugl", "std", "Option", "Some", "None", "Ok", "Err", "backend", "loaded", "ptx", "source", "threads",
     "whole",
 ];
 
-pub const ALLOW: &str = "#[allow(dead_code, nonstandard_style, clippy::upper_case_acronyms)]";
+/// Generated types keep their C++ names, and a program need not use them all.
+pub const ALLOW_LINTS: &str = "#[allow(dead_code, nonstandard_style, clippy::upper_case_acronyms)]";
 
-pub fn scalar(of: Scalar) -> Option<String> {
-    let bits = 8 * of.bytes();
-    match of {
+/// Returns the Rust type of a scalar in memory, or `None` if there is none.
+pub fn scalar_type(scalar: Scalar) -> Option<String> {
+    let bits = 8 * scalar.bytes();
+    match scalar {
         Scalar::Bool => Some("::cugl::kernel::Bool".into()),
         Scalar::BrainFloat => Some("::cugl::half::bf16".into()),
         Scalar::Float(2) => Some("::cugl::half::f16".into()),
@@ -31,149 +34,129 @@ pub fn scalar(of: Scalar) -> Option<String> {
     }
 }
 
-/// The types that a file's own kernels and variables reach.
+/// The Rust types to generate for one file: one for each struct, union and enum that the user's items use.
 #[derive(Clone)]
 pub struct Types<'a> {
     pub description: &'a Description,
-    /// For each definition that becomes a Rust type, a text that is the same for the same type in any file, and its name.
-    named: BTreeMap<usize, (String, String)>,
+    /// The types, by their indices in the description's definitions.
+    generated: BTreeMap<usize, GeneratedType>,
 }
 
-/// A text that is the same for two types only if they are alike all the way down. `seen` has the definitions so far.
-fn key(description: &Description, of: &Type, seen: &mut Vec<usize>) -> String {
-    match of {
-        Type::Array(of, count) => format!("[{}; {count}]", key(description, of, seen)),
-        Type::Pointer { to, .. } => format!("*{}", key(description, to, seen)),
-        Type::Defined(index) => {
-            if let Some(position) = seen.iter().position(|known| known == index) {
-                return format!("#{position}");
-            }
-            seen.push(*index);
-            let definition = &description.definitions[*index];
-            let body = match &definition.body {
-                Body::Numbers(of) => key(description, of, seen),
-                Body::Struct(fields) => fields.iter().map(|field| field_key(description, field, seen)).collect(),
-                Body::Enum(scalar, values) => format!("{scalar:?} {values:?}"),
-                // Its members are not described, so only one declaration is known to be one type.
-                Body::Opaque => format!("{:?}", definition.place.as_ref().map(|it| (real_path(&it.file), it.line))),
-            };
-            format!("{} {} {} {{{body}}}", definition.qualified_name(), definition.bytes, definition.align)
-        }
-        _ => description.name(of),
-    }
+#[derive(Clone)]
+struct GeneratedType {
+    key: String,
+    name: String,
 }
 
-fn field_key(description: &Description, field: &Field, seen: &mut Vec<usize>) -> String {
-    let mut text = format!("{} {} {},", field.name, field.offset, key(description, &field.of, seen));
-    for bits in &field.bit_fields {
-        text += &format!("{} {}:{} {},", bits.name, bits.start, bits.width, key(description, &bits.of, seen));
-    }
-    text
-}
-
-/// Two files may reach one header by different paths.
-fn real_path(file: &str) -> PathBuf {
-    fs::canonicalize(file).unwrap_or_else(|_| file.into())
+/// The code that is specific to one kind of type.
+pub struct TypeCode {
+    /// The struct and its methods.
+    pub item: String,
+    /// Statements that assert its fields' offsets.
+    pub assertions: String,
 }
 
 impl<'a> Types<'a> {
     pub fn new(description: &'a Description) -> Self {
         let items = description.items.iter().filter(|item| item.place.is_some() && !super::takes_lambda(item));
-        let mut found = BTreeSet::from_iter(items.flat_map(|item| description.reached_by(item)));
-        found.retain(|&index| !matches!(description.definitions[index].body, Body::Numbers(_)));
+        let mut used: BTreeSet<_> = items.flat_map(|item| description.reached_by(item)).collect();
+        // A library's vectors and matrices become arrays, which need no definition.
+        used.retain(|&index| !matches!(description.definitions[index].body, Body::Numbers(_)));
 
-        let mut types = Self { description, named: BTreeMap::new() };
-        let names = names::choose(found.iter().map(|&index| types.candidate(index)).collect(), RESERVED);
-        for (index, name) in found.into_iter().zip(names) {
-            let mut key = key(description, &Type::Defined(index), &mut Vec::new());
-            // Two definitions of one file are two types, however alike they look.
-            while types.named().any(|(_, other)| other == key) {
+        let mut types = Self { description, generated: BTreeMap::new() };
+        let names = names::choose(used.iter().map(|&index| types.candidates(index)).collect(), RESERVED);
+        for (index, name) in used.into_iter().zip(names) {
+            let mut key = type_key(description, &Type::Defined(index), &mut Vec::new());
+            // Two definitions in one file are two types, however alike they look.
+            while types.keys().any(|(_, other)| other == key) {
                 key.push('+');
             }
-            types.named.insert(index, (key, name));
+            types.generated.insert(index, GeneratedType { key, name });
         }
         types
     }
 
-    /// The ways to name a definition.
-    pub fn candidate(&self, index: usize) -> Candidate {
-        Candidate::of_type(&self.description.definitions[index], self.description.data_model)
+    /// Returns the index and the *key* of each type. Types of different files are the same if their keys are equal.
+    pub fn keys(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.generated.iter().map(|(&index, generated)| (index, generated.key.as_str()))
     }
 
-    /// A parameter is a pattern, so it cannot have the name of a tuple struct or a variant that is in scope.
-    pub fn unusable_for_parameters(&self) -> Vec<&str> {
-        let own = self.named().map(|(index, _)| self.name(index));
-        own.chain(["Kernels", "Some", "None", "Ok", "Err"]).collect()
-    }
-
-    /// Each type's place and key.
-    pub fn named(&self) -> impl Iterator<Item = (usize, &str)> {
-        self.named.iter().map(|(&index, (key, _))| (index, &**key))
-    }
-
+    /// Returns the Rust name of the definition at `index`.
     pub fn name(&self, index: usize) -> &str {
-        &self.named[&index].1
+        &self.generated[&index].name
     }
 
-    /// The same, with these names for these keys.
+    /// Returns the possible names for the definition at `index`.
+    pub fn candidates(&self, index: usize) -> Candidates {
+        Candidates::for_type(&self.description.definitions[index], self.description.data_model)
+    }
+
+    /// Returns the names that a parameter cannot have.
+    ///
+    /// A parameter is a pattern, so it cannot be named after a tuple struct or an enum variant that is in scope.
+    pub fn reserved_parameter_names(&self) -> Vec<&str> {
+        let types = self.generated.values().map(|generated| generated.name.as_str());
+        types.chain(["Kernels", "Some", "None", "Ok", "Err"]).collect()
+    }
+
+    /// Returns a copy in which each type whose key is in `names` has the name given there.
     pub fn renamed(&self, names: &BTreeMap<String, String>) -> Self {
         let mut types = self.clone();
-        for (key, name) in types.named.values_mut() {
-            names.get(key).into_iter().for_each(|new| name.clone_from(new));
+        for generated in types.generated.values_mut() {
+            if let Some(name) = names.get(&generated.key) {
+                generated.name.clone_from(name);
+            }
         }
         types
     }
 
-    /// A type as it is in memory, or `None` if Rust has no such one.
-    pub fn spell(&self, of: &Type) -> Option<String> {
-        Some(match of {
-            &Type::Number(of) => scalar(of)?,
+    /// Returns the Rust type with the same representation in memory as `ty`, or `None` if there is none.
+    pub fn rust_type(&self, ty: &Type) -> Option<String> {
+        Some(match ty {
+            &Type::Number(scalar) => scalar_type(scalar)?,
             Type::Char => "i8".into(),
             Type::Size => "usize".into(),
-            Type::Array(of, count) => format!("[{}; {count}]", self.spell(of)?),
+            Type::Array(element, count) => format!("[{}; {count}]", self.rust_type(element)?),
             Type::Pointer { to, .. } => format!("::cugl::kernel::Pointer<{}>", self.pointee(to)),
             Type::Bits(bytes) => format!("[u8; {bytes}]"),
             &Type::Defined(index) => match &self.description.definitions[index].body {
-                Body::Numbers(of) => self.spell(of)?,
+                Body::Numbers(numbers) => self.rust_type(numbers)?,
                 _ => self.name(index).into(),
             },
             Type::Slice { .. } | Type::List { .. } | Type::Image { .. } | Type::Unknown => return None,
         })
     }
 
-    /// What is not known is bytes.
-    pub fn pointee(&self, of: &Type) -> String {
-        self.spell(of).filter(|_| self.description.bytes(of) > 0).unwrap_or("u8".into())
+    /// Returns the Rust type that a pointer to `ty` points to. That is `u8` if `ty` is unknown or has no size.
+    pub fn pointee(&self, ty: &Type) -> String {
+        self.rust_type(ty).filter(|_| self.description.bytes(ty) > 0).unwrap_or("u8".into())
     }
 
+    /// Generates the type for the definition at `index`, with its traits and the assertions of its layout.
     pub fn definition(&self, index: usize) -> String {
-        let (it, name) = (&self.description.definitions[index], self.name(index));
-        let docs = docs::of(it.place.as_ref(), &it.qualified_name(), "");
-        let own = match &it.body {
-            Body::Enum(of, values) => enumeration(name, *of, values),
-            Body::Struct(_) => records::code(self, name, it),
+        let definition = &self.description.definitions[index];
+        let name = self.name(index);
+        let docs = docs::doc_comment(definition.place.as_ref(), &definition.qualified_name(), "");
+        let code = match &definition.body {
+            Body::Enum(scalar, enumerators) => enum_code(name, *scalar, enumerators),
+            // A library's struct is opaque, because its fields are not the user's concern.
+            Body::Struct(_) if definition.place.is_some() => records::struct_code(self, name, definition),
             _ => None,
         };
-        let (code, assertions) = own.unwrap_or_else(|| {
-            let start = format!("#[derive(Clone, Copy, Debug)]\n#[repr(C, align({}))]\n{ALLOW}", it.align);
-            (
-                format!("{start}\npub struct {name}(pub [u8; {}]);\n\n::cugl::fields!(@block {name});\n", it.bytes),
-                String::new(),
-            )
-        });
-        let Definition { bytes, align, .. } = it;
+        let TypeCode { item, assertions } = code.unwrap_or_else(|| opaque_code(name, definition));
+        let Definition { bytes, align, .. } = definition;
         format!(
-            "\n{docs}{code}
+            "\n{docs}{item}
 const _: () = {{
     assert!(::std::mem::size_of::<{name}>() == {bytes} && ::std::mem::align_of::<{name}>() == {align});
 {assertions}}};
 
-// SAFETY: it is made of `Pod` fields, with no gaps between them.
+// SAFETY: every field is `Pod`, so all zeros is a valid value.
 unsafe impl ::cugl::bytemuck::Zeroable for {name} {{}}
-// SAFETY: as above.
+// SAFETY: every field is `Pod`, and any padding is a field too, so the type has no uninitialised bytes.
 unsafe impl ::cugl::bytemuck::Pod for {name} {{}}
 
-/// All zeros.
+/// The default value has every byte zero, whatever initializers the C++ type has.
 impl ::std::default::Default for {name} {{
     fn default() -> Self {{
         ::cugl::bytemuck::Zeroable::zeroed()
@@ -184,31 +167,86 @@ impl ::std::default::Default for {name} {{
     }
 }
 
-/// A number with a constant for each value, since a kernel may leave any other.
-fn enumeration(name: &str, of: Scalar, values: &[(String, String)]) -> Option<(String, String)> {
-    let names = names::choose(values.iter().map(|(name, _)| Candidate::plain(name)).collect(), &[]);
-    let constant = |(own, (in_cpp, value)): (&String, &(String, String))| {
-        Some(format!(
-            "{}    pub const {own}: Self = Self({});\n",
-            docs::of(None, in_cpp, "    "),
-            value.parse::<i128>().ok()?
-        ))
-    };
-    let constants: String = names.iter().zip(values).map(constant).collect::<Option<_>>()?;
-    let list: String = names.iter().flat_map(|own| [", ", own]).collect();
-    let code = format!(
+/// Generates a block of bytes with the type's size and alignment.
+fn opaque_code(name: &str, &Definition { bytes, align, .. }: &Definition) -> TypeCode {
+    let item = format!(
+        "#[derive(Clone, Copy, Debug)]
+#[repr(C, align({align}))]
+{ALLOW_LINTS}
+pub struct {name}(pub [u8; {bytes}]);
+
+::cugl::fields!(@block {name});
+"
+    );
+    TypeCode { item, assertions: String::new() }
+}
+
+/// Generates a wrapper of an integer, with a constant for each enumerator.
+///
+/// A Rust enum would be unsound, because a kernel may store a value that is none of the enumerators.
+fn enum_code(name: &str, scalar: Scalar, enumerators: &[(String, String)]) -> Option<TypeCode> {
+    let integer = scalar_type(scalar)?;
+    let names = names::choose(enumerators.iter().map(|(name, _)| Candidates::single(name)).collect(), &[]);
+    let mut constants = String::new();
+    for (constant, (cpp_name, value)) in names.iter().zip(enumerators) {
+        let value: i128 = value.parse().ok()?;
+        constants += &docs::doc_comment(None, cpp_name, "    ");
+        constants += &format!("    pub const {constant}: Self = Self({value});\n");
+    }
+    let list: String = names.iter().flat_map(|name| [", ", name]).collect();
+    let item = format!(
         "#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(transparent)]
-{ALLOW}
-pub struct {name}(pub {});
+{ALLOW_LINTS}
+pub struct {name}(pub {integer});
 
-{ALLOW}
+{ALLOW_LINTS}
 impl {name} {{
 {constants}}}
 
 ::cugl::fields!(@enum {name}{list});
-",
-        scalar(of)?
+"
     );
-    Some((code, String::new()))
+    Some(TypeCode { item, assertions: String::new() })
+}
+
+/// Returns a text that is equal for two types only if their names and layouts are, and those of all the types they use.
+///
+/// `seen` lists the definitions that the text has described so far, which ends the recursion through pointers.
+fn type_key(description: &Description, ty: &Type, seen: &mut Vec<usize>) -> String {
+    match ty {
+        Type::Array(element, count) => format!("[{}; {count}]", type_key(description, element, seen)),
+        Type::Pointer { to, .. } => format!("*{}", type_key(description, to, seen)),
+        Type::Defined(index) => {
+            if let Some(position) = seen.iter().position(|known| known == index) {
+                return format!("#{position}");
+            }
+            seen.push(*index);
+            let definition = &description.definitions[*index];
+            let body = match &definition.body {
+                Body::Numbers(numbers) => type_key(description, numbers, seen),
+                Body::Struct(fields) => fields.iter().map(|field| field_key(description, field, seen)).collect(),
+                Body::Enum(scalar, enumerators) => format!("{scalar:?} {enumerators:?}"),
+                // Opaque types have no fields to compare, so they are the same only if they have the same declaration.
+                Body::Opaque => {
+                    format!("{:?}", definition.place.as_ref().map(|place| (canonical_path(&place.file), place.line)))
+                }
+            };
+            format!("{} {} {} {{{body}}}", definition.qualified_name(), definition.bytes, definition.align)
+        }
+        _ => description.name(ty),
+    }
+}
+
+fn field_key(description: &Description, field: &Field, seen: &mut Vec<usize>) -> String {
+    let mut key = format!("{} {} {},", field.name, field.offset, type_key(description, &field.of, seen));
+    for bits in &field.bit_fields {
+        key += &format!("{} {}:{} {},", bits.name, bits.start, bits.width, type_key(description, &bits.of, seen));
+    }
+    key
+}
+
+/// Two sources may include the same header by different paths.
+fn canonical_path(file: &str) -> PathBuf {
+    fs::canonicalize(file).unwrap_or_else(|_| file.into())
 }

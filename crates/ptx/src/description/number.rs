@@ -1,18 +1,24 @@
-//! The numbers and images that both languages have.
+//! The scalar types, vector types and image shapes that CUDA C++ and Rust have in common.
 
 use serde::{Deserialize, Serialize};
 
-/// Each with its size in bytes.
+/// A scalar type. A variant's value is the type's size in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scalar {
+    /// `bool`.
     Bool,
+    /// A signed integer.
     Signed(u8),
+    /// An unsigned integer.
     Unsigned(u8),
+    /// An IEEE 754 float.
     Float(u8),
+    /// `__nv_bfloat16`.
     BrainFloat,
 }
 
 impl Scalar {
+    /// Returns the size in bytes.
     pub fn bytes(self) -> usize {
         match self {
             Self::Bool => 1,
@@ -21,7 +27,7 @@ impl Scalar {
         }
     }
 
-    pub fn in_cpp(self) -> &'static str {
+    pub(super) fn cpp_name(self) -> &'static str {
         let by_size = |names: [&'static str; 5]| names[(self.bytes().max(1).ilog2() as usize).min(4)];
         match self {
             Self::Bool => "bool",
@@ -35,22 +41,28 @@ impl Scalar {
     }
 }
 
-/// A scalar, or a vector of up to four.
+/// A scalar type, or a vector type such as `float4`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Number {
+    /// The type of each component.
     pub scalar: Scalar,
+    /// The number of components, from 1 to 4.
     pub lanes: usize,
 }
 
+/// The shape of the image that a `cugl::Surface` or a `cugl::Texture` takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
+    /// A 2D image, or one face of a cube map.
     Flat,
+    /// An array of 2D images.
     Layered,
+    /// A 3D image.
     Volume,
 }
 
 impl Shape {
-    /// Of one of `cugl.cuh`'s tags.
+    /// Returns the shape for a tag type of `cugl.cuh`, such as `cugl::Volume`. An unknown name is [`Shape::Flat`].
     pub fn named(tag: &str) -> Self {
         match tag.trim_start_matches("cugl::") {
             "Layered" => Self::Layered,
@@ -71,6 +83,7 @@ pub enum DataModel {
 }
 
 impl DataModel {
+    /// Returns the size of `long` in bytes.
     pub fn long_bytes(self) -> u8 {
         match self {
             Self::Lp64 => 8,
@@ -79,11 +92,17 @@ impl DataModel {
     }
 }
 
-/// What a built-in type or one of CUDA's vectors can be, with its alignment. Nothing, for a struct or an enum.
+/// Returns the numbers that match the C++ type `name`, each with its alignment.
+///
+/// The list is empty unless `name` is a built-in type, a half-precision type or one of CUDA's vectors. `bool` and
+/// `char` match two numbers each, and the closer match comes first.
 pub fn numbers(name: &str, model: DataModel) -> Vec<(Number, usize)> {
     use Scalar::*;
-    let vector =
-        name.split_once('_').filter(|(_, align)| matches!(*align, "16a" | "32a")).map_or(name, |(name, _)| name);
+    // CUDA 13 has vectors with their alignment in their names, such as `double4_32a`.
+    let vector = match name.split_once('_') {
+        Some((vector, "16a" | "32a")) => vector,
+        _ => name,
+    };
     let (stem, lanes) = match vector.as_bytes().last() {
         Some(digit @ b'1'..=b'4') => (&vector[..vector.len() - 1], usize::from(digit - b'0')),
         _ => (name, 1),

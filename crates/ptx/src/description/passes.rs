@@ -1,50 +1,129 @@
-//! Has the compiler describe a source's kernels.
+//! Makes a description, by compiling the source with probes until no new probe is needed.
+//!
+//! Each compilation is a *pass*. The first probes the types of the kernels' parameters and of the variables. A pass may
+//! reveal the fields of more structs, and the next one probes the types of those fields.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 
 use gimli::constants::DW_TAG_formal_parameter;
 
-use super::dwarf::{Dwarf, Entry};
+use super::dwarf::{Dwarf, Entry, EntryId};
 use super::identity::Identities;
-use super::probes::{Probe, Probes, conflicts, qualified_in};
+use super::probes::{Probe, ProbeId, Probes, conflicting_declarations, find_qualified_name};
 use super::symbol::Symbol;
 use super::translate::Translator;
 use super::{Description, Item, REVISION};
 
-/// The kernels of these are their libraries' own business.
-const LIBRARIES: [&str; 7] = ["cub::", "thrust::", "cuda::std::", "cugl::", "cugl_index_error", "__unnamed", "__nv"];
+/// Kernels and variables whose names start with one of these are internal to a library, and are not described.
+const LIBRARY_PREFIXES: [&str; 7] =
+    ["cub::", "thrust::", "cuda::std::", "cugl::", "cugl_index_error", "__unnamed", "__nv"];
 
-/// Each pass follows the structs' fields one pointer further. A template can make a chain of pointers that never ends.
+/// Each pass follows the structs' fields through one more pointer, and a template can make an endless chain of those.
 const MAX_PASSES: usize = 32;
 
-/// A kernel with its count of parameters, or a variable.
-struct Wanted {
-    symbol: Symbol,
-    parameters: Option<usize>,
-    /// The numbers of the probes for its parameters, or of the one for its type.
-    probes: Vec<usize>,
+/// Returns the flags to add to a compiler's `flags` for the compilations that [`describe`] asks for.
+///
+/// They turn on debug information, and undefine the macro that comes with it so that the source sees the same macros.
+pub fn debug_flags(flags: &[impl AsRef<OsStr>]) -> impl Iterator<Item = &'static str> {
+    let is_debug = flags.iter().any(|flag| flag.as_ref() == "-G" || flag.as_ref() == "--device-debug");
+    ["-G", "-U__CUDACC_DEBUG__"].into_iter().filter(move |_| !is_debug)
 }
 
-impl Wanted {
-    /// `name` is the variable's, and `kernel_type` the type of a pointer to the kernel.
+/// Describes the kernels and variables in `ptx`, which must be as nvcc or NVRTC wrote it.
+///
+/// - `compile(code)` must compile the same source again, with the [`debug_flags`] and with `code` appended. It returns
+///   the PTX, or the compiler's messages if that fails.
+/// - `user_file(path)` returns the name to record for a file if it is the user's, and `None` if it is a library's.
+///
+/// # Errors
+///
+/// Returns the compiler's messages if `compile` fails even with every probe disabled, or a message of its own if the
+/// debug information cannot be read.
+pub fn describe(
+    ptx: &str,
+    compile: impl Fn(&str) -> Result<String, String>,
+    user_file: impl Fn(&str) -> Option<String>,
+) -> Result<Description, String> {
+    let mut globals = find_globals(ptx);
+    if globals.is_empty() {
+        return Ok(Description { revision: REVISION, ..Description::default() });
+    }
+    let mut probes = first_probes(&mut globals);
+    let mut passes = 0;
+    let mut has_probed_c_linkage = false;
+    loop {
+        let debug_ptx = match compile(&probes.code()) {
+            Ok(ptx) => ptx,
+            Err(messages) if probes.disable_failed(&messages) => continue,
+            Err(messages) => return Err(messages),
+        };
+        let mut dwarf =
+            Dwarf::read(&debug_ptx).map_err(|error| format!("its debugging information cannot be read: {error}"))?;
+        let user_files: HashMap<_, _> =
+            dwarf.files.iter().filter_map(|(&number, path)| Some((number, user_file(path)?))).collect();
+        let compiled_count = probes.count();
+        let entries = with_entries(&globals, &dwarf);
+        let mut identities = Identities::read(&dwarf, &debug_ptx);
+        link_globals(&entries, &dwarf, &mut identities);
+        identities.follow_fields(&dwarf, &user_files, &mut probes);
+        dwarf.redirect(&identities.duplicates);
+
+        let mut translator = Translator::new(&dwarf, &identities.results, user_files);
+        let items = translate_globals(&entries, &dwarf, &mut translator);
+        let (description, unprobed) = translator.finish(items);
+
+        // Once the fields lead to no new probe, two fallbacks try to reach the types that have been missed.
+        let has_missed_any = probes.has_disabled_any() || !unprobed.is_empty();
+        if probes.count() == compiled_count && has_missed_any && !has_probed_c_linkage {
+            probe_c_linkage(&mut globals, &compile, &mut probes);
+            has_probed_c_linkage = true;
+        }
+        // A kernel that no probe can name may still take a struct that is in the global namespace.
+        if probes.count() == compiled_count {
+            for name in unprobed {
+                probes.add(Probe::GlobalType(name));
+            }
+        }
+        passes += 1;
+        if probes.count() == compiled_count || passes == MAX_PASSES {
+            return Ok(description);
+        }
+    }
+}
+
+/// A kernel or a variable that is to be described.
+struct Global {
+    symbol: Symbol,
+    /// The number of a kernel's parameters, or `None` for a variable.
+    parameter_count: Option<usize>,
+    /// The probe of each parameter, or the one probe of a variable.
+    probes: Vec<ProbeId>,
+}
+
+impl Global {
+    /// Adds the probes. A variable's uses its qualified `name`, and a kernel's use the type of a pointer to it.
     fn add_probes(&mut self, name: &str, kernel_type: &str, probes: &mut Probes) {
-        self.probes = match self.parameters {
-            Some(count) => (0..count).map(|place| probes.add(Probe::Parameter(kernel_type.into(), place))).collect(),
+        let parameter = |index| Probe::Parameter { kernel_type: kernel_type.into(), index };
+        self.probes = match self.parameter_count {
+            Some(count) => (0..count).map(|index| probes.add(parameter(index))).collect(),
             None => vec![probes.add(Probe::Variable(name.into()))],
         };
     }
 
+    /// Whether the symbol is unmangled, as it is for `extern "C"`.
     fn has_c_linkage(&self) -> bool {
         self.symbol.parameters.is_none() && !self.symbol.name.contains([':', '<'])
     }
 }
 
-/// It relies on the compiler's way of laying out its lines.
-fn wanted(ptx: &str) -> Vec<Wanted> {
-    let (mut all, mut lines) = (Vec::new(), ptx.lines());
+/// Lists the kernels and variables in `ptx`. This relies on the compiler writing each parameter on a line of its own.
+fn find_globals(ptx: &str) -> Vec<Global> {
+    let mut globals = Vec::new();
+    let mut lines = ptx.lines();
     while let Some(line) = lines.next() {
         let line = line.trim_start_matches(".visible ").trim_start_matches(".weak ");
-        let (name, parameters) = if let Some(rest) = line.strip_prefix(".entry ") {
+        let (name, parameter_count) = if let Some(rest) = line.strip_prefix(".entry ") {
             let count = lines.clone().take_while(|line| line.trim_start().starts_with(".param")).count();
             (rest.split('(').next(), Some(count))
         } else if line.starts_with(".global ") || line.starts_with(".const ") {
@@ -52,140 +131,90 @@ fn wanted(ptx: &str) -> Vec<Wanted> {
         } else {
             continue;
         };
-        // A function's static variables start with `_ZZ`, and virtual tables with `_ZT`.
-        let name = name.filter(|name| !["$", "_ZZ", "_ZT"].iter().any(|start| name.starts_with(start)));
-        all.extend(name.map(|name| Wanted { symbol: Symbol::new(name.trim()), parameters, probes: Vec::new() }));
+        let Some(name) = name else { continue };
+        // Skip the compiler's own variables (`$`), functions' static variables (`_ZZ`) and virtual tables (`_ZT`).
+        if ["$", "_ZZ", "_ZT"].iter().any(|prefix| name.starts_with(prefix)) {
+            continue;
+        }
+        let symbol = Symbol::new(name.trim());
+        if !LIBRARY_PREFIXES.iter().any(|prefix| symbol.name.starts_with(prefix)) {
+            globals.push(Global { symbol, parameter_count, probes: Vec::new() });
+        }
     }
-    all.retain(|it| !LIBRARIES.iter().any(|library| it.symbol.name.starts_with(library)));
-    all
+    globals
 }
 
-fn first_probes(all: &mut [Wanted]) -> Probes {
+fn first_probes(globals: &mut [Global]) -> Probes {
     let mut probes = Probes::default();
-    let names = Vec::from_iter(all.iter().map(|it| it.symbol.name.clone()));
-    for (wanted, name) in all.iter_mut().zip(&names) {
-        // A lambda has no name to write.
-        if wanted.symbol.signature().contains('{') {
+    let names: Vec<_> = globals.iter().map(|global| global.symbol.name.clone()).collect();
+    for (global, name) in globals.iter_mut().zip(&names) {
+        // A lambda's type is demangled with braces, and source code cannot name it.
+        if global.symbol.signature().contains('{') {
             continue;
         }
         let is_overloaded = names.iter().filter(|&other| other == name).count() > 1;
-        let kernel_type = match &wanted.symbol.parameters {
+        let kernel_type = match &global.symbol.parameters {
             Some(types) if is_overloaded || name.contains('<') => format!("void (*)({})", types.join(", ")),
             _ => format!("decltype(&::{name})"),
         };
-        wanted.add_probes(name, &kernel_type, &mut probes);
+        global.add_probes(name, &kernel_type, &mut probes);
     }
     probes
 }
 
-/// Replaces the probes of `extern "C"` kernels and variables that are in namespaces.
-fn probe_c_linkage(all: &mut [Wanted], compile: impl Fn(&str) -> Result<String, String>, probes: &mut Probes) {
-    let unmangled = Vec::from_iter(all.iter_mut().filter(|it| it.has_c_linkage()));
+/// Replaces the probes of `extern "C"` kernels and variables that are in namespaces, which their symbols do not show.
+fn probe_c_linkage(globals: &mut [Global], compile: impl Fn(&str) -> Result<String, String>, probes: &mut Probes) {
+    let unmangled: Vec<_> = globals.iter_mut().filter(|global| global.has_c_linkage()).collect();
     if unmangled.is_empty() {
         return;
     }
-    let code = conflicts(unmangled.iter().map(|it| (&*it.symbol.name, it.parameters.is_some())));
-    let Err(messages) = compile(&code) else { return };
-    for wanted in unmangled {
-        if let Some(name) = qualified_in(&messages, &wanted.symbol.name) {
-            wanted.add_probes(&name, &format!("decltype(&::{name})"), probes);
+    let names = unmangled.iter().map(|global| (&*global.symbol.name, global.parameter_count.is_some()));
+    let Err(messages) = compile(&conflicting_declarations(names)) else { return };
+    for global in unmangled {
+        if let Some(name) = find_qualified_name(&messages, &global.symbol.name) {
+            global.add_probes(&name, &format!("decltype(&::{name})"), probes);
         }
     }
 }
 
-/// Each kernel and variable that has an entry, with the offset of that.
-fn with_entries<'a>(all: &'a [Wanted], dwarf: &Dwarf) -> Vec<(&'a Wanted, usize)> {
-    let signature =
-        |entry: &Entry| Symbol::new(if entry.symbol.is_empty() { &entry.name } else { &entry.symbol }).signature();
-    let offsets: HashMap<_, _> = dwarf.top.iter().map(|&offset| (signature(&dwarf.entries[&offset]), offset)).collect();
-    all.iter().filter_map(|wanted| Some((wanted, *offsets.get(&wanted.symbol.signature())?))).collect()
+/// Pairs each kernel and variable with its DWARF entry, and leaves out those that have none.
+fn with_entries<'a>(globals: &'a [Global], dwarf: &Dwarf) -> Vec<(&'a Global, EntryId)> {
+    let signature = |entry: &Entry| {
+        let symbol = if entry.linkage_name.is_empty() { &entry.name } else { &entry.linkage_name };
+        Symbol::new(symbol).signature()
+    };
+    let ids: HashMap<_, _> = dwarf.globals.iter().map(|&id| (signature(&dwarf.entries[&id]), id)).collect();
+    globals.iter().filter_map(|global| Some((global, *ids.get(&global.symbol.signature())?))).collect()
 }
 
 /// Links the types of the parameters and the variables to their probes.
-fn link_items(items: &[(&Wanted, usize)], dwarf: &Dwarf, identities: &mut Identities) {
-    for (wanted, offset) in items {
-        let entry = &dwarf.entries[offset];
-        let uses = match wanted.parameters {
+fn link_globals(entries: &[(&Global, EntryId)], dwarf: &Dwarf, identities: &mut Identities) {
+    for (global, id) in entries {
+        let entry = &dwarf.entries[id];
+        let uses = match global.parameter_count {
             Some(_) => dwarf.children(entry, DW_TAG_formal_parameter).collect(),
             None => vec![entry],
         };
-        if uses.len() != wanted.probes.len() {
+        // If DWARF lacks a parameter, the others cannot be matched with their probes.
+        if uses.len() != global.probes.len() {
             continue;
         }
-        for (used, &probe) in uses.into_iter().zip(&wanted.probes) {
-            identities.link(dwarf, used.of, probe);
+        for (used, &probe) in uses.into_iter().zip(&global.probes) {
+            identities.link(dwarf, used.ty, probe);
         }
     }
 }
 
-/// What to add to a compiler's flags for the passes. The source must see the same macros as without.
-pub fn debug_flags(flags: &[impl AsRef<std::ffi::OsStr>]) -> impl Iterator<Item = &'static str> {
-    let is_debug = flags.iter().any(|flag| flag.as_ref() == "-G" || flag.as_ref() == "--device-debug");
-    ["-G", "-U__CUDACC_DEBUG__"].into_iter().filter(move |_| !is_debug)
-}
-
-/// Describes the kernels and variables in `ptx`.
-///
-/// `compile` gives the PTX, with the [`debug_flags`], of the same source followed by some code, or else the compiler's messages. `own` gives
-/// the name of the file at a path, if it is the user's.
-pub fn describe(
-    ptx: &str,
-    compile: impl Fn(&str) -> Result<String, String>,
-    own: impl Fn(&str) -> Option<String>,
-) -> Result<Description, String> {
-    let mut wanted = wanted(ptx);
-    if wanted.is_empty() {
-        return Ok(Description { revision: REVISION, ..Description::default() });
+fn translate_globals(entries: &[(&Global, EntryId)], dwarf: &Dwarf, translator: &mut Translator) -> Vec<Item> {
+    let mut items = Vec::new();
+    for (global, id) in entries {
+        let entry = &dwarf.entries[id];
+        items.push(Item {
+            signature: global.symbol.signature(),
+            place: translator.location(entry),
+            role: translator.role(entry, global.parameter_count),
+        });
     }
-    let mut probes = first_probes(&mut wanted);
-    let mut passes = 0;
-    let mut has_probed_c_linkage = false;
-    loop {
-        let debug_ptx = match compile(&probes.code()) {
-            Ok(ptx) => ptx,
-            Err(messages) if probes.give_up(&messages) => continue,
-            Err(messages) => return Err(messages),
-        };
-        let mut dwarf =
-            Dwarf::read(&debug_ptx).map_err(|error| format!("its debugging information cannot be read: {error}"))?;
-        let files = dwarf.files.iter().filter_map(|(&number, path)| Some((number, own(path)?)));
-        let files = HashMap::from_iter(files);
-        let probes_before = probes.count();
-        let entries = with_entries(&wanted, &dwarf);
-        let mut identities = Identities::read(&dwarf, &debug_ptx);
-        link_items(&entries, &dwarf, &mut identities);
-        identities.follow_fields(&dwarf, &files, &mut probes);
-        dwarf.redirect(&identities.merged);
-
-        let mut translator = Translator::new(&dwarf, &identities.probed, files);
-        let items = items(&entries, &dwarf, &mut translator);
-        let (description, unprobed) = translator.finish(items);
-        let has_missed_any = probes.has_given_up_any() || !unprobed.is_empty();
-        if probes.count() == probes_before && has_missed_any && !has_probed_c_linkage {
-            probe_c_linkage(&mut wanted, &compile, &mut probes);
-            has_probed_c_linkage = true;
-        }
-        // A kernel that cannot be named may still take a struct that has a global name.
-        if probes.count() == probes_before {
-            unprobed.into_iter().for_each(|name| _ = probes.add(Probe::Global(name)));
-        }
-        passes += 1;
-        if probes.count() == probes_before || passes == MAX_PASSES {
-            return Ok(description);
-        }
-    }
-}
-
-fn items(entries: &[(&Wanted, usize)], dwarf: &Dwarf, translator: &mut Translator) -> Vec<Item> {
-    let item = |(wanted, offset): &(&Wanted, usize)| {
-        let entry = &dwarf.entries[offset];
-        Item {
-            signature: wanted.symbol.signature(),
-            place: translator.place(entry),
-            role: translator.role(entry, wanted.parameters),
-        }
-    };
-    let mut items = Vec::from_iter(entries.iter().map(item));
     items.sort_by_cached_key(|item| item.place.as_ref().map(|place| (place.file.clone(), place.line)));
     items
 }

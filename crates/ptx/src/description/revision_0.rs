@@ -1,40 +1,37 @@
-//! Finds the two faults that a description from cugl-build 0.2.0 may have. Such PTX is checked in, so it is still read.
+//! Detects the two faults that a description of revision 0 may have.
 //!
-//! That release merged types that are nested in instances of one template, such as `Tree<float>::Node` and
-//! `Tree<int>::Node`, if their own fields looked alike. And it lost the fields of bases with an nvcc that writes
-//! `DW_TAG_inheritance`, such as 13.5.
+//! cugl-build 0.2.0 wrote that revision, and users have such PTX checked in.
+//!
+//! - Types that are nested in different instances of a template, such as `Tree<float>::Node` and `Tree<int>::Node`,
+//!   were merged into one definition if their own fields looked alike.
+//! - The fields of bases are missing if nvcc described them with `DW_TAG_inheritance`, as 13.5 does.
 
 use std::collections::BTreeSet;
 
-use super::symbol::{Symbol, arguments, scope_and_name};
+use super::symbol::{Symbol, arguments, scope_and_name, template_name};
 use super::{Body, Definition, Description, Field, Item, Type};
 
 const REMEDY: &str = "Write the PTX again with nvcc and CUGL_WRITE_PTX=1";
 
-/// A name up to its first template argument.
-fn template_of(name: &str) -> &str {
-    name.split('<').next().unwrap_or(name)
-}
-
-/// The type that a parameter in a demangled signature is, holds or points to.
-fn element_of(parameter: &str) -> &str {
+/// Returns a demangled parameter type without its qualifiers, pointers, slices and lists.
+fn core_type(parameter: &str) -> &str {
     let bare = parameter.trim_end_matches(['*', '&', ' ']);
     if let Some(rest) = [" const", " volatile", " restrict"].iter().find_map(|word| bare.strip_suffix(word)) {
-        return element_of(rest);
+        return core_type(rest);
     }
     match arguments(bare, ['<', '>']) {
-        Some(("cugl::Slice" | "cugl::List", types)) if types.len() == 1 => element_of(types[0]),
+        Some(("cugl::Slice" | "cugl::List", types)) if types.len() == 1 => core_type(types[0]),
         _ => bare,
     }
 }
 
 impl Description {
-    /// Gives the bytes before a struct's first field a field of their own, so that they do not pass for padding.
+    /// Adds a field `base` for any bytes before a struct's first field, so that they are not taken for padding.
     pub(super) fn mark_lost_bases(&mut self) {
         if self.revision > 0 {
             return;
         }
-        for definition in self.definitions.iter_mut().filter(|it| it.place.is_some()) {
+        for definition in self.definitions.iter_mut().filter(|definition| definition.place.is_some()) {
             let Body::Struct(fields) = &mut definition.body else { continue };
             let lost = fields.first().map_or(definition.bytes, |first| first.offset);
             let is_empty_struct = fields.is_empty() && definition.bytes == 1;
@@ -48,8 +45,8 @@ impl Description {
         }
     }
 
-    /// Why the item must not be used, if it leads to a definition that stands for several C++ types that may differ.
-    pub(super) fn merged_type_in(&self, item: &Item) -> Option<String> {
+    /// Returns the reason why an item must not be used, if it uses a definition that merges C++ types that may differ.
+    pub(super) fn merged_type_refusal(&self, item: &Item) -> Option<String> {
         if self.revision > 0 {
             return None;
         }
@@ -59,24 +56,25 @@ impl Description {
         Some(format!("cugl-build 0.2.0 described several C++ types called `{name}` as one. {REMEDY}"))
     }
 
+    /// Returns the indices of the definitions that show signs of merging several different types.
     fn merged_definitions(&self) -> BTreeSet<usize> {
         let mut merged = BTreeSet::new();
-        // A kernel's mangled name has the true types of its parameters.
+        // The first sign: a parameter's type in a kernel's mangled name, which is reliable, is not the described type.
         for item in &self.items {
-            let symbol = Symbol::of_signature(&item.signature);
-            for (parameter, of) in symbol.parameters.iter().flatten().zip(item.types()) {
-                let Some(index) = of.definition() else { continue };
+            let symbol = Symbol::from_signature(&item.signature);
+            for (parameter, ty) in symbol.parameters.iter().flatten().zip(item.types()) {
+                let Some(index) = ty.definition() else { continue };
                 let described = self.definitions[index].qualified_name();
-                let actual = element_of(parameter);
-                let is_namesake = scope_and_name(actual).1 == self.definitions[index].name;
+                let actual = core_type(parameter);
+                let has_same_name = scope_and_name(actual).1 == self.definitions[index].name;
                 // A template kernel's signature may have an alias in place of the type itself.
-                let is_comparable = !symbol.name.contains('<') || template_of(actual) == template_of(&described);
-                if is_namesake && is_comparable && actual != described && self.definitions[index].is_align_known {
+                let is_comparable = !symbol.name.contains('<') || template_name(actual) == template_name(&described);
+                if has_same_name && is_comparable && actual != described && self.definitions[index].is_align_known {
                     merged.insert(index);
                 }
             }
         }
-        // One instance of a template seems to hold a type that is nested in another.
+        // The second sign: one instance of a template seems to use a type that is nested in another instance.
         for owner in &self.definitions {
             let name = owner.qualified_name();
             for index in owner.fields().iter().filter_map(|field| field.of.definition()) {
@@ -84,7 +82,7 @@ impl Description {
                 let is_same_instance = name.starts_with(scope)
                     || scope.starts_with(&name)
                     || scope.starts_with(&format!("{}::", owner.scope));
-                if scope.contains('<') && template_of(scope) == template_of(&name) && !is_same_instance {
+                if scope.contains('<') && template_name(scope) == template_name(&name) && !is_same_instance {
                     merged.insert(index);
                 }
             }
@@ -93,13 +91,16 @@ impl Description {
         merged
     }
 
-    /// Types were merged only if their fields' types had the same names. Those can differ only if they are nested too.
+    /// Whether a field of `owner` uses a struct that is, or may be, nested in the same template.
+    ///
+    /// Types were merged only if their fields' types had the same names, so they can differ only through such a struct.
     fn has_nested_struct(&self, owner: &Definition) -> bool {
-        let mut held = owner.fields().iter().filter_map(|field| Some(&self.definitions[field.of.definition()?]));
-        held.any(|it| {
-            let is_nested =
-                !it.is_align_known || !it.scope.is_empty() && template_of(&it.scope) == template_of(&owner.scope);
-            is_nested && it.place.is_some() && !it.fields().is_empty() && !std::ptr::eq(it, owner)
+        owner.fields().iter().filter_map(|field| field.of.definition()).any(|index| {
+            let used = &self.definitions[index];
+            // The alignment and the scope both come from a probe, so with no alignment the scope is unknown too.
+            let may_be_nested = !used.is_align_known
+                || !used.scope.is_empty() && template_name(&used.scope) == template_name(&owner.scope);
+            may_be_nested && used.place.is_some() && !used.fields().is_empty() && !std::ptr::eq(used, owner)
         })
     }
 }

@@ -1,55 +1,77 @@
-//! The C++ name in a mangled symbol.
+//! Demangles symbols, and takes C++ names apart.
 
-/// A kernel's or a variable's name in the source, with a kernel's parameters unless it is `extern "C"`.
+/// The demangled symbol of a kernel or a variable.
 pub struct Symbol {
-    /// With its namespaces and template arguments.
+    /// The name, with its namespaces and template arguments.
     pub name: String,
+    /// The types of a kernel's parameters, or `None` for a variable or an `extern "C"` kernel.
     pub parameters: Option<Vec<String>>,
 }
 
-/// Splits at each `mark` that is outside all brackets.
-fn split(text: &str, mark: char) -> Vec<&str> {
+/// Splits `text` at each `separator` that is outside all brackets.
+fn split_outside_brackets(text: &str, separator: char) -> Vec<&str> {
     let mut depth = 0;
-    let outside = |c| {
+    let is_split = |c| {
         depth += i32::from("<([".contains(c)) - i32::from(">)]".contains(c));
-        depth == 0 && c == mark
+        depth == 0 && c == separator
     };
-    text.split(outside).map(str::trim).collect()
+    text.split(is_split).map(str::trim).collect()
 }
 
-/// Parts `name<arguments>` or `name(arguments)` at the bracket that the last one closes.
+/// Splits `name<a, b>` or `name(a, b)` into the name and the arguments in the last pair of brackets.
+///
+/// Returns `None` if `text` does not end with such a pair.
 pub fn arguments(text: &str, [open, close]: [char; 2]) -> Option<(&str, Vec<&str>)> {
-    let (inner, mut depth) = (text.strip_suffix(close)?, 1);
+    let inner = text.strip_suffix(close)?;
+    let mut depth = 1;
     let start = inner.rfind(|c| {
         depth += i32::from(c == close) - i32::from(c == open);
         depth == 0
     })?;
-    Some((&inner[..start], split(&inner[start + 1..], ',').into_iter().filter(|part| !part.is_empty()).collect()))
+    let mut arguments = split_outside_brackets(&inner[start + 1..], ',');
+    arguments.retain(|argument| !argument.is_empty());
+    Some((&inner[..start], arguments))
 }
 
-/// Parts a name at its last `::` that is outside all brackets.
+/// Splits a qualified name at its last `::` that is outside all brackets. The scope is empty if there is none.
 pub fn scope_and_name(full: &str) -> (&str, &str) {
-    let name = split(full, ':').pop().unwrap_or(full);
-    (full.trim_end().strip_suffix(name).unwrap_or_default().trim_end_matches(':'), name)
+    let name = split_outside_brackets(full, ':').pop().unwrap_or(full);
+    let scope = full.trim_end().strip_suffix(name).unwrap_or_default().trim_end_matches(':');
+    (scope, name)
 }
 
-/// Drops the namespaces that the compiler makes up for what has internal linkage. They differ between its runs.
+/// Returns a name up to its first template argument list.
+pub(super) fn template_name(name: &str) -> &str {
+    name.split('<').next().unwrap_or(name)
+}
+
+/// Removes the namespaces that the compiler invents for names with internal linkage, which differ between its runs.
 fn without_hidden_scopes(text: &str) -> String {
     let mut parts = text.split("_INTERNAL_");
-    let first = parts.next().unwrap_or_default().to_owned();
-    let text = parts.fold(first, |text, part| text + part.split_once("::").map_or(part, |(_, rest)| rest));
-    text.replace("(anonymous namespace)::", "")
+    let mut kept = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        kept += part.split_once("::").map_or(part, |(_, rest)| rest);
+    }
+    kept.replace("(anonymous namespace)::", "")
+}
+
+fn demangle(mangled: &str) -> Option<String> {
+    if !mangled.starts_with("_Z") {
+        return None;
+    }
+    let options = cpp_demangle::DemangleOptions::new().no_return_type().hide_expression_literal_types();
+    let text = cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok()?;
+    Some(without_hidden_scopes(&text))
 }
 
 impl Symbol {
+    /// Demangles a symbol. One that is not mangled, or cannot be demangled, is taken as it is.
     pub fn new(mangled: &str) -> Self {
-        let symbol = mangled.starts_with("_Z").then(|| cpp_demangle::Symbol::new(mangled).ok()).flatten();
-        let options = cpp_demangle::DemangleOptions::new().no_return_type().hide_expression_literal_types();
-        let text = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());
-        Self::of_signature(&text.map_or(mangled.into(), |text| without_hidden_scopes(&text)))
+        Self::from_signature(demangle(mangled).as_deref().unwrap_or(mangled))
     }
 
-    pub fn of_signature(text: &str) -> Self {
+    /// Parses the text that [`Self::signature`] returns.
+    pub fn from_signature(text: &str) -> Self {
         match arguments(text, ['(', ')']) {
             Some((name, types)) => {
                 Self { name: name.into(), parameters: Some(types.into_iter().map(Into::into).collect()) }
@@ -58,14 +80,19 @@ impl Symbol {
         }
     }
 
-    /// The name, and the parameters' types if it has them.
+    /// Returns the name, followed by the parameter list if that is known, as in `fill(int*, float)`.
     pub fn signature(&self) -> String {
-        self.parameters.as_ref().map_or(self.name.clone(), |types| format!("{}({})", self.name, types.join(", ")))
+        match &self.parameters {
+            Some(types) => format!("{}({})", self.name, types.join(", ")),
+            None => self.name.clone(),
+        }
     }
 
-    /// Whether `wanted` is this name, perhaps without its outer namespaces or its template arguments.
+    /// Whether `wanted` names this symbol. It may leave out the outer namespaces and the template arguments.
     pub fn answers_to(&self, wanted: &str) -> bool {
-        let [name, wanted] = [&*self.name, wanted].map(|name| format!("::{}", name.replace(' ', "")));
+        let normalize = |name: &str| format!("::{}", name.replace(' ', ""));
+        let name = normalize(&self.name);
+        let wanted = normalize(wanted);
         name.ends_with(&wanted) || arguments(&name, ['<', '>']).is_some_and(|(name, _)| name.ends_with(&wanted))
     }
 }

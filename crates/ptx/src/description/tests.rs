@@ -1,22 +1,24 @@
-//! Debug information that no nvcc writes yet.
+//! Tests with handmade debug information, of kinds that no known nvcc writes.
 
 use gimli::constants::*;
 
 use super::{Body, Definition, describe};
 
-/// Describes `struct Body : Base { float charge; }`, where the entry of the base has this tag and this code for its offset.
+/// Describes `struct Body : Base { unsigned charge; }`.
+///
+/// The entry for the base has the tag `tag`, and the DWARF expression `location` for its offset.
 fn body_with(tag: DwTag, location: [u8; 2]) -> Definition {
     let name = [DW_AT_name.0, DW_FORM_string.0];
     let size = [DW_AT_byte_size.0, DW_FORM_data1.0];
-    let of = [DW_AT_type.0, DW_FORM_ref1.0];
+    let ty = [DW_AT_type.0, DW_FORM_ref1.0];
     let offset = [DW_AT_data_member_location.0, DW_FORM_block1.0];
     let kinds = [
         (DW_TAG_compile_unit, 1, vec![]),
         (DW_TAG_base_type, 0, vec![name, size]),
         (DW_TAG_structure_type, 1, vec![name, size]),
-        (DW_TAG_member, 0, vec![name, of, offset]),
-        (tag, 0, vec![of, offset]),
-        (DW_TAG_variable, 0, vec![name, of]),
+        (DW_TAG_member, 0, vec![name, ty, offset]),
+        (tag, 0, vec![ty, offset]),
+        (DW_TAG_variable, 0, vec![name, ty]),
     ];
     let mut abbreviations = Vec::new();
     for (code, (tag, has_children, attributes)) in (1..).zip(kinds) {
@@ -25,7 +27,7 @@ fn body_with(tag: DwTag, location: [u8; 2]) -> Definition {
     }
     abbreviations.push(0);
 
-    // The unit's header, for DWARF 2, and its entry.
+    // The DWARF 2 header of the compilation unit, and then the unit's own entry.
     let mut info = vec![0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 8, 1];
     let mut add = |parts: &[&[u8]]| {
         let at = info.len() as u8;
@@ -48,7 +50,7 @@ fn body_with(tag: DwTag, location: [u8; 2]) -> Definition {
     description.definitions.last().unwrap().clone()
 }
 
-/// A member that is not understood makes the whole struct a block of bytes, with a reason. It is never left out.
+/// A member that is not understood is never left out. It makes the whole struct opaque, with a reason.
 #[test]
 fn debug_information_that_is_not_understood_is_not_padding() {
     let at_zero = [DW_OP_plus_uconst.0, 0];

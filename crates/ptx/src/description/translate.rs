@@ -1,36 +1,41 @@
-//! Turns DWARF's entries into a description's types.
+//! Translates DWARF entries into the types and definitions of a description.
 
 use std::collections::{BTreeSet, HashMap};
 
 use gimli::constants::*;
 
-use super::dwarf::{Dwarf, Entry};
+use super::dwarf::{Dwarf, Entry, EntryId};
 use super::number::{Scalar, Shape, numbers};
-use super::probes::Probed;
-use super::records::NoFields;
+use super::probes::ProbeResult;
+use super::records::WhyOpaque;
 use super::symbol::{arguments, scope_and_name};
-use super::{Body, Definition, Description, Item, Place, REVISION, Role, Type};
+use super::{Body, Definition, Description, Item, Location, REVISION, Role, Type};
 
-pub struct Translator<'a> {
-    pub(super) dwarf: &'a Dwarf,
-    probed: &'a HashMap<usize, Probed>,
-    /// The user's own.
-    files: HashMap<u64, String>,
-    /// Until it is finished, a pointer leads to a `Defined` with the offset of an entry, as the struct may be a later one.
-    pub(super) made: Description,
-    /// For each entry that has a definition, the place of that.
-    places: HashMap<usize, usize>,
-    pointed_to: Vec<(usize, String)>,
-    /// The names of the user's structs that no probe has reached.
+/// Builds the description from the debug information of one pass.
+pub(super) struct Translator<'a> {
+    pub dwarf: &'a Dwarf,
+    probe_results: &'a HashMap<EntryId, ProbeResult>,
+    /// The name of each of the user's files, by its number in DWARF.
+    user_files: HashMap<u64, String>,
+    /// The description so far.
+    ///
+    /// A struct that is pointed to may not have an index yet. So until [`Self::finish`], a [`Type::Defined`] behind a
+    /// pointer holds an [`EntryId`] instead.
+    pub description: Description,
+    /// The index of the definition of each entry that has one.
+    indices: HashMap<EntryId, usize>,
+    /// The types that were met behind pointers, with their names. [`Self::finish`] defines them.
+    pointees: Vec<(EntryId, String)>,
+    /// The names of the user's structs and enums that no probe has reached.
     unprobed: BTreeSet<String>,
 }
 
-/// The compiler numbers the types that have no name.
+/// Whether a type has no name in the source. The compiler makes up a name for some such types.
 fn is_unnamed(name: &str) -> bool {
     name.is_empty() || name.starts_with("__C") || name.starts_with("_Z") || name.starts_with('{')
 }
 
-fn scalar(entry: &Entry) -> Type {
+fn base_type(entry: &Entry) -> Type {
     let bytes = entry.bytes as u8;
     match entry.encoding {
         _ if entry.name == "char" => Type::Char,
@@ -43,192 +48,266 @@ fn scalar(entry: &Entry) -> Type {
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(dwarf: &'a Dwarf, probed: &'a HashMap<usize, Probed>, files: HashMap<u64, String>) -> Self {
+    pub fn new(
+        dwarf: &'a Dwarf,
+        probe_results: &'a HashMap<EntryId, ProbeResult>,
+        user_files: HashMap<u64, String>,
+    ) -> Self {
         Self {
             dwarf,
-            probed,
-            files,
-            made: Description { revision: REVISION, data_model: dwarf.data_model(), ..Description::default() },
-            places: HashMap::new(),
-            pointed_to: Vec::new(),
+            probe_results,
+            user_files,
+            description: Description { revision: REVISION, data_model: dwarf.data_model(), ..Description::default() },
+            indices: HashMap::new(),
+            pointees: Vec::new(),
             unprobed: BTreeSet::new(),
         }
     }
 
-    pub fn place(&self, entry: &Entry) -> Option<Place> {
-        Some(Place { file: self.files.get(&entry.file)?.clone(), line: entry.line })
+    /// Returns where an entry is declared, or `None` if that is not in one of the user's files.
+    pub fn location(&self, entry: &Entry) -> Option<Location> {
+        Some(Location { file: self.user_files.get(&entry.file)?.clone(), line: entry.line })
     }
 
-    /// Of a kernel with so many parameters, or else of a variable.
-    pub fn role(&mut self, entry: &Entry, parameters: Option<usize>) -> Role {
-        let Some(count) = parameters else { return Role::Variable(self.of(entry.of, &entry.name, false)) };
-        let all = self.dwarf.children(entry, DW_TAG_formal_parameter).map(|it| (it.name.clone(), self.parameter(it)));
-        Some(Vec::from_iter(all)).filter(|all| all.len() == count).map_or(Role::Unknown(count), Role::Kernel)
+    fn is_users(&self, entry: &Entry) -> bool {
+        self.user_files.contains_key(&entry.file)
     }
 
-    fn parameter(&mut self, parameter: &Entry) -> Type {
+    /// Translates a kernel whose PTX has `parameter_count` parameters, or a variable if that is `None`.
+    pub fn role(&mut self, entry: &Entry, parameter_count: Option<usize>) -> Role {
+        let Some(count) = parameter_count else { return Role::Variable(self.value_type(entry.ty, &entry.name)) };
+        let mut parameters = Vec::new();
+        for parameter in self.dwarf.children(entry, DW_TAG_formal_parameter) {
+            parameters.push((parameter.name.clone(), self.parameter_type(parameter)));
+        }
+        if parameters.len() == count { Role::Kernel(parameters) } else { Role::Unknown(count) }
+    }
+
+    /// Translates the type of a kernel's parameter. Slices, lists and images are recognised only as parameters.
+    fn parameter_type(&mut self, parameter: &Entry) -> Type {
         let dwarf = self.dwarf;
-        let is_called = |names: [&str; 2]| {
-            dwarf.chain(parameter.of).take_while(|(_, it)| it.is_alias()).any(|(_, it)| names.contains(&&*it.name))
+        // CUDA's texture and surface objects are integers, which only their typedefs distinguish.
+        let has_typedef = |names: [&str; 2]| {
+            let mut aliases = dwarf.type_chain(parameter.ty).take_while(|(_, entry)| entry.is_alias());
+            aliases.any(|(_, alias)| names.contains(&&*alias.name))
         };
-        let is_texture = is_called(["cudaTextureObject_t", "CUtexObject"]);
-        if is_texture || is_called(["cudaSurfaceObject_t", "CUsurfObject"]) {
+        let is_texture = has_typedef(["cudaTextureObject_t", "CUtexObject"]);
+        if is_texture || has_typedef(["cudaSurfaceObject_t", "CUsurfObject"]) {
             return Type::Image { is_texture, writes: !is_texture, shape: None, texel: None, texel_bytes: None };
         }
-        let ours = dwarf.plain(parameter.of).map(|(_, entry)| entry).filter(|entry| dwarf.is_in_cugl_header(entry));
-        let probed = dwarf.plain(parameter.of).and_then(|(offset, _)| self.probed.get(&offset));
-        match ours.and_then(|entry| Some((entry, arguments(&entry.name, ['<', '>'])?))) {
-            Some((slice, (kind @ ("Slice" | "List"), _))) => {
-                match dwarf.children(slice, DW_TAG_member).next().map(|data| self.of(data.of, &parameter.name, false)) {
-                    Some(Type::Pointer { to, writes }) if kind == "List" => Type::List { of: to, writes },
-                    Some(Type::Pointer { to, writes }) => Type::Slice { of: to, writes },
-                    _ => Type::Unknown,
-                }
-            }
-            Some((_, (kind @ ("Surface" | "Texture"), types))) if types.len() == 2 => Type::Image {
-                is_texture: kind == "Texture",
-                writes: kind == "Surface" && !types[0].split(' ').any(|word| word == "const"),
-                shape: Some(Shape::named(types[1])),
-                texel: numbers(types[0].trim_start_matches("const ").trim_end_matches(" const"), self.made.data_model)
-                    .first()
-                    .map(|&(number, _)| number),
-                texel_bytes: probed.map(|it| it.texel_bytes).filter(|&bytes| bytes > 0),
-            },
-            _ => self.of(parameter.of, &parameter.name, false),
+        match self.cugl_class(parameter) {
+            Some(ty) => ty,
+            None => self.value_type(parameter.ty, &parameter.name),
         }
     }
 
-    /// `hint` names a struct that has no name.
-    pub(super) fn of(&mut self, of: Option<usize>, hint: &str, is_pointed_to: bool) -> Type {
+    /// Translates a parameter's type if it is a `Slice`, `List`, `Surface` or `Texture` of `cugl.cuh`.
+    fn cugl_class(&mut self, parameter: &Entry) -> Option<Type> {
         let dwarf = self.dwarf;
-        let Some((offset, entry)) = dwarf.plain(of) else { return Type::Unknown };
-        let is_own = entry.is_defined() && self.files.contains_key(&entry.file) && !is_unnamed(&entry.name);
-        self.unprobed.extend((is_own && !self.probed.contains_key(&offset)).then(|| entry.name.clone()));
+        let (id, class) = dwarf.strip_aliases(parameter.ty)?;
+        if !dwarf.is_in_cugl_header(class) {
+            return None;
+        }
+        let (template, template_arguments) = arguments(&class.name, ['<', '>'])?;
+        match (template, &template_arguments[..]) {
+            ("Slice" | "List", _) => {
+                // The first member points to the elements.
+                let data = dwarf.children(class, DW_TAG_member).next();
+                Some(match data.map(|data| self.value_type(data.ty, &parameter.name)) {
+                    Some(Type::Pointer { to, writes }) if template == "List" => Type::List { of: to, writes },
+                    Some(Type::Pointer { to, writes }) => Type::Slice { of: to, writes },
+                    _ => Type::Unknown,
+                })
+            }
+            ("Surface" | "Texture", [texel, shape]) => {
+                let is_const = texel.split(' ').any(|word| word == "const");
+                let texel = texel.trim_start_matches("const ").trim_end_matches(" const");
+                Some(Type::Image {
+                    is_texture: template == "Texture",
+                    writes: template == "Surface" && !is_const,
+                    shape: Some(Shape::named(shape)),
+                    texel: numbers(texel, self.description.data_model).first().map(|&(number, _)| number),
+                    texel_bytes: self.probe_results.get(&id).map(|probe| probe.texel_bytes).filter(|&bytes| bytes > 0),
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// Translates a type that is held by value. An unnamed struct or enum is called `fallback_name`.
+    pub fn value_type(&mut self, ty: Option<EntryId>, fallback_name: &str) -> Type {
+        self.translate(ty, fallback_name, false)
+    }
+
+    fn translate(&mut self, ty: Option<EntryId>, fallback_name: &str, is_pointee: bool) -> Type {
+        let dwarf = self.dwarf;
+        let Some((id, entry)) = dwarf.strip_aliases(ty) else { return Type::Unknown };
+        let needs_probe = entry.is_record_or_enum() && self.is_users(entry) && !is_unnamed(&entry.name);
+        if needs_probe && !self.probe_results.contains_key(&id) {
+            self.unprobed.insert(entry.name.clone());
+        }
+        let is_size_t = || dwarf.type_chain(ty).any(|(_, alias)| alias.name == "size_t");
         match entry.tag {
-            DW_TAG_base_type if entry.bytes == 8 && dwarf.chain(of).any(|(_, it)| it.name == "size_t") => Type::Size,
-            DW_TAG_base_type if entry.bytes > 0 => scalar(entry),
+            DW_TAG_base_type if entry.bytes == 8 && is_size_t() => Type::Size,
+            DW_TAG_base_type if entry.bytes > 0 => base_type(entry),
             DW_TAG_pointer_type | DW_TAG_reference_type | DW_TAG_rvalue_reference_type => {
-                if dwarf.plain(entry.of).is_some_and(|(_, to)| to.tag == DW_TAG_subroutine_type) {
-                    return Type::Number(Scalar::Unsigned(8));
-                }
-                let mut qualifiers =
-                    dwarf.chain(entry.of).take_while(|(_, it)| it.is_alias() || it.tag == DW_TAG_array_type);
-                let writes = qualifiers.all(|(_, it)| it.tag != DW_TAG_const_type);
-                Type::Pointer { to: self.of(entry.of, hint, true).into(), writes }
+                self.pointer(entry, fallback_name)
             }
             DW_TAG_array_type => {
-                let sides = Vec::from_iter(dwarf.children(entry, DW_TAG_subrange_type).map(|it| it.value.unwrap_or(0)));
-                let element = self.of(entry.of, hint, is_pointed_to);
+                let element = self.translate(entry.ty, fallback_name, is_pointee);
                 if element == Type::Unknown {
                     return Type::Unknown;
                 }
-                sides.into_iter().rfold(element, |of, count| Type::Array(of.into(), count as usize))
+                // The outermost extent comes first.
+                let extents: Vec<_> = dwarf.children(entry, DW_TAG_subrange_type).collect();
+                let array_of = |inner: Type, len: &Entry| Type::Array(inner.into(), len.value.unwrap_or(0) as usize);
+                extents.into_iter().rfold(element, array_of)
             }
-            _ if entry.bytes == 0 || !entry.is_defined() => Type::Unknown,
+            _ if entry.bytes == 0 || !entry.is_record_or_enum() => Type::Unknown,
             _ => {
-                // A library's type goes by the name that users write, such as `curandState`.
-                let alias = dwarf.chain(of).find(|(_, it)| it.tag == DW_TAG_typedef).map(|(_, it)| it);
-                let is_library = |it: &Entry| !self.files.contains_key(&it.file);
-                let name = match alias {
-                    Some(alias) if is_unnamed(&entry.name) => &alias.name,
-                    Some(alias) if is_library(alias) && is_library(entry) && alias.name.starts_with("curand") => {
-                        alias.name.trim_end_matches("_t")
-                    }
-                    _ if is_unnamed(&entry.name) => hint,
-                    _ => &entry.name,
-                };
-                if is_pointed_to {
-                    self.pointed_to.push((offset, name.into()));
-                    return Type::Defined(offset);
+                let name = self.source_name(ty, entry).unwrap_or(fallback_name);
+                if is_pointee {
+                    self.pointees.push((id, name.into()));
+                    return Type::Defined(id);
                 }
-                Type::Defined(self.define(offset, name))
+                Type::Defined(self.define(id, name))
             }
         }
     }
 
-    pub(super) fn define(&mut self, offset: usize, name: &str) -> usize {
-        if let Some(&known) = self.places.get(&offset) {
-            return known;
+    fn pointer(&mut self, pointer: &Entry, fallback_name: &str) -> Type {
+        let dwarf = self.dwarf;
+        // Rust can do nothing with a pointer to a device function but copy it.
+        if dwarf.strip_aliases(pointer.ty).is_some_and(|(_, pointee)| pointee.tag == DW_TAG_subroutine_type) {
+            return Type::Number(Scalar::Unsigned(8));
         }
-        let (entry, probed) = (&self.dwarf.entries[&offset], self.probed.get(&offset));
-        let place = self.place(entry);
-        let vector = numbers(&entry.name, self.made.data_model).first().copied().filter(|_| place.is_none());
-        let body = match vector {
-            _ if entry.tag == DW_TAG_enumeration_type => Ok(self.enumerators(entry, probed.map(|it| it.is_signed))),
+        // The `const` of an array is on its elements.
+        let mut qualifiers =
+            dwarf.type_chain(pointer.ty).take_while(|(_, entry)| entry.is_alias() || entry.tag == DW_TAG_array_type);
+        let writes = qualifiers.all(|(_, entry)| entry.tag != DW_TAG_const_type);
+        Type::Pointer { to: self.translate(pointer.ty, fallback_name, true).into(), writes }
+    }
+
+    /// Returns the name that source code uses for the record or enum `entry`, which is `ty` without its aliases.
+    fn source_name(&self, ty: Option<EntryId>, entry: &'a Entry) -> Option<&'a str> {
+        let typedef = self.dwarf.type_chain(ty).map(|(_, alias)| alias).find(|alias| alias.tag == DW_TAG_typedef);
+        match typedef {
+            Some(typedef) if is_unnamed(&entry.name) => Some(&typedef.name),
+            // Users know cuRAND's types by their typedefs: `curandState`, not `curandStateXORWOW`.
+            Some(typedef) if !self.is_users(typedef) && !self.is_users(entry) && typedef.name.starts_with("curand") => {
+                Some(typedef.name.trim_end_matches("_t"))
+            }
+            _ if is_unnamed(&entry.name) => None,
+            _ => Some(&entry.name),
+        }
+    }
+
+    /// Adds a definition for a record or an enum unless it has one, and returns the definition's index.
+    pub fn define(&mut self, id: EntryId, name: &str) -> usize {
+        if let Some(&index) = self.indices.get(&id) {
+            return index;
+        }
+        let entry = &self.dwarf.entries[&id];
+        let probe = self.probe_results.get(&id);
+        let is_users = self.is_users(entry);
+        // CUDA's own vectors and numbers, such as `float4` and `__half`, are recognised by name.
+        let builtin = if is_users { None } else { numbers(&entry.name, self.description.data_model).first().copied() };
+        let body = match builtin {
+            _ if entry.tag == DW_TAG_enumeration_type => Ok(self.enum_body(entry, probe.map(|probe| probe.is_signed))),
             Some((number, _)) if number.lanes == 1 => Ok(Body::Numbers(Type::Number(number.scalar))),
-            _ => self.record(entry, name, place.is_some()),
+            _ => self.record_body(entry, name, is_users),
         };
         let defect = match &body {
-            Err(NoFields::NotUnderstood(what)) => {
+            Err(WhyOpaque::NotUnderstood(what)) => {
                 Some(format!("is a block of bytes in Rust, as its debug information has {what}. Try an older nvcc."))
             }
             _ => None,
         };
         let body = body.unwrap_or(Body::Opaque);
-        let natural = match &body {
-            Body::Struct(fields) => fields.iter().map(|field| self.made.align(&field.of)).max().unwrap_or(1),
-            Body::Numbers(of) => self.made.align(of),
-            Body::Enum(..) => entry.bytes,
-            Body::Opaque => 8,
+        let align = match probe {
+            Some(probe) => probe.align,
+            None => {
+                let likely = builtin.map_or_else(|| self.natural_align(&body, entry), |(_, align)| align);
+                // An alignment divides the size.
+                likely.min(1 << entry.bytes.trailing_zeros())
+            }
         };
-        let likely = vector.map_or(natural, |(_, align)| align).min(1 << entry.bytes.trailing_zeros());
-        self.made.definitions.push(Definition {
-            // Each nvcc has its own way to write template arguments.
-            name: probed.filter(|_| name.contains('<')).map_or(name, |it| scope_and_name(&it.name).1).into(),
-            scope: probed.map_or("", |it| scope_and_name(&it.name).0).into(),
-            place,
+        let (scope, probed_name) = probe.map_or(("", name), |probe| scope_and_name(&probe.name));
+        // Each nvcc spells template arguments its own way in DWARF, whereas the probe's name comes from the demangler.
+        let name = if name.contains('<') { probed_name } else { name };
+        self.description.definitions.push(Definition {
+            name: name.into(),
+            scope: scope.into(),
+            place: self.location(entry),
             bytes: entry.bytes,
-            align: probed.map_or(likely, |it| it.align),
-            is_align_known: probed.is_some() || vector.is_some(),
+            align,
+            is_align_known: probe.is_some() || builtin.is_some(),
             body,
             defect,
-            contradiction: probed.and_then(|it| it.contradiction.clone()),
+            contradiction: probe.and_then(|probe| probe.contradiction.clone()),
         });
-        *self.places.entry(offset).or_insert(self.made.definitions.len() - 1)
+        *self.indices.entry(id).or_insert(self.description.definitions.len() - 1)
     }
 
-    /// DWARF does not have the underlying type, so with no probe it is the one that C++ would most likely have chosen.
-    fn enumerators(&self, entry: &Entry, is_signed: Option<bool>) -> Body {
-        let all = Vec::from_iter(self.dwarf.children(entry, DW_TAG_enumerator).map(|it| (it, it.value.unwrap_or(0))));
-        let half = 1 << (8 * entry.bytes.min(8) - 1);
-        let is_signed = is_signed.unwrap_or_else(|| all.iter().all(|&(_, value)| value < half));
-        let (scalar, least) = if is_signed {
-            (Scalar::Signed(entry.bytes as u8), -half)
-        } else {
-            (Scalar::Unsigned(entry.bytes as u8), 0)
-        };
-        let value =
-            |(it, value): (&Entry, i128)| (it.name.clone(), (least + (value - least).rem_euclid(2 * half)).to_string());
-        Body::Enum(scalar, all.into_iter().map(value).collect())
+    /// Returns the alignment that a type has if it has no `alignas`. For an opaque type, that is a guess.
+    fn natural_align(&self, body: &Body, entry: &Entry) -> usize {
+        match body {
+            Body::Struct(fields) => fields.iter().map(|field| self.description.align(&field.of)).max().unwrap_or(1),
+            Body::Numbers(ty) => self.description.align(ty),
+            Body::Enum(..) => entry.bytes,
+            Body::Opaque => 8,
+        }
     }
 
-    /// It also gives the names of the user's structs that no probe has reached.
+    /// Translates an enum. DWARF lacks its underlying type, so `is_signed` comes from a probe if there is one.
+    fn enum_body(&self, entry: &Entry, is_signed: Option<bool>) -> Body {
+        let enumerators = || self.dwarf.children(entry, DW_TAG_enumerator);
+        let value_of = |enumerator: &Entry| enumerator.value.unwrap_or(0);
+        let half_range = 1i128 << (8 * entry.bytes.min(8) - 1);
+        // With no probe, guess as C++ would choose: a signed type if every value fits in it.
+        let is_signed = is_signed.unwrap_or_else(|| enumerators().all(|enumerator| value_of(enumerator) < half_range));
+        let scalar = if is_signed { Scalar::Signed(entry.bytes as u8) } else { Scalar::Unsigned(entry.bytes as u8) };
+        let min = if is_signed { -half_range } else { 0 };
+
+        let mut values = Vec::new();
+        for enumerator in enumerators() {
+            // DWARF may store a value with the other signedness, so it is wrapped into the type's range.
+            let value = min + (value_of(enumerator) - min).rem_euclid(2 * half_range);
+            values.push((enumerator.name.clone(), value.to_string()));
+        }
+        Body::Enum(scalar, values)
+    }
+
+    /// Completes the description. Also returns the names of the user's structs and enums that no probe has reached.
     pub fn finish(mut self, mut items: Vec<Item>) -> (Description, BTreeSet<String>) {
-        while let Some((offset, name)) = self.pointed_to.pop() {
-            self.define(offset, &name);
+        while let Some((id, name)) = self.pointees.pop() {
+            self.define(id, &name);
         }
-        fn settle(of: &mut Type, is_pointed_to: bool, places: &HashMap<usize, usize>) {
-            match of {
-                Type::Array(of, _) => settle(of, is_pointed_to, places),
-                Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => {
-                    settle(of, true, places)
-                }
-                Type::Defined(index) if is_pointed_to => *index = places[index],
-                _ => {}
-            }
-        }
-        for definition in &mut self.made.definitions {
+        let resolve = |ty: &mut Type| resolve_pointees(ty, false, &self.indices);
+        for definition in &mut self.description.definitions {
             if let Body::Struct(fields) = &mut definition.body {
-                fields.iter_mut().for_each(|field| settle(&mut field.of, false, &self.places));
+                fields.iter_mut().for_each(|field| resolve(&mut field.of));
             }
         }
         for item in &mut items {
             match &mut item.role {
-                Role::Kernel(parameters) => parameters.iter_mut().for_each(|(_, of)| settle(of, false, &self.places)),
-                Role::Variable(of) => settle(of, false, &self.places),
+                Role::Kernel(parameters) => parameters.iter_mut().for_each(|(_, ty)| resolve(ty)),
+                Role::Variable(ty) => resolve(ty),
                 Role::Unknown(_) => {}
             }
         }
-        (Description { items, ..self.made }, self.unprobed)
+        (Description { items, ..self.description }, self.unprobed)
+    }
+}
+
+/// Replaces the [`EntryId`] in each [`Type::Defined`] behind a pointer with the index of its definition.
+fn resolve_pointees(ty: &mut Type, is_pointee: bool, indices: &HashMap<EntryId, usize>) {
+    match ty {
+        Type::Array(element, _) => resolve_pointees(element, is_pointee, indices),
+        Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => {
+            resolve_pointees(of, true, indices)
+        }
+        Type::Defined(index) if is_pointee => *index = indices[index],
+        _ => {}
     }
 }

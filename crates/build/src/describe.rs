@@ -1,0 +1,49 @@
+//! Compiles a source to PTX, and appends the description of its kernels' C++ types.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use cugl_nvcc::build_script::{Compiled, Job, Result};
+use cugl_ptx::description::{debug_flags, describe};
+
+/// Runs `job`, and then runs nvcc with `-G` as often as the description needs.
+///
+/// If only the description fails, the PTX is returned without one, and with a warning.
+pub fn compile(job: &Job) -> Result<Compiled> {
+    let mut compiled = job.compile()?;
+
+    // The debug information may spell a path differently, so files are matched by their canonical paths.
+    let user_files = compiled.files.iter().filter(|file| is_user_file(job, file));
+    let user_files: Vec<(PathBuf, &PathBuf)> =
+        user_files.filter_map(|file| Some((file.canonicalize().ok()?, file))).collect();
+    let user_file_name = |path: &str| {
+        let path = Path::new(path).canonicalize().ok()?;
+        let (_, file) = user_files.iter().find(|(canonical, _)| *canonical == path)?;
+        Some(file.to_string_lossy().replace('\\', "/"))
+    };
+
+    let flags: Vec<_> = debug_flags(job.flags).map(OsString::from).chain(job.flags.iter().cloned()).collect();
+    let compile_with_debug = |appended_code: &str| {
+        let job = Job { flags: &flags, appended_code, ..*job };
+        job.compile().map(|compiled| compiled.ptx).map_err(|error| error.to_string())
+    };
+
+    match describe(&compiled.ptx, compile_with_debug, user_file_name) {
+        Ok(description) => compiled.ptx += &description.comment(),
+        Err(cause) => {
+            let source = job.source.display();
+            compiled.messages +=
+                &format!("{source} has no bindings, and its structs are not checked. With -G, {cause}");
+        }
+    }
+    Ok(compiled)
+}
+
+/// Whether a file is the user's, rather than the toolkit's or the system's.
+///
+/// It is if it lies in the package, or else under the source's folder or an include folder that is not in `/usr`.
+pub fn is_user_file(job: &Job, file: &Path) -> bool {
+    let mut folders = job.includes.iter().map(PathBuf::as_path).chain(job.source.parent());
+    file.is_relative()
+        || folders.any(|folder| folder.is_absolute() && !folder.starts_with("/usr") && file.starts_with(folder))
+}
