@@ -216,11 +216,11 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
         let state = self.state();
         let queue = state.queue();
         // The wait happens even if there is an earlier error to return.
-        let earlier = state.take_deferred();
-        let finished = state.retired.release_all(queue);
+        let earlier = state.take_unmap_error();
+        let finished = state.deferred_frees.release_all(queue);
         earlier?;
         finished?;
-        queue.take_report()
+        queue.take_deferred_error()
     }
 
     /// Calls `work`, waits for what it queued on this backend, and returns the time that took.

@@ -126,11 +126,21 @@ pub(crate) fn rows(extent: [usize; 3]) -> impl Iterator<Item = (usize, usize)> {
     (0..depth).flat_map(move |z| (0..height).map(move |y| (y, z)))
 }
 
+/// Checks the length of an argument whose role fixes it. `remedy` tells the user about that rule.
+pub(crate) fn require_len(resource: &dyn Display, len: usize, needed: usize, remedy: &'static str) -> Result<()> {
+    require_extent(resource, [len, 1, 1], [needed, 1, 1], remedy)
+}
+
+/// Checks that the two sides of a copy or a comparison have the same extent.
 pub(crate) fn same_extent(resource: &dyn Display, expected: [usize; 3], found: [usize; 3]) -> Result<()> {
+    require_extent(resource, expected, found, "make the two sizes equal")
+}
+
+fn require_extent(resource: &dyn Display, expected: [usize; 3], found: [usize; 3], remedy: &'static str) -> Result<()> {
     if expected == found {
         Ok(())
     } else {
-        Err(Error::SizeMismatch { resource: resource.to_string(), expected, found })
+        Err(Error::SizeMismatch { resource: resource.to_string(), expected, found, remedy })
     }
 }
 

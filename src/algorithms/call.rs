@@ -7,7 +7,7 @@ use std::slice;
 
 use bytemuck::{NoUninit, Pod};
 
-use crate::bounds::{check_len, check_range};
+use crate::bounds::{check_range, require_len};
 use crate::cpu::{Work, Workspace, pointer};
 use crate::error::{Error, Result};
 use crate::kernel::Launch;
@@ -52,8 +52,8 @@ impl<'a> Operand<'a> {
         Self::new::<A::Element>(array.bytes())
     }
 
-    pub fn require_len(self, len: usize) -> Result<Self> {
-        check_len(self.bytes.raw.source, self.len, len)?;
+    pub fn require_len(self, len: usize, remedy: &'static str) -> Result<Self> {
+        require_len(self.bytes.raw.source, self.len, len, remedy)?;
         Ok(self)
     }
 
@@ -185,7 +185,7 @@ impl<'a> Call<'a> {
                     )
                 };
                 if wanted > capacity {
-                    workspace.reports.write(overflow, wanted as u32, capacity)?;
+                    workspace.deferred_errors.write(overflow, wanted as u32, capacity)?;
                 }
                 on_cpu(CpuCall { len: wanted.min(capacity), reads, writes, workspace })
             };

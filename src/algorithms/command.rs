@@ -61,7 +61,7 @@ fn fill<const N: usize>(
 ) -> Result<()> {
     const { assert!(N == 4 || N == 5, "a draw command has four words, or five with indices") };
     let (call, _) = Call::without_reading("draw_command", "list", list)?;
-    let command = Operand::output(command)?.require_len(1)?;
+    let command = Operand::output(command)?.require_len(1, "pass a view of one draw command")?;
     let words = [vertices, instances, 0, 0, 0];
     let job = Command { words, word_count: N as u32, length_index, capacity: call.capacity as u32 };
     let on_cpu = move |CpuCall { len, writes: [command], .. }: CpuCall<0, 1>| {

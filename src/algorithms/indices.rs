@@ -91,7 +91,7 @@ fn gather_on_cpu<T: Pod>(call: CpuCall<2, 1>) -> Result<()> {
         }
     });
     match bad_index.into_inner().checked_sub(1) {
-        Some(index) => workspace.reports.write(BAD_INDEX, index as u32, values.len() / size_of::<T>()),
+        Some(index) => workspace.deferred_errors.write(BAD_INDEX, index as u32, values.len() / size_of::<T>()),
         None => Ok(()),
     }
 }
@@ -136,11 +136,11 @@ fn run_starts_on_cpu(call: CpuCall<1, 1>) -> Result<()> {
     let keys = &cast_slice::<_, u32>(keys)[..len];
     let starts = cast_slice_mut::<_, u32>(starts);
     if let Some(&key) = keys.last().filter(|&&key| key as usize >= starts.len()) {
-        workspace.reports.write(BAD_KEY, key, starts.len())?;
+        workspace.deferred_errors.write(BAD_KEY, key, starts.len())?;
     }
     if !keys.is_sorted() {
         let ordered = keys.windows(2).take_while(|pair| pair[0] <= pair[1]).count();
-        workspace.reports.write(DeferredErrorKind::Unsorted, ordered as u32 + 1, len)?;
+        workspace.deferred_errors.write(DeferredErrorKind::Unsorted, ordered as u32 + 1, len)?;
     }
     // Each chunk of starts counts the keys that fall in it, and then turns the counts into an exclusive prefix sum.
     for_each(starts.chunks_mut(CHUNK).enumerate(), |(chunk, starts)| {

@@ -27,7 +27,7 @@ pub fn sum<T: Number>(
     result: &mut impl Array<Element = T, Access: Writable>,
 ) -> Result<()> {
     let (call, values) = Call::new("sum", "values", values)?;
-    let result = Operand::output(result)?.require_len(1)?;
+    let result = Operand::output(result)?.require_len(1, "pass an array of one element for the result")?;
     let on_cpu = |CpuCall { len, reads: [values], writes: [result], workspace }: CpuCall<1, 1>| {
         let sum = reduce_chunks(&cast_slice::<_, T>(values)[..len], workspace, total, Add::add)?;
         cast_slice_mut(result)[0] = T::narrow(sum);
@@ -75,7 +75,7 @@ fn extreme<T: Number, const IS_DESCENDING: bool>(
     result: &mut impl Array<Element = T>,
 ) -> Result<()> {
     let (call, values) = Call::new(name, "values", values)?;
-    let result = Operand::output(result)?.require_len(1)?;
+    let result = Operand::output(result)?.require_len(1, "pass an array of one element for the result")?;
     let order = Order::of::<T>(IS_DESCENDING);
     let on_cpu = move |CpuCall { len, reads: [values], writes: [result], workspace }: CpuCall<1, 1>| {
         let key = reduce_chunks(&cast_slice(values)[..len], workspace, greatest_key::<T, IS_DESCENDING>, Ord::max)?;

@@ -44,9 +44,9 @@ pub fn select<T: Pod>(
     count: &mut impl Array<Element = u32, Access: Writable>,
 ) -> Result<()> {
     let (call, values) = Call::new("select", "values", values)?;
-    let flags = Operand::input(flags)?.require_len(call.capacity)?;
+    let flags = Operand::input(flags)?.require_len(call.capacity, "pass `select` one flag for each value")?;
     let kept = Operand::output(kept)?.require_at_least(call.capacity)?;
-    let count = Operand::output(count)?.require_len(1)?;
+    let count = Operand::output(count)?.require_len(1, "pass an array of one element for the count")?;
     let on_gpu = || {
         let job = Select { capacity: call.capacity as u32, element_bytes: size_of::<T>() as u32 };
         let blocks = call.capacity.div_ceil(TILE).max(1);

@@ -156,5 +156,5 @@ pub(super) fn wrapped_argument<'a, T: Number>(algorithm: &'static str) -> Argume
 
 /// Reports a wrapped sum from the CPU's code, if [`excess`](Summed::excess) is nonzero.
 pub(super) fn report_excess<T>(algorithm: &'static str, excess: u64, workspace: &Workspace) -> Result<()> {
-    if excess == 0 { Ok(()) } else { workspace.reports.write(sum_overflow::<T>(algorithm), 0, 0) }
+    if excess == 0 { Ok(()) } else { workspace.deferred_errors.write(sum_overflow::<T>(algorithm), 0, 0) }
 }

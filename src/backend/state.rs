@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::gl::Context;
 use crate::host::{HostAllocator, HostMemory};
 use crate::queue::{DeferredFrees, OwnedQueue, Queue};
-use crate::transport::{Interop, MapBatch};
+use crate::transport::{MapBatch, TransportOps};
 use crate::types::info::{ResourceId, ResourceInfo};
 use crate::types::object::{Kind, Object};
 
@@ -40,7 +40,7 @@ impl HostAllocator for BackendState {
 /// The part of a backend that has to do with OpenGL.
 pub(crate) struct Graphics {
     /// The transport. It is dropped before the context.
-    pub interop: RefCell<Box<dyn Interop>>,
+    pub interop: RefCell<Box<dyn TransportOps>>,
     pub context: Rc<Context>,
     /// The members of the map or unmap that is in progress.
     pub batch: RefCell<MapBatch>,
@@ -49,7 +49,7 @@ pub(crate) struct Graphics {
 }
 
 impl Graphics {
-    pub fn new(context: Rc<Context>, interop: Box<dyn Interop>) -> Self {
+    pub fn new(context: Rc<Context>, interop: Box<dyn TransportOps>) -> Self {
         Self {
             keeps_copies: interop.keeps_copies(),
             interop: RefCell::new(interop),
@@ -64,7 +64,7 @@ pub(crate) struct BackendState {
     // The first two fields must be dropped before the GL context.
     pub owned_queue: OwnedQueue,
     /// Tensors that have been dropped while work on them was still queued.
-    pub retired: DeferredFrees,
+    pub deferred_frees: DeferredFrees,
     /// It is `None` in a backend that was made without OpenGL.
     graphics: Option<Graphics>,
     /// The live resources, by their kinds and GL names.
@@ -81,7 +81,7 @@ impl BackendState {
     pub fn new(owned_queue: OwnedQueue, graphics: Option<Graphics>) -> Rc<Self> {
         Rc::new(Self {
             owned_queue,
-            retired: DeferredFrees::default(),
+            deferred_frees: DeferredFrees::default(),
             graphics,
             registry: RefCell::default(),
             arrays: RefCell::default(),
@@ -115,7 +115,7 @@ impl BackendState {
     }
 
     /// Returns and clears the error that [`defer`](Self::defer) kept.
-    pub fn take_deferred(&self) -> Result<()> {
+    pub fn take_unmap_error(&self) -> Result<()> {
         self.deferred.take().map_or(Ok(()), Err)
     }
 
@@ -146,9 +146,9 @@ impl BackendState {
 
 impl Drop for BackendState {
     fn drop(&mut self) {
-        if !self.retired.is_empty() {
-            let _context = self.queue().keep_context();
-            if let Err(error) = self.retired.release_all(self.queue()) {
+        if !self.deferred_frees.is_empty() {
+            let _context = self.queue().restore_context_on_drop();
+            if let Err(error) = self.deferred_frees.release_all(self.queue()) {
                 error.log("waiting for work on tensors");
             }
         }

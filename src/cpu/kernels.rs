@@ -68,7 +68,7 @@ impl CpuFunction {
             block: [1024, 1024, 64],
             grid: [i32::MAX as u32, 65535, 65535],
             shared_bytes: info.max_dynamic_shared_bytes,
-            plain_shared_bytes: info.max_dynamic_shared_bytes,
+            default_shared_bytes: info.max_dynamic_shared_bytes,
         }))
     }
 
@@ -127,7 +127,7 @@ impl CpuFunction {
         // SAFETY: the variable has 24 bytes, every variable is aligned to 256, and only a launch that holds the lock
         // uses it.
         let record = unsafe { super::pointer::<[u64; 3]>(record.start).replace([0; 3]) };
-        Error::of_index_record(self.name, record)?;
+        Error::check_index_record(self.name, record)?;
         outcome
     }
 }
@@ -170,7 +170,7 @@ impl ResolvedArguments {
                         add_region(scratch.as_mut_ptr().expose_provenance() as u64, bytes)
                     }
                     ArgumentTarget::Report(subject) => {
-                        add_region(workspace.reports.address(subject, HostMemory::zeroed)?, 8)
+                        add_region(workspace.deferred_errors.address(subject, HostMemory::zeroed)?, 8)
                     }
                     ArgumentTarget::Memory { address, bytes, .. } => add_region(address, bytes),
                     ArgumentTarget::Object { array, image, level, sampling } => {
@@ -250,7 +250,7 @@ fn convert_sampling(sampling: Sampling, format: Format) -> cugl_cpu::Sampling {
             Addressing::Border => cugl_cpu::Addressing::Border,
         },
         normalized: sampling.normalized,
-        gives_integers: sampling.gives_integers(format),
+        returns_integers: sampling.returns_integers(format),
         is_mip_linear: sampling.mipmaps == Some(Filter::Linear),
         last_level: sampling.last_level,
     }

@@ -10,7 +10,7 @@ use crate::host::{DeferredErrors, HostMemory, with_headroom};
 #[derive(Default)]
 pub(crate) struct Workspace {
     scratch: Mutex<Option<HostMemory>>,
-    pub reports: DeferredErrors,
+    pub deferred_errors: DeferredErrors,
     pub arrays: ArrayRegistry,
 }
 

@@ -3,7 +3,7 @@
 use super::memory::page_locked;
 use super::{Stream, sys};
 use crate::error::Result;
-use crate::gl::{Bytes, CurrentContext, Release, StagingBuffer};
+use crate::gl::{CurrentContext, PackedBytes, Release, StagingBuffer};
 use crate::host::HostMemory;
 
 /// Page-locked host memory that both OpenGL and CUDA copy to and from.
@@ -40,10 +40,10 @@ impl BounceBuffer {
 
     /// Calls `copy`, which has OpenGL copy to or from the memory. That copy is complete once [`wait`](Self::wait)
     /// returns.
-    pub fn lend(&mut self, gl: CurrentContext<'_>, copy: impl FnOnce(Bytes) -> Result<()>) -> Result<()> {
+    pub fn copy_with_gl(&mut self, gl: CurrentContext<'_>, copy: impl FnOnce(PackedBytes) -> Result<()>) -> Result<()> {
         match self {
             Self::Gl(buffer) => buffer.queue(gl, copy),
-            Self::Host(memory) => copy(Bytes::Host(memory.as_ptr())),
+            Self::Host(memory) => copy(PackedBytes::Host(memory.as_ptr())),
         }
     }
 

@@ -41,7 +41,7 @@ impl CudaFunction {
             block: xyz_of_device(sys::DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
             grid: xyz_of_device(sys::DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
             shared_bytes: opt_in_bytes.max(DEFAULT_MAX_SHARED_BYTES).saturating_sub(static_bytes),
-            plain_shared_bytes: DEFAULT_MAX_SHARED_BYTES.saturating_sub(static_bytes),
+            default_shared_bytes: DEFAULT_MAX_SHARED_BYTES.saturating_sub(static_bytes),
         })
     }
 
@@ -158,6 +158,6 @@ impl Stream {
             copied?;
             synchronized?;
         }
-        Error::of_index_record(function.name, record)
+        Error::check_index_record(function.name, record)
     }
 }

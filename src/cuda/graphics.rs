@@ -153,7 +153,7 @@ impl Registration {
 }
 
 /// Registers and unregisters a small buffer, to find out whether the driver can share memory on this host.
-pub(crate) fn trial(gl: CurrentContext<'_>) -> Result<()> {
+pub(crate) fn try_sharing(gl: CurrentContext<'_>) -> Result<()> {
     let values = [0.0; 64];
     let storage = Storage::Buffer { bytes: size_of_val(&values) };
     gl.with_trial_buffer(&values, |name| Registration::new(gl, &Object::new(name, storage))?.release(gl)).map(drop)
@@ -161,7 +161,7 @@ pub(crate) fn trial(gl: CurrentContext<'_>) -> Result<()> {
 
 /// The size of the smallest buffer that [`move_to_cuda_storage`] may be used on. OpenGL suballocates smaller buffers
 /// from shared blocks, and when those are moved, driver 580 loses the data of about one buffer in every block.
-pub(crate) const SMALLEST_MOVED: usize = 2 << 20;
+pub(crate) const MIN_MOVED_BYTES: usize = 2 << 20;
 
 /// Moves a buffer into memory that CUDA allocates, where kernels run faster than in OpenGL's. The first `keep` bytes
 /// are preserved. It does nothing if OpenGL lacks the extensions.

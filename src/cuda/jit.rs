@@ -7,7 +7,7 @@ use super::device::{PrimaryContext, driver_version, version};
 use super::handles::RawModule;
 use super::sys;
 use crate::error::{Error, Result};
-use cugl_ptx::mistaken_for_ptx;
+use cugl_ptx::why_not_ptx;
 
 /// A build appends the checked-in PTX to its own as comments, and starts each of those lines with this prefix. See
 /// `crates/nvcc/src/folder.rs`.
@@ -96,7 +96,7 @@ fn load(context: PrimaryContext, ptx: &str) -> Result<RawModule> {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
             Err(Error::InvalidPtx {
                 code,
-                log: mistaken_for_ptx(ptx).unwrap_or(if log.is_empty() { name } else { log.into() }),
+                log: why_not_ptx(ptx).unwrap_or(if log.is_empty() { name } else { log.into() }),
             })
         }
         other => other,

@@ -19,7 +19,7 @@ const PITCH_ALIGNMENT: usize = 32;
 const NO_ARRAY: u64 = 0;
 
 impl Stream {
-    /// Creates a texture object for the next launch, which is valid until [`retire_tables`](Self::retire_tables). If
+    /// Creates a texture object for the next launch, which is valid until [`retire_linear_textures`](Self::retire_linear_textures). If
     /// `address` is not aligned for a texture, the object reads a copy that is queued here.
     ///
     /// # Safety
@@ -64,7 +64,7 @@ impl Stream {
     }
 
     /// Retires the objects that [`table`](Self::table) created. Call it after the launch that uses them.
-    pub(crate) fn retire_tables(&self) -> Result<()> {
+    pub(crate) fn retire_linear_textures(&self) -> Result<()> {
         self.retire_objects(&[NO_ARRAY])
     }
 }

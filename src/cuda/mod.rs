@@ -26,7 +26,7 @@ pub(crate) use bounce::BounceBuffer;
 pub(crate) use device::{ContextRestorer, PrimaryContext, check_driver_version, devices, driver_version};
 pub(crate) use function::CudaFunction;
 pub(crate) use graph::{Replay, is_recording};
-pub(crate) use graphics::{Registration, SMALLEST_MOVED, move_to_cuda_storage, trial};
+pub(crate) use graphics::{MIN_MOVED_BYTES, Registration, move_to_cuda_storage, try_sharing};
 pub(crate) use handles::Event;
 pub(crate) use memory::{DeviceStore, page_locked};
 pub(crate) use module::CudaModule;

@@ -66,7 +66,7 @@ impl CudaModule {
 
     /// Prepares for an access to the variables: orders the next work on `stream` after all the module's launches so
     /// far, and before all later ones.
-    pub fn lend_variables(&self, stream: &Stream) -> Result<()> {
+    pub fn order_variable_access(&self, stream: &Stream) -> Result<()> {
         self.variable_ordering.before_access(stream)
     }
 

@@ -37,7 +37,7 @@ impl ImageObject {
 impl Sampling {
     pub(super) fn descriptor(self, format: Format) -> TextureDescriptor {
         let flags = [
-            (self.gives_integers(format), sys::TRSF_READ_AS_INTEGER),
+            (self.returns_integers(format), sys::TRSF_READ_AS_INTEGER),
             (self.normalized, sys::TRSF_NORMALIZED_COORDINATES),
             (format == Format::Srgb8Alpha8 && !self.raw, sys::TRSF_SRGB),
         ];
@@ -118,7 +118,7 @@ impl Stream {
             return Ok(known.handle);
         }
         self.bind()?;
-        let is_chain = sampling.is_some_and(Sampling::is_on_chain);
+        let is_chain = sampling.is_some_and(Sampling::is_mipmapped);
         let resource_type = if is_chain { sys::RESOURCE_TYPE_MIPMAPPED_ARRAY } else { sys::RESOURCE_TYPE_ARRAY };
         let resource = ResourceDescriptor { resource_type, array: array as Handle, ..ResourceDescriptor::default() };
         // SAFETY: the descriptors are complete, and the caller guarantees that the array is live.

@@ -43,7 +43,7 @@ impl Stream {
     ///
     /// # Safety
     /// `other` is a live stream.
-    pub(crate) unsafe fn check_apart(&self, other: Handle) -> Result<()> {
+    pub(crate) unsafe fn check_not_joining_capture(&self, other: Handle) -> Result<()> {
         self.check_unrecorded("order the stream with another")?;
         // SAFETY: this stream is live, and the caller guarantees that `other` is.
         if unsafe { !is_capturing(self.bound()?)? && is_capturing(other)? } {
@@ -89,7 +89,7 @@ impl Stream {
     pub unsafe fn wait_for_raw_stream(&self, other: *mut c_void) -> Result<()> {
         // SAFETY: this stream is live, and the caller guarantees that `other` is.
         unsafe {
-            self.check_apart(other.addr())?;
+            self.check_not_joining_capture(other.addr())?;
             self.order(other.addr(), *self.handle())
         }
     }
@@ -110,7 +110,7 @@ impl Stream {
         self.check_uncaptured("make another stream wait")?;
         // SAFETY: this stream is live, and the caller guarantees that `other` is.
         unsafe {
-            self.check_apart(other.addr())?;
+            self.check_not_joining_capture(other.addr())?;
             self.order(*self.handle(), other.addr())
         }
     }

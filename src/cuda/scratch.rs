@@ -54,7 +54,7 @@ impl Stream {
 
     /// Returns the address of the word to which kernels write a deferred error of this kind.
     pub(crate) fn report(&self, kind: DeferredErrorKind) -> Result<u64> {
-        self.reports.address(kind, |bytes| {
+        self.deferred_errors.address(kind, |bytes| {
             self.check_uncaptured("launch on a list, or sum integers, for the first time")?;
             page_locked(self, bytes)
         })

@@ -40,7 +40,7 @@ pub struct Stream {
     pub(crate) thread: ThreadId,
     pub(crate) block_cache: BlockCache<Option<Event>>,
     pub(super) scratch: Scratch,
-    pub(crate) reports: DeferredErrors,
+    pub(crate) deferred_errors: DeferredErrors,
     /// Streams that never run anything. `is_captured` uses them to find out whether an event belongs to a capture.
     pub(super) capture_probes: Mutex<Vec<RawStream>>,
 }
@@ -58,7 +58,7 @@ impl Stream {
             thread: thread::current().id(),
             block_cache: BlockCache::default(),
             scratch: Scratch::default(),
-            reports: DeferredErrors::default(),
+            deferred_errors: DeferredErrors::default(),
             capture_probes: Mutex::default(),
         }))
     }

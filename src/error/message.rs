@@ -70,7 +70,7 @@ impl fmt::Display for Error {
             Self::Overflow { kernel, list, wanted, capacity } => write!(
                 f,
                 "the list `{list}` of `{kernel}` needs a capacity of {wanted} elements, and had {capacity}; make it \
-                 larger"
+                 larger, or reset its count before the first push"
             ),
             Self::SumOverflow { algorithm, integer } => write!(
                 f,
@@ -188,9 +188,9 @@ impl fmt::Display for Error {
                 "{resource} is mapped with `MapFlags::{flags:?}` ({flags}) and cannot be {verb}; map it with \
                  `ReadWrite` or `MapFlags::None`"
             ),
-            Self::SizeMismatch { resource, expected, found } => write!(
+            Self::SizeMismatch { resource, expected, found, remedy } => write!(
                 f,
-                "{resource} has {} elements, but the other side has {}; make the two equal",
+                "{resource} has {} elements, but the call needs {}; {remedy}",
                 extent_text(expected),
                 extent_text(found)
             ),

@@ -566,6 +566,8 @@ pub enum Error {
         expected: [usize; 3],
         /// The width, height and depth of the other side, or of the requested shape.
         found: [usize; 3],
+        /// What to pass instead.
+        remedy: &'static str,
     },
 
     /// A range of elements, texels, levels or layers, or a [`Region`](crate::Region), is out of bounds. Keep it within
@@ -685,7 +687,7 @@ impl From<cugl_ptx::Error> for Error {
 
 impl Error {
     /// Converts the record that a kernel with index checks left in `cugl_index_error`.
-    pub(crate) fn of_index_record(kernel: &str, [has_failed, index, len]: [u64; 3]) -> Result<()> {
+    pub(crate) fn check_index_record(kernel: &str, [has_failed, index, len]: [u64; 3]) -> Result<()> {
         if has_failed == 0 {
             return Ok(());
         }

@@ -2,7 +2,7 @@
 //! the CUDA driver sees them.
 
 use super::formats::{self, Class, GlFormat};
-use super::{Bytes, CurrentContext, check_transferable, out, sys};
+use super::{CurrentContext, PackedBytes, check_transferable, out, sys};
 use crate::error::{Error, Result};
 use crate::host::zeroed_vec;
 use crate::types::object::{GlLayout, Image, Kind, Object, Part, Storage};
@@ -277,7 +277,7 @@ impl CurrentContext<'_> {
         if kind == Kind::Cubemap && self.texture_parameter(name, sys::TEXTURE_IMMUTABLE_FORMAT) == 0 {
             check_transferable(&object.storage)?;
             let mut texels = zeroed_vec::<u8>(object.storage.bytes())?;
-            let bytes = Bytes::Host(texels.as_mut_ptr());
+            let bytes = PackedBytes::Host(texels.as_mut_ptr());
             let parts = Vec::from_iter(object.storage.subresources().map(Part::whole));
             // SAFETY: the vector has the object's size, which passed `check_transferable`, and the parts are the
             // object's.

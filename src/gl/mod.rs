@@ -52,7 +52,7 @@ pub(crate) use edit::Edit;
 pub use headless::Headless;
 pub(crate) use offload::nvidia_driver_is_loaded;
 pub use offload::prefer_nvidia_gpu;
-pub(crate) use transfer::{Bytes, check_transferable};
+pub(crate) use transfer::{PackedBytes, check_transferable};
 pub(crate) use twin::TwinTexture;
 pub(crate) use {describe::target as gl_target, staging::StagingBuffer};
 

@@ -3,7 +3,7 @@
 
 use std::ptr;
 
-use super::{Bytes, CurrentContext, sys};
+use super::{CurrentContext, PackedBytes, sys};
 use crate::error::{Error, Result};
 
 /// The page size. CUDA page-locks whole pages, so the data must not share a page with a neighbouring buffer.
@@ -50,8 +50,8 @@ impl StagingBuffer {
 
     /// Runs `commands`, which queues OpenGL copies to or from the buffer, and puts a fence after them for
     /// [`wait`](Self::wait).
-    pub fn queue(&mut self, gl: CurrentContext<'_>, commands: impl FnOnce(Bytes) -> Result<()>) -> Result<()> {
-        let queued = commands(Bytes::Buffer(self.name, self.offset));
+    pub fn queue(&mut self, gl: CurrentContext<'_>, commands: impl FnOnce(PackedBytes) -> Result<()>) -> Result<()> {
+        let queued = commands(PackedBytes::Buffer(self.name, self.offset));
         // SAFETY: the context is current, and the old fence is null or ours.
         unsafe {
             gl.api.DeleteSync(self.fence);

@@ -11,13 +11,13 @@ use crate::types::object::{Object, Part, Storage};
 
 /// The memory that an object is read into or written from. It holds all the object's subresources, packed in order.
 #[derive(Clone, Copy)]
-pub(crate) enum Bytes {
+pub(crate) enum PackedBytes {
     Host(*mut u8),
     /// The name of a GL buffer, and the offset in it at which the bytes start.
     Buffer(u32, usize),
 }
 
-impl Bytes {
+impl PackedBytes {
     /// The pixel buffer to bind for a transfer, which is 0 for host memory.
     fn buffer(self) -> u32 {
         match self {
@@ -60,7 +60,7 @@ impl Context {
         let object = Object::new(name, Storage::Buffer { bytes });
         // SAFETY: `values` has the buffer's size, and the part is the whole buffer.
         let read = unsafe {
-            gl.read(&object, Bytes::Host(values.as_mut_ptr().cast()), &[Part::range(&object.storage, 0..bytes)])
+            gl.read(&object, PackedBytes::Host(values.as_mut_ptr().cast()), &[Part::range(&object.storage, 0..bytes)])
         };
         gl.delete_buffer(name);
         outcome?;
@@ -74,15 +74,15 @@ impl CurrentContext<'_> {
     ///
     /// # Safety
     /// `to` is writable for the object's size, which passes [`check_transferable`], and the parts are the object's.
-    pub unsafe fn read(self, object: &Object, to: Bytes, parts: &[Part]) -> Result<()> {
-        if matches!((object.storage, to), (Storage::Image(_), Bytes::Host(_))) && self.is_nvidia() {
+    pub unsafe fn read(self, object: &Object, to: PackedBytes, parts: &[Part]) -> Result<()> {
+        if matches!((object.storage, to), (Storage::Image(_), PackedBytes::Host(_))) && self.is_nvidia() {
             // SAFETY: `read_through_buffer` has the same contract as this function.
             return unsafe { self.read_through_buffer(object, to) };
         }
         self.barrier();
         self.checked("read a shared object", object.storage.bytes(), || {
             match (object.storage, to) {
-                (Storage::Buffer { .. }, Bytes::Host(to)) => {
+                (Storage::Buffer { .. }, PackedBytes::Host(to)) => {
                     for part in parts {
                         let start = part.start();
                         let bytes = part.bytes() as isize;
@@ -92,7 +92,7 @@ impl CurrentContext<'_> {
                         };
                     }
                 }
-                (Storage::Buffer { .. }, Bytes::Buffer(name, offset)) => {
+                (Storage::Buffer { .. }, PackedBytes::Buffer(name, offset)) => {
                     for part in parts {
                         self.copy_bytes((name, offset + part.start()), (object.name, part.start()), part.bytes());
                     }
@@ -108,7 +108,7 @@ impl CurrentContext<'_> {
     ///
     /// # Safety
     /// As for [`read`](Self::read).
-    unsafe fn read_image(self, image: &GlImage, to: Bytes) -> Result<()> {
+    unsafe fn read_image(self, image: &GlImage, to: PackedBytes) -> Result<()> {
         self.as_texture(image, |texture| {
             self.copy_texels(texture, image, 0, image.shape.size);
             let first_faces = Storage::Image(image.shape).subresources().step_by(image.shape.faces() as usize);
@@ -127,14 +127,14 @@ impl CurrentContext<'_> {
     ///
     /// # Safety
     /// As for [`read`](Self::read).
-    unsafe fn read_through_buffer(self, image: &Object, to: Bytes) -> Result<()> {
+    unsafe fn read_through_buffer(self, image: &Object, to: PackedBytes) -> Result<()> {
         let bytes = image.storage.bytes();
         let mut buffer = Object::new(0, Storage::Buffer { bytes });
         let flags = sys::CLIENT_STORAGE_BIT | sys::MAP_READ_BIT;
         // SAFETY: no data is passed, the buffer has the image's size, and the caller vouches for `to`.
         let outcome = unsafe {
             self.checked("read a shared object", bytes, || buffer.name = self.create_buffer(bytes, ptr::null(), flags))
-                .and_then(|()| self.read(image, Bytes::Buffer(buffer.name, 0), &[]))
+                .and_then(|()| self.read(image, PackedBytes::Buffer(buffer.name, 0), &[]))
                 .and_then(|()| self.read(&buffer, to, &[Part::range(&buffer.storage, 0..bytes)]))
         };
         self.delete_buffer(buffer.name);
@@ -145,18 +145,18 @@ impl CurrentContext<'_> {
     ///
     /// # Safety
     /// `from` is readable for the object's size, and the parts are the object's.
-    pub unsafe fn write(self, object: &Object, from: Bytes, parts: &[Part]) -> Result<()> {
+    pub unsafe fn write(self, object: &Object, from: PackedBytes, parts: &[Part]) -> Result<()> {
         self.barrier();
         self.checked("write a shared object", parts.iter().map(Part::bytes).sum(), || {
             match (object.storage, from) {
-                (Storage::Buffer { .. }, Bytes::Host(from)) => {
+                (Storage::Buffer { .. }, PackedBytes::Host(from)) => {
                     for part in parts {
                         let start = part.start();
                         // SAFETY: the caller vouches that the part lies within `from`.
                         unsafe { self.write_buffer((object.name, start), from.add(start), part.bytes()) };
                     }
                 }
-                (Storage::Buffer { .. }, Bytes::Buffer(name, offset)) => {
+                (Storage::Buffer { .. }, PackedBytes::Buffer(name, offset)) => {
                     for part in parts {
                         self.copy_bytes((object.name, part.start()), (name, offset + part.start()), part.bytes());
                     }
@@ -179,7 +179,7 @@ impl CurrentContext<'_> {
     ///
     /// # Safety
     /// As for [`write`](Self::write), and the pixel state is neutral.
-    unsafe fn write_part(self, image: &GlImage, texture: &GlImage, part: &Part, from: Bytes) -> Result<()> {
+    unsafe fn write_part(self, image: &GlImage, texture: &GlImage, part: &Part, from: PackedBytes) -> Result<()> {
         let area = image.area_of(part);
         let level_offset: usize = (0..area.level).map(|level| image.shape.level_bytes(level)).sum();
         // SAFETY: the caller vouches for `from`, of which this is the level's part.

@@ -63,7 +63,7 @@ impl CurrentContext<'_> {
 
     /// Reads an early buffer and writes it back, and does nothing for any other object. OpenGL's reads of such a buffer
     /// are right even when the GPU's copy is wrong.
-    pub fn settle_early_writes(self, object: &Object) -> Result<()> {
+    pub fn rewrite_if_early(self, object: &Object) -> Result<()> {
         let Storage::Buffer { bytes } = object.storage else { return Ok(()) };
         let name = object.name;
         if !self.early_buffers.borrow().as_ref().is_some_and(|early| early.may_include(name)) {

@@ -43,7 +43,7 @@ impl<'a> StreamPair<'a> {
         };
         for stream in [theirs.cu_stream().addr(), handle] {
             // SAFETY: the stream is live while it is borrowed.
-            unsafe { ours.check_apart(stream) }?;
+            unsafe { ours.check_not_joining_capture(stream) }?;
         }
         Ok(Self { ours, theirs: handle, _keeps_theirs_alive: theirs })
     }

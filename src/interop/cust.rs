@@ -132,7 +132,7 @@ impl<L: Batch<Cuda>> Mapped<L, Cuda> {
     /// # Errors
     /// As for [`unmap`](Self::unmap).
     pub fn unmap_with_event(mut self) -> Result<Event> {
-        self.hand_back()?;
+        self.unmap_once()?;
         self.stream().record_event()
     }
 }
@@ -175,7 +175,7 @@ impl<T: Pod + DeviceCopy, A: Access> View<'_, T, A, Cuda> {
         // SAFETY: the buffer stays borrowed until the copy has finished.
         let source =
             unsafe { View::from_raw_parts(self.stream(), source.as_device_ptr().as_raw(), source.len(), ReadOnly) }?;
-        source.raw.finished(self.copy_from(&source))
+        source.raw.wait_for_copy(self.copy_from(&source))
     }
 
     /// Copies this view into a cust buffer, and blocks until the copy has finished.
@@ -191,6 +191,6 @@ impl<T: Pod + DeviceCopy, A: Access> View<'_, T, A, Cuda> {
         // SAFETY: the buffer stays borrowed exclusively until the copy has finished.
         let target =
             unsafe { View::from_raw_parts(self.stream(), target.as_device_ptr().as_raw(), target.len(), WriteDiscard) };
-        self.raw.finished(target?.copy_from(self))
+        self.raw.wait_for_copy(target?.copy_from(self))
     }
 }

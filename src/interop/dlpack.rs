@@ -241,7 +241,7 @@ impl<B: Backend> Tensor<B> {
         let (layout, origin) = layout_of(shape, strides, sample)?;
         let memory = TensorMemory::of(&tensor, sample, layout.required_len()?, origin)
             .ok_or_else(|| malformed(&format_args!("no `{}` array can be at {:?}", sample.name(), tensor.data)))?;
-        backend.state().retired.release_finished(backend.state().queue());
+        backend.state().deferred_frees.release_finished(backend.state().queue());
         Ok(Self {
             owner: Some(Box::new(owner)),
             memory,
@@ -314,7 +314,7 @@ impl<B: Backend> Drop for Tensor<B> {
     fn drop(&mut self) {
         let state = self.backend.state();
         let queue = state.queue();
-        let _context = queue.keep_context();
+        let _context = queue.restore_context_on_drop();
         if let Some(ours) = queue.stream()
             && let Some(framework_stream) = self.framework_stream
         {
@@ -325,7 +325,7 @@ impl<B: Backend> Drop for Tensor<B> {
             }
         }
         if let Some(owner) = self.owner.take() {
-            state.retired.keep(queue, owner);
+            state.deferred_frees.keep(queue, owner);
         }
     }
 }

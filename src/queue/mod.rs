@@ -106,15 +106,15 @@ impl<'a> Queue<'a> {
 
     /// Returns a block to the cache. A copy may still be using it.
     pub fn return_block(self, block: Block) {
-        let _context = self.keep_context();
+        let _context = self.restore_context_on_drop();
         self.block_cache().put(block, |event| self.is_reached(event).unwrap_or(false));
     }
 
     /// Returns and clears one deferred error, if work that has already run left one. It does not wait.
-    pub fn take_report(self) -> Result<()> {
+    pub fn take_deferred_error(self) -> Result<()> {
         match self {
-            Self::Cpu(queue) => queue.workspace.reports.take(),
-            Self::Cuda(stream) => stream.reports.take(),
+            Self::Cpu(queue) => queue.workspace.deferred_errors.take(),
+            Self::Cuda(stream) => stream.deferred_errors.take(),
         }
     }
 
@@ -158,7 +158,7 @@ impl<'a> Queue<'a> {
 
     /// Returns a guard that restores the thread's current CUDA context. `Drop` implementations hold one, so that
     /// dropping something never changes the context.
-    pub fn keep_context(self) -> Option<ContextRestorer> {
+    pub fn restore_context_on_drop(self) -> Option<ContextRestorer> {
         match self {
             Self::Cpu(_) => None,
             Self::Cuda(_) => Some(ContextRestorer::new()),

@@ -143,7 +143,7 @@ impl<T: Pod, B> DeviceArray<T, B> {
         let queue = self.owner.queue().to_owned();
         let queue = queue.get();
         if let Some(backend) = self.owner.backend() {
-            backend.take_deferred()?;
+            backend.take_unmap_error()?;
         }
         // This wait fails during a recording, which would otherwise record the copy and the fill below.
         queue.finish()?;
@@ -192,7 +192,7 @@ impl<T: Pod, B> HasBytes for DeviceArray<T, B> {
 
 impl<T, B> Drop for DeviceArray<T, B> {
     fn drop(&mut self) {
-        let _context = self.owner.queue().keep_context();
+        let _context = self.owner.queue().restore_context_on_drop();
         if let Err(error) = self.owner.queue().finish() {
             error.log("dropping an array");
         }

@@ -5,7 +5,7 @@
 
 use crate::error::Result;
 use crate::gl::{CurrentContext, Edit, Release, TwinTexture};
-use crate::transport::{BindingId, Interop, Preserve};
+use crate::transport::{BindingId, Preserve, TransportOps};
 use crate::types::object::Object;
 
 /// The contents that a new object takes over from the object that it replaces. The rest of it is zeroed.
@@ -35,7 +35,7 @@ pub(crate) struct Binding {
 impl Binding {
     /// Binds an object that is not empty. With `Preserve::Nothing`, it is then filled from `old` and with zeroes.
     pub fn new(
-        interop: &mut dyn Interop,
+        interop: &mut dyn TransportOps,
         gl: CurrentContext<'_>,
         object: &Object,
         preserve: Preserve,
@@ -43,7 +43,7 @@ impl Binding {
     ) -> Result<Self> {
         object.storage.check_size(object.samples())?;
         if preserve != Preserve::Nothing {
-            gl.settle_early_writes(object)?;
+            gl.rewrite_if_early(object)?;
         }
         let twin = match object.twinned {
             Some(_) => Some(Box::new(TwinTexture::new(gl, object)?)),
@@ -73,8 +73,8 @@ impl Binding {
         Ok(binding)
     }
 
-    /// Unbinds the object and deletes its twin. The arguments are those of [`Interop::unbind`].
-    pub fn release(self, interop: &mut dyn Interop, release: Release<'_>, is_mapped: bool) -> Result<()> {
+    /// Unbinds the object and deletes its twin. The arguments are those of [`TransportOps::unbind`].
+    pub fn release(self, interop: &mut dyn TransportOps, release: Release<'_>, is_mapped: bool) -> Result<()> {
         let outcome = interop.unbind(release, self.id, is_mapped);
         if let Some(twin) = self.twin {
             release.run(move |gl| {
@@ -86,7 +86,7 @@ impl Binding {
     }
 
     /// Calls [`release`](Self::release) and logs any error, for callers that cannot return one.
-    pub fn abandon(self, interop: &mut dyn Interop, release: Release<'_>, is_mapped: bool) {
+    pub fn abandon(self, interop: &mut dyn TransportOps, release: Release<'_>, is_mapped: bool) {
         if let Err(error) = self.release(interop, release, is_mapped) {
             error.log("unregistering a resource");
         }

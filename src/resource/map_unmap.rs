@@ -15,7 +15,7 @@ use crate::backend::BackendState;
 use crate::error::{Error, Result};
 use crate::gl::{CurrentContext, Edit, TwinTexture, without_twin};
 use crate::queue::Queue;
-use crate::transport::{Interop, MapBatch};
+use crate::transport::{MapBatch, TransportOps};
 use crate::types::access::MapFlags;
 use crate::types::object::{Object, Part, Storage};
 
@@ -30,7 +30,7 @@ pub(crate) struct Member<'a> {
 impl Resource {
     /// Changes an unmapped buffer through OpenGL, and marks the changed ranges for the next map to fetch.
     pub fn edit(&self, edits: &[Edit]) -> Result<()> {
-        self.state.take_deferred()?;
+        self.state.take_unmap_error()?;
         self.unmap_if_forgotten()?;
         let Object { name, storage, .. } = self.object.get();
         for edit in edits {
@@ -112,7 +112,7 @@ impl BackendState {
     fn map_or_unmap<'a>(
         &self,
         members: impl Iterator<Item = (&'a Resource, MapFlags, Option<&'a RefCell<Changes>>)>,
-        call: impl FnOnce(&mut dyn Interop, &MapBatch) -> Result<()>,
+        call: impl FnOnce(&mut dyn TransportOps, &MapBatch) -> Result<()>,
     ) -> Result<()> {
         let graphics = self.graphics()?;
         let mut batch = graphics.batch.borrow_mut();
@@ -131,7 +131,7 @@ impl BackendState {
 
     /// Maps all the members, or none of them. The caller must have borrowed each one exclusively.
     pub fn map<'a>(&self, members: impl Iterator<Item = Member<'a>> + Clone) -> Result<()> {
-        self.take_deferred()?;
+        self.take_unmap_error()?;
         // CUDA's transports make this check on their streams, where it also detects a capture by other code.
         if let Queue::Cpu(queue) = self.queue() {
             queue.check_unrecorded("map")?;

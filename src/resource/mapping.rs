@@ -30,7 +30,7 @@ pub struct Mapped<L: Batch<B>, B = Auto> {
 impl<L: Batch<B>, B> Mapped<L, B> {
     /// Maps the batch. `state` must belong to a backend of type `B`.
     pub(crate) fn new(state: &Rc<BackendState>, batch: L) -> Result<Self> {
-        state.queue().take_report()?;
+        state.queue().take_deferred_error()?;
         state.map(batch.members())?;
         Ok(Self { batch, state: state.clone(), backend: PhantomData, is_unmapped: false })
     }
@@ -52,11 +52,11 @@ impl<L: Batch<B>, B> Mapped<L, B> {
     ///   until their next use.
     /// - [`Gl`](crate::Error::Gl) if OpenGL fails to copy the writes back.
     pub fn unmap(mut self) -> Result<()> {
-        self.hand_back()
+        self.unmap_once()
     }
 
     /// Unmaps the resources, unless that has already succeeded.
-    pub(crate) fn hand_back(&mut self) -> Result<()> {
+    pub(crate) fn unmap_once(&mut self) -> Result<()> {
         if !self.is_unmapped {
             self.state.unmap(self.batch.members().map(|member| member.resource))?;
             self.is_unmapped = true;
@@ -74,8 +74,8 @@ impl<L: Batch<Cuda>> Mapped<L, Cuda> {
 
 impl<L: Batch<B>, B> Drop for Mapped<L, B> {
     fn drop(&mut self) {
-        let _context = self.state.queue().keep_context();
-        if let Err(error) = self.hand_back() {
+        let _context = self.state.queue().restore_context_on_drop();
+        if let Err(error) = self.unmap_once() {
             self.state.defer(error, "unmapping");
         }
     }

@@ -21,7 +21,7 @@ impl BackendState {
         preserve: Preserve,
         old: Option<(&Object, KeptContents)>,
     ) -> Result<Option<Binding>> {
-        self.take_deferred()?;
+        self.take_unmap_error()?;
         let graphics = self.graphics()?;
         let gl = graphics.context.enter()?;
         if object.storage.bytes() == 0 {
@@ -127,7 +127,7 @@ impl Resource {
 
 impl Drop for Resource {
     fn drop(&mut self) {
-        let _context = self.state.queue().keep_context();
+        let _context = self.state.queue().restore_context_on_drop();
         let mut outcome = self.release();
         // No later use can retry a failed unmap, so it gets its second try here.
         if outcome.is_err() && self.mapped.get().is_some() {

@@ -79,7 +79,7 @@ impl<C: Content + ?Sized, B, V> Producer<C, V, B> {
     /// - [`Error::InvalidArgument`] if the producer has [arrays](Self::array) on another thread.
     pub fn begin(&mut self) -> Result<Slot<'_, C, V, B>> {
         self.check_thread()?;
-        self.queue.get().take_report()?;
+        self.queue.get().take_deferred_error()?;
         let index = self.claim()?;
         self.writing = Some(index);
         // The copy out of the slot waits for OpenGL. If the stream waited for that copy on the GPU, OpenGL could not

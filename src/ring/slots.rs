@@ -125,7 +125,7 @@ impl<V> SharedSlots<V> {
 
     /// Waits until `queue`, which belongs to the closing end, has finished with the slots, then marks the ring closed.
     pub fn close(&self, queue: Queue<'_>) {
-        let _context = queue.keep_context();
+        let _context = queue.restore_context_on_drop();
         // The stream may outlive the slots, so its surface and texture objects for them must be destroyed now.
         let stores = self.slots.iter().flat_map(|slot| &slot.parts).filter_map(|part| part.store.as_ref());
         let handles = Vec::from_iter(stores.flat_map(Store::handles).copied());

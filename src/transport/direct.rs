@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use super::{BindingId, Interop, MapBatch, Preserve};
-use crate::cuda::{Handle, Registration, SMALLEST_MOVED, Stream, move_to_cuda_storage};
+use super::{BindingId, MapBatch, Preserve, TransportOps};
+use crate::cuda::{Handle, MIN_MOVED_BYTES, Registration, Stream, move_to_cuda_storage};
 use crate::error::{Error, Result};
 use crate::gl::{CurrentContext, Release};
 use crate::types::object::{Object, Storage};
@@ -21,7 +21,7 @@ pub(super) struct Direct {
 
 impl Direct {
     pub fn new(stream: Arc<Stream>, storage_threshold: usize) -> Self {
-        let storage_threshold = storage_threshold.max(SMALLEST_MOVED);
+        let storage_threshold = storage_threshold.max(MIN_MOVED_BYTES);
         Self { stream, storage_threshold, registrations: Slab::new(), resources: Vec::new() }
     }
 
@@ -37,7 +37,7 @@ impl Direct {
     }
 }
 
-impl Interop for Direct {
+impl TransportOps for Direct {
     fn keeps_copies(&self) -> bool {
         false
     }

@@ -5,16 +5,16 @@
 
 use slab::Slab;
 
-use super::{BindingId, Interop, MapBatch, Preserve};
+use super::{BindingId, MapBatch, Preserve, TransportOps};
 use crate::cpu::HostStore;
 use crate::error::Result;
-use crate::gl::{Bytes, CurrentContext, Release, check_transferable};
+use crate::gl::{CurrentContext, PackedBytes, Release, check_transferable};
 use crate::types::object::Object;
 
 #[derive(Default)]
 pub(crate) struct HostCopies(Slab<(Object, HostStore)>);
 
-impl Interop for HostCopies {
+impl TransportOps for HostCopies {
     fn bind(&mut self, _: CurrentContext<'_>, object: &Object, _: Preserve) -> Result<BindingId> {
         check_transferable(&object.storage)?;
         Ok(self.0.insert((*object, HostStore::new(&object.storage)?)))
@@ -33,7 +33,7 @@ impl Interop for HostCopies {
         batch.copies().try_for_each(|plan| {
             let (object, store) = &self.0[plan.binding];
             // SAFETY: the store has the object's size, which `bind` checked, and no view of it exists yet.
-            unsafe { gl.read(object, Bytes::Host(store.as_ptr()), plan.parts) }
+            unsafe { gl.read(object, PackedBytes::Host(store.as_ptr()), plan.parts) }
         })
     }
 
@@ -44,7 +44,7 @@ impl Interop for HostCopies {
         for plan in batch.copies() {
             let (object, store) = &self.0[plan.binding];
             // SAFETY: the store has the object's size.
-            let written = unsafe { gl.write(object, Bytes::Host(store.as_ptr()), plan.parts) };
+            let written = unsafe { gl.write(object, PackedBytes::Host(store.as_ptr()), plan.parts) };
             outcome = outcome.and(written);
         }
         outcome

@@ -1,4 +1,4 @@
-//! [`Interop`], the trait that every transport implements, and the types of its arguments.
+//! [`TransportOps`], the trait that every transport implements, and the types of its arguments.
 
 use std::ops::Range;
 
@@ -51,7 +51,7 @@ impl MapBatch {
     }
 }
 
-/// What [`Interop::bind`] must preserve of an object.
+/// What [`TransportOps::bind`] must preserve of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Preserve {
     /// Nothing, because the object is new.
@@ -62,12 +62,12 @@ pub(crate) enum Preserve {
     Storage,
 }
 
-/// Identifies the state that an [`Interop`] holds for one GL object, from `bind` to `unbind`.
+/// Identifies the state that an [`TransportOps`] holds for one GL object, from `bind` to `unbind`.
 pub(crate) type BindingId = usize;
 
 /// A transport: one way of making GL objects available to the CPU or to CUDA. A backend keeps the same one for its
 /// whole life.
-pub(crate) trait Interop {
+pub(crate) trait TransportOps {
     /// Whether views refer to a copy of the object. If not, [`MapPlan::parts`] is ignored.
     fn keeps_copies(&self) -> bool {
         true

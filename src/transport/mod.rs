@@ -18,7 +18,7 @@ mod staged;
 use std::sync::Arc;
 
 pub(crate) use host::HostCopies;
-pub(crate) use interface::{BindingId, Interop, MapBatch, MapPlan, Preserve};
+pub(crate) use interface::{BindingId, MapBatch, MapPlan, Preserve, TransportOps};
 
 use crate::cuda::{self, PrimaryContext, Stream};
 use crate::error::Result;
@@ -59,19 +59,19 @@ pub(crate) fn open_without_gl(ordinal: Option<usize>) -> Result<Gpu> {
 }
 
 /// Starts the driver, and chooses the device and the transport for a GL context.
-pub(crate) fn open(gl: CurrentContext<'_>, options: &Options) -> Result<(Gpu, Box<dyn Interop>)> {
+pub(crate) fn open(gl: CurrentContext<'_>, options: &Options) -> Result<(Gpu, Box<dyn TransportOps>)> {
     let devices = cuda::devices(Some(gl))?;
     let (device, stream) = open_device(&devices, options.device)?;
     let transport = choice::transport(options.transport.clone(), || {
         choice::obstacle(&devices, device, gl.is_nvidia(), &gl.renderer).or_else(|| {
-            let cause = cuda::trial(gl).err()?.to_string();
+            let cause = cuda::try_sharing(gl).err()?.to_string();
             Some(Reason::Refused { renderer: gl.renderer.clone(), cause })
         })
     })?;
     if transport.kind == Transport::Staged && options.transport.is_none() {
         log::warn!("copying through host memory at each map and unmap, because {}", transport.reason);
     }
-    let interop: Box<dyn Interop> = if transport.kind == Transport::Direct {
+    let interop: Box<dyn TransportOps> = if transport.kind == Transport::Direct {
         Box::new(direct::Direct::new(stream.clone(), options.storage_threshold))
     } else {
         Box::new(staged::Staged::new(stream.clone()))

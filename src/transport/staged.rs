@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use super::{BindingId, Interop, MapBatch, MapPlan, Preserve};
+use super::{BindingId, MapBatch, MapPlan, Preserve, TransportOps};
 use crate::copy::{CopyEnd, Space};
 use crate::cuda::{BounceBuffer, DeviceStore, Event, Stream, is_recording};
 use crate::error::Result;
@@ -41,7 +41,7 @@ fn prepare(stream: &Stream, action: &str) -> Result<()> {
     stream.check_uncaptured(action)
 }
 
-impl Interop for Staged {
+impl TransportOps for Staged {
     fn bind(&mut self, gl: CurrentContext<'_>, object: &Object, _: Preserve) -> Result<BindingId> {
         Ok(self.objects.insert(StagedObject::new(gl, &self.stream, object)?))
     }
@@ -174,7 +174,7 @@ impl StagedObject {
     fn read(&mut self, gl: CurrentContext<'_>, chunk: usize) -> Result<()> {
         let parts = &self.parts[self.chunk_range(chunk)];
         // SAFETY: the bounce buffer has the object's size, which `new` checked.
-        self.bounce.lend(gl, |to| unsafe { gl.read(&self.object, to, parts) })
+        self.bounce.copy_with_gl(gl, |to| unsafe { gl.read(&self.object, to, parts) })
     }
 
     /// Starts OpenGL's copy of the first chunk.
@@ -221,7 +221,7 @@ impl StagedObject {
             stream.block_until(&self.arrived[chunk])?;
             let parts = &self.parts[self.chunk_range(chunk)];
             // SAFETY: the bounce buffer has the object's size.
-            self.bounce.lend(gl, |from| unsafe { gl.write(&self.object, from, parts) })?;
+            self.bounce.copy_with_gl(gl, |from| unsafe { gl.write(&self.object, from, parts) })?;
         }
         Ok(())
     }

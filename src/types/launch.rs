@@ -26,7 +26,7 @@ pub(crate) struct LaunchLimits {
     /// The most dynamic shared memory, after subtracting the kernel's static shared memory.
     pub shared_bytes: u32,
     /// The most dynamic shared memory that the kernel can use without opting in.
-    pub plain_shared_bytes: u32,
+    pub default_shared_bytes: u32,
 }
 
 /// The function with which a kernel reads a [`LinearTexture`].
@@ -105,18 +105,20 @@ pub(crate) struct PackedArgument {
     pub value: Option<ValueParameter>,
     /// The target of the pointer or handle in the first eight bytes.
     pub reference: Option<ArgumentTarget>,
-    /// For a list, the target of the pointer at offset [`COUNT_AT`].
+    /// For a list, the target of the pointer at offset [`COUNT_OFFSET`].
     pub count: Option<ArgumentTarget>,
     /// Whether the kernel may write to the targets.
     pub writes: bool,
 }
 
 /// The offset in bytes of the pointer to the count, within a `cugl::List`.
-pub(crate) const COUNT_AT: usize = 16;
+pub(crate) const COUNT_OFFSET: usize = 16;
 
 impl PackedArgument {
     /// The argument's targets, each with the offset of its pointer or handle in `bytes`.
     pub fn references(&self) -> impl Iterator<Item = (usize, ArgumentTarget)> + use<> {
-        [(0, self.reference), (COUNT_AT, self.count)].into_iter().filter_map(|(offset, target)| Some((offset, target?)))
+        [(0, self.reference), (COUNT_OFFSET, self.count)]
+            .into_iter()
+            .filter_map(|(offset, target)| Some((offset, target?)))
     }
 }

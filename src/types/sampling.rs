@@ -79,7 +79,7 @@ impl Sampling {
     }
 
     /// Whether a lookup in an image of this format returns integers rather than floats.
-    pub(crate) fn gives_integers(self, format: Format) -> bool {
+    pub(crate) fn returns_integers(self, format: Format) -> bool {
         format.is_integer() || self.raw && !matches!(format.channel_type(), ChannelType::F16 | ChannelType::F32)
     }
 
@@ -89,7 +89,7 @@ impl Sampling {
     }
 
     /// Whether it samples a mipmapped array rather than one level.
-    pub(crate) fn is_on_chain(self) -> bool {
+    pub(crate) fn is_mipmapped(self) -> bool {
         self.last_level > 0
     }
 }

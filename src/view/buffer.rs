@@ -294,8 +294,8 @@ impl<'m, T: Pod, A: Access, B> View<'m, T, A, B> {
         let from = self.copy_end(region)?;
         // SAFETY: both regions are in bounds, and `target` stays borrowed exclusively until the copy has finished.
         let queued = unsafe { self.raw.queue.copy(to, from, in_bytes::<T>(region.extent)) };
-        self.raw.finished(queued)?;
-        self.raw.queue.take_report()
+        self.raw.wait_for_copy(queued)?;
+        self.raw.queue.take_deferred_error()
     }
 
     /// Sets every element to `value`.
@@ -337,7 +337,7 @@ impl<'m, T: Pod, A: Access, B> View<'m, T, A, B> {
         let from = host_end(source, source_region)?;
         // SAFETY: both regions are in bounds, and `source` stays borrowed until the copy has finished.
         let queued = unsafe { self.raw.queue.copy(to, from, in_bytes::<T>(region.extent)) };
-        self.raw.finished(queued)?;
+        self.raw.wait_for_copy(queued)?;
         self.note_copy_to(region)
     }
 

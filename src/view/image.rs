@@ -299,7 +299,7 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         self.raw.check_read()?;
         let to = host_end(target as *mut [T], region)?;
         // SAFETY: the region is in bounds, and `target` stays borrowed exclusively until the copy has finished.
-        self.raw.finished(unsafe { self.copy_linear::<T>(Direction::Out, origin, region.extent, to) })
+        self.raw.wait_for_copy(unsafe { self.copy_linear::<T>(Direction::Out, origin, region.extent, to) })
     }
 
     /// Queues a copy of the texels to a buffer view.
@@ -364,7 +364,7 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         self.raw.check_write()?;
         let from = host_end(source, region)?;
         // SAFETY: the region is in bounds, and `source` stays borrowed until the copy has finished.
-        self.raw.finished(unsafe { self.copy_linear::<T>(Direction::In, origin, region.extent, from) })
+        self.raw.wait_for_copy(unsafe { self.copy_linear::<T>(Direction::In, origin, region.extent, from) })
     }
 
     /// Queues a copy of a buffer view into this view.

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use super::View;
 use crate::backend::Auto;
-use crate::bounds::check_len;
+use crate::bounds::require_len;
 use crate::error::{Error, Result};
 use crate::types::access::{Access, MapFlags, ReadOnly, Readable};
 
@@ -84,6 +84,11 @@ pub trait Elements: HasParts {
 pub trait Array: Elements + HasBytes {}
 
 /// The private supertrait that seals [`Array`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a view, a `DeviceArray` or a reference to one",
+    note = "an algorithm takes a `List` in one argument only, which for `sort_by_key` is the keys",
+    note = "to sort a list by keys, pass `List(keys, count)` as the keys, and the list's view as the values"
+)]
 pub(crate) trait HasBytes {
     /// Returns the elements as bytes. Write through the result only if `self` is borrowed exclusively and its access
     /// allows writing.
@@ -158,7 +163,8 @@ impl<V: Array, C: Array<Element = u32, Access: Readable>> HasParts for List<V, C
     fn parts(&self) -> Result<(Bytes<'_>, Option<Bytes<'_>>)> {
         let elements = self.0.bytes();
         let count = self.1.bytes();
-        check_len(count.raw.source, count.len() / size_of::<u32>(), 1)?;
+        let remedy = "pass an array of one element as a list's count";
+        require_len(count.raw.source, count.len() / size_of::<u32>(), 1, remedy)?;
         count.raw.check_read()?;
         if count.raw.queue != elements.raw.queue {
             return Err(Error::DifferentBackends { resource: count.raw.resource() });

@@ -130,7 +130,7 @@ impl<'m, A: Access, B> RawView<'m, A, B> {
 
     /// Waits for a copy that borrows the caller's memory. It waits even if `queued` is an error, because part of the
     /// copy may have been queued.
-    pub(crate) fn finished(&self, queued: Result<()>) -> Result<()> {
+    pub(crate) fn wait_for_copy(&self, queued: Result<()>) -> Result<()> {
         let waited = self.queue.finish();
         queued?;
         waited

@@ -11,7 +11,7 @@ use crate::view::ImageView;
 
 /// Rejects a sampling that CUDA would refuse or ignore for this format.
 pub(crate) fn check_sampling(sampling: Sampling, format: Format) -> Result<()> {
-    if sampling.gives_integers(format) && [Some(sampling.filter), sampling.mipmaps].contains(&Some(Filter::Linear)) {
+    if sampling.returns_integers(format) && [Some(sampling.filter), sampling.mipmaps].contains(&Some(Filter::Linear)) {
         return Err(Error::invalid(format!("{format} cannot be filtered as integers"), "use Filter::Nearest"));
     }
     if sampling.has_mipmaps() && !sampling.normalized {
@@ -61,7 +61,7 @@ impl<A: Access, B> ImageView<'_, A, B> {
         if let Some(sampling) = sampling {
             check_sampling(sampling, format)?;
         }
-        let array = if stream.is_some() && sampling.is_some_and(Sampling::is_on_chain) {
+        let array = if stream.is_some() && sampling.is_some_and(Sampling::is_mipmapped) {
             // The handle of the mipmapped array follows those of its levels.
             let chain = self.raw.source.handle(self.levels() as usize).filter(|&chain| chain != 0);
             chain.ok_or_else(|| refuse("the mip chain of", "share it as `Twin(image)`"))?

@@ -86,7 +86,7 @@ impl<T: Pod> Transfer<T> {
     pub fn poll(&self) -> Result<Option<&[T]>> {
         let queue = self.queue.get();
         let is_finished = queue.is_reached(&self.block().idle)?;
-        queue.take_report()?;
+        queue.take_deferred_error()?;
         if !is_finished {
             return Ok(None);
         }
@@ -101,7 +101,7 @@ impl<T: Pod> Transfer<T> {
     pub fn wait(&self) -> Result<&[T]> {
         let queue = self.queue.get();
         queue.block_until(&self.block().idle)?;
-        queue.take_report()?;
+        queue.take_deferred_error()?;
         // SAFETY: the event was recorded after the copy, and has been reached.
         Ok(unsafe { self.elements() })
     }

@@ -37,7 +37,7 @@ struct Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let _context = self.queue.get().keep_context();
+        let _context = self.queue.get().restore_context_on_drop();
         if let Err(error) = self.queue.get().block_until(&self.filled) {
             error.log("freeing a viewer's copy of an array");
         }

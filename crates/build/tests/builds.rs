@@ -12,7 +12,7 @@ use tempfile::TempDir;
 /// The build script under test. The other tests run it by starting this program again in a child process.
 #[test]
 #[ignore = "is run by the other tests"]
-fn script() {
+fn build_script_child() {
     if let Ok(folders) = env::var("FOLDERS") {
         return folders.split(':').for_each(cugl_build::compile);
     }
@@ -60,9 +60,9 @@ impl Package {
         fs::read_to_string(self.path(&format!("out/cugl/{name}.rs"))).ok()
     }
 
-    /// Copies the folder `folder` of `tests/stored/FORMAT` into the package, with its checked-in PTX.
+    /// Copies the folder `folder` of the workspace's `tests/FORMAT` into the package, with its checked-in PTX.
     fn copy_stored(&self, format: &str, folder: &str) {
-        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(format);
+        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests").join(format);
         for folder in [folder.to_owned(), format!("{folder}/portable")] {
             for file in fs::read_dir(stored.join(&folder)).unwrap().flatten().filter(|entry| entry.path().is_file()) {
                 self.write(&format!("{folder}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
@@ -81,7 +81,7 @@ impl Package {
     fn output(&self, variables: &[(&str, &str)]) -> Output {
         let mut script = Command::new(env::current_exe().unwrap());
         script
-            .args(["--ignored", "--exact", "script", "--nocapture"])
+            .args(["--ignored", "--exact", "build_script_child", "--nocapture"])
             .current_dir(&self.0)
             .env("CARGO_MANIFEST_DIR", self.0.path());
         script.env("OUT_DIR", self.path("out")).envs(variables.iter().copied()).output().unwrap()

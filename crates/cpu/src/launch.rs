@@ -110,7 +110,7 @@ pub struct Sampling {
     /// Whether coordinates run from 0 to 1, instead of counting texels.
     pub normalized: bool,
     /// Whether integer channels are read as they are stored, instead of as normalised floats.
-    pub gives_integers: bool,
+    pub returns_integers: bool,
     /// Whether neighbouring mip levels are blended.
     pub is_mip_linear: bool,
     /// The last mip level that a lookup can reach.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use cugl_ptx::code::{Initial, Literal};
+use cugl_ptx::code::{InitialValue, Literal};
 use cugl_ptx::{Ptx, Space, Variable};
 
 use crate::address::{function_address, pointer};
@@ -85,10 +85,10 @@ impl Variables {
         // SAFETY: the region lies in the memory that `new` has just allocated, whose address nobody else has yet.
         let memory = unsafe { std::slice::from_raw_parts_mut(pointer::<u8>(region.start), region.bytes) };
         let mut scalars = memory.chunks_exact_mut(ty.bytes());
-        reader.initial(|initial| {
+        reader.initializer(|initial| {
             let bits = match initial {
-                Initial::Literal(literal) => literal_bits(literal, ty),
-                Initial::Address(name, offset, shift) => {
+                InitialValue::Literal(literal) => literal_bits(literal, ty),
+                InitialValue::Address(name, offset, shift) => {
                     let function = || ptx.function_named(name).map(function_address);
                     // A function that is only declared, such as `__cxa_pure_virtual`, gets a null address, so calling
                     // it faults.

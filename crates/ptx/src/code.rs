@@ -64,7 +64,7 @@ pub enum Statement<'a> {
 
 /// One scalar of a variable's initializer.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Initial<'a> {
+pub enum InitialValue<'a> {
     /// The value of a constant expression.
     Literal(Literal),
     /// `Address(name, offset, shift)` is `(address + offset) >> shift`, for the variable or function `name`.
@@ -77,7 +77,7 @@ impl<'a> Reader<'a> {
     /// # Errors
     ///
     /// Fails on a syntax error.
-    pub fn code(mut self) -> Result<Vec<(Self, Statement<'a>)>> {
+    pub fn statements(mut self) -> Result<Vec<(Self, Statement<'a>)>> {
         let mut statements = Vec::new();
         let mut depth = 0;
         loop {
@@ -139,7 +139,7 @@ impl<'a> Reader<'a> {
     /// # Errors
     ///
     /// Fails on a syntax error, or with the first error that `visit` returns.
-    pub fn initial(mut self, mut visit: impl FnMut(Initial<'a>) -> Result<()>) -> Result<()> {
+    pub fn initializer(mut self, mut visit: impl FnMut(InitialValue<'a>) -> Result<()>) -> Result<()> {
         let mut depth = 0;
         loop {
             match self.peek()? {
@@ -244,25 +244,25 @@ impl<'a> Reader<'a> {
     }
 
     /// Parses an address in an initializer, such as `name + 4` or `generic(name) + 4`.
-    fn address(&mut self, shift: u32) -> Result<Initial<'a>> {
+    fn address(&mut self, shift: u32) -> Result<InitialValue<'a>> {
         let mut name = self.name()?;
         if name == "generic" && self.accept("(")? {
             name = self.name()?;
             self.expect(")")?;
         }
-        Ok(Initial::Address(name, self.offset_after_name()?, shift))
+        Ok(InitialValue::Address(name, self.offset_after_name()?, shift))
     }
 
     /// Parses a constant, or a mask that selects one byte of an address or a number, as in `0xFF00(name)`.
-    fn constant_or_byte(&mut self) -> Result<Initial<'a>> {
+    fn constant_or_byte(&mut self) -> Result<InitialValue<'a>> {
         let shift = match self.constant()? {
             Literal::Integer(mask) if mask != 0 && self.accept("(")? => mask.trailing_zeros(),
-            literal => return Ok(Initial::Literal(literal)),
+            literal => return Ok(InitialValue::Literal(literal)),
         };
         let byte = if is_name(self.peek()?) {
             self.address(shift)?
         } else {
-            Initial::Literal(Literal::Integer(self.integer()? >> shift))
+            InitialValue::Literal(Literal::Integer(self.integer()? >> shift))
         };
         self.expect(")")?;
         Ok(byte)

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use crate::module::Alias;
-use crate::{Class, Function, Ptx, Reader, Required, Result, Space, Value, Variable};
+use crate::{Class, Function, Ptx, Reader, RequiredDimensions, Result, Space, Value, Variable};
 
 /// The size of the longest text that [`read`] accepts.
 const MAX_BYTES: usize = 256 << 20;
@@ -18,7 +18,7 @@ pub fn read(text: &str) -> Result<Ptx<'_>> {
     if text.len() > MAX_BYTES {
         return reader.fail(format!("it has {} bytes, and the limit is {MAX_BYTES}", text.len()));
     }
-    if let Some(mistake) = mistaken_for_ptx(text) {
+    if let Some(mistake) = why_not_ptx(text) {
         return reader.fail(mistake);
     }
     let mut ptx = Ptx::default();
@@ -53,7 +53,7 @@ pub fn read(text: &str) -> Result<Ptx<'_>> {
 /// If `text` is not PTX at all, returns a message that says what it looks like and what to pass instead.
 ///
 /// The driver's own log is of no help with such a mistake.
-pub fn mistaken_for_ptx(text: &str) -> Option<String> {
+pub fn why_not_ptx(text: &str) -> Option<String> {
     let text = text.trim();
     if text.split(['\n', '\r', '\u{feff}']).any(|line| line.trim_start().starts_with(".version")) {
         None
@@ -76,7 +76,7 @@ impl<'a> Reader<'a> {
         let results = self.parameters()?;
         let name = self.next()?;
         let parameters = self.parameters()?;
-        let mut required = Required::default();
+        let mut required = RequiredDimensions::default();
         let mut max_threads = None;
         loop {
             match self.next()? {
@@ -298,7 +298,7 @@ $L__BB0_2:
 
     #[test]
     fn cut_off_text_is_an_error_or_has_only_whole_kernels() {
-        fn kernels<'a>(ptx: &Ptx<'a>) -> Vec<(&'a str, Vec<Value<'a>>, Required)> {
+        fn kernels<'a>(ptx: &Ptx<'a>) -> Vec<(&'a str, Vec<Value<'a>>, RequiredDimensions)> {
             ptx.entries.iter().map(|entry| (entry.name, entry.parameters.clone(), entry.required)).collect()
         }
         for text in [SAMPLE, FROM_NVCC] {

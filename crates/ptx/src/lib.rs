@@ -2,8 +2,8 @@
 //!
 //! - [`read`] parses a module's declarations into a [`Ptx`]: its kernels, device functions and variables. It skips
 //!   function bodies and initializers, and keeps a [`Reader`] at the start of each.
-//! - [`code`] has the syntax of those bodies and initializers, which [`Reader::code`] and [`Reader::initial`] parse on
-//!   demand.
+//! - [`code`] has the syntax of those bodies and initializers, which [`Reader::statements`] and [`Reader::initializer`]
+//!   parse on demand.
 //! - [`description`] has what PTX itself lacks: the C++ names, types and layouts of kernel parameters and variables.
 //!
 //! This crate is a part of cugl, and its interface may change in any release. Depend on `cugl` and `cugl-build`
@@ -18,8 +18,8 @@ mod expression;
 mod module;
 mod reader;
 
-pub use declarations::{mistaken_for_ptx, read};
-pub use module::{Class, Function, Ptx, Required, Space, Value, Variable};
+pub use declarations::{read, why_not_ptx};
+pub use module::{Class, Function, Ptx, RequiredDimensions, Space, Value, Variable};
 pub use reader::{Reader, line_at};
 
 /// The result of parsing PTX.

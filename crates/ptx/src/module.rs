@@ -60,7 +60,7 @@ pub struct Variable<'a> {
     pub space: Space,
     /// Whether it is declared `.extern`, as dynamic shared memory is.
     pub is_external: bool,
-    /// The start of its initializer, if it has one. [`Reader::initial`] parses it.
+    /// The start of its initializer, if it has one. [`Reader::initializer`] parses it.
     pub initial: Option<Reader<'a>>,
 }
 
@@ -73,7 +73,7 @@ impl Variable<'_> {
 
 /// The dimensions that a kernel requires of every launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Required {
+pub struct RequiredDimensions {
     /// The size of a block in threads, from `.reqntid`.
     pub block: Option<[u32; 3]>,
     /// The size of a cluster in blocks, from `.reqnctapercluster`. The grid must consist of whole clusters.
@@ -90,7 +90,7 @@ pub struct Function<'a> {
     /// The input parameters.
     pub parameters: Vec<Value<'a>>,
     /// The dimensions that a launch must have.
-    pub required: Required,
+    pub required: RequiredDimensions,
     /// The function's first line in the CUDA source, if that was compiled with line information.
     pub line: Option<u32>,
     /// The most threads that a block may have, from `.maxntid`, which is `__launch_bounds__` in CUDA.
@@ -149,7 +149,7 @@ impl<'a> Ptx<'a> {
     }
 
     /// Returns the tokens of a function's body, and of every body and initializer that it refers to, even indirectly.
-    pub fn words_of(&self, function: &Function<'a>) -> impl Iterator<Item = &'a str> {
+    pub fn reachable_tokens(&self, function: &Function<'a>) -> impl Iterator<Item = &'a str> {
         let mut seen = HashSet::new();
         // Each reader has its count of open braces. A body starts inside one brace, and an initializer inside none.
         let mut pending = vec![(function.body, 1)];
@@ -178,7 +178,7 @@ impl<'a> Ptx<'a> {
     }
 
     /// Returns the names of the variables that a kernel can reach without being passed their addresses.
-    pub fn variables_of(&self, kernel: &Function<'a>) -> HashSet<&'a str> {
-        self.words_of(kernel).filter(|word| self.variable_indices.contains_key(word)).collect()
+    pub fn reachable_variables(&self, kernel: &Function<'a>) -> HashSet<&'a str> {
+        self.reachable_tokens(kernel).filter(|word| self.variable_indices.contains_key(word)).collect()
     }
 }

@@ -122,7 +122,8 @@ impl Sort {
         let plan = self.plan::<K>()?;
         let (call, keys) = Call::new("sort", "keys", keys)?;
         let keys = keys.require_at_most(MAX_KEYS)?;
-        let values = values.map(|values| values.require_len(call.capacity)).transpose()?;
+        let remedy = "pass the sort one value for each key, or for each element of a list's capacity";
+        let values = values.map(|values| values.require_len(call.capacity, remedy)).transpose()?;
         // SAFETY: the keys and the values are borrowed exclusively, and each has `call.capacity` elements. `Call::run`
         // checks them before it calls `on_gpu`.
         unsafe {

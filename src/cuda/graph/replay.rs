@@ -258,7 +258,7 @@ impl Replay {
         self.steps.follow(spans)?;
         for (module, has_no_views) in &self.modules {
             if *has_no_views {
-                module.lend_variables(stream)?;
+                module.order_variable_access(stream)?;
             }
             module.variable_ordering.before_launch(stream)?;
         }
@@ -306,7 +306,7 @@ unsafe fn launch_directly(
     }
     // SAFETY: the caller guarantees that the launch is sound.
     let launched = unsafe { stream.run(function, config, kernel_params(arguments, pointers)) };
-    let retired = if has_linear_texture { stream.retire_tables() } else { Ok(()) };
+    let retired = if has_linear_texture { stream.retire_linear_textures() } else { Ok(()) };
     launched?;
     retired
 }

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use cugl_ptx::description::number::DataModel;
 use cugl_ptx::description::symbol::{Symbol, arguments, scope_and_name};
 use cugl_ptx::description::{Description, Role, Type};
-use cugl_ptx::{self as ptx, Function, Ptx, Required, Value};
+use cugl_ptx::{self as ptx, Function, Ptx, RequiredDimensions, Value};
 
 /// A declared parameter, with what the PTX says about how to pass it.
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +43,7 @@ pub(crate) struct ResolvedItem {
     pub symbol: String,
     pub parameters: Vec<CheckedParameter>,
     /// The block and cluster sizes that the kernel requires.
-    pub required: Required,
+    pub required: RequiredDimensions,
     /// Whether the kernel may follow a pointer that is stored in memory.
     pub follows_pointers: bool,
 }
@@ -51,7 +51,7 @@ pub(crate) struct ResolvedItem {
 /// Finds each item in the PTX and checks its types. The results are in the order of `items`.
 pub(crate) fn check(items: &[Item], text: &str) -> Result<Vec<ResolvedItem>> {
     let ptx = ptx::read(text)?;
-    let description = Description::of(text).transpose().map_err(|damage| Error::MalformedPtx {
+    let description = Description::from_ptx(text).transpose().map_err(|damage| Error::MalformedPtx {
         line: text.lines().position(|line| line.starts_with("//@")).unwrap_or(0) + 1,
         problem: format!("the description of its kernels is damaged: {damage}"),
     })?;
@@ -83,7 +83,7 @@ fn choose<T>(
     let is_full = |symbol: &Symbol| symbol.name == item.symbol || symbol.signature() == item.symbol;
     let has_full = all.iter().any(|(symbol, _)| is_full(symbol));
     let named =
-        all.iter().filter(|(symbol, _)| if has_full { is_full(symbol) } else { symbol.answers_to(item.symbol) });
+        all.iter().filter(|(symbol, _)| if has_full { is_full(symbol) } else { symbol.matches_name(item.symbol) });
     let mut fitting = Vec::new();
     let mut problems = Vec::new();
     for (symbol, candidate) in named {
@@ -175,7 +175,8 @@ fn check_kernel(
     }
 
     let has_texture = ours.iter().any(|declared| matches!(declared.form, Form::Texture(_)));
-    let lookups = if has_texture { LinearLookups::among(ptx.words_of(entry)) } else { LinearLookups::default() };
+    let lookups =
+        if has_texture { LinearLookups::among(ptx.reachable_tokens(entry)) } else { LinearLookups::default() };
     let mut parameters = Vec::with_capacity(count);
     for (index, (&declared, found)) in ours.iter().zip(&entry.parameters).enumerate() {
         let is_value = declared.form == Form::Value;
@@ -227,7 +228,7 @@ fn reaches_pointer(parameters: &[(String, Type)], entry: &Function, ptx: &Ptx, d
         _ => None,
     };
     let has_variables = description.items.iter().any(|item| matches!(item.role, Role::Variable(_)));
-    let variables = has_variables.then(|| ptx.variables_of(entry)).into_iter().flatten().filter_map(type_of);
+    let variables = has_variables.then(|| ptx.reachable_variables(entry)).into_iter().flatten().filter_map(type_of);
     has_pointer(description, arguments.chain(variables))
 }
 

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::kernel::check::CheckedParameter;
 use crate::types::access::{Access, MapFlags, Readable};
 use crate::types::format::Format;
-use crate::types::launch::{ArgumentTarget, COUNT_AT, DeferredErrorKind};
+use crate::types::launch::{ArgumentTarget, COUNT_OFFSET, DeferredErrorKind};
 use crate::types::sampling::Sampling;
 use crate::view::{AnyView, Array, Bytes, Dirty, HasParts, ImageView, List, RawView, Source, View};
 
@@ -166,7 +166,7 @@ impl<'a> Argument<'a> {
             ArgumentKind::List(_) => {
                 let [elements, count] = self.list_parts()?.expect("the argument is a list");
                 checked_site(&count.raw)?;
-                buffer[COUNT_AT / 4..][..2].copy_from_slice(&split_u64(count.address));
+                buffer[COUNT_OFFSET / 4..][..2].copy_from_slice(&split_u64(count.address));
                 checked_site(&elements.raw)?.pack_memory(elements.address, elements.len(), buffer)?
             }
             &ArgumentKind::Scratch(bytes) => {

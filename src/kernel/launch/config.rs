@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::types::launch::{LaunchConfig, LaunchLimits};
-use cugl_ptx::Required;
+use cugl_ptx::RequiredDimensions;
 
 /// The execution configuration of a kernel launch: its grid, its block and its dynamic shared memory.
 ///
@@ -95,9 +95,9 @@ impl Launch {
         &self,
         kernel: &str,
         limits: &LaunchLimits,
-        required: &Required,
+        required: &RequiredDimensions,
     ) -> Result<Option<LaunchConfig>> {
-        let Required { block: required, cluster } = *required;
+        let RequiredDimensions { block: required, cluster } = *required;
         let within = |what, asked: usize, limit: u32| match u32::try_from(asked) {
             Ok(asked) if asked <= limit => Ok(asked),
             _ => Err(beyond_limit(kernel, what, asked, limit)),
@@ -160,7 +160,7 @@ mod tests {
         block: [1024, 1024, 64],
         grid: [i32::MAX as u32, 65535, 65535],
         shared_bytes: 100_000,
-        plain_shared_bytes: 0,
+        default_shared_bytes: 0,
     };
 
     #[test]
@@ -170,7 +170,7 @@ mod tests {
             let extent = [(); 3].map(|()| if rng.bool() { 1 } else { rng.u32(1..5000) });
             let threads = rng.u32(1..=1024);
             let LaunchConfig { grid, block, .. } = Launch::from(extent)
-                .plan("k", &LaunchLimits { threads, ..LIMITS }, &Required::default())
+                .plan("k", &LaunchLimits { threads, ..LIMITS }, &RequiredDimensions::default())
                 .unwrap()
                 .unwrap();
             assert!(block.iter().product::<u32>() <= threads, "{block:?}");
@@ -183,7 +183,7 @@ mod tests {
     #[test]
     fn limits_are_named_with_the_value() {
         let refusal = |launch: Launch, block| {
-            launch.plan("k", &LIMITS, &Required { block, cluster: None }).unwrap_err().to_string()
+            launch.plan("k", &LIMITS, &RequiredDimensions { block, cluster: None }).unwrap_err().to_string()
         };
         assert!(refusal(Launch::grid([1], [64, 64]), None).contains("4096 threads in a block, and its limit is 1024"));
         assert!(refusal(Launch::grid([1], [1, 1, 65]), None).contains("65 threads along z, and its limit is 64"));
@@ -191,12 +191,13 @@ mod tests {
         assert!(refusal(Launch::from(1).shared_memory(1 << 40), None).contains("its limit is 100000"));
         assert!(refusal(Launch::from(1).block([0]), None).contains("one with threads"));
         assert!(refusal(Launch::from(1).block([32]), Some([64, 1, 1])).contains("needs [64, 1, 1]"));
-        assert!(Launch::from([4, 0]).plan("k", &LIMITS, &Required::default()).unwrap().is_none());
+        assert!(Launch::from([4, 0]).plan("k", &LIMITS, &RequiredDimensions::default()).unwrap().is_none());
     }
 
     #[test]
     fn a_grid_has_whole_clusters() {
-        let plan = |launch: Launch| launch.plan("k", &LIMITS, &Required { block: None, cluster: Some([2, 1, 1]) });
+        let plan =
+            |launch: Launch| launch.plan("k", &LIMITS, &RequiredDimensions { block: None, cluster: Some([2, 1, 1]) });
         assert_eq!(plan(Launch::from(1100)).unwrap().unwrap().grid, [6, 1, 1]);
         assert!(plan(Launch::grid([5], [256])).unwrap_err().to_string().contains("clusters of [2, 1, 1]"));
     }

@@ -12,7 +12,7 @@ use crate::queue::{CpuQueue, Queue};
 use crate::steps::Step;
 use crate::types::launch::{ArgumentTarget, LaunchLimits, PackedArgument, ValueParameter};
 use crate::{cpu, cuda};
-use cugl_ptx::Required;
+use cugl_ptx::RequiredDimensions;
 
 /// PTX that has been loaded for one device.
 pub(crate) enum LoadedModule {
@@ -50,7 +50,7 @@ pub(super) struct Kernel {
     pub name: &'static str,
     function: DeviceFunction,
     pub parameters: Vec<CheckedParameter>,
-    required: Required,
+    required: RequiredDimensions,
 }
 
 impl Kernel {
@@ -95,7 +95,7 @@ impl Kernel {
         };
         let Some(dimensions) = launch.plan(self.name, limits, &self.required)? else { return Ok(()) };
 
-        if dimensions.shared_bytes > limits.plain_shared_bytes {
+        if dimensions.shared_bytes > limits.default_shared_bytes {
             function.allow_shared_memory(limits.shared_bytes)?;
         }
         if is_recording() {
@@ -105,7 +105,7 @@ impl Kernel {
         // Texture objects that were made for buffers must be retired even if the launch fails.
         let has_linear_texture = arguments.iter().any(Argument::is_linear_texture);
         let finish = |outcome: Result<()>| {
-            let retired = if has_linear_texture { stream.retire_tables() } else { Ok(()) };
+            let retired = if has_linear_texture { stream.retire_linear_textures() } else { Ok(()) };
             outcome?;
             retired
         };

@@ -127,7 +127,7 @@ impl LoadedKernels {
             }
         };
         if !is_recording() {
-            module.lend_variables(stream)?;
+            module.order_variable_access(stream)?;
         }
         Ok(Queue::Cuda(stream))
     }

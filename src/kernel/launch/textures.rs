@@ -93,7 +93,7 @@ impl ArgumentSite<'_> {
             given => Sampling { mipmaps: None, ..given },
         };
         self.check_texel(format, Some(sampling))?;
-        if reads_floats == Some(sampling.gives_integers(format)) {
+        if reads_floats == Some(sampling.returns_integers(format)) {
             let why = format!("holds `{}`, which the kernel's lookups do not give", format.texel_name());
             return Err(self.type_mismatch(why, "read integers as integers, and floats as floats"));
         }

@@ -67,7 +67,7 @@ pub fn write(compiled: Vec<PtxFile>) -> build_script::Result<()> {
 }
 
 fn read_description(source: &Path, ptx: &str) -> Result<Description, String> {
-    let cause = match Description::of(ptx) {
+    let cause = match Description::from_ptx(ptx) {
         Some(Ok(description)) => return Ok(description),
         Some(Err(damage)) => format!("the description in its PTX is damaged: {damage}"),
         None => "its PTX has no description, because it is of format 1 or nvcc failed with -G".into(),

@@ -202,7 +202,7 @@ fn in_loops(code: &[(Reader, code::Statement)]) -> Vec<bool> {
 
 impl<'a, 'l> Decoder<'a, 'l> {
     fn decode(linker: &'l mut Linker<'a>, source: &ptx::Function<'a>, is_kernel: bool) -> Result<IrFunction> {
-        let code = source.body.code()?;
+        let code = source.body.statements()?;
         if code.len() > MAX_INSTRUCTIONS {
             return source.body.fail(format!("`{}` is over the limit of {MAX_INSTRUCTIONS} statements", source.name));
         }

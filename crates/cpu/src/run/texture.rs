@@ -162,7 +162,7 @@ fn fetch(sampler: &Sampler, indices: [&TexelIndices; 3], texels: &mut Texels) {
         ChannelType::I16 => sampler.load_as::<i16>(indices, texels, |value| value as u32),
         _ => return sampler.load_as::<u32>(indices, texels, |value| value),
     }
-    let count = if sampler.sampling.gives_integers { 0 } else { format.channels };
+    let count = if sampler.sampling.returns_integers { 0 } else { format.channels };
     for (index, channel) in texels.iter_mut().enumerate().take(count) {
         let integers = *channel;
         let floats = bytemuck::cast_mut::<_, Floats>(channel);

@@ -254,7 +254,7 @@ impl Type {
 
 impl Description {
     /// Reads the description in `ptx`. Returns `None` if there is none, and an error with the reason if it is damaged.
-    pub fn of(ptx: &str) -> Option<Result<Self, String>> {
+    pub fn from_ptx(ptx: &str) -> Option<Result<Self, String>> {
         let json = ptx.split(['\n', '\r']).find_map(|line| line.strip_prefix(COMMENT_PREFIX))?;
         Some(Self::parse(json))
     }

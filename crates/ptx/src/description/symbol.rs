@@ -89,7 +89,7 @@ impl Symbol {
     }
 
     /// Whether `wanted` names this symbol. It may leave out the outer namespaces and the template arguments.
-    pub fn answers_to(&self, wanted: &str) -> bool {
+    pub fn matches_name(&self, wanted: &str) -> bool {
         let normalize = |name: &str| format!("::{}", name.replace(' ', ""));
         let name = normalize(&self.name);
         let wanted = normalize(wanted);
