@@ -76,7 +76,7 @@ impl Snapshot {
                 // SAFETY: the slot and the target both have `self.bytes` bytes in this context, and `finished` waits
                 // for the copy while both are still borrowed.
                 let queued = unsafe { target.raw.queue.copy(CopyEnd { base: target.address, ..from }, from, extent) };
-                target.raw.finished(queued)
+                target.raw.wait_for_copy(queued)
             }
             // The target is on another device, so the bytes go through the host. A separate stream keeps the copy from
             // waiting behind the caller's work.
