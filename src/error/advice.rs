@@ -20,7 +20,7 @@ pub(crate) fn sticky_error(code: u32) -> Option<(&'static str, &'static str)> {
 
 pub(super) fn gl_advice(code: u32) -> &'static str {
     match code {
-        0x0502 => "GL_INVALID_OPERATION; check that nothing maps, changes or deletes the object through OpenGL",
+        0x0502 => "GL_INVALID_OPERATION; check that the object is not mapped, changed or deleted through OpenGL",
         0x0507 => "GL_CONTEXT_LOST; make a new context and a new backend",
         _ => "a debug context will say more",
     }

@@ -96,8 +96,8 @@ impl CurrentContext<'_> {
     /// Moves the thread's orphans that belong to this share group into this context's list.
     fn adopt_orphans(self) {
         let last_seen = self.cleanups.last_seen.replace(LAST_NUMBER.get());
-        // SAFETY: the context is current.
         let is_ours = |orphans: &mut Orphans| {
+            // SAFETY: the context is current.
             orphans.number > last_seen && unsafe { orphans.group.is_in_current_group(&self.api) }
         };
         _ = ORPHANS.try_with(|all| {

@@ -3,7 +3,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Order another library's CUDA work with the backend's | [`Stream`] |
-//! | Share a GL object that glium did not create | [`RawBuffer`](crate::RawBuffer), [`RawImage`](crate::RawImage) |
+//! | Share a GL object that glium did not create | [`RawBuffer`], [`RawImage`](crate::RawImage) |
 //! | Share an image whose format CUDA cannot use | [`Twin`](crate::Twin) |
 //! | Use the cust or cudarc crate on a view | The methods that those features add to [`View`](crate::View) |
 //! | Read a tensor from PyTorch, CuPy or JAX | `Tensor`, with the `dlpack` feature |
