@@ -95,7 +95,7 @@ pub struct Function<'a> {
     pub line: Option<u32>,
     /// The most threads that a block may have, from `.maxntid`, which is `__launch_bounds__` in CUDA.
     pub max_threads: Option<u32>,
-    /// The position just after the body's `{`. [`Reader::code`] parses the body.
+    /// The position just after the body's `{`. [`Reader::statements`] parses the body.
     pub body: Reader<'a>,
 }
 
