@@ -277,9 +277,19 @@ fn a_long_has_the_size_that_it_had_for_nvcc() {
         struct Narrow { fn k(values: &mut [i32]); }
         struct Wide { fn k(values: &mut [i64]); }
     }
-    let ptx = ".version 8.1\n.address_size 64\n.entry _Z1kN4cugl5SliceIlEE(.param .align 8 .b8 a[16]) { ret; }";
-    Wide::check(ptx).unwrap();
-    assert_fails!(Narrow::check(ptx), Error::KernelMismatch { .. }, "cugl::Slice<long>");
+    let unknown = ".version 8.1\n.address_size 64\n.entry _Z1kN4cugl5SliceIlEE(.param .align 8 .b8 a[16]) { ret; }";
+    // Another kernel takes a `long` by value, which shows its size.
+    let [from_windows, from_linux] =
+        [32, 64].map(|bits| format!("{unknown}\n.entry _Z5otherl(.param .u{bits} a) {{ ret; }}"));
+
+    Narrow::check(&from_windows).unwrap();
+    assert_fails!(Wide::check(&from_windows), Error::KernelMismatch { .. }, "cugl::Slice<long>");
+    Wide::check(&from_linux).unwrap();
+    assert_fails!(Narrow::check(&from_linux), Error::KernelMismatch { .. }, "cugl::Slice<long>");
+
+    // A program on Windows may have PTX from either system.
+    Wide::check(unknown).unwrap();
+    assert_eq!(Narrow::check(unknown).is_ok(), cfg!(windows));
 }
 
 #[test]
