@@ -116,7 +116,8 @@ fn ratio(cpu: &Cpu, (name, ours, plain): Case, size: u32) -> Result<(String, f64
         plain(&mut vectors)
     };
     let mut by_cugl = || {
-        arrays.words.view().copy_from_slice(&words).and(arrays.output.view().copy_from_slice(&indices))?;
+        arrays.words.view().copy_from_slice(&words)?;
+        arrays.output.view().copy_from_slice(&indices)?;
         timed(|| Ok(ours(&mut arrays)?))
     };
     let [plain, ours] = alternate(if size > 20 { ROUNDS } else { 51 }, [&mut by_plain_code, &mut by_cugl])?;

@@ -55,9 +55,12 @@ impl Scene<'_> {
         let Arrays { flags, all, depths, count, .. } = &mut self.arrays;
         let mut mapped = self.rig.cuda.map((self.order.with(ReadWrite), self.command.with(WriteDiscard)))?;
         let (mut order, mut command) = mapped.view();
-        select(&all[0], flags, depths, count).and(select(&all[1], flags, &mut order, count))?;
+        select(&all[0], flags, depths, count)?;
+        select(&all[1], flags, &mut order, count)?;
         let mut depths = List(depths.view().reinterpret::<f32>()?, count);
-        sort_by_key(&mut depths, &mut order).and(draw_command(&depths, &mut command)).and(mapped.unmap())?;
+        sort_by_key(&mut depths, &mut order)?;
+        draw_command(&depths, &mut command)?;
+        mapped.unmap()?;
         self.rig.draw_indexed(&self.points, self.command.gl().with_index_buffer(self.order.gl()))
     }
 
@@ -69,7 +72,8 @@ impl Scene<'_> {
         let [depths, indices, sort] = self.arrays.works(&self.cub, mapped.view().address(), count)?;
         // SAFETY: the addresses are those of the arrays and the mapped buffer.
         unsafe {
-            self.cub.run(cuda, LEN, depths).and(self.cub.run(cuda, LEN, indices))?;
+            self.cub.run(cuda, LEN, depths)?;
+            self.cub.run(cuda, LEN, indices)?;
             self.arrays.count.view().copy_to_slice(&mut len)?;
             self.cub.run(cuda, len[0] as usize, sort)?;
         }

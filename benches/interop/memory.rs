@@ -112,15 +112,21 @@ fn allocations(rig: &Rig, cuda: &impl Backend) -> Result<f64> {
             let (mut values, mut image) = mapped.view();
             cugl::double_exponent(values.reborrow())?;
             values.show(ArrayLayout::planar(8, 8, 1), &mut image, &style)?;
-            values.queue_write(&[0.0; 64]).and(values.queue_read()).and(values.wrote(..8))?;
+            values.queue_write(&[0.0; 64])?;
+            drop(values.queue_read()?);
+            values.wrote(..8)?;
             let mut list = List(&mut values, &mut count);
-            algorithms::sort(&mut list).and(algorithms::exclusive_sum(&mut list))?;
+            algorithms::sort(&mut list)?;
+            algorithms::exclusive_sum(&mut list)?;
             algorithms::select(&list, &flags, &mut kept, &mut words.view().slice(..1)?)?;
             // SAFETY: the kernel only pushes.
             unsafe { lists.push_multiples(1, &mut List(&mut words, &mut count), 0, 1) }?;
             recording.set("amount", frame)?;
             // SAFETY: as above.
-            unsafe { kernels.add_to_slice(64, &mut values.reinterpret()?, 0).and(recording.replay(words.view())) }?;
+            unsafe {
+                kernels.add_to_slice(64, &mut values.reinterpret()?, 0)?;
+                recording.replay(words.view())?;
+            }
             mapped.unmap()?;
             producer.begin()?.publish(())?;
             rig.finish()?;

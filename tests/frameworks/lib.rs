@@ -40,7 +40,8 @@ pub unsafe extern "C" fn draw(managed: *mut c_void, is_versioned: bool, stream: 
             }
             picture.resize_discard(tensor.size().map(|side| side as u32).into())?;
             let mut mapped = picture.map(WriteDiscard)?;
-            tensor.show(&mut mapped.view(), &Style::new().range(0.0, 255.0)).and(mapped.unmap())
+            tensor.show(&mut mapped.view(), &Style::new().range(0.0, 255.0))?;
+            mapped.unmap()
         };
         attempt().err().map_or(std::ptr::null(), |error| {
             *message = CString::new(error.to_string()).unwrap();

@@ -204,11 +204,11 @@ fn a_producer_has_arrays_of_its_own(rig: &Rig<impl Backend>) {
         keys.resize(3)?;
         (1..=20).try_for_each(|step| {
             let mut slot = producer.begin()?;
-            keys.view()
-                .fill(step)
-                .and(cugl::algorithms::inclusive_sum(&mut keys))
-                .and(sums.view().copy_from(&keys.view()))?;
-            slot.view().copy_from(&sums.view()).and(slot.publish(step))
+            keys.view().fill(step)?;
+            cugl::algorithms::inclusive_sum(&mut keys)?;
+            sums.view().copy_from(&keys.view())?;
+            slot.view().copy_from(&sums.view())?;
+            slot.publish(step)
         })
     });
     let mut seen = 0;
@@ -230,7 +230,8 @@ fn several_resources_arrive_together(rig: &Rig<impl Backend>) {
         (0..50u8).try_for_each(|step| {
             let mut slot = producer.begin()?;
             let (previous, (mut luma, mut chroma, mut last)) = slot.views();
-            luma.copy_from_slice(&[step; 4]).and(chroma.copy_from_slice(&[step + 1; 2]))?;
+            luma.copy_from_slice(&[step; 4])?;
+            chroma.copy_from_slice(&[step + 1; 2])?;
             last.fill(previous.map_or(Ok(0), |(_, chroma, _)| chroma.to_vec::<u8>().map(|texels| texels[0].into()))?)?;
             slot.publish(step)
         })

@@ -167,7 +167,8 @@ fn a_pushed_list_is_drawn_and_grown(rig: &Rig<Auto>) {
             let (points, mut command) = mapped.view();
             count.view().fill(0)?;
             let mut list = List(points.reinterpret()?, &mut count);
-            unsafe { kernels.push_points(wanted, &mut list, wanted) }.and(draw_command(&list, &mut command))
+            unsafe { kernels.push_points(wanted, &mut list, wanted) }?;
+            draw_command(&list, &mut command)
         };
         seen.push(match frame() {
             Ok(()) => Ok(hits(rig, points.gl(), command.gl().with_primitive_type(PrimitiveType::Points))),
@@ -205,7 +206,9 @@ fn a_replay_pushes_to_other_lists(rig: &Rig<Auto>) {
     let mut mapped = device.map((first.0.with(ReadWrite), first.1.with(ReadWrite))).unwrap();
     let mut recording = Recording::new(mapped.view(), |(elements, count)| {
         let mut list = List(elements, count);
-        list.1.fill(0).and(unsafe { kernels.push_multiples(100, &mut list, 0, 2) }).and(sort(&mut list))
+        list.1.fill(0)?;
+        unsafe { kernels.push_multiples(100, &mut list, 0, 2) }?;
+        sort(&mut list)
     })
     .unwrap();
     mapped.unmap().unwrap();

@@ -84,11 +84,11 @@ fn mistakes_change_nothing(rig: &Rig<Auto>) {
     let flags = array(device, &[1u8, 0, 0]);
     let mut foreign = array(other, &[7u32]);
     let mut none = array::<u32>(device, &[]);
-    assert_fails!(sort_by_key(&mut three, &mut two), Error::SizeMismatch { .. });
-    assert_fails!(sort(&mut List(&mut three, &two)), Error::SizeMismatch { .. });
-    assert_fails!(sum(&three, &mut two), Error::SizeMismatch { .. });
+    assert_fails!(sort_by_key(&mut three, &mut two), Error::SizeMismatch { .. }, "one value for each key");
+    assert_fails!(sort(&mut List(&mut three, &two)), Error::SizeMismatch { .. }, "a list's count");
+    assert_fails!(sum(&three, &mut two), Error::SizeMismatch { .. }, "one element for the result");
     assert_fails!(max(&three, &mut none), Error::SizeMismatch { .. });
-    assert_fails!(select(&two, &flags, &mut three, &mut one), Error::SizeMismatch { .. });
+    assert_fails!(select(&two, &flags, &mut three, &mut one), Error::SizeMismatch { .. }, "one flag for each value");
     assert_fails!(select(&three, &flags, &mut two, &mut one), Error::OutOfBounds { .. });
     assert_fails!(gather(&three, &three, &mut two), Error::OutOfBounds { .. });
     assert_fails!(histogram(&three, 0..=9, &mut none), Error::OutOfBounds { .. });
@@ -127,7 +127,9 @@ fn a_recording_follows_views_and_counts(rig: &Rig<Auto>) {
         let (mut count, mut most) = words.split_at(1)?;
         select(&values, &flags, &mut kept, &mut count)?;
         let mut kept = List(kept, count);
-        Sort::new().descending().sort(&mut kept).and(exclusive_sum(&mut values)).and(max(&kept, &mut most))
+        Sort::new().descending().sort(&mut kept)?;
+        exclusive_sum(&mut values)?;
+        max(&kept, &mut most)
     }
     let device = &rig.device;
     let rng = &mut fastrand::Rng::with_seed(3);

@@ -1,11 +1,12 @@
-//! Checks `show`, which draws an array into a texture, against known colours and against the CPU backend's result.
+//! Checks `show`, which draws an array into a texture, against known colours.
 
+mod layouts;
 mod video;
 
 use bytemuck::pod_collect_to_vec;
 use cugl::half::{bf16, f16};
 use cugl::show::{ColorMap, Showable};
-use cugl::{ArrayLayout, Backend, Cpu, Error, Format, ReadOnly, Recording, Style, WriteDiscard};
+use cugl::{ArrayLayout, Backend, Error, Format, ReadOnly, Recording, Style, WriteDiscard};
 use glium::Texture2d;
 
 use crate::contexts::address;
@@ -24,16 +25,6 @@ on_every_backend!(
 );
 
 on_cpu_and!(direct: a_range_may_be_finer_or_wider_than_a_float, close_integers_of_64_bits_are_told_apart);
-
-mod every_layout_agrees_with_the_cpu {
-    on_gpu!(every_layout_agrees_with_the_cpu: direct, cuda_storage, staged, direct_compatibility, staged_compatibility);
-
-    #[test]
-    #[ignore = "compiles each kernel for the CPU, which takes minutes without optimisation"]
-    fn cpu() {
-        super::every_layout_agrees_with_the_cpu(&crate::rig::cpu());
-    }
-}
 
 /// Shows the samples, and returns the 8-bit colours that OpenGL reads back.
 fn shown<T: Showable>(
@@ -183,88 +174,6 @@ fn a_range_is_found_and_may_be_logarithmic(rig: &Rig<impl Backend>) {
         [colors[0], colors[1], colors[width * height - 1]],
         [[51, 51, 255, 255], [51, 51, 51, 255], [0, 51, 51, 255]]
     );
-}
-
-/// Asserts that the picture matches the CPU backend's. An 8-bit image must match exactly, unless the scale is
-/// logarithmic.
-fn compare_with_cpu<T: Showable>(
-    rig: &Rig<impl Backend>,
-    samples: &[T],
-    layout: ArrayLayout,
-    [width, height]: [usize; 2],
-    style: &Style,
-    format: Format,
-) {
-    let cpu = Cpu::new(&rig.gl).unwrap();
-    let size = (width as u32, height as u32);
-    let on_cpu = shown(&cpu, samples, layout, size, Format::Rgba8, style).unwrap();
-    let ours = shown_by(&rig.device, rig.device.cuda().is_none(), samples, layout, size, format, style).unwrap();
-    let gap = ours.as_flattened().iter().zip(on_cpu.as_flattened()).map(|(a, b)| a.abs_diff(*b)).max();
-    let allowed = u8::from(format != Format::Rgba8 || *style == style.clone().logarithmic(true));
-    assert!(
-        gap.is_some_and(|gap| gap <= allowed),
-        "{gap:?} for {layout:?} of {} in {format}",
-        std::any::type_name::<T>()
-    );
-}
-
-fn every_layout_agrees_with_the_cpu(rig: &Rig<impl Backend>) {
-    fn compare<T: Showable>(rig: &Rig<impl Backend>, range: (f32, f32), sample: impl Fn(&mut fastrand::Rng) -> T) {
-        let rng = &mut fastrand::Rng::with_seed(8);
-        // A block of threads is up to 512 pixels across and 8 down.
-        for (channels, [width, height]) in
-            (1..=4).flat_map(|channels| [[131, 19], [516, 9]].map(|size| (channels, size)))
-        {
-            let (extent, row) = ([width, height, channels], (width * channels) as isize);
-            let layouts = [
-                ArrayLayout::interleaved(width, height, channels),
-                ArrayLayout::planar(width, height, channels),
-                ArrayLayout::strided(extent, [5, 5 * width + 3, 1]),
-                ArrayLayout::signed(extent, [-(channels as isize), -row, 1], (width * height - 1) * channels),
-            ];
-            for layout in layouts {
-                let layout = if rng.bool() { layout.bgr() } else { layout };
-                let samples: Vec<T> = (0..layout.required_len().unwrap()).map(|_| sample(rng)).collect();
-                let style =
-                    Style::new().range(range.0, range.1).color_map(ColorMap::turbo()).flip_vertically(rng.bool());
-                compare_with_cpu(rig, &samples, layout, [width, height], &style, Format::Rgba8);
-                compare_with_cpu(rig, &samples, layout, [width, height], &style.clone().auto_range(), Format::Rgba8);
-                let (style, format) = match rng.usize(..12) {
-                    0 => (style.auto_range(), Format::Rgba16),
-                    1 => (Style::new().logarithmic(true), Format::Rgba8),
-                    wide @ 2..5 => (style, [Format::Rgba16, Format::Rgba16F, Format::Rgba32F][wide - 2]),
-                    5 | 6 => {
-                        compare_with_cpu(
-                            rig,
-                            &samples,
-                            layout,
-                            [rng.usize(1..300), rng.usize(1..40)],
-                            &style,
-                            Format::Rgba8,
-                        );
-                        continue;
-                    }
-                    _ => continue,
-                };
-                compare_with_cpu(rig, &samples, layout, [width, height], &style, format);
-            }
-        }
-    }
-    let float = |rng: &mut fastrand::Rng| {
-        *[f32::NAN, f32::INFINITY, -0.0].get(rng.usize(..60)).unwrap_or(&(rng.f32() * 3.0 - 1.0))
-    };
-    compare(rig, (20.0, 201.0), |rng| rng.u8(..));
-    compare(rig, (100.0, 60000.0), |rng| rng.u16(..));
-    compare(rig, (-3e4, 2e4), |rng| rng.i16(..));
-    compare(rig, (1e8, 4e9), |rng| rng.u32(..));
-    compare(rig, (2e9, -1e9), |rng| rng.i32(..));
-    compare(rig, (-100.0, 90.0), |rng| rng.i8(..));
-    compare(rig, (-4e18, 9e18), |rng| rng.i64(..));
-    compare(rig, (1e18, 1.7e19), |rng| rng.u64(..));
-    compare(rig, (-0.5, 1.7), |rng| f16::from_f32(float(rng)));
-    compare(rig, (-0.5, 1.7), |rng| bf16::from_f32(float(rng)));
-    compare(rig, (1.3, -0.7), float);
-    compare(rig, (-0.9, 1.9), |rng| f64::from(float(rng)) * 1.0000001);
 }
 
 /// With the default range, a byte is its own colour. So the expected picture is just the samples, picked by index.

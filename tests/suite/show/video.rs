@@ -3,7 +3,7 @@
 use cugl::show::{Showable, show_planes};
 use cugl::{ArrayLayout, Backend, Error, Format, Plane, ReadWrite, Style, YCbCr};
 
-use super::{compare_with_cpu, shown};
+use super::{layouts::compare_with_cpu, shown};
 use crate::rig::Rig;
 
 on_every_backend!(color_bars_come_out_as_their_colors, frames_that_do_not_fit_are_refused, planes_may_be_apart);

@@ -1,3 +1,5 @@
+//! Checks the printed form of a kernel's IR.
+
 use super::{Kernel, Module};
 
 fn ir_text(body: &str) -> String {
