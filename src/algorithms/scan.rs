@@ -1,6 +1,8 @@
 //! In-place prefix sums, like CUB's `DeviceScan`.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Mutex, PoisonError};
 
 use bytemuck::{Zeroable, cast_slice_mut};
 
@@ -85,22 +87,27 @@ fn scan<T: Number, const INCLUSIVE: bool>(name: &'static str, values: &mut impl 
     unsafe { call.run([], [&values], move |call| scan_on_cpu::<T, INCLUSIVE>(name, call), on_gpu) }
 }
 
-/// Sums each chunk, scans those sums, and then scans each chunk from its own prefix.
+/// A chained scan. A thread sums a chunk, adds that to the sum of the chunks before it, and then scans the chunk while
+/// it is still in that core's cache. The sums are added in order, so floats round alike with any number of threads.
 fn scan_on_cpu<T: Number, const INCLUSIVE: bool>(name: &'static str, call: CpuCall<0, 1>) -> Result<()> {
     let CpuCall { len, writes: [values], workspace, .. } = call;
     let values = &mut cast_slice_mut::<_, T>(values)[..len];
+    let chunks_summed = AtomicUsize::new(0);
+    let prefix = Mutex::new(T::Sum::zeroed());
     let excess = AtomicU64::new(0);
-    workspace.with_scratch(len.div_ceil(CHUNK).max(1) * size_of::<T::Sum>(), |scratch| {
-        let starts = cast_slice_mut::<_, T::Sum>(scratch);
-        starts[0] = Zeroable::zeroed();
-        for_each(values.chunks(CHUNK).zip(&mut starts[1..]), |(chunk, sum)| *sum = total(chunk));
-        for index in 1..starts.len() {
-            starts[index] = starts[index - 1] + starts[index];
+    for_each(values.chunks_mut(CHUNK).enumerate(), |(index, chunk)| {
+        let sum = total(chunk);
+        // The chunks are taken in order, so the threads that this one waits for have already started.
+        while chunks_summed.load(Acquire) != index {
+            std::thread::yield_now();
         }
-        for_each(values.chunks_mut(CHUNK).zip(&*starts), |(chunk, &start)| {
-            excess.fetch_or(scan_chunk::<T, INCLUSIVE>(chunk, start), Relaxed);
-        });
-    })?;
+        let mut prefix = prefix.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = *prefix;
+        *prefix = start + sum;
+        drop(prefix);
+        chunks_summed.store(index + 1, Release);
+        excess.fetch_or(scan_chunk::<T, INCLUSIVE>(chunk, start), Relaxed);
+    });
     report_excess::<T>(name, excess.into_inner(), workspace)
 }
 
