@@ -78,8 +78,7 @@ static KERNEL: BuiltIn = BuiltIn::new(crate::include_ptx!("double"), || {
 
 fn launch(view: &View<'_, i32, impl Writable, impl Backend>) -> Result<()> {
     // Each thread takes four words. The block size is tuned on an H200. It must exceed the number of words before the
-    // first 512-byte boundary, because the first block handles those. The block is tuned on an H200, and must have more
-    // threads than the head has words.
+    // first 512-byte boundary, because the first block handles those.
     let threads = Launch::from(view.len().div_ceil(4)).block([256]);
     // SAFETY: the kernel stays within its slice, and `double_exponent` owns the view, so nothing else uses the memory.
     unsafe { KERNEL.launch(view.raw.queue, "double_exponent", threads, [Argument::memory(view)]) }

@@ -94,8 +94,7 @@ fn arguments(values: &[Value]) -> Vec<BlockArg> {
 
 impl<'e, 'f> Emitter<'e, 'f> {
     /// Emits one section, as a [`SectionCode`](crate::run::SectionCode). The code must be called with at least one
-    /// strand, and with only one if the function has other sections. strand, and only one if the function has other
-    /// sections.
+    /// strand, and with only one if the function has other sections.
     pub fn emit(
         builder: &'e mut FunctionBuilder<'f>,
         plan: &'e FunctionPlan<'e>,
