@@ -1,5 +1,5 @@
 //! Benchmarks kernels and algorithms on the CPU backend, against plain Rust loops and NVIDIA Warp's CPU device.
-//! docs/performance.md explains each figure.
+//! docs/performance.md explains the main figures.
 //!
 //! The sides of a ratio take turns within one run on the same numbers, and their results are compared.
 

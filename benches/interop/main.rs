@@ -1,4 +1,4 @@
-//! Benchmarks cugl against the same driver calls written by hand. docs/performance.md explains each figure.
+//! Benchmarks cugl against the same driver calls written by hand. docs/performance.md explains the main figures.
 //!
 //! The sides of a ratio take turns within one run, on random data, and their results are checked. With OpenGL on
 //! another vendor's driver, only the staged frames are measured.
