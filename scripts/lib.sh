@@ -190,7 +190,7 @@ need_toolkit() {
   CUDA_LIBRARY_PATH+=:$link
 }
 
-# Makes every later build unoptimised, with no debug information or incremental state. For builds that are run once, each
+# Turns off optimisation, debug information and incremental state in later builds. For builds that are run once, each
 # of those costs more time than it saves. Steps that use the same profile also share their compiled dependencies.
 use_quick_profile() {
   export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=${CARGO_INCREMENTAL:-0}

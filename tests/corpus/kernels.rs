@@ -109,9 +109,10 @@ fn nvcc_with_asynchronous_copies() {
     }
 }
 
+/// This is the slowest of these tests, so it has a name that makes it start early.
 #[test]
 #[ignore = "needs nvcc"]
-fn nvcc_with_no_optimisation() {
+fn nvcc_debug_build() {
     on_cpu("NVCC", &["-arch=compute_80", "-G"]);
 }
 
