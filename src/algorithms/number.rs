@@ -110,6 +110,11 @@ impl Order {
         if key > !B::truncated(2 * self.nans) { nan_key } else { key }
     }
 
+    /// For integers, returns the bits whose inversion is all that makes a key. For floats, returns `None`.
+    pub fn integer_flip<B: Bits>(self) -> Option<B> {
+        (self.flip_if_negative == 0).then(|| B::truncated(self.flip))
+    }
+
     /// The bits of the number that has this key.
     #[inline(always)]
     pub fn bits<B: Bits>(self, key: B) -> B {

@@ -95,11 +95,21 @@ fn copy<T: Copy + Send + Sync>(from: &[T], to: &mut [T]) {
 /// Copies the pairs to `to`, stably ordered by the digit at `position`, and returns the histogram of that digit. If all
 /// keys have the same digit, it copies nothing and returns `None`.
 fn scatter<B: Bits, V: Pod>(from: &Pairs<B>, to: &mut Pairs<B>, plan: Plan, position: u32) -> Option<[usize; 256]> {
-    let order = plan.order;
     let shift = position * plan.digit_bits;
     let mask = u8::MAX >> (8 - plan.digit_bits.min(plan.bits - shift));
-    let digit_of = move |key| (order.key_or(key, !B::zeroed()).widened() >> shift) as u8 & mask;
+    let digit_of = move |key: B| (key.widened() >> shift) as u8 & mask;
+    // Integers have loops of their own, without the steps for the sign and the NaNs of floats.
+    match plan.order.integer_flip::<B>() {
+        Some(flip) => scatter_by::<B, V>(from, to, move |bits| digit_of(bits ^ flip)),
+        None => scatter_by::<B, V>(from, to, move |bits| digit_of(plan.order.key_or(bits, !B::zeroed()))),
+    }
+}
 
+fn scatter_by<B: Bits, V: Pod>(
+    from: &Pairs<B>,
+    to: &mut Pairs<B>,
+    digit_of: impl Fn(B) -> u8 + Copy + Sync,
+) -> Option<[usize; 256]> {
     let part_len = from.keys.len().div_ceil(MAX_PARTS).max(CHUNK);
     let mut counts = vec![[0u32; 256]; from.keys.len().div_ceil(part_len)];
     for_each(from.keys.chunks(part_len).zip(&mut counts), |(keys, counts)| {

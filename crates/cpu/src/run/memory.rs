@@ -171,8 +171,8 @@ impl<'a> Thread<'a> {
         shared.into_iter().chain(local).chain(regions.into_iter().flatten())
     }
 
-    /// Checks an access, whose size must be a power of two, and returns its host pointer and its area. The area
-    /// `likely` is tried first, and must be of the same state space.
+    /// Checks an access, whose size must be a power of two, and returns its host pointer. `last_area` is tried
+    /// first, and must be of the same state space. It is replaced if the access is in another area.
     #[inline]
     fn find(
         &self,
@@ -180,20 +180,24 @@ impl<'a> Thread<'a> {
         address: u64,
         bytes: usize,
         writes: bool,
-        likely: Option<MemoryArea<'a>>,
-    ) -> Result<(*mut u8, MemoryArea<'a>), Fault> {
+        last_area: &mut Option<MemoryArea<'a>>,
+    ) -> Result<*mut u8, Fault> {
         let generic = address.wrapping_add(generic_offset(space));
         let allows = |area: &MemoryArea| area.contains(generic, bytes) && (area.writes || !writes);
-        let found = likely.filter(allows).or_else(|| self.areas(space, generic).find(allows));
-        match found.filter(|_| address & (bytes as u64 - 1) == 0) {
-            Some(area) => Ok((pointer((area.host + self.number * area.stride) as u64 + (generic - area.start)), area)),
-            None => Err(self.describe_fault(space, address, bytes, writes)),
+        if !last_area.as_ref().is_some_and(allows) {
+            *last_area = self.areas(space, generic).find(allows);
+        }
+        match last_area {
+            Some(area) if address & (bytes as u64 - 1) == 0 => {
+                Ok(pointer((area.host + self.number * area.stride) as u64 + (generic - area.start)))
+            }
+            _ => Err(self.describe_fault(space, address, bytes, writes)),
         }
     }
 
     /// Checks an access with this address operand, and returns its host pointer.
     pub fn checked_pointer(&self, access: &MemoryAccess, operand: u64) -> Result<*mut u8, Fault> {
-        Ok(self.find(access.space, operand.wrapping_add_signed(access.offset), access.bytes(), access.writes, None)?.0)
+        self.find(access.space, operand.wrapping_add_signed(access.offset), access.bytes(), access.writes, &mut None)
     }
 
     /// Describes an access that has failed its check, in terms of the nearest area.
@@ -228,7 +232,7 @@ impl<'a> Thread<'a> {
         Fault::InvalidAccess(address, format!("{verb} {bytes} bytes at {address:#x}, {problem}"))
     }
 
-    /// Checks an access, and then loads into `results` or stores `values`. Returns the area that was accessed.
+    /// Checks an access, and then loads into `results` or stores `values`. `last_area` is as for `find`.
     #[inline]
     pub fn load_or_store(
         &self,
@@ -236,12 +240,12 @@ impl<'a> Thread<'a> {
         operand: u64,
         values: &[u64],
         results: &mut [u64],
-        likely: Option<MemoryArea<'a>>,
-    ) -> Result<MemoryArea<'a>, Fault> {
+        last_area: &mut Option<MemoryArea<'a>>,
+    ) -> Result<(), Fault> {
         let bytes = access.bytes();
         let ty = access.element;
-        let (host_pointer, area) =
-            self.find(access.space, operand.wrapping_add_signed(access.offset), bytes, access.writes, likely)?;
+        let host_pointer =
+            self.find(access.space, operand.wrapping_add_signed(access.offset), bytes, access.writes, last_area)?;
         let access_part = |offset: usize, bytes: usize, values: &[u64], results: &mut [u64]| {
             let packed = pack(values, ty.bytes());
             // SAFETY: `find` checked that the whole access is aligned, in bounds and permitted, so each half of it is
@@ -265,7 +269,7 @@ impl<'a> Thread<'a> {
             access_part(bytes / 2, bytes / 2, upper_values, upper_results);
         }
         results.iter_mut().for_each(|result| *result = ty.extend(*result));
-        Ok(area)
+        Ok(())
     }
 
     /// Loads at most the first `bytes` of an access, and fills the rest with zeros. Only the loaded bytes have to be in
@@ -279,7 +283,7 @@ impl<'a> Thread<'a> {
     ) -> Result<(), Fault> {
         let address = operand.wrapping_add_signed(access.offset);
         if bytes >= access.bytes() {
-            return self.load_or_store(access, operand, &[], results, None).map(drop);
+            return self.load_or_store(access, operand, &[], results, &mut None);
         }
         if bytes > 0 && !address.is_multiple_of(access.bytes() as u64) {
             return Err(self.describe_fault(access.space, address, access.bytes(), false));
@@ -294,7 +298,7 @@ impl<'a> Thread<'a> {
 
     /// Reads a scalar at a generic address.
     pub fn read(&self, address: u64, bytes: usize) -> Result<u64, Fault> {
-        let (host_pointer, _) = self.find(Space::Generic, address, bytes, false, None)?;
+        let host_pointer = self.find(Space::Generic, address, bytes, false, &mut None)?;
         // SAFETY: `find` checked that the access is aligned and in bounds.
         Ok(unsafe { atomic_load(host_pointer, bytes) } as u64)
     }

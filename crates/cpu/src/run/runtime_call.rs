@@ -37,8 +37,7 @@ pub unsafe extern "C" fn runtime_call(context: *mut CodeContext, strand: *const 
             let mut last_area = None;
             let outcome = for_each_lane(context, call, mask, |lane, sources, results| {
                 let address = if call.wide_sources[0] { sources[0] } else { sources[0] as i32 as u64 };
-                last_area = Some(thread(lane).load_or_store(access, address, &sources[1..], results, last_area)?);
-                Ok(())
+                thread(lane).load_or_store(access, address, &sources[1..], results, &mut last_area)
             });
             if let Some((cache, span)) = *cache
                 && let Some(area) = last_area
