@@ -110,7 +110,7 @@ impl Order {
         if key > !B::truncated(2 * self.nans) { nan_key } else { key }
     }
 
-    /// For integers, returns the bits whose inversion is all that makes a key. For floats, returns `None`.
+    /// An integer's key is its bits XOR a mask. Returns that mask, or `None` for floats, whose keys need more steps.
     pub fn integer_flip<B: Bits>(self) -> Option<B> {
         (self.flip_if_negative == 0).then(|| B::truncated(self.flip))
     }

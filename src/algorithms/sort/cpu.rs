@@ -105,6 +105,7 @@ fn scatter<B: Bits, V: Pod>(from: &Pairs<B>, to: &mut Pairs<B>, plan: Plan, posi
     }
 }
 
+/// Like [`scatter`], with `digit_of` to compute a number's digit from its bits.
 fn scatter_by<B: Bits, V: Pod>(
     from: &Pairs<B>,
     to: &mut Pairs<B>,
