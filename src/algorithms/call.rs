@@ -79,7 +79,8 @@ impl<'a> Operand<'a> {
     fn recorded(&self, writes: bool) -> PackedArgument {
         let reference =
             ArgumentTarget::Memory { address: self.bytes.address, bytes: self.bytes.len(), align: self.align };
-        PackedArgument { name: "", bytes: Vec::new(), value: None, reference: Some(reference), count: None, writes }
+        let reference = Some(reference);
+        PackedArgument { name: "", bytes: Vec::new(), value: None, reference, count: None, element_bytes: 0, writes }
     }
 
     fn span(&self) -> MemorySpan {

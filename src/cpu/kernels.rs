@@ -2,40 +2,66 @@
 //! images, and that crate's errors into cugl's.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
-use cugl_cpu::{Fault, ImageKind, Location, Region, TexelFormat, WithHelpers};
+use cugl_cpu::{Fault, ImageKind, Location, Region, TexelFormat};
+use cugl_ptx::guard::describe_bad_index;
+use cugl_ptx::{SourceLine, source_line};
 
 use super::arrays::ArraySet;
 use super::{Workspace, threads};
 use crate::error::{Error, Result};
 use crate::host::HostMemory;
 use crate::types::format::{ChannelType, Format};
-use crate::types::launch::{ArgumentTarget, INDEX_ERROR, LaunchConfig, LaunchLimits, PackedArgument};
+use crate::types::launch::{ArgumentTarget, LaunchConfig, LaunchLimits, PackedArgument};
 use crate::types::object::{self, Kind};
 use crate::types::sampling::{Addressing, Filter, Sampling};
 
 /// The PTX of one file, and its variables.
 pub(crate) struct CpuModule {
     inner: Arc<cugl_cpu::Module>,
-    /// A checked build records an out-of-bounds index in one variable of the module. Each launch of such a build holds
-    /// this lock until it has read and cleared that record.
-    checking: Mutex<()>,
 }
 
 impl CpuModule {
     pub fn new(ptx: &str) -> Arc<Self> {
-        Arc::new(Self { inner: cugl_cpu::Module::new(ptx), checking: Mutex::new(()) })
-    }
-
-    fn find_variable(&self, symbol: &str) -> Result<Option<&Region>> {
-        self.inner.variable(symbol).map_err(|error| convert_error(symbol, error))
+        Arc::new(Self { inner: cugl_cpu::Module::new(ptx) })
     }
 
     /// The address and the size of a variable that the PTX is known to have.
     pub fn variable(&self, symbol: &str) -> Result<(u64, usize)> {
-        let region = self.find_variable(symbol)?.expect("the declarations were checked");
+        let region = self.inner.variable(symbol).map_err(|error| self.convert_error(symbol, &[], error))?;
+        let region = region.expect("the declarations were checked");
         Ok((region.start, region.bytes))
+    }
+
+    /// Converts an error of the kernel or variable `name`. `arguments` are those of the launch, if there was one.
+    fn convert_error(&self, name: &str, arguments: &[PackedArgument], error: cugl_cpu::Error) -> Error {
+        let (fault, Location { block, thread, ptx_offset }) = match error {
+            cugl_cpu::Error::Ptx(error) => return error.into(),
+            cugl_cpu::Error::Unsupported(problem) => {
+                return Error::NeedsGpu { problem, remedy: "launch it only if `backend.cuda()` is some" };
+            }
+            cugl_cpu::Error::OutOfMemory { bytes } => return Error::OutOfMemory { memory: "host", bytes },
+            cugl_cpu::Error::VariablesTooLarge => return Error::overflow("the kernels' variables"),
+            cugl_cpu::Error::Fault { fault, location } => (fault, location),
+        };
+        let ptx = self.inner.ptx();
+        let kernel = name.into();
+        let SourceLine { file, line } = source_line(ptx, ptx_offset);
+        match fault {
+            Fault::InvalidAccess(address, problem) => {
+                Error::InvalidAccess { kernel, block, thread, file, line, address, problem }
+            }
+            Fault::BadIndex { index, len } => {
+                let names = Vec::from_iter(arguments.iter().map(|argument| argument.name));
+                let problem = describe_bad_index(ptx, ptx_offset, &names, index, len);
+                Error::InvalidAccess { kernel, block, thread, file, line, address: 0, problem }
+            }
+            Fault::Trap(problem) => Error::KernelTrap { kernel, block, thread, file, line, problem },
+            Fault::Deadlock(problem) => Error::Deadlock { kernel, block, thread, file, line, problem },
+            Fault::StackOverflow(limit) => Error::StackOverflow { kernel, block, thread, file, line, limit },
+            Fault::CallFailed(error) => self.convert_error(name, arguments, *error),
+        }
     }
 }
 
@@ -51,13 +77,19 @@ pub(crate) struct CpuFunction {
 
 impl CpuFunction {
     /// Names the kernel `symbol`, which the PTX must have. Error messages call it `name`.
-    pub fn new(module: &Arc<CpuModule>, name: &'static str, symbol: &str, follows_pointers: bool) -> Arc<Self> {
+    pub fn new(
+        module: &Arc<CpuModule>,
+        name: &'static str,
+        symbol: &str,
+        follows_pointers: bool,
+        _is_checked: bool,
+    ) -> Arc<Self> {
         let kernel = cugl_cpu::Kernel::new(&module.inner, name, symbol);
         Arc::new(Self { module: module.clone(), name, kernel, follows_pointers, limits: OnceLock::new() })
     }
 
     fn info(&self) -> Result<&cugl_cpu::KernelInfo> {
-        self.kernel.info().map_err(|error| convert_error(self.name, error))
+        self.kernel.info().map_err(|error| self.module.convert_error(self.name, &[], error))
     }
 
     /// The largest launch that the kernel accepts. This fails if the kernel cannot run on the CPU.
@@ -84,51 +116,22 @@ impl CpuFunction {
         let scratch_bytes = targets.map(ArgumentTarget::scratch_bytes).sum();
         workspace.with_scratch(scratch_bytes, |scratch| {
             let resolved = ResolvedArguments::new(arguments, &self.info()?.parameters, scratch, workspace)?;
-            // SAFETY: the caller guarantees this function's conditions, and the scratch memory stays borrowed until the
-            // launch ends.
-            unsafe { self.run_resolved(size, &resolved, workspace) }
-        })?
-    }
-
-    /// # Safety
-    /// As for [`run`](Self::run).
-    unsafe fn run_resolved(
-        &self,
-        size: &LaunchConfig,
-        arguments: &ResolvedArguments,
-        workspace: &Workspace,
-    ) -> Result<()> {
-        // The snapshot keeps the arrays alive, even if another thread drops one during the launch.
-        let arrays = self.follows_pointers.then(|| workspace.arrays.snapshot());
-        let run = |with_helpers: WithHelpers| {
+            // The snapshot keeps the arrays alive, even if another thread drops one during the launch.
+            let arrays = self.follows_pointers.then(|| workspace.arrays.snapshot());
             let launch = cugl_cpu::Launch {
                 grid: size.grid,
                 block: size.block,
                 shared_bytes: size.shared_bytes,
-                parameters: &bytemuck::cast_slice(&arguments.parameters)[..arguments.parameter_bytes],
-                regions: &arguments.regions,
-                images: &arguments.images,
+                parameters: &bytemuck::cast_slice(&resolved.parameters)[..resolved.parameter_bytes],
+                regions: &resolved.regions,
+                images: &resolved.images,
                 arrays: arrays.as_deref().map(|arrays| arrays as _),
-                with_helpers,
+                with_helpers: |work| threads::with_helpers(work),
             };
-            // SAFETY: the caller's conditions cover the size, the arguments' memory and data races. The snapshot owns
-            // the arrays.
-            unsafe { self.kernel.run(&launch) }.map_err(|error| convert_error(self.name, error))
-        };
-        let with_pool: WithHelpers = |work| threads::with_helpers(work);
-        let Some(record) = self.module.find_variable(INDEX_ERROR)?.filter(|region| region.bytes == 24) else {
-            return run(with_pool);
-        };
-
-        let _checking = self.module.checking.lock().unwrap_or_else(PoisonError::into_inner);
-        // A rayon thread runs other jobs while it waits for its helpers, and one of those might need the lock that it
-        // holds. So it runs the launch alone.
-        let outcome = if rayon::current_thread_index().is_some() { run(|work| work(None)) } else { run(with_pool) };
-        // SAFETY: the variable has 24 bytes, every variable is aligned to 256, and only a launch that holds the lock
-        // uses it.
-        let record = unsafe { super::pointer::<[u64; 3]>(record.start).replace([0; 3]) };
-        Error::check_index_record(self.name, record)?;
-        outcome
+            // SAFETY: the caller's conditions cover the size, the arguments' memory and data races. The scratch memory
+            // stays borrowed until the launch ends, and the snapshot owns the arrays.
+            unsafe { self.kernel.run(&launch) }.map_err(|error| self.module.convert_error(self.name, arguments, error))
+        })?
     }
 }
 
@@ -156,8 +159,9 @@ impl ResolvedArguments {
         for (argument, range) in arguments.iter().zip(ranges) {
             let bytes = &mut bytemuck::cast_slice_mut(&mut parameters)[range.clone()];
             bytes.copy_from_slice(&argument.bytes);
-            let mut add_region = |start, bytes| {
-                regions.push(Region { start, bytes, writes: argument.writes, name: argument.name.into() });
+            let mut add_region = |start, bytes, element_bytes| {
+                let name = argument.name.into();
+                regions.push(Region { start, bytes, writes: argument.writes, element_bytes, name });
                 start
             };
             let mut add_image = |address, image, level, sampling| {
@@ -167,12 +171,14 @@ impl ResolvedArguments {
             for (offset, reference) in argument.references() {
                 let value = match reference {
                     ArgumentTarget::Scratch { bytes } => {
-                        add_region(scratch.as_mut_ptr().expose_provenance() as u64, bytes)
+                        add_region(scratch.as_mut_ptr().expose_provenance() as u64, bytes, 0)
                     }
                     ArgumentTarget::Report(subject) => {
-                        add_region(workspace.deferred_errors.address(subject, HostMemory::zeroed)?, 8)
+                        add_region(workspace.deferred_errors.address(subject, HostMemory::zeroed)?, 8, 0)
                     }
-                    ArgumentTarget::Memory { address, bytes, .. } => add_region(address, bytes),
+                    ArgumentTarget::Memory { address, bytes, .. } => {
+                        add_region(address, bytes, if offset == 0 { argument.element_bytes } else { 0 })
+                    }
                     ArgumentTarget::Object { array, image, level, sampling } => {
                         add_image(array, image, level, sampling)
                     }
@@ -253,29 +259,5 @@ fn convert_sampling(sampling: Sampling, format: Format) -> cugl_cpu::Sampling {
         returns_integers: sampling.returns_integers(format),
         is_mip_linear: sampling.mipmaps == Some(Filter::Linear),
         last_level: sampling.last_level,
-    }
-}
-
-fn convert_error(kernel: &str, error: cugl_cpu::Error) -> Error {
-    match error {
-        cugl_cpu::Error::Ptx(error) => error.into(),
-        cugl_cpu::Error::Unsupported(problem) => {
-            Error::NeedsGpu { problem, remedy: "launch it only if `backend.cuda()` is some" }
-        }
-        cugl_cpu::Error::OutOfMemory { bytes } => Error::OutOfMemory { memory: "host", bytes },
-        cugl_cpu::Error::VariablesTooLarge => Error::overflow("the kernels' variables"),
-        cugl_cpu::Error::Fault { fault, location } => convert_fault(kernel.into(), fault, location),
-    }
-}
-
-fn convert_fault(kernel: String, fault: Fault, Location { block, thread, line }: Location) -> Error {
-    match fault {
-        Fault::InvalidAccess(address, problem) => {
-            Error::InvalidAccess { kernel, block, thread, line, address, problem }
-        }
-        Fault::Trap(problem) => Error::KernelTrap { kernel, block, thread, line, problem },
-        Fault::Deadlock(problem) => Error::Deadlock { kernel, block, thread, line, problem },
-        Fault::StackOverflow(limit) => Error::StackOverflow { kernel, block, thread, line, limit },
-        Fault::CallFailed(error) => convert_error(&kernel, *error),
     }
 }

@@ -28,7 +28,7 @@ impl CpuModule {
 pub(crate) struct CpuFunction;
 
 impl CpuFunction {
-    pub fn new(_: &Arc<CpuModule>, _: &'static str, _: &str, _: bool) -> Arc<Self> {
+    pub fn new(_: &Arc<CpuModule>, _: &'static str, _: &str, _: bool, _: bool) -> Arc<Self> {
         Arc::new(Self)
     }
 

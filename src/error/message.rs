@@ -2,8 +2,22 @@
 
 use std::fmt;
 
+use cugl_ptx::SourceLine;
+
 use super::Error;
 use super::advice::{driver_advice, gl_advice, sticky_error};
+
+/// Writes a problem that one thread of a kernel has, between its source line and the thread's indices.
+fn write_in_kernel(
+    f: &mut fmt::Formatter<'_>,
+    kernel: &str,
+    [block, thread]: [&[u32; 3]; 2],
+    (file, line): (&Option<String>, usize),
+    problem: impl fmt::Display,
+) -> fmt::Result {
+    let line = SourceLine { file: file.clone(), line };
+    write!(f, "{line}: {problem} (kernel `{kernel}`, block {block:?}, thread {thread:?})")
+}
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -61,6 +75,11 @@ impl fmt::Display for Error {
             Self::KernelMismatch { name, problem } => {
                 write!(f, "`{name}` does not match its declaration: {problem}; make the two agree")
             }
+            Self::Unguardable { kernel, problem } => write!(
+                f,
+                "kernel `{kernel}` cannot be launched safely, because {problem}; change the kernel, or declare it \
+                 without `safe` and launch it with `unsafe`"
+            ),
 
             // Running kernels.
             Self::LaunchLimit { kernel, what, asked, limit } => write!(
@@ -82,25 +101,19 @@ impl fmt::Display for Error {
                 "kernel `{kernel}` used index {index}, which is out of bounds for a length of {len}; check the index \
                  before using it"
             ),
-            Self::InvalidAccess { kernel, block, thread, line, problem, .. } => write!(
-                f,
-                "thread {thread:?} of block {block:?} of kernel `{kernel}` {problem} (PTX line {line}); correct the \
-                 kernel or its arguments"
-            ),
-            Self::KernelTrap { kernel, block, thread, line, problem } => write!(
-                f,
-                "thread {thread:?} of block {block:?} of kernel `{kernel}` stopped: {problem} (PTX line {line})"
-            ),
-            Self::Deadlock { kernel, block, thread, line, problem } => write!(
-                f,
-                "thread {thread:?} of block {block:?} of kernel `{kernel}` {problem} (PTX line {line}); make sure \
-                 that every thread which takes part reaches that instruction"
-            ),
-            Self::StackOverflow { kernel, block, thread, line, limit } => write!(
-                f,
-                "thread {thread:?} of block {block:?} of kernel `{kernel}` overflowed its stack of {limit} bytes \
-                 (PTX line {line}); recurse less deeply"
-            ),
+            Self::InvalidAccess { kernel, block, thread, file, line, problem, .. }
+            | Self::KernelTrap { kernel, block, thread, file, line, problem } => {
+                write_in_kernel(f, kernel, [block, thread], (file, *line), problem)
+            }
+            Self::Deadlock { kernel, block, thread, file, line, problem } => {
+                write_in_kernel(f, kernel, [block, thread], (file, *line), format_args!("a thread {problem}"))?;
+                f.write_str("; make sure that every thread which takes part reaches that instruction")
+            }
+            Self::StackOverflow { kernel, block, thread, file, line, limit } => {
+                let problem = format_args!("a thread overflowed its stack of {limit} bytes");
+                write_in_kernel(f, kernel, [block, thread], (file, *line), problem)?;
+                f.write_str("; recurse less deeply")
+            }
 
             // OpenGL contexts and windows.
             Self::Headless { cause, .. } => {

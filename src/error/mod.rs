@@ -38,10 +38,11 @@ impl<T: Into<Box<dyn std::error::Error + Send + Sync>>> Cause for T {}
 /// # Deferred errors
 ///
 /// Some errors are found by queued work, after the call that queued it has returned: [`Overflow`](Self::Overflow),
-/// [`SumOverflow`](Self::SumOverflow), an algorithm's [`IndexOutOfRange`](Self::IndexOutOfRange), and the
-/// [`InvalidArgument`](Self::InvalidArgument) for unsorted keys. Once that work has run, the backend's next map,
-/// read-back or [`synchronize`](crate::Backend::synchronize) returns the error, once. That call has no other effect,
-/// and can be repeated.
+/// [`SumOverflow`](Self::SumOverflow), [`IndexOutOfRange`](Self::IndexOutOfRange), the
+/// [`InvalidArgument`](Self::InvalidArgument) for unsorted keys, and on a GPU [`InvalidAccess`](Self::InvalidAccess)
+/// and [`KernelTrap`](Self::KernelTrap). Once that work has run, the backend's next map, read-back or
+/// [`synchronize`](crate::Backend::synchronize) returns the error, once. That call has no other effect, and can be
+/// repeated.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
@@ -71,8 +72,8 @@ pub enum Error {
         source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     },
 
-    /// An earlier kernel faulted or timed out on the GPU, or the GPU itself failed. CUDA stays unusable until the
-    /// process ends, but OpenGL still works.
+    /// An earlier kernel with no guards faulted, a kernel timed out, or the GPU itself failed. CUDA stays unusable until
+    /// the process ends, but OpenGL still works.
     ///
     /// To find the faulting access, run the kernel on [`Cpu`](crate::Cpu) or under `compute-sanitizer`.
     #[non_exhaustive]
@@ -173,6 +174,16 @@ pub enum Error {
         problem: String,
     },
 
+    /// A kernel is declared as `safe fn`, and does something that cugl cannot check, such as following a stored pointer.
+    /// Change the kernel, or declare it as `fn` and launch it with `unsafe`.
+    #[non_exhaustive]
+    Unguardable {
+        /// The kernel's name in Rust.
+        kernel: String,
+        /// What the kernel does that cannot be checked, and where.
+        problem: String,
+    },
+
     /// A launch exceeds a limit of the device, or of the kernel's registers or launch bounds. Use a smaller block or
     /// grid, or less shared memory.
     #[non_exhaustive]
@@ -217,23 +228,25 @@ pub enum Error {
         integer: &'static str,
     },
 
-    /// A kernel that was built with index checks used an out-of-bounds index of a `cugl::Slice`, `List` or `Surface`.
-    /// That access did nothing, the rest of the kernel ran, and CUDA is still usable. Check the index in the kernel.
+    /// One of the [`algorithms`](crate::algorithms) found an out-of-bounds index or key in its input, and skipped that
+    /// element. Correct the input.
     ///
-    /// The [`algorithms`](crate::algorithms) report an out-of-bounds index in their input in the same way, as a
-    /// [deferred error](Error#deferred-errors).
+    /// This is a [deferred error](Error#deferred-errors).
     #[non_exhaustive]
     IndexOutOfRange {
-        /// The kernel.
+        /// The algorithm.
         kernel: String,
         /// One of the indices that were out of bounds.
         index: i64,
-        /// The slice's length, or the surface's along that axis.
+        /// The length that it was compared with.
         len: usize,
     },
 
-    /// On the CPU, a kernel attempted an out-of-bounds or misaligned access, or a write to a read-only view. It was
-    /// stopped before the access. Correct the kernel, or the arguments and size of the launch.
+    /// A kernel attempted an out-of-bounds or misaligned access, or a write to a read-only view. The access did not
+    /// happen, the launch's results are incomplete, and the backend is still usable. Correct the kernel, or the
+    /// arguments and size of the launch.
+    ///
+    /// On a GPU this is a [deferred error](Error#deferred-errors), except in a checked build.
     #[non_exhaustive]
     InvalidAccess {
         /// The kernel's name in Rust.
@@ -242,16 +255,20 @@ pub enum Error {
         block: [u32; 3],
         /// The thread's `threadIdx`.
         thread: [u32; 3],
-        /// The line of the PTX.
+        /// The source file, or `None` if the PTX has no line information.
+        file: Option<String>,
+        /// The line in `file`, or else in the PTX.
         line: usize,
-        /// The address that the kernel used.
+        /// The address that the kernel used, or 0 if it was stopped at an index.
         address: u64,
         /// A description of the problem.
         problem: String,
     },
 
-    /// On the CPU, a kernel failed an `assert` or executed a trap. `problem` names the assertion, if there was one.
-    /// Correct the kernel or its input.
+    /// A kernel failed an `assert` or executed a trap. `problem` names the assertion, if there was one. The launch's
+    /// results are incomplete, and the backend is still usable. Correct the kernel or its input.
+    ///
+    /// On a GPU this is a [deferred error](Error#deferred-errors), except in a checked build.
     #[non_exhaustive]
     KernelTrap {
         /// The kernel's name in Rust.
@@ -260,7 +277,9 @@ pub enum Error {
         block: [u32; 3],
         /// The thread's `threadIdx`.
         thread: [u32; 3],
-        /// The line of the PTX.
+        /// The source file, or `None` if the PTX has no line information.
+        file: Option<String>,
+        /// The line in `file`, or else in the PTX.
         line: usize,
         /// A description of the problem.
         problem: String,
@@ -276,7 +295,9 @@ pub enum Error {
         block: [u32; 3],
         /// The thread's `threadIdx`.
         thread: [u32; 3],
-        /// The line of the PTX.
+        /// The source file, or `None` if the PTX has no line information.
+        file: Option<String>,
+        /// The line in `file`, or else in the PTX.
         line: usize,
         /// A description of the problem.
         problem: String,
@@ -291,7 +312,9 @@ pub enum Error {
         block: [u32; 3],
         /// The thread's `threadIdx`.
         thread: [u32; 3],
-        /// The line of the PTX.
+        /// The source file, or `None` if the PTX has no line information.
+        file: Option<String>,
+        /// The line in `file`, or else in the PTX.
         line: usize,
         /// The size of a thread's stack, in bytes.
         limit: usize,

@@ -107,6 +107,8 @@ pub(crate) struct PackedArgument {
     pub reference: Option<ArgumentTarget>,
     /// For a list, the target of the pointer at offset [`COUNT_OFFSET`].
     pub count: Option<ArgumentTarget>,
+    /// The size of an element of `reference`, for error messages.
+    pub element_bytes: usize,
     /// Whether the kernel may write to the targets.
     pub writes: bool,
 }

@@ -1,16 +1,23 @@
-//! Compiles a source to PTX, and appends the description of its kernels' C++ types.
+//! Compiles a source to PTX with line information, and appends the description of its kernels' C++ types.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use cugl_nvcc::build_script::{Compiled, Job, Result};
 use cugl_ptx::description::{debug_flags, describe};
+use cugl_ptx::keep_user_lines;
+
+/// The options with which nvcc writes line information.
+const LINE_FLAGS: [&str; 4] = ["--generate-line-info", "-lineinfo", "--device-debug", "-G"];
 
 /// Runs `job`, and then runs nvcc with `-G` as often as the description needs.
 ///
 /// If only the description fails, the PTX is returned without one, and with a warning.
 pub fn compile(job: &Job) -> Result<Compiled> {
-    let mut compiled = job.compile()?;
+    // A user who asks for line information wants all of it, for a debugger or a profiler.
+    let has_lines = job.flags.iter().any(|flag| LINE_FLAGS.iter().any(|known| flag == known));
+    let line_flag = (!has_lines).then(|| OsString::from(LINE_FLAGS[0]));
+    let mut compiled = Job { flags: &Vec::from_iter(job.flags.iter().cloned().chain(line_flag)), ..*job }.compile()?;
 
     // The debug information may spell a path differently, so files are matched by their canonical paths.
     let user_files = compiled.files.iter().filter(|file| is_user_file(job, file));
@@ -21,6 +28,15 @@ pub fn compile(job: &Job) -> Result<Compiled> {
         let (_, file) = user_files.iter().find(|(canonical, _)| *canonical == path)?;
         Some(file.to_string_lossy().replace('\\', "/"))
     };
+
+    if !has_lines {
+        // A header outside the package keeps only its name, because its folder is the build machine's.
+        let without_folder = |name: String| match Path::new(&name).file_name() {
+            Some(last) if Path::new(&name).is_absolute() => last.to_string_lossy().into(),
+            _ => name,
+        };
+        compiled.ptx = keep_user_lines(&compiled.ptx, |path| user_file_name(path).map(without_folder))?;
+    }
 
     let flags: Vec<_> = debug_flags(job.flags).map(OsString::from).chain(job.flags.iter().cloned()).collect();
     let compile_with_debug = |appended_code: &str| {

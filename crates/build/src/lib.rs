@@ -43,15 +43,15 @@
 //!
 //! ## File format
 //!
-//! 1. A line `// cugl-build 2: SHA-256 NAME` holds the hash of each input: the flags, the source and each header.
+//! 1. A line `// cugl-build 3: SHA-256 NAME` holds the hash of each input: the flags, the source and each header.
 //! 2. The PTX without index checks follows.
 //! 3. The PTX [with index checks](Build::checked) comes last if it differs, with `//+ ` before each line.
 //!
 //! Each of the two builds ends with a description of its kernels' C++ types, as JSON after `//@ `. The bindings are
 //! generated from that description.
 //!
-//! Files of format 1, which release 0.1 wrote, are still read. They have no index checks and no description, so they
-//! give no bindings.
+//! Files of earlier formats are still read. They have no line information, so errors name a line of the PTX. Format 1,
+//! which release 0.1 wrote, also has no index checks and no description, so it gives no bindings.
 
 #![warn(missing_docs, missing_debug_implementations)]
 #![allow(clippy::needless_doctest_main)]
@@ -63,6 +63,7 @@ mod describe;
 use std::env;
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cugl_nvcc::build_script::cargo::{or_exit, relative_to_package};
 use cugl_nvcc::build_script::{Folder, Nvcc};
@@ -131,6 +132,10 @@ impl Build {
         if variable("NVCC").is_none() {
             println!("cargo::rerun-if-env-changed=PATH");
         }
+        // `kernels!` reads this, so it also holds for the kernels that the package compiles at run time.
+        static IS_CHECKED: AtomicBool = AtomicBool::new(false);
+        IS_CHECKED.fetch_or(self.0.checked == Some(true), Relaxed);
+        println!("cargo::rustc-env=CUGL_CHECKED_BUILD={}", u8::from(IS_CHECKED.load(Relaxed)));
         let files = or_exit(self.0.compile(nvcc, architecture, check_in));
         or_exit(bindings::write(files));
     }

@@ -22,10 +22,7 @@ pub enum Error {
     VariablesTooLarge,
 
     /// A thread was stopped before it could do harm.
-    #[error(
-        "thread {:?} of block {:?} stopped at PTX line {}: {fault:?}",
-        location.thread, location.block, location.line
-    )]
+    #[error("thread {:?} of block {:?} was stopped: {fault:?}", location.thread, location.block)]
     Fault { fault: Fault, location: Location },
 }
 
@@ -36,8 +33,8 @@ pub struct Location {
     pub block: [u32; 3],
     /// `threadIdx`.
     pub thread: [u32; 3],
-    /// The line of the PTX, counted from 1.
-    pub line: usize,
+    /// The instruction's byte offset in the PTX, from which [`cugl_ptx::source_line`] finds its line.
+    pub ptx_offset: usize,
 }
 
 /// The reason why a thread was stopped.
@@ -46,6 +43,8 @@ pub enum Fault {
     /// An access that is out of bounds, misaligned or a write to read-only memory. The fields are the address, and a
     /// description of the access.
     InvalidAccess(u64, String),
+    /// A checked build of `cugl.cuh` found an index that is not less than the length.
+    BadIndex { index: i64, len: u64 },
     /// A failed `assert` or a `trap`, with its description.
     Trap(String),
     /// The thread waits for others that will never arrive. The field describes where it waits.

@@ -35,6 +35,11 @@ impl Module {
         Arc::new(Self { ptx: ptx.into(), variables: OnceLock::new() })
     }
 
+    /// The text of the PTX.
+    pub fn ptx(&self) -> &str {
+        &self.ptx
+    }
+
     fn variables(&self) -> Result<&Variables> {
         self.variables.get_or_init(|| Variables::new(&ptx::read(&self.ptx)?)).as_ref().map_err(Clone::clone)
     }
@@ -174,7 +179,7 @@ impl Kernel {
     pub unsafe fn run(&self, launch: &Launch) -> Result<()> {
         let compiled = self.compiled_for(self.info()?.lanes, launch.block)?;
         let variables = &self.module.variables()?.regions;
-        Job::new(&self.module.ptx, compiled.program(), launch, variables).run(&self.pace)
+        Job::new(compiled.program(), launch, variables).run(&self.pace)
     }
 }
 

@@ -36,7 +36,9 @@ pub struct Region {
     pub bytes: usize,
     /// Whether the kernel may write it.
     pub writes: bool,
-    /// The region's name in error messages.
+    /// The size of an element, or 0 if that is not known.
+    pub element_bytes: usize,
+    /// The name of the argument, or the variable's name in the PTX.
     pub name: Cow<'static, str>,
 }
 

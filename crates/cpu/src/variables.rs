@@ -28,17 +28,6 @@ pub(crate) fn literal_bits(literal: Literal, ty: Type) -> u64 {
     })
 }
 
-/// Demangles a C++ symbol, and leaves any other as it is.
-fn display_name(symbol: &str) -> String {
-    if symbol.starts_with("_Z")
-        && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
-        && let Ok(name) = parsed.demangle()
-    {
-        return name;
-    }
-    symbol.into()
-}
-
 pub(crate) struct Variables {
     /// The memory of each variable, in the order of their addresses.
     pub regions: Vec<Region>,
@@ -63,8 +52,9 @@ impl Variables {
         for Variable { value, space, .. } in stored() {
             let start = end.next_multiple_of(value.align.max(ALIGN));
             end = start + value.bytes + ALIGN;
-            let name = display_name(value.name).into();
-            regions.push(Region { start: start as u64, bytes: value.bytes, writes: *space == Space::Global, name });
+            let name = value.name.to_owned().into();
+            let writes = *space == Space::Global;
+            regions.push(Region { start: start as u64, bytes: value.bytes, writes, element_bytes: 0, name });
         }
         let indices = stored().enumerate().map(|(index, variable)| (variable.value.name.into(), index)).collect();
         let variables = Self { regions, indices, _memory: memory };

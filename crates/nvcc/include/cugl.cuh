@@ -3,17 +3,12 @@
 // This header includes no other, so it compiles with NVRTC as well as with nvcc.
 //
 // A checked build is one with CUGL_CHECKED defined, which cugl-build does by default when debug assertions are on. In a
-// checked build, an out-of-bounds index into a Slice, a List or a Surface does not access the data, and the launch
-// returns an error that names the kernel, the index and the length. In other builds the checks are not compiled.
+// checked build, Slice, List and Surface compare each index with their own length, and the launch returns an error for
+// one that is out of bounds. The guards of a safe launch need no such build: they check every access against the
+// launch's arguments.
 //
 // cugl fills in these structs at each launch, and checked-in PTX depends on their layouts, so the layouts never change.
 #pragma once
-
-#ifdef CUGL_CHECKED
-// The first out-of-bounds access: a flag that is set if there was one, its index, and the length that it exceeded.
-// cugl reads and clears this after each launch.
-__device__ unsigned long long cugl_index_error[3];
-#endif
 
 namespace cugl {
 
@@ -45,15 +40,13 @@ struct Volume;
 
 namespace detail {
 
-// In a checked build, returns whether the index is in bounds, and records the first that is not.
-// Other builds always return true.
+// In a checked build, returns whether the index is in bounds, and reports one that is not. Other builds always return
+// true.
 __device__ __forceinline__ bool in_range(long long index, unsigned long long len) {
 #ifdef CUGL_CHECKED
     if ((unsigned long long)index >= len) {
-        if (atomicExch(cugl_index_error, 1ull) == 0) {
-            cugl_index_error[1] = index;
-            cugl_index_error[2] = len;
-        }
+        // cugl replaces this instruction with a report when it loads the PTX. For any other loader it does nothing.
+        asm volatile("{ .reg .pred cugl_bad_index; setp.ge.u64 cugl_bad_index, %0, %1; }" ::"l"(index), "l"(len));
         return false;
     }
 #endif
@@ -141,7 +134,7 @@ public:
 
     __device__ size_t len() const { return len_; }
 
-    // Returns a pointer to the first element. Accesses through it are not checked, even in a checked build.
+    // Returns a pointer to the first element.
     __device__ T *data() const { return data_; }
 
     __device__ __forceinline__ T &operator[](size_t index) const {
@@ -180,7 +173,7 @@ public:
     __device__ size_t capacity() const { return capacity_; }
     __device__ size_t len() const { return *count_ < capacity_ ? *count_ : capacity_; }
 
-    // Returns a pointer to the first element. Accesses through it are not checked, even in a checked build.
+    // Returns a pointer to the first element.
     __device__ T *data() const { return data_; }
 
     __device__ __forceinline__ T &operator[](size_t index) const { return Slice<T>(data_, len())[index]; }

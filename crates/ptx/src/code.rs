@@ -4,6 +4,7 @@
 
 pub use crate::expression::Literal;
 use crate::expression::is_name;
+pub use crate::source::Position;
 use crate::{Reader, Result, Space, Value};
 
 /// An operand of an instruction.
@@ -60,6 +61,23 @@ pub enum Statement<'a> {
     Variable(Space, Value<'a>),
     /// An instruction.
     Instruction(Instruction<'a>),
+    /// A `.loc`: the source position of the instructions that follow, and that of the call if they were inlined.
+    Location(Position, Option<Position>),
+    /// `.pragma "nounroll"`. Other pragmas are skipped.
+    NoUnroll,
+}
+
+/// The predicate whose assignment marks an out-of-bounds index in a checked build of `cugl.cuh`.
+pub const BAD_INDEX: &str = "cugl_bad_index";
+
+impl<'a> Instruction<'a> {
+    /// If this is `setp.ge.u64 cugl_bad_index, index, length`, returns the index and the length.
+    pub fn bad_index(&self) -> Option<[&Operand<'a>; 2]> {
+        match (self.opcode, &self.operands[..]) {
+            ("setp.ge.u64", [Operand::Name(BAD_INDEX, 0), index, len]) => Some([index, len]),
+            _ => None,
+        }
+    }
 }
 
 /// One scalar of a variable's initializer.
@@ -96,13 +114,14 @@ impl<'a> Reader<'a> {
                 ".local" => self.local_variable(Space::Local)?,
                 ".param" => self.local_variable(Space::Parameter)?,
                 ".shared" => self.local_variable(Space::Shared)?,
-                ".loc" => {
-                    self.skip_line();
-                    continue;
-                }
+                ".loc" => self.location()?,
                 ".pragma" => {
+                    let is_nounroll = self.peek()? == "\"nounroll\"";
                     self.skip_statement()?;
-                    continue;
+                    if !is_nounroll {
+                        continue;
+                    }
+                    Statement::NoUnroll
                 }
                 ";" => continue,
                 _ if word.starts_with(".reg") => {

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use crate::module::Alias;
+use crate::module::{Alias, Declaration};
 use crate::{Class, Function, Ptx, Reader, RequiredDimensions, Result, Space, Value, Variable};
 
 /// The size of the longest text that [`read`] accepts.
@@ -24,7 +24,9 @@ pub fn read(text: &str) -> Result<Ptx<'_>> {
     let mut ptx = Ptx::default();
     let mut aliases = Vec::new();
     let mut is_64_bit = false;
-    while let Some(mut word) = reader.token()? {
+    loop {
+        let start = reader;
+        let Some(mut word) = reader.token()? else { break };
         let is_external = word == ".extern";
         if matches!(word, ".extern" | ".visible" | ".weak" | ".common") {
             word = reader.next()?;
@@ -32,7 +34,8 @@ pub fn read(text: &str) -> Result<Ptx<'_>> {
         match word {
             ".version" => _ = reader.number::<f32>()?,
             ".address_size" => is_64_bit = reader.number::<u32>()? == 64,
-            ".target" | ".file" => reader.skip_line(),
+            ".target" => reader.target()?,
+            ".file" => ptx.files.extend(reader.file()),
             ".entry" => ptx.entries.extend(reader.function()?),
             ".func" => ptx.functions.extend(reader.function()?),
             ".const" => ptx.variables.push(reader.variable(Space::Constant, is_external)?),
@@ -41,6 +44,9 @@ pub fn read(text: &str) -> Result<Ptx<'_>> {
             ".alias" => aliases.push(reader.alias()?),
             _ if word.starts_with('.') => reader.skip_statement()?,
             _ => return reader.unexpected("a directive", word),
+        }
+        if matches!(word, ".version" | ".target" | ".entry" | ".func" | ".const" | ".global" | ".shared" | ".alias") {
+            ptx.declarations.push(Declaration { start, end: reader.offset(), kind: word });
         }
     }
     if !is_64_bit {
@@ -67,6 +73,21 @@ pub fn why_not_ptx(text: &str) -> Option<String> {
 }
 
 impl<'a> Reader<'a> {
+    /// Skips the list that follows `.target`.
+    fn target(&mut self) -> Result<()> {
+        self.next()?;
+        while self.accept(",")? {
+            self.next()?;
+        }
+        Ok(())
+    }
+
+    /// Parses the rest of a `.file` line, and returns the file's number and name.
+    fn file(&mut self) -> Option<(u32, &'a str)> {
+        let (number, name) = self.rest_of_line().split_once('"')?;
+        Some((number.trim().parse().ok()?, name.rsplit_once('"')?.0))
+    }
+
     /// Parses what follows `.entry` or `.func`. Returns `None` for a declaration with no body.
     fn function(&mut self) -> Result<Option<Function<'a>>> {
         if self.accept(".attribute")? {
@@ -76,6 +97,7 @@ impl<'a> Reader<'a> {
         let results = self.parameters()?;
         let name = self.next()?;
         let parameters = self.parameters()?;
+        let directives = *self;
         let mut required = RequiredDimensions::default();
         let mut max_threads = None;
         loop {
@@ -83,7 +105,16 @@ impl<'a> Reader<'a> {
                 "{" => {
                     let body = *self;
                     let line = self.skip_block()?;
-                    return Ok(Some(Function { name, results, parameters, required, line, max_threads, body }));
+                    return Ok(Some(Function {
+                        name,
+                        results,
+                        parameters,
+                        required,
+                        line,
+                        max_threads,
+                        directives,
+                        body,
+                    }));
                 }
                 ";" => return Ok(None),
                 ".pragma" => self.skip_statement()?,

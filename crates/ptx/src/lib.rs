@@ -5,6 +5,8 @@
 //! - [`code`] has the syntax of those bodies and initializers, which [`Reader::statements`] and [`Reader::initializer`]
 //!   parse on demand.
 //! - [`description`] has what PTX itself lacks: the C++ names, types and layouts of kernel parameters and variables.
+//! - [`guard`] rewrites a kernel so that it checks each of its accesses.
+//! - [`fault`] has the words for a kernel's mistakes, and [`source_line`] finds their lines in the CUDA source.
 //!
 //! This crate is a part of cugl, and its interface may change in any release. Depend on `cugl` and `cugl-build`
 //! instead.
@@ -15,12 +17,16 @@ pub mod code;
 mod declarations;
 pub mod description;
 mod expression;
+pub mod fault;
+pub mod guard;
 mod module;
 mod reader;
+mod source;
 
 pub use declarations::{read, why_not_ptx};
 pub use module::{Class, Function, Ptx, RequiredDimensions, Space, Value, Variable};
 pub use reader::{Reader, line_at};
+pub use source::{SourceLine, keep_user_lines, source_line};
 
 /// The result of parsing PTX.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

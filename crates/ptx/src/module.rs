@@ -1,6 +1,6 @@
 //! The declarations of a PTX module, and ways to look them up.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::Reader;
 
@@ -95,6 +95,8 @@ pub struct Function<'a> {
     pub line: Option<u32>,
     /// The most threads that a block may have, from `.maxntid`, which is `__launch_bounds__` in CUDA.
     pub max_threads: Option<u32>,
+    /// The position just after the parameters, where directives such as `.maxntid` are.
+    pub(crate) directives: Reader<'a>,
     /// The position just after the body's `{`. [`Reader::statements`] parses the body.
     pub body: Reader<'a>,
 }
@@ -108,10 +110,24 @@ pub struct Ptx<'a> {
     pub functions: Vec<Function<'a>>,
     /// The variables that are declared outside any function.
     pub variables: Vec<Variable<'a>>,
+    /// The name of each source file, by its number in `.file`.
+    pub(crate) files: BTreeMap<u32, &'a str>,
+    /// The directives `.version` and `.target`, and each declaration of a function, a variable or an alias, in order.
+    pub(crate) declarations: Vec<Declaration<'a>>,
     /// The index in `functions` for each function's name, and for each of its aliases.
     function_indices: HashMap<&'a str, usize>,
     /// The index in `variables` for each variable's name.
     variable_indices: HashMap<&'a str, usize>,
+}
+
+/// The text of a directive at the top level of a module.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Declaration<'a> {
+    pub start: Reader<'a>,
+    /// The offset just after the last token.
+    pub end: usize,
+    /// The directive that says what is declared, such as `.entry`.
+    pub kind: &'a str,
 }
 
 /// An `.alias` directive, which gives a device function a second name.
@@ -141,6 +157,12 @@ impl<'a> Ptx<'a> {
     /// Returns the index in [`Self::functions`] of the device function with this name or alias.
     pub fn function_named(&self, name: &str) -> Option<usize> {
         self.function_indices.get(name).copied()
+    }
+
+    /// Returns the kernel or the device function whose body has the statement at this offset.
+    pub(crate) fn function_at(&self, offset: usize) -> Option<&Function<'a>> {
+        let earlier = self.entries.iter().chain(&self.functions).filter(|function| function.body.offset() <= offset);
+        earlier.max_by_key(|function| function.body.offset())
     }
 
     /// Returns the variable with this name.

@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
         loop {
             self.rest = self.rest.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}'));
             if self.rest.starts_with("//") {
-                self.skip_line();
+                self.rest_of_line();
             } else if let Some(comment) = self.rest.strip_prefix("/*") {
                 let Some((_, rest)) = comment.split_once("*/") else { return self.fail("a comment never ends") };
                 self.rest = rest;
@@ -139,8 +139,11 @@ impl<'a> Reader<'a> {
         token.parse().or_else(|_| self.unexpected("a number", token))
     }
 
-    pub(crate) fn skip_line(&mut self) {
-        self.rest = self.rest.split_once(['\n', '\r']).unwrap_or_default().1;
+    /// Reads up to the next line end, and skips that.
+    pub(crate) fn rest_of_line(&mut self) -> &'a str {
+        let (line, rest) = self.rest.split_once(['\n', '\r']).unwrap_or((self.rest, ""));
+        self.rest = rest;
+        line
     }
 
     /// Skips tokens up to and including the next `end`.

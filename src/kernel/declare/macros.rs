@@ -137,7 +137,10 @@ macro_rules! kernels {
             enum __Index { $($name),* }
 
             impl $crate::kernel::KernelSet for $set {
-                const IS_CHECKED: bool = ::std::cfg!(debug_assertions);
+                const IS_CHECKED: bool = match ::std::option_env!("CUGL_CHECKED_BUILD") {
+                    ::std::option::Option::Some(setting) => ::std::matches!(setting.as_bytes(), b"1"),
+                    ::std::option::Option::None => ::std::cfg!(debug_assertions),
+                };
 
                 fn declaration() -> $crate::kernel::expansion::Declaration {
                     ::std::vec![$($crate::__kernel_item!(

@@ -40,7 +40,7 @@ impl BuiltIn {
         let items = (self.declaration)();
         let resolved = check(&items, self.ptx)?;
         let (module, resolved) = LoadedModule::load(&items, queue, self.ptx, resolved)?;
-        let kernels = items.iter().zip(resolved).map(|(item, found)| Kernel::new(&module, item.name, found));
+        let kernels = items.iter().zip(resolved).map(|(item, found)| Kernel::new(&module, item.name, found, false));
         let kernels = &*kernels.collect::<Result<Vec<_>>>()?.leak();
         loaded.push((context, kernels));
         Ok(kernels)

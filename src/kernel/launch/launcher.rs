@@ -55,11 +55,11 @@ pub(super) struct Kernel {
 
 impl Kernel {
     /// Looks the kernel up in its module. On a GPU, the module's context must be current.
-    pub fn new(module: &LoadedModule, name: &'static str, found: ResolvedItem) -> Result<Self> {
+    pub fn new(module: &LoadedModule, name: &'static str, found: ResolvedItem, is_checked: bool) -> Result<Self> {
         let ResolvedItem { symbol, parameters, required, follows_pointers } = found;
         let function = match module {
             LoadedModule::Cpu(module) => {
-                DeviceFunction::Cpu(cpu::CpuFunction::new(module, name, &symbol, follows_pointers))
+                DeviceFunction::Cpu(cpu::CpuFunction::new(module, name, &symbol, follows_pointers, is_checked))
             }
             LoadedModule::Cuda(module) => {
                 let function = cuda::CudaFunction::new(module, name, &symbol)?;
@@ -181,6 +181,7 @@ impl Kernel {
                 value,
                 reference,
                 count,
+                element_bytes: element.bytes,
                 writes: argument.is_written(parameter),
             })
         };

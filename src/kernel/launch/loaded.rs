@@ -21,7 +21,8 @@ use crate::view::{RawView, Source, View};
 
 /// A struct that [`kernels!`](crate::kernels!) generated.
 pub trait KernelSet: Sized {
-    /// Whether the crate that declares the struct has debug assertions.
+    /// Whether the crate that declares the struct is a checked build. Its build script says so if it calls cugl-build,
+    /// and otherwise its debug assertions decide.
     #[doc(hidden)]
     const IS_CHECKED: bool;
 
@@ -88,7 +89,7 @@ impl LoadedKernels {
         let queue = backend.state().queue();
         let resolved = check(&items, ptx)?;
         let (module, resolved) = LoadedModule::load(&items, queue, ptx, resolved)?;
-        Self::new(&items, queue, module, resolved).map(K::from_loaded)
+        Self::new(&items, queue, module, resolved, K::IS_CHECKED).map(K::from_loaded)
     }
 
     pub(crate) fn new(
@@ -96,9 +97,10 @@ impl LoadedKernels {
         queue: Queue<'_>,
         module: LoadedModule,
         resolved: Vec<ResolvedItem>,
+        is_checked: bool,
     ) -> Result<Self> {
         let find = |(item, found): (&Item, ResolvedItem)| match (&item.signature, &module) {
-            (Signature::Kernel(_), _) => Kernel::new(&module, item.name, found).map(LoadedItem::Kernel),
+            (Signature::Kernel(_), _) => Kernel::new(&module, item.name, found, is_checked).map(LoadedItem::Kernel),
             (_, LoadedModule::Cpu(_)) => {
                 Ok(LoadedItem::Variable(Variable { name: item.name, symbol: found.symbol, location: OnceLock::new() }))
             }

@@ -33,6 +33,6 @@ impl LoadedKernels {
             Queue::Cpu(_) => LoadedModule::Cpu(CpuModule::new(&compiled.ptx)),
             Queue::Cuda(stream) => LoadedModule::Cuda(CudaModule::from_compiled(stream, &compiled)?),
         };
-        Self::new(&items, queue, module, resolved)
+        Self::new(&items, queue, module, resolved, K::IS_CHECKED)
     }
 }

@@ -52,6 +52,14 @@ impl<'a> Decoder<'a, '_> {
         self.end_block_unreachable(Terminator::End);
     }
 
+    /// Decodes the instruction with which a checked build of `cugl.cuh` reports an index and a length.
+    pub(super) fn bad_index(&mut self, [index, len]: [&Operand<'a>; 2]) -> Result<()> {
+        let sources = vec![self.read(index, U64)?, self.read(len, U64)?];
+        self.effect(Effect::BadIndex, sources);
+        self.end_block_unreachable(Terminator::End);
+        Ok(())
+    }
+
     pub(super) fn control(&mut self, opcode: &mut OpcodeText, operands: &[Operand<'a>]) -> Result<()> {
         opcode.ignore(|modifier| matches!(modifier, "uni" | "idx"));
         match (opcode.name, operands) {
@@ -131,11 +139,9 @@ impl<'a> Decoder<'a, '_> {
                     self.push(Action::Access(store), Vec::new(), vec![address, count]);
                 }
             }
-            ("__assertfail", [condition, file, line, _, _]) => {
+            ("__assertfail", [condition, _, _, _, _]) => {
                 let condition = self.load_from_frame(condition, U64)?;
-                let file = self.load_from_frame(file, U64)?;
-                let line = self.load_from_frame(line, U32)?;
-                self.effect(Effect::AssertFail, vec![condition, file, line]);
+                self.effect(Effect::AssertFail, vec![condition]);
             }
             _ => return self.unsupported_use(name),
         }

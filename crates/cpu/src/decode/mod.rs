@@ -202,7 +202,8 @@ fn in_loops(code: &[(Reader, code::Statement)]) -> Vec<bool> {
 
 impl<'a, 'l> Decoder<'a, 'l> {
     fn decode(linker: &'l mut Linker<'a>, source: &ptx::Function<'a>, is_kernel: bool) -> Result<IrFunction> {
-        let code = source.body.statements()?;
+        let mut code = source.body.statements()?;
+        code.retain(|(_, statement)| !matches!(statement, code::Statement::Location(..)));
         if code.len() > MAX_INSTRUCTIONS {
             return source.body.fail(format!("`{}` is over the limit of {MAX_INSTRUCTIONS} statements", source.name));
         }
@@ -273,15 +274,18 @@ impl<'a, 'l> Decoder<'a, 'l> {
                 let block = self.label(name)?;
                 self.end_block(Terminator::Jump(block), block);
             }
-            code::Statement::Targets(..) => {}
+            code::Statement::Targets(..) | code::Statement::Location(..) | code::Statement::NoUnroll => {}
             code::Statement::Registers { name, count, scalar, lanes } => {
                 self.declare_registers(name, count, scalar, lanes)?
             }
             code::Statement::Variable(space, value) => self.declare_variable(space, &value)?,
-            code::Statement::Instruction(Instruction { ref guard, opcode, ref operands }) => {
+            code::Statement::Instruction(ref instruction @ Instruction { ref guard, opcode, ref operands }) => {
                 self.text = opcode;
                 let after_guard = guard.as_ref().map(|guard| self.guard(guard)).transpose()?;
-                self.instruction(&mut OpcodeText::new(opcode), operands)?;
+                match instruction.bad_index() {
+                    Some(operands) => self.bad_index(operands)?,
+                    None => self.instruction(&mut OpcodeText::new(opcode), operands)?,
+                }
                 if let Some(after) = after_guard {
                     self.end_block(Terminator::Jump(after), after);
                 }

@@ -1,35 +1,13 @@
 //! Texture lookups, and surface loads and stores. Textures and surfaces are together called images.
 
+pub(crate) use cugl_ptx::fault::Geometry;
+
 /// A use of an image. The statement's sources are the image's handle, three coordinates, and then the mip level, the
 /// gradients or the values to store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ImageAccess {
     Sample(TextureLookup),
     Surface(SurfaceAccess),
-}
-
-/// The kind of image that an instruction expects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Geometry {
-    /// `.1d`.
-    Line,
-    /// `.2d`.
-    Flat,
-    /// `.a2d`. The third coordinate is the layer.
-    Layered,
-    /// `.3d`.
-    Volume,
-}
-
-impl Geometry {
-    /// The number of coordinates that are filtered, which leaves out a layer.
-    pub fn axes(self) -> usize {
-        match self {
-            Self::Line => 1,
-            Self::Flat | Self::Layered => 2,
-            Self::Volume => 3,
-        }
-    }
 }
 
 /// A `tex` or a `tld4`. It has four results.

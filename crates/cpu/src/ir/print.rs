@@ -8,7 +8,7 @@ use std::fmt::{Display, Formatter, Result};
 use cugl_ptx::Space;
 
 use super::function::{IrFunction, Terminator};
-use super::image::{BoundaryMode, Geometry, ImageAccess, MipLevel};
+use super::image::{BoundaryMode, ImageAccess, MipLevel};
 use super::memory::{AtomicOp, MbarrierOp, MemoryAccess, MemoryOrder, Scope};
 use super::opcode::Opcode;
 use super::pause::{BarrierOp, Collective, MAILBOXES, Pause, PauseReason, Reduction};
@@ -231,20 +231,10 @@ impl Display for Effect {
             Self::Clock(_) => f.write_str("mov"),
             Self::Printf { .. } => f.write_str("vprintf"),
             Self::AssertFail => f.write_str("assertfail"),
+            Self::BadIndex => f.write_str("badindex"),
             Self::Trap(TrapReason::Instruction) => f.write_str("trap"),
             Self::Trap(TrapReason::BranchIndex) => f.write_str("trap.brx"),
         }
-    }
-}
-
-impl Display for Geometry {
-    fn fmt(&self, f: &mut Formatter) -> Result {
-        f.write_str(match self {
-            Self::Line => "1d",
-            Self::Flat => "2d",
-            Self::Layered => "a2d",
-            Self::Volume => "3d",
-        })
     }
 }
 

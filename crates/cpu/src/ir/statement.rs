@@ -106,9 +106,10 @@ pub(crate) enum Effect {
     Printf {
         long_bytes: u8,
     },
-    /// `__assertfail`. The sources are the generic addresses of the condition's text and of the file's name, and the
-    /// line.
+    /// `__assertfail`. The source is the generic address of the condition's text.
     AssertFail,
+    /// An out-of-bounds index that a checked build of `cugl.cuh` has found. The sources are the index and the length.
+    BadIndex,
     Trap(TrapReason),
 }
 

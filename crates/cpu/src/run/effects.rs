@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
+use cugl_ptx::fault;
+
 use super::atomic::Atomic;
 use super::mbarrier;
 use super::memory::Thread;
@@ -42,16 +44,16 @@ pub fn effect_closure(effect: Effect) -> EffectClosure {
         Effect::Printf { long_bytes } => {
             with_one_result(move |thread, sources| printf(thread, long_bytes, sources[0], sources[1]))
         }
-        Effect::AssertFail => Box::new(|thread, sources, _| {
-            let condition = thread.read_c_string(sources[0])?;
-            let file = thread.read_c_string(sources[1])?;
-            let line = sources[2];
-            Err(Fault::Trap(format!("the assertion `{condition}` at {file}:{line} failed")))
-        }),
+        Effect::AssertFail => {
+            Box::new(|thread, sources, _| Err(Fault::Trap(fault::assertion(&thread.read_c_string(sources[0])?))))
+        }
+        Effect::BadIndex => {
+            Box::new(|_, sources, _| Err(Fault::BadIndex { index: sources[0] as i64, len: sources[1] }))
+        }
         Effect::Trap(reason) => {
             let problem = match reason {
-                TrapReason::Instruction => "it came to a trap",
-                TrapReason::BranchIndex => "it branched beyond its list of targets",
+                TrapReason::Instruction => fault::TRAP,
+                TrapReason::BranchIndex => fault::BRANCH_INDEX,
             };
             Box::new(move |_, _, _| Err(Fault::Trap(problem.into())))
         }

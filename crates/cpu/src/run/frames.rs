@@ -167,7 +167,7 @@ impl CallFrames {
             None => {
                 return Err(fail(Fault::InvalidAccess(
                     address,
-                    format!("called {address:#x}, where there is no function"),
+                    format!("the kernel called {address:#x}, where there is no function"),
                 )));
             }
         };

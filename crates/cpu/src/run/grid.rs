@@ -4,8 +4,6 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use cugl_ptx::line_at;
-
 use super::block::Worker;
 use super::job::Job;
 use crate::error::{Location, Result};
@@ -81,8 +79,7 @@ impl Job<'_> {
             for _ in blocks.clone().take_while(|_| !self.has_failed()) {
                 worker.run(&worker_job, index).map_err(|failure| {
                     let thread = worker.thread_index(failure.thread);
-                    let line = line_at(self.ptx, failure.ptx_offset);
-                    failure.fault.at(Location { block: index, thread, line })
+                    failure.fault.at(Location { block: index, thread, ptx_offset: failure.ptx_offset })
                 })?;
                 index = match index.map(u64::from) {
                     [x, ..] if x + 1 < width => [index[0] + 1, index[1], index[2]],

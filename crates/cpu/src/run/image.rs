@@ -1,6 +1,7 @@
 //! The layout of images in host memory, and surface loads and stores.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use cugl_ptx::fault;
 
 use super::context::{Operand, words_of};
 use super::strand::set_bits;
@@ -24,12 +25,6 @@ impl Image {
         (0..level).map(texels).sum::<usize>() * self.format.bytes
     }
 
-    /// Makes a fault whose description is `what` followed by the image's name.
-    #[cold]
-    fn misuse(&self, what: String) -> Fault {
-        Fault::InvalidAccess(self.address, format!("{what} `{}`", self.name))
-    }
-
     /// Checks that the image has the geometry that an instruction expects, and is a texture or a surface as it expects.
     pub(super) fn check(&self, geometry: Geometry, is_texture: bool) -> Result<(), Fault> {
         let actual = match self.kind {
@@ -41,10 +36,7 @@ impl Image {
         if is_same_geometry && self.sampling.is_some() == is_texture {
             return Ok(());
         }
-        let noun = |is_texture| if is_texture { "texture" } else { "surface" };
-        let needed = noun(is_texture);
-        let found = noun(self.sampling.is_some());
-        Err(self.misuse(format!("needs a `{geometry:?}` {needed}, and was given the `{actual:?}` {found}")))
+        Err(Fault::InvalidAccess(self.address, fault::wrong_image(self.name, geometry, is_texture)))
     }
 
     /// Performs a surface load or store for the lanes in `mask`. The sources are three coordinates, and then the values
@@ -83,17 +75,12 @@ impl Image {
             let at: [i64; 3] = std::array::from_fn(|axis| words_of(&sources[axis])[lane] as i32 as i64);
             let [x, y, z] = std::array::from_fn(|axis| at[axis].min(last[axis]).max(0));
             let is_inside = x == at[0] && y == at[1] && z == at[2] && last[0] >= 0;
-            let problem = match boundary {
-                _ if writes && !self.writes => Some("in the read-only"),
-                _ if at[0] & (bytes - 1) != 0 => Some("which is misaligned, in"),
-                BoundaryMode::Trap if !is_inside => Some("outside"),
-                _ => None,
-            };
-            if let Some(problem) = problem {
-                let verb = if writes { "wrote" } else { "read" };
-                let [x, y, z] = at;
-                let what = format!("{verb} {bytes} bytes at byte {x} of row {y} of slice {z}, {problem}");
-                return Err((lane, self.misuse(what)));
+            let is_misaligned = at[0] & (bytes - 1) != 0;
+            if (writes && !self.writes) || is_misaligned || (boundary == BoundaryMode::Trap && !is_inside) {
+                let size = [row_bytes as u32, self.size[1], self.size[2]];
+                let surface = fault::Surface { name: self.name, size, is_writable: self.writes };
+                let problem = surface.problem(fault::Access { bytes: bytes as u64, writes }, at.map(|at| at as i32));
+                return Err((lane, Fault::InvalidAccess(self.address, problem)));
             }
             let touches_memory = is_inside || boundary == BoundaryMode::Clamp && last[0] >= 0;
             let first = pointer::<T>(self.address + (x + row_bytes * (y + height * z)) as u64);

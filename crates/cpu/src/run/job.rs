@@ -14,8 +14,6 @@ const MAX_STACK_BYTES: usize = 1 << 20;
 
 /// One launch of a compiled kernel.
 pub struct Job<'a> {
-    /// The module's text, in which a fault's line is looked up.
-    pub(super) ptx: &'a str,
     pub(super) program: &'a Program,
     pub(super) launch: &'a Launch<'a>,
     pub(super) memory: LaunchMemory<'a>,
@@ -36,14 +34,14 @@ pub struct WorkerJob<'a> {
 
 impl<'a> Job<'a> {
     /// `variables` are the module's, in the order of their addresses.
-    pub fn new(ptx: &'a str, program: &'a Program, launch: &'a Launch<'a>, variables: &'a [Region]) -> Self {
+    pub fn new(program: &'a Program, launch: &'a Launch<'a>, variables: &'a [Region]) -> Self {
         let (kernel, callees) = program.tables.functions.split_first().expect("the kernel is the first function");
         let calls: usize = callees.iter().map(|callee| program.stack_cost(callee)).sum();
         let stack_bytes = if callees.is_empty() { 0 } else { (calls + SPARE_STACK_BYTES).min(MAX_STACK_BYTES) };
         let dynamic_align = if launch.shared_bytes == 0 { 1 } else { program.dynamic_align };
         let shared_bytes = program.shared_bytes.next_multiple_of(dynamic_align) + launch.shared_bytes as usize;
         let memory = LaunchMemory::new(launch, variables, shared_bytes, kernel.layout.bytes + stack_bytes);
-        Self { ptx, program, launch, memory, stack_bytes, next_block: AtomicU64::new(0), error: OnceLock::new() }
+        Self { program, launch, memory, stack_bytes, next_block: AtomicU64::new(0), error: OnceLock::new() }
     }
 
     /// The number of threads in a block.

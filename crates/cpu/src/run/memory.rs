@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 
-use cugl_ptx::Space;
+use cugl_ptx::{Space, fault};
 use portable_atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicU128};
 
 use super::context::AccessCache;
@@ -14,6 +14,9 @@ use crate::launch::{Image, Launch, Region};
 
 /// The name of the region that holds the kernel's parameters.
 const PARAMETERS: &str = "the parameters";
+
+/// The name of an array that the kernel reaches through a stored pointer.
+const ARRAY: &str = "an array";
 
 /// Whether an access with this address operand is to shared memory, either directly or through a generic address.
 pub fn is_shared(access: &MemoryAccess, operand: u64) -> bool {
@@ -36,7 +39,8 @@ pub struct LaunchMemory<'a> {
 impl<'a> LaunchMemory<'a> {
     pub fn new(launch: &'a Launch<'a>, variables: &'a [Region], shared_bytes: usize, local_bytes: usize) -> Self {
         let start = launch.parameters.as_ptr().expose_provenance() as u64;
-        let parameters = Region { start, bytes: launch.parameters.len(), writes: false, name: PARAMETERS.into() };
+        let bytes = launch.parameters.len();
+        let parameters = Region { start, bytes, writes: false, element_bytes: 0, name: PARAMETERS.into() };
         Self { launch, parameters, variables, shared_bytes, local_bytes }
     }
 
@@ -66,14 +70,16 @@ pub struct MemoryArea<'a> {
     host: usize,
     /// For local memory, the distance on the host from one thread's memory to the next. Otherwise it is 0.
     stride: usize,
+    /// The size of an element, or 0 if that is not known.
+    element_bytes: usize,
     /// The name in error messages, or `None` for shared and local memory.
     name: Option<&'a str>,
 }
 
 impl<'a> MemoryArea<'a> {
     fn of(region: &'a Region) -> Self {
-        let Region { start, bytes, writes, ref name } = *region;
-        Self { start, bytes, writes, host: start as usize, stride: 0, name: Some(name) }
+        let Region { start, bytes, writes, element_bytes, ref name } = *region;
+        Self { start, bytes, writes, host: start as usize, stride: 0, element_bytes, name: Some(name) }
     }
 
     fn of_array(Range { start, end }: Range<u64>) -> Self {
@@ -83,7 +89,8 @@ impl<'a> MemoryArea<'a> {
             writes: true,
             host: start as usize,
             stride: 0,
-            name: Some("an array"),
+            element_bytes: 0,
+            name: Some(ARRAY),
         }
     }
 
@@ -97,8 +104,12 @@ impl<'a> MemoryArea<'a> {
     }
 
     fn name(&self) -> String {
-        let space = if self.stride == 0 { "the block's shared memory" } else { "the thread's local memory" };
-        self.name.map_or(space.into(), |name| format!("`{name}`"))
+        match self.name {
+            None if self.stride == 0 => "the block's shared memory".into(),
+            None => "the thread's local memory".into(),
+            Some(name @ (PARAMETERS | ARRAY)) => name.into(),
+            Some(name) => fault::variable_name(name),
+        }
     }
 
     /// Makes the cache entry for an access that was found to lie in this area. `span` is the number of bytes that a
@@ -157,6 +168,7 @@ impl<'a> Thread<'a> {
             writes: true,
             host,
             stride,
+            element_bytes: 0,
             name: None,
         };
         let may_be = |candidate| space == candidate || space == Space::Generic;
@@ -211,25 +223,17 @@ impl<'a> Thread<'a> {
             .filter(|area| area.name.is_some() || space != Space::Generic || generic >> 48 == area.start >> 48)
             .filter(|area| area.name != Some(PARAMETERS) || area.distance(generic) < 256)
             .min_by_key(|area| area.distance(generic));
-        let problem = match nearest {
-            None => "and the launch has no memory".into(),
-            Some(area) => {
-                let offset = generic.wrapping_sub(area.start) as i64;
-                let name = area.name();
-                let size = area.bytes;
-                if !area.contains(generic, bytes) {
-                    format!(
-                        "outside its memory; the nearest is {name}, of {size} bytes, where that would be byte {offset}"
-                    )
-                } else if writes && !area.writes {
-                    format!("byte {offset} of {name}, which is read-only")
-                } else {
-                    format!("byte {offset} of {name}, which is not aligned to {bytes} bytes")
-                }
-            }
-        };
-        let verb = if writes { "wrote" } else { "read" };
-        Fault::InvalidAccess(address, format!("{verb} {bytes} bytes at {address:#x}, {problem}"))
+        let problem = nearest.and_then(|area| {
+            let memory = fault::Memory {
+                name: &area.name(),
+                start: area.start,
+                bytes: area.bytes as u64,
+                element_bytes: area.element_bytes as u64,
+                is_writable: area.writes,
+            };
+            memory.problem(fault::Access { bytes: bytes as u64, writes }, generic)
+        });
+        Fault::InvalidAccess(address, problem.unwrap_or_else(|| fault::NO_MEMORY.into()))
     }
 
     /// Checks an access, and then loads into `results` or stores `values`. `last_area` is as for `find`.
@@ -323,10 +327,7 @@ impl<'a> Thread<'a> {
 
     /// The image that a surface or texture object names.
     pub fn image(&self, handle: u64) -> Result<&Image, Fault> {
-        let unknown = || {
-            let problem = format!("used {handle:#x} as a surface or texture, but the launch has no such argument");
-            Fault::InvalidAccess(handle, problem)
-        };
+        let unknown = || Fault::InvalidAccess(handle, fault::UNKNOWN_IMAGE.into());
         self.memory.common.launch.images.get(handle.wrapping_sub(IMAGE_WINDOW) as usize).ok_or_else(unknown)
     }
 }

@@ -3,8 +3,8 @@
 //! A file has three parts:
 //!
 //! ```text
-//! // cugl-build 2: SHA-256 (flags)
-//! // cugl-build 2: SHA-256 kernels/blur.cu
+//! // cugl-build 3: SHA-256 (flags)
+//! // cugl-build 3: SHA-256 kernels/blur.cu
 //! the plain build's PTX
 //! //+ the checked build's PTX, if it differs
 //! ```
@@ -21,12 +21,12 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::cargo::{relative_to_package, rerun_if_changed, warn};
-use super::{Result, format_1, read_text};
+use super::{Result, format_1, format_2, read_text};
 
 const STAMP_PREFIX: &str = "// cugl-build ";
 
 /// The version of the format that this release writes. It also reads earlier ones.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// The prefix of each line of the checked build.
 const CHECKED_PREFIX: &str = "//+ ";
@@ -169,6 +169,9 @@ pub(super) fn read(path: &Path, settings: Settings, checked: bool) -> Option<Res
     let is_affected = |stamp: &Stamp| read_text(Path::new(stamp.name)).is_ok_and(|text| format_1::is_affected(&text));
     if is_format_1 && stamps.iter().any(is_affected) {
         ptx = format_1::migrate(&ptx);
+    }
+    if stamps[0].version < 3 {
+        ptx = format_2::migrate(&ptx);
     }
     Some(Ok(CheckedIn { ptx, lacks_checks: checked && is_format_1 }))
 }

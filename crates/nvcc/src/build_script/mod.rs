@@ -9,6 +9,7 @@ pub mod cargo;
 mod checked_in;
 mod folder;
 mod format_1;
+mod format_2;
 mod nvcc;
 mod outputs;
 mod sources;
