@@ -35,7 +35,7 @@ pub struct Value<'a> {
 }
 
 /// A PTX state space.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     /// No state space: a generic address, which may point into any of them.
     Generic,

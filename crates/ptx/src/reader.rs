@@ -55,6 +55,11 @@ impl<'a> Reader<'a> {
         self.text.len() - self.rest.len()
     }
 
+    /// Returns the text from this position up to an offset.
+    pub(crate) fn text_until(&self, end: usize) -> &'a str {
+        &self.text[self.offset()..end]
+    }
+
     /// Returns an [`Error`] at this position's line.
     pub fn fail<T, E: From<Error>>(&self, problem: impl Into<String>) -> Result<T, E> {
         Err(Error { line: self.line(), problem: problem.into() }.into())

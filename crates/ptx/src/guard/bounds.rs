@@ -1,0 +1,108 @@
+//! The numbers that the host computes for each launch, so that a check on the GPU can be a single comparison.
+
+use crate::fault::Geometry;
+
+/// The most 64-bit words in the parameter that a guarded kernel gains.
+pub const MAX_WORDS: usize = 256;
+
+/// The words that come before the bounds: the address of the failure record, and the kernel's token.
+pub(super) const LEADING_WORDS: usize = 2;
+
+/// What a guard needs to know of one argument.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extent {
+    /// The size of the memory, which is 0 for a null pointer or an image.
+    pub bytes: u64,
+    /// Whether the kernel may write the memory or the image.
+    pub is_writable: bool,
+    /// The image, if the argument is a surface or a texture.
+    pub image: Option<ImageExtent>,
+}
+
+/// What a guard needs to know of a surface or a texture.
+#[derive(Clone, Copy, Debug)]
+pub struct ImageExtent {
+    /// [`Geometry::Line`] stands for linear memory that can be read only with `tex1Dfetch`.
+    pub geometry: Geometry,
+    /// Whether it is a texture rather than a surface.
+    pub is_texture: bool,
+    /// The bytes in a row, the height, and the depth or the number of layers.
+    pub size: [u32; 3],
+}
+
+/// Bits that each say that an image allows one kind of instruction.
+pub(super) mod uses {
+    use super::Geometry;
+
+    pub const WRITE: u32 = 1 << 8;
+    pub const FETCH: u32 = 1 << 9;
+
+    pub fn query(is_texture: bool) -> u32 {
+        1 << (10 + u32::from(is_texture))
+    }
+
+    pub fn access(geometry: Geometry, is_texture: bool) -> u32 {
+        1 << (geometry as u32 + 4 * u32::from(is_texture))
+    }
+}
+
+/// The positions at which a run of accesses fits in some memory: 0, `stride`, twice `stride`, and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Fit {
+    pub stride: u64,
+    /// The bytes that the accesses need when they are at position 0.
+    pub end: u64,
+    /// The count is clamped to this.
+    pub max: u64,
+}
+
+impl Fit {
+    /// Counts the offsets at which this many bytes fit. For one byte, that is the size of the memory.
+    pub fn bytes(end: u64) -> Self {
+        Self { stride: 1, end, max: u64::MAX }
+    }
+
+    /// The number of positions that fit in this many bytes.
+    #[inline]
+    pub fn count(self, bytes: u64) -> u64 {
+        bytes.checked_sub(self.end).map_or(0, |spare| (spare / self.stride + 1).min(self.max))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Quantity {
+    /// How many positions fit in the argument's memory, or in a list's count. It is 0 for a write to a read-only view.
+    Positions { fit: Fit, writes: bool, is_count: bool },
+    /// The image's [`uses`].
+    Uses,
+    /// The image's size along this axis.
+    Side(usize),
+}
+
+/// One number about one argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Bound {
+    pub parameter: usize,
+    pub quantity: Quantity,
+}
+
+impl Bound {
+    #[inline]
+    pub fn value(&self, extent: &Extent) -> u64 {
+        match (self.quantity, extent.image) {
+            (Quantity::Positions { writes: true, .. }, _) if !extent.is_writable => 0,
+            (Quantity::Positions { fit, is_count, .. }, _) => fit.count(if is_count { 4 } else { extent.bytes }),
+            (_, None) => 0,
+            (Quantity::Side(axis), Some(image)) => image.size[axis].into(),
+            (Quantity::Uses, Some(ImageExtent { geometry, is_texture, .. })) => {
+                let accesses = match geometry {
+                    Geometry::Line => uses::FETCH,
+                    // A 1-D lookup reads the first row.
+                    Geometry::Flat => uses::access(geometry, is_texture) | uses::access(Geometry::Line, is_texture),
+                    _ => uses::access(geometry, is_texture),
+                };
+                (accesses | uses::query(is_texture) | if extent.is_writable { uses::WRITE } else { 0 }).into()
+            }
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! How a thread reports a failed check, and how the host turns the report into words.
+//!
+//! Reports go to a [`Record`] in device memory. The first kernel to fail owns the record until the host clears it. Of
+//! that kernel's failing threads the record keeps the one with the lowest index, which is the one that the CPU backend
+//! meets first. That needs no lock: each word has the thread's inverted index in its upper half, and is written with an
+//! atomic maximum.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use super::bounds::uses;
+use super::checks::{Form, Member};
+use super::{Guarded, describe_bad_index};
+use crate::fault::{self, Access, Geometry};
+use crate::{SourceLine, source_line};
+
+/// The number of 64-bit values that a site reports.
+pub(super) const VALUES: usize = 4;
+
+/// The indices in a record of the host's flag, the owner, the lowest thread, and the first 32-bit field.
+const FLAG: usize = 0;
+pub(super) const OWNER: usize = 1;
+const LOWEST: usize = 2;
+const FIELDS: usize = 3;
+
+/// The size of a [`Record`] in words. Its fields are the site, three for the thread, and two for each value.
+pub const RECORD_WORDS: usize = FIELDS + 4 + 2 * VALUES;
+
+/// A failure record. An empty one is all zeros but for its first word. That is either null, or the address of a 32-bit
+/// flag in host memory that a failing thread sets.
+pub type Record = [u64; RECORD_WORDS];
+
+/// A site with this bit is a report by `cugl.cuh`, and its other bits are the offset of the statement.
+pub(super) const BAD_INDEX: u32 = 1 << 31;
+
+/// A region as messages name it.
+#[derive(Clone, Debug)]
+pub(super) enum Name {
+    /// The elements of the argument with this index.
+    Elements(usize),
+    /// Other bytes of that argument: the value itself, or a list's count.
+    Argument(usize),
+    /// A variable with this name in the PTX.
+    Variable(String),
+}
+
+/// A check that can fail. Each kind says what its values are.
+#[derive(Clone, Debug)]
+pub(super) enum Site {
+    /// The values are the form's value, the region's start, its size, and whether it may be written.
+    Memory { name: Name, form: Form, bits: u32, members: Arc<[Member]> },
+    /// The values are x and y, z and the depth, the bytes in a row and the height, and the image's uses.
+    Image { parameter: usize, needs: ImageNeeds, offset: usize },
+    /// A failure whose description needs no values.
+    Fixed { problem: String, is_trap: bool, offset: usize },
+}
+
+/// What an instruction needs of an image.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ImageNeeds {
+    /// The bit of [`uses`] that the image must have.
+    pub kind: u32,
+    pub geometry: Geometry,
+    pub is_texture: bool,
+    /// The access, if it is to a surface.
+    pub access: Option<Access>,
+}
+
+/// Returns a call of the reporting function. Its operands are registers or literals.
+pub(super) fn call(record: &str, token: &str, site: &str, values: [&str; VALUES]) -> String {
+    let operands = [record, token].into_iter().chain(values).map(|operand| (64, operand)).chain([(32, site)]);
+    let mut text = String::from("{\n");
+    for (index, (bits, operand)) in operands.enumerate() {
+        _ = writeln!(text, ".param .b{bits} $$a{index}; st.param.b{bits} [$$a{index}], {operand};");
+    }
+    text + "call $$report, ($$a0, $$a1, $$a2, $$a3, $$a4, $$a5, $$a6);\n}\n"
+}
+
+/// Returns the definition of the reporting function.
+pub(super) fn definition() -> String {
+    let [flag, owner, lowest] = [FLAG, OWNER, LOWEST].map(|index| 8 * index);
+    let mut fields = String::new();
+    let mut field = |index: usize, code: &str| {
+        let offset = 8 * (FIELDS + index);
+        _ = writeln!(fields, "{code} mov.b64 %word, {{%field, %key}}; red.global.max.u64 [%record+{offset}], %word;");
+    };
+    field(0, "ld.param.b32 %field, [$$site];");
+    field(1, "mov.u32 %field, %ctaid.x;");
+    field(2, "mov.u32 %field, %ctaid.z; mov.u32 %a, %ctaid.y; mad.lo.u32 %field, %field, 65536, %a;");
+    field(
+        3,
+        "mov.u32 %field, %tid.z; mov.u32 %a, %tid.y; mad.lo.u32 %field, %field, 1024, %a; \
+              mov.u32 %a, %tid.x; mad.lo.u32 %field, %field, 1024, %a;",
+    );
+    for half in 0..2 * VALUES {
+        field(4 + half, &format!("ld.param.b32 %field, [$$value{}+{}];", half / 2, 4 * (half % 2)));
+    }
+    let mut index = String::from("mov.u64 %word, 0;\n");
+    for (register, axis) in
+        ["ctaid", "tid"].into_iter().flat_map(|register| ["z", "y", "x"].map(|axis| (register, axis)))
+    {
+        _ = writeln!(
+            index,
+            "mov.u32 %a, %n{register}.{axis}; cvt.u64.u32 %old, %a; mul.lo.u64 %word, %word, %old; \
+             mov.u32 %a, %{register}.{axis}; cvt.u64.u32 %old, %a; add.u64 %word, %word, %old;"
+        );
+    }
+    // The plain load spares most threads the atomics when millions of them fail.
+    format!(
+        ".func $$report(.param .b64 $$record, .param .b64 $$token, .param .b64 $$value0, .param .b64 $$value1,
+.param .b64 $$value2, .param .b64 $$value3, .param .b32 $$site)
+{{
+.reg .pred %p; .reg .b32 %a, %key, %field; .reg .b64 %record, %token, %word, %old;
+ld.param.b64 %record, [$$record];
+{index}min.u64 %word, %word, 0xfffffffe; cvt.u32.u64 %key, %word; not.b32 %key, %key; cvt.u64.u32 %word, %key;
+ld.volatile.global.u64 %old, [%record+{lowest}]; setp.ge.u64 %p, %old, %word; @%p ret;
+ld.param.b64 %token, [$$token]; atom.global.cas.b64 %old, [%record+{owner}], 0, %token;
+setp.ne.u64 %p, %old, 0; setp.ne.and.u64 %p, %old, %token, %p; @%p ret;
+atom.global.max.u64 %old, [%record+{lowest}], %word; setp.ge.u64 %p, %old, %word; @%p ret;
+{fields}ld.global.u64 %word, [%record+{flag}]; setp.ne.u64 %p, %word, 0; @%p st.volatile.global.u32 [%word], 1;
+ret;
+}}
+"
+    )
+}
+
+/// What messages say of a kernel's parameter.
+#[derive(Clone, Copy, Debug)]
+pub struct ArgumentName<'a> {
+    /// The parameter's name.
+    pub name: &'a str,
+    /// The size of the elements that it refers to.
+    pub element_bytes: usize,
+}
+
+/// A failure in words.
+#[derive(Debug)]
+pub struct Report {
+    /// The line of the instruction.
+    pub line: SourceLine,
+    /// What went wrong.
+    pub problem: String,
+    /// The address of an invalid access, which is 0 if the thread was stopped before it had one. It is `None` for a
+    /// trap or a failed assertion.
+    pub address: Option<u64>,
+}
+
+/// The contents of a record that is not empty.
+#[derive(Debug)]
+pub struct Failure {
+    /// The token of the kernel that failed.
+    pub token: u64,
+    /// The thread's `blockIdx`.
+    pub block: [u32; 3],
+    /// The thread's `threadIdx`.
+    pub thread: [u32; 3],
+    site: u32,
+    values: [u64; VALUES],
+}
+
+impl Failure {
+    /// Reads a record that no kernel is still writing.
+    pub fn read(record: &Record) -> Option<Self> {
+        let field = |index: usize| record[FIELDS + index] as u32;
+        (record[OWNER] != 0).then(|| Self {
+            token: record[OWNER],
+            site: field(0),
+            block: [field(1), field(2) % 65536, field(2) / 65536],
+            thread: [field(3) % 1024, field(3) / 1024 % 1024, field(3) >> 20],
+            values: std::array::from_fn(|index| {
+                u64::from(field(4 + 2 * index)) | u64::from(field(5 + 2 * index)) << 32
+            }),
+        })
+    }
+
+    /// Describes the failure. `text` is the original PTX, and `guarded` is the kernel, unless it has no guards.
+    pub fn describe(&self, text: &str, guarded: Option<&Guarded>, arguments: &[ArgumentName]) -> Report {
+        let report = |offset, problem, address| Report { line: source_line(text, offset), problem, address };
+        let [first, second, third, fourth] = self.values;
+        match guarded.and_then(|guarded| guarded.sites.get(self.site as usize)) {
+            None => {
+                let offset = (self.site & !BAD_INDEX) as usize;
+                let names = Vec::from_iter(arguments.iter().map(|argument| argument.name));
+                report(offset, describe_bad_index(text, offset, &names, first as i64, second), Some(0))
+            }
+            Some(Site::Fixed { problem, is_trap, offset }) => report(*offset, problem.clone(), (!is_trap).then_some(0)),
+            Some(&Site::Image { parameter, needs, offset }) => {
+                let name = arguments[parameter].name;
+                let [[x, y], [z, depth], [row, height]] =
+                    [first, second, third].map(|it| [it as u32, (it >> 32) as u32]);
+                let is_writable = fourth as u32 & uses::WRITE != 0;
+                let problem = match needs.access.filter(|_| fourth as u32 & needs.kind != 0) {
+                    Some(access) => fault::Surface { name, size: [row, height, depth], is_writable }
+                        .problem(access, [x, y, z].map(u32::cast_signed)),
+                    None => fault::wrong_image(name, needs.geometry, needs.is_texture),
+                };
+                report(offset, problem, Some(0))
+            }
+            Some(Site::Memory { name, form, bits, members }) => {
+                let (name, element_bytes) = match *name {
+                    Name::Elements(index) => (format!("`{}`", arguments[index].name), arguments[index].element_bytes),
+                    Name::Argument(index) => (format!("`{}`", arguments[index].name), 0),
+                    Name::Variable(ref symbol) => (fault::variable_name(symbol), 0),
+                };
+                let element_bytes = element_bytes as u64;
+                let memory =
+                    fault::Memory { name: &name, start: second, bytes: third, element_bytes, is_writable: fourth != 0 };
+                let address =
+                    |member: &Member| memory.start.wrapping_add_signed(offset_of(member, *form, *bits, first, second));
+                let invalid = members.iter().find_map(|it| Some((it, memory.problem(it.access, address(it))?)));
+                // The one valid access that fails is that of the largest unsigned index.
+                let last = &members[members.len() - 1];
+                let (member, problem) =
+                    invalid.unwrap_or_else(|| (last, memory.out_of_bounds(last.access, address(last))));
+                report(member.offset, problem, Some(address(member)))
+            }
+        }
+    }
+}
+
+/// Returns the offset of an access from the start of its region, given the value of the check's form.
+fn offset_of(member: &Member, form: Form, bits: u32, value: u64, start: u64) -> i64 {
+    let variable = match form {
+        Form::Start => 0,
+        Form::Index { is_signed: true, stride, .. } => i64::from(value as i32) * stride as i64,
+        Form::Index { stride, .. } => i64::from(value as u32) * stride as i64,
+        Form::Offset(_) => value as i64,
+        Form::Address(_) => value.wrapping_sub(start) as i64,
+    };
+    let offset = variable.wrapping_add(member.constant);
+    if bits == 32 { (offset as i32).into() } else { offset }
+}
