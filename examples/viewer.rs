@@ -27,8 +27,7 @@ fn main() -> cugl::Result<()> {
     loop {
         if computed_for != Some(sources) {
             computed_for = Some(sources);
-            // SAFETY: the kernel stays within the surface.
-            unsafe { kernels.interfere([SIDE; 3], &mut mapped.view(), sources[0], sources[1]) }?;
+            kernels.interfere([SIDE; 3], &mut mapped.view(), sources[0], sources[1])?;
         }
         if !viewer.show(&mapped.view().layer(depth as u32)?, [SIDE as usize; 2])? {
             return Ok(());

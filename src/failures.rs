@@ -265,8 +265,7 @@ fn record(trial: &mut Trial) {
     let replayed = trial.fail(|| {
         let mut recording =
             Recording::new(first.view(), |mut view| view.fill(1.0).and_then(|()| double_exponent(view)))?;
-        // SAFETY: the built-in kernel is sound for any contents.
-        unsafe { recording.replay(second.view()) }
+        recording.replay(second.view())
     });
     assert_eq!(first.view().to_vec().unwrap(), [0.0]);
     assert!(second.view().to_vec().unwrap() == [2.0] || replayed.is_none());
@@ -292,8 +291,7 @@ fn concurrent_replay(trial: &mut Trial) {
     array.view().fill(1.0).unwrap();
     let replayed = trial.fail(|| {
         let mut recording = Recording::concurrent(array.view(), |view| view.chunks(4)?.try_for_each(double_exponent))?;
-        // SAFETY: the built-in kernel is sound for any contents, and concurrently with any other kernel.
-        unsafe { recording.replay(array.view()) }
+        recording.replay(array.view())
     });
     let values = array.view().to_vec().unwrap();
     assert!(values.chunks(4).all(|part| part == [2.0; 4] || (part == [1.0; 4] && replayed.is_none())), "{values:?}");

@@ -38,8 +38,7 @@ fn launches(rig: &Rig, kernels: &Kernels, add: &Function) -> Result<[f64; 2]> {
     let address = view.address();
     // SAFETY: the words are the view's, on its stream, and the kernel stays within the length.
     let mut by_hand = || rig.wall_time(1000, || unsafe { by_hand::add_one(add, stream, address, WORDS) });
-    // SAFETY: as above.
-    let mut ours = || rig.wall_time(1000, || Ok(unsafe { kernels.add_to_pointer(WORDS, &mut view, WORDS, 1) }?));
+    let mut ours = || rig.wall_time(1000, || Ok(kernels.add_to_pointer(WORDS, &mut view, WORDS, 1)?));
     let times = alternate(ROUNDS as usize, [&mut by_hand, &mut ours])?;
     ensure!(view.to_vec()? == [2000 * (ROUNDS + 1); WORDS], "wrong words");
     Ok(times)
@@ -84,15 +83,12 @@ fn frames(rig: &Rig, kernels: &Kernels, add: &Function, count: usize) -> Result<
 
     let mut recording = Recording::new(buffer.map(ReadWrite)?.view(), |view| {
         // SAFETY: the kernel stays within the length.
-        view.reinterpret()?
-            .chunks(WORDS)?
-            .try_for_each(|mut part| unsafe { kernels.add_to_pointer(WORDS, &mut part, WORDS, 1) })
+        view.reinterpret()?.chunks(WORDS)?.try_for_each(|mut part| kernels.add_to_pointer(WORDS, &mut part, WORDS, 1))
     })?;
     let mut ours = || {
         let seconds = rig.wall_time(FRAMES, || {
             let mut mapped = buffer.map(ReadWrite)?;
-            // SAFETY: as above.
-            unsafe { recording.replay(mapped.view()) }?;
+            recording.replay(mapped.view())?;
             mapped.unmap()?;
             rig.draw(buffer.gl(), None)
         })?;
@@ -108,8 +104,7 @@ fn bandwidth(rig: &Rig, kernels: &Kernels) -> Result<[f64; 2]> {
     let time = |as_slice| {
         let mut array = array.borrow_mut();
         let mut view = array.view();
-        // SAFETY: both kernels stay within the length.
-        gpu_time(rig.cuda.stream(), 20, || unsafe {
+        gpu_time(rig.cuda.stream(), 20, || {
             Ok(if as_slice {
                 kernels.add_to_slice(len, &mut view, 1)
             } else {

@@ -103,8 +103,7 @@ fn allocations(rig: &Rig, cuda: &impl Backend) -> Result<f64> {
     let flags = cuda.array::<u8>(64)?;
     let mut kept = cuda.array::<f32>(64)?;
     let lists = dev_kernels::lists::Kernels::load(cuda)?;
-    // SAFETY: here and below, the kernel stays within its slice.
-    let mut recording = Recording::new(words.view(), |mut words| unsafe { kernels.add_to_slice(64, &mut words, 0) })?;
+    let mut recording = Recording::new(words.view(), |mut words| kernels.add_to_slice(64, &mut words, 0))?;
     let mut frames = || -> Result<usize> {
         let before = ALLOCATIONS.load(Relaxed);
         for frame in 0..100u32 {
@@ -119,14 +118,10 @@ fn allocations(rig: &Rig, cuda: &impl Backend) -> Result<f64> {
             algorithms::sort(&mut list)?;
             algorithms::exclusive_sum(&mut list)?;
             algorithms::select(&list, &flags, &mut kept, &mut words.view().slice(..1)?)?;
-            // SAFETY: the kernel only pushes.
-            unsafe { lists.push_multiples(1, &mut List(&mut words, &mut count), 0, 1) }?;
+            lists.push_multiples(1, &mut List(&mut words, &mut count), 0, 1)?;
             recording.set("amount", frame)?;
-            // SAFETY: as above.
-            unsafe {
-                kernels.add_to_slice(64, &mut values.reinterpret()?, 0)?;
-                recording.replay(words.view())?;
-            }
+            kernels.add_to_slice(64, &mut values.reinterpret()?, 0)?;
+            recording.replay(words.view())?;
             mapped.unmap()?;
             producer.begin()?.publish(())?;
             rig.finish()?;

@@ -60,8 +60,7 @@ fn many_arrays(rig: &Rig) -> Result<[f64; 5]> {
     let mut pool = Pool::new(rig.cuda.vertex_buffer::<Point>(0)?);
     let ids = (0..ARRAYS).map(|_| pool.insert(&zeroes)).collect::<Result<Vec<_>, _>>()?;
     let add_to_each = |mut arrays: PoolView<Point, ReadWrite, Cuda>| {
-        // SAFETY: the kernel stays within the length, and touches nothing else.
-        arrays.iter_mut().try_for_each(|(_, array)| unsafe {
+        arrays.iter_mut().try_for_each(|(_, array)| {
             kernels.add_to_pointer(ARRAY_BYTES / 4, &mut array.reinterpret()?, ARRAY_BYTES / 4, 1)
         })
     };
@@ -87,8 +86,7 @@ fn many_arrays(rig: &Rig) -> Result<[f64; 5]> {
         let seconds = rig.wall_time(FRAMES, || {
             let mut mapped = pool.map(ReadWrite)?;
             if let Some(recording) = &mut recording {
-                // SAFETY: as when it was recorded.
-                unsafe { recording.replay(mapped.view()) }?;
+                recording.replay(mapped.view())?;
             } else {
                 mapped.view().iter_mut().for_each(|(_, array)| _ = std::hint::black_box(array.address()));
             }

@@ -26,8 +26,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
             std::thread::sleep(Duration::from_millis(150));
             let start = Instant::now();
             while start.elapsed() < Duration::from_millis(500) {
-                // SAFETY: the kernel stays within its slice.
-                unsafe { kernels.add_to_slice(len, &mut field.view(), 1) }?;
+                kernels.add_to_slice(len, &mut field.view(), 1)?;
                 steps += 1;
                 let mut viewer = viewer.borrow_mut();
                 ensure!(!shows(&viewer) || viewer.show(&*field, size)?, "the window was closed");

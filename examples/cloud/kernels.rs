@@ -24,8 +24,7 @@ impl Kernels {
     pub fn cull_and_pick(&self, views: Views, camera: Camera, cursor: [f32; 2], max_points: u32) -> Result<()> {
         let Views { points, chunks, mut draws, mut nearest, mut picked } = views;
         nearest.fill(u64::MAX)?;
-        // SAFETY: each chunk's range is within `points`, and `nearest` and `picked` have the one element that is used.
-        unsafe {
+        {
             self.cull(chunks.len(), &chunks, camera, &mut draws)?;
             self.pick([max_points, draws.len() as u32], &points, &draws, camera, cursor, &mut nearest)?;
             self.fetch(1, &points, &nearest, &mut picked)

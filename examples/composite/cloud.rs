@@ -28,7 +28,6 @@ impl Kernels {
             step: 2.0 * REACH / steps,
             time,
         };
-        // SAFETY: the kernel accesses only its two images.
-        unsafe { self.march(mist.size(), &depth, &mut mist, view) }
+        self.march(mist.size(), &depth, &mut mist, view)
     }
 }

@@ -65,8 +65,7 @@ impl Scene for Demo {
         // The kernel takes each `Point` as a `float4`.
         let mut points = mapped.view().reinterpret::<[f32; 4]>()?;
         let angle = RADIANS_PER_SECOND * seconds;
-        // SAFETY: the kernel stays within its slice.
-        unsafe { self.kernels.swirl(POINTS, &mut points, (angle / 2.0).tan(), angle.sin(), REACH / self.zoom) }?;
+        self.kernels.swirl(POINTS, &mut points, (angle / 2.0).tan(), angle.sin(), REACH / self.zoom)?;
         Ok(mapped.unmap()?)
     }
 

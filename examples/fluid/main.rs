@@ -58,8 +58,7 @@ impl Scene for Fluid {
 
         // Sort the live particles by depth, and write a command that draws that many.
         let live = List(&particles, &water.count);
-        // SAFETY: `nearness` and `order` are as long as the list's capacity.
-        unsafe { water.kernels.find_nearness(live.capacity(), drops.towards(), &live, nearness, &mut order) }?;
+        water.kernels.find_nearness(live.capacity(), drops.towards(), &live, nearness, &mut order)?;
         sort_by_key(&mut List(nearness, &water.count), &mut order)?;
         draw_command(&live, &mut command)?;
         Ok(mapped.unmap()?)

@@ -68,8 +68,7 @@ impl Water {
     /// Adds a block with `sides` particles along each axis. `corner` is its position in a tank of scale 1.
     fn pour(&mut self, particles: &mut Particles, corner: [f32; 3], sides: [u32; 3], velocity: [f32; 3]) -> Result<()> {
         let corner = corner.map(|along| along * self.scale as f32);
-        // SAFETY: the kernel only pushes to the list, which checks its capacity.
-        unsafe { self.kernels.pour(sides, &mut List(particles, &mut self.count), corner, sides, velocity) }
+        self.kernels.pour(sides, &mut List(particles, &mut self.count), corner, sides, velocity)
     }
 
     /// Sorts the particles into grid cells, moves each by the forces from its neighbours, and removes the drained ones.
@@ -77,15 +76,11 @@ impl Water {
         let Self { kernels, tank, count, survivors, keys, starts, moved, alive, .. } = self;
         let threads = particles.len();
         let by_cell = Sort::new().bits(starts.len().ilog2() + 1);
-        // SAFETY: the slices are as long as the list's capacity, and `run_starts` leaves indices within the list in
-        // `starts`. `find_squeeze` has no data race, because it writes a field that it does not read.
-        unsafe {
-            kernels.find_cells(threads, *tank, &List(&*particles, &*count), keys)?;
-            by_cell.sort_by_key(&mut List(&mut *keys, &*count), particles)?;
-            run_starts(&List(&*keys, &*count), starts)?;
-            kernels.find_squeeze(threads, *tank, &mut List(&mut *particles, &mut *count), starts)?;
-            kernels.advance(threads, *tank, &List(&*particles, &*count), starts, moved, alive)?;
-        }
+        kernels.find_cells(threads, *tank, &List(&*particles, &*count), keys)?;
+        by_cell.sort_by_key(&mut List(&mut *keys, &*count), particles)?;
+        run_starts(&List(&*keys, &*count), starts)?;
+        kernels.find_squeeze(threads, *tank, &mut List(&mut *particles, &mut *count), starts)?;
+        kernels.advance(threads, *tank, &List(&*particles, &*count), starts, moved, alive)?;
         select(&List(moved, &*count), alive, particles, survivors)?;
         std::mem::swap(count, survivors);
         Ok(())

@@ -40,11 +40,8 @@ impl Isosurface {
         let (corners, mut command) = mapped.view();
         self.count.view().fill(0)?;
         let mut mesh = List(corners, &mut self.count);
-        // SAFETY: `field` has `side` cubed samples, and threads outside that cube return at once.
-        unsafe {
-            self.kernels.fill_field([self.side; 3], &mut self.field, self.side, self.time)?;
-            self.kernels.march([self.side; 3], &self.field, self.side, &mut mesh)?;
-        }
+        self.kernels.fill_field([self.side; 3], &mut self.field, self.side, self.time)?;
+        self.kernels.march([self.side; 3], &self.field, self.side, &mut mesh)?;
         draw_command(&mesh, &mut command)?;
         mapped.unmap()
     }

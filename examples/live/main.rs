@@ -54,8 +54,7 @@ impl Scene for Sketch {
     fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
         self.picture.resize_discard(target.get_dimensions())?;
         let size = self.picture.size();
-        // SAFETY: the kernel writes only its surface. Keep it that way when you edit it.
-        match unsafe { self.kernels.paint(size, &mut self.picture.map(WriteDiscard)?.view(), self.time) } {
+        match self.kernels.paint(size, &mut self.picture.map(WriteDiscard)?.view(), self.time) {
             // A bad index in an edited kernel is printed, and the example carries on.
             Err(error @ (cugl::Error::IndexOutOfRange { .. } | cugl::Error::InvalidAccess { .. })) => {
                 eprintln!("{error}")

@@ -20,7 +20,6 @@ impl Kernels {
     ) -> Result<()> {
         assert!(before.len() == after.len() && before.len() == velocities.len(), "the buffers differ in length");
         let launch = Launch::from(before.len()).block([256]);
-        // SAFETY: the slices have the same length, and the block size is the kernel's `TILE`.
-        unsafe { self.attract(launch, &before, &mut after, &mut velocities, SOFTENING, dt) }
+        self.attract(launch, &before, &mut after, &mut velocities, SOFTENING, dt)
     }
 }

@@ -71,8 +71,7 @@ impl Scene for Ocean {
     fn advance(&mut self, seconds: f32) -> Result<()> {
         self.time += seconds;
         let mut scratch = self.scratch.view();
-        // SAFETY: both slices have `SIDE` rows of `SIDE` elements.
-        unsafe { self.kernels.spectrum([SIDE; 2], &self.waves.view(), &mut scratch, SIDE, METRES, self.time) }?;
+        self.kernels.spectrum([SIDE; 2], &self.waves.view(), &mut scratch, SIDE, METRES, self.time)?;
         self.fft.invert(&mut scratch)?;
         // The mapping is a temporary, so the texture is unmapped at the end of this statement.
         self.slopes.map(WriteDiscard)?.view().copy_from(&scratch)?;

@@ -13,7 +13,6 @@ impl Kernels {
     pub fn defocus(&self, sharp: ImageView<'_, ReadOnly>, mut blurred: ImageView<'_, WriteDiscard>) -> Result<()> {
         let [width, height, _] = blurred.size();
         let blur = (height as f32 / 36.0).min(MAX_BLUR);
-        // SAFETY: the kernel accesses only its two images.
-        unsafe { self.disc_means([width, height], &sharp, &mut blurred, blur) }
+        self.disc_means([width, height], &sharp, &mut blurred, blur)
     }
 }

@@ -25,7 +25,6 @@ impl Kernels {
         time: Duration,
     ) -> Result<()> {
         let phase = (RADIANS_PER_SECOND * time.as_secs_f64() % TAU) as f32;
-        // SAFETY: the kernel accesses only its two images.
-        unsafe { self.react(after.size(), &before, &mut after, phase) }
+        self.react(after.size(), &before, &mut after, phase)
     }
 }

@@ -79,8 +79,7 @@ impl<'a> Operand<'a> {
     fn recorded(&self, writes: bool) -> PackedArgument {
         let reference =
             ArgumentTarget::Memory { address: self.bytes.address, bytes: self.bytes.len(), align: self.align };
-        let reference = Some(reference);
-        PackedArgument { name: "", bytes: Vec::new(), value: None, reference, count: None, element_bytes: 0, writes }
+        PackedArgument { reference: Some(reference), writes, ..PackedArgument::default() }
     }
 
     fn span(&self) -> MemorySpan {

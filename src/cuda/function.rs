@@ -1,10 +1,12 @@
 //! Looks up a module's kernels and launches them.
 //!
-//! A *checked* kernel is one that was built with index checks. It records an out-of-bounds index in a variable of its
-//! module, which cugl reads after each launch.
+//! A launch of a *checked* kernel waits for it, and returns its failure at once. A kernel is checked if it has guards
+//! and belongs to a checked build, or if its PTX has the index checks of `cugl.cuh`.
 
 use std::ffi::{c_int, c_void};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
+
+use cugl_ptx::guard::Guarded;
 
 use super::sys::{self, Handle, KernelNodeParameters, out};
 use super::{CudaModule, Stream};
@@ -18,13 +20,24 @@ const DEFAULT_MAX_SHARED_BYTES: u32 = 48 << 10;
 pub(crate) struct CudaFunction {
     pub(super) module: Arc<CudaModule>,
     pub(super) handle: Handle,
-    pub name: &'static str,
+    /// The kernel's index in its module.
+    index: usize,
+    pub(super) is_checked: bool,
 }
 
 impl CudaFunction {
-    /// Looks up `symbol` in the module. `name` is what messages call the kernel. The context must be current.
-    pub fn new(module: &Arc<CudaModule>, name: &'static str, symbol: &str) -> Result<Self> {
-        Ok(Self { handle: module.function(symbol)?, module: module.clone(), name })
+    /// Looks up the module's kernel with this index. The context must be current.
+    pub fn new(module: &Arc<CudaModule>, index: usize, is_checked_build: bool) -> Result<Self> {
+        let has_guards = module.sources.kernels[index].guarded.is_some();
+        let is_checked = module.unguarded_record.is_some() || (has_guards && is_checked_build);
+        Ok(Self { handle: module.function(index)?, module: module.clone(), index, is_checked })
+    }
+
+    /// Returns the kernel's guards and its token, if it has guards.
+    #[inline]
+    pub fn guards(&self) -> Option<(&Guarded, u64)> {
+        let sources = &self.module.sources;
+        Some((sources.kernels[self.index].guarded.as_ref()?, sources.token(self.index)))
     }
 
     /// The context must be current.
@@ -50,10 +63,6 @@ impl CudaFunction {
         self.module.context.bind()?;
         // SAFETY: the function is live.
         unsafe { sys::cuFuncSetAttribute(self.handle, sys::FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes) }
-    }
-
-    pub(super) fn is_checked(&self) -> bool {
-        self.module.index_error.is_some()
     }
 
     /// Describes a launch of the kernel as a graph node.
@@ -106,16 +115,15 @@ impl Stream {
         config: &LaunchConfig,
         arguments: &[*const c_void],
     ) -> Result<()> {
-        function.module.variable_ordering.before_launch(self)?;
+        function.module.before_launch(self)?;
         // SAFETY: the caller guarantees that the launch is sound. The driver refuses it if the wrong context is
         // current.
         let launch = || unsafe { function.launch(*self.handle(), config, arguments) };
-        match &function.module.index_error {
-            // The context is nearly always current already, and binding it first would cost a few percent of a small
-            // launch.
-            None => launch().or_else(|error| self.retry_in_context(error, &launch)),
-            Some(address) => self.run_checked(function, address, &launch),
+        if function.is_checked {
+            return self.run_checked(function, &launch);
         }
+        // The context is nearly always current already, and binding it first would cost a few percent of a small launch.
+        launch().or_else(|error| self.retry_in_context(error, &launch))
     }
 
     #[cold]
@@ -129,35 +137,24 @@ impl Stream {
         }
     }
 
-    /// Clears the module's index record at `address`, launches, waits, and returns the error that the kernel recorded.
+    /// Launches, waits, and returns the failure that the kernel reported.
     #[cold]
-    fn run_checked(
-        &self,
-        function: &CudaFunction,
-        address: &Mutex<u64>,
-        launch: &dyn Fn() -> Result<()>,
-    ) -> Result<()> {
-        let stream = self.bound()?;
+    fn run_checked(&self, function: &CudaFunction, launch: &dyn Fn() -> Result<()>) -> Result<()> {
+        self.bind()?;
         if self.check_uncaptured("").is_err() {
             return launch();
         }
-        let address = address.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut record = [0u64; 3];
-        // SAFETY: the variable is as large as `record`, which outlives the copy because the stream is synchronised even
-        // if the copy fails.
-        unsafe {
-            sys::cuMemsetD8Async(*address, 0, size_of_val(&record), stream)?;
+        let (None, Some(record)) = (function.guards(), &function.module.unguarded_record) else {
             launch()?;
-            let copied = sys::cuMemcpyDtoHAsync_v2(
-                record.as_mut_ptr().expose_provenance(),
-                *address,
-                size_of_val(&record),
-                stream,
-            );
-            let synchronized = sys::cuStreamSynchronize(stream);
-            copied?;
-            synchronized?;
-        }
-        Error::check_index_record(function.name, record)
+            self.synchronize()?;
+            return self.take_failure();
+        };
+        let record = record.lock().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: this is the module's record. A launch that other code has captured may have left a failure in it.
+        unsafe { self.clear_failure(*record) }?;
+        launch()?;
+        // SAFETY: this is the module's record.
+        let failure = unsafe { self.read_failure(*record) }?;
+        failure.map_or(Ok(()), |failure| Err(function.module.sources.error(function.index, &failure)))
     }
 }

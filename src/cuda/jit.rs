@@ -2,34 +2,32 @@
 
 use std::ffi::{CStr, CString};
 
-use super::Stream;
 use super::device::{PrimaryContext, driver_version, version};
 use super::handles::RawModule;
 use super::sys;
 use crate::error::{Error, Result};
+use cugl_nvcc::fallback;
 use cugl_ptx::why_not_ptx;
 
-/// A build appends the checked-in PTX to its own as comments, and starts each of those lines with this prefix. See
-/// `crates/nvcc/src/folder.rs`.
-const FALLBACK_PREFIX: &str = "//| ";
-
-impl Stream {
-    /// Compiles PTX in this stream's context.
-    ///
-    /// If the driver or the GPU is too old for it, this compiles the fallback PTX that is embedded in it, and also
-    /// returns the fallback's text.
-    pub(crate) fn load_ptx(&self, ptx: &str) -> Result<(RawModule, Option<String>)> {
-        let error = match load_in_any_version(self.context, ptx) {
-            Ok(module) => return Ok((module, None)),
-            Err(error) => error,
-        };
-        let fallback: String =
-            ptx.split_inclusive('\n').filter_map(|line| line.strip_prefix(FALLBACK_PREFIX)).collect();
-        if fallback.is_empty() || !matches!(error, Error::PtxTooNew { .. } | Error::InvalidPtx { .. }) {
-            return Err(error);
+/// Calls `load` with the PTX. If the driver or the GPU is too old for that, calls it again with the checked-in PTX that
+/// is embedded in it.
+pub(crate) fn with_fallback<T>(ptx: &str, load: impl Fn(&str) -> Result<T>) -> Result<T> {
+    match load(ptx) {
+        Err(error @ (Error::PtxTooNew { .. } | Error::InvalidPtx { .. }))
+            if let Some(fallback) = fallback::extract(ptx) =>
+        {
+            log::debug!("using the checked-in PTX: {error}");
+            load(&fallback)
         }
-        log::debug!("using the checked-in PTX: {error}");
-        Ok((load_in_any_version(self.context, &fallback)?, Some(fallback)))
+        outcome => outcome,
+    }
+}
+
+#[cfg(any(test, feature = "cust"))]
+impl super::Stream {
+    /// Compiles PTX or its fallback in this stream's context, as it is.
+    pub(crate) fn load_ptx(&self, ptx: &str) -> Result<RawModule> {
+        with_fallback(ptx, |ptx| load_in_any_version(self.context, ptx))
     }
 }
 
@@ -51,7 +49,7 @@ fn with_version(ptx: &str, (major, minor): (u32, u32)) -> String {
 ///
 /// nvcc labels PTX with the newest version that it knows, whichever instructions the PTX uses. Relabelling is safe,
 /// because the driver checks each instruction against the version.
-fn load_in_any_version(context: PrimaryContext, ptx: &str) -> Result<RawModule> {
+pub(super) fn load_in_any_version(context: PrimaryContext, ptx: &str) -> Result<RawModule> {
     // The driver refuses any character that is not ASCII, even in a comment or a file name.
     let ptx = ptx.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let ptx = ptx.replace(|character: char| !character.is_ascii(), "?");
@@ -122,14 +120,14 @@ mod tests {
     fn the_doubling_kernel_loads_when_this_builds_ptx_is_too_new() {
         let gl = crate::gl::Open::open(&crate::Headless::new().unwrap()).unwrap();
         super::super::devices(Some(gl.enter().unwrap())).unwrap();
-        let stream = Stream::new(PrimaryContext::retain(0).unwrap()).unwrap();
+        let stream = super::super::Stream::new(PrimaryContext::retain(0).unwrap()).unwrap();
         let future = ".version 99.9\n.target sm_75\n.address_size 64\n.entry k() { yet_to_come; }\n";
         assert!(matches!(stream.load_ptx(future), Err(Error::PtxTooNew { .. })));
 
         let portable = include_str!("../../kernels/portable/double.ptx");
-        let fallback: String = portable.lines().flat_map(|line| [FALLBACK_PREFIX, line, "\n"]).collect();
-        let (module, loaded) = crate::cuda::CudaModule::from_ptx(&stream, &[future, &fallback].concat()).unwrap();
-        assert_eq!(loaded.as_deref(), Some(portable));
-        module.function(cugl_ptx::read(portable).unwrap().entries[0].name).unwrap();
+        let mut both = future.to_owned();
+        fallback::append(&mut both, portable);
+        let load = |ptx: &str| load_in_any_version(stream.context, ptx).map(|_| ptx.to_owned());
+        assert_eq!(with_fallback(&both, load).unwrap(), portable);
     }
 }

@@ -6,6 +6,7 @@
 mod bounce;
 mod copy;
 mod device;
+mod failures;
 mod function;
 mod graph;
 mod graphics;
@@ -24,10 +25,12 @@ mod variable_ordering;
 
 pub(crate) use bounce::BounceBuffer;
 pub(crate) use device::{ContextRestorer, PrimaryContext, check_driver_version, devices, driver_version};
+pub(crate) use failures::KernelSource;
 pub(crate) use function::CudaFunction;
 pub(crate) use graph::{Replay, is_recording};
 pub(crate) use graphics::{MIN_MOVED_BYTES, Registration, move_to_cuda_storage, try_sharing};
 pub(crate) use handles::Event;
+pub(crate) use jit::with_fallback;
 pub(crate) use memory::{DeviceStore, page_locked};
 pub(crate) use module::CudaModule;
 pub use stream::Stream;

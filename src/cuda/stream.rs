@@ -5,6 +5,7 @@ use std::thread::{self, ThreadId};
 use std::{ffi::c_void, fmt, time::Duration};
 
 use super::device::{ContextRestorer, PrimaryContext};
+use super::failures::Failures;
 use super::graph::DecoyStream;
 use super::handles::{Event, RawStream};
 use super::objects::ImageObjects;
@@ -41,6 +42,7 @@ pub struct Stream {
     pub(crate) block_cache: BlockCache<Option<Event>>,
     pub(super) scratch: Scratch,
     pub(crate) deferred_errors: DeferredErrors,
+    pub(super) failures: Failures,
     /// Streams that never run anything. `is_captured` uses them to find out whether an event belongs to a capture.
     pub(super) capture_probes: Mutex<Vec<RawStream>>,
 }
@@ -59,6 +61,7 @@ impl Stream {
             block_cache: BlockCache::default(),
             scratch: Scratch::default(),
             deferred_errors: DeferredErrors::default(),
+            failures: Failures::default(),
             capture_probes: Mutex::default(),
         }))
     }
@@ -168,7 +171,7 @@ impl Drop for Stream {
     fn drop(&mut self) {
         let _context = ContextRestorer::new();
         let arrays = self.objects().arrays();
-        if let Err(error) = self.drain(&arrays) {
+        if let Err(error) = self.drain(&arrays).and_then(|()| self.take_failure()) {
             error.log("closing a stream");
         }
     }

@@ -26,12 +26,14 @@ pub(super) struct VariableOrdering {
 }
 
 impl VariableOrdering {
-    /// Orders the next launch on `stream` after the last access to the variables.
+    /// Orders the next launch on `stream` after the last access to the variables. It calls `prepare` at least before the
+    /// first launch on each stream.
     #[inline]
-    pub fn before_launch(&self, stream: &Stream) -> Result<()> {
+    pub fn before_launch(&self, stream: &Stream, prepare: impl FnOnce()) -> Result<()> {
         if self.latest.load(Relaxed) == ptr::from_ref(stream).addr() {
             Ok(())
         } else {
+            prepare();
             self.add_launching_stream(stream)
         }
     }

@@ -709,14 +709,6 @@ impl From<cugl_ptx::Error> for Error {
 }
 
 impl Error {
-    /// Converts the record that a kernel with index checks left in `cugl_index_error`.
-    pub(crate) fn check_index_record(kernel: &str, [has_failed, index, len]: [u64; 3]) -> Result<()> {
-        if has_failed == 0 {
-            return Ok(());
-        }
-        Err(Self::IndexOutOfRange { kernel: kernel.into(), index: index as i64, len: len as usize })
-    }
-
     pub(crate) fn invalid(problem: impl Into<String>, remedy: &'static str) -> Self {
         Self::InvalidArgument { problem: problem.into(), remedy }
     }
@@ -730,11 +722,7 @@ impl Error {
     pub(crate) fn is_from_running_kernel(&self) -> bool {
         matches!(
             self,
-            Self::IndexOutOfRange { .. }
-                | Self::InvalidAccess { .. }
-                | Self::KernelTrap { .. }
-                | Self::Deadlock { .. }
-                | Self::StackOverflow { .. }
+            Self::InvalidAccess { .. } | Self::KernelTrap { .. } | Self::Deadlock { .. } | Self::StackOverflow { .. }
         )
     }
 

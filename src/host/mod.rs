@@ -17,6 +17,7 @@ pub(crate) mod block;
 mod block_cache;
 mod deferred_errors;
 mod memory;
+mod variable_uses;
 
 pub use block::Countable;
 pub(crate) use block::{HostAllocator, HostBlock};
@@ -25,3 +26,4 @@ pub(crate) use block_cache::reusable_size;
 pub(crate) use block_cache::{Block, BlockCache};
 pub(crate) use deferred_errors::DeferredErrors;
 pub(crate) use memory::{ALIGN, HostMemory, assert_element, with_headroom, zeroed_vec};
+pub(crate) use variable_uses::VariableUses;

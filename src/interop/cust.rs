@@ -120,7 +120,7 @@ impl Cuda {
     /// - [`Error::InvalidPtx`] if the PTX does not compile. The error holds the compiler's log.
     /// - [`Error::PtxTooNew`] if the PTX needs a newer driver.
     pub fn load_ptx(&self, ptx: &str) -> Result<Module> {
-        let (module, _) = self.stream().load_ptx(ptx)?;
+        let module = self.stream().load_ptx(ptx)?;
         // SAFETY: cust's type is `struct Module { inner: CUmodule }`, and cugl's module is one such handle too.
         Ok(unsafe { transfer_handle(module) })
     }

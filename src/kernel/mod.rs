@@ -8,14 +8,13 @@
 //!
 //! cugl::kernels! {
 //!     struct Kernels {
-//!         fn enlarge(from: &Texture<[f32; 4]>, to: &mut Surface<[u8; 4]>);
+//!         safe fn enlarge(from: &Texture<[f32; 4]>, to: &mut Surface<[u8; 4]>);
 //!     }
 //! }
 //!
 //! fn enlarge(kernels: &Kernels, from: ImageView<ReadOnly>, mut to: ImageView<WriteDiscard>) -> cugl::Result<()> {
 //!     let from = from.sampled(Sampling::new().filter(Filter::Linear));
-//!     // SAFETY: the kernel stays within the surface.
-//!     unsafe { kernels.enlarge(to.size(), &from, &mut to) }
+//!     kernels.enlarge(to.size(), &from, &mut to)
 //! }
 //! ```
 
@@ -55,6 +54,6 @@ pub mod expansion {
     pub use super::launch::argument_traits::{
         Input, OptionalInput, OptionalOutput, Output, SurfaceInput, SurfaceOutput, TextureInput,
     };
-    pub use super::launch::loaded::LoadedKernels;
+    pub use super::launch::loaded::{Loaded, LoadedKernels};
     pub use cugl_ptx::description::number::Shape;
 }

@@ -6,12 +6,20 @@ use std::sync::{Arc, Weak};
 use super::Event;
 use crate::cpu::{Work, Workspace};
 use crate::error::Result;
-use crate::host::BlockCache;
+use crate::host::{BlockCache, VariableUses};
 use crate::steps::{Step, outside_recording, refused_in_recording};
+
+/// The work that has been recorded on the CPU.
+#[derive(Default)]
+pub(crate) struct Recorded {
+    pub steps: Vec<Step<Work>>,
+    /// The variables of the recorded kernels' modules.
+    pub variables: Vec<Arc<VariableUses>>,
+}
 
 struct ActiveRecording {
     queue: Arc<CpuQueue>,
-    steps: Vec<Step<Work>>,
+    recorded: Recorded,
 }
 
 thread_local! {
@@ -66,16 +74,28 @@ impl CpuQueue {
     pub fn push(&self, step: Step<Work>) -> Result<()> {
         step.check_recordable()?;
         RECORDING.with_borrow_mut(|recording| match recording {
-            Some(ActiveRecording { queue, steps }) if std::ptr::eq(&**queue, self) || step.has_no_views() => {
-                steps.push(step);
+            Some(ActiveRecording { queue, recorded }) if std::ptr::eq(&**queue, self) || step.has_no_views() => {
+                recorded.steps.push(step);
                 Ok(())
             }
             _ => Err(outside_recording()),
         })
     }
 
+    /// If this thread is recording, notes that the work may use these variables.
+    #[cold]
+    pub fn note_variables(uses: &Arc<VariableUses>) {
+        _ = RECORDING.try_with(|recording| {
+            if let Some(ActiveRecording { recorded, .. }) = &mut *recording.borrow_mut()
+                && !recorded.variables.iter().any(|known| Arc::ptr_eq(known, uses))
+            {
+                recorded.variables.push(uses.clone());
+            }
+        });
+    }
+
     /// Calls `work`, and returns the steps that it queued. None of them runs.
-    pub fn record_steps(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<Step<Work>>> {
+    pub fn record_steps(&self, work: impl FnOnce() -> Result<()>) -> Result<Recorded> {
         /// Ends the recording when dropped, so that a panic ends it too.
         struct Stop;
         impl Drop for Stop {
@@ -88,8 +108,8 @@ impl CpuQueue {
             return Err(refused_in_recording("begin a recording"));
         }
         let _stop = Stop;
-        RECORDING.set(Some(ActiveRecording { queue: self.shared(), steps: Vec::new() }));
+        RECORDING.set(Some(ActiveRecording { queue: self.shared(), recorded: Recorded::default() }));
         work()?;
-        Ok(RECORDING.take().map(|recording| recording.steps).unwrap_or_default())
+        Ok(RECORDING.take().map(|recording| recording.recorded).unwrap_or_default())
     }
 }

@@ -110,11 +110,15 @@ impl<'a> Queue<'a> {
         self.block_cache().put(block, |event| self.is_reached(event).unwrap_or(false));
     }
 
-    /// Returns and clears one deferred error, if work that has already run left one. It does not wait.
+    /// Returns and clears one deferred error, if work that has already run left one. If there is none, it
+    /// does not wait.
     pub fn take_deferred_error(self) -> Result<()> {
         match self {
             Self::Cpu(queue) => queue.workspace.deferred_errors.take(),
-            Self::Cuda(stream) => stream.deferred_errors.take(),
+            Self::Cuda(stream) => {
+                stream.take_failure()?;
+                stream.deferred_errors.take()
+            }
         }
     }
 

@@ -2,12 +2,11 @@
 
 use std::any::TypeId;
 
+pub(crate) use cugl_ptx::guard::COUNT_OFFSET;
+
 use super::format::Format;
 use super::object::Image;
 use super::sampling::Sampling;
-
-/// The name of the variable in which a kernel that was built with index checks records an out-of-bounds index.
-pub(crate) const INDEX_ERROR: &str = "cugl_index_error";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct LaunchConfig {
@@ -61,7 +60,6 @@ pub(crate) enum ArgumentTarget {
     /// Linear memory. Between replays it may move by any multiple of `align`.
     Memory { address: u64, bytes: usize, align: usize },
     /// A texture object for an image, or a surface object if `sampling` is `None`.
-    #[cfg_attr(not(feature = "cpu-kernels"), expect(dead_code))]
     Object { array: u64, image: Image, level: u32, sampling: Option<Sampling> },
     /// A texture object for the linear memory at `address`.
     LinearTexture { address: u64, table: LinearTexture },
@@ -99,6 +97,7 @@ pub(crate) struct ValueParameter {
 }
 
 /// A kernel argument that owns its bytes. Recordings store arguments in this form, and launches on the CPU take it.
+#[derive(Default)]
 pub(crate) struct PackedArgument {
     pub name: &'static str,
     pub bytes: Vec<u8>,
@@ -108,13 +107,11 @@ pub(crate) struct PackedArgument {
     /// For a list, the target of the pointer at offset [`COUNT_OFFSET`].
     pub count: Option<ArgumentTarget>,
     /// The size of an element of `reference`, for error messages.
+    #[cfg_attr(not(feature = "cpu-kernels"), expect(dead_code))]
     pub element_bytes: usize,
     /// Whether the kernel may write to the targets.
     pub writes: bool,
 }
-
-/// The offset in bytes of the pointer to the count, within a `cugl::List`.
-pub(crate) const COUNT_OFFSET: usize = 16;
 
 impl PackedArgument {
     /// The argument's targets, each with the offset of its pointer or handle in `bytes`.

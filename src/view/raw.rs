@@ -35,6 +35,9 @@ pub(crate) trait Source: Display {
 
     /// Marks a part as written.
     fn note_written(&self, _: Part, _: Dirty) {}
+
+    /// Notes that the user has been given the memory as a Rust slice.
+    fn note_slice(&self) {}
 }
 
 /// Permission to use a source's memory through a queue, for the lifetime `'m`.

@@ -57,7 +57,7 @@ fn a_recording_and_other_threads_leave_each_other_alone(rig: &Rig<Cuda>) {
         let recordings = std::panic::catch_unwind(AssertUnwindSafe(|| recordings.collect::<cugl::Result<Vec<_>>>()));
         is_over.store(true, Relaxed);
         busy.join().unwrap();
-        unsafe { recordings.unwrap().unwrap()[0].replay(ours.view()) }.unwrap();
+        recordings.unwrap().unwrap()[0].replay(ours.view()).unwrap();
     });
     assert_eq!([ours.view().to_vec().unwrap(), theirs.view().to_vec().unwrap()], [[1], [7]]);
 }

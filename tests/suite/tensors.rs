@@ -180,7 +180,7 @@ fn dropping_a_tensor_does_not_draw_its_stream_into_a_recording() {
         other.synchronize().and_then(|()| word.fill(3))
     })
     .unwrap();
-    unsafe { recording.replay(word.view()) }.unwrap();
+    recording.replay(word.view()).unwrap();
     cuda.synchronize().unwrap();
     assert_eq!((framework.live_exports(), word.view().to_vec().unwrap()), (0, vec![3]));
 }

@@ -63,7 +63,7 @@ fn a_resource_maps_in_each_context_in_order(rig: &Rig<Auto>) {
         assert!(round == 0 || colors.to_vec::<[u8; 4]>().unwrap() == [[round - 1, 0, 0, 255]; 4]);
         colors.copy_from_slice(&[[round, 0, 0, 255]; 4]).unwrap();
         texels.copy_from_slice(&[[!round; 4]; 64 * 64]).unwrap();
-        unsafe { kernels.spin(1, 2_000_000, &mut words, round.into()) }.unwrap();
+        kernels.spin(1, 2_000_000, &mut words, round.into()).unwrap();
         mapped.unmap().unwrap();
 
         reader.bind();
@@ -196,8 +196,7 @@ fn two_backends_work_together_in_order(rig: &Rig<Auto>) {
     let mut there = theirs.buffer_zeroed::<u32>(1).unwrap();
     let mut picture = ours.texture::<glium::Texture2d>(Format::Rgba8, (1, 1)).unwrap();
     let (mut producer, _ring) = Ring::<_, (), _>::newest(ours.buffer_zeroed::<u32>(1).unwrap()).unwrap();
-    let slowly =
-        |view: &mut cugl::View<u32, ReadWrite>, value| unsafe { kernels.spin(1, 4_000_000, view, value) }.unwrap();
+    let slowly = |view: &mut cugl::View<u32, ReadWrite>, value| kernels.spin(1, 4_000_000, view, value).unwrap();
     for round in 1..10 {
         let mut mapped = there.map(ReadWrite).unwrap();
         let mut slot = producer.begin().unwrap();
@@ -214,11 +213,11 @@ fn two_backends_work_together_in_order(rig: &Rig<Auto>) {
 
         slowly(&mut far, 10 * round);
         slowly(&mut slot.view(), 7);
-        unsafe { kernels.axpy_u32(1, 2, &far, &mut slot.view()) }.unwrap();
+        kernels.axpy_u32(1, 2, &far, &mut slot.view()).unwrap();
         cugl::algorithms::sum(&slot.view(), &mut far).unwrap();
         far.show([1, 1], &mut image.view(), &Style::new().range(0.0, 255.0)).unwrap();
         assert_eq!(image.view().to_vec::<[u8; 4]>().unwrap()[0][0], 20 * round as u8 + 7);
-        unsafe { kernels.number_Flat([1, 1], &mut image.view()) }.unwrap();
+        kernels.number_Flat([1, 1], &mut image.view()).unwrap();
         image.view().copy_to(&mut far.reinterpret::<[u8; 4]>().unwrap()).unwrap();
     }
     let far = theirs.array::<u32>(1).unwrap();
@@ -229,6 +228,6 @@ fn two_backends_work_together_in_order(rig: &Rig<Auto>) {
     if ours.cuda().is_some() {
         let mut on_host = Auto::from(cugl::Cpu::new(&rig.gl).unwrap()).array::<u32>(1).unwrap();
         assert_fails!(here.view().copy_from(&on_host.view()), Error::DifferentBackends { .. });
-        assert_fails!(unsafe { kernels.spin(1, 0, &mut on_host, 0) }, Error::DifferentBackends { .. });
+        assert_fails!(kernels.spin(1, 0, &mut on_host, 0), Error::DifferentBackends { .. });
     }
 }

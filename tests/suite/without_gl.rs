@@ -15,13 +15,11 @@ fn arrays_kernels_algorithms_and_recordings_work(device: &Auto) {
     let mut count = device.array::<u32>(1).unwrap();
     let mut recording = Recording::new((numbers.view(), count.view()), |(numbers, count)| {
         let mut list = List(numbers, count);
-        // SAFETY: the kernel only pushes.
-        unsafe { kernels.push_multiples(10, &mut list, 10, 3) }?;
+        kernels.push_multiples(10, &mut list, 10, 3)?;
         sort(&mut list)
     })
     .unwrap();
-    // SAFETY: as above.
-    unsafe { recording.replay((numbers.view(), count.view())) }.unwrap();
+    recording.replay((numbers.view(), count.view())).unwrap();
     exclusive_sum(&mut numbers).unwrap();
 
     let mut block = HostBlock::zeroed(device, 4).unwrap();

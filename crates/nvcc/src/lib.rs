@@ -15,6 +15,7 @@
 
 #[cfg(feature = "build-script")]
 pub mod build_script;
+pub mod fallback;
 pub mod messages;
 pub mod toolkit;
 

@@ -46,7 +46,7 @@ fn runs_outside_graph(PlacedStep { step, has_moved, .. }: &PlacedStep<CudaFuncti
         // A checked kernel has to be waited for, a linear texture's object lasts for one launch, and a launch with no
         // views belongs to no single branch.
         Step::Launch { function, .. } => {
-            function.is_checked() || step.uses_linear_texture() || is_concurrent && step.has_no_views()
+            function.is_checked || step.uses_linear_texture() || is_concurrent && step.has_no_views()
         }
         // A graph would keep a CUDA array that no longer exists at the next map.
         Step::Copy { to, from, .. } if to.space == Space::Image || from.space == Space::Image => true,
@@ -77,6 +77,13 @@ fn kernel_params<'a>(arguments: &[PackedArgument], pointers: &'a mut Vec<*const 
     pointers
 }
 
+/// Writes the first eight bytes, and returns whether that changed them.
+fn replace_word(bytes: &mut [u8], value: u64) -> bool {
+    let has_changed = bytes[..8] != value.to_ne_bytes();
+    bytes[..8].copy_from_slice(&value.to_ne_bytes());
+    has_changed
+}
+
 struct Segment {
     steps: Range<usize>,
     /// An executable graph for each branch. It is empty for a step that runs outside the graphs.
@@ -97,6 +104,8 @@ pub(crate) struct Replay {
     /// Whether steps that share no memory may run at the same time.
     is_concurrent: bool,
     side_streams: SideStreams,
+    /// The failure record that the guarded launches report to, if there are any.
+    failure_record: Option<u64>,
     /// Storage for [`kernel_params`], kept so that a replay allocates nothing.
     pointers: Vec<*const c_void>,
     stream: Arc<Stream>,
@@ -124,7 +133,9 @@ impl Replay {
                 None => modules.push((function.module.clone(), step.has_no_views())),
             }
         }
+        let is_guarded = |placed: &PlacedStep<CudaFunction>| matches!(&placed.step, Step::Launch { function, .. } if function.guards().is_some());
         let mut replay = Self {
+            failure_record: steps.all.iter().any(is_guarded).then_some(0),
             segments: Vec::new(),
             steps,
             modules,
@@ -200,7 +211,12 @@ impl Replay {
         let scratch_bytes = self.steps.all.iter().map(|placed| placed.step.scratch_bytes()).max().unwrap_or(0);
         let scratch = if scratch_bytes > 0 { stream.scratch(scratch_bytes)? } else { 0 };
         for PlacedStep { step, is_stale, .. } in &mut self.steps.all {
-            let Step::Launch { arguments, .. } = step else { continue };
+            let Step::Launch { function, arguments, .. } = step else { continue };
+            // A guarded kernel's last argument starts with the address of the failure record.
+            if let (Some(_), Some(record), Some(last)) = (function.guards(), self.failure_record, arguments.last_mut())
+            {
+                *is_stale |= replace_word(&mut last.bytes, record);
+            }
             for argument in arguments {
                 for (offset, reference) in argument.references() {
                     let value = match reference {
@@ -214,9 +230,7 @@ impl Replay {
                         }
                     };
                     has_transient_values |= !matches!(reference, ArgumentTarget::Memory { .. });
-                    let bytes = &mut argument.bytes[offset..][..8];
-                    *is_stale |= bytes != value.to_ne_bytes();
-                    bytes.copy_from_slice(&value.to_ne_bytes());
+                    *is_stale |= replace_word(&mut argument.bytes[offset..], value);
                 }
             }
         }
@@ -260,7 +274,11 @@ impl Replay {
             if *has_no_views {
                 module.order_variable_access(stream)?;
             }
-            module.variable_ordering.before_launch(stream)?;
+            module.before_launch(stream)?;
+        }
+        if let Some(known) = &mut self.failure_record {
+            let record = stream.failure_record()?;
+            self.steps.have_changed |= std::mem::replace(known, record) != record;
         }
         if self.steps.have_changed {
             // SAFETY: the steps now refer to `spans`, which the caller guarantees to be valid on `stream`.

@@ -22,9 +22,9 @@ pub(crate) struct File {
 
 pub(crate) struct Compiled {
     pub ptx: String,
-    /// Machine code, if NVRTC supports the device. Unlike the PTX, it loads on a driver that is a little older than
+    /// Machine code, if it was asked for and NVRTC supports the device. Unlike the PTX, it loads on a driver that is a little older than
     /// NVRTC.
-    pub(super) cubin: Option<Vec<u8>>,
+    pub cubin: Option<Vec<u8>>,
 }
 
 /// An `nvrtcProgram`.
@@ -88,18 +88,24 @@ fn c_strings<'a>(texts: impl IntoIterator<Item = &'a str>) -> Result<(Vec<CStrin
 ///
 /// A description of the kernels' types is appended to the PTX as a comment. It comes from further compilations with
 /// debug information.
-pub(crate) fn compile(files: &[File], flags: &[String], stream: Option<&Stream>) -> Result<Compiled> {
+pub(crate) fn compile(
+    files: &[File],
+    flags: &[String],
+    stream: Option<&Stream>,
+    wants_cubin: bool,
+) -> Result<Compiled> {
     let target = match stream {
         Some(stream) => Target { capability: stream.capability()?, driver: Some(super::device::version()?.0) },
         None => Target { capability: 75, driver: None },
     };
     let nvrtc = Nvrtc::for_target(target)?;
-    let options = [nvrtc.architecture(target)?, "--generate-line-info".into()];
+    let for_ptx = Target { driver: None, ..target };
+    let options = [nvrtc.architecture(if wants_cubin { target } else { for_ptx })?, "--generate-line-info".into()];
     let (mut compiled, log) = compile_once(nvrtc, files, "", &[&options, flags].concat())?;
     if !log.trim().is_empty() {
         log::warn!("{}", log.trim_end());
     }
-    let mut options = [&[nvrtc.architecture(Target { driver: None, ..target })?], flags].concat();
+    let mut options = [&[nvrtc.architecture(for_ptx)?], flags].concat();
     options.extend(debug_flags(flags).map(String::from));
     let compile_for_debug = |suffix: &str| match compile_once(nvrtc, files, suffix, &options) {
         Ok((compiled, _)) => Ok(compiled.ptx),

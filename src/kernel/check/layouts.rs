@@ -242,23 +242,3 @@ impl<'a> Comparison<'a> {
         Ok(())
     }
 }
-
-/// Returns whether a value of any of these types may contain a pointer.
-pub(super) fn has_pointer<'a>(description: &Description, mut types: impl Iterator<Item = &'a Type>) -> bool {
-    fn contains_pointer(of: &Type, by_definition: &[bool]) -> bool {
-        match of {
-            Type::Array(of, _) => contains_pointer(of, by_definition),
-            Type::Defined(index) => by_definition[*index],
-            _ => matches!(of, Type::Pointer { .. }),
-        }
-    }
-    // A definition contains only earlier definitions, so one pass is enough.
-    let mut by_definition = Vec::<bool>::new();
-    for definition in &description.definitions {
-        by_definition.push(match &definition.body {
-            Body::Struct(fields) => fields.iter().any(|field| contains_pointer(&field.of, &by_definition)),
-            body => *body == Body::Opaque && definition.align >= 8,
-        });
-    }
-    types.any(|of| contains_pointer(of, &by_definition))
-}

@@ -12,7 +12,6 @@ mod lookups;
 mod mangled;
 mod undescribed;
 
-use layouts::has_pointer;
 pub(crate) use lookups::LinearLookups;
 
 use super::declare::{Form, Item, Parameter, Parts, RustType, Signature};
@@ -20,6 +19,7 @@ use crate::error::{Error, Result};
 use cugl_ptx::description::number::DataModel;
 use cugl_ptx::description::symbol::{Symbol, arguments, scope_and_name};
 use cugl_ptx::description::{Description, Role, Type};
+use cugl_ptx::guard::{self, Guarded};
 use cugl_ptx::{self as ptx, Function, Ptx, RequiredDimensions, Value};
 
 /// A declared parameter, with what the PTX says about how to pass it.
@@ -36,6 +36,19 @@ pub(crate) struct CheckedParameter {
     pub texel_bytes: Option<usize>,
 }
 
+impl CheckedParameter {
+    /// What the parameter refers to, as the guards need to know it.
+    pub fn kind(&self) -> guard::Parameter {
+        match self.declared.form {
+            Form::Value => guard::Parameter::Value,
+            Form::Pointer | Form::Slice => guard::Parameter::Memory { align: self.align },
+            Form::List => guard::Parameter::List { align: self.align },
+            Form::Surface(_) => guard::Parameter::Surface,
+            Form::Texture(_) => guard::Parameter::Texture,
+        }
+    }
+}
+
 /// A declared kernel or variable that has been found in the PTX. A variable has only a `symbol`.
 #[derive(Debug, Default)]
 pub(crate) struct ResolvedItem {
@@ -46,9 +59,11 @@ pub(crate) struct ResolvedItem {
     pub required: RequiredDimensions,
     /// Whether the kernel may follow a pointer that is stored in memory.
     pub follows_pointers: bool,
+    /// The kernel with its guards, if it is declared as safe.
+    pub guarded: Option<Guarded>,
 }
 
-/// Finds each item in the PTX and checks its types. The results are in the order of `items`.
+/// Finds each item in the PTX, checks its types, and guards it if it is a safe kernel. The results are in the order of `items`.
 pub(crate) fn check(items: &[Item], text: &str) -> Result<Vec<ResolvedItem>> {
     let ptx = ptx::read(text)?;
     let description = Description::from_ptx(text).transpose().map_err(|damage| Error::MalformedPtx {
@@ -62,14 +77,27 @@ pub(crate) fn check(items: &[Item], text: &str) -> Result<Vec<ResolvedItem>> {
     let variables: Vec<_> = variables.map(|variable| (Symbol::new(variable.name), variable)).collect();
     let models = undescribed::data_models(&kernels);
     let find = |item: &Item| match item.signature {
-        Signature::Kernel(ref parameters) => choose(item, "kernel", &kernels, |symbol, entry| {
-            check_kernel(parameters, symbol, entry, &ptx, description, models)
-        }),
+        Signature::Kernel(ref parameters) => {
+            let found = choose(item, "kernel", &kernels, |symbol, entry| {
+                check_kernel(parameters, symbol, entry, &ptx, description, models)
+            })?;
+            if item.is_safe { with_guards(item, found, &ptx, text) } else { Ok(found) }
+        }
         Signature::Variable { element, is_slice } => choose(item, "variable", &variables, |symbol, value| {
             check_variable(element, is_slice, symbol, value, description)
         }),
     };
     items.iter().map(find).collect()
+}
+
+/// Adds the guards to a kernel that has been found. It can then follow no stored pointer.
+fn with_guards(item: &Item, found: ResolvedItem, ptx: &Ptx, text: &str) -> Result<ResolvedItem> {
+    let entry = ptx.entries.iter().find(|entry| entry.name == found.symbol).expect("the kernel was found there");
+    let parameters = Vec::from_iter(found.parameters.iter().map(CheckedParameter::kind));
+    match Guarded::new(ptx, entry, &parameters, found.follows_pointers) {
+        Ok(guarded) => Ok(ResolvedItem { guarded: Some(guarded), follows_pointers: false, ..found }),
+        Err(refusal) => Err(Error::Unguardable { kernel: item.name.into(), problem: refusal.describe(text) }),
+    }
 }
 
 /// Picks the one overload or template instance that has the item's name and its types.
@@ -146,11 +174,11 @@ fn in_brackets(detail: String) -> String {
 }
 
 /// Checks the declared parameters against one kernel of the PTX. The error says how they differ.
-fn check_kernel(
+fn check_kernel<'a>(
     ours: &[Parameter],
     symbol: &Symbol,
-    entry: &Function,
-    ptx: &Ptx,
+    entry: &Function<'a>,
+    ptx: &Ptx<'a>,
     description: &Description,
     models: &[DataModel],
 ) -> Result<ResolvedItem, String> {
@@ -211,25 +239,15 @@ fn check_kernel(
         described::check_order(ours, described)?;
     }
 
-    let follows_pointers = reaches_pointer(described.map_or(&[], Vec::as_slice), entry, ptx, description)
+    let follows_pointers = description.reaches_pointer(described.map_or(&[], Vec::as_slice), ptx, entry)
         || ours.iter().any(|declared| matches!(declared.element.parts, Parts::Pointer(_)));
-    Ok(ResolvedItem { symbol: entry.name.into(), parameters, required: entry.required, follows_pointers })
-}
-
-/// Returns whether a pointer may be stored in the kernel's arguments, in the memory that they refer to, or in a
-/// variable that the kernel uses.
-fn reaches_pointer(parameters: &[(String, Type)], entry: &Function, ptx: &Ptx, description: &Description) -> bool {
-    let arguments = parameters.iter().map(|(_, of)| match of {
-        Type::Pointer { to: of, .. } | Type::Slice { of, .. } | Type::List { of, .. } => &**of,
-        _ => of,
-    });
-    let type_of = |name| match role(&Symbol::new(name), description) {
-        Ok(Some(Role::Variable(of))) => Some(of),
-        _ => None,
-    };
-    let has_variables = description.items.iter().any(|item| matches!(item.role, Role::Variable(_)));
-    let variables = has_variables.then(|| ptx.reachable_variables(entry)).into_iter().flatten().filter_map(type_of);
-    has_pointer(description, arguments.chain(variables))
+    Ok(ResolvedItem {
+        symbol: entry.name.into(),
+        parameters,
+        required: entry.required,
+        follows_pointers,
+        guarded: None,
+    })
 }
 
 /// Checks a declared variable against one variable of the PTX. The error says how they differ.

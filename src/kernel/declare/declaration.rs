@@ -103,17 +103,23 @@ pub struct Item {
     /// The item's name in the CUDA source.
     pub(crate) symbol: &'static str,
     pub(crate) signature: Signature,
+    /// Whether the item is a kernel that must have guards.
+    pub(crate) is_safe: bool,
 }
 
 impl Item {
     /// `names` holds the item's name in Rust, followed by its name in C++ if that differs.
     fn new(names: &[&'static str], signature: Signature) -> Self {
         let name = names[0].trim_start_matches("r#");
-        Self { name, symbol: names.get(1).unwrap_or(&name), signature }
+        Self { name, symbol: names.get(1).unwrap_or(&name), signature, is_safe: false }
     }
 
     pub fn kernel(names: &[&'static str], parameters: &[Parameter]) -> Self {
         Self::new(names, Signature::Kernel(parameters.to_vec()))
+    }
+
+    pub fn safe(self) -> Self {
+        Self { is_safe: true, ..self }
     }
 
     pub fn variable<T: VariableType + ?Sized>(names: &[&'static str], element: RustType) -> Self {

@@ -52,3 +52,16 @@ macro_rules! include_kernels {
         $(const _: &str = $crate::include_ptx!($name); $crate::include_kernels!(@in "module/", $name);)+
     };
 }
+
+/// Implements `Pod` for a type of the bindings. As the `unsafe` is then cugl's, a crate that forbids `unsafe_code` can
+/// include them.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __impl_pod {
+    (unsafe $name:ty) => {
+        // SAFETY: the caller guarantees that the type is `Pod`.
+        unsafe impl $crate::bytemuck::Zeroable for $name {}
+        // SAFETY: as above.
+        unsafe impl $crate::bytemuck::Pod for $name {}
+    };
+}

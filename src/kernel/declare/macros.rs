@@ -9,8 +9,8 @@
 /// cugl::kernels! {
 ///     struct Kernels {
 ///         /// `__global__ void scale(cugl::Slice<float> values, float factor)`
-///         fn scale(values: &mut [f32], factor: f32);
-///         fn sum_f64(values: &[f64], total: *mut f64) = "stats::sum<double>";
+///         safe fn scale(values: &mut [f32], factor: f32);
+///         safe fn sum_f64(values: &[f64], total: *mut f64) = "stats::sum<double>";
 ///         /// `__constant__ float weights[9]`
 ///         static weights: [f32];
 ///     }
@@ -23,8 +23,7 @@
 ///
 /// let mut numbers = device.buffer_from_slice(&[1f32; 1000])?;
 /// let mut mapped = numbers.map(ReadWrite)?;
-/// // SAFETY: the kernel stays within its slice.
-/// unsafe { kernels.scale(1000, &mut mapped.view(), 3.0) }?;
+/// kernels.scale(1000, &mut mapped.view(), 3.0)?;
 /// # Ok::<(), cugl::Error>(())
 /// ```
 ///
@@ -34,6 +33,7 @@
 /// |---|---|
 /// | `check(ptx)` | Compares the declarations with the PTX. It needs no GPU, so call it in a test. |
 /// | `load(&backend, ptx)` | Checks the PTX and loads it. The CPU compiles each kernel at its first launch. |
+/// | `load_unguarded(&backend, ptx)` | Is `unsafe`, and loads even the safe kernels with no guards. |
 /// | `compile(&backend, source)` | Compiles CUDA source with NVRTC, then checks and loads it. |
 /// | a kernel's name | Queues the kernel on its views' stream, or runs it on the CPU. |
 /// | a variable's name | Returns a view of the `__constant__` or `__device__` variable: one `T`, or all of a `[T]`. |
@@ -42,8 +42,8 @@
 /// To recompile a source file whenever it changes, use [`Live`](crate::Live).
 ///
 /// A name needs no namespace or template arguments unless it matches several kernels. In that case write the full name
-/// after `=`, with the parameters' types for an overload. Do the same for a kernel called `check`, `load` or `compile`,
-/// whose method needs another name.
+/// after `=`, with the parameters' types for an overload. Do the same for a kernel that has the name of one of the
+/// struct's functions, and whose method needs another.
 ///
 /// The struct is `Send` and `Sync`, so a [`Ring`](crate::Ring)'s producer can use it. Work on a variable, and a launch
 /// with no views, are ordered with all of the struct's launches, on any stream. Dropping the struct waits for its work.
@@ -79,7 +79,7 @@
 /// names with [`fields!`](crate::fields!). Only the texel type and the shape of a bare `cudaSurfaceObject_t` or
 /// `cudaTextureObject_t` remain unchecked.
 ///
-/// Other PTX reveals less, and whatever cannot be checked becomes part of the launch's safety contract. A mangled name
+/// Other PTX reveals less, and a difference that is not found makes the kernel misread its arguments. A mangled name
 /// has the parameters' types. There a Rust struct matches a C++ struct of the same name or a built-in type of the same
 /// size, and an array that is passed by value matches any struct of its size. These are unchecked:
 ///
@@ -93,7 +93,8 @@
 /// `check`, `load` and `compile` return [`NotInPtx`](crate::Error::NotInPtx) if a kernel or a variable is missing, and
 /// [`KernelMismatch`](crate::Error::KernelMismatch) if its types differ from the declaration. Bad PTX is
 /// [`MalformedPtx`](crate::Error::MalformedPtx), [`InvalidPtx`](crate::Error::InvalidPtx) or
-/// [`PtxTooNew`](crate::Error::PtxTooNew). `compile` can also return [`InvalidSource`](crate::Error::InvalidSource) and
+/// [`PtxTooNew`](crate::Error::PtxTooNew), and a `safe fn` that cannot have guards is
+/// [`Unguardable`](crate::Error::Unguardable). `compile` can also return [`InvalidSource`](crate::Error::InvalidSource) and
 /// [`NvrtcUnavailable`](crate::Error::NvrtcUnavailable).
 ///
 /// A launch returns these errors before its kernel is queued:
@@ -105,36 +106,39 @@
 /// - [`DifferentBackends`](crate::Error::DifferentBackends) if a view is on another device;
 /// - [`NeedsGpu`](crate::Error::NeedsGpu) if the CPU backend cannot run the kernel.
 ///
+/// # Safe kernels
+///
+/// A `safe fn` has a safe method. When it is loaded onto a GPU, cugl adds *guards* to its PTX, which check each access
+/// against the memory that the launch was given. The CPU checks each access itself. A bad access touches nothing, and
+/// is an [`InvalidAccess`](crate::Error::InvalidAccess) that names the argument, the thread and the source line. A
+/// failed `assert` is a [`KernelTrap`](crate::Error::KernelTrap). The manual's page on
+/// [safe launches](crate::manual::safety) says when the error arrives, and what cannot be guarded.
+///
 /// # Safety
 ///
-/// Each launch is `unsafe`, because the kernel is C++. With these arguments and this many threads, the kernel must:
+/// A plain `fn` has no guards, and its method is `unsafe`. With its arguments and its number of threads, and in every
+/// replay if it is recorded, the kernel must:
 ///
 /// - stay within its views, and write only those that are declared `mut`;
-/// - follow a stored pointer only as [`Pointer`](crate::kernel::Pointer) allows;
-/// - have no data race.
-///
-/// When debug assertions are on, `cugl-build` makes a *checked build*, in which `cugl::Slice`, `List` and `Surface`
-/// check each index. An out-of-bounds access then touches no memory. The launch waits for the kernel, and returns
-/// [`Error::IndexOutOfRange`](crate::Error::IndexOutOfRange).
-///
-/// On the CPU, an out-of-bounds or forbidden access returns [`Error::InvalidAccess`](crate::Error::InvalidAccess), even
-/// in release builds. Data races are not detected.
+/// - follow a stored pointer only as [`Pointer`](crate::kernel::Pointer) allows.
 #[macro_export]
 macro_rules! kernels {
     ($(
         $(#[$attribute:meta])*
         $visibility:vis struct $set:ident $(from $file:literal)? {$(
             $(#[$item_attribute:meta])*
-            $keyword:ident $name:ident $(($($parameters:tt)*))? $(: $type:ty)? $(= $symbol:literal)?;
+            $($(safe $(@$safe:tt)?)? fn $kernel:ident ($($parameters:tt)*))?
+            $(static $variable:ident: $type:ty)?
+            $(= $symbol:literal)?;
         )*}
     )+) => {$(
         $(#[$attribute])*
         #[derive(Debug)]
-        $visibility struct $set($crate::kernel::expansion::LoadedKernels);
+        $visibility struct $set($crate::kernel::expansion::Loaded<Self>);
 
         const _: () = {
             #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
-            enum __Index { $($name),* }
+            enum __Index { $($($kernel)? $($variable)?),* }
 
             impl $crate::kernel::KernelSet for $set {
                 const IS_CHECKED: bool = match ::std::option_env!("CUGL_CHECKED_BUILD") {
@@ -144,11 +148,12 @@ macro_rules! kernels {
 
                 fn declaration() -> $crate::kernel::expansion::Declaration {
                     ::std::vec![$($crate::__kernel_item!(
-                        $keyword [describe &[::std::stringify!($name) $(, $symbol)?]] $(($($parameters)*))? $($type)?
+                        [describe &[::std::stringify!($($kernel)? $($variable)?) $(, $symbol)?]]
+                        $($(safe $(@$safe)?)? fn ($($parameters)*))? $(static $type)?
                     )),*]
                 }
 
-                fn from_loaded(loaded: $crate::kernel::expansion::LoadedKernels) -> Self {
+                fn from_loaded(loaded: $crate::kernel::expansion::Loaded<Self>) -> Self {
                     Self(loaded)
                 }
             }
@@ -165,11 +170,12 @@ macro_rules! kernels {
 
                 /// Compiles CUDA source with NVRTC, checks it, and loads it.
                 $visibility fn compile(backend: &impl $crate::Backend, source: &str) -> $crate::Result<Self> {
-                    $crate::kernel::expansion::LoadedKernels::from_source::<Self>(backend, source).map(Self)
+                    $crate::kernel::expansion::LoadedKernels::from_source::<Self>(backend, source)
                 }
 
                 $($crate::__kernel_item! {
-                    $keyword [define $(#[$item_attribute])* $visibility $name __Index] $(($($parameters)*))? $($type)?
+                    [define $(#[$item_attribute])* $visibility $($kernel)? $($variable)? __Index]
+                    $($(safe $(@$safe)?)? fn ($($parameters)*))? $(static $type)?
                 })*
             }
         };
@@ -184,15 +190,26 @@ macro_rules! kernels {
 #[macro_export]
 macro_rules! __kernel_item {
     (load $visibility:vis) => {
-        /// Checks the PTX, and loads it.
-        $visibility fn load(backend: &impl $crate::Backend, ptx: &str) -> $crate::Result<Self> {
-            $crate::kernel::expansion::LoadedKernels::from_ptx::<Self>(backend, ptx)
-        }
+        $crate::__kernel_item! { @load $visibility, "the PTX" [ptx] ptx }
     };
     (load $visibility:vis, $file:literal) => {
-        /// Loads the file's PTX.
-        $visibility fn load(backend: &impl $crate::Backend) -> $crate::Result<Self> {
-            $crate::kernel::expansion::LoadedKernels::from_ptx::<Self>(backend, $crate::include_ptx!($file))
+        $crate::__kernel_item! { @load $visibility, "the file's PTX" [] $crate::include_ptx!($file) }
+    };
+    (@load $visibility:vis, $what:literal [$($parameter:ident)?] $ptx:expr) => {
+        #[doc = ::std::concat!("Checks ", $what, ", and loads it.")]
+        $visibility fn load(backend: &impl $crate::Backend $(, $parameter: &str)?) -> $crate::Result<Self> {
+            $crate::kernel::expansion::LoadedKernels::from_ptx::<Self>(backend, $ptx)
+        }
+
+        /// Like `load`, but adds no guards to the kernels.
+        ///
+        /// # Safety
+        /// Every launch of these kernels must stay within its views, and write only the `mut` ones.
+        $visibility unsafe fn load_unguarded(
+            backend: &impl $crate::Backend $(, $parameter: &str)?
+        ) -> $crate::Result<Self> {
+            // SAFETY: the caller guarantees that every launch is sound.
+            unsafe { $crate::kernel::expansion::LoadedKernels::from_ptx_unguarded::<Self>(backend, $ptx) }
         }
     };
 
@@ -200,12 +217,12 @@ macro_rules! __kernel_item {
         $crate::__rust_type!($crate::kernel::expansion::TypeProbe::<$type>(::std::marker::PhantomData))
     };
 
-    (static [describe $names:expr] $type:ty) => {
+    ([describe $names:expr] static $type:ty) => {
         $crate::kernel::expansion::Item::variable::<$type>(
             $names, $crate::__kernel_item!(type <$type as $crate::kernel::expansion::VariableType>::Element),
         )
     };
-    (static [define $(#[$attribute:meta])* $visibility:vis $name:ident $index:ident] $type:ty) => {
+    ([define $(#[$attribute:meta])* $visibility:vis $name:ident $index:ident] static $type:ty) => {
         $(#[$attribute])*
         #[allow(non_snake_case, clippy::all)]
         $visibility fn $name(
@@ -222,29 +239,40 @@ macro_rules! __kernel_item {
         }
     };
 
-    (fn $job:tt ($($rest:tt)*)) => { $crate::__kernel_item! { @next $job [] $($rest)* } };
+    ([describe $names:expr] safe fn ($($rest:tt)*)) => {
+        $crate::kernel::expansion::Item::safe($crate::__kernel_item! { @next [describe $names] [] $($rest)* })
+    };
+    ([describe $names:expr] fn ($($rest:tt)*)) => { $crate::__kernel_item! { @next [describe $names] [] $($rest)* } };
+    ([define $($method:tt)*] safe fn ($($rest:tt)*)) => {
+        $crate::__kernel_item! { @next [define [] [] $($method)*] [] $($rest)* }
+    };
+    ([define $($method:tt)*] fn ($($rest:tt)*)) => {
+        $crate::__kernel_item! { @next [define [unsafe] [
+            ///
+            /// # Safety
+            /// The kernel must stay within its views, write only the `mut` ones, and follow no stale pointer. If the
+            /// launch is recorded, that must hold in every replay.
+        ] $($method)*] [] $($rest)* }
+    };
 
     (@next [describe $names:expr] [$([$parameter:ident: $type:ty, $description:expr, $argument:expr])*]) => {
         $crate::kernel::expansion::Item::kernel($names, &[$($description),*])
     };
     (@next
-        [define $(#[$attribute:meta])* $visibility:vis $name:ident $index:ident]
+        [define [$($unsafe:tt)?] [$($contract:tt)*] $(#[$attribute:meta])* $visibility:vis $name:ident $index:ident]
         [$([$parameter:ident: $type:ty, $description:expr, $argument:expr])*]
     ) => {
         $(#[$attribute])*
-        ///
-        /// # Safety
-        /// The kernel must stay within its views, write only the `mut` ones, follow no stale pointer, and have no data
-        /// race.
+        $($contract)*
         #[allow(non_snake_case, clippy::all)]
-        $visibility unsafe fn $name(
+        $visibility $($unsafe)? fn $name(
             &self,
             threads: impl ::std::convert::Into<$crate::Launch>,
             $($parameter: $type),*
         ) -> $crate::Result<()> {
             // SAFETY: this method's signature ensures that the arguments match the declaration and that written views
-            // are borrowed exclusively. The caller guarantees that the kernel is sound.
-            unsafe { self.0.launch($index::$name as usize, threads.into(), [$($argument),*]) }
+            // are borrowed exclusively. The kernel was declared as safe, or the caller guarantees that it is sound.
+            unsafe { self.0.kernels().launch($index::$name as usize, threads.into(), [$($argument),*]) }
         }
     };
 

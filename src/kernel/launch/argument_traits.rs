@@ -1,6 +1,11 @@
 //! The traits that decide which Rust types may be passed for each kind of kernel parameter.
 //!
 //! The methods that `kernels!` generates bound their arguments by these, so wrong access is a compile error.
+//!
+//! The traits are `unsafe`, because a safe launch trusts the `Argument` that an implementation returns. It must be of
+//! the parameter's kind and element type, and `Self` must own or borrow its memory, exclusively for an output.
+
+#![allow(clippy::missing_safety_doc)]
 
 use bytemuck::Pod;
 
@@ -24,7 +29,8 @@ pub struct Sampled<'a, V>(&'a V, Sampling);
 impl<T: Pod, A: Readable, B: Backend> View<'_, T, A, B> {
     /// Lets a kernel read this view through a parameter that is not `const`: pass `&mut view.only_read()`.
     ///
-    /// The launch's safety contract then requires that the kernel does not write the view. The CPU backend checks this.
+    /// If a safe kernel writes the view, that is an [`InvalidAccess`](crate::Error::InvalidAccess). An `unsafe` launch
+    /// promises that its kernel does not.
     pub fn only_read(&self) -> OnlyRead<'_, Self> {
         OnlyRead(self)
     }
@@ -57,15 +63,16 @@ macro_rules! kinds {
             note = "a `Shared` must be mapped first: pass the `view()` of the guard that `map` returns",
             note = $note
         )]
-        pub trait $kind $(<$element>)? {
+        pub unsafe trait $kind $(<$element>)? {
             fn argument(&self) -> Argument<'_>;
         }
         kinds!(@borrows $kind [$($element)?] $($borrow),+);
     )+};
     (@borrows $kind:ident $element:tt $($borrow:ty),+) => { $(kinds!(@borrow $kind $element $borrow);)+ };
     (@borrow $kind:ident [$($element:ident)?] $borrow:ty) => {
+        // SAFETY: this passes on the argument of `V`, and an output is passed on only through `&mut`.
         #[diagnostic::do_not_recommend]
-        impl<V: $kind<$($element)?>, $($element)?> $kind<$($element)?> for $borrow {
+        unsafe impl<V: $kind<$($element)?>, $($element)?> $kind<$($element)?> for $borrow {
             #[inline(always)]
             fn argument(&self) -> Argument<'_> {
                 V::argument(self)
@@ -93,7 +100,7 @@ kinds! {
     note = "a `Shared` must be mapped first: pass the `view()` of the guard that `map` returns",
     note = "pass `&view` or `None`"
 )]
-pub trait OptionalInput<T> {
+pub unsafe trait OptionalInput<T> {
     fn argument(&self) -> Argument<'_>;
 }
 
@@ -103,14 +110,15 @@ pub trait OptionalInput<T> {
     note = "a `Shared` must be mapped first: pass the `view()` of the guard that `map` returns",
     note = "pass `&mut view`, `None`, or `&mut view.only_read()` if the kernel does not write"
 )]
-pub trait OptionalOutput<T> {
+pub unsafe trait OptionalOutput<T> {
     fn argument(&self) -> Argument<'_>;
 }
 
 /// Implements the traits. Each row has the generics, the trait, the type, and how the type becomes an `Argument`.
 macro_rules! arguments {
     ($([$($generics:tt)*] $kind:ty, $type:ty, |$it:ident| $argument:expr;)+) => {$(
-        impl<$($generics)*> $kind for $type {
+        // SAFETY: each row passes the memory of its own type, and an output is a type that is exclusive or is only read.
+        unsafe impl<$($generics)*> $kind for $type {
             #[inline(always)]
             fn argument(&self) -> Argument<'_> {
                 let $it = self;

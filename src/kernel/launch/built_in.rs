@@ -1,13 +1,13 @@
-//! Loads and launches cugl's own kernels, which all the backends of a process share.
+//! Loads and launches cugl's own kernels, which all the backends of a process share. They have no guards.
 
 use std::sync::{Mutex, PoisonError};
 
 use super::Launch;
 use super::argument::Argument;
-use super::launcher::{Kernel, LoadedModule};
+use super::launcher::Kernel;
+use super::module::LoadedModule;
 use crate::cuda::PrimaryContext;
 use crate::error::Result;
-use crate::kernel::check::check;
 use crate::kernel::declare::Declaration;
 use crate::queue::Queue;
 
@@ -27,7 +27,7 @@ impl BuiltIn {
 
     #[cfg(test)]
     pub fn check(&self) -> Result<()> {
-        check(&(self.declaration)(), self.ptx).map(drop)
+        crate::kernel::check::check(&(self.declaration)(), self.ptx).map(drop)
     }
 
     /// Returns the kernels for the queue's device, loading them on first use. On a GPU, the context must be current.
@@ -38,9 +38,9 @@ impl BuiltIn {
             return Ok(kernels);
         }
         let items = (self.declaration)();
-        let resolved = check(&items, self.ptx)?;
-        let (module, resolved) = LoadedModule::load(&items, queue, self.ptx, resolved)?;
-        let kernels = items.iter().zip(resolved).map(|(item, found)| Kernel::new(&module, item.name, found, false));
+        let (module, resolved) = LoadedModule::load(&items, queue, self.ptx, None)?;
+        let kernels = items.iter().zip(resolved).enumerate();
+        let kernels = kernels.map(|(index, (item, found))| Kernel::new(&module, index, item.name, found, false));
         let kernels = &*kernels.collect::<Result<Vec<_>>>()?.leak();
         loaded.push((context, kernels));
         Ok(kernels)

@@ -1,43 +1,47 @@
-//! Loads checked PTX and launches its kernels. Users' kernels and cugl's built-in ones both take this path.
+//! Launches a loaded kernel. Users' kernels and cugl's built-in ones both take this path.
 
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::Launch;
 use super::argument::{Argument, ArgumentBuffer, ArgumentKind};
+use super::module::LoadedModule;
+use super::textures::image_extent;
 use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
-use crate::kernel::check::{CheckedParameter, ResolvedItem, check};
-use crate::kernel::declare::Item;
+use crate::kernel::check::{CheckedParameter, ResolvedItem};
 use crate::queue::{CpuQueue, Queue};
 use crate::steps::Step;
 use crate::types::launch::{ArgumentTarget, LaunchLimits, PackedArgument, ValueParameter};
 use crate::{cpu, cuda};
 use cugl_ptx::RequiredDimensions;
+use cugl_ptx::guard::{Extent, MAX_WORDS};
 
-/// PTX that has been loaded for one device.
-pub(crate) enum LoadedModule {
-    Cpu(Arc<cpu::CpuModule>),
-    Cuda(Arc<cuda::CudaModule>),
+/// The `kernelParams` array of a launch. Only a guarded kernel reads the last pointer.
+#[repr(C)]
+struct Pointers<const N: usize> {
+    arguments: [*const c_void; N],
+    bounds: *const c_void,
 }
 
-impl LoadedModule {
-    /// Loads PTX for which `check` returned `resolved`.
-    ///
-    /// If the driver rejects the PTX and accepts its fallback, the items are resolved again in the fallback.
-    pub fn load(
-        items: &[Item],
-        queue: Queue<'_>,
-        ptx: &str,
-        resolved: Vec<ResolvedItem>,
-    ) -> Result<(Self, Vec<ResolvedItem>)> {
-        let Queue::Cuda(stream) = queue else { return Ok((Self::Cpu(cpu::CpuModule::new(ptx)), resolved)) };
-        let (module, fallback) = cuda::CudaModule::from_ptx(stream, ptx)?;
-        let resolved = match fallback {
-            Some(ptx) => check(items, &ptx)?,
-            None => resolved,
-        };
-        Ok((Self::Cuda(module), resolved))
+impl<const N: usize> Pointers<N> {
+    #[inline(always)]
+    fn as_slice(&self) -> &[*const c_void] {
+        // SAFETY: the struct consists of `N + 1` pointers, with no padding.
+        unsafe { std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), N + 1) }
     }
+}
+
+/// Describes an argument to the guards.
+#[inline(always)]
+fn extent(target: Option<ArgumentTarget>, is_writable: bool) -> Extent {
+    let (bytes, image) = match target {
+        Some(ArgumentTarget::Memory { bytes, .. }) => (bytes as u64, None),
+        Some(target) => (0, image_extent(target)),
+        None => (0, None),
+    };
+    Extent { bytes, is_writable, image }
 }
 
 enum DeviceFunction {
@@ -54,15 +58,21 @@ pub(super) struct Kernel {
 }
 
 impl Kernel {
-    /// Looks the kernel up in its module. On a GPU, the module's context must be current.
-    pub fn new(module: &LoadedModule, name: &'static str, found: ResolvedItem, is_checked: bool) -> Result<Self> {
-        let ResolvedItem { symbol, parameters, required, follows_pointers } = found;
+    /// Looks up the module's kernel with this index. On a GPU, the module's context must be current.
+    pub fn new(
+        module: &LoadedModule,
+        index: usize,
+        name: &'static str,
+        found: ResolvedItem,
+        is_checked: bool,
+    ) -> Result<Self> {
+        let ResolvedItem { symbol, parameters, required, follows_pointers, .. } = found;
         let function = match module {
             LoadedModule::Cpu(module) => {
                 DeviceFunction::Cpu(cpu::CpuFunction::new(module, name, &symbol, follows_pointers, is_checked))
             }
             LoadedModule::Cuda(module) => {
-                let function = cuda::CudaFunction::new(module, name, &symbol)?;
+                let function = cuda::CudaFunction::new(module, index, is_checked)?;
                 let limits = function.limits()?;
                 DeviceFunction::Cuda(function, limits)
             }
@@ -76,7 +86,7 @@ impl Kernel {
     /// - `queue` is on the device that the kernel was loaded for.
     /// - The arguments match the declared parameters, and their views are on `queue` or on a queue joined to it.
     /// - Each view that the kernel writes is borrowed exclusively.
-    /// - The kernel is sound with these arguments.
+    /// - The kernel was declared as safe, or is sound with these arguments, now and in any replay.
     #[inline(always)]
     pub unsafe fn launch<const N: usize>(
         &self,
@@ -99,7 +109,12 @@ impl Kernel {
             function.allow_shared_memory(limits.shared_bytes)?;
         }
         if is_recording() {
-            let arguments = self.pack_owned(Some(stream), arguments)?;
+            let mut arguments = self.pack_owned(Some(stream), arguments)?;
+            if let Some((guarded, token)) = function.guards() {
+                let extent = |index: usize| extent(arguments[index].reference, arguments[index].writes);
+                let words = Vec::from_iter(guarded.words(stream.failure_record()?, token, extent));
+                arguments.push(PackedArgument { bytes: bytemuck::pod_collect_to_vec(&words), ..Default::default() });
+            }
             return stream.push(Step::Launch { function: function.clone(), name: self.name, dimensions, arguments });
         }
         // Texture objects that were made for buffers must be retired even if the launch fails.
@@ -110,17 +125,33 @@ impl Kernel {
             retired
         };
         let mut buffers = [ArgumentBuffer::default(); N];
-        let mut pointers = [std::ptr::null(); N];
+        let mut pointers = Pointers { arguments: [std::ptr::null(); N], bounds: std::ptr::null() };
+        let mut extents = [Extent::default(); N];
         for (index, buffer) in buffers.iter_mut().enumerate() {
-            match arguments[index].pack(self.name, &self.parameters[index], Some(stream), buffer) {
-                Ok((bytes, _)) => pointers[index] = bytes.as_ptr().cast(),
+            let parameter = &self.parameters[index];
+            match arguments[index].pack(self.name, parameter, Some(stream), buffer) {
+                Ok((bytes, target)) => {
+                    pointers.arguments[index] = bytes.as_ptr().cast();
+                    extents[index] = extent(target, arguments[index].is_written(parameter));
+                }
                 Err(error) => return finish(Err(error)),
             }
         }
-        // SAFETY: each pointer leads to as many bytes as its parameter has, and the caller guarantees that the kernel
-        // is sound with them.
-        let outcome = unsafe { stream.run(function, &dimensions, &pointers) };
-        if let Ok(()) | Err(Error::IndexOutOfRange { .. }) = outcome {
+        let mut bounds = [MaybeUninit::<u64>::uninit(); MAX_WORDS];
+        if let Some((guarded, token)) = function.guards() {
+            let record = match stream.failure_record() {
+                Ok(record) => record,
+                Err(error) => return finish(Err(error)),
+            };
+            for (bound, word) in bounds.iter_mut().zip(guarded.words(record, token, |index| extents[index])) {
+                bound.write(word);
+            }
+            pointers.bounds = bounds.as_ptr().cast();
+        }
+        // SAFETY: each pointer leads to as many bytes as its parameter has. A guarded kernel stays within the extents,
+        // which are those of the views, and the caller guarantees that any other kernel is sound with them.
+        let outcome = unsafe { stream.run(function, &dimensions, pointers.as_slice()) };
+        if outcome.as_ref().map_or_else(Error::is_from_running_kernel, |()| true) {
             self.note_writes(arguments);
         }
         finish(outcome)

@@ -1,5 +1,6 @@
 //! The contents of a `kernels!` struct: its kernels and variables, loaded on one device.
 
+use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 use std::{fmt, thread};
 
@@ -7,15 +8,17 @@ use bytemuck::Pod;
 
 use super::Launch;
 use super::argument::{Argument, ArgumentKind};
-use super::launcher::{Kernel, LoadedModule};
+use super::launcher::Kernel;
 use super::lists;
+use super::module::LoadedModule;
 use crate::backend::Auto;
 use crate::backend_trait::Backend;
 use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
+use crate::host::VariableUses;
 use crate::kernel::check::{ResolvedItem, check};
 use crate::kernel::declare::{Declaration, Item, Signature};
-use crate::queue::{OwnedQueue, Queue, QueueJoin};
+use crate::queue::{CpuQueue, OwnedQueue, Queue, QueueJoin};
 use crate::types::access::ReadWrite;
 use crate::view::{RawView, Source, View};
 
@@ -30,7 +33,33 @@ pub trait KernelSet: Sized {
     fn declaration() -> Declaration;
 
     #[doc(hidden)]
-    fn from_loaded(loaded: LoadedKernels) -> Self;
+    fn from_loaded(loaded: Loaded<Self>) -> Self;
+}
+
+/// The field of the `kernels!` struct `K`. Its type says that the kernels were loaded for that struct's declaration,
+/// which its safe methods rely on.
+pub struct Loaded<K>(LoadedKernels, PhantomData<fn() -> K>);
+
+impl<K: KernelSet> Loaded<K> {
+    pub(crate) fn into_set(kernels: LoadedKernels) -> K {
+        K::from_loaded(Self(kernels, PhantomData))
+    }
+
+    /// Returns a view of the variable that is item `index` of the declaration.
+    pub fn variable<T: Pod>(&mut self, index: usize) -> Result<View<'_, T, ReadWrite, Auto>> {
+        self.0.variable(index)
+    }
+
+    #[inline(always)]
+    pub fn kernels(&self) -> &LoadedKernels {
+        &self.0
+    }
+}
+
+impl<K> fmt::Debug for Loaded<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 /// A `__device__` or `__constant__` variable.
@@ -39,6 +68,7 @@ struct Variable {
     symbol: String,
     /// The variable's address and size. The CPU allocates its variables when they are first used.
     location: OnceLock<(u64, usize)>,
+    uses: Arc<VariableUses>,
 }
 
 impl fmt::Display for Variable {
@@ -51,6 +81,10 @@ impl Source for Variable {
     fn handle(&self, _: usize) -> Option<u64> {
         self.location.get().map(|&(address, _)| address)
     }
+
+    fn note_slice(&self) {
+        self.uses.note_slice();
+    }
 }
 
 enum LoadedItem {
@@ -58,7 +92,7 @@ enum LoadedItem {
     Variable(Variable),
 }
 
-/// The field of a `kernels!` struct.
+/// The kernels and variables of one declaration.
 pub struct LoadedKernels {
     /// The kernels and variables, in the order of the declaration.
     items: Vec<LoadedItem>,
@@ -68,6 +102,8 @@ pub struct LoadedKernels {
     backend_queue: OwnedQueue,
     /// The stream that other threads than the backend's use in place of its queue. It is created on first use.
     other_threads_stream: OnceLock<Arc<Stream>>,
+    /// Who may be using the variables on the CPU. It is `None` on a GPU, and if none are declared.
+    variable_uses: Option<Arc<VariableUses>>,
 }
 
 impl fmt::Debug for LoadedKernels {
@@ -85,32 +121,47 @@ impl LoadedKernels {
     }
 
     pub fn from_ptx<K: KernelSet>(backend: &impl Backend, ptx: &str) -> Result<K> {
-        let items = K::declaration();
-        let queue = backend.state().queue();
-        let resolved = check(&items, ptx)?;
-        let (module, resolved) = LoadedModule::load(&items, queue, ptx, resolved)?;
-        Self::new(&items, queue, module, resolved, K::IS_CHECKED).map(K::from_loaded)
+        Self::load(&K::declaration(), backend.state().queue(), ptx, None, K::IS_CHECKED).map(Loaded::into_set)
     }
 
-    pub(crate) fn new(
+    /// # Safety
+    /// Every launch of a kernel that is declared as safe must be sound without its guards.
+    pub unsafe fn from_ptx_unguarded<K: KernelSet>(backend: &impl Backend, ptx: &str) -> Result<K> {
+        let items = Vec::from_iter(K::declaration().into_iter().map(|item| Item { is_safe: false, ..item }));
+        Self::load(&items, backend.state().queue(), ptx, None, K::IS_CHECKED).map(Loaded::into_set)
+    }
+
+    pub(crate) fn load(
         items: &[Item],
         queue: Queue<'_>,
-        module: LoadedModule,
-        resolved: Vec<ResolvedItem>,
+        ptx: &str,
+        cubin: Option<&[u8]>,
         is_checked: bool,
     ) -> Result<Self> {
-        let find = |(item, found): (&Item, ResolvedItem)| match (&item.signature, &module) {
-            (Signature::Kernel(_), _) => Kernel::new(&module, item.name, found, is_checked).map(LoadedItem::Kernel),
-            (_, LoadedModule::Cpu(_)) => {
-                Ok(LoadedItem::Variable(Variable { name: item.name, symbol: found.symbol, location: OnceLock::new() }))
-            }
-            (_, LoadedModule::Cuda(module)) => {
-                let location = module.variable(&found.symbol)?.into();
-                Ok(LoadedItem::Variable(Variable { name: item.name, symbol: found.symbol, location }))
-            }
+        let (module, resolved) = LoadedModule::load(items, queue, ptx, cubin)?;
+        let uses = Arc::<VariableUses>::default();
+        let mut kernel_count = 0;
+        let find = |(item, found): (&Item, ResolvedItem)| {
+            let location = match (&item.signature, &module) {
+                (Signature::Kernel(_), _) => {
+                    kernel_count += 1;
+                    return Kernel::new(&module, kernel_count - 1, item.name, found, is_checked)
+                        .map(LoadedItem::Kernel);
+                }
+                (_, LoadedModule::Cpu(_)) => OnceLock::new(),
+                (_, LoadedModule::Cuda(module)) => module.variable(&found.symbol)?.into(),
+            };
+            Ok(LoadedItem::Variable(Variable { name: item.name, symbol: found.symbol, location, uses: uses.clone() }))
         };
-        let items = items.iter().zip(resolved).map(find).collect::<Result<_>>()?;
-        Ok(Self { items, module, backend_queue: queue.to_owned(), other_threads_stream: OnceLock::new() })
+        let items: Vec<_> = items.iter().zip(resolved).map(find).collect::<Result<_>>()?;
+        let variable_uses = (matches!(module, LoadedModule::Cpu(_)) && kernel_count < items.len()).then_some(uses);
+        Ok(Self {
+            items,
+            module,
+            backend_queue: queue.to_owned(),
+            other_threads_stream: OnceLock::new(),
+            variable_uses,
+        })
     }
 
     /// Returns the queue for work on a variable, or for a launch with no views. That work is ordered with every launch
@@ -134,8 +185,7 @@ impl LoadedKernels {
         Ok(Queue::Cuda(stream))
     }
 
-    /// Returns a view of the variable that is item `index` of the declaration.
-    pub fn variable<T: Pod>(&mut self, index: usize) -> Result<View<'_, T, ReadWrite, Auto>> {
+    fn variable<T: Pod>(&mut self, index: usize) -> Result<View<'_, T, ReadWrite, Auto>> {
         let LoadedItem::Variable(variable) = &self.items[index] else { unreachable!("`kernels!` numbers the items") };
         let &(address, bytes) = match (variable.location.get(), &self.module) {
             (Some(location), _) => location,
@@ -145,8 +195,10 @@ impl LoadedKernels {
             }
             (None, LoadedModule::Cuda(_)) => unreachable!("a GPU's variables are found when it loads them"),
         };
+        self.variable_uses.as_deref().map_or(Ok(()), VariableUses::begin_view)?;
         // SAFETY: the module lives as long as `self`, which is borrowed exclusively. When it is dropped, it waits for
-        // its work before it frees the variable.
+        // its work before it frees the variable. A replay is ordered with the view's work on a GPU, and kept apart from
+        // it by `variable_uses` on the CPU.
         let raw = unsafe { RawView::new(self.queue_for_variables()?, variable, ReadWrite) };
         View::<u8, _, _>::at(raw, address, bytes).reinterpret()
     }
@@ -155,13 +207,17 @@ impl LoadedKernels {
     ///
     /// # Safety
     /// The arguments match the declared parameters, each view that the kernel writes is borrowed exclusively, and the
-    /// kernel is sound with these arguments.
+    /// kernel was declared as safe or is sound with these arguments, now and in any replay.
     // Once this is inlined into the method that `kernels!` generates, the kind of each argument and the launch's shape
     // are constants, so most checks fold away. Rare cases stay out of line, because the driver's launch call evicts
     // most other code from the processor's caches.
     #[inline(always)]
     pub unsafe fn launch<const N: usize>(&self, index: usize, launch: Launch, arguments: [Argument; N]) -> Result<()> {
         let LoadedItem::Kernel(kernel) = &self.items[index] else { unreachable!("`kernels!` numbers the items") };
+        if let Some(uses) = &self.variable_uses {
+            uses.end_view();
+            CpuQueue::note_variables(uses);
+        }
         let mut views = arguments.iter().filter_map(Argument::raw);
         let Some(first) = views.next() else {
             // SAFETY: the queue is on the kernel's device, and the caller guarantees the rest.

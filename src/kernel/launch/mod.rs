@@ -14,6 +14,7 @@ pub(super) mod launcher;
 mod lists;
 #[allow(missing_docs)]
 pub(super) mod loaded;
+pub(super) mod module;
 mod textures;
 
 use config::Launch;

@@ -13,6 +13,8 @@ use crate::types::object::Kind;
 use crate::types::sampling::Sampling;
 use crate::view::{ImageView, View};
 use cugl_ptx::description::number::{Number, Scalar, Shape};
+use cugl_ptx::fault::Geometry;
+use cugl_ptx::guard::ImageExtent;
 
 /// The most texels that a buffer can have for `tex1Dfetch`, on the oldest supported GPU.
 const MAX_FETCHED_TEXELS: usize = 1 << 27;
@@ -115,6 +117,27 @@ impl ArgumentSite<'_> {
         packed[2..6].copy_from_slice(&[size[0], 1, 1, 1]);
         packed[6..9].copy_from_slice(&scale(size, Kind::Texture2d, sampling));
         Ok(ArgumentTarget::LinearTexture { address: view.address, table })
+    }
+}
+
+/// Describes a surface or a texture to the guards. Returns `None` for any other argument.
+pub(super) fn image_extent(target: ArgumentTarget) -> Option<ImageExtent> {
+    match target {
+        ArgumentTarget::Object { image, level, sampling, .. } => {
+            let geometry = match shape_of(image.kind) {
+                Shape::Flat => Geometry::Flat,
+                Shape::Layered => Geometry::Layered,
+                Shape::Volume => Geometry::Volume,
+            };
+            let [width, height, depth] = image.level_size(level);
+            let size = [width * image.format.texel_bytes() as u32, height, depth / image.faces()];
+            Some(ImageExtent { geometry, is_texture: sampling.is_some(), size })
+        }
+        ArgumentTarget::LinearTexture { table, .. } => {
+            let geometry = if table.lookup == TextureLookup::Fetch { Geometry::Line } else { Geometry::Flat };
+            Some(ImageExtent { geometry, is_texture: true, size: [table.bytes() as u32, 1, 1] })
+        }
+        _ => None,
     }
 }
 

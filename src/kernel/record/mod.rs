@@ -4,10 +4,12 @@ mod views;
 
 use std::any::{TypeId, type_name};
 use std::fmt;
+use std::sync::Arc;
 
 use bytemuck::NoUninit;
 
 use crate::error::{Error, Result};
+use crate::host::VariableUses;
 use crate::queue::{OwnedQueue, Queue};
 use crate::steps::{Span, Steps, Written};
 use crate::view::Views;
@@ -16,24 +18,26 @@ use views::RecordedView;
 
 /// A sequence of launches, copies and fills that is recorded once and replayed with one call.
 ///
-/// On a GPU it is replayed as a CUDA graph, which saves the cost of launching each small kernel. Kernels that check
-/// their indices, as in a debug build, are instead replayed one by one, and the replay waits for each.
+/// On a GPU it is replayed as a CUDA graph, which saves the cost of launching each small kernel. The kernels of a
+/// checked build, as a debug build is, are instead replayed one by one, and the replay waits for each.
+///
+/// Replaying is safe. An `unsafe` launch that is recorded must be sound in every replay: with any views, contents and
+/// [`set`](Self::set) values that it is given, and beside the steps that a [`concurrent`](Self::concurrent) recording
+/// runs at the same time.
 ///
 /// ```no_run
 /// use cugl::{Backend, ReadWrite, Recording};
-/// # cugl::kernels! { struct Kernels { fn relax(field: &mut [f32], dt: f32); } }
+/// # cugl::kernels! { struct Kernels { safe fn relax(field: &mut [f32], dt: f32); } }
 /// # let device = cugl::Auto::new(&cugl::Headless::new()?)?;
 /// # let (kernels, mut field) = (Kernels::load(&device, "")?, device.buffer_zeroed::<f32>(1000)?);
 ///
 /// let mut recording = Recording::new(field.map(ReadWrite)?.view(), |mut field| {
-///     // SAFETY: the kernel stays within its slice.
-///     (0..200).try_for_each(|_| unsafe { kernels.relax(field.len(), &mut field, 0.0) })
+///     (0..200).try_for_each(|_| kernels.relax(field.len(), &mut field, 0.0))
 /// })?;
 ///
 /// for dt in [0.1f32, 0.2] {
 ///     recording.set("dt", dt)?;
-///     // SAFETY: it does so for any `dt` and any contents.
-///     unsafe { recording.replay(field.map(ReadWrite)?.view()) }?;
+///     recording.replay(field.map(ReadWrite)?.view())?;
 /// }
 /// # Ok::<(), cugl::Error>(())
 /// ```
@@ -68,7 +72,8 @@ pub struct Recording {
 }
 
 enum Replay {
-    Cpu(Steps<cpu::Work>),
+    /// The steps, and the variables of their kernels.
+    Cpu(Steps<cpu::Work>, Vec<Arc<VariableUses>>),
     Cuda(cuda::Replay),
 }
 
@@ -76,7 +81,7 @@ enum Replay {
 macro_rules! with_steps {
     ($replay:expr, |$steps:ident| $work:expr) => {
         match $replay {
-            Replay::Cpu($steps) => $work,
+            Replay::Cpu($steps, _) => $work,
             Replay::Cuda(cuda::Replay { steps: $steps, .. }) => $work,
         }
     };
@@ -121,7 +126,10 @@ impl Recording {
         })?;
         let recorded_on = views.queue()?.to_owned();
         let mut replay = match &recorded_on {
-            OwnedQueue::Cpu(queue) => Replay::Cpu(Steps::new(queue.record_steps(|| work(views))?, &spans)?),
+            OwnedQueue::Cpu(queue) => {
+                let recorded = queue.record_steps(|| work(views))?;
+                Replay::Cpu(Steps::new(recorded.steps, &spans)?, recorded.variables)
+            }
             OwnedQueue::Cuda(stream) => {
                 Replay::Cuda(cuda::Replay::new(stream.clone(), || work(views), &spans, is_concurrent)?)
             }
@@ -175,33 +183,28 @@ impl Recording {
     /// - [`Error::ReplayMismatch`] if the views do not match the recorded ones.
     /// - [`Error::Access`] if a view allows less access than the recorded one.
     /// - [`Error::DifferentBackends`] if the views belong to several backends, or to another device.
-    /// - The errors of a running kernel, such as [`Error::IndexOutOfRange`] in a checked build.
-    ///
-    /// # Safety
-    /// - Each recorded launch must still be sound, with the views' present contents and with any value that was
-    ///   [`set`](Self::set).
-    /// - No Rust slice of a variable of the recorded kernels may be alive, on any thread. A replay does not borrow the
-    ///   kernels, so the compiler cannot check this as it does for a launch.
-    /// - In a [`concurrent`](Self::concurrent) recording, each launch must also be sound while any step whose views it
-    ///   does not overlap is running.
-    pub unsafe fn replay(&mut self, views: impl Views) -> Result<()> {
+    /// - The errors of a running kernel, such as [`Error::InvalidAccess`] in a checked build.
+    /// - On the CPU, [`Error::InvalidArgument`] if a variable of the recorded kernels may be in use. That is so if the
+    ///   kernels were last used to take a variable's view on another thread, or a Rust slice of one.
+    pub fn replay(&mut self, views: impl Views) -> Result<()> {
         let queue = views.queue()?;
         self.locate(&views, queue)?;
-        // SAFETY: `locate` checked that the views match the recorded ones, and they stay borrowed on this queue. The
-        // caller guarantees that the kernels are sound.
+        // SAFETY: `locate` checked that the views match the recorded ones, and they stay borrowed on this queue. Each
+        // kernel is safe, or its launch has promised that it is sound in every replay.
         let outcome = unsafe {
             match (&mut self.replay, queue) {
                 (Replay::Cuda(replay), Queue::Cuda(stream)) => replay.run(stream, &self.spans),
-                (Replay::Cpu(steps), Queue::Cpu(cpu_queue)) => {
+                (Replay::Cpu(steps, variables), Queue::Cpu(cpu_queue)) => {
                     queue.check_uncaptured("replay")?;
+                    let _replays = variables.iter().map(|uses| uses.begin_replay()).collect::<Result<Vec<_>>>()?;
                     steps.follow(&self.spans)?;
                     cpu::replay(steps, &cpu_queue.workspace)
                 }
                 _ => unreachable!("`locate` checked that the views are on the recording's device"),
             }
         };
-        let may_have_written =
-            matches!(self.replay, Replay::Cpu(_)) || matches!(outcome, Ok(()) | Err(Error::IndexOutOfRange { .. }));
+        let may_have_written = matches!(self.replay, Replay::Cpu(..))
+            || outcome.as_ref().map_or_else(Error::is_from_running_kernel, |()| true);
         if may_have_written {
             let mut recorded = self.views.iter();
             views.each(&mut |view, _| {

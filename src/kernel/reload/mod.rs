@@ -75,8 +75,8 @@ impl CompileOptions {
 /// names, from the system's library path, or from wherever `cugl-build` looks for nvcc. If there are several, cugl
 /// picks one that suits the GPU and the driver. NVRTC needs no GPU, so this works on the CPU backend too.
 ///
-/// The kernels check their indices (see [`kernels!`](crate::kernels!)) if the crate that declares them has debug
-/// assertions.
+/// Safe kernels have [guards](crate::kernels!#safe-kernels) after each reload too, so a bad index in an edit is an
+/// ordinary error. The kernels are a checked build if the crate that declares them is one.
 pub struct Live<K> {
     kernels: K,
     path: PathBuf,
@@ -92,7 +92,7 @@ fn compile<K: KernelSet>(path: &Path, sources: &Sources, options: &CompileOption
     }
     let folders = options.folders.iter().map(|folder| format!("-I{}", folder.display()));
     let flags = folders.chain(options.flags.iter().cloned()).collect();
-    LoadedKernels::compile::<K>(queue, &sources.files, flags).map(K::from_loaded)
+    LoadedKernels::compile::<K>(queue, &sources.files, flags)
 }
 
 impl<K: KernelSet> Live<K> {
@@ -103,6 +103,7 @@ impl<K: KernelSet> Live<K> {
     /// - [`Error::NvrtcUnavailable`] if no suitable NVRTC is installed.
     /// - [`Error::InvalidSource`] if the source does not compile.
     /// - [`Error::NotInPtx`] or [`Error::KernelMismatch`] if the source does not match the declarations.
+    /// - [`Error::Unguardable`] if a safe kernel does something that cannot be checked.
     pub fn open(backend: &impl Backend, path: impl Into<PathBuf>) -> Result<Self> {
         Self::open_with(backend, path, CompileOptions::new())
     }

@@ -28,8 +28,8 @@ fn a_count_sizes_what_follows(device: &Auto) {
     let mut thirds = List(array(device, &[7u32; 20_000]), array(device, &[0]));
     let mut total = array(device, &[0]);
     let mut doubled = List(array(device, &[7u32; 10_002]), array(device, &[2]));
-    unsafe { kernels.push_multiples(30_000, &mut thirds, 30_000, 3) }.unwrap();
-    unsafe { kernels.push_doubled(thirds.capacity(), &thirds, &mut doubled) }.unwrap();
+    kernels.push_multiples(30_000, &mut thirds, 30_000, 3).unwrap();
+    kernels.push_doubled(thirds.capacity(), &thirds, &mut doubled).unwrap();
     sort(&mut thirds).unwrap();
     sum(&doubled, &mut total).unwrap();
     assert!(read(&mut thirds.0).into_iter().eq((0..30_000).step_by(3).chain([7; 10_000])));
@@ -43,7 +43,7 @@ fn pushes_stay_together_and_within_the_capacity(device: &Auto) {
     let kernels = Kernels::load(device).unwrap();
     let mut words = array(device, &[u32::MAX; 1010]);
     let mut count = array(device, &[0u32]);
-    unsafe { kernels.push_threes(512, &mut List(words.view().slice(..1000).unwrap(), &mut count)) }.unwrap();
+    kernels.push_threes(512, &mut List(words.view().slice(..1000).unwrap(), &mut count)).unwrap();
     assert_fails!(
         device.synchronize(),
         Error::Overflow { wanted: 1536, capacity: 1000, .. },
@@ -58,14 +58,14 @@ fn pushes_stay_together_and_within_the_capacity(device: &Auto) {
 
     // A count that is about to wrap round still writes nothing.
     count.view().fill(1 << 31).unwrap();
-    unsafe { kernels.push_threes(512, &mut List(&mut words, &mut count)) }.unwrap();
+    kernels.push_threes(512, &mut List(&mut words, &mut count)).unwrap();
     assert_fails!(device.synchronize(), Error::Overflow { wanted: 0x8000_0000.., capacity: 1010, .. });
     assert_eq!(read(&mut words), found);
 
     for capacity in [100, 0] {
         let mut few = List(device.array::<u32>(capacity).unwrap(), array(device, &[0]));
         let mut accepted = array(device, &[0u32]);
-        unsafe { kernels.offer(4096, &mut few, &mut accepted) }.unwrap();
+        kernels.offer(4096, &mut few, &mut accepted).unwrap();
         device.synchronize().unwrap();
         assert_eq!([read(&mut few.1), read(&mut accepted)], [[capacity as u32]; 2]);
     }
@@ -81,26 +81,26 @@ fn wanted_covers_every_launch(device: &Auto) {
         first.1.view().fill(0).unwrap();
         second.1.view().fill(0).unwrap();
         for _ in 0..20 {
-            unsafe { kernels.push_multiples(1000, &mut first, 1000, 1) }.unwrap();
-            unsafe { kernels.push_multiples(1000, &mut second, 1000, 2) }.unwrap();
+            kernels.push_multiples(1000, &mut first, 1000, 1).unwrap();
+            kernels.push_multiples(1000, &mut second, 1000, 2).unwrap();
         }
     }
     assert_fails!(device.synchronize(), Error::Overflow { wanted: 20_000, capacity: 1000, .. });
     assert_eq!([read(&mut first.1), read(&mut second.1)], [[1000], [1000]]);
 
     // The number of elements lost so far carries over to another kernel, and into a replay.
-    unsafe { kernels.push_doubled(1000, &first, &mut second) }.unwrap();
+    kernels.push_doubled(1000, &first, &mut second).unwrap();
     assert_fails!(device.synchronize(), Error::Overflow { wanted: 11_000, .. }, "`push_doubled`");
-    let mut recording = Recording::new((first.0.view(), first.1.view()), |(elements, count)| unsafe {
+    let mut recording = Recording::new((first.0.view(), first.1.view()), |(elements, count)| {
         kernels.push_multiples(7, &mut List(elements, count), 7, 1)
     })
     .unwrap();
-    unsafe { recording.replay((second.0.view(), second.1.view())) }.unwrap();
+    recording.replay((second.0.view(), second.1.view())).unwrap();
     assert_fails!(device.synchronize(), Error::Overflow { wanted: 11_007, .. });
 
     // A list that has grown starts afresh from what it holds.
     first.0.resize(1500).unwrap();
-    unsafe { kernels.push_multiples(600, &mut first, 600, 1) }.unwrap();
+    kernels.push_multiples(600, &mut first, 600, 1).unwrap();
     assert_fails!(device.synchronize(), Error::Overflow { wanted: 1600, capacity: 1500, .. });
 }
 
@@ -110,7 +110,7 @@ fn a_kernel_reports_a_count_above_the_capacity(device: &Auto) {
     let mut words = array(device, &[1u32; 16]);
     let mut count = array(device, &[10u32]);
     let mut doubled = List(array(device, &[0u32; 16]), array(device, &[0]));
-    unsafe { kernels.push_doubled(16, &List(words.view().slice(..4).unwrap(), &count), &mut doubled) }.unwrap();
+    kernels.push_doubled(16, &List(words.view().slice(..4).unwrap(), &count), &mut doubled).unwrap();
     assert_fails!(device.synchronize(), Error::Overflow { wanted: 10, capacity: 4, .. }, "`from`");
     assert_eq!([read(&mut count), read(&mut doubled.1)], [[10], [4]]);
 }
@@ -120,12 +120,12 @@ fn wrong_lists_are_refused(rig: &Rig<Auto>) {
     let kernels = Kernels::load(&rig.device).unwrap();
     let mut words = array(device, &[0u32; 9]);
     let mut buffer = device.buffer_zeroed::<u32>(1).unwrap();
-    let mut push = |count| unsafe { kernels.push_threes(1, &mut List(&mut words, count)) };
+    let mut push = |count| kernels.push_threes(1, &mut List(&mut words, count));
     assert_fails!(push(array(device, &[0, 0])), Error::SizeMismatch { .. });
     assert_fails!(push(array(&(rig.open)(&rig.gl), &[0])), Error::DifferentBackends { .. });
     for flags in [MapFlags::ReadOnly, MapFlags::WriteDiscard] {
         let mut count = buffer.map(flags).unwrap();
-        assert_fails!(unsafe { kernels.push_threes(1, &mut List(&mut words, count.view())) }, Error::Access { .. });
+        assert_fails!(kernels.push_threes(1, &mut List(&mut words, count.view())), Error::Access { .. });
     }
     assert_eq!(read(&mut words), [0; 9]);
 
@@ -167,7 +167,7 @@ fn a_pushed_list_is_drawn_and_grown(rig: &Rig<Auto>) {
             let (points, mut command) = mapped.view();
             count.view().fill(0)?;
             let mut list = List(points.reinterpret()?, &mut count);
-            unsafe { kernels.push_points(wanted, &mut list, wanted) }?;
+            kernels.push_points(wanted, &mut list, wanted)?;
             draw_command(&list, &mut command)
         };
         seen.push(match frame() {
@@ -188,7 +188,7 @@ fn a_pushed_list_is_drawn_and_grown(rig: &Rig<Auto>) {
         device.map((indices.with(ReadWrite), indexed.with(WriteDiscard), command.with(WriteDiscard))).unwrap();
     let (elements, mut by_index, mut by_instance) = mapped.view();
     let mut list = List(elements, array(device, &[0]));
-    unsafe { kernels.push_multiples(8, &mut list, 8, 3) }.unwrap();
+    kernels.push_multiples(8, &mut list, 8, 3).unwrap();
     draw_command(&list, &mut by_index).unwrap();
     instanced_draw_command(&list, 1, &mut by_instance).unwrap();
     drop(list);
@@ -207,7 +207,7 @@ fn a_replay_pushes_to_other_lists(rig: &Rig<Auto>) {
     let mut recording = Recording::new(mapped.view(), |(elements, count)| {
         let mut list = List(elements, count);
         list.1.fill(0)?;
-        unsafe { kernels.push_multiples(100, &mut list, 0, 2) }?;
+        kernels.push_multiples(100, &mut list, 0, 2)?;
         sort(&mut list)
     })
     .unwrap();
@@ -216,7 +216,7 @@ fn a_replay_pushes_to_other_lists(rig: &Rig<Auto>) {
     let mut replay = |below: u32| {
         recording.set("below", below).unwrap();
         let mut mapped = device.map((second.0.with(ReadWrite), second.1.with(ReadWrite))).unwrap();
-        unsafe { recording.replay(mapped.view()) }.unwrap();
+        recording.replay(mapped.view()).unwrap();
         mapped.unmap().unwrap();
         (second.0.gl().read().unwrap(), second.1.gl().read().unwrap()[0])
     };

@@ -156,8 +156,7 @@ fn a_recording_follows_views_and_counts(rig: &Rig<Auto>) {
             // The scratch memory moves between replays.
             sort(&mut device.array::<u64>((1e5 * share) as usize).unwrap()).unwrap();
             let mut mapped = kept.map(ReadWrite).unwrap();
-            // SAFETY: the algorithms are sound with any contents.
-            unsafe { recording.replay((values.view(), flags.view(), mapped.view(), words.view())) }.unwrap();
+            recording.replay((values.view(), flags.view(), mapped.view(), words.view())).unwrap();
             mapped.unmap().unwrap();
             assert_eq!(read(&mut words), [expected.len() as u32, expected.first().copied().unwrap_or(0)]);
             assert_eq!(kept.gl().read().unwrap()[..expected.len()], expected);

@@ -37,17 +37,14 @@ fn structs_arrive_as_cpp_lays_them_out(rig: &Rig<Auto>) {
     (with.inner[1].self_[2], with.inner[1].half) = (20, f16::from_f32(7.0));
     let packed = Packed { tag: 3, value: 1.5 };
     let private = Private::default();
-    unsafe {
-        kernels.change(1, &mut all.map(ReadWrite).unwrap().view(), with, packed, private, Empty::default(), true)
-    }
-    .unwrap();
+    kernels.change(1, &mut all.map(ReadWrite).unwrap().view(), with, packed, private, Empty::default(), true).unwrap();
     let seen = all.gl().read().unwrap()[0];
     assert_eq!((seen.id, seen.is_on.into(), seen.mode, seen.letter), (54_328, true, Mode::Frozen, 65));
     assert_eq!(seen.matrix[1][39], 6.0);
 
     let mut first = array(&rig.device, &[0.0]);
     let mut rows = array(&rig.device, &[[1.0, 2.0, 3.0]]);
-    unsafe { kernels.odd_f64(1, &mut first, &mut rows, &array(&rig.device, &[[0.0, 0.0, 0.0, 4.0]]), None) }.unwrap();
+    kernels.odd_f64(1, &mut first, &mut rows, &array(&rig.device, &[[0.0, 0.0, 0.0, 4.0]]), None).unwrap();
     assert_eq!(first.view().to_vec().unwrap(), [7.0]);
 }
 
@@ -59,26 +56,24 @@ fn inputs_may_be_missing_or_have_no_const(rig: &Rig<Auto>) {
     let mut mapped = input.map(ReadOnly).unwrap();
     let input = mapped.view();
     for (optional, expected) in [(None, 105.0), (Some(&input), 10.0)] {
-        unsafe { kernels.add(1, &mut input.only_read(), optional, &mut sum) }.unwrap();
+        kernels.add(1, &mut input.only_read(), optional, &mut sum).unwrap();
         assert_eq!(sum.view().to_vec().unwrap(), [expected]);
     }
     if device.cuda().is_none() {
-        let wrong = unsafe { kernels.add(1, &mut sum, None, &mut input.only_read()) };
+        let wrong = kernels.add(1, &mut sum, None, &mut input.only_read());
         assert_fails!(wrong, Error::InvalidAccess { .. }, "`sum`, which is read-only");
     }
     let three = array(device, &[3.0]);
-    unsafe { kernels.product(1u32, &three, &three, &mut sum) }.unwrap();
+    kernels.product(1u32, &three, &three, &mut sum).unwrap();
     assert_eq!(sum.view().to_vec().unwrap(), [9.0]);
 
     let mut particles = device.array::<Particle>(6).unwrap();
     let mut count = array(device, &[0]);
     let mut view = particles.view().with_shape([3, 2]).unwrap();
     let params = Params { gravity: [0.0, -10.0, 0.0], dt: 0.5 };
-    unsafe {
-        kernels.fall(view.shape(), &mut view, 6, params, None).unwrap();
-        kernels.fall(6, &mut view, 6, params, Some(&mut count.view())).unwrap();
-        assert_fails!(kernels.fall(-1, &mut view, 6, params, None), Error::LaunchLimit { .. });
-    }
+    kernels.fall(view.shape(), &mut view, 6, params, None).unwrap();
+    kernels.fall(6, &mut view, 6, params, Some(&mut count.view())).unwrap();
+    assert_fails!(kernels.fall(-1, &mut view, 6, params, None), Error::LaunchLimit { .. });
     assert_eq!((view.to_vec().unwrap()[5].position[1], count.view().to_vec().unwrap()[0]), (-10.0, 6));
 }
 
@@ -89,7 +84,7 @@ fn names_lead_to_their_kernels(device: &Auto) {
     macro_rules! marks {
         ($($kernel:ident($($argument:expr),*)),+) => {
             [$({
-                unsafe { kernels.$kernel(cugl::Launch::grid([1], [1]), &mut to $(, $argument)*) }.unwrap();
+                kernels.$kernel(cugl::Launch::grid([1], [1]), &mut to $(, $argument)*).unwrap();
                 to.view().to_vec().unwrap()[0]
             }),+]
         };
@@ -135,13 +130,13 @@ fn one_recorded_launch_gets_a_new_value(device: &Auto) {
     let kernels = dev_kernels::typed::Kernels::load(device).unwrap();
     let mut words = array(device, &[0; 10]);
     let mut recording = Recording::new(words.view(), |words| {
-        (0..).zip(words.chunks(1)?).try_for_each(|(step, mut word)| unsafe { kernels.add_to_slice(1, &mut word, step) })
+        (0..).zip(words.chunks(1)?).try_for_each(|(step, mut word)| kernels.add_to_slice(1, &mut word, step))
     })
     .unwrap();
     recording.set_nth("amount", 3, 30u32).unwrap();
     recording.set_nth("add_to_slice.amount", 9, 90u32).unwrap();
     assert_fails!(recording.set_nth("amount", 10, 0u32), Error::InvalidArgument { .. }, "10 recorded launches");
-    unsafe { recording.replay(words.view()) }.unwrap();
+    recording.replay(words.view()).unwrap();
     assert_eq!(words.view().to_vec().unwrap(), [0, 1, 2, 30, 4, 5, 6, 7, 8, 90]);
 }
 
@@ -160,9 +155,8 @@ fn edit(device: &Auto) {
     let mut live = Live::<dev_kernels::tables::Kernels>::open(device, folder.path().join("tables.cu")).unwrap();
     let row = array(device, &[1f32, 2.0, 3.0]);
     let mut seen = array(device, &[0.0]);
-    let mut last = |kernels: &dev_kernels::tables::Kernels| {
-        unsafe { kernels.last(1, &row, &mut seen) }.and(seen.view().to_vec()).unwrap()[0]
-    };
+    let mut last =
+        |kernels: &dev_kernels::tables::Kernels| kernels.last(1, &row, &mut seen).and(seen.view().to_vec()).unwrap()[0];
     for (from, to, part) in [
         ("float3 position;", "float3 position; float mass;", "Particle.mass"),
         ("float3 position;", "int3 position;", "`int`"),

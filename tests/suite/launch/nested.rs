@@ -22,12 +22,12 @@ fn types_nested_in_two_instances_stay_apart(device: &Auto) {
     let kernels = Kernels::load(device).unwrap();
     let mut floats = array(device, &[0.0]);
     let node = Tree_f32_Node { r#box: Tree_f32_Box { low: 1.0, high: 3.5 } };
-    unsafe { kernels.float_extent(one_thread(), node, &mut floats) }.unwrap();
+    kernels.float_extent(one_thread(), node, &mut floats).unwrap();
     assert_eq!(floats.view().to_vec().unwrap(), [2.5]);
 
     let mut integers = array(device, &[0]);
     let node = Tree_i32_Node { r#box: Tree_i32_Box { low: 1, high: 3 } };
-    unsafe { kernels.int_extent(one_thread(), node, &mut integers) }.unwrap();
+    kernels.int_extent(one_thread(), node, &mut integers).unwrap();
     assert_eq!(integers.view().to_vec().unwrap(), [2]);
 }
 
@@ -35,21 +35,21 @@ fn types_nested_in_two_instances_stay_apart(device: &Auto) {
 fn no_field_is_lost(device: &Auto) {
     let kernels = Kernels::load(device).unwrap();
     let mut result = array(device, &[0.0]);
-    unsafe { kernels.charge_per_mass(one_thread(), Ion { mass: 4.0, charge: 2.0 }, &mut result) }.unwrap();
+    kernels.charge_per_mass(one_thread(), Ion { mass: 4.0, charge: 2.0 }, &mut result).unwrap();
     assert_eq!(result.view().to_vec().unwrap(), [0.5]);
 
     let corner = Corner { x: 1.0, y: 0.0, z: 20.0 };
     let triangle = Triangle { normal: corner, corners: [corner; 3], attributes: 300 };
     let triangles = array(device, &[Triangle::default(), triangle]);
     let tinted = Tinted { tag: 0, tint: Unaligned(Tint { color: [0.0, 0.0, 0.0, 4000.0] }) };
-    unsafe { kernels.sum_packed(one_thread(), &triangles, tinted, &mut result) }.unwrap();
+    kernels.sum_packed(one_thread(), &triangles, tinted, &mut result).unwrap();
     assert_eq!((size_of::<Triangle>(), result.view().to_vec().unwrap()[0]), (50, 4321.0));
 
     let mut flags = Flags::default();
     flags.set_phase(Phase::Liquid);
     flags.set_offset(-900);
     let mut flags = array(device, &[flags]);
-    unsafe { kernels.advance_flags(one_thread(), &mut flags) }.unwrap();
+    kernels.advance_flags(one_thread(), &mut flags).unwrap();
     let flags = flags.view().to_vec().unwrap()[0];
     assert_eq!((flags.is_alive(), flags.phase(), flags.offset()), (true, Phase::Gas, -1000));
 }
@@ -58,9 +58,9 @@ fn no_field_is_lost(device: &Auto) {
 fn a_surface_of_structs_needs_texels_of_their_size(rig: &Rig<Auto>) {
     let kernels = Kernels::load(&rig.device).unwrap();
     let mut fitting = rig.device.texture::<Texture2d>(Format::Rgba8, (1, 1)).unwrap();
-    unsafe { kernels.paint_pixel(one_thread(), &mut fitting.map(WriteDiscard).unwrap().view()) }.unwrap();
+    kernels.paint_pixel(one_thread(), &mut fitting.map(WriteDiscard).unwrap().view()).unwrap();
     let mut wider = rig.device.texture::<Texture2d>(Format::Rgba32F, (1, 1)).unwrap();
-    let outcome = unsafe { kernels.paint_pixel(one_thread(), &mut wider.map(WriteDiscard).unwrap().view()) };
+    let outcome = kernels.paint_pixel(one_thread(), &mut wider.map(WriteDiscard).unwrap().view());
     assert_fails!(outcome, Error::TypeMismatch { .. }, "16 bytes", "have 4");
 }
 
@@ -74,17 +74,17 @@ fn ptx_of_format_2_runs(device: &Auto) {
         particle
     };
     let mut particles = array(device, &[particle(10, motion::Mode::Falling), particle(20, motion::Mode::Frozen)]);
-    unsafe { kernels.fall(2, &mut particles, 8.0) }.unwrap();
+    kernels.fall(2, &mut particles, 8.0).unwrap();
     let seen = particles.view().to_vec().unwrap();
     assert_eq!(Vec::from_iter(seen.iter().map(|it| (it.id, it.position[1]))), [(12, 1.0), (22, 5.0)]);
 
     let mut ids = array(device, &[0; 2]);
     let mut count = array(device, &[0]);
     let picking = picking::Kernels::load(device).unwrap();
-    unsafe { picking.frozen_ids(2, &particles, &mut List(ids.view(), count.view())) }.unwrap();
+    picking.frozen_ids(2, &particles, &mut List(ids.view(), count.view())).unwrap();
     assert_eq!(ids.view().to_vec().unwrap(), [22, 0]);
 
-    unsafe { kernels.width(1, motion::Range_i32 { low: 3, high: 10 }, &mut ids) }.unwrap();
+    kernels.width(1, motion::Range_i32 { low: 3, high: 10 }, &mut ids).unwrap();
     assert_eq!(ids.view().to_vec().unwrap()[0], 7);
 }
 

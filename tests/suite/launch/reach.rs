@@ -62,7 +62,7 @@ fn a_replay_leaves_the_rest_of_a_discarding_map(rig: &Rig<Auto>) {
     assert_eq!(buffer.gl().read().unwrap(), [9; 8]);
 
     let mut mapped = device.map((buffer.with(WriteDiscard), layers.with(WriteDiscard))).unwrap();
-    unsafe { recording.replay((mapped.view(), ones.view())) }.unwrap();
+    recording.replay((mapped.view(), ones.view())).unwrap();
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [9, 2, 9, 9, 1, 9, 1, 9]);
     assert_eq!(layers.map(ReadOnly).unwrap().view().to_vec::<f32>().unwrap(), [0, 1, 0].map(f32::from_bits));
@@ -87,7 +87,7 @@ fn a_replay_follows_an_arrays_id(rig: &Rig<Auto>) {
         arrays.iter_mut().try_for_each(|(_, mut array)| array.fill(0))
     })
     .unwrap();
-    let replay = |recording: &mut Recording, pool: &mut Words| unsafe { recording.replay(pool.map(ReadWrite)?.view()) };
+    let replay = |recording: &mut Recording, pool: &mut Words| recording.replay(pool.map(ReadWrite)?.view());
 
     let d = pool.insert(&[4]).unwrap();
     assert_fails!(replay(&mut on_all, &mut pool), Error::ReplayMismatch { .. }, "3 arrays, and has 4");
@@ -115,13 +115,13 @@ fn a_replay_may_use_a_whole_pool(rig: &Rig<Auto>) {
         kernels.add_to_slice(64, &mut arrays.whole_mut()?, 10)
     })
     .unwrap();
-    unsafe { recording.replay(pool.map(ReadWrite).unwrap().view()) }.unwrap();
+    recording.replay(pool.map(ReadWrite).unwrap().view()).unwrap();
     assert_eq!(firsts(&pool), [11, 12]);
 
     // The array moves within the buffer, and has its old length again.
     pool.resize(a, 20).unwrap();
     pool.resize(a, 1).unwrap();
-    assert_fails!(unsafe { recording.replay(pool.map(ReadWrite).unwrap().view()) }, Error::ReplayMismatch { .. });
+    assert_fails!(recording.replay(pool.map(ReadWrite).unwrap().view()), Error::ReplayMismatch { .. });
 }
 
 fn ptx_of_format_1_runs(device: &Auto) {

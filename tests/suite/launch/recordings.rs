@@ -51,7 +51,7 @@ fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Auto>) {
     {
         recording.set("amount", amount).unwrap();
         let mut mapped = device.map((first.with(ReadWrite), second.with(ReadWrite))).unwrap();
-        unsafe { recording.replay(mapped.view()) }.unwrap();
+        recording.replay(mapped.view()).unwrap();
         mapped.unmap().unwrap();
         assert_eq!(second.gl().read().unwrap(), expected);
         std::mem::swap(&mut first, &mut second);
@@ -62,20 +62,18 @@ fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Auto>) {
     recording.set("axpy_u32.a", 0u32).unwrap();
     let mut array = device.array::<u32>(6).unwrap();
     let mut stranger = (rig.open)(&rig.gl).array::<u32>(6).unwrap();
-    unsafe {
-        assert_fails!(
-            recording.replay(array.view().split_at(2).unwrap()),
-            Error::ReplayMismatch { .. },
-            "12 bytes",
-            "8 bytes"
-        );
-        assert_fails!(recording.replay(array.view().slice(..3).unwrap()), Error::ReplayMismatch { .. }, "2 views");
-        let mixed = (stranger.view().slice(..3).unwrap(), array.view().slice(3..).unwrap());
-        assert_fails!(recording.replay(mixed), Error::DifferentBackends { .. });
-        let mut mapped = device.map((first.with(ReadWrite), second.with(MapFlags::ReadOnly))).unwrap();
-        assert_fails!(recording.replay(mapped.view()), Error::Access { verb: "written", .. });
-        recording.replay(array.view().split_at(3).unwrap()).unwrap();
-    }
+    assert_fails!(
+        recording.replay(array.view().split_at(2).unwrap()),
+        Error::ReplayMismatch { .. },
+        "12 bytes",
+        "8 bytes"
+    );
+    assert_fails!(recording.replay(array.view().slice(..3).unwrap()), Error::ReplayMismatch { .. }, "2 views");
+    let mixed = (stranger.view().slice(..3).unwrap(), array.view().slice(3..).unwrap());
+    assert_fails!(recording.replay(mixed), Error::DifferentBackends { .. });
+    let mut mapped = device.map((first.with(ReadWrite), second.with(MapFlags::ReadOnly))).unwrap();
+    assert_fails!(recording.replay(mapped.view()), Error::Access { verb: "written", .. });
+    recording.replay(array.view().split_at(3).unwrap()).unwrap();
     assert_eq!(array.view().to_vec().unwrap(), [0, 0, 0, 0, 1, 8]);
 }
 
@@ -89,7 +87,7 @@ fn a_replay_follows_a_pool(rig: &Rig<Auto>) {
     })
     .unwrap();
     for added in [10, 20] {
-        unsafe { recording.replay(pool.map(ReadWrite).unwrap().view()) }.unwrap();
+        recording.replay(pool.map(ReadWrite).unwrap().view()).unwrap();
         let words = [first, second].map(|id| pool.gl().slice(pool.range(id).unwrap()).unwrap().read().unwrap()[0]);
         assert_eq!(words, [1 + added, 2 + added]);
         pool.compact().unwrap();
@@ -119,7 +117,7 @@ fn a_concurrent_recording_keeps_the_order_of_steps_that_share_memory(rig: &Rig<A
         let mut expected = rig.device.array::<u32>(PARTS * WORDS).unwrap();
         for _ in 0..3 {
             work(expected.view()).unwrap();
-            unsafe { recording.replay(buffer.map(ReadWrite).unwrap().view()) }.unwrap();
+            recording.replay(buffer.map(ReadWrite).unwrap().view()).unwrap();
         }
         assert!(buffer.gl().read().unwrap() == expected.view().to_vec().unwrap());
     }
@@ -136,7 +134,7 @@ fn a_concurrent_replay_keeps_its_place_on_the_stream(rig: &Rig<Auto>) {
     })
     .unwrap();
     unsafe { kernels.count_slowly(1, 20 * MILLISECOND, &mut mapped.view().slice(1..).unwrap()) }.unwrap();
-    unsafe { recording.replay(mapped.view()) }.unwrap();
+    recording.replay(mapped.view()).unwrap();
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [10, 11, 2]);
 }
@@ -146,7 +144,7 @@ fn a_later_declaration_keeps_what_a_replay_wrote(rig: &Rig<Auto>) {
     let mut mapped = buffer.map(ReadWrite).unwrap();
     let (mut first, mut second) = mapped.view().split_at(2).unwrap();
     let mut recording = Recording::new(first.reborrow(), |mut view| view.fill(1)).unwrap();
-    unsafe { recording.replay(first) }.unwrap();
+    recording.replay(first).unwrap();
     second.fill(2).and_then(|()| second.wrote(..)).unwrap();
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [1, 1, 2, 2]);
@@ -159,7 +157,7 @@ fn a_later_declaration_keeps_the_level_that_a_replay_wrote(rig: &Rig<Auto>) {
     let mut mapped = texture.map(ReadWrite).unwrap();
     let mut recording =
         Recording::new((texel.view(), mapped.view()), |(texel, image)| image.level(1)?.copy_from(&texel)).unwrap();
-    unsafe { recording.replay((texel.view(), mapped.view())) }.unwrap();
+    recording.replay((texel.view(), mapped.view())).unwrap();
     mapped.view().wrote([0; 3], [1; 3]).unwrap();
     mapped.unmap().unwrap();
     let level = texture.gl().mipmap(1).unwrap().first_layer().into_image(None).unwrap();
@@ -189,14 +187,14 @@ fn a_recorded_launch_with_no_views_keeps_its_order(rig: &Rig<Auto>) {
         kernels.count_slowly(1, 20 * MILLISECOND, &mut seen).and_then(|()| kernels.set_launches(1, 50))
     })
     .unwrap();
-    unsafe { recording.replay(seen.view()) }.unwrap();
+    recording.replay(seen.view()).unwrap();
     assert_eq!([seen.view().to_vec().unwrap(), kernels.launches().unwrap().to_vec().unwrap()], [[1], [50]]);
 
     let (mut producer, _ring) = Ring::<_, (), _>::in_order(vec![device.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
     let mut slot = producer.begin().unwrap();
     let mut recording = Recording::new(seen.view(), |_| unsafe { kernels.set_launches(1, 70) }).unwrap();
     unsafe { kernels.count_slowly(1, 20 * MILLISECOND, &mut slot.view()) }.unwrap();
-    unsafe { recording.replay(seen.view()) }.unwrap();
+    recording.replay(seen.view()).unwrap();
     assert_eq!([slot.view().to_vec().unwrap(), kernels.launches().unwrap().to_vec().unwrap()], [[51], [70]]);
 }
 
@@ -215,7 +213,7 @@ fn a_replay_finds_its_range_on_any_stream(rig: &Rig<Auto>) {
     mapped.view().0.copy_from_slice(&[0.0, 1.0, 5.0]).unwrap();
     slot.view().0.copy_from_slice(&[-10.0, 40.0, 30.0]).unwrap();
     for _ in 0..20 {
-        unsafe { recording.replay(mapped.view()).and_then(|()| recording.replay(slot.view())) }.unwrap();
+        recording.replay(mapped.view()).and_then(|()| recording.replay(slot.view())).unwrap();
         let grays = |texels: Vec<[u8; 4]>| texels.iter().map(|texel| texel[0]).collect::<Vec<_>>();
         assert_eq!(grays(mapped.view().1.to_vec().unwrap()), [0, 51, 255]);
         assert_eq!(grays(slot.view().1.to_vec().unwrap()), [0, 255, 204]);
@@ -235,12 +233,8 @@ fn views_that_overlapped_must_overlap_in_a_replay(rig: &Rig<Auto>) {
         kernels.axpy_u32(1, 1, &x, &mut sum).and_then(|()| kernels.axpy_u32(1, 1, &y, &mut sum))
     })
     .unwrap();
-    assert_fails!(
-        unsafe { recording.replay((get(first), get(second), sum.view())) },
-        Error::ReplayMismatch { .. },
-        "overlap"
-    );
-    unsafe { recording.replay((get(second), get(second), sum.view())) }.unwrap();
+    assert_fails!(recording.replay((get(first), get(second), sum.view())), Error::ReplayMismatch { .. }, "overlap");
+    recording.replay((get(second), get(second), sum.view())).unwrap();
     assert_eq!(sum.view().to_vec().unwrap(), [20]);
 }
 
@@ -253,7 +247,7 @@ fn another_thread_is_not_drawn_into_a_recording(device: &Auto) {
     })
     .unwrap();
     assert_eq!(kernels.launches().unwrap().to_vec().unwrap(), [7]);
-    unsafe { recording.replay(array.view()) }.unwrap();
+    recording.replay(array.view()).unwrap();
     assert_eq!(array.view().to_vec().unwrap(), [1]);
 }
 
@@ -280,7 +274,7 @@ fn images_are_replayed(rig: &Rig<Auto>) {
             drop(texture);
             texture = new_texture();
         }
-        unsafe { recording.replay((samples.view(), texture.map(ReadWrite).unwrap().view(), texels.view())) }.unwrap();
+        recording.replay((samples.view(), texture.map(ReadWrite).unwrap().view(), texels.view())).unwrap();
         let expected = [[gray, gray, gray, 2], [gray + 1, gray, gray, 2]];
         assert_eq!(*texture.gl().read::<glium::texture::RawImage2d<u8>>().data, *expected.as_flattened());
         assert_eq!(texels.view().to_vec().unwrap(), expected);
@@ -319,21 +313,14 @@ fn a_replay_keeps_the_checks_of_a_launch(device: &Auto) {
     let mut floats = device.array::<f32>(8).unwrap();
     let swap = |view: View<f32, ReadWrite>| unsafe { kernels.swap_ends(1, &mut view.reinterpret()?, 1) };
     let mut recording = Recording::new(floats.view().slice(..4).unwrap(), swap).unwrap();
-    assert_fails!(
-        unsafe { recording.replay(floats.view().slice(1..5).unwrap()) },
-        Error::ReplayMismatch { .. },
-        "16 bytes"
-    );
+    assert_fails!(recording.replay(floats.view().slice(1..5).unwrap()), Error::ReplayMismatch { .. }, "16 bytes");
 
     let checked = Checked::load(device, dev_kernels::CHECKED).unwrap();
     let mut words = device.array::<u32>(3).unwrap();
     let move_word = |mut view| unsafe { checked.move_word(1, &mut view, 0, 1) };
     let mut recording = Recording::new(words.view().slice(..2).unwrap(), move_word).unwrap();
-    unsafe { recording.replay(words.view().slice(..2).unwrap()) }.unwrap();
+    recording.replay(words.view().slice(..2).unwrap()).unwrap();
     recording.set("to", 2i64).unwrap();
-    assert_fails!(
-        unsafe { recording.replay(words.view().slice(..2).unwrap()) },
-        Error::IndexOutOfRange { index: 2, .. }
-    );
+    assert_fails!(recording.replay(words.view().slice(..2).unwrap()), Error::IndexOutOfRange { index: 2, .. });
     assert_eq!(words.view().to_vec().unwrap(), [0, 100, 0]);
 }

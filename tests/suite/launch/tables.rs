@@ -18,10 +18,10 @@ fn a_buffer_is_a_table(rig: &Rig<Auto>) {
     let mut seen = device.array(3).unwrap();
     // A fetch outside the table returns zero, and a view may start at any element.
     for (start, first, expected) in [(0, 199_998, [199_998.0, 199_999.0, 0.0]), (3, -1, [0.0, 3.0, 4.0])] {
-        unsafe { kernels.fetch(3, &mapped.view().slice(start..).unwrap(), first, &mut seen) }.unwrap();
+        kernels.fetch(3, &mapped.view().slice(start..).unwrap(), first, &mut seen).unwrap();
         assert_eq!(seen.view().to_vec().unwrap(), expected);
     }
-    unsafe { kernels.last(3, &mapped.view().slice(..1001).unwrap(), &mut seen) }.unwrap();
+    kernels.last(3, &mapped.view().slice(..1001).unwrap(), &mut seen).unwrap();
     assert_eq!(seen.view().to_vec().unwrap(), [1000.0; 3]);
 
     // The kernel's lookups say whether bytes are integers or fractions.
@@ -29,12 +29,12 @@ fn a_buffer_is_a_table(rig: &Rig<Auto>) {
     let mut halves = device.array(1).unwrap();
     let mut mapped = bytes.map(ReadOnly).unwrap();
     let mut texels = device.array(1).unwrap();
-    unsafe { kernels.fetch(3, &mapped.view(), 0, &mut seen) }.unwrap();
+    kernels.fetch(3, &mapped.view(), 0, &mut seen).unwrap();
     assert_eq!(seen.view().to_vec().unwrap(), [1.0, 0.0, 0.2]);
-    unsafe { kernels.fetch_bytes(1, &mapped.view().reinterpret::<[u8; 4]>().unwrap(), &mut texels) }.unwrap();
+    kernels.fetch_bytes(1, &mapped.view().reinterpret::<[u8; 4]>().unwrap(), &mut texels).unwrap();
     assert_eq!(texels.view().to_vec().unwrap(), [[255, 0, 51, 7]]);
     halves.view().fill(f16::from_f32(1.5)).unwrap();
-    unsafe { kernels.fetch(3, &halves, 0, &mut seen) }.unwrap();
+    kernels.fetch(3, &halves, 0, &mut seen).unwrap();
     assert_eq!(seen.view().to_vec().unwrap(), [1.5, 0.0, 0.0]);
 }
 
@@ -51,22 +51,22 @@ fn a_buffer_is_a_transfer_function(rig: &Rig<Auto>) {
     let reds = |particles: &mut cugl::DeviceArray<Particle>| {
         Vec::from_iter(particles.view().to_vec().unwrap().iter().map(|it| [it.color[0], it.color[1]]))
     };
-    unsafe { kernels.color(3, &mut particles, &colors.sampled(smooth)) }.unwrap();
+    kernels.color(3, &mut particles, &colors.sampled(smooth)).unwrap();
     assert_eq!(reds(&mut particles), [[0.0, 8.0], [2.0, 4.0], [4.0, 0.0]]);
-    unsafe { kernels.color(3, &mut particles, &colors.sampled(smooth.addressing(Addressing::Border))) }.unwrap();
+    kernels.color(3, &mut particles, &colors.sampled(smooth.addressing(Addressing::Border))).unwrap();
     assert_eq!(reds(&mut particles), [[0.0, 8.0], [2.0, 4.0], [0.0, 0.0]]);
-    unsafe { kernels.color(3, &mut particles, &colors) }.unwrap();
+    kernels.color(3, &mut particles, &colors).unwrap();
     assert_eq!(reds(&mut particles), [[0.0, 8.0], [0.0, 8.0], [4.0, 0.0]]);
 
     let [mut places, mut curve, mut seen] = [(); 3].map(|()| device.array::<f32>(2).unwrap());
     places.view().copy_from_slice(&[0.5, 0.75]).unwrap();
     curve.view().copy_from_slice(&[10.0, 20.0]).unwrap();
-    unsafe { kernels.both(2, &places, &curve.view().sampled(smooth), &mut seen) }.unwrap();
+    kernels.both(2, &places, &curve.view().sampled(smooth), &mut seen).unwrap();
     assert_eq!(seen.view().to_vec().unwrap(), [15.0, 20.0]);
 
     let mut image: cugl::Shared<glium::Texture2d> = device.texture(Format::R32F, (1, 1)).unwrap();
     image.map(ReadWrite).unwrap().view().copy_from_slice(&[6f32]).unwrap();
-    unsafe { kernels.corner(1, &mut image.map(ReadOnly).unwrap().view().only_read(), &mut seen) }.unwrap();
+    kernels.corner(1, &mut image.map(ReadOnly).unwrap().view().only_read(), &mut seen).unwrap();
     assert_eq!(seen.view().to_vec().unwrap()[0], 6.0);
 }
 
@@ -75,12 +75,12 @@ fn a_replay_follows_a_table(device: &Auto) {
     let [mut first, mut second, mut seen] = [(); 3].map(|()| device.array::<f32>(4).unwrap());
     let mut recording = Recording::new((first.view(), seen.view()), |(mut table, mut seen)| {
         table.reborrow().slice(1..2)?.fill(7.0)?;
-        unsafe { kernels.fetch(4, &table.slice(1..)?, 0, &mut seen) }
+        kernels.fetch(4, &table.slice(1..)?, 0, &mut seen)
     })
     .unwrap();
     for (table, value) in [(&mut first, 1.0), (&mut second, 2.0)] {
         table.view().fill(value).unwrap();
-        unsafe { recording.replay((table.view(), seen.view())) }.unwrap();
+        recording.replay((table.view(), seen.view())).unwrap();
         assert_eq!(seen.view().to_vec().unwrap(), [7.0, value, value, 0.0]);
     }
 }
@@ -88,7 +88,7 @@ fn a_replay_follows_a_table(device: &Auto) {
 fn what_cannot_be_a_texture_is_refused(device: &Auto) {
     let kernels = Kernels::load(device).unwrap();
     let mut seen = device.array(1).unwrap();
-    unsafe {
+    {
         let integers = device.array::<u32>(1).unwrap();
         assert_fails!(kernels.fetch(1, &integers, 0, &mut seen), Error::TypeMismatch { .. }, "`table`", "`u32`");
         assert_fails!(kernels.last(1, &integers, &mut seen), Error::TypeMismatch { .. }, "`row`");

@@ -54,8 +54,7 @@ fn shown_by<T: Showable>(
     if is_recorded {
         let mut recording =
             Recording::new(mapped.view(), |(source, mut target)| source.show(layout, &mut target, style))?;
-        // SAFETY: `show` is sound with any contents.
-        unsafe { recording.replay(mapped.view()) }?;
+        recording.replay(mapped.view())?;
     } else {
         let (source, mut target) = mapped.view();
         source.show(layout, &mut target, style)?;

@@ -5,17 +5,18 @@ use cugl_ptx::description::symbol::Symbol;
 use cugl_ptx::description::{Item, Role, Type};
 
 use super::docs;
+use super::guards::Refusals;
 use super::names::{self, Candidates};
 use super::types::{Types, scalar_type};
 
 /// The functions that `kernels!` defines on every struct, whose names a kernel therefore cannot have.
-const RESERVED_METHODS: [&str; 3] = ["check", "load", "compile"];
+const RESERVED_METHODS: [&str; 4] = ["check", "load", "load_unguarded", "compile"];
 
 /// `kernels!` recurses once for each parameter, and rustc's default recursion limit is 128.
 const MAX_PARAMETERS: usize = 100;
 
 /// Returns the code that defines `Kernels`. `file` is the name that `include_ptx!` takes.
-pub fn kernels(file: &str, types: &Types) -> String {
+pub fn kernels(file: &str, types: &Types, refusals: &Refusals) -> String {
     let description = types.description;
     let items: Vec<_> = description.items.iter().filter(|item| item.place.is_some()).collect();
     let symbols: Vec<_> = items.iter().map(|item| Symbol::from_signature(&item.signature)).collect();
@@ -28,8 +29,16 @@ pub fn kernels(file: &str, types: &Types) -> String {
         let is_overloaded = symbols.iter().filter(|other| other.name == symbol.name).count() > 1;
         let cpp_name = if is_overloaded { &item.signature } else { &symbol.name };
         let alias = if name.trim_start_matches("r#") == cpp_name { String::new() } else { format!(" = {cpp_name:?}") };
-        let keyword = if let Role::Kernel(_) = item.role { "fn" } else { "static" };
-        let docs = docs::doc_comment(item.place.as_ref(), &item.signature, "        ");
+        let mut docs = docs::doc_comment(item.place.as_ref(), &item.signature, "        ");
+        let keyword = match (&item.role, refusals.get(&item.signature)) {
+            (Role::Kernel(_), None) => "safe fn",
+            (Role::Kernel(_), Some(refusal)) => {
+                let why = docs::escape(&format!("This kernel cannot have guards, because {refusal}."));
+                docs += &format!("        ///\n        /// {why}\n");
+                "fn"
+            }
+            _ => "static",
+        };
         match signature(types, item) {
             Ok(signature) => declarations.push(format!("{docs}        {keyword} {name}{signature}{alias};\n")),
             Err(reason) => stubs += &uncallable_stub(name, item, &reason),

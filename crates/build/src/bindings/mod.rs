@@ -9,6 +9,7 @@
 //! | `module/NAME.rs` | The same | A module with the file's kernels and its other types |
 
 mod docs;
+mod guards;
 mod items;
 mod names;
 mod records;
@@ -23,24 +24,26 @@ use cugl_nvcc::build_script::cargo::warn;
 use cugl_nvcc::build_script::{self, PtxFile};
 use cugl_ptx::description::{Description, Item};
 
+use guards::Refusals;
 use names::identifier;
 use types::Types;
 
 const FIRST_LINE: &str = "// Written by cugl-build.\n";
 
-/// The description of each file that this run of the build script has compiled, or the reason why it has none.
+/// The description and the unguardable kernels of each file that this run of the build script has compiled, or the reason why it has none.
 ///
 /// A script may compile several folders, and their files can share types.
-static FILES: Mutex<BTreeMap<String, Result<Description, String>>> = Mutex::new(BTreeMap::new());
+static FILES: Mutex<BTreeMap<String, Result<(Description, Refusals), String>>> = Mutex::new(BTreeMap::new());
 
 /// Adds newly compiled files, and rewrites the bindings of every file so far.
 pub fn write(compiled: Vec<PtxFile>) -> build_script::Result<()> {
     let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
     for PtxFile { source, ptx } in compiled {
-        let description = read_description(&source, &ptx);
-        if let Ok(description) = &description {
-            warn_of_defects(&source, description);
-        }
+        let description = read_description(&source, &ptx).and_then(|description| {
+            warn_of_defects(&source, &description);
+            let refusals = guards::refusals(&ptx, &description);
+            Ok((description, refusals.map_err(|error| format!("{} has no bindings: {error}", source.display()))?))
+        });
         files.insert(source.file_stem().unwrap_or_default().to_string_lossy().into(), description);
     }
     let out = Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("cugl-bindings");
@@ -48,12 +51,17 @@ pub fn write(compiled: Vec<PtxFile>) -> build_script::Result<()> {
     fs::create_dir_all(out.join("alone"))?;
     fs::create_dir_all(out.join("module"))?;
 
-    let files: Vec<_> = files.iter().map(|(name, description)| (name, description.as_ref().map(Types::new))).collect();
-    let shared = SharedTypes::new(files.iter().filter_map(|(_, types)| types.as_ref().ok()));
+    let files: Vec<_> = files
+        .iter()
+        .map(|(name, file)| (name, file.as_ref().map(|(it, refusals)| (Types::new(it), refusals))))
+        .collect();
+    let shared = SharedTypes::new(files.iter().filter_map(|(_, file)| Some(&file.as_ref().ok()?.0)));
     fs::write(out.join("shared.rs"), format!("{FIRST_LINE}\nmod cugl_shared {{{}}}\n", indented(&shared.code)))?;
-    for (name, types) in &files {
-        let (alone, module_body) = match types {
-            Ok(types) => (standalone_code(name, types), file_code(name, types, &shared.names)),
+    for (name, file) in &files {
+        let (alone, module_body) = match file {
+            Ok((types, refusals)) => {
+                (standalone_code(name, types, refusals), file_code(name, types, refusals, &shared.names))
+            }
             // The error appears only if the program asks for this file's bindings.
             Err(reason) => {
                 let error = format!("\n::std::compile_error!({reason:?});\n");
@@ -119,7 +127,7 @@ impl SharedTypes {
 }
 
 /// Returns a file's types and its `Kernels`. A type whose key is in `shared` is re-exported instead of defined.
-fn file_code(file: &str, types: &Types, shared: &BTreeMap<String, String>) -> String {
+fn file_code(file: &str, types: &Types, refusals: &Refusals, shared: &BTreeMap<String, String>) -> String {
     let mut code = String::new();
     for (index, key) in types.keys() {
         let name = types.name(index);
@@ -128,7 +136,7 @@ fn file_code(file: &str, types: &Types, shared: &BTreeMap<String, String>) -> St
             None => types.definition(index),
         };
     }
-    code + &items::kernels(file, types)
+    code + &items::kernels(file, types, refusals)
 }
 
 /// Wraps a file's bindings in a public module that is named after the file.
@@ -143,10 +151,10 @@ fn module_code(file: &str, body: &str) -> String {
 ///
 /// They are in a private module, so that the application's names are not in scope. Otherwise a `const N` would turn a
 /// parameter `N` into a pattern.
-fn standalone_code(file: &str, types: &Types) -> String {
+fn standalone_code(file: &str, types: &Types, refusals: &Refusals) -> String {
     let module = identifier(&format!("cugl_bindings_{file}"), &[]);
     let names: String = types.keys().flat_map(|(index, _)| [", ", types.name(index)]).collect();
-    let body = indented(&file_code(file, types, &BTreeMap::new()));
+    let body = indented(&file_code(file, types, refusals, &BTreeMap::new()));
     format!(
         "
 #[allow(unused_imports)]

@@ -151,10 +151,8 @@ const _: () = {{
     assert!(::std::mem::size_of::<{name}>() == {bytes} && ::std::mem::align_of::<{name}>() == {align});
 {assertions}}};
 
-// SAFETY: every field is `Pod`, so all zeros is a valid value.
-unsafe impl ::cugl::bytemuck::Zeroable for {name} {{}}
 // SAFETY: every field is `Pod`, and any padding is a field too, so the type has no uninitialised bytes.
-unsafe impl ::cugl::bytemuck::Pod for {name} {{}}
+::cugl::__impl_pod!(unsafe {name});
 
 /// The default value has every byte zero, whatever initializers the C++ type has.
 impl ::std::default::Default for {name} {{

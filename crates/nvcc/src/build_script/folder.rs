@@ -10,9 +10,7 @@ use super::checked_in::{self, CheckedIn, Settings};
 use super::nvcc::{Compiled, DEFAULT_ARCHITECTURE, Job, Nvcc, parse_architecture};
 use super::outputs::Outputs;
 use super::sources::{Sources, why_skipped};
-
-/// The prefix of each line of the fallback PTX. cugl's module loader looks for the same prefix.
-const FALLBACK_PREFIX: &str = "//| ";
+use crate::fallback;
 
 /// A folder of `.cu` files, and the settings to compile them with.
 #[derive(Clone, Debug)]
@@ -223,7 +221,7 @@ fn use_checked_in(source: &Path, stored: CheckedIn) -> String {
 /// Appends the checked-in PTX to `ptx` as comments. cugl loads it if the driver is too old for `ptx` itself.
 fn with_fallback(mut ptx: String, checked_in: &str) -> String {
     if checked_in.contains(".version") {
-        ptx.extend(checked_in.lines().flat_map(|line| [FALLBACK_PREFIX, line, "\n"]));
+        fallback::append(&mut ptx, checked_in);
     }
     ptx
 }

@@ -17,6 +17,7 @@ mod dwarf;
 mod identity;
 pub mod number;
 mod passes;
+mod pointers;
 mod probes;
 #[allow(non_upper_case_globals)]
 mod records;

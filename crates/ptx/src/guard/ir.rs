@@ -54,6 +54,11 @@ pub(super) enum RegionKind {
 }
 
 impl Region<'_> {
+    /// Whether the region is memory or an image that a launch passes.
+    pub fn is_argument(&self) -> bool {
+        matches!(self.kind, RegionKind::Argument { .. } | RegionKind::Image { .. })
+    }
+
     /// Whether no launch may write the region. The name of a string literal starts with `$`.
     pub fn is_constant(&self) -> bool {
         matches!(self.space, Space::Constant | Space::Parameter)

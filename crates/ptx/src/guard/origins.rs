@@ -6,7 +6,7 @@
 use super::Analysed;
 use super::allowed::{Kind, MemoryUse};
 use super::expressions::{Expressions, NodeId, Op};
-use super::ir::{Body, RegionId, RegionKind};
+use super::ir::{Body, Region, RegionId, RegionKind};
 use crate::Space;
 
 /// Where a value comes from on the paths on which it derives from no region.
@@ -82,8 +82,7 @@ impl Origins {
             }
         });
 
-        let is_argument = |kind| matches!(kind, RegionKind::Argument { .. } | RegionKind::Image { .. });
-        let mut is_saved = Vec::from_iter(body.regions.iter().map(|region| is_argument(region.kind)));
+        let mut is_saved = Vec::from_iter(body.regions.iter().map(Region::is_argument));
         for instruction in function.instructions() {
             if let Kind::Memory(_) = instruction.kind {
                 for stored in &instruction.sources[1..] {

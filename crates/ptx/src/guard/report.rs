@@ -78,23 +78,11 @@ pub(super) fn call(record: &str, token: &str, site: &str, values: [&str; VALUES]
 
 /// Returns the definition of the reporting function.
 pub(super) fn definition() -> String {
-    let [flag, owner, lowest] = [FLAG, OWNER, LOWEST].map(|index| 8 * index);
-    let mut fields = String::new();
-    let mut field = |index: usize, code: &str| {
-        let offset = 8 * (FIELDS + index);
-        _ = writeln!(fields, "{code} mov.b64 %word, {{%field, %key}}; red.global.max.u64 [%record+{offset}], %word;");
-    };
-    field(0, "ld.param.b32 %field, [$$site];");
-    field(1, "mov.u32 %field, %ctaid.x;");
-    field(2, "mov.u32 %field, %ctaid.z; mov.u32 %a, %ctaid.y; mad.lo.u32 %field, %field, 65536, %a;");
-    field(
-        3,
-        "mov.u32 %field, %tid.z; mov.u32 %a, %tid.y; mad.lo.u32 %field, %field, 1024, %a; \
-              mov.u32 %a, %tid.x; mad.lo.u32 %field, %field, 1024, %a;",
-    );
-    for half in 0..2 * VALUES {
-        field(4 + half, &format!("ld.param.b32 %field, [$$value{}+{}];", half / 2, 4 * (half % 2)));
-    }
+    let [flag, owner, lowest, fields] = [FLAG, OWNER, LOWEST, FIELDS].map(|index| 8 * index);
+    let count = RECORD_WORDS - FIELDS;
+    let load = |half| format!("ld.param.b32 %field{}, [$$value{}+{}];\n", 4 + half, half / 2, 4 * (half % 2));
+    let values: String = (0..2 * VALUES).map(load).collect();
+    let shift: String = (1..count).map(|index| format!("mov.b32 %field{}, %field{index};\n", index - 1)).collect();
     let mut index = String::from("mov.u64 %word, 0;\n");
     for (register, axis) in
         ["ctaid", "tid"].into_iter().flat_map(|register| ["z", "y", "x"].map(|axis| (register, axis)))
@@ -105,19 +93,29 @@ pub(super) fn definition() -> String {
              mov.u32 %a, %{register}.{axis}; cvt.u64.u32 %old, %a; add.u64 %word, %word, %old;"
         );
     }
-    // The plain load spares most threads the atomics when millions of them fail.
+    // The plain load spares most threads the atomics when millions of them fail. The fields are written by a loop that
+    // shifts them down, because with straight code this function would need more than 32 registers, and so would every
+    // kernel that calls it.
     format!(
         ".func $$report(.param .b64 $$record, .param .b64 $$token, .param .b64 $$value0, .param .b64 $$value1,
 .param .b64 $$value2, .param .b64 $$value3, .param .b32 $$site)
 {{
-.reg .pred %p; .reg .b32 %a, %key, %field; .reg .b64 %record, %token, %word, %old;
+.reg .pred %p; .reg .b32 %a, %key, %field<{count}>; .reg .b64 %record, %token, %word, %old;
 ld.param.b64 %record, [$$record];
 {index}min.u64 %word, %word, 0xfffffffe; cvt.u32.u64 %key, %word; not.b32 %key, %key; cvt.u64.u32 %word, %key;
 ld.volatile.global.u64 %old, [%record+{lowest}]; setp.ge.u64 %p, %old, %word; @%p ret;
 ld.param.b64 %token, [$$token]; atom.global.cas.b64 %old, [%record+{owner}], 0, %token;
 setp.ne.u64 %p, %old, 0; setp.ne.and.u64 %p, %old, %token, %p; @%p ret;
 atom.global.max.u64 %old, [%record+{lowest}], %word; setp.ge.u64 %p, %old, %word; @%p ret;
-{fields}ld.global.u64 %word, [%record+{flag}]; setp.ne.u64 %p, %word, 0; @%p st.volatile.global.u32 [%word], 1;
+ld.global.u64 %word, [%record+{flag}]; setp.ne.u64 %p, %word, 0; @%p st.volatile.global.u32 [%word], 1;
+ld.param.b32 %field0, [$$site]; mov.u32 %field1, %ctaid.x;
+mov.u32 %field2, %ctaid.z; mov.u32 %a, %ctaid.y; mad.lo.u32 %field2, %field2, 65536, %a;
+mov.u32 %field3, %tid.z; mov.u32 %a, %tid.y; mad.lo.u32 %field3, %field3, 1024, %a;
+mov.u32 %a, %tid.x; mad.lo.u32 %field3, %field3, 1024, %a;
+{values}mov.u32 %a, {count};
+$$next: .pragma \"nounroll\";
+mov.b64 %word, {{%field0, %key}}; red.global.max.u64 [%record+{fields}], %word; add.u64 %record, %record, 8;
+{shift}sub.u32 %a, %a, 1; setp.ne.u32 %p, %a, 0; @%p bra $$next;
 ret;
 }}
 "

@@ -10,7 +10,7 @@ mod writer;
 
 use std::collections::{HashMap, HashSet};
 
-use super::allowed::{ImageUse, Kind};
+use super::allowed::Kind;
 use super::checks::{Member, Planner, Subject};
 use super::ir::{Instruction, Operand, RegionId, RegionKind, Terminator, ValueId, space_modifier};
 use super::link::copy_tokens;
@@ -219,35 +219,35 @@ impl<'a> Emitter<'_, 'a> {
     /// Prints an instruction, after any check of it that is not of memory.
     fn instruction(&mut self, instruction: &Instruction<'a>) -> Result<()> {
         let Instruction { kind, offset, ref sources, .. } = *instruction;
-        let mut opcode = instruction.opcode.to_string();
+        let opcode = &*instruction.opcode;
         self.out.locate(instruction.position);
         match (kind, &sources[..]) {
-            (Kind::Trap, _) => return Ok(self.report_fixed(fault::TRAP.into(), true, offset)),
+            (Kind::Trap, _) => self.report_fixed(fault::TRAP.into(), true, offset),
             (Kind::Assert, &[Operand::Value(condition)]) => {
                 let condition = literal_at(self.ptx, self.kernel, condition);
                 let problem = condition.map_or("an assertion failed".into(), |text| fault::assertion(&text));
-                return Ok(self.report_fixed(problem, true, offset));
+                self.report_fixed(problem, true, offset);
             }
             (Kind::BadIndex, &[Operand::Value(index), Operand::Value(len)]) => {
                 let [index, len] = [index, len].map(|value| self.out.register(value, 64));
-                return Ok(self.out.report(&(BAD_INDEX | offset as u32).to_string(), [&index, &len, "0", "0"]));
+                self.out.report(&(BAD_INDEX | offset as u32).to_string(), [&index, &len, "0", "0"]);
             }
-            (Kind::Printf, _) => return Ok(self.out.printf(instruction)),
-            (Kind::Collective { has_mask: true }, &[.., Operand::Value(mask)]) => self.check_mask(mask, offset),
+            (Kind::Printf, _) => self.out.printf(instruction),
+            (Kind::Collective { has_mask: true }, &[.., Operand::Value(mask)]) => {
+                self.check_mask(mask, offset);
+                self.out.instruction(opcode, instruction);
+            }
             (Kind::Image(image), _) => {
                 self.check_image(instruction, image)?;
-                if let ImageUse::Surface { traps: true, .. } = image {
-                    opcode = opcode.replace(".trap", ".zero");
-                }
+                self.out.instruction(&opcode.replace(".trap", ".zero"), instruction);
             }
             (Kind::Memory(_), &[Operand::Address(address, _), ..])
                 if opcode.contains(".nc") && !self.is_steady(address) =>
             {
-                opcode = opcode.replace(".nc", "");
+                self.out.instruction(&opcode.replace(".nc", ""), instruction);
             }
-            _ => {}
+            _ => self.out.instruction(opcode, instruction),
         }
-        self.out.instruction(&opcode, instruction);
         Ok(())
     }
 

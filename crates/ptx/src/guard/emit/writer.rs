@@ -41,6 +41,8 @@ pub(super) struct Writer<'k, 'a> {
     /// The index of each bound among the words of the added parameter.
     words: HashMap<Bound, usize>,
     max_words: usize,
+    /// The words that are kept for the bounds that any argument may need, of which each has up to four.
+    reserved_words: usize,
     /// The results of [`compute`](Self::compute) in the current run of straight code, so that it does nothing twice.
     computed: HashMap<String, Text>,
 }
@@ -53,6 +55,7 @@ impl<'k, 'a> Writer<'k, 'a> {
     /// `max_words` is how many words fit after the kernel's own parameters.
     pub fn new(ptx: &'k Ptx<'a>, body: &'k Body<'a>, max_words: usize) -> Self {
         Self {
+            reserved_words: 4 * body.regions.iter().filter(|region| region.is_argument()).count(),
             ptx,
             body,
             text: String::new(),
@@ -215,18 +218,9 @@ impl<'k, 'a> Writer<'k, 'a> {
         self.word(index, bits)
     }
 
-    /// Whether there is a word for a bound that is only there for speed. The rest are kept for the bounds that every
-    /// argument may need, of which there are up to four.
+    /// Whether there is a word for a bound that is only there for speed.
     pub fn has_word_for(&self, bound: Bound) -> bool {
-        let is_argument = |kind| matches!(kind, RegionKind::Argument { .. } | RegionKind::Image { .. });
-        let reserved = 4 * self
-            .body
-            .regions
-            .iter()
-            .take_while(|it| it.kind != RegionKind::ModuleVariable)
-            .filter(|it| is_argument(it.kind))
-            .count();
-        self.words.contains_key(&bound) || LEADING_WORDS + self.words.len() + reserved < self.max_words
+        self.words.contains_key(&bound) || LEADING_WORDS + self.words.len() + self.reserved_words < self.max_words
     }
 
     /// Returns the number of words in the added parameter, and the bounds among them. Returns `None` if they do not fit.

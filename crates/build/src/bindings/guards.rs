@@ -1,0 +1,41 @@
+//! Decides which kernels get a safe method, by trying the guards that cugl will add when it loads them.
+
+use std::collections::BTreeMap;
+
+use cugl_ptx::description::symbol::Symbol;
+use cugl_ptx::description::{Description, Role, Type};
+use cugl_ptx::guard::{Guarded, Parameter};
+
+/// Why each kernel that cannot be guarded cannot, by the kernel's signature.
+pub type Refusals = BTreeMap<String, String>;
+
+fn parameter(ty: &Type) -> Parameter {
+    // An alignment changes which checks are needed, but not whether they can be made.
+    match *ty {
+        Type::Pointer { .. } | Type::Slice { .. } => Parameter::Memory { align: 1 },
+        Type::List { .. } => Parameter::List { align: 1 },
+        Type::Image { is_texture: true, .. } => Parameter::Texture,
+        Type::Image { .. } => Parameter::Surface,
+        _ => Parameter::Value,
+    }
+}
+
+/// Tries every kernel of the user's, in the PTX and in the fallback that an older driver would load.
+pub fn refusals(text: &str, description: &Description) -> Result<Refusals, cugl_ptx::Error> {
+    let mut refusals = Refusals::new();
+    for text in [Some(text), cugl_nvcc::fallback::extract(text).as_deref()].into_iter().flatten() {
+        let ptx = cugl_ptx::read(text)?;
+        for entry in &ptx.entries {
+            let signature = Symbol::new(entry.name).signature();
+            let item = description.items.iter().find(|item| item.signature == signature && item.place.is_some());
+            let Some(Role::Kernel(types)) = item.map(|item| &item.role) else { continue };
+            let parameters = Vec::from_iter(types.iter().map(|(_, ty)| parameter(ty)));
+            if let Err(refusal) =
+                Guarded::new(&ptx, entry, &parameters, description.reaches_pointer(types, &ptx, entry))
+            {
+                refusals.entry(signature).or_insert_with(|| refusal.describe(text));
+            }
+        }
+    }
+    Ok(refusals)
+}
