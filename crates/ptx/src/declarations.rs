@@ -32,7 +32,7 @@ pub fn read(text: &str) -> Result<Ptx<'_>> {
             word = reader.next()?;
         }
         match word {
-            ".version" => _ = reader.number::<f32>()?,
+            ".version" => ptx.version = reader.number()?,
             ".address_size" => is_64_bit = reader.number::<u32>()? == 64,
             ".target" => reader.target()?,
             ".file" => ptx.files.extend(reader.file()),

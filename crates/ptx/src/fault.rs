@@ -20,6 +20,9 @@ pub const BRANCH_INDEX: &str = "an indirect branch went beyond its list of targe
 /// The problem with a warp collective whose member mask lacks the thread that executes it.
 pub const NOT_IN_MASK: &str = "the thread is not in the member mask that it passed to a warp operation";
 
+/// What messages call any variable in local memory.
+pub const LOCAL_MEMORY: &str = "the thread's local memory";
+
 /// Describes a failed `assert`, from the arguments of `__assertfail`.
 pub fn assertion(condition: &str) -> String {
     format!("the assertion `{condition}` failed")
@@ -28,7 +31,7 @@ pub fn assertion(condition: &str) -> String {
 /// Returns what messages call the variable with this name in the PTX. A name from the source is in backquotes.
 pub fn variable_name(symbol: &str) -> String {
     if symbol.starts_with("__local_depot") {
-        "the thread's local memory".into()
+        LOCAL_MEMORY.into()
     } else if symbol.starts_with('$') {
         "a string literal".into()
     } else {

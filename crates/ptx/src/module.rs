@@ -110,6 +110,8 @@ pub struct Ptx<'a> {
     pub functions: Vec<Function<'a>>,
     /// The variables that are declared outside any function.
     pub variables: Vec<Variable<'a>>,
+    /// The version of PTX, from `.version`.
+    pub(crate) version: f32,
     /// The name of each source file, by its number in `.file`.
     pub(crate) files: BTreeMap<u32, &'a str>,
     /// The directives `.version` and `.target`, and each declaration of a function, a variable or an alias, in order.

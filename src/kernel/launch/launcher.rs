@@ -112,7 +112,8 @@ impl Kernel {
             let mut arguments = self.pack_owned(Some(stream), arguments)?;
             if let Some((guarded, token)) = function.guards() {
                 let extent = |index: usize| extent(arguments[index].reference, arguments[index].writes);
-                let words = Vec::from_iter(guarded.words(stream.failure_record()?, token, extent));
+                let words =
+                    Vec::from_iter(guarded.words(stream.failure_record()?, token, dimensions.shared_bytes, extent));
                 arguments.push(PackedArgument { bytes: bytemuck::pod_collect_to_vec(&words), ..Default::default() });
             }
             return stream.push(Step::Launch { function: function.clone(), name: self.name, dimensions, arguments });
@@ -143,7 +144,9 @@ impl Kernel {
                 Ok(record) => record,
                 Err(error) => return finish(Err(error)),
             };
-            for (bound, word) in bounds.iter_mut().zip(guarded.words(record, token, |index| extents[index])) {
+            for (bound, word) in
+                bounds.iter_mut().zip(guarded.words(record, token, dimensions.shared_bytes, |index| extents[index]))
+            {
                 bound.write(word);
             }
             pointers.bounds = bounds.as_ptr().cast();

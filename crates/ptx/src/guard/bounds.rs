@@ -79,10 +79,11 @@ pub(super) enum Quantity {
     Side(usize),
 }
 
-/// One number about one argument.
+/// One number about one argument, or about dynamic shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Bound {
-    pub parameter: usize,
+    /// The argument's index, or `None` for dynamic shared memory.
+    pub parameter: Option<usize>,
     pub quantity: Quantity,
 }
 

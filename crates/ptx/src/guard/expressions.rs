@@ -49,8 +49,11 @@ pub(super) enum Op {
     Constant(i64),
     /// The address at which a region starts in a state space, or an image's handle. A global address is also generic.
     Start(RegionId, Space),
-    /// A special register that is at least 0 and at most this.
-    AtMost(i64),
+    /// A special register, with its greatest value if that is known, and whether it differs within a warp.
+    Special {
+        max: Option<i64>,
+        is_per_lane: bool,
+    },
     Copy(NodeId),
     Add([NodeId; 2]),
     Subtract([NodeId; 2]),
@@ -103,7 +106,7 @@ pub(super) enum Op {
 impl Op {
     pub fn inputs(&self) -> &[NodeId] {
         match self {
-            Self::Constant(_) | Self::Start(..) | Self::AtMost(_) => &[],
+            Self::Constant(_) | Self::Start(..) | Self::Special { .. } => &[],
             Self::Copy(input)
             | Self::Not(input)
             | Self::Divide { dividend: input, .. }
@@ -229,6 +232,15 @@ impl Expressions {
         conditions
     }
 
+    /// For each node, whether it is one that `is_source` accepts, or is computed from one.
+    pub fn dependents(&self, is_source: impl Fn(NodeId) -> bool) -> Vec<bool> {
+        self.solve(false, |node, depends| {
+            let op = &self.nodes[node].op;
+            let is_chosen = matches!(*op, Op::Select(_, choice) if depends[choice]);
+            is_source(node) || is_chosen || op.inputs().iter().any(|&input| depends[input])
+        })
+    }
+
     /// Computes a fact for each node by iterating to a fixed point. `transfer` must be monotonic, starting from `initial`.
     pub fn solve<T: Clone + PartialEq>(&self, initial: T, transfer: impl Fn(NodeId, &[T]) -> T) -> Vec<T> {
         let mut facts = vec![initial; self.nodes.len()];
@@ -277,10 +289,16 @@ impl Builder<'_, '_> {
                 let fits = bits == 64 || (bits == 32 && space != Space::Global);
                 if fits { self.offset_from_start(region, space, offset, bits) } else { Op::Other(Vec::new()) }
             }
-            Value::Special("%tid.x" | "%tid.y") => Op::AtMost(1023),
-            Value::Special("%ntid.x" | "%ntid.y") => Op::AtMost(1024),
-            Value::Special("%tid.z" | "%ntid.z") => Op::AtMost(64),
-            Value::Special("%laneid") => Op::AtMost(31),
+            Value::Special(name) => {
+                let max = match name {
+                    "%tid.x" | "%tid.y" => Some(1023),
+                    "%ntid.x" | "%ntid.y" => Some(1024),
+                    "%tid.z" | "%ntid.z" => Some(64),
+                    "%laneid" => Some(31),
+                    _ => None,
+                };
+                Op::Special { max, is_per_lane: name.starts_with("%tid") || name.starts_with("%lane") }
+            }
             _ => Op::Other(Vec::new()),
         }
     }

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use super::report::{self, BAD_INDEX, RECORD_WORDS};
+use super::report::{self, BAD_INDEX, DECLARATION, RECORD_WORDS};
 use super::{Guarded, Refusal};
 use crate::code;
 use crate::module::Declaration;
@@ -77,7 +77,8 @@ pub(super) fn copy_tokens(output: &mut String, mut reader: Reader, end: usize) -
                     return reader.fail("a report of an index must have an index and a length");
                 };
                 let call = report::call("%$record", "1", &site, [index, len, "0", "0"]);
-                *output += &format!("{{ .reg .b64 %$record; mov.u64 %$record, {UNGUARDED_RECORD};\n{call}}}\n");
+                *output +=
+                    &format!("{{ {DECLARATION}.reg .b64 %$record; mov.u64 %$record, {UNGUARDED_RECORD};\n{call}}}\n");
             }
             _ if token.starts_with('"') => *output += &token.replace(['\\', '\n', '\r'], "?"),
             _ => *output += token,

@@ -18,6 +18,7 @@
 mod allowed;
 mod bounds;
 mod checks;
+mod divergence;
 mod emit;
 mod expressions;
 mod flatten;
@@ -148,10 +149,19 @@ impl Guarded {
     /// Returns the words of the parameter that follows the kernel's own. There are at most [`MAX_WORDS`].
     ///
     /// `record` is the device address of a [`Record`]. `token` is an odd number that comes back as
-    /// [`Failure::token`]. `extent` describes the argument with an index.
+    /// [`Failure::token`]. `shared_bytes` is the size of dynamic shared memory, and `extent` describes
+    /// the argument with an index.
     #[inline]
-    pub fn words(&self, record: u64, token: u64, extent: impl Fn(usize) -> Extent) -> impl Iterator<Item = u64> {
-        [record, token].into_iter().chain(self.bounds.iter().map(move |bound| bound.value(&extent(bound.parameter))))
+    pub fn words(
+        &self,
+        record: u64,
+        token: u64,
+        shared_bytes: u32,
+        extent: impl Fn(usize) -> Extent,
+    ) -> impl Iterator<Item = u64> {
+        let shared = Extent { bytes: shared_bytes.into(), is_writable: true, image: None };
+        let bounds = self.bounds.iter().map(move |bound| bound.value(&bound.parameter.map_or(shared, &extent)));
+        [record, token].into_iter().chain(bounds)
     }
 }
 

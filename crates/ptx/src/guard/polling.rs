@@ -6,19 +6,10 @@
 use std::collections::HashSet;
 
 use super::allowed::Kind;
-use super::expressions::{Expressions, NodeId, Op};
+use super::expressions::{Expressions, Op};
 use super::graph::{Graph, Loop};
 use super::ir::Body;
 use crate::Space;
-
-/// For each node, whether it is one that `is_source` accepts, or is computed from one.
-fn dependents(expressions: &Expressions, is_source: impl Fn(NodeId) -> bool) -> Vec<bool> {
-    expressions.solve(false, |node, depends| {
-        let op = &expressions.nodes[node].op;
-        let is_chosen = matches!(*op, Op::Select(_, choice) if depends[choice]);
-        is_source(node) || is_chosen || op.inputs().iter().any(|&input| depends[input])
-    })
-}
 
 /// The blocks of a natural loop.
 fn blocks_of(graph: &Graph, Loop { header, latches, .. }: &Loop) -> HashSet<usize> {
@@ -39,7 +30,7 @@ pub(super) fn polling_loops(body: &Body, graph: &Graph, expressions: &Expression
     let mut polling: HashSet<usize> = others.iter().map(|it| it.header).collect();
     let loops = Vec::from_iter(loops.iter().map(|it| (it, blocks_of(graph, it))));
 
-    let depends_on_data = dependents(expressions, |node| match expressions.nodes[node].op {
+    let depends_on_data = expressions.dependents(|node| match expressions.nodes[node].op {
         Op::Load { space, .. } => !matches!(space, Space::Parameter | Space::Constant),
         ref op => matches!(op, Op::Exchange(_)),
     });
@@ -49,7 +40,7 @@ pub(super) fn polling_loops(body: &Body, graph: &Graph, expressions: &Expression
     for (it, _) in loops.iter().filter(|(it, _)| it.latches.len() == 1) {
         merges_in_loop.remove(&it.header);
     }
-    let depends_on_branch = dependents(expressions, |node| {
+    let depends_on_branch = expressions.dependents(|node| {
         let node = &expressions.nodes[node];
         matches!(node.op, Op::Phi(_)) && merges_in_loop.contains(&node.block)
     });

@@ -145,7 +145,7 @@ impl<'e> Ranges<'e> {
         let range = match self.expressions.nodes[node].op {
             Op::Constant(value) => Some(Range::between(value.into(), value.into())),
             Op::Start(region, space) => Some(Range { start: Some((region, space)), low: 0, high: 0 }),
-            Op::AtMost(max) => Some(Range::between(0, max.into())),
+            Op::Special { max, .. } => max.map(|max| Range::between(0, max.into())),
             Op::Copy(input) => Some(range_of(input)),
             Op::Add(operands) => {
                 let [first, second] = operands.map(range_of);

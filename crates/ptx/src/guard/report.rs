@@ -42,6 +42,8 @@ pub(super) enum Name {
     Argument(usize),
     /// A variable with this name in the PTX.
     Variable(String),
+    /// A variable in local memory. nvcc puts all those of a function into one.
+    Local,
 }
 
 /// A check that can fail. Each kind says what its values are.
@@ -66,56 +68,53 @@ pub(super) struct ImageNeeds {
     pub access: Option<Access>,
 }
 
+/// The declaration of the local variable in which a function passes a report to the reporting function. In registers, the
+/// call would need more than 32 of them, and so would lower the occupancy of every kernel.
+pub(super) const DECLARATION: &str = ".local .align 8 .b8 $$fields[64];\n";
+
 /// Returns a call of the reporting function. Its operands are registers or literals.
+///
+/// The local variable has the record's fields in their order, and then the record's address and the token.
 pub(super) fn call(record: &str, token: &str, site: &str, values: [&str; VALUES]) -> String {
-    let operands = [record, token].into_iter().chain(values).map(|operand| (64, operand)).chain([(32, site)]);
-    let mut text = String::from("{\n");
-    for (index, (bits, operand)) in operands.enumerate() {
-        _ = writeln!(text, ".param .b{bits} $$a{index}; st.param.b{bits} [$$a{index}], {operand};");
+    let mut text = format!("st.local.b32 [$$fields], {site};\n");
+    for (index, operand) in values.into_iter().chain([record, token]).enumerate() {
+        _ = writeln!(text, "st.local.b64 [$$fields+{}], {operand};", 16 + 8 * index);
     }
-    text + "call $$report, ($$a0, $$a1, $$a2, $$a3, $$a4, $$a5, $$a6);\n}\n"
+    text + "{ .reg .b64 %$fields; .param .b64 $$a; mov.u64 %$fields, $$fields; st.param.b64 [$$a], %$fields; \
+            call $$report, ($$a); }\n"
 }
 
 /// Returns the definition of the reporting function.
 pub(super) fn definition() -> String {
     let [flag, owner, lowest, fields] = [FLAG, OWNER, LOWEST, FIELDS].map(|index| 8 * index);
     let count = RECORD_WORDS - FIELDS;
-    let load = |half| format!("ld.param.b32 %field{}, [$$value{}+{}];\n", 4 + half, half / 2, 4 * (half % 2));
-    let values: String = (0..2 * VALUES).map(load).collect();
-    let shift: String = (1..count).map(|index| format!("mov.b32 %field{}, %field{index};\n", index - 1)).collect();
-    let mut index = String::from("mov.u64 %word, 0;\n");
-    for (register, axis) in
-        ["ctaid", "tid"].into_iter().flat_map(|register| ["z", "y", "x"].map(|axis| (register, axis)))
-    {
-        _ = writeln!(
-            index,
-            "mov.u32 %a, %n{register}.{axis}; cvt.u64.u32 %old, %a; mul.lo.u64 %word, %word, %old; \
-             mov.u32 %a, %{register}.{axis}; cvt.u64.u32 %old, %a; add.u64 %word, %word, %old;"
-        );
-    }
-    // The plain load spares most threads the atomics when millions of them fail. The fields are written by a loop that
-    // shifts them down, because with straight code this function would need more than 32 registers, and so would every
-    // kernel that calls it.
+    let [record, token] = [4 * count, 4 * count + 8];
+    let axes =
+        ["ctaid", "tid"].into_iter().flat_map(|register| ["z", "y", "x"].map(|axis| format!("{register}.{axis}")));
+    let index: String = axes
+        .map(|axis| format!("mov.u32 %a, %n{axis}; mov.u32 %b, %{axis}; mad.lo.u32 %key, %key, %a, %b;\n"))
+        .collect();
+    // The plain load spares most threads the atomics when millions of them fail.
     format!(
-        ".func $$report(.param .b64 $$record, .param .b64 $$token, .param .b64 $$value0, .param .b64 $$value1,
-.param .b64 $$value2, .param .b64 $$value3, .param .b32 $$site)
+        ".func $$report(.param .b64 $$address)
 {{
-.reg .pred %p; .reg .b32 %a, %key, %field<{count}>; .reg .b64 %record, %token, %word, %old;
-ld.param.b64 %record, [$$record];
-{index}min.u64 %word, %word, 0xfffffffe; cvt.u32.u64 %key, %word; not.b32 %key, %key; cvt.u64.u32 %word, %key;
-ld.volatile.global.u64 %old, [%record+{lowest}]; setp.ge.u64 %p, %old, %word; @%p ret;
-ld.param.b64 %token, [$$token]; atom.global.cas.b64 %old, [%record+{owner}], 0, %token;
-setp.ne.u64 %p, %old, 0; setp.ne.and.u64 %p, %old, %token, %p; @%p ret;
-atom.global.max.u64 %old, [%record+{lowest}], %word; setp.ge.u64 %p, %old, %word; @%p ret;
+.reg .pred %p; .reg .b32 %a, %b, %key; .reg .b64 %fields, %record, %word, %old;
+ld.param.b64 %fields, [$$address]; ld.local.b64 %record, [%fields+{record}];
+mov.u32 %key, 0;
+{index}not.b32 %key, %key; max.u32 %key, %key, 1;
+ld.volatile.global.u32 %a, [%record+{lowest}]; setp.ge.u32 %p, %a, %key; @%p ret;
+ld.local.b64 %word, [%fields+{token}]; atom.global.cas.b64 %old, [%record+{owner}], 0, %word;
+setp.ne.u64 %p, %old, 0; setp.ne.and.u64 %p, %old, %word, %p; @%p ret;
+atom.global.max.u32 %a, [%record+{lowest}], %key; setp.ge.u32 %p, %a, %key; @%p ret;
 ld.global.u64 %word, [%record+{flag}]; setp.ne.u64 %p, %word, 0; @%p st.volatile.global.u32 [%word], 1;
-ld.param.b32 %field0, [$$site]; mov.u32 %field1, %ctaid.x;
-mov.u32 %field2, %ctaid.z; mov.u32 %a, %ctaid.y; mad.lo.u32 %field2, %field2, 65536, %a;
-mov.u32 %field3, %tid.z; mov.u32 %a, %tid.y; mad.lo.u32 %field3, %field3, 1024, %a;
-mov.u32 %a, %tid.x; mad.lo.u32 %field3, %field3, 1024, %a;
-{values}mov.u32 %a, {count};
+mov.u32 %a, %ctaid.x; st.local.u32 [%fields+4], %a;
+mov.u32 %a, %ctaid.z; mov.u32 %b, %ctaid.y; mad.lo.u32 %a, %a, 65536, %b; st.local.u32 [%fields+8], %a;
+mov.u32 %a, %tid.z; mov.u32 %b, %tid.y; mad.lo.u32 %a, %a, 1024, %b;
+mov.u32 %b, %tid.x; mad.lo.u32 %a, %a, 1024, %b; st.local.u32 [%fields+12], %a;
+mov.u32 %b, {count};
 $$next: .pragma \"nounroll\";
-mov.b64 %word, {{%field0, %key}}; red.global.max.u64 [%record+{fields}], %word; add.u64 %record, %record, 8;
-{shift}sub.u32 %a, %a, 1; setp.ne.u32 %p, %a, 0; @%p bra $$next;
+ld.local.u32 %a, [%fields]; mov.b64 %word, {{%a, %key}}; red.global.max.u64 [%record+{fields}], %word;
+add.u64 %fields, %fields, 4; add.u64 %record, %record, 8; sub.u32 %b, %b, 1; setp.ne.u32 %p, %b, 0; @%p bra $$next;
 ret;
 }}
 "
@@ -198,6 +197,7 @@ impl Failure {
                 let (name, element_bytes) = match *name {
                     Name::Elements(index) => (format!("`{}`", arguments[index].name), arguments[index].element_bytes),
                     Name::Argument(index) => (format!("`{}`", arguments[index].name), 0),
+                    Name::Local => (fault::LOCAL_MEMORY.into(), 0),
                     Name::Variable(ref symbol) => (fault::variable_name(symbol), 0),
                 };
                 let element_bytes = element_bytes as u64;

@@ -66,7 +66,9 @@ impl Emitter<'_, '_> {
     }
 
     fn quantity(&mut self, handle: &Handle, quantity: Quantity) -> Text {
-        self.for_image(handle, "0", |this, parameter| this.out.bound(Bound { parameter, quantity }, 32))
+        self.for_image(handle, "0", |this, parameter| {
+            this.out.bound(Bound { parameter: Some(parameter), quantity }, 32)
+        })
     }
 
     pub(super) fn check_image(&mut self, instruction: &Instruction, image: ImageUse) -> Result<()> {

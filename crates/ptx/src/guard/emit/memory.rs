@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use super::Emitter;
 use super::writer::Text;
-use crate::fault;
 use crate::guard::allowed::Kind;
 use crate::guard::bounds::{Bound, Fit, Quantity};
 use crate::guard::checks::{Form, Member, Subject};
 use crate::guard::ir::{Instruction, RegionId, RegionKind, ValueId};
 use crate::guard::report::{Name, Site, VALUES};
+use crate::{Space, fault};
 
 /// The most checks that share a branch. Each keeps a register in use until its accesses have been made.
 const MAX_GROUP: usize = 16;
@@ -222,7 +222,7 @@ impl<'a> Emitter<'_, 'a> {
         let offset = self.offset(&check.subject, region);
         let position = self.add_constant(bits, offset, start);
         let limit = self.count_positions(region, Fit::bytes((end - start) as u64), writes, bits).unwrap_or_else(|| {
-            let bytes = self.size(region, writes, 64);
+            let bytes = self.size(region, writes);
             let spare = self.add_constant(64, bytes, start - end + 1);
             let limit = self.out.compute(64, "max.s64", &[&spare, "0"]);
             if bits == 64 { limit } else { self.out.compute(32, "cvt.u32.u64", &[&limit]) }
@@ -233,22 +233,19 @@ impl<'a> Emitter<'_, 'a> {
     /// Returns how many positions fit in a region, if that is a constant or the host can supply it.
     fn count_positions(&mut self, region: RegionId, fit: Fit, writes: bool, bits: u32) -> Option<Text> {
         let region = &self.kernel.body.regions[region];
-        match region.kind {
-            RegionKind::Argument { parameter, offset } => {
-                let bound = Bound { parameter, quantity: Quantity::Positions { fit, writes, is_count: offset > 0 } };
-                (fit == Fit::bytes(1) || self.out.has_word_for(bound)).then(|| self.out.bound(bound, bits))
-            }
-            _ if writes && region.is_constant() => Some("0".into()),
-            _ => Some(fit.count(region.bytes?).min(u64::MAX >> (64 - bits)).to_string()),
-        }
+        let (parameter, is_count) = match (region.kind, region.bytes) {
+            (RegionKind::Argument { parameter, offset }, _) => (Some(parameter), offset > 0),
+            _ if writes && region.is_constant() => return Some("0".into()),
+            (_, Some(bytes)) => return Some(fit.count(bytes).min(u64::MAX >> (64 - bits)).to_string()),
+            (_, None) => (None, false),
+        };
+        let bound = Bound { parameter, quantity: Quantity::Positions { fit, writes, is_count } };
+        (fit == Fit::bytes(1) || self.out.has_word_for(bound)).then(|| self.out.bound(bound, bits))
     }
 
-    /// Returns the size of a region, or for `writes` the size of what may be written.
-    fn size(&mut self, region: RegionId, writes: bool, bits: u32) -> Text {
-        self.count_positions(region, Fit::bytes(1), writes, bits).unwrap_or_else(|| {
-            let bytes = self.out.compute(32, "mov.u32", &["%dynamic_smem_size"]);
-            self.widen(bytes, 32)
-        })
+    /// Returns the size of a region in 64 bits, or for `writes` the size of what may be written.
+    fn size(&mut self, region: RegionId, writes: bool) -> Text {
+        self.count_positions(region, Fit::bytes(1), writes, 64).expect("a size always has a word")
     }
 
     fn widen(&mut self, value: Text, bits: u32) -> Text {
@@ -304,11 +301,12 @@ impl<'a> Emitter<'_, 'a> {
             let name = match self.kernel.body.regions[region].kind {
                 RegionKind::Argument { parameter, offset: 0 } => Name::Elements(parameter),
                 RegionKind::Argument { parameter, .. } | RegionKind::Parameter(parameter) => Name::Argument(parameter),
+                _ if self.kernel.body.regions[region].space == Space::Local => Name::Local,
                 _ => Name::Variable(self.kernel.body.regions[region].name.into()),
             };
             let site = self.site(Site::Memory { name, form, bits, members: members.clone() });
             let start = self.out.start(region, space, bits);
-            let [bytes, writable] = [false, check.span().writes].map(|writes| self.size(region, writes, 64));
+            let [bytes, writable] = [false, check.span().writes].map(|writes| self.size(region, writes));
             let own = (site, [value.clone(), self.widen(start, bits), bytes, writable]);
             if candidates.len() == 1 {
                 return own;

@@ -12,10 +12,11 @@ use std::collections::{HashMap, HashSet};
 
 use super::allowed::Kind;
 use super::checks::{Member, Planner, Subject};
+use super::divergence::may_have_diverged;
 use super::ir::{Instruction, Operand, RegionId, RegionKind, Terminator, ValueId, space_modifier};
 use super::link::copy_tokens;
 use super::polling::polling_loops;
-use super::report::{BAD_INDEX, OWNER, Site};
+use super::report::{BAD_INDEX, DECLARATION, OWNER, Site};
 use super::ssa::move_opcode;
 use super::strings::literal_at;
 use super::{Analysed, Guarded, Refusal, Result};
@@ -25,6 +26,9 @@ use writer::{Text, Writer, code};
 
 /// A loop that polls does so once in this many iterations.
 const POLL_INTERVAL: u64 = 1024;
+
+/// The first version of PTX that has `activemask`.
+const VOTE_VERSION: f32 = 6.2;
 
 /// The most bytes of parameters that every GPU allows, and that newer ones allow.
 const PARAMETER_LIMITS: [usize; 2] = [4096, 32764];
@@ -39,6 +43,8 @@ struct Emitter<'k, 'a> {
     out: Writer<'k, 'a>,
     /// The basic block that is being printed.
     block: usize,
+    /// For each basic block, whether a failed check in it stops the whole warp.
+    votes: Vec<bool>,
     sites: Vec<Site>,
     cold_blocks: String,
     /// The checks of memory so far. One that dominates an access may cover it.
@@ -73,6 +79,7 @@ pub(super) fn emit<'a>(
         planner,
         out: Writer::new(ptx, body, limit.saturating_sub(own_bytes.saturating_add(7)) / 8),
         block: 0,
+        votes: may_have_diverged(kernel).into_iter().map(|it| !it && ptx.version >= VOTE_VERSION).collect(),
         sites: Vec::new(),
         cold_blocks: String::new(),
         checked: HashMap::new(),
@@ -100,7 +107,7 @@ pub(super) fn emit<'a>(
     copy_tokens(&mut directives, entry.directives, entry.body.offset()).map_err(|it| refusal(&it.problem))?;
     head += directives.trim_end().trim_end_matches('{');
 
-    let mut code = format!("{{\n{}", out.declarations());
+    let mut code = format!("{{\n{}.reg .b32 %$active;\n.reg .pred %$any;\n{DECLARATION}", out.declarations());
     for (region, variable) in body.regions.iter().enumerate() {
         if let (RegionKind::FunctionVariable(_) | RegionKind::CallParameter, Some(bytes)) =
             (variable.kind, variable.bytes)
@@ -188,9 +195,18 @@ impl<'a> Emitter<'_, 'a> {
     /// Branches to a cold block if `condition` is true. `report` prints that block's report.
     fn fail_if(&mut self, condition: &str, report: impl FnOnce(&mut Self)) {
         let label = format!("$$F{}", self.cold_blocks.len());
-        code!(self.out, "@{condition} bra {label}");
+        let votes = self.votes[self.block];
+        if votes {
+            code!(self.out, "activemask.b32 %$active;\nvote.sync.any.pred %$any, {condition}, %$active");
+            code!(self.out, "@%$any bra.uni {label}");
+        } else {
+            code!(self.out, "@{condition} bra {label}");
+        }
         let hot = self.out.take_text();
         self.out.start_block(&label);
+        if votes {
+            code!(self.out, "@!{condition} exit");
+        }
         report(self);
         code!(self.out, "exit");
         self.cold_blocks += &self.out.take_text();

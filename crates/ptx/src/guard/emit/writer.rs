@@ -41,7 +41,7 @@ pub(super) struct Writer<'k, 'a> {
     /// The index of each bound among the words of the added parameter.
     words: HashMap<Bound, usize>,
     max_words: usize,
-    /// The words that are kept for the bounds that any argument may need, of which each has up to four.
+    /// The words that are kept for the bounds that any region of unknown size may need, which are up to four.
     reserved_words: usize,
     /// The results of [`compute`](Self::compute) in the current run of straight code, so that it does nothing twice.
     computed: HashMap<String, Text>,
@@ -55,7 +55,7 @@ impl<'k, 'a> Writer<'k, 'a> {
     /// `max_words` is how many words fit after the kernel's own parameters.
     pub fn new(ptx: &'k Ptx<'a>, body: &'k Body<'a>, max_words: usize) -> Self {
         Self {
-            reserved_words: 4 * body.regions.iter().filter(|region| region.is_argument()).count(),
+            reserved_words: 4 * body.regions.iter().filter(|region| region.bytes.is_none()).count(),
             ptx,
             body,
             text: String::new(),
