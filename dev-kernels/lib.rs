@@ -15,6 +15,7 @@ ptx! {
     CHECKED = "checked",
     LISTS = "lists",
     NESTED = "nested",
+    STRAYS = "strays",
     TESTING = "testing",
     TYPED = "typed",
 }
@@ -22,7 +23,7 @@ ptx! {
 /// For cudarc's own loader, which has no fallback for a driver that is older than nvcc.
 pub const PORTABLE_TESTING: &str = include_str!("kernels/portable/testing.ptx");
 
-cugl::include_kernels!("bound", "lists", "nested", "tables", "typed");
+cugl::include_kernels!("bound", "lists", "nested", "tables", "typed", "workloads");
 
 pub use {format_1, format_2};
 

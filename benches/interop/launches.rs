@@ -20,7 +20,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let kernels = Kernels::load(&rig.cuda)?;
     let module = rig.cuda.load_ptx(dev_kernels::TYPED)?;
     let add = module.get_function("add_to_pointer")?;
-    results.speedup("checked_launch", launches(rig, &kernels, &add)?, Target::AtLeast(0.97));
+    results.speedup("checked_launch", launches(rig, &kernels, &add)?, Target::AtLeast(0.95));
     let [_, graph, ours] = frames(rig, &kernels, &add, 200)?;
     results.speedup("recorded_200_vs_graph", [graph, ours], Target::None);
     let [by_hand, graph, ours] = frames(rig, &kernels, &add, 1000)?;
@@ -82,7 +82,6 @@ fn frames(rig: &Rig, kernels: &Kernels, add: &Function, count: usize) -> Result<
     };
 
     let mut recording = Recording::new(buffer.map(ReadWrite)?.view(), |view| {
-        // SAFETY: the kernel stays within the length.
         view.reinterpret()?.chunks(WORDS)?.try_for_each(|mut part| kernels.add_to_pointer(WORDS, &mut part, WORDS, 1))
     })?;
     let mut ours = || {

@@ -14,6 +14,7 @@ mod contexts;
 mod counted;
 mod cub;
 mod frames;
+mod guards;
 mod launches;
 mod memory;
 #[path = "../common/results.rs"]
@@ -43,9 +44,9 @@ struct Arguments {
     #[arg(long)]
     check: bool,
     /// Run only the groups whose names contain this: memory, algorithms, counted, allocations, bandwidth, crossing,
-    /// show, frames, launches, rings, staged, pools, twins, batches, scaling. Three more run only when named: `viewer`,
-    /// which needs a display and that feature; `window`, which runs frames and twins in glium's default window; and
-    /// `es`, which runs frames on OpenGL ES.
+    /// show, frames, launches, guards, rings, staged, pools, twins, batches, scaling. Three more run only when named:
+    /// `viewer`, which needs a display and that feature; `window`, which runs frames and twins in glium's default
+    /// window; and `es`, which runs frames on OpenGL ES.
     filter: Option<String>,
     /// Print only the seconds per frame of a depth texture's twin. The `window` run compares its own time with this.
     #[arg(long, hide = true)]
@@ -59,7 +60,7 @@ type Group = fn(&Rig, &mut Results) -> Result<()>;
 
 /// The order matters. Memory is measured before the drivers have freed blocks to reuse, and the algorithms' first calls
 /// are timed before anything else loads their kernels.
-const GROUPS: [(&str, Group); 16] = [
+const GROUPS: [(&str, Group); 17] = [
     ("memory", memory::measure),
     ("algorithms", algorithms::measure),
     ("counted", counted::measure),
@@ -69,6 +70,7 @@ const GROUPS: [(&str, Group); 16] = [
     ("show", show::measure),
     ("frames", frames::measure),
     ("launches", launches::measure),
+    ("guards", guards::measure),
     ("rings", rings::measure),
     ("staged", frames::staged),
     ("staged_range", streaming::staged),

@@ -24,10 +24,8 @@ impl Kernels {
     pub fn cull_and_pick(&self, views: Views, camera: Camera, cursor: [f32; 2], max_points: u32) -> Result<()> {
         let Views { points, chunks, mut draws, mut nearest, mut picked } = views;
         nearest.fill(u64::MAX)?;
-        {
-            self.cull(chunks.len(), &chunks, camera, &mut draws)?;
-            self.pick([max_points, draws.len() as u32], &points, &draws, camera, cursor, &mut nearest)?;
-            self.fetch(1, &points, &nearest, &mut picked)
-        }
+        self.cull(chunks.len(), &chunks, camera, &mut draws)?;
+        self.pick([max_points, draws.len() as u32], &points, &draws, camera, cursor, &mut nearest)?;
+        self.fetch(1, &points, &nearest, &mut picked)
     }
 }

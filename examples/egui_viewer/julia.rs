@@ -36,7 +36,6 @@ impl Kernels {
         let c = settings.constant();
         // The inverse powers of the plastic number spread the samples evenly over a pixel.
         let jitter = [0.754_877_7, 0.569_840_3].map(|step| (0.5 + step * samples as f32).fract());
-        // SAFETY: the slice has `width * height` means.
-        unsafe { self.add_sample(means.shape(), &mut means, [width, height], samples, jitter, pixel, c) }
+        self.add_sample(means.shape(), &mut means, [width, height], samples, jitter, pixel, c)
     }
 }

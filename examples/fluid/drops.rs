@@ -5,7 +5,7 @@ use common::Gl;
 use glium::index::IndicesSource;
 use glium::{Blend, DrawParameters, Program, Surface, VertexBuffer, uniform};
 
-use crate::water::Particle;
+use super::water::Particle;
 
 const VERTEX: &str = "#version 330
     in vec3 position;

@@ -5,7 +5,7 @@
 //! device.
 
 mod drops;
-mod water;
+pub mod water;
 
 use anyhow::Result;
 use common::{Gl, Scene};
@@ -16,14 +16,14 @@ use glium::index::{DrawCommandsIndicesBuffer, PrimitiveType};
 use glium::{IndexBuffer, VertexBuffer, framebuffer::SimpleFrameBuffer};
 use water::{Particle, Water};
 
-struct Fluid {
+pub struct Fluid {
     particles: Shared<VertexBuffer<Particle>>,
     /// The particles' indices, from the farthest to the nearest.
     order: Shared<IndexBuffer<u32>>,
     command: Shared<DrawCommandsIndicesBuffer>,
     /// The sort keys for `order`.
     nearness: DeviceArray<f32>,
-    water: Water,
+    pub water: Water,
     drops: Drops,
     device: Auto,
 }

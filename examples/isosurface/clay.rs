@@ -8,7 +8,7 @@ use glium::index::IndicesSource;
 use glium::texture::{DepthTexture2d, Texture2d};
 use glium::{Depth, DepthTest, DrawParameters, Program, Surface, VertexBuffer, uniform};
 
-use crate::Corner;
+use super::Corner;
 
 const VERTEX: &str = "#version 330
     in vec3 position, normal;

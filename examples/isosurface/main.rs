@@ -19,7 +19,7 @@ cugl::include_kernels!("isosurface");
 
 glium::implement_vertex!(Corner, position, normal);
 
-struct Isosurface {
+pub struct Isosurface {
     mesh: Shared<VertexBuffer<Corner>>,
     command: Shared<DrawCommandsNoIndicesBuffer>,
     /// The number of vertices in `mesh`.
@@ -27,7 +27,7 @@ struct Isosurface {
     field: DeviceArray<f32>,
     /// The number of samples along each edge of the field.
     side: u32,
-    kernels: Kernels,
+    pub kernels: Kernels,
     clay: Clay,
     device: Auto,
     time: f32,

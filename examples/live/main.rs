@@ -8,7 +8,7 @@ use std::fs;
 use anyhow::Result;
 use common::pass::{Pass, smooth};
 use common::{Gl, Scene};
-use cugl::{Auto, Backend, Format, Live, Shared, WriteDiscard};
+use cugl::{Auto, Backend, Error, Format, Live, Shared, WriteDiscard};
 use glium::{Surface, Texture2d, framebuffer::SimpleFrameBuffer, uniform};
 
 const FILE: &str = "live.cu";
@@ -24,6 +24,13 @@ struct Sketch {
     picture: Shared<Texture2d>,
     show: Pass,
     time: f32,
+}
+
+impl Sketch {
+    /// On a GPU, the error may be that of an earlier frame's launch, which the map returns.
+    fn paint(&mut self) -> cugl::Result<()> {
+        self.kernels.paint(self.picture.size(), &mut self.picture.map(WriteDiscard)?.view(), self.time)
+    }
 }
 
 impl Scene for Sketch {
@@ -53,12 +60,9 @@ impl Scene for Sketch {
 
     fn draw(&mut self, target: &mut SimpleFrameBuffer) -> Result<()> {
         self.picture.resize_discard(target.get_dimensions())?;
-        let size = self.picture.size();
-        match self.kernels.paint(size, &mut self.picture.map(WriteDiscard)?.view(), self.time) {
-            // A bad index in an edited kernel is printed, and the example carries on.
-            Err(error @ (cugl::Error::IndexOutOfRange { .. } | cugl::Error::InvalidAccess { .. })) => {
-                eprintln!("{error}")
-            }
+        match self.paint() {
+            // A mistake in an edited kernel is printed with its line, and the example carries on.
+            Err(error @ (Error::InvalidAccess { .. } | Error::KernelTrap { .. })) => eprintln!("{error}"),
             outcome => outcome?,
         }
         self.show.draw(target, &uniform! { light: smooth(self.picture.gl()) })

@@ -5,7 +5,7 @@ use std::f32::consts::TAU;
 use bytemuck::{Pod, Zeroable};
 use fastrand::Rng;
 
-use crate::gravity::SOFTENING;
+use super::gravity::SOFTENING;
 
 const CORE_MASS: f32 = 1.0;
 const DISC_MASS: f32 = 0.15;

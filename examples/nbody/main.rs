@@ -5,7 +5,7 @@
 //! position buffers swap roles after each step.
 
 mod galaxies;
-mod gravity;
+pub mod gravity;
 
 use anyhow::Result;
 use common::glow::{self, Glow};
@@ -18,12 +18,12 @@ use gravity::Kernels;
 /// A longer step would throw stars out of the galaxies' cores.
 const MAX_STEP: f32 = 1.0 / 30.0;
 
-struct Nbody {
+pub struct Nbody {
     current: Shared<VertexBuffer<Body>>,
     next: Shared<VertexBuffer<Body>>,
     motions: Shared<VertexBuffer<Motion>>,
     device: Auto,
-    kernels: Kernels,
+    pub kernels: Kernels,
     glow: Glow,
 }
 

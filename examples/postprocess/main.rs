@@ -6,7 +6,7 @@
 //! into a disc.
 
 mod lamps;
-mod lens;
+pub mod lens;
 
 use anyhow::Result;
 use common::pass::{Pass, smooth};
@@ -20,12 +20,12 @@ const SHOW: &str = "
     uniform sampler2D blurred;
     vec3 shade(vec2 at) { return expose(texture(blurred, at).rgb); }";
 
-struct Postprocess {
+pub struct Postprocess {
     sharp: Shared<Texture2d>,
     blurred: Shared<Texture2d>,
     device: Auto,
     lamps: Lamps,
-    kernels: Kernels,
+    pub kernels: Kernels,
     show: Pass,
     time: f32,
 }

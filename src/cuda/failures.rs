@@ -4,11 +4,11 @@
 //! The host looks only at the flag, so it neither copies nor waits until there is an error.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cugl_ptx::SourceLine;
-use cugl_ptx::guard::{ArgumentName, Failure, Guarded, Record, Report};
+use cugl_ptx::guard::{ArgumentName, Failure, Guarded, Record, Report, token};
 
 use super::Stream;
 use super::memory::{DeviceStore, page_locked};
@@ -31,22 +31,22 @@ pub(super) struct Sources {
     /// The original PTX, or nothing if no kernel can report a failure.
     ptx: String,
     pub kernels: Vec<KernelSource>,
-    /// The kernels have consecutive odd tokens, from this one on.
-    first_token: u64,
+    /// The kernels have consecutive numbers, from this one on.
+    first_number: u32,
     /// It becomes false once the module has been dropped, and its work has run.
     pub is_loaded: AtomicBool,
 }
 
 impl Sources {
     pub fn new(ptx: String, kernels: Vec<KernelSource>) -> Self {
-        static NEXT_TOKEN: AtomicU64 = AtomicU64::new(1);
-        let first_token = NEXT_TOKEN.fetch_add(2 * kernels.len() as u64, Relaxed);
-        Self { ptx, kernels, first_token, is_loaded: true.into() }
+        static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
+        let first_number = NEXT_NUMBER.fetch_add(kernels.len() as u32, Relaxed);
+        Self { ptx, kernels, first_number, is_loaded: true.into() }
     }
 
     #[inline]
     pub fn token(&self, kernel: usize) -> u64 {
-        self.first_token + 2 * kernel as u64
+        token(self.first_number.wrapping_add(kernel as u32))
     }
 
     /// Returns the error for a failure of the kernel with this index.

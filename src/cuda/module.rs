@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Release;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use cugl_ptx::guard::{self, Entry, UNGUARDED_RECORD};
 
@@ -15,6 +15,7 @@ use super::jit::load_in_any_version;
 use super::sys::{self, Handle, out};
 use super::variable_ordering::VariableOrdering;
 use crate::error::{Error, Result};
+use crate::host::VariableUses;
 
 /// The most threads that a block has on any GPU.
 const MAX_THREADS: u32 = 1024;
@@ -29,6 +30,9 @@ pub(crate) struct CudaModule {
     /// a launch until the record has been read.
     pub(super) unguarded_record: Option<Mutex<u64>>,
     pub(super) variable_ordering: VariableOrdering,
+    pub variable_uses: Arc<VariableUses>,
+    /// The stream of the latest view of a variable.
+    viewed_on: Mutex<Weak<Stream>>,
 }
 
 fn c_string(symbol: &str) -> CString {
@@ -113,6 +117,8 @@ impl CudaModule {
             symbols,
             unguarded_record: None,
             variable_ordering: VariableOrdering::default(),
+            variable_uses: Arc::default(),
+            viewed_on: Mutex::default(),
         };
         if has_index_checks {
             module.unguarded_record = Some(Mutex::new(module.variable(UNGUARDED_RECORD)?.0));
@@ -139,6 +145,17 @@ impl CudaModule {
     /// far, and before all later ones.
     pub fn order_variable_access(&self, stream: &Stream) -> Result<()> {
         self.variable_ordering.before_access(stream)
+    }
+
+    /// Notes that a view of a variable is about to be made on `stream`.
+    pub fn note_view(&self, stream: &Stream) {
+        *self.viewed_on.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(&stream.shared());
+    }
+
+    /// Returns the stream of a view of a variable, if one may be alive.
+    pub(super) fn viewing_stream(&self) -> Option<Arc<Stream>> {
+        let stream = || self.viewed_on.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
+        self.variable_uses.may_have_view().then(stream)?
     }
 
     /// Returns a variable's address and size. The context must be current.

@@ -26,4 +26,4 @@ pub(crate) use block_cache::reusable_size;
 pub(crate) use block_cache::{Block, BlockCache};
 pub(crate) use deferred_errors::DeferredErrors;
 pub(crate) use memory::{ALIGN, HostMemory, assert_element, with_headroom, zeroed_vec};
-pub(crate) use variable_uses::VariableUses;
+pub(crate) use variable_uses::{ReplayInProgress, VariableUses};

@@ -1,10 +1,12 @@
-//! Keeps a replay on the CPU apart from the host's uses of its kernels' variables.
+//! Keeps a replay apart from the host's uses of its kernels' variables.
 //!
 //! A view of a variable borrows the kernels exclusively, so the compiler keeps it apart from launches. A replay does not
 //! borrow them, and a view has no destructor to say when it ends. So a view counts as alive until the kernels are next
 //! borrowed. A replay is refused if Rust code could be using that view meanwhile: on another thread, or through a slice.
+//! On the CPU that would be a data race. On a GPU, a constant could change between a guard and the access that it checks.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
 use crate::error::{Error, Result};
@@ -21,21 +23,33 @@ struct State {
 
 /// Who may be using the variables of one module.
 #[derive(Default)]
-pub(crate) struct VariableUses(Mutex<State>);
+pub(crate) struct VariableUses {
+    state: Mutex<State>,
+    /// Whether the state has a viewer. It lets most launches skip the lock.
+    has_viewer: AtomicBool,
+}
 
 /// Counts as a replay in progress while it lives.
-pub(crate) struct ReplayInProgress<'a>(&'a VariableUses);
+pub(crate) struct ReplayInProgress<'a>(&'a [Arc<VariableUses>]);
 
 impl VariableUses {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Notes that the kernels are borrowed, so that no view is alive.
+    #[inline]
     pub fn end_view(&self) {
-        let mut state = self.state();
-        state.viewer = None;
-        state.has_slice = false;
+        if self.may_have_view() {
+            let mut state = self.state();
+            *state = State { replays: state.replays, ..State::default() };
+            self.has_viewer.store(false, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn may_have_view(&self) -> bool {
+        self.has_viewer.load(Relaxed)
     }
 
     /// Notes that this thread takes a view, and that any earlier one has ended.
@@ -46,6 +60,7 @@ impl VariableUses {
             return Err(Error::invalid(problem, "use the variables on the thread that replays"));
         }
         *state = State { viewer: Some(thread::current().id()), ..State::default() };
+        self.has_viewer.store(true, Relaxed);
         Ok(())
     }
 
@@ -53,7 +68,7 @@ impl VariableUses {
         self.state().has_slice = true;
     }
 
-    pub fn begin_replay(&self) -> Result<ReplayInProgress<'_>> {
+    fn begin_replay(&self) -> Result<()> {
         let mut state = self.state();
         if state.has_slice || state.viewer.is_some_and(|viewer| viewer != thread::current().id()) {
             let user = if state.has_slice { "a Rust slice" } else { "another thread" };
@@ -61,12 +76,24 @@ impl VariableUses {
             return Err(Error::invalid(problem, "use the variables by copying, on the thread that replays"));
         }
         state.replays += 1;
-        Ok(ReplayInProgress(self))
+        Ok(())
+    }
+}
+
+impl<'a> ReplayInProgress<'a> {
+    /// Begins a replay of kernels from these modules.
+    pub fn begin(modules: &'a [Arc<VariableUses>]) -> Result<Self> {
+        let mut begun = Self(&[]);
+        for (index, uses) in modules.iter().enumerate() {
+            uses.begin_replay()?;
+            begun.0 = &modules[..=index];
+        }
+        Ok(begun)
     }
 }
 
 impl Drop for ReplayInProgress<'_> {
     fn drop(&mut self) {
-        self.0.state().replays -= 1;
+        self.0.iter().for_each(|uses| uses.state().replays -= 1);
     }
 }

@@ -129,6 +129,8 @@ impl<F> Steps<F> {
             Some((kernel, parameter)) => (Some(kernel), parameter),
             None => (None, name),
         };
+        // The parameters of cugl's own kernels have names in angle brackets. Those kernels have no guards.
+        let is_users = !parameter.starts_with('<');
         let mut count = 0;
         // The first pass only checks, so that an error changes nothing.
         for changing in [false, true] {
@@ -136,7 +138,9 @@ impl<F> Steps<F> {
             for PlacedStep { step, is_stale, .. } in &mut self.all {
                 let Step::Launch { name, arguments, .. } = step else { continue };
                 for argument in arguments.iter_mut().filter(|_| kernel.is_none_or(|kernel| kernel == *name)) {
-                    let Some(declared) = argument.value.filter(|_| argument.name == parameter) else { continue };
+                    let Some(declared) = argument.value.filter(|_| is_users && argument.name == parameter) else {
+                        continue;
+                    };
                     count += 1;
                     if nth.is_some_and(|nth| nth != count - 1) {
                         continue;

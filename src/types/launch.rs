@@ -121,3 +121,10 @@ impl PackedArgument {
             .filter_map(|(offset, target)| Some((offset, target?)))
     }
 }
+
+/// Returns the address that a kernel is given for a view. Only an empty view may be misaligned, and the guards assume
+/// that no argument is.
+#[inline(always)]
+pub(crate) fn aligned_down(address: u64, align: usize) -> u64 {
+    address & !(align as u64 - 1)
+}

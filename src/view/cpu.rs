@@ -30,7 +30,7 @@ impl<T: Pod, A: Access> View<'_, T, A, Cpu> {
     /// view overlaps them.
     fn elements(&self) -> Result<*mut [T]> {
         self.raw.check_unrecorded()?;
-        self.raw.source.note_slice();
+        self.raw.source.variable_uses().inspect(|uses| uses.note_slice());
         Ok(ptr::slice_from_raw_parts_mut(pointer(self.address), self.len()))
     }
 

@@ -29,7 +29,7 @@ pub(crate) type Bytes<'a> = View<'a, u8, MapFlags, Auto>;
 /// cugl::kernels! {
 ///     struct Kernels {
 ///         /// `__global__ void emit(cugl::List<float2> points)`
-///         fn emit(points: &mut List<[f32; 2]>);
+///         safe fn emit(points: &mut List<[f32; 2]>);
 ///     }
 /// }
 /// # let kernels = Kernels::load(&device, "")?;
@@ -43,8 +43,7 @@ pub(crate) type Bytes<'a> = View<'a, u8, MapFlags, Auto>;
 ///         let (points, mut command) = mapped.view();
 ///         count.view().fill(0)?;
 ///         let mut list = List(points, &mut count);
-///         // SAFETY: the kernel only pushes.
-///         unsafe { kernels.emit(5000, &mut list) }?;
+///         kernels.emit(5000, &mut list)?;
 ///         algorithms::draw_command(&list, &mut command)
 ///     };
 ///     match frame() {

@@ -7,6 +7,7 @@ use std::{fmt::Display, marker::PhantomData};
 
 use crate::backend::Auto;
 use crate::error::{Error, Result};
+use crate::host::VariableUses;
 use crate::queue::{Queue, QueueJoin};
 use crate::types::access::{Access, MapFlags, ReadOnly};
 use crate::types::object::{Part, Storage};
@@ -36,8 +37,10 @@ pub(crate) trait Source: Display {
     /// Marks a part as written.
     fn note_written(&self, _: Part, _: Dirty) {}
 
-    /// Notes that the user has been given the memory as a Rust slice.
-    fn note_slice(&self) {}
+    /// If the source is a kernel's variable, returns the users of its module's variables.
+    fn variable_uses(&self) -> Option<&VariableUses> {
+        None
+    }
 }
 
 /// Permission to use a source's memory through a queue, for the lifetime `'m`.

@@ -156,7 +156,7 @@ fn a_tensor_is_kept_until_its_work_has_run() {
     let mut word = cuda.array::<u32>(1).unwrap();
     let mut copy = cuda.array::<u16>(2).unwrap();
     let tensor = framework.export(&cuda, &[2], &[], |_| ()).unwrap();
-    unsafe { kernels.spin(1, 100_000_000, &mut word.view(), 1) }.unwrap();
+    kernels.spin(1, 100_000_000, &mut word.view(), 1).unwrap();
     copy.view().copy_from(&tensor.view().unwrap()).unwrap();
     let read = copy.view().queue_read().unwrap();
     drop(tensor);

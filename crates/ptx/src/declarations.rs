@@ -184,7 +184,7 @@ impl<'a> Reader<'a> {
             match (word, word.get(..2), number) {
                 // After `.ptr`, an alignment is that of the memory that is pointed to.
                 (".align", ..) if class == Class::Pointer => _ = self.number::<u32>()?,
-                (".align", ..) => align = self.number::<u16>()?.into(),
+                (".align", ..) => align = self.alignment()?,
                 (".attribute", ..) => self.skip_past(")")?,
                 (_, Some(".v"), Some(count)) => lanes = count,
                 (_, Some(kind @ (".f" | ".u" | ".s" | ".b")), Some(bits)) => {
@@ -230,6 +230,14 @@ impl<'a> Reader<'a> {
         let extent = self.integer()?;
         self.expect("]")?;
         usize::try_from(extent).or_else(|_| self.fail(format!("an array cannot have {extent} elements")))
+    }
+
+    fn alignment(&mut self) -> Result<usize> {
+        let align = self.integer()?;
+        match u16::try_from(align) {
+            Ok(align) if align.is_power_of_two() => Ok(align.into()),
+            _ => self.fail(format!("an alignment cannot be {align}")),
+        }
     }
 
     /// Looks ahead, and counts the outermost elements of an array's initializer. Returns 0 if it has none.

@@ -15,8 +15,9 @@ use crate::cuda::handles::{Graph, GraphExec};
 use crate::cuda::sys::{self, Handle};
 use crate::cuda::{CudaFunction, CudaModule, Stream};
 use crate::error::Result;
+use crate::host::VariableUses;
 use crate::steps::{PlacedStep, Span, Step, Steps};
-use crate::types::launch::{ArgumentTarget, LaunchConfig, PackedArgument};
+use crate::types::launch::{ArgumentTarget, LaunchConfig, PackedArgument, aligned_down};
 
 /// Partitions the steps into branches that share no memory.
 fn branches_of(steps: &mut [PlacedStep<CudaFunction>]) -> Result<Vec<Vec<usize>>> {
@@ -221,7 +222,7 @@ impl Replay {
                 for (offset, reference) in argument.references() {
                     let value = match reference {
                         ArgumentTarget::LinearTexture { .. } => continue,
-                        ArgumentTarget::Memory { address, .. } => address,
+                        ArgumentTarget::Memory { address, align, .. } => aligned_down(address, align),
                         ArgumentTarget::Scratch { .. } => scratch,
                         ArgumentTarget::Report(kind) => stream.report(kind)?,
                         ArgumentTarget::Object { array, image, sampling, .. } => {
@@ -275,6 +276,7 @@ impl Replay {
                 module.order_variable_access(stream)?;
             }
             module.before_launch(stream)?;
+            module.viewing_stream().map_or(Ok(()), |viewing| stream.follow(&viewing))?;
         }
         if let Some(known) = &mut self.failure_record {
             let record = stream.failure_record()?;
@@ -286,7 +288,7 @@ impl Replay {
             self.update_graphs()?;
             self.steps.have_changed = has_transient_values;
         }
-        for segment in &self.segments {
+        let outcome = self.segments.iter().try_for_each(|segment| {
             // SAFETY: the steps refer to `spans`, and the caller guarantees that those are valid and the kernels sound.
             unsafe {
                 match (&segment.branches[..], &mut self.steps.all[segment.steps.start].step) {
@@ -296,9 +298,16 @@ impl Replay {
                     ([], step) => copy_or_fill(step, &mut handle),
                     (branches, _) => self.side_streams.launch(handle, branches),
                 }
-            }?;
-        }
-        Ok(())
+            }
+        });
+        // A view of a variable may outlive the replay. Its later work must not change what a running kernel has checked.
+        let mut viewing_streams = self.modules.iter().filter_map(|(module, _)| module.viewing_stream());
+        viewing_streams.try_for_each(|viewing| viewing.follow(stream)).and(outcome)
+    }
+
+    /// Returns the users of each recorded module's variables.
+    pub fn variable_uses(&self) -> Vec<Arc<VariableUses>> {
+        self.modules.iter().map(|(module, _)| module.variable_uses.clone()).collect()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::kernel::check::CheckedParameter;
 use crate::types::access::{Access, MapFlags, Readable};
 use crate::types::format::Format;
-use crate::types::launch::{ArgumentTarget, COUNT_OFFSET, DeferredErrorKind};
+use crate::types::launch::{ArgumentTarget, COUNT_OFFSET, DeferredErrorKind, aligned_down};
 use crate::types::sampling::Sampling;
 use crate::view::{AnyView, Array, Bytes, Dirty, HasParts, ImageView, List, RawView, Source, View};
 
@@ -247,7 +247,7 @@ impl ArgumentSite<'_> {
         if address & (*align as u64 - 1) != 0 && bytes > 0 {
             return Err(self.misaligned(address));
         }
-        packed[..2].copy_from_slice(&split_u64(address));
+        packed[..2].copy_from_slice(&split_u64(aligned_down(address, *align)));
         packed[2..4].copy_from_slice(&split_u64((bytes / declared.element.bytes) as u64));
         Ok(ArgumentTarget::Memory { address, bytes, align: *align })
     }

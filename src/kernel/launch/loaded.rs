@@ -82,8 +82,8 @@ impl Source for Variable {
         self.location.get().map(|&(address, _)| address)
     }
 
-    fn note_slice(&self) {
-        self.uses.note_slice();
+    fn variable_uses(&self) -> Option<&VariableUses> {
+        Some(&self.uses)
     }
 }
 
@@ -102,7 +102,7 @@ pub struct LoadedKernels {
     backend_queue: OwnedQueue,
     /// The stream that other threads than the backend's use in place of its queue. It is created on first use.
     other_threads_stream: OnceLock<Arc<Stream>>,
-    /// Who may be using the variables on the CPU. It is `None` on a GPU, and if none are declared.
+    /// Who may be using the variables. It is `None` if none are declared.
     variable_uses: Option<Arc<VariableUses>>,
 }
 
@@ -139,7 +139,10 @@ impl LoadedKernels {
         is_checked: bool,
     ) -> Result<Self> {
         let (module, resolved) = LoadedModule::load(items, queue, ptx, cubin)?;
-        let uses = Arc::<VariableUses>::default();
+        let uses = match &module {
+            LoadedModule::Cpu(_) => Arc::default(),
+            LoadedModule::Cuda(module) => module.variable_uses.clone(),
+        };
         let mut kernel_count = 0;
         let find = |(item, found): (&Item, ResolvedItem)| {
             let location = match (&item.signature, &module) {
@@ -154,7 +157,7 @@ impl LoadedKernels {
             Ok(LoadedItem::Variable(Variable { name: item.name, symbol: found.symbol, location, uses: uses.clone() }))
         };
         let items: Vec<_> = items.iter().zip(resolved).map(find).collect::<Result<_>>()?;
-        let variable_uses = (matches!(module, LoadedModule::Cpu(_)) && kernel_count < items.len()).then_some(uses);
+        let variable_uses = (kernel_count < items.len()).then_some(uses);
         Ok(Self {
             items,
             module,
@@ -172,7 +175,8 @@ impl LoadedKernels {
         };
         let stream = match self.other_threads_stream.get() {
             _ if thread::current().id() == backend_queue.thread => backend_queue,
-            Some(other_threads_stream) => other_threads_stream,
+            // No map or wait looks at this stream, so its failures are returned here.
+            Some(other_threads_stream) => other_threads_stream.take_failure().map(|()| other_threads_stream)?,
             // The backend's thread may be recording its stream, or may have queued a lot of work on it.
             None => {
                 let stream = backend_queue.fork()?;
@@ -196,10 +200,14 @@ impl LoadedKernels {
             (None, LoadedModule::Cuda(_)) => unreachable!("a GPU's variables are found when it loads them"),
         };
         self.variable_uses.as_deref().map_or(Ok(()), VariableUses::begin_view)?;
+        let queue = self.queue_for_variables()?;
+        if let (LoadedModule::Cuda(module), Queue::Cuda(stream)) = (&self.module, queue) {
+            module.note_view(stream);
+        }
         // SAFETY: the module lives as long as `self`, which is borrowed exclusively. When it is dropped, it waits for
-        // its work before it frees the variable. A replay is ordered with the view's work on a GPU, and kept apart from
-        // it by `variable_uses` on the CPU.
-        let raw = unsafe { RawView::new(self.queue_for_variables()?, variable, ReadWrite) };
+        // its work before it frees the variable. `variable_uses` allows a replay meanwhile only on this thread, and a
+        // replay on a GPU is ordered with the view's stream.
+        let raw = unsafe { RawView::new(queue, variable, ReadWrite) };
         View::<u8, _, _>::at(raw, address, bytes).reinterpret()
     }
 
@@ -216,7 +224,9 @@ impl LoadedKernels {
         let LoadedItem::Kernel(kernel) = &self.items[index] else { unreachable!("`kernels!` numbers the items") };
         if let Some(uses) = &self.variable_uses {
             uses.end_view();
-            CpuQueue::note_variables(uses);
+            if let LoadedModule::Cpu(_) = self.module {
+                CpuQueue::note_variables(uses);
+            }
         }
         let mut views = arguments.iter().filter_map(Argument::raw);
         let Some(first) = views.next() else {

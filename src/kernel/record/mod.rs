@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytemuck::NoUninit;
 
 use crate::error::{Error, Result};
-use crate::host::VariableUses;
+use crate::host::{ReplayInProgress, VariableUses};
 use crate::queue::{OwnedQueue, Queue};
 use crate::steps::{Span, Steps, Written};
 use crate::view::Views;
@@ -65,6 +65,8 @@ pub struct Recording {
     /// The queue that the work was recorded on. A replay must be on the same device.
     recorded_on: OwnedQueue,
     views: Vec<RecordedView>,
+    /// The users of the recorded kernels' variables.
+    variables: Vec<Arc<VariableUses>>,
     /// What a replay may write, sorted by the index of its span.
     writes: Vec<(usize, Written)>,
     /// The spans of the replay in progress. The vector is reused, so that a replay allocates nothing.
@@ -72,8 +74,7 @@ pub struct Recording {
 }
 
 enum Replay {
-    /// The steps, and the variables of their kernels.
-    Cpu(Steps<cpu::Work>, Vec<Arc<VariableUses>>),
+    Cpu(Steps<cpu::Work>),
     Cuda(cuda::Replay),
 }
 
@@ -81,7 +82,7 @@ enum Replay {
 macro_rules! with_steps {
     ($replay:expr, |$steps:ident| $work:expr) => {
         match $replay {
-            Replay::Cpu($steps, _) => $work,
+            Replay::Cpu($steps) => $work,
             Replay::Cuda(cuda::Replay { steps: $steps, .. }) => $work,
         }
     };
@@ -125,13 +126,14 @@ impl Recording {
             Ok(())
         })?;
         let recorded_on = views.queue()?.to_owned();
-        let mut replay = match &recorded_on {
+        let (variables, mut replay) = match &recorded_on {
             OwnedQueue::Cpu(queue) => {
                 let recorded = queue.record_steps(|| work(views))?;
-                Replay::Cpu(Steps::new(recorded.steps, &spans)?, recorded.variables)
+                (recorded.variables, Replay::Cpu(Steps::new(recorded.steps, &spans)?))
             }
             OwnedQueue::Cuda(stream) => {
-                Replay::Cuda(cuda::Replay::new(stream.clone(), || work(views), &spans, is_concurrent)?)
+                let replay = cuda::Replay::new(stream.clone(), || work(views), &spans, is_concurrent)?;
+                (replay.variable_uses(), Replay::Cuda(replay))
             }
         };
         let writes = with_steps!(&mut replay, |steps| {
@@ -140,7 +142,7 @@ impl Recording {
             steps.narrow(&spans);
             steps.writes()
         });
-        Ok(Self { writes, replay, recorded_on, views: recorded, spans })
+        Ok(Self { writes, replay, recorded_on, views: recorded, variables, spans })
     }
 
     /// Changes a by-value argument for later replays, in every launch that has a parameter called `name`.
@@ -184,19 +186,19 @@ impl Recording {
     /// - [`Error::Access`] if a view allows less access than the recorded one.
     /// - [`Error::DifferentBackends`] if the views belong to several backends, or to another device.
     /// - The errors of a running kernel, such as [`Error::InvalidAccess`] in a checked build.
-    /// - On the CPU, [`Error::InvalidArgument`] if a variable of the recorded kernels may be in use. That is so if the
-    ///   kernels were last used to take a variable's view on another thread, or a Rust slice of one.
+    /// - [`Error::InvalidArgument`] if a variable of the recorded kernels may be in use. That is so if it is among the
+    ///   views, or if the kernels were last used to take a variable's view on another thread, or a Rust slice of one.
     pub fn replay(&mut self, views: impl Views) -> Result<()> {
         let queue = views.queue()?;
         self.locate(&views, queue)?;
+        let _in_progress = ReplayInProgress::begin(&self.variables)?;
         // SAFETY: `locate` checked that the views match the recorded ones, and they stay borrowed on this queue. Each
         // kernel is safe, or its launch has promised that it is sound in every replay.
         let outcome = unsafe {
             match (&mut self.replay, queue) {
                 (Replay::Cuda(replay), Queue::Cuda(stream)) => replay.run(stream, &self.spans),
-                (Replay::Cpu(steps, variables), Queue::Cpu(cpu_queue)) => {
+                (Replay::Cpu(steps), Queue::Cpu(cpu_queue)) => {
                     queue.check_uncaptured("replay")?;
-                    let _replays = variables.iter().map(|uses| uses.begin_replay()).collect::<Result<Vec<_>>>()?;
                     steps.follow(&self.spans)?;
                     cpu::replay(steps, &cpu_queue.workspace)
                 }
@@ -231,6 +233,13 @@ impl Recording {
             let raw = view.raw();
             if !queue.shares_device_with(self.recorded_on.get()) {
                 return Err(Error::DifferentBackends { resource: raw.resource() });
+            }
+            let is_recorded =
+                |uses: &VariableUses| self.variables.iter().any(|recorded| std::ptr::eq(&**recorded, uses));
+            if raw.source.variable_uses().is_some_and(is_recorded) {
+                let problem =
+                    format!("view {count} is a variable of the recorded kernels, which may also use it by name");
+                return Err(Error::invalid(problem, "copy the variable to an array, and pass that"));
             }
             recorded.locate(&view, arrays, &mut self.spans).map_err(|how| mismatch(format!("view {count} {how}")))?;
             if recorded.flags.reads() {

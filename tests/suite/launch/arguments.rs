@@ -25,20 +25,20 @@ fn every_kind_of_value_arrives(rig: &Rig<Auto>) {
     let kernels = typed(&device);
     let mut seen = device.buffer_zeroed::<f64>(3).unwrap();
     // Unsuffixed numbers take the declared types.
-    unsafe { kernels.echo(1, &mut seen.map(ReadWrite).unwrap().view(), 3, -7, 3.0) }.unwrap();
+    kernels.echo(1, &mut seen.map(ReadWrite).unwrap().view(), 3, -7, 3.0).unwrap();
     assert_eq!(seen.gl().read().unwrap(), [3.0, -7.0, 3.0]);
 
     let mut bodies = device.array::<Body>(300).unwrap();
     let body = Body { position: [1.0, 2.0, 3.0], id: 4 };
     let mut most = bodies.view().slice(1..).unwrap();
-    unsafe { kernels.mixed(299, &mut most, true, -100, body, 1, [0.0, 0.0, 0.0, 10.0], f16::from_f32(0.5)) }.unwrap();
+    kernels.mixed(299, &mut most, true, -100, body, 1, [0.0, 0.0, 0.0, 10.0], f16::from_f32(0.5)).unwrap();
     let bodies = bodies.view().to_vec().unwrap();
     assert!(bodies[0].id == 0 && bodies[1..] == [Body { position: [-88.5, -2.0, 3.0], id: 4 }; 299]);
 
     let mut x = device.buffer_from_slice(&[1u32, 2]).unwrap();
     let mut y = device.array::<u32>(2).unwrap();
-    unsafe { kernels.axpy_u32(2, 3, &x.map(ReadOnly).unwrap().view(), &mut y.view()) }.unwrap();
-    unsafe { kernels.advance_by_2(2, &mut y.view()) }.unwrap();
+    kernels.axpy_u32(2, 3, &x.map(ReadOnly).unwrap().view(), &mut y.view()).unwrap();
+    kernels.advance_by_2(2, &mut y.view()).unwrap();
     assert_eq!(y.view().to_vec().unwrap(), [5, 8]);
 }
 
@@ -48,7 +48,7 @@ fn a_view_is_checked_before_the_launch(rig: &Rig<Auto>) {
     let mut buffer = rig.device.buffer_from_slice(&values).unwrap();
     let mut swap = |flags: MapFlags, start: usize| {
         let mut mapped = buffer.map(flags).unwrap();
-        unsafe { kernels.swap_ends(1, &mut mapped.view().slice(start..start + 4)?.reinterpret()?, 1) }
+        kernels.swap_ends(1, &mut mapped.view().slice(start..start + 4)?.reinterpret()?, 1)
     };
     assert_fails!(swap(MapFlags::None, 1), Error::InvalidLayout { .. }, "`vectors`", "4 bytes past", "the 16");
     assert_fails!(swap(MapFlags::ReadOnly, 0), Error::Access { verb: "written", .. });
@@ -64,7 +64,7 @@ fn a_launch_goes_on_the_stream_of_its_views() {
     let mut array = cuda.array::<u32>(4).unwrap();
     let address = array.view().address();
     let mut foreign = unsafe { View::<u32, _, _>::from_raw_parts(cuda.stream(), address, 2, ReadWrite) }.unwrap();
-    unsafe { kernels.add_to_slice(4, &mut foreign, 9) }.unwrap();
+    kernels.add_to_slice(4, &mut foreign, 9).unwrap();
     assert_eq!(array.view().to_vec().unwrap(), [9, 9, 0, 0]);
 
     // A thread that has never had a CUDA context.
@@ -78,7 +78,7 @@ fn a_launch_goes_on_the_stream_of_its_views() {
     let thread = std::thread::spawn(move || {
         let mut slot = producer.begin()?;
         let mut view = slot.view();
-        unsafe { kernels.spin(2, 20 * MILLISECOND, &mut view, 5) }?;
+        kernels.spin(2, 20 * MILLISECOND, &mut view, 5)?;
         // If this fill were not on the kernel's stream, it would run first.
         view.slice(1..)?.fill(6)?;
         slot.publish(())
@@ -90,12 +90,12 @@ fn a_launch_goes_on_the_stream_of_its_views() {
 fn a_launch_is_sized_within_the_limits(device: &Auto) {
     let kernels = typed(device);
     let mut seen = device.array::<u32>(7).unwrap();
-    let too_wide = unsafe { kernels.add_to_slice(Launch::grid([1], [64, 64]), &mut seen.view(), 1) };
+    let too_wide = kernels.add_to_slice(Launch::grid([1], [64, 64]), &mut seen.view(), 1);
     assert_fails!(too_wide, Error::LaunchLimit { asked: 4096, limit: 1024, .. }, "`add_to_slice`");
 
     let mut geometry = |launch: Launch, words| {
         seen.view().fill(0)?;
-        unsafe { kernels.geometry(launch, &mut seen.view(), words) }?;
+        kernels.geometry(launch, &mut seen.view(), words)?;
         seen.view().to_vec()
     };
     // The kernel's launch bounds allow 128 threads.
@@ -116,7 +116,7 @@ fn variables_are_views(device: &Auto) {
     assert_eq!(kernels.weights().unwrap().to_vec().unwrap(), [1.0, 2.0, 3.0]);
     kernels.weights().unwrap().slice(..1).unwrap().fill(5.0).unwrap();
     values.view().fill(1.0).unwrap();
-    (0..2).for_each(|_| unsafe { kernels.weigh(4, &mut values.view()) }.unwrap());
+    (0..2).for_each(|_| kernels.weigh(4, &mut values.view()).unwrap());
     assert_eq!(values.view().to_vec().unwrap(), [25.0, 4.0, 9.0, 25.0]);
     assert_eq!(kernels.launches().unwrap().to_vec().unwrap(), [2]);
 }
@@ -127,9 +127,9 @@ fn variables_keep_their_order_with_launches_on_a_slot(rig: &Rig<Auto>) {
     let mut array = device.array::<u32>(1).unwrap();
     let (mut producer, _ring) = Ring::in_order(vec![device.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
     // This slow kernel delays the next write, which is on the same stream.
-    unsafe { kernels.spin(1, 20 * MILLISECOND, &mut array.view(), 0) }.unwrap();
+    kernels.spin(1, 20 * MILLISECOND, &mut array.view(), 0).unwrap();
     kernels.launches().unwrap().fill(10).unwrap();
-    let produce = move || unsafe {
+    let produce = move || {
         let mut slot = producer.begin()?;
         kernels.count_slowly(1, 0, &mut slot.view())?;
         assert_eq!(slot.view().to_vec()?, [11]);
@@ -159,9 +159,9 @@ fn variables_keep_their_order_with_launches_on_a_slot(rig: &Rig<Auto>) {
 fn work_is_timed_on_the_gpu_and_outlives_its_kernels(device: &Auto) {
     let kernels = typed(device);
     let mut array = device.array::<u32>(1).unwrap();
-    let time = device.time(|| unsafe { kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 1) }).unwrap();
+    let time = device.time(|| kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 1)).unwrap();
     assert!(time.as_millis() >= 2, "{time:?}");
-    unsafe { kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 2) }.unwrap();
+    kernels.spin(1, 10 * MILLISECOND, &mut array.view(), 2).unwrap();
     drop(kernels);
     assert_eq!(array.view().to_vec().unwrap(), [2]);
 }
@@ -172,24 +172,24 @@ fn a_checked_build_reports_an_index_and_touches_nothing(rig: &Rig<Auto>) {
     let kernels = Checked::load(&device, dev_kernels::CHECKED).unwrap();
     let mut array = device.array::<u32>(4).unwrap();
     array.view().copy_from_slice(&[1, 2, 3, 4]).unwrap();
-    let mut move_word = |from, to| unsafe { kernels.move_word(1, &mut array.view().slice(1..3)?, from, to) };
-    assert_fails!(move_word(0, 2), Error::IndexOutOfRange { index: 2, len: 2, .. }, "`move_word`");
-    assert_fails!(move_word(-1, 0), Error::IndexOutOfRange { index: -1, len: 2, .. });
+    let mut move_word = |from, to| kernels.move_word(1, &mut array.view().slice(1..3)?, from, to);
+    assert_fails!(move_word(0, 2), Error::InvalidAccess { line: 7, .. }, "`move_word`", "index 2", "`words`");
+    assert_fails!(move_word(-1, 0), Error::InvalidAccess { .. }, "index -1");
     move_word(1, 1).unwrap();
     assert_eq!(array.view().to_vec().unwrap(), [1, 100, 103, 4]);
 
     let mut texture = device.texture::<glium::Texture2d>(Format::R32F, (2, 1)).unwrap();
     let mut mapped = texture.map(ReadWrite).unwrap();
     let mut image = mapped.view();
-    assert_fails!(unsafe { kernels.set_texel(1, &mut image, 0, 3) }, Error::IndexOutOfRange { index: 3, len: 1, .. });
-    unsafe { kernels.set_texel(1, &mut image, 1, 0) }.unwrap();
+    assert_fails!(kernels.set_texel(1, &mut image, 0, 3), Error::InvalidAccess { line: 10, .. }, "`image`");
+    kernels.set_texel(1, &mut image, 1, 0).unwrap();
     assert_eq!(image.to_vec::<f32>().unwrap(), [0.0, 1.0]);
 }
 
 fn a_queued_read_comes_after_a_slow_kernel(device: &Auto) {
     let kernels = typed(device);
     let mut array = device.array::<u32>(1).unwrap();
-    unsafe { kernels.spin(1, 30 * MILLISECOND, &mut array.view(), 1) }.unwrap();
+    kernels.spin(1, 30 * MILLISECOND, &mut array.view(), 1).unwrap();
     let read = array.view().queue_read().unwrap();
     array.view().queue_write(&[2]).unwrap();
     assert!(read.poll().unwrap().is_none_or(|words| words == [1]));

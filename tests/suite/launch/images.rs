@@ -28,22 +28,14 @@ fn surfaces_count_in_texels(rig: &Rig<Auto>) {
     let (cube, mut layers, mut volume, mut halves, mut floats) = mapped.view();
     let mut face = cube.layer(4).unwrap();
     halves.copy_from_slice(&[[0.5, -1.0], [2.0, 3.0]].map(|texel| texel.map(f16::from_f32))).unwrap();
-    unsafe {
-        for _ in 0..2 {
-            kernels.number(face.size(), &mut face).unwrap();
-            kernels.number_layers(layers.size(), &mut layers).unwrap();
-            kernels.number_slices(volume.size(), &mut volume).unwrap();
-        }
-        kernels.widen([2, 1], &halves, &mut floats).unwrap();
-        assert_fails!(kernels.number(1, &mut volume), Error::TypeMismatch { .. }, "3D texture", "`Volume`");
-        assert_fails!(
-            kernels.number(1, &mut halves),
-            Error::TypeMismatch { .. },
-            "Surface<[u8; 4]>",
-            "RG16F",
-            "[f16; 2]"
-        );
+    for _ in 0..2 {
+        kernels.number(face.size(), &mut face).unwrap();
+        kernels.number_layers(layers.size(), &mut layers).unwrap();
+        kernels.number_slices(volume.size(), &mut volume).unwrap();
     }
+    kernels.widen([2, 1], &halves, &mut floats).unwrap();
+    assert_fails!(kernels.number(1, &mut volume), Error::TypeMismatch { .. }, "3D texture", "`Volume`");
+    assert_fails!(kernels.number(1, &mut halves), Error::TypeMismatch { .. }, "Surface<[u8; 4]>", "RG16F", "[f16; 2]");
     assert_eq!(floats.to_vec::<[f32; 2]>().unwrap(), [[0.5, -1.0], [2.0, 3.0]]);
     for image in [face, layers, volume] {
         let [width, height, depth] = image.size().map(|side| side as u8);
@@ -72,7 +64,7 @@ fn textures_read_floats_or_raw_and_refuse_the_other(rig: &Rig<Auto>) {
     let mut floats = device.array::<[f32; 4]>(1).unwrap();
     let mut bytes = device.array::<[u8; 4]>(3).unwrap();
     let mut sample = |sampling, x| {
-        unsafe { kernels.look_up(1, &flat.reborrow().sampled(sampling), [x, 0.5, 0.0, 0.0], &mut floats.view()) }?;
+        kernels.look_up(1, &flat.reborrow().sampled(sampling), [x, 0.5, 0.0, 0.0], &mut floats.view())?;
         Ok::<_, Error>((floats.view().to_vec()?[0][0] * 100.0).round())
     };
     assert_eq!(sample(Sampling::new(), 0.5).unwrap(), 20.0);
@@ -83,20 +75,13 @@ fn textures_read_floats_or_raw_and_refuse_the_other(rig: &Rig<Auto>) {
 
     let at = [0.5, 0.5, 1.5, 0.0];
     let mut seen = bytes.view().chunks(1).unwrap().collect::<Vec<_>>();
-    unsafe {
-        assert_fails!(
-            kernels.look_up_raw(1, &flat, at, &mut seen[0]),
-            Error::TypeMismatch { .. },
-            "RGBA8",
-            "raw(true)"
-        );
-        let blended = flat.reborrow().sampled(raw.filter(Filter::Linear));
-        assert_fails!(kernels.look_up_raw(1, &blended, at, &mut seen[0]), Error::InvalidArgument { .. }, "filtered");
-        kernels.copy_texel(1, &flat.sampled(raw), &mut srgb).unwrap();
-        kernels.look_up_raw(1, &srgb.sampled(raw), at, &mut seen[0]).unwrap();
-        kernels.look_up_layer(1, &layers.sampled(raw.normalized(true)), at, &mut seen[1]).unwrap();
-        kernels.look_up_slice(1, &volume.sampled(raw.normalized(true)), at, &mut seen[2]).unwrap();
-    }
+    assert_fails!(kernels.look_up_raw(1, &flat, at, &mut seen[0]), Error::TypeMismatch { .. }, "RGBA8", "raw(true)");
+    let blended = flat.reborrow().sampled(raw.filter(Filter::Linear));
+    assert_fails!(kernels.look_up_raw(1, &blended, at, &mut seen[0]), Error::InvalidArgument { .. }, "filtered");
+    kernels.copy_texel(1, &flat.sampled(raw), &mut srgb).unwrap();
+    kernels.look_up_raw(1, &srgb.sampled(raw), at, &mut seen[0]).unwrap();
+    kernels.look_up_layer(1, &layers.sampled(raw.normalized(true)), at, &mut seen[1]).unwrap();
+    kernels.look_up_slice(1, &volume.sampled(raw.normalized(true)), at, &mut seen[2]).unwrap();
     assert_eq!(bytes.view().to_vec().unwrap(), [[51; 4], [255; 4], [255; 4]]);
 }
 
@@ -113,7 +98,7 @@ fn mipmaps_are_sampled(rig: &Rig<Auto>) {
     let mut mapped = texture.map(ReadOnly).unwrap();
     let mut sample = |first, filter, level| {
         let image = mapped.view().level(first)?.sampled(Sampling::new().mipmaps(filter));
-        unsafe { kernels.look_up(1, &image, [2.0, 2.0, 0.0, level], &mut seen.view()) }?;
+        kernels.look_up(1, &image, [2.0, 2.0, 0.0, level], &mut seen.view())?;
         seen.view().to_vec().map(|seen| seen[0][0])
     };
     assert_eq!([0.0, 1.0, 9.0].map(|level| sample(0, Filter::Nearest, level).unwrap()), [1.0, 2.0, 4.0]);

@@ -9,7 +9,7 @@ use crate::isolated::isolated;
 
 cugl::kernels! {
     struct Stamp {
-        fn stamp(words: &mut [u32], cycles: i64);
+        safe fn stamp(words: &mut [u32], cycles: i64);
     }
 }
 
@@ -75,8 +75,7 @@ fn each_edit_takes_effect_or_keeps_the_old_kernels(device: &impl Backend) {
     // Nothing waits here, so each launch may still be running when its kernel is replaced.
     edit(device, |kernels| {
         launches += 1;
-        unsafe { kernels.stamp(1, &mut words.view().slice(launches - 1..launches).unwrap(), 200 * MILLISECOND) }
-            .unwrap();
+        kernels.stamp(1, &mut words.view().slice(launches - 1..launches).unwrap(), 200 * MILLISECOND).unwrap();
     });
     assert_eq!(words.view().to_vec().unwrap(), [1, 2, 2, 3]);
 }

@@ -27,9 +27,9 @@ fn an_index_counts_every_thread_of_any_shape(device: &Auto) {
     let (kernels, len) = (typed(device), 64 * 64 * 64);
     let mut words = device.array::<u32>(len).unwrap();
     let whole = [Launch::from([64, 64, 64]), Launch::from([513, 513]), Launch::from([1, 1, 4096]).block([4, 16, 1])];
-    whole.into_iter().for_each(|launch| unsafe { kernels.add_to_slice(launch, &mut words.view(), 1) }.unwrap());
+    whole.into_iter().for_each(|launch| kernels.add_to_slice(launch, &mut words.view(), 1).unwrap());
     let few = [Launch::from([3, 5, 7]), Launch::from([33, 20]), Launch::from(1000)];
-    few.into_iter().for_each(|launch| unsafe { kernels.visit(launch, &mut words.view()) }.unwrap());
+    few.into_iter().for_each(|launch| kernels.visit(launch, &mut words.view()).unwrap());
     assert!(words.view().to_vec().unwrap() == vec![6; len]);
 }
 
@@ -37,8 +37,8 @@ fn a_launch_leaves_the_rest_of_a_discarding_map(rig: &Rig<Auto>) {
     let kernels = typed(&rig.device);
     let mut buffer = rig.device.buffer_from_slice(&[9u32; 8]).unwrap();
     let mut mapped = buffer.map(WriteDiscard).unwrap();
-    unsafe { kernels.spin(2, 0, &mut mapped.view().slice(2..4).unwrap(), 1) }.unwrap();
-    let refused = unsafe { kernels.spin(Launch::from(1).block([0]), 0, &mut mapped.view(), 1) };
+    kernels.spin(2, 0, &mut mapped.view().slice(2..4).unwrap(), 1).unwrap();
+    let refused = kernels.spin(Launch::from(1).block([0]), 0, &mut mapped.view(), 1);
     assert_fails!(refused, Error::InvalidArgument { .. });
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [9, 9, 1, 1, 9, 9, 9, 9]);
@@ -54,7 +54,7 @@ fn a_replay_leaves_the_rest_of_a_discarding_map(rig: &Rig<Auto>) {
     let mut recording = Recording::new((mapped.view(), ones.view()), |((mut words, image), ones)| {
         let column = Region::new([0; 3], [1, 2, 1]);
         words.reborrow().slice(4..)?.copy_region_from(column.with_pitches(2, 0), &ones, column)?;
-        unsafe { kernels.spin(1, 0, &mut words.slice(1..2)?, 2) }?;
+        kernels.spin(1, 0, &mut words.slice(1..2)?, 2)?;
         image.layer(1)?.copy_from(&ones.slice(..1)?.reinterpret::<f32>()?)
     })
     .unwrap();
@@ -79,7 +79,7 @@ fn a_replay_follows_an_arrays_id(rig: &Rig<Auto>) {
     let kernels = typed(&rig.device);
     let mut pool = Pool::new(rig.device.buffer_zeroed::<u32>(0).unwrap());
     let [a, b, c] = [1, 2, 3].map(|word| pool.insert(&[word]).unwrap());
-    let mut on_one = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| unsafe {
+    let mut on_one = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| {
         kernels.add_to_slice(1, &mut arrays.get_mut(b, ..)?, 100)
     })
     .unwrap();
@@ -111,7 +111,7 @@ fn a_replay_may_use_a_whole_pool(rig: &Rig<Auto>) {
     let kernels = typed(&rig.device);
     let mut pool = Pool::new(rig.device.buffer_zeroed::<u32>(64).unwrap());
     let [a, _] = [1, 2].map(|word| pool.insert(&[word]).unwrap());
-    let mut recording = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| unsafe {
+    let mut recording = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| {
         kernels.add_to_slice(64, &mut arrays.whole_mut()?, 10)
     })
     .unwrap();
@@ -133,7 +133,7 @@ fn ptx_of_format_1_runs(device: &Auto) {
         old.add_to_slice(300, &mut words.view(), 5).unwrap();
         checked.move_word(1, &mut words.view(), 299, 0).unwrap();
         let beyond = checked.move_word(1, &mut words.view().slice(..2).unwrap(), 0, 2);
-        assert_fails!(beyond, Error::IndexOutOfRange { index: 2, .. });
+        assert_fails!(beyond, Error::InvalidAccess { .. }, "index 2");
     }
     assert_eq!(words.view().to_vec().unwrap()[..3], [105, 5, 5]);
 
@@ -150,7 +150,7 @@ fn ptx_loads_whatever_its_version_and_encoding(device: &Auto) {
     let version = own.lines().find(|line| line.starts_with(".version")).unwrap();
     let saved = format!("\u{feff}// Größe\n{own}").replace('\n', "\r\n");
     for ptx in [own.replace(version, ".version 99.9"), own.replace(version, ".version 8.1"), saved] {
-        unsafe { super::Typed::load(device, &ptx).unwrap().add_to_slice(1, &mut words.view(), 1) }.unwrap();
+        super::Typed::load(device, &ptx).unwrap().add_to_slice(1, &mut words.view(), 1).unwrap();
     }
     assert_eq!(words.view().to_vec().unwrap(), [3]);
 }

@@ -36,7 +36,7 @@ fn a_replay_follows_its_views_and_takes_new_values(rig: &Rig<Auto>) {
     let (device, kernels) = (&rig.device, typed(&rig.device));
     let [mut first, mut second] = [[1u32, 2, 3], [10, 20, 30]].map(|words| device.buffer_from_slice(&words).unwrap());
     let mut mapped = device.map((first.with(ReadWrite), second.with(ReadWrite))).unwrap();
-    let mut recording = Recording::new(mapped.view(), |(from, mut to)| unsafe {
+    let mut recording = Recording::new(mapped.view(), |(from, mut to)| {
         to.copy_from(&from)?;
         to.reborrow().slice(2..)?.fill(7)?;
         kernels.axpy_u32(3, 1, &from, &mut to)?;
@@ -83,7 +83,7 @@ fn a_replay_follows_a_pool(rig: &Rig<Auto>) {
     let [gone, first, second] = [0, 1, 2].map(|word| pool.insert(&[word]).unwrap());
     pool.remove(gone).unwrap();
     let mut recording = Recording::new(pool.map(ReadWrite).unwrap().view(), |mut arrays| {
-        arrays.iter_mut().try_for_each(|(_, mut array)| unsafe { kernels.add_to_slice(1, &mut array, 10) })
+        arrays.iter_mut().try_for_each(|(_, mut array)| kernels.add_to_slice(1, &mut array, 10))
     })
     .unwrap();
     for added in [10, 20] {
@@ -106,8 +106,8 @@ fn a_concurrent_recording_keeps_the_order_of_steps_that_share_memory(rig: &Rig<A
             let (mut this, rest) = all.reborrow().slice(part * WORDS..)?.split_at(WORDS)?;
             match kind {
                 0 => this.slice(7..9)?.fill(value),
-                1..5 if part % 3 != 2 => unsafe { kernels.axpy_u32(WORDS, value, &this, &mut rest.slice(..WORDS)?) },
-                _ => unsafe { kernels.add_to_slice(WORDS, &mut this, value) },
+                1..5 if part % 3 != 2 => kernels.axpy_u32(WORDS, value, &this, &mut rest.slice(..WORDS)?),
+                _ => kernels.add_to_slice(WORDS, &mut this, value),
             }
         })
     };
@@ -127,13 +127,13 @@ fn a_concurrent_replay_keeps_its_place_on_the_stream(rig: &Rig<Auto>) {
     let kernels = typed(&rig.device);
     let mut buffer = rig.device.buffer_zeroed::<u32>(3).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
-    let mut recording = Recording::concurrent(mapped.view(), |mut all| unsafe {
+    let mut recording = Recording::concurrent(mapped.view(), |mut all| {
         kernels.add_to_slice(1, &mut all.reborrow().slice(..1)?, 10)?;
         kernels.add_to_slice(1, &mut all.reborrow().slice(1..2)?, 10)?;
         kernels.count_slowly(1, 20 * MILLISECOND, &mut all.slice(2..)?)
     })
     .unwrap();
-    unsafe { kernels.count_slowly(1, 20 * MILLISECOND, &mut mapped.view().slice(1..).unwrap()) }.unwrap();
+    kernels.count_slowly(1, 20 * MILLISECOND, &mut mapped.view().slice(1..).unwrap()).unwrap();
     recording.replay(mapped.view()).unwrap();
     mapped.unmap().unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [10, 11, 2]);
@@ -183,7 +183,7 @@ fn a_recorded_launch_with_no_views_keeps_its_order(rig: &Rig<Auto>) {
     let device = rig.device.clone();
     let mut kernels = typed(&device);
     let mut seen = device.array::<u32>(1).unwrap();
-    let mut recording = Recording::concurrent(seen.view(), |mut seen| unsafe {
+    let mut recording = Recording::concurrent(seen.view(), |mut seen| {
         kernels.count_slowly(1, 20 * MILLISECOND, &mut seen).and_then(|()| kernels.set_launches(1, 50))
     })
     .unwrap();
@@ -192,8 +192,8 @@ fn a_recorded_launch_with_no_views_keeps_its_order(rig: &Rig<Auto>) {
 
     let (mut producer, _ring) = Ring::<_, (), _>::in_order(vec![device.buffer_zeroed::<u32>(1).unwrap()]).unwrap();
     let mut slot = producer.begin().unwrap();
-    let mut recording = Recording::new(seen.view(), |_| unsafe { kernels.set_launches(1, 70) }).unwrap();
-    unsafe { kernels.count_slowly(1, 20 * MILLISECOND, &mut slot.view()) }.unwrap();
+    let mut recording = Recording::new(seen.view(), |_| kernels.set_launches(1, 70)).unwrap();
+    kernels.count_slowly(1, 20 * MILLISECOND, &mut slot.view()).unwrap();
     recording.replay(seen.view()).unwrap();
     assert_eq!([slot.view().to_vec().unwrap(), kernels.launches().unwrap().to_vec().unwrap()], [[51], [70]]);
 }
@@ -229,7 +229,7 @@ fn views_that_overlapped_must_overlap_in_a_replay(rig: &Rig<Auto>) {
     let mut mapped = pool.map(ReadOnly).unwrap();
     let arrays = mapped.view();
     let get = |id| arrays.get(id).unwrap();
-    let mut recording = Recording::new((get(first), get(first), sum.view()), |(x, y, mut sum)| unsafe {
+    let mut recording = Recording::new((get(first), get(first), sum.view()), |(x, y, mut sum)| {
         kernels.axpy_u32(1, 1, &x, &mut sum).and_then(|()| kernels.axpy_u32(1, 1, &y, &mut sum))
     })
     .unwrap();
@@ -262,7 +262,7 @@ fn images_are_replayed(rig: &Rig<Auto>) {
         |(mut samples, mut image, mut texels)| {
             cugl::double_exponent(samples.reborrow())?;
             samples.show(ArrayLayout::planar(2, 1, 1), &mut image, &Style::new().range(0.0, 255.0))?;
-            unsafe { kernels.number([2, 1], &mut image) }?;
+            kernels.number([2, 1], &mut image)?;
             image.copy_to(&mut texels)
         },
     )
@@ -311,16 +311,16 @@ fn what_cannot_be_recorded_leaves_the_stream_usable(rig: &Rig<Auto>) {
 fn a_replay_keeps_the_checks_of_a_launch(device: &Auto) {
     let kernels = typed(device);
     let mut floats = device.array::<f32>(8).unwrap();
-    let swap = |view: View<f32, ReadWrite>| unsafe { kernels.swap_ends(1, &mut view.reinterpret()?, 1) };
+    let swap = |view: View<f32, ReadWrite>| kernels.swap_ends(1, &mut view.reinterpret()?, 1);
     let mut recording = Recording::new(floats.view().slice(..4).unwrap(), swap).unwrap();
     assert_fails!(recording.replay(floats.view().slice(1..5).unwrap()), Error::ReplayMismatch { .. }, "16 bytes");
 
     let checked = Checked::load(device, dev_kernels::CHECKED).unwrap();
     let mut words = device.array::<u32>(3).unwrap();
-    let move_word = |mut view| unsafe { checked.move_word(1, &mut view, 0, 1) };
+    let move_word = |mut view| checked.move_word(1, &mut view, 0, 1);
     let mut recording = Recording::new(words.view().slice(..2).unwrap(), move_word).unwrap();
     recording.replay(words.view().slice(..2).unwrap()).unwrap();
     recording.set("to", 2i64).unwrap();
-    assert_fails!(recording.replay(words.view().slice(..2).unwrap()), Error::IndexOutOfRange { index: 2, .. });
+    assert_fails!(recording.replay(words.view().slice(..2).unwrap()), Error::InvalidAccess { .. }, "index 2");
     assert_eq!(words.view().to_vec().unwrap(), [0, 100, 0]);
 }

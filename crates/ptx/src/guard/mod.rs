@@ -37,7 +37,7 @@ use std::collections::HashMap;
 
 pub use bounds::{Extent, ImageExtent, MAX_WORDS};
 pub use link::{Entry, Module, UNGUARDED_RECORD, has_index_checks, module};
-pub use report::{ArgumentName, Failure, RECORD_WORDS, Record, Report};
+pub use report::{ArgumentName, Failure, RECORD_WORDS, Record, Report, token};
 
 use crate::{Function, Ptx, Space, fault, read, source_line};
 use allowed::Kind;
@@ -148,7 +148,7 @@ impl Guarded {
 
     /// Returns the words of the parameter that follows the kernel's own. There are at most [`MAX_WORDS`].
     ///
-    /// `record` is the device address of a [`Record`]. `token` is an odd number that comes back as
+    /// `record` is the device address of a [`Record`]. `token` is a [`token`], and comes back as
     /// [`Failure::token`]. `shared_bytes` is the size of dynamic shared memory, and `extent` describes
     /// the argument with an index.
     #[inline]

@@ -19,9 +19,18 @@ pub(super) const VALUES: usize = 4;
 
 /// The indices in a record of the host's flag, the owner, the lowest thread, and the first 32-bit field.
 const FLAG: usize = 0;
-pub(super) const OWNER: usize = 1;
+const OWNER: usize = 1;
 const LOWEST: usize = 2;
 const FIELDS: usize = 3;
+
+/// The byte offset in a record of the 32 bits that say which kernels have failed. They follow the lowest thread.
+pub(super) const FAILED_KERNELS: usize = 8 * LOWEST + 4;
+
+/// Returns the *token* that identifies the kernel with this number in a record. Its lower half is one bit, which the
+/// kernel sets among the failed kernels even if another owns the record.
+pub fn token(number: u32) -> u64 {
+    u64::from(number) << 32 | 1 << (number % 32)
+}
 
 /// The size of a [`Record`] in words. Its fields are the site, three for the thread, and two for each value.
 pub const RECORD_WORDS: usize = FIELDS + 4 + 2 * VALUES;
@@ -94,7 +103,7 @@ pub(super) fn definition() -> String {
     let index: String = axes
         .map(|axis| format!("mov.u32 %a, %n{axis}; mov.u32 %b, %{axis}; mad.lo.u32 %key, %key, %a, %b;\n"))
         .collect();
-    // The plain load spares most threads the atomics when millions of them fail.
+    // The plain loads spare most threads the atomics when millions of them fail.
     format!(
         ".func $$report(.param .b64 $$address)
 {{
@@ -102,6 +111,8 @@ pub(super) fn definition() -> String {
 ld.param.b64 %fields, [$$address]; ld.local.b64 %record, [%fields+{record}];
 mov.u32 %key, 0;
 {index}not.b32 %key, %key; max.u32 %key, %key, 1;
+ld.local.u32 %b, [%fields+{token}]; ld.volatile.global.u32 %a, [%record+{FAILED_KERNELS}]; and.b32 %a, %a, %b;
+setp.eq.u32 %p, %a, 0; @%p red.global.or.b32 [%record+{FAILED_KERNELS}], %b;
 ld.volatile.global.u32 %a, [%record+{lowest}]; setp.ge.u32 %p, %a, %key; @%p ret;
 ld.local.b64 %word, [%fields+{token}]; atom.global.cas.b64 %old, [%record+{owner}], 0, %word;
 setp.ne.u64 %p, %old, 0; setp.ne.and.u64 %p, %old, %word, %p; @%p ret;

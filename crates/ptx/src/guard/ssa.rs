@@ -11,29 +11,32 @@ use super::ir::{Body, Instruction, Operand, Phi, Terminator, Value, ValueId};
 use super::{Refusal, Result};
 use crate::code::Literal;
 
-/// For each register, the blocks that write it, unless it is in SSA form already or is never used.
+/// For each register that is not in SSA form already, the blocks whose writes of it may reach another block.
 fn registers_to_rename(body: &Body, graph: &Graph) -> Vec<Option<Vec<usize>>> {
     let mut writers = vec![Vec::new(); body.values.len()];
     let mut needs_renaming = vec![false; body.values.len()];
+    let mut crosses_blocks = vec![false; body.values.len()];
     // A block comes after its dominators, so a write that dominates a read has been seen by then.
     for &index in &graph.order {
         let block = &body.blocks[index];
-        let lacks_writer = |writers: &[Vec<usize>], value: ValueId| {
+        let mut read = |writers: &[Vec<usize>], value: ValueId| {
+            crosses_blocks[value] |= writers[value].last() != Some(&index);
             let is_written = writers[value].first().is_some_and(|&writer| graph.dominates(writer, index));
             body.register_bits(value).is_some() && !is_written
         };
         for instruction in &block.instructions {
-            instruction.for_each_source(|value| needs_renaming[value] |= lacks_writer(&writers, value));
+            instruction.for_each_source(|value| needs_renaming[value] |= read(&writers, value));
             instruction.for_each_result(|value| {
                 needs_renaming[value] |= !writers[value].is_empty();
                 writers[value].push(index);
             });
         }
         if let Some(value) = block.terminator.condition() {
-            needs_renaming[value] |= lacks_writer(&writers, value);
+            needs_renaming[value] |= read(&writers, value);
         }
     }
-    writers.into_iter().zip(needs_renaming).map(|(writers, is_needed)| is_needed.then_some(writers)).collect()
+    let reaching = writers.into_iter().zip(crosses_blocks).map(|(all, crosses)| if crosses { all } else { Vec::new() });
+    reaching.zip(needs_renaming).map(|(writers, is_needed)| is_needed.then_some(writers)).collect()
 }
 
 /// For each block, the blocks where its dominance ends.

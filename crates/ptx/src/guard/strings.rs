@@ -14,7 +14,8 @@ pub(super) fn literal_at(ptx: &Ptx, kernel: &Analysed, address: ValueId) -> Opti
     };
     let region = &kernel.body.regions[region];
     (region.kind == RegionKind::ModuleVariable && region.is_constant()).then_some(())?;
-    let variable = ptx.variable_named(region.name).filter(|variable| variable.value.scalar.ends_with('8'))?;
+    let variable =
+        ptx.variable_named(region.name).filter(|variable| matches!(variable.value.scalar, ".b8" | ".u8" | ".s8"))?;
     let mut bytes = Vec::new();
     let initial = variable.initial?;
     let read = initial.initializer(|scalar| match scalar {

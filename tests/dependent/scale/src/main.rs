@@ -7,8 +7,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let kernels = Kernels::load(&device)?;
     let mut numbers = device.buffer_from_slice(&[1f32; 1000])?;
 
-    // SAFETY: `scale` stays within its slice.
-    unsafe { kernels.scale(1000, &mut numbers.map(ReadWrite)?.view(), 3.0) }?;
+    kernels.scale(1000, &mut numbers.map(ReadWrite)?.view(), 3.0)?;
     assert_eq!(numbers.gl().read()?, [3.0; 1000]);
     Ok(())
 }

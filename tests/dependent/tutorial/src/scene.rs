@@ -47,8 +47,7 @@ impl Scene {
 
     pub fn update(&mut self, time: f32) -> cugl::Result<()> {
         let mut mapped = self.vertices.map(WriteDiscard)?;
-        // SAFETY: each thread checks its index, and writes only its own vertex.
-        unsafe { self.kernels.place_seeds(SEEDS, &mut mapped.view(), time) }?;
+        self.kernels.place_seeds(SEEDS, &mut mapped.view(), time)?;
         mapped.unmap()
     }
 

@@ -8,8 +8,7 @@ fn every_seed_is_inside_the_unit_circle() -> cugl::Result<()> {
     let kernels = Kernels::load(&cpu)?;
     let mut vertices = cpu.array::<Vertex>(100)?;
 
-    // SAFETY: each thread checks its index, and writes only its own vertex.
-    unsafe { kernels.place_seeds(100, &mut vertices.view(), 0.0) }?;
+    kernels.place_seeds(100, &mut vertices.view(), 0.0)?;
 
     for vertex in vertices.view().to_vec()? {
         let [x, y] = vertex.position;

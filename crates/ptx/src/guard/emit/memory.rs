@@ -88,7 +88,7 @@ impl<'a> Emitter<'_, 'a> {
         for at in early.into_iter().rev() {
             is_printed[at] = true;
             self.out.locate(instructions[at].position);
-            self.out.instruction(&instructions[at].opcode, &instructions[at]);
+            self.print_fusible(&instructions[at]);
         }
 
         self.out.locate(instructions[0].position);

@@ -4,6 +4,7 @@
 //! A failed check branches to a *cold block* of its own, which calls the reporting function and exits. If the checks
 //! shared one such block, ptxas would reconverge warps only there.
 
+mod fusion;
 mod images;
 mod memory;
 mod writer;
@@ -16,11 +17,12 @@ use super::divergence::may_have_diverged;
 use super::ir::{Instruction, Operand, RegionId, RegionKind, Terminator, ValueId, space_modifier};
 use super::link::copy_tokens;
 use super::polling::polling_loops;
-use super::report::{BAD_INDEX, DECLARATION, OWNER, Site};
+use super::report::{BAD_INDEX, DECLARATION, FAILED_KERNELS, Site};
 use super::ssa::move_opcode;
 use super::strings::literal_at;
 use super::{Analysed, Guarded, Refusal, Result};
 use crate::{Class, Function, Ptx, fault};
+use fusion::Product;
 use memory::Checked;
 use writer::{Text, Writer, code};
 
@@ -53,6 +55,8 @@ struct Emitter<'k, 'a> {
     checked_values: HashMap<(ValueId, u32), Vec<usize>>,
     /// The regions that the kernel may write.
     written: HashSet<RegionId>,
+    /// The products that ptxas may fuse with an addition.
+    products: HashMap<ValueId, Product<'k, 'a>>,
 }
 
 pub(super) fn emit<'a>(
@@ -85,6 +89,7 @@ pub(super) fn emit<'a>(
         checked: HashMap::new(),
         checked_values: HashMap::new(),
         written,
+        products: fusion::products(body),
     };
     let polling = polling_loops(body, graph, expressions);
     let mut blocks = vec![String::new(); body.blocks.len()];
@@ -164,13 +169,15 @@ impl<'a> Emitter<'_, 'a> {
         Ok(self.out.take_text())
     }
 
-    /// Now and then, exits if any guard has failed. The record's owner is an odd token, so its lower half is enough.
+    /// Now and then, exits if one of this kernel's guards has failed.
     fn poll(&mut self) {
         code!(self.out, "add.u32 %$polls, %$polls, {}", (1 << 32) / POLL_INTERVAL);
         let is_due = self.out.compute(1, "setp.eq.u32", &["%$polls", "0"]);
         let record = self.out.word(0, 64);
-        code!(self.out, "@{is_due} ld.volatile.global.u32 %$failed, [{record}+{}]", 8 * OWNER);
-        let has_failed = self.out.compute(1, "setp.ne.u32", &["%$failed", "0"]);
+        code!(self.out, "@{is_due} ld.volatile.global.u32 %$failed, [{record}+{FAILED_KERNELS}]");
+        let bit = self.out.word(1, 32);
+        let own = self.out.compute(32, "and.b32", &["%$failed", &bit]);
+        let has_failed = self.out.compute(1, "setp.ne.u32", &[&own, "0"]);
         code!(self.out, "@{has_failed} exit");
     }
 
@@ -262,7 +269,7 @@ impl<'a> Emitter<'_, 'a> {
             {
                 self.out.instruction(&opcode.replace(".nc", ""), instruction);
             }
-            _ => self.out.instruction(opcode, instruction),
+            _ => self.print_fusible(instruction),
         }
         Ok(())
     }

@@ -265,7 +265,9 @@ impl<'a> Flattener<'a, '_> {
             (Kind::Barrier, [number, rest @ ..]) => {
                 matches!(integer(number), Some(0..16)) && rest.len() == usize::from(instruction.result.is_some())
             }
-            (Kind::Memory(_), [Operand::Address(..), rest @ ..]) => are_plain(rest),
+            (Kind::Memory(_), [Operand::Address(base, _), rest @ ..]) => {
+                are_plain(rest) && !matches!(self.body.values[*base], Value::Special(_))
+            }
             (Kind::AsyncCopy(_), [Operand::Address(..), Operand::Address(..), size, rest @ ..]) => {
                 let bytes = integer(size).filter(|bytes| matches!(bytes, 4 | 8 | 16))?;
                 return rest.iter().all(|it| integer(it) == Some(bytes)).then_some(Kind::AsyncCopy(bytes as u64));

@@ -150,7 +150,7 @@ impl<'a> Flattener<'a, '_> {
             return self.refuse(format!("uses `{name}`, which is defined elsewhere"));
         }
         let region = self.add_variable(RegionKind::ModuleVariable, variable.space, &variable.value)?;
-        if variable.is_external {
+        if variable.is_external && variable.value.bytes == 0 {
             self.body.regions[region].bytes = None;
         }
         self.module_variables.insert(name, region);
