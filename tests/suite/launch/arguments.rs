@@ -176,7 +176,7 @@ fn a_checked_build_reports_an_index_and_touches_nothing(rig: &Rig<Auto>) {
     assert_fails!(move_word(0, 2), Error::InvalidAccess { line: 7, .. }, "`move_word`", "index 2", "`words`");
     assert_fails!(move_word(-1, 0), Error::InvalidAccess { .. }, "index -1");
     move_word(1, 1).unwrap();
-    assert_eq!(array.view().to_vec().unwrap(), [1, 100, 103, 4]);
+    assert_eq!(array.view().to_vec().unwrap(), [1, 2, 103, 4]);
 
     let mut texture = device.texture::<glium::Texture2d>(Format::R32F, (2, 1)).unwrap();
     let mut mapped = texture.map(ReadWrite).unwrap();

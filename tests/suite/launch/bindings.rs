@@ -61,7 +61,7 @@ fn inputs_may_be_missing_or_have_no_const(rig: &Rig<Auto>) {
     }
     if device.cuda().is_none() {
         let wrong = kernels.add(1, &mut sum, None, &mut input.only_read());
-        assert_fails!(wrong, Error::InvalidAccess { .. }, "`sum`, which is read-only");
+        assert_fails!(wrong, Error::InvalidAccess { .. }, "`sum` is read-only");
     }
     let three = array(device, &[3.0]);
     kernels.product(1u32, &three, &three, &mut sum).unwrap();

@@ -64,6 +64,10 @@ fn finish(device: &impl Backend, launch: Result<()>) -> Result<()> {
     launch.and_then(|()| device.synchronize())
 }
 
+fn one_thread() -> Launch {
+    Launch::grid([1], [1])
+}
+
 fn blocks(count: u32) -> Launch {
     Launch::grid([count], [64])
 }
@@ -83,9 +87,9 @@ fn a_bad_access_touches_nothing_and_names_its_place(device: &Auto) {
     assert_fails!(shift(0, 70), Error::InvalidAccess { block: [2, 0, 0], thread: [58, 0, 0], .. });
     shift(0, 0).unwrap();
 
-    let counted = kernels.count_at(1, &mut middle(&mut to), 256);
+    let counted = kernels.count_at(one_thread(), &mut middle(&mut to), 256);
     assert_fails!(finish(device, counted), Error::InvalidAccess { .. }, &place_of("atomicAdd"), "`counts`");
-    let cast = kernels.cast_away_const(1, &middle(&mut to));
+    let cast = kernels.cast_away_const(one_thread(), &middle(&mut to));
     assert_fails!(finish(device, cast), Error::InvalidAccess { .. }, "`words`", "read-only");
     assert_eq!(to.view().to_vec().unwrap(), [[0; 256], [5; 256], [0; 256]].concat());
 }
@@ -100,16 +104,17 @@ fn a_gpu_uses_the_words_of_the_cpu() {
         let shifts = [(0, 1), (0, -200), (17, 0), (-1, 0)].map(|(read_by, write_by)| {
             message(kernels.shift(blocks(4), &middle(&mut from), &mut middle(&mut to), read_by, write_by))
         });
-        let counts = [256, -3].map(|at| message(kernels.count_at(1, &mut middle(&mut to), at)));
-        (shifts, counts, message(kernels.cast_away_const(1, &middle(&mut to))))
+        let counts = [256, -3].map(|at| message(kernels.count_at(one_thread(), &mut middle(&mut to), at)));
+        (shifts, counts, message(kernels.cast_away_const(one_thread(), &middle(&mut to))))
     };
     assert_eq!(messages(Cuda::without_gl().unwrap().into()), messages(Cpu::without_gl().unwrap().into()));
 }
 
 fn the_first_failure_is_returned_once(device: &Auto) {
     let (kernels, mut words) = (strays(device), device.array::<u32>(3).unwrap());
-    let launches =
-        kernels.count_at(1, &mut middle(&mut words), 1).and_then(|()| kernels.cast_away_const(1, &middle(&mut words)));
+    let launches = kernels
+        .count_at(one_thread(), &mut middle(&mut words), 1)
+        .and_then(|()| kernels.cast_away_const(one_thread(), &middle(&mut words)));
     // The error does not need the kernels that caused it.
     drop(kernels);
     assert_fails!(finish(device, launches), Error::InvalidAccess { .. }, "`count_at`");
@@ -126,13 +131,13 @@ fn a_failure_arrives_at_the_next_map(rig: &Rig<Auto>) {
     let kernels = strays(&rig.device);
     let mut buffer = rig.device.buffer_zeroed::<u32>(3).unwrap();
     let mut mapped = buffer.map(ReadWrite).unwrap();
-    let launch = kernels.count_at(1, &mut mapped.view().slice(1..2).unwrap(), 1);
+    let launch = kernels.count_at(one_thread(), &mut mapped.view().slice(1..2).unwrap(), 1);
     mapped.unmap().unwrap();
     // OpenGL waits for the kernel, and cugl is not involved.
     assert_eq!(buffer.gl().read().unwrap(), [0; 3]);
     assert_eq!(launch.is_err(), launch_returns_failure(&rig.device));
     assert_fails!(launch.and_then(|()| buffer.map(ReadOnly).map(drop)), Error::InvalidAccess { .. }, "`counts`");
-    kernels.count_at(1, &mut buffer.map(ReadWrite).unwrap().view(), 2).unwrap();
+    kernels.count_at(one_thread(), &mut buffer.map(ReadWrite).unwrap().view(), 2).unwrap();
     assert_eq!(buffer.gl().read().unwrap(), [0, 0, 1]);
 }
 
@@ -142,9 +147,9 @@ fn a_producer_gets_its_own_failure(rig: &Rig<Auto>) {
     let produce = move || {
         let mut slot = producer.begin()?;
         slot.view().fill(0)?;
-        let launch = kernels.count_at(1, &mut slot.view().slice(1..2)?, -1);
+        let launch = kernels.count_at(one_thread(), &mut slot.view().slice(1..2)?, -1);
         assert_fails!(launch.and_then(|()| slot.view().to_vec()), Error::InvalidAccess { .. }, "`counts`");
-        kernels.count_at(1, &mut slot.view(), 1)?;
+        kernels.count_at(one_thread(), &mut slot.view(), 1)?;
         let words = slot.view().to_vec()?;
         slot.publish(()).map(|()| words)
     };
@@ -155,7 +160,8 @@ fn a_producer_gets_its_own_failure(rig: &Rig<Auto>) {
 fn a_replay_is_guarded_with_its_new_views_and_values(device: &Auto) {
     let kernels = strays(device);
     let [mut first, mut second] = [0; 2].map(|_| device.array::<u32>(6).unwrap());
-    let mut recording = Recording::new(middle(&mut first), |mut words| kernels.count_at(1, &mut words, 1)).unwrap();
+    let mut recording =
+        Recording::new(middle(&mut first), |mut words| kernels.count_at(one_thread(), &mut words, 1)).unwrap();
     recording.replay(middle(&mut second)).unwrap();
     recording.set("at", 2).unwrap();
     assert_fails!(finish(device, recording.replay(middle(&mut second))), Error::InvalidAccess { .. }, "`counts`");
@@ -193,7 +199,7 @@ fn guards_keep_the_largest_block_and_the_results(device: &Auto) {
 
 fn a_safe_kernel_can_print(device: &Auto) {
     let mut word = device.array::<u32>(1).unwrap();
-    strays(device).print_word(Launch::grid([1], [1]), &mut word).unwrap();
+    strays(device).print_word(one_thread(), &mut word).unwrap();
     assert_eq!(word.view().to_vec().unwrap(), [1]);
 }
 
