@@ -7,7 +7,7 @@
 use std::{fs, io, path::Path};
 
 /// The pages under `docs`, without `.md`.
-const PAGES: [&str; 9] = [
+const PAGES: [&str; 10] = [
     "architecture",
     "bindings",
     "contributing",
@@ -15,6 +15,7 @@ const PAGES: [&str; 9] = [
     "from-cuda-c",
     "guide",
     "performance",
+    "safety",
     "troubleshooting",
     "tutorial",
 ];

@@ -111,10 +111,11 @@ impl Build {
         self
     }
 
-    /// Sets whether `cugl::Slice`, `cugl::List` and `cugl::Surface` check their indices in kernels.
+    /// Sets whether this is a *checked build*, which by default it is if the package has debug assertions.
     ///
-    /// With checks, each launch also waits for its kernel to finish. By default they are on if the package is built
-    /// with debug assertions.
+    /// In a checked build, a launch on a GPU waits for its kernel and returns its error, and a launch on the CPU also
+    /// finds data races and uses of unwritten memory. `cugl::Slice`, `cugl::List` and `cugl::Surface` compare each index
+    /// with their own length. A safe kernel's accesses are checked in every build.
     pub fn checked(self, checked: bool) -> Self {
         Self(Folder { checked: Some(checked), ..self.0 })
     }
