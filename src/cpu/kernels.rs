@@ -110,7 +110,6 @@ impl CpuFunction {
     /// - `size` is within the kernel's [`limits`](Self::limits), and `arguments` match its parameters.
     /// - The arguments refer to valid host memory. During the launch nothing else uses that memory, except to read what
     ///   the kernel does not write.
-    /// - The kernel has no data race.
     pub unsafe fn run(&self, size: &LaunchConfig, arguments: &[PackedArgument], workspace: &Workspace) -> Result<()> {
         let targets = arguments.iter().filter_map(|argument| argument.reference);
         let scratch_bytes = targets.map(ArgumentTarget::scratch_bytes).sum();
@@ -128,8 +127,8 @@ impl CpuFunction {
                 arrays: arrays.as_deref().map(|arrays| arrays as _),
                 with_helpers: |work| threads::with_helpers(work),
             };
-            // SAFETY: the caller's conditions cover the size, the arguments' memory and data races. The scratch memory
-            // stays borrowed until the launch ends, and the snapshot owns the arrays.
+            // SAFETY: the caller's conditions cover the size and the arguments' memory. The scratch memory stays
+            // borrowed until the launch ends, and the snapshot owns the arrays.
             unsafe { self.kernel.run(&launch) }.map_err(|error| self.module.convert_error(self.name, arguments, error))
         })?
     }

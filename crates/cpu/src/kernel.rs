@@ -175,7 +175,6 @@ impl Kernel {
     /// - Its regions, images and arrays are valid host memory with exposed provenance.
     /// - During the launch, nothing else uses that memory or the module's variables, except to read what the kernel
     ///   does not write.
-    /// - The kernel has no data race.
     pub unsafe fn run(&self, launch: &Launch) -> Result<()> {
         let compiled = self.compiled_for(self.info()?.lanes, launch.block)?;
         let variables = &self.module.variables()?.regions;

@@ -1,6 +1,7 @@
 //! The atomic instructions `atom` and `red`.
 
-use super::memory::{Thread, atomic_update, is_shared, pack, unpack};
+use super::host::{atomic_update, pack, unpack};
+use super::memory::{Thread, is_shared};
 use crate::error::Fault;
 use crate::ir::{AtomicOp, F32, MemoryAccess, Modifier, Op, Opcode, Type};
 use crate::math::{self, Evaluator};

@@ -22,6 +22,22 @@ pub fn words_of(operand: &Operand) -> &LaneWords {
     &bytemuck::cast_ref::<_, [LaneWords; 2]>(operand)[0]
 }
 
+/// One lane of an operand, which has 64 bits if it is wide and otherwise 32.
+#[inline(always)]
+pub fn lane_of(operand: &Operand, is_wide: bool, lane: usize) -> u64 {
+    if is_wide { operand[lane] } else { words_of(operand)[lane].into() }
+}
+
+/// The inverse of [`lane_of`].
+#[inline(always)]
+pub fn set_lane(operand: &mut Operand, is_wide: bool, lane: usize, value: u64) {
+    if is_wide {
+        operand[lane] = value;
+    } else {
+        bytemuck::cast_mut::<_, [LaneWords; 2]>(operand)[0][lane] = value as u32;
+    }
+}
+
 /// The largest number of sources of a runtime call, which a texture lookup with gradients has.
 pub const MAX_OPERANDS: usize = 10;
 

@@ -1,9 +1,9 @@
 //! The layout of images in host memory, and surface loads and stores.
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use cugl_ptx::fault;
 
-use super::context::{Operand, words_of};
+use super::context::{Operand, lane_of, set_lane, words_of};
+use super::host::{load_unaligned, store_unaligned};
 use super::strand::set_bits;
 use crate::address::pointer;
 use crate::error::Fault;
@@ -39,6 +39,29 @@ impl Image {
         Err(Fault::InvalidAccess(self.address, fault::wrong_image(self.name, geometry, is_texture)))
     }
 
+    /// Checks one thread's surface access, and returns the host address of its first byte. Returns `None` if it is
+    /// outside the image and so does nothing.
+    #[inline(always)]
+    pub(super) fn locate(&self, access: SurfaceAccess, at: [i32; 3]) -> Result<Option<u64>, Fault> {
+        let SurfaceAccess { boundary, writes, .. } = access;
+        let bytes = (access.count * access.bytes) as i64;
+        let [width, height, depth] = self.size.map(i64::from);
+        let row_bytes = width * self.format.bytes as i64;
+        // The largest valid coordinates. That of x is negative if a row is narrower than the access.
+        let last = [(row_bytes - bytes) & -bytes, height - 1, depth - 1];
+        let [x, y, z] = std::array::from_fn(|axis| i64::from(at[axis]).min(last[axis]).max(0));
+        let is_inside = [x, y, z] == at.map(i64::from) && last[0] >= 0;
+        let is_misaligned = i64::from(at[0]) & (bytes - 1) != 0;
+        if (writes && !self.writes) || is_misaligned || (boundary == BoundaryMode::Trap && !is_inside) {
+            let size = [row_bytes as u32, self.size[1], self.size[2]];
+            let surface = fault::Surface { name: self.name, size, is_writable: self.writes };
+            let problem = surface.problem(fault::Access { bytes: bytes as u64, writes }, at);
+            return Err(Fault::InvalidAccess(self.address, problem));
+        }
+        let touches_memory = is_inside || boundary == BoundaryMode::Clamp && last[0] >= 0;
+        Ok(touches_memory.then(|| self.address + (x + row_bytes * (y + height * z)) as u64))
+    }
+
     /// Performs a surface load or store for the lanes in `mask`. The sources are three coordinates, and then the values
     /// to store. An error carries its lane.
     pub(super) fn access_surface(
@@ -48,53 +71,20 @@ impl Image {
         sources: &[Operand],
         results: &mut [Operand],
     ) -> Result<(), (usize, Fault)> {
-        match access.bytes {
-            1 => self.access_surface_as::<u8, u32>(access, mask, sources, results, |value| value as u8),
-            2 => self.access_surface_as::<u16, u32>(access, mask, sources, results, |value| value as u16),
-            4 => self.access_surface_as::<u32, u32>(access, mask, sources, results, |value| value),
-            _ => self.access_surface_as::<u64, u64>(access, mask, sources, results, |value| value),
-        }
-    }
-
-    /// `T` is the type of an element in memory, and `R` its type in a register.
-    fn access_surface_as<T: Pod + Into<R>, R: Pod>(
-        &self,
-        SurfaceAccess { geometry, boundary, count, writes, .. }: SurfaceAccess,
-        mask: u32,
-        sources: &[Operand],
-        results: &mut [Operand],
-        narrow: impl Fn(R) -> T,
-    ) -> Result<(), (usize, Fault)> {
-        self.check(geometry, false).map_err(|fault| (mask.trailing_zeros() as usize, fault))?;
-        let bytes = (count * size_of::<T>()) as i64;
-        let [width, height, depth] = self.size.map(i64::from);
-        let row_bytes = width * self.format.bytes as i64;
-        // The largest valid coordinates. That of x is negative if a row is narrower than the access.
-        let last = [(row_bytes - bytes) & -bytes, height - 1, depth - 1];
+        self.check(access.geometry, false).map_err(|fault| (mask.trailing_zeros() as usize, fault))?;
+        let SurfaceAccess { bytes, count, writes, .. } = access;
         for lane in set_bits(mask) {
-            let at: [i64; 3] = std::array::from_fn(|axis| words_of(&sources[axis])[lane] as i32 as i64);
-            let [x, y, z] = std::array::from_fn(|axis| at[axis].min(last[axis]).max(0));
-            let is_inside = x == at[0] && y == at[1] && z == at[2] && last[0] >= 0;
-            let is_misaligned = at[0] & (bytes - 1) != 0;
-            if (writes && !self.writes) || is_misaligned || (boundary == BoundaryMode::Trap && !is_inside) {
-                let size = [row_bytes as u32, self.size[1], self.size[2]];
-                let surface = fault::Surface { name: self.name, size, is_writable: self.writes };
-                let problem = surface.problem(fault::Access { bytes: bytes as u64, writes }, at.map(|at| at as i32));
-                return Err((lane, Fault::InvalidAccess(self.address, problem)));
-            }
-            let touches_memory = is_inside || boundary == BoundaryMode::Clamp && last[0] >= 0;
-            let first = pointer::<T>(self.address + (x + row_bytes * (y + height * z)) as u64);
+            let at = std::array::from_fn(|axis| words_of(&sources[axis])[lane] as i32);
+            let first = self.locate(access, at).map_err(|fault| (lane, fault))?;
             for index in 0..count {
-                let element = first.wrapping_add(index);
-                // SAFETY: the pointer is used only if `touches_memory`, and the clamped coordinates are then within the
-                // image. A store to a read-only image was refused above.
-                unsafe {
-                    match (writes, touches_memory) {
-                        (true, true) => element.write_unaligned(narrow(cast_slice(&sources[3 + index])[lane])),
-                        (true, false) => {}
-                        (false, true) => cast_slice_mut(&mut results[index])[lane] = element.read_unaligned().into(),
-                        (false, false) => cast_slice_mut(&mut results[index])[lane] = R::zeroed(),
-                    }
+                let element = first.map(|first| pointer(first + (index * bytes) as u64));
+                if !writes {
+                    // SAFETY: `locate` found the access to be within the image.
+                    let value = element.map_or(0, |element| unsafe { load_unaligned(element, bytes) });
+                    set_lane(&mut results[index], bytes == 8, lane, value);
+                } else if let Some(element) = element {
+                    // SAFETY: `locate` found the access to be within the image, and the image to be writable.
+                    unsafe { store_unaligned(element, bytes, lane_of(&sources[3 + index], bytes == 8, lane)) };
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! `mbarrier` objects, which count arrivals in eight bytes of shared memory.
 
-use super::memory::{Thread, atomic_update};
+use super::host::atomic_update;
+use super::memory::Thread;
 use crate::error::Fault;
 use crate::ir::{MbarrierOp, MemoryAccess};
 

@@ -1,12 +1,11 @@
 //! The memory that a thread may access, and the check of each address against it.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::SeqCst;
 
 use cugl_ptx::{Space, fault};
-use portable_atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicU128};
 
 use super::context::AccessCache;
+use super::host::{atomic_load, atomic_update, pack, store_element, unpack};
 use crate::address::{FIRST_ADDRESS, IMAGE_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, generic_offset, pointer};
 use crate::error::Fault;
 use crate::ir::MemoryAccess;
@@ -251,14 +250,17 @@ impl<'a> Thread<'a> {
         let host_pointer =
             self.find(access.space, operand.wrapping_add_signed(access.offset), bytes, access.writes, last_area)?;
         let access_part = |offset: usize, bytes: usize, values: &[u64], results: &mut [u64]| {
-            let packed = pack(values, ty.bytes());
-            // SAFETY: `find` checked that the whole access is aligned, in bounds and permitted, so each half of it is
+            // SAFETY: `find` checked that the whole access is aligned, in bounds and permitted, so each part of it is
             // too.
             unsafe {
                 let host_pointer = host_pointer.add(offset);
                 match (access.writes, access.order.is_atomic()) {
-                    (true, true) => _ = atomic_update(host_pointer, bytes, |_| packed),
-                    (true, false) => host_pointer.copy_from_nonoverlapping(packed.to_le_bytes().as_ptr(), bytes),
+                    (true, true) => _ = atomic_update(host_pointer, bytes, |_| pack(values, ty.bytes())),
+                    (true, false) => {
+                        for (index, &value) in values.iter().enumerate() {
+                            store_element(host_pointer.add(index * ty.bytes()), ty.bytes(), value);
+                        }
+                    }
                     (false, _) => unpack(atomic_load(host_pointer, bytes), ty.bytes(), results),
                 }
             }
@@ -330,52 +332,4 @@ impl<'a> Thread<'a> {
         let unknown = || Fault::InvalidAccess(handle, fault::UNKNOWN_IMAGE.into());
         self.memory.common.launch.images.get(handle.wrapping_sub(IMAGE_WINDOW) as usize).ok_or_else(unknown)
     }
-}
-
-/// Packs elements of `bytes` bytes each into one integer, with the first in the lowest bits.
-pub fn pack(values: &[u64], bytes: usize) -> u128 {
-    values.iter().rev().fold(0, |all, &value| all << (8 * bytes) | u128::from(value) & ((1 << (8 * bytes)) - 1))
-}
-
-/// The inverse of [`pack`].
-pub fn unpack(all: u128, bytes: usize, values: &mut [u64]) {
-    for (index, value) in values.iter_mut().enumerate() {
-        *value = (all >> (8 * bytes * index) & ((1 << (8 * bytes)) - 1)) as u64;
-    }
-}
-
-/// Binds `$cell` to the atomic integer of `$bytes` bytes at `$at`, and evaluates `$use` as a `u128`.
-macro_rules! with_atomic {
-    ($at:ident, $bytes:ident, |$cell:ident| $use:expr) => {
-        with_atomic!($at, $bytes, $cell, $use, 1 AtomicU8, 2 AtomicU16, 4 AtomicU32, 8 AtomicU64, _ AtomicU128)
-    };
-    ($at:ident, $bytes:ident, $cell:ident, $use:expr, $($size:tt $atomic:ident),+) => {
-        match $bytes {
-            $($size => {
-                // SAFETY: the caller guarantees that the pointer is valid for this size, and aligned to it.
-                let $cell = unsafe { $atomic::from_ptr($at.cast()) };
-                $use as u128
-            })+
-        }
-    };
-}
-
-/// Loads `bytes` bytes atomically.
-///
-/// # Safety
-/// `bytes` is 1, 2, 4, 8 or 16. `at` is valid for reading that many bytes, and aligned to that size.
-#[allow(clippy::unnecessary_cast)]
-unsafe fn atomic_load(at: *mut u8, bytes: usize) -> u128 {
-    with_atomic!(at, bytes, |cell| cell.load(SeqCst))
-}
-
-/// Replaces `bytes` bytes atomically with what `change` makes of them, and returns the old value.
-///
-/// # Safety
-/// The same as for [`atomic_load`], and `at` is valid for writing too.
-#[allow(clippy::unnecessary_cast, clippy::useless_conversion)]
-pub unsafe fn atomic_update(at: *mut u8, bytes: usize, change: impl Fn(u128) -> u128) -> u128 {
-    with_atomic!(at, bytes, |cell| cell
-        .fetch_update(SeqCst, SeqCst, |old| Some(change(old.into()) as _))
-        .unwrap_or_else(|old| old))
 }

@@ -16,6 +16,7 @@ mod context;
 mod effects;
 mod frames;
 mod grid;
+mod host;
 mod image;
 mod job;
 mod lockstep;

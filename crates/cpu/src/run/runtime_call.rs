@@ -1,7 +1,7 @@
 //! The one function through which the machine code calls Rust, for statements that have no machine code of their own
 //! and for accesses that miss their cache.
 
-use super::context::{CodeContext, LaneWords, MAX_LANES, MAX_OPERANDS};
+use super::context::{CodeContext, LaneWords, MAX_LANES, MAX_OPERANDS, lane_of, set_lane};
 use super::job::WorkerJob;
 use super::memory::Thread;
 use super::program::{RuntimeCall, RuntimeTask};
@@ -66,11 +66,11 @@ fn for_each_lane(
     let results = &mut [0; MAX_OPERANDS][..call.wide_results.len()];
     for lane in set_bits(mask) {
         for ((source, operand), &is_wide) in sources.iter_mut().zip(&context.operands).zip(&call.wide_sources) {
-            *source = if is_wide { operand[lane] } else { bytemuck::cast_slice::<_, u32>(operand)[lane].into() };
+            *source = lane_of(operand, is_wide, lane);
         }
         task(lane, sources, results).map_err(|fault| (lane, fault))?;
         for ((operand, &is_wide), &result) in context.results.iter_mut().zip(&call.wide_results).zip(&*results) {
-            if is_wide { operand[lane] = result } else { bytemuck::cast_slice_mut(operand)[lane] = result as u32 }
+            set_lane(operand, is_wide, lane, result);
         }
     }
     Ok(())

@@ -9,6 +9,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 
 use super::context::{LaneWords, MAX_LANES, Operand, words_of};
+use super::host::load_element;
 use super::strand::set_bits;
 use crate::address::pointer;
 use crate::error::Fault;
@@ -129,10 +130,16 @@ impl Sampler {
         let [width, height, _] = self.size.map(|side| side as usize);
         for lane in 0..self.lanes.min(MAX_LANES) {
             let index = || x[lane] as usize + width * (y[lane] as usize + height * z[lane] as usize);
-            let texel = match x[lane] | y[lane] | z[lane] {
+            let load_channel = |channel| {
                 // SAFETY: the indices come from `Self::address` and are not negative, so they are within the level. Its
-                // texels have this size, and are aligned.
-                0.. => unsafe { pointer::<[T; N]>(self.address).add(index()).read() },
+                // texels have `N` channels of this size, which are aligned.
+                let bits = unsafe {
+                    load_element(pointer::<T>(self.address).add(N * index() + channel).cast(), size_of::<T>())
+                };
+                bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()])
+            };
+            let texel: [T; N] = match x[lane] | y[lane] | z[lane] {
+                0.. => std::array::from_fn(load_channel),
                 _ => [T::zeroed(); N],
             };
             (0..N).for_each(|channel| texels[channel][lane] = widen(texel[channel]));
