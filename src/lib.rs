@@ -74,7 +74,7 @@ pub use cudarc;
 #[cfg(feature = "cust")]
 pub use cust;
 pub use double::double_exponent;
-pub use error::{Error, Result};
+pub use error::{Error, OtherAccess, Result};
 #[cfg(feature = "headless")]
 pub use gl::Headless;
 pub use gl::{RawContext, prefer_nvidia_gpu};

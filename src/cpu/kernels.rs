@@ -10,7 +10,7 @@ use cugl_ptx::{SourceLine, source_line};
 
 use super::arrays::ArraySet;
 use super::{Workspace, threads};
-use crate::error::{Error, Result};
+use crate::error::{Error, OtherAccess, Result};
 use crate::host::HostMemory;
 use crate::types::format::{ChannelType, Format};
 use crate::types::launch::{ArgumentTarget, LaunchConfig, LaunchLimits, PackedArgument};
@@ -43,6 +43,12 @@ impl CpuModule {
             }
             cugl_cpu::Error::OutOfMemory { bytes } => return Error::OutOfMemory { memory: "host", bytes },
             cugl_cpu::Error::VariablesTooLarge => return Error::overflow("the kernels' variables"),
+            cugl_cpu::Error::TooLargeToCheck(what) => {
+                return Error::NeedsGpu {
+                    problem: format!("the sanitizer cannot check kernel `{name}`, which has {what}"),
+                    remedy: "make the launch smaller, or turn the sanitizer off with `Build::checked(false)`",
+                };
+            }
             cugl_cpu::Error::Fault { fault, location } => (fault, location),
         };
         let ptx = self.inner.ptx();
@@ -59,8 +65,17 @@ impl CpuModule {
             }
             Fault::Trap(problem) => Error::KernelTrap { kernel, block, thread, file, line, problem },
             Fault::Deadlock(problem) => Error::Deadlock { kernel, block, thread, file, line, problem },
+            Fault::DataRace(problem, other) => {
+                let SourceLine { file: other_file, line: other_line } = source_line(ptx, other.ptx_offset);
+                let other =
+                    OtherAccess { block: other.block, thread: other.thread, file: other_file, line: other_line };
+                Error::DataRace { kernel, block, thread, file, line, other: other.into(), problem }
+            }
+            Fault::UnwrittenMemory(problem) => Error::UnwrittenMemory { kernel, block, thread, file, line, problem },
+            Fault::DivergentBarrier(problem) => Error::DivergentBarrier { kernel, block, thread, file, line, problem },
+            Fault::WarpMask(problem) => Error::WarpMask { kernel, block, thread, file, line, problem },
             Fault::StackOverflow(limit) => Error::StackOverflow { kernel, block, thread, file, line, limit },
-            Fault::CallFailed(error) => self.convert_error(name, arguments, *error),
+            Fault::Failed(error) => self.convert_error(name, arguments, *error),
         }
     }
 }
@@ -72,6 +87,8 @@ pub(crate) struct CpuFunction {
     kernel: cugl_cpu::Kernel,
     /// Whether the kernel may access every array of the backend, and not only its arguments.
     follows_pointers: bool,
+    /// Whether launches run under the sanitizer.
+    is_checked: bool,
     limits: OnceLock<LaunchLimits>,
 }
 
@@ -82,10 +99,10 @@ impl CpuFunction {
         name: &'static str,
         symbol: &str,
         follows_pointers: bool,
-        _is_checked: bool,
+        is_checked: bool,
     ) -> Arc<Self> {
         let kernel = cugl_cpu::Kernel::new(&module.inner, name, symbol);
-        Arc::new(Self { module: module.clone(), name, kernel, follows_pointers, limits: OnceLock::new() })
+        Arc::new(Self { module: module.clone(), name, kernel, follows_pointers, is_checked, limits: OnceLock::new() })
     }
 
     fn info(&self) -> Result<&cugl_cpu::KernelInfo> {
@@ -129,7 +146,14 @@ impl CpuFunction {
             };
             // SAFETY: the caller's conditions cover the size and the arguments' memory. The scratch memory stays
             // borrowed until the launch ends, and the snapshot owns the arrays.
-            unsafe { self.kernel.run(&launch) }.map_err(|error| self.module.convert_error(self.name, arguments, error))
+            let outcome = unsafe {
+                if self.is_checked {
+                    self.kernel.run_checked(&launch, &mut Vec::new())
+                } else {
+                    self.kernel.run(&launch)
+                }
+            };
+            outcome.map_err(|error| self.module.convert_error(self.name, arguments, error))
         })?
     }
 }

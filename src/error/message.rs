@@ -102,7 +102,11 @@ impl fmt::Display for Error {
                  before using it"
             ),
             Self::InvalidAccess { kernel, block, thread, file, line, problem, .. }
-            | Self::KernelTrap { kernel, block, thread, file, line, problem } => {
+            | Self::KernelTrap { kernel, block, thread, file, line, problem }
+            | Self::DataRace { kernel, block, thread, file, line, problem, .. }
+            | Self::UnwrittenMemory { kernel, block, thread, file, line, problem }
+            | Self::DivergentBarrier { kernel, block, thread, file, line, problem }
+            | Self::WarpMask { kernel, block, thread, file, line, problem } => {
                 write_in_kernel(f, kernel, [block, thread], (file, *line), problem)
             }
             Self::Deadlock { kernel, block, thread, file, line, problem } => {

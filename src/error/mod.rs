@@ -27,6 +27,20 @@ pub(crate) trait Cause: Into<Box<dyn std::error::Error + Send + Sync>> {
 #[cfg(feature = "headless")]
 impl<T: Into<Box<dyn std::error::Error + Send + Sync>>> Cause for T {}
 
+/// The earlier of the two accesses in an [`Error::DataRace`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OtherAccess {
+    /// The thread's `blockIdx`.
+    pub block: [u32; 3],
+    /// The thread's `threadIdx`.
+    pub thread: [u32; 3],
+    /// The source file, or `None` if the PTX has no line information.
+    pub file: Option<String>,
+    /// The line in `file`, or else in the PTX.
+    pub line: usize,
+}
+
 /// An error from any part of cugl. Its message gives the values involved, and says what to do.
 ///
 /// Messages and text fields are meant for people, and their wording may change. Programs should match on variants and
@@ -289,6 +303,82 @@ pub enum Error {
     /// that every thread which takes part reaches it.
     #[non_exhaustive]
     Deadlock {
+        /// The kernel's name in Rust.
+        kernel: String,
+        /// The thread's `blockIdx`.
+        block: [u32; 3],
+        /// The thread's `threadIdx`.
+        thread: [u32; 3],
+        /// The source file, or `None` if the PTX has no line information.
+        file: Option<String>,
+        /// The line in `file`, or else in the PTX.
+        line: usize,
+        /// A description of the problem.
+        problem: String,
+    },
+
+    /// In a checked build on the CPU, two threads accessed the same memory with nothing to order them, and at least one
+    /// wrote it. Put a barrier between the two accesses, or make both atomic.
+    #[non_exhaustive]
+    DataRace {
+        /// The kernel's name in Rust.
+        kernel: String,
+        /// The thread's `blockIdx`.
+        block: [u32; 3],
+        /// The thread's `threadIdx`.
+        thread: [u32; 3],
+        /// The source file, or `None` if the PTX has no line information.
+        file: Option<String>,
+        /// The line in `file`, or else in the PTX.
+        line: usize,
+        /// The access that this thread's races with.
+        other: Box<OtherAccess>,
+        /// A description of both accesses, which names the variable or argument and the index.
+        problem: String,
+    },
+
+    /// In a checked build on the CPU, a value from memory that nothing had written decided a branch or an address, or
+    /// became a result. The memory is shared, local, or a view that is mapped [`WriteDiscard`](crate::WriteDiscard).
+    /// Write it before it is read.
+    #[non_exhaustive]
+    UnwrittenMemory {
+        /// The kernel's name in Rust.
+        kernel: String,
+        /// The thread's `blockIdx`.
+        block: [u32; 3],
+        /// The thread's `threadIdx`.
+        thread: [u32; 3],
+        /// The source file, or `None` if the PTX has no line information.
+        file: Option<String>,
+        /// The line in `file`, or else in the PTX.
+        line: usize,
+        /// A description of the use, which names the memory, the index and the line that read it.
+        problem: String,
+    },
+
+    /// In a checked build on the CPU, the threads of a block waited at different `__syncthreads()` calls. Move the
+    /// barrier out of the branch or loop in which they differ.
+    #[non_exhaustive]
+    DivergentBarrier {
+        /// The kernel's name in Rust.
+        kernel: String,
+        /// The thread's `blockIdx`.
+        block: [u32; 3],
+        /// The thread's `threadIdx`.
+        thread: [u32; 3],
+        /// The source file, or `None` if the PTX has no line information.
+        file: Option<String>,
+        /// The line in `file`, or else in the PTX.
+        line: usize,
+        /// A description of the problem, which names another thread and the line at which that one waited.
+        problem: String,
+    },
+
+    /// In a checked build on the CPU, the member mask of a warp operation such as `__shfl_sync` was wrong: it lacked the
+    /// thread itself, it differed from that of a thread which it named, or the kernel used a value that it shuffled
+    /// from a lane which took no part. Correct the mask.
+    #[non_exhaustive]
+    WarpMask {
         /// The kernel's name in Rust.
         kernel: String,
         /// The thread's `blockIdx`.

@@ -26,7 +26,14 @@ pub(crate) fn function_address(index: usize) -> u64 {
     FUNCTION_WINDOW + 16 * index as u64
 }
 
+/// The window that a generic address is in. For a host address it is none of those above.
+#[inline(always)]
+pub(crate) fn window_of(address: u64) -> u64 {
+    address >> 48 << 48
+}
+
 /// The number to add to an address in `space` to make it a generic address.
+#[inline(always)]
 pub(crate) fn generic_offset(space: Space) -> u64 {
     match space {
         Space::Shared => SHARED_WINDOW,
@@ -36,6 +43,7 @@ pub(crate) fn generic_offset(space: Space) -> u64 {
 }
 
 /// Turns a host address, whose provenance has been exposed, back into a pointer.
+#[inline(always)]
 pub(crate) fn pointer<T>(address: u64) -> *mut T {
     std::ptr::with_exposed_provenance_mut(address as usize)
 }

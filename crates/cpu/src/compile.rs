@@ -18,7 +18,8 @@ use crate::decode::DecodedKernel;
 use crate::emit::{CpuFeatures, Emitter, FunctionPlan};
 use crate::error::{Error, Result};
 use crate::gang::Gang;
-use crate::ir::IrFunction;
+use crate::instrument::{Hazards, instrument};
+use crate::ir::{IrFunction, Site};
 use crate::run::{CompiledFunction, Program, SectionCode, Tables, runtime_call};
 
 /// The largest frame that the machine code may take on the host thread's stack.
@@ -104,9 +105,14 @@ impl JitCode {
 }
 
 impl CompiledKernel {
-    /// Compiles a kernel and every function that it can call. Error messages call it `name`.
-    pub fn new(name: &str, kernel: DecodedKernel, gang: Gang) -> Result<Self> {
-        Self::compile(kernel, gang).map_err(|error| {
+    /// Compiles a kernel and every function that it can call. Error messages call it `name`. With `hazards`, the code is
+    /// for checked launches whose memory has those.
+    pub fn new(name: &str, mut kernel: DecodedKernel, gang: Gang, hazards: Option<&Hazards>) -> Result<Self> {
+        let mut sites = Vec::new();
+        if let Some(hazards) = hazards {
+            kernel.functions_mut().try_for_each(|function| instrument(function, hazards, &mut sites))?;
+        }
+        Self::compile(kernel, gang, sites).map_err(|error| {
             Error::Unsupported(format!("kernel `{name}` cannot be compiled for this processor ({error})"))
         })
     }
@@ -115,7 +121,7 @@ impl CompiledKernel {
         &self.program
     }
 
-    fn compile(kernel: DecodedKernel, gang: Gang) -> Result<Self, Box<ModuleError>> {
+    fn compile(kernel: DecodedKernel, gang: Gang, sites: Vec<Site>) -> Result<Self, Box<ModuleError>> {
         let mut code = JitCode::new()?;
         let features = cpu_features(code.0.isa());
         let runtime_stub = code.define_runtime_stub()?;
@@ -140,8 +146,8 @@ impl CompiledKernel {
             let section = unsafe { std::mem::transmute::<*const u8, SectionCode>(code.0.get_finalized_function(id)) };
             tables.functions[function].sections.push(section);
         }
-        let program =
-            Program { tables, gang, callees, shared_bytes: kernel.shared_bytes, dynamic_align: kernel.dynamic_align };
+        let DecodedKernel { shared_bytes, dynamic_align, shared_variables, .. } = kernel;
+        let program = Program { tables, gang, callees, shared_bytes, dynamic_align, shared_variables, sites };
         Ok(Self { program, _code: Mutex::new(code) })
     }
 }

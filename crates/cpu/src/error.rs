@@ -21,6 +21,10 @@ pub enum Error {
     #[error("the size of the kernels' variables overflows")]
     VariablesTooLarge,
 
+    /// The kernel or the launch exceeds a limit of the sanitizer, which the field describes.
+    #[error("the sanitizer cannot check {0}")]
+    TooLargeToCheck(&'static str),
+
     /// A thread was stopped before it could do harm.
     #[error("thread {:?} of block {:?} was stopped: {fault:?}", location.thread, location.block)]
     Fault { fault: Fault, location: Location },
@@ -51,14 +55,23 @@ pub enum Fault {
     Deadlock(String),
     /// The thread's calls are nested too deeply. The field is the size of the stack in bytes.
     StackOverflow(usize),
-    /// The thread called a function that could not be compiled, or whose frame could not be allocated.
-    CallFailed(Box<Error>),
+    /// In a checked launch, an access that races with an earlier one. The fields are a description of both, and where
+    /// the earlier one was.
+    DataRace(String, Location),
+    /// In a checked launch, a use of a value from unwritten memory, with its description.
+    UnwrittenMemory(String),
+    /// In a checked launch, a barrier at which threads wait at different instructions, with its description.
+    DivergentBarrier(String),
+    /// In a checked launch, a warp collective whose member mask is wrong, with its description.
+    WarpMask(String),
+    /// The runtime could not go on, as when the thread called a function that could not be compiled.
+    Failed(Box<Error>),
 }
 
 impl Fault {
     pub(crate) fn at(self, location: Location) -> Error {
         match self {
-            Self::CallFailed(error) => *error,
+            Self::Failed(error) => *error,
             fault => Error::Fault { fault, location },
         }
     }

@@ -3,7 +3,7 @@
 use std::ffi::c_long;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cugl_ptx as ptx;
 
@@ -12,6 +12,7 @@ use crate::compile::CompiledKernel;
 use crate::decode::{DecodedKernel, decode};
 use crate::error::Result;
 use crate::gang::Gang;
+use crate::instrument::Hazards;
 use crate::ir::IrFunction;
 use crate::launch::{Launch, Region};
 use crate::run::{Job, MAX_THREADS};
@@ -65,6 +66,16 @@ fn max_lanes(kernel: &mut IrFunction) -> usize {
     if divergence.has_divergent_loop(kernel) { 8 } else { 16 }
 }
 
+/// The widest gang that fits a block of this size, and its index in [`Kernel::compiled`].
+fn gang_for(max_lanes: usize, [width, height, depth]: [u32; 3]) -> (Gang, usize) {
+    // No gang straddles two rows if its size divides the width.
+    let in_row = if height * depth == 1 { max_lanes } else { max_lanes.min(1 << width.trailing_zeros()) };
+    match in_row {
+        4.. => (Gang { lanes: in_row, is_row: true }, in_row.ilog2() as usize - 2),
+        _ => (Gang { lanes: max_lanes.min(8), is_row: false }, 3),
+    }
+}
+
 /// What a caller needs to know of a kernel in order to launch it.
 pub struct KernelInfo {
     /// The largest number of threads in a block.
@@ -85,6 +96,8 @@ pub struct Kernel {
     info: OnceLock<Result<KernelInfo>>,
     /// The code for gangs of 4, 8 and 16 lanes that lie in one row of the block, and then for gangs that do not.
     compiled: [OnceLock<Result<CompiledKernel>>; 4],
+    /// The code for checked launches, with what it was compiled for.
+    checked: Mutex<Vec<(Gang, Hazards, Arc<CompiledKernel>)>>,
     /// The nanoseconds that a thousand threads took in the last launch, or 0 before the first.
     pace: AtomicU64,
 }
@@ -99,6 +112,7 @@ impl Kernel {
             symbol: symbol.into(),
             info: OnceLock::new(),
             compiled: Default::default(),
+            checked: Mutex::default(),
             pace: AtomicU64::new(0),
         }
     }
@@ -152,16 +166,19 @@ impl Kernel {
         self.with_decoded(|_, kernel| Ok(kernel.to_string()))
     }
 
-    /// The machine code for the widest gang that fits a block of this size.
-    fn compiled_for(&self, max_lanes: usize, [width, height, depth]: [u32; 3]) -> Result<&CompiledKernel> {
-        // No gang straddles two rows if its size divides the width.
-        let in_row = if height * depth == 1 { max_lanes } else { max_lanes.min(1 << width.trailing_zeros()) };
-        let (gang, index) = match in_row {
-            4.. => (Gang { lanes: in_row, is_row: true }, in_row.ilog2() as usize - 2),
-            _ => (Gang { lanes: max_lanes.min(8), is_row: false }, 3),
-        };
-        let compile = || self.with_decoded(|_, kernel| CompiledKernel::new(self.name, kernel, gang));
-        self.compiled[index].get_or_init(compile).as_ref().map_err(Clone::clone)
+    fn compile(&self, gang: Gang, hazards: Option<&Hazards>) -> Result<CompiledKernel> {
+        self.with_decoded(|_, kernel| CompiledKernel::new(self.name, kernel, gang, hazards))
+    }
+
+    /// The machine code for a checked launch, which is compiled if no earlier launch had this gang and these hazards.
+    fn compiled_with_checks(&self, gang: Gang, hazards: Hazards) -> Result<Arc<CompiledKernel>> {
+        let mut checked = self.checked.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((.., compiled)) = checked.iter().find(|known| known.0 == gang && known.1 == hazards) {
+            return Ok(compiled.clone());
+        }
+        let compiled = Arc::new(self.compile(gang, Some(&hazards))?);
+        checked.push((gang, hazards, compiled.clone()));
+        Ok(compiled)
     }
 
     /// Runs the kernel to its end, or to its first fault.
@@ -176,9 +193,28 @@ impl Kernel {
     /// - During the launch, nothing else uses that memory or the module's variables, except to read what the kernel
     ///   does not write.
     pub unsafe fn run(&self, launch: &Launch) -> Result<()> {
-        let compiled = self.compiled_for(self.info()?.lanes, launch.block)?;
+        let (gang, index) = gang_for(self.info()?.lanes, launch.block);
+        let compiled = self.compiled[index].get_or_init(|| self.compile(gang, None)).as_ref().map_err(Clone::clone)?;
         let variables = &self.module.variables()?.regions;
-        Job::new(compiled.program(), launch, variables).run(&self.pace)
+        Job::new(&self.module.ptx, compiled.program(), launch, variables).run(&self.pace)
+    }
+
+    /// Does what [`run`](Self::run) does, and also finds data races, uses of unwritten memory, divergent barriers and
+    /// wrong member masks. The blocks run one after another on the calling thread.
+    ///
+    /// `unwritten` lists the host addresses within the launch's regions and images that hold no value yet, in order and
+    /// with no overlap. What the kernel writes is removed from it.
+    ///
+    /// # Errors
+    /// Those of [`run`](Self::run), and [`TooLargeToCheck`](crate::Error::TooLargeToCheck).
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    pub unsafe fn run_checked(&self, launch: &Launch, unwritten: &mut Vec<Range<u64>>) -> Result<()> {
+        let (gang, _) = gang_for(self.info()?.lanes, launch.block);
+        let compiled = self.compiled_with_checks(gang, Hazards::of(launch, unwritten))?;
+        let variables = &self.module.variables()?.regions;
+        Job::new(&self.module.ptx, compiled.program(), launch, variables).run_checked(unwritten)
     }
 }
 

@@ -18,6 +18,9 @@
 //!    and images become *runtime calls* into Rust. `math` defines the result of every computation.
 //! 4. `run` distributes the grid's blocks over rayon's threads. Within a block, a gang runs until it exits or *pauses*
 //!    at a barrier, a warp collective, a call or a possible spin loop. A scheduler then decides which gang runs next.
+//!
+//! For a *checked* launch, `instrument` first adds statements to the IR through which the `sanitizer` finds data races
+//! and uses of unwritten memory.
 
 // Each group of modules imports only from the groups above it, and no imports form a circle.
 mod address;
@@ -29,9 +32,11 @@ mod launch;
 mod math;
 
 mod analysis;
+mod sanitizer;
 mod variables;
 
 mod decode;
+mod instrument;
 mod run;
 
 mod emit;

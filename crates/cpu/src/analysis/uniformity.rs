@@ -6,7 +6,7 @@
 use cugl_ptx::Space;
 
 use crate::gang::Gang;
-use crate::ir::{Action, Modifier, Op, Operation, Source, Special, Statement};
+use crate::ir::{Action, Modifier, Op, Operation, Source, Special, Statement, Watch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Uniformity {
@@ -91,7 +91,7 @@ impl Uniformity {
     /// The uniformity of a statement's results, given that of its sources.
     pub fn of(statement: &Statement, sources: &[Self], gang: Gang) -> Self {
         let is_uniform = sources.iter().all(|&source| source == Self::Uniform);
-        match &statement.action {
+        match statement.action.unwatched() {
             Action::Move => sources[0],
             Action::Special(Special::Thread(_)) if !gang.is_row => Self::Varying,
             Action::Special(Special::Thread(0) | Special::Lane) => Self::Affine(1),
@@ -104,7 +104,8 @@ impl Uniformity {
             Action::Access(access) if is_uniform && !matches!(access.space, Space::Local | Space::Generic) => {
                 Self::Uniform
             }
-            Action::Access(_) | Action::Effect(_) | Action::Image(_) => Self::Varying,
+            Action::Watch(Watch::Propagate(_) | Watch::Use(_)) if is_uniform => Self::Uniform,
+            Action::Access(_) | Action::Effect(_) | Action::Image(_) | Action::Watch(_) => Self::Varying,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Decodes instructions that only compute. One with several results or steps becomes several statements.
 
-use cugl_ptx::code::Operand;
+use cugl_ptx::code::{Literal, Operand};
 
 use super::Decoder;
 use super::opcode_text::OpcodeText;
@@ -10,6 +10,11 @@ use crate::ir::{Action, PREDICATE, Source, Type, TypeKind, U32, U64};
 impl<'a> Decoder<'a, '_> {
     pub(super) fn arithmetic(&mut self, opcode: &mut OpcodeText<'a>, operands: &[Operand<'a>]) -> Result<()> {
         let (Some(&ty), [to, from @ ..]) = (opcode.types.first(), operands) else { return self.unsupported() };
+        if let ("add.u64", &[Operand::Name("%SP" | "%SPL", 0), Operand::Literal(Literal::Integer(start @ 0..))]) =
+            (self.text, from)
+        {
+            self.function.local_arrays.starts.insert(self.reader.offset(), start as usize);
+        }
         let (ty, result) = match opcode.name {
             "mov" => return self.mov(opcode, ty, operands),
             "setp" => return self.compare(opcode, ty, to, from),

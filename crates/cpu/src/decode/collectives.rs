@@ -65,7 +65,8 @@ impl<'a> Decoder<'a, '_> {
     }
 
     fn barrier(&mut self, opcode: &mut OpcodeText, operands: &[Operand<'a>]) -> Result<()> {
-        opcode.ignore(|modifier| matches!(modifier, "cta" | "aligned"));
+        let is_aligned = opcode.take("aligned") || opcode.name == "bar";
+        opcode.take("cta");
         let barrier =
             opcode.choose(&[("sync", BarrierOp::Wait), ("arrive", BarrierOp::Arrive), ("red", BarrierOp::Count)]);
         let Some(barrier) = barrier.filter(|_| !opcode.has("cluster")) else { return self.unsupported() };
@@ -81,7 +82,7 @@ impl<'a> Decoder<'a, '_> {
         if let Some((_, flag)) = counted {
             sources.push(self.read(flag, PREDICATE)?);
         }
-        let [true_count, false_count] = self.pause(PauseReason::Barrier(barrier), &sources);
+        let [true_count, false_count] = self.pause(PauseReason::Barrier { op: barrier, is_aligned }, &sources);
         let Some((to, _)) = counted else { return Ok(()) };
         let result = match opcode.one_of(&["popc", "and", "or"]) {
             Some("popc") => true_count,

@@ -209,7 +209,8 @@ impl<'a> Decoder<'a, '_> {
         let Some(op) = take_atomic_op(opcode, &access, values.len()) else { return self.unsupported() };
         // An atomic whose result is used may be a part of a spin loop.
         let is_unread = |to: &Operand| matches!(to, Operand::Name(name, _) if *name == "_" || self.mentions[name] == 1);
-        if !to.is_none_or(is_unread) {
+        let to = to.filter(|to| !is_unread(to));
+        if to.is_some() {
             self.yield_if_repeated();
         }
         let (access, address) = self.wide_address(access, address)?;
@@ -217,7 +218,8 @@ impl<'a> Decoder<'a, '_> {
         for operand in values {
             sources.extend(self.read_all(operand, access.element, access.count)?);
         }
-        let old = self.results(Action::Effect(Effect::Atomic(op, access)), access.element, access.count, sources);
+        let count = if to.is_some() { access.count } else { 0 };
+        let old = self.results(Action::Effect(Effect::Atomic(op, access)), access.element, count, sources);
         match to {
             Some(to) => self.write(to, access.element, &old),
             None => Ok(()),

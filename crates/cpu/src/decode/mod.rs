@@ -23,8 +23,8 @@ use crate::address::{FIRST_ADDRESS, function_address};
 use crate::analysis::order_blocks;
 use crate::error::{Error, Result};
 use crate::ir::{
-    Action, BasicBlock, Effect, FrameLayout, IrFunction, MAILBOXES, Pause, PauseReason, Source, Statement, Terminator,
-    Type,
+    Action, BasicBlock, Effect, FrameLayout, IrFunction, MAILBOXES, Pause, PauseReason, SharedVariable, Source,
+    Statement, Terminator, Type,
 };
 use crate::variables::Variables;
 use opcode_text::OpcodeText;
@@ -52,6 +52,15 @@ pub(crate) struct DecodedKernel {
     pub shared_bytes: usize,
     /// The alignment of dynamic shared memory.
     pub dynamic_align: usize,
+    pub shared_variables: Vec<SharedVariable>,
+}
+
+impl DecodedKernel {
+    /// The kernel, and each function that could be decoded.
+    pub fn functions_mut(&mut self) -> impl Iterator<Item = &mut IrFunction> {
+        let callees = self.functions.iter_mut().filter_map(|(_, function)| function.as_mut().ok());
+        std::iter::once(&mut self.entry).chain(callees)
+    }
 }
 
 impl fmt::Display for DecodedKernel {
@@ -75,7 +84,9 @@ struct Linker<'a> {
     ptx: &'a Ptx<'a>,
     variables: &'a Variables,
     long_bytes: u8,
-    /// The address of each module-scope shared variable that has been used so far.
+    /// The shared variables that have been declared in a function or used so far.
+    shared_variables: Vec<SharedVariable>,
+    /// The address of each of those that is at module scope, or 0 for the dynamic shared memory.
     module_shared: HashMap<&'a str, u64>,
     shared_bytes: usize,
     dynamic_align: usize,
@@ -100,6 +111,7 @@ pub(crate) fn decode<'a>(
         ptx,
         variables,
         long_bytes,
+        shared_variables: Vec::new(),
         module_shared: HashMap::new(),
         shared_bytes: 0,
         dynamic_align: 16,
@@ -107,7 +119,7 @@ pub(crate) fn decode<'a>(
         is_called: HashSet::new(),
         calls_pointers: false,
     };
-    let mut entry = Decoder::decode(&mut linker, entry, true)?;
+    let entry = Decoder::decode(&mut linker, entry, true)?;
     let mut functions = Vec::new();
     while let Some(&index) = linker.called.get(functions.len()) {
         functions.push((index, Ok(Decoder::decode(&mut linker, &ptx.functions[index], false)?)));
@@ -118,13 +130,11 @@ pub(crate) fn decode<'a>(
             functions.push((index, Decoder::decode(&mut linker, function, false)));
         }
     }
-    let mut callees = Vec::from_iter(functions.iter_mut().filter_map(|(_, function)| function.as_mut().ok()));
-    let calls_converge = callees.iter().flat_map(|callee| &callee.blocks).any(BasicBlock::converges);
-    order_blocks(&mut entry.blocks, calls_converge);
-    for callee in &mut callees {
-        order_blocks(&mut callee.blocks, calls_converge);
-    }
-    Ok(DecodedKernel { entry, functions, shared_bytes: linker.shared_bytes, dynamic_align: linker.dynamic_align })
+    let Linker { shared_bytes, dynamic_align, shared_variables, .. } = linker;
+    let mut kernel = DecodedKernel { entry, functions, shared_bytes, dynamic_align, shared_variables };
+    let calls_converge = kernel.functions_mut().skip(1).flat_map(|callee| &callee.blocks).any(BasicBlock::converges);
+    kernel.functions_mut().for_each(|function| order_blocks(&mut function.blocks, calls_converge));
+    Ok(kernel)
 }
 
 /// The meaning of a name that is declared in a function.
@@ -211,7 +221,12 @@ impl<'a, 'l> Decoder<'a, 'l> {
         let mut decoder = Self {
             linker,
             is_kernel,
-            function: IrFunction { blocks: Vec::new(), is_wide: vec![false; MAILBOXES + 1], layout },
+            function: IrFunction {
+                blocks: Vec::new(),
+                is_wide: vec![false; MAILBOXES + 1],
+                layout,
+                local_arrays: Default::default(),
+            },
             block: 0,
             scopes: vec![(0, 0)],
             symbols: HashMap::new(),

@@ -8,7 +8,9 @@ use cugl_ptx::{self as ptx, Class, Space, Value};
 use super::{Decoder, MAX_LOCAL_BYTES, MAX_PARAMETER_BYTES, MAX_STATIC_SHARED_BYTES, Symbol};
 use crate::address::{FIRST_ADDRESS, function_address};
 use crate::error::Result;
-use crate::ir::{Action, BlockConstant, Clock, Effect, PREDICATE, Source, Special, Type, TypeKind, U32, U64};
+use crate::ir::{
+    Action, BlockConstant, Clock, Effect, PREDICATE, SharedVariable, Source, Special, Type, TypeKind, U32, U64,
+};
 use crate::variables::literal_bits;
 
 impl<'a> Decoder<'a, '_> {
@@ -50,6 +52,7 @@ impl<'a> Decoder<'a, '_> {
     fn allocate_shared(&mut self, value: &Value) -> Result<u64> {
         let range = self.allocate(self.linker.shared_bytes, value, MAX_STATIC_SHARED_BYTES)?;
         self.linker.shared_bytes = range.end;
+        self.linker.shared_variables.push(SharedVariable { symbol: value.name.into(), bytes: Some(range.clone()) });
         Ok((FIRST_ADDRESS + range.start) as u64)
     }
 
@@ -68,7 +71,10 @@ impl<'a> Decoder<'a, '_> {
             let address = self.allocate_shared(value)?;
             self.declare(value.name, Symbol::Shared(address));
         } else {
-            self.declare_in_frame(value)?;
+            let range = self.declare_in_frame(value)?;
+            if value.name.starts_with("__local_depot") {
+                self.function.local_arrays.depot = range;
+            }
         }
         Ok(())
     }
@@ -161,6 +167,9 @@ impl<'a> Decoder<'a, '_> {
                 Some(variable) if variable.is_external => {
                     self.allocate(0, &Value { bytes: 0, ..variable.value }, MAX_STATIC_SHARED_BYTES)?;
                     self.linker.dynamic_align = self.linker.dynamic_align.max(variable.value.align);
+                    if self.linker.module_shared.insert(name, 0).is_none() {
+                        self.linker.shared_variables.push(SharedVariable { symbol: name.into(), bytes: None });
+                    }
                     let start = Special::BlockConstant(BlockConstant::DynamicStart, 0);
                     let start = self.result(Action::Special(start), U32, &[]);
                     (Space::Shared, self.resize(start, U32, U64)?)

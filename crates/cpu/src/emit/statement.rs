@@ -6,17 +6,17 @@ use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::value::GangValue;
-use super::{Emitter, READ_ONLY, TRUSTED};
+use super::{Emitter, READ_ONLY, TRUSTED, arguments};
 use crate::analysis::Uniformity;
-use crate::ir::{Action, ImageAccess, Special, Statement};
+use crate::ir::{Action, ImageAccess, Source, Special, Statement, Watch};
 use crate::math;
-use crate::run::{CodeContext, MAX_THREADS, RuntimeCall, RuntimeTask, Strand, effect_closure};
+use crate::run::{CodeContext, MAX_THREADS, RuntimeCall, RuntimeTask, Strand, WatchTask, effect_closure};
 
 impl Emitter<'_, '_> {
     /// Emits a statement, and returns its results.
     pub(super) fn statement(&mut self, statement: &Statement) -> Vec<GangValue> {
         // A constant source has no size of its own, so it takes the one that the action expects.
-        let is_wide = |index: usize| match &statement.action {
+        let is_wide = |index: usize| match statement.action.unwatched() {
             Action::Move => self.plan.function.is_wide[statement.results[0]],
             Action::Compute(operation) => operation.inputs[index].is_wide(),
             Action::Access(access) => index == 0 || access.element.is_wide(),
@@ -47,7 +47,48 @@ impl Emitter<'_, '_> {
             &Action::Effect(effect) => {
                 return self.call_runtime(statement, RuntimeTask::Effect(effect_closure(effect)), &sources, uniformity);
             }
+            Action::Watch(watch) => return self.watch(statement, watch, &sources, uniformity),
         };
+        vec![GangValue { uniformity, parts }]
+    }
+
+    /// Emits a call of the sanitizer. One that has nothing to do for sound values is skipped if all its taints are 0.
+    fn watch(
+        &mut self,
+        statement: &Statement,
+        watch: &Watch,
+        sources: &[GangValue],
+        uniformity: Uniformity,
+    ) -> Vec<GangValue> {
+        let task = RuntimeTask::Watch(WatchTask::new(watch));
+        let first_taint = match watch {
+            Watch::Use(_) | Watch::Offer => 0,
+            Watch::Propagate(operation) => operation.inputs.len(),
+            _ => return self.call_runtime(statement, task, sources, uniformity),
+        };
+        let mut taints = Vec::new();
+        for (source, taint) in statement.sources.iter().zip(sources).skip(first_taint) {
+            if let Source::Register(_) = source {
+                taints.extend(if uniformity == Uniformity::Uniform {
+                    taint.parts.clone()
+                } else {
+                    self.vectors(taint)
+                });
+            }
+        }
+        let mut any = taints.into_iter().reduce(|a, b| self.builder.ins().bor(a, b)).expect("some taint is a register");
+        if uniformity != Uniformity::Uniform {
+            any = self.builder.ins().vany_true(any);
+        }
+        let [tainted, done] = [(); 2].map(|()| self.builder.create_block());
+        let types = if statement.results.is_empty() { Vec::new() } else { self.part_types(uniformity, false) };
+        let sound = Vec::from_iter(types.iter().map(|&ty| self.constant(ty, 0)));
+        let parts = Vec::from_iter(types.iter().map(|&ty| self.builder.append_block_param(done, ty)));
+        self.builder.ins().brif(any, tainted, &[], done, &arguments(&sound));
+        self.builder.switch_to_block(tainted);
+        self.builder.set_cold_block(tainted);
+        let results = self.call_runtime(statement, task, sources, uniformity);
+        self.finish_path(results.first().map_or(&[], |taint| &taint.parts), done, done, false);
         vec![GangValue { uniformity, parts }]
     }
 
@@ -97,7 +138,7 @@ impl Emitter<'_, '_> {
             let parts = if uniformity == Uniformity::Uniform { value.parts.clone() } else { self.vectors(value) };
             self.store_parts(&parts, TRUSTED, self.context, CodeContext::operand(index));
         }
-        let can_fail = !matches!(task, RuntimeTask::Compute(_));
+        let can_fail = !matches!(task, RuntimeTask::Compute(_) | RuntimeTask::Watch(WatchTask::Propagate(..)));
         let is_uniform = uniformity == Uniformity::Uniform;
         let wide_sources = sources.iter().map(|value| self.is_wide_value(value.parts[0])).collect();
         let wide_results =

@@ -1,5 +1,6 @@
 //! Functions, and the basic blocks and control flow within them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::pause::{MAILBOXES, Pause, PauseReason};
@@ -13,6 +14,17 @@ pub(crate) struct IrFunction {
     /// For each register, whether it has 64 bits.
     pub is_wide: Vec<bool>,
     pub layout: FrameLayout,
+    pub local_arrays: LocalArrays,
+}
+
+/// nvcc puts all of a function's local arrays in one variable, its *depot*. It takes the address of each array by adding
+/// a constant to the register `%SP` or `%SPL`, so those instructions show where one array ends and the next starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct LocalArrays {
+    /// The depot's bytes within the frame.
+    pub depot: Range<usize>,
+    /// By the offset in the PTX of each such instruction, the offset of its array in the depot.
+    pub starts: BTreeMap<usize, usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,9 +1,12 @@
 //! Memory accesses, and their ordering in PTX's memory consistency model.
 
+use std::ops::Range;
+
 use cugl_ptx::Space;
 
 use super::opcode::Op;
 use super::types::Type;
+use crate::address::generic_offset;
 
 /// The memory that a statement reads or writes. The address is the statement's first source plus `offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,9 +28,25 @@ impl MemoryAccess {
     }
 
     /// The size of the access, which is also the alignment that it requires.
+    #[inline(always)]
     pub fn bytes(&self) -> usize {
         self.count * self.element.bytes()
     }
+
+    /// The generic address of an access with this address operand.
+    #[inline(always)]
+    pub fn generic_address(&self, operand: u64) -> u64 {
+        operand.wrapping_add_signed(self.offset).wrapping_add(generic_offset(self.space))
+    }
+}
+
+/// A `__shared__` variable.
+#[derive(Clone, Debug)]
+pub(crate) struct SharedVariable {
+    /// Its name in the PTX.
+    pub symbol: String,
+    /// Its bytes within the block's shared memory, or `None` if it is the dynamic shared memory.
+    pub bytes: Option<Range<usize>>,
 }
 
 /// How an access or a fence is ordered with the accesses of other threads.
@@ -53,6 +72,26 @@ impl MemoryOrder {
     /// Whether another block may use the same memory at the same time, so that the access must be atomic on the host.
     pub fn is_atomic(self) -> bool {
         self != Self::Weak
+    }
+
+    /// The threads to which a strong access is atomic, or with which a fence synchronises.
+    pub fn scope(self) -> Scope {
+        match self {
+            Self::Weak | Self::Uncached | Self::Volatile => Scope::System,
+            Self::Relaxed(scope)
+            | Self::Acquire(scope)
+            | Self::Release(scope)
+            | Self::AcquireRelease(scope)
+            | Self::SequentiallyConsistent(scope) => scope,
+        }
+    }
+
+    pub fn acquires(self) -> bool {
+        matches!(self, Self::Acquire(_) | Self::AcquireRelease(_) | Self::SequentiallyConsistent(_))
+    }
+
+    pub fn releases(self) -> bool {
+        matches!(self, Self::Release(_) | Self::AcquireRelease(_) | Self::SequentiallyConsistent(_))
     }
 }
 

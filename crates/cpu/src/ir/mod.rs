@@ -20,11 +20,13 @@ mod pause;
 mod print;
 mod statement;
 mod types;
+mod watch;
 
 pub(crate) use function::{BasicBlock, FrameLayout, IrFunction, Terminator};
 pub(crate) use image::{BoundaryMode, Geometry, ImageAccess, MipLevel, SurfaceAccess, TextureLookup};
-pub(crate) use memory::{AtomicOp, MbarrierOp, MemoryAccess, MemoryOrder, Scope};
+pub(crate) use memory::{AtomicOp, MbarrierOp, MemoryAccess, MemoryOrder, Scope, SharedVariable};
 pub(crate) use opcode::{Modifier, Op, Opcode, Operation};
 pub(crate) use pause::{BarrierOp, Collective, MAILBOXES, Pause, PauseReason, Reduction};
 pub(crate) use statement::{Action, BlockConstant, Clock, Effect, Source, Special, Statement, TrapReason};
 pub(crate) use types::{F32, F64, PREDICATE, S32, Type, TypeKind, Types, U32, U64};
+pub(crate) use watch::{AccessKind, PATTERN_BITS, SITE_BITS, Site, Use, Watch, WatchedAccess};

@@ -25,7 +25,11 @@ pub(crate) enum PauseReason {
     /// otherwise wait at too many basic blocks at once.
     Reschedule,
     /// The operands are the barrier's number, and the number of threads that take part, or 0 for all.
-    Barrier(BarrierOp),
+    Barrier {
+        op: BarrierOp,
+        /// Whether the threads must all be at this one instruction, as they must for `bar` and not for `barrier`.
+        is_aligned: bool,
+    },
     /// The operands are the member mask, and then the instruction's own.
     Collective(Collective),
     /// `activemask`. The threads wait as for `Converge`, and the result is the mask.

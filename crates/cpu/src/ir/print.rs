@@ -14,6 +14,7 @@ use super::opcode::Opcode;
 use super::pause::{BarrierOp, Collective, MAILBOXES, Pause, PauseReason, Reduction};
 use super::statement::{Action, BlockConstant, Clock, Effect, Source, Special, Statement, TrapReason};
 use super::types::{Type, TypeKind};
+use super::watch::Watch;
 
 impl Display for IrFunction {
     fn fmt(&self, f: &mut Formatter) -> Result {
@@ -92,6 +93,12 @@ impl Display for Action {
             Self::Access(access) => write!(f, "{}{access}", if access.writes { "st" } else { "ld" }),
             Self::Effect(effect) => effect.fmt(f),
             Self::Image(access) => access.fmt(f),
+            Self::Watch(Watch::Memory(watched)) => write!(f, "watch.{}", watched.action),
+            Self::Watch(Watch::Fence(order)) => write!(f, "watch.fence{order}"),
+            Self::Watch(Watch::Use(_)) => f.write_str("watch.use"),
+            Self::Watch(Watch::Propagate(operation)) => write!(f, "watch.{}", operation.opcode),
+            Self::Watch(Watch::Offer) => f.write_str("watch.offer"),
+            Self::Watch(Watch::Receive) => f.write_str("watch.receive"),
         }
     }
 }
@@ -272,9 +279,9 @@ impl Display for Pause {
             PauseReason::Yield => ("yield", 0),
             PauseReason::Converge => ("converge", 0),
             PauseReason::Reschedule => ("reschedule", 0),
-            PauseReason::Barrier(BarrierOp::Wait) => ("bar.sync", 2),
-            PauseReason::Barrier(BarrierOp::Arrive) => ("bar.arrive", 2),
-            PauseReason::Barrier(BarrierOp::Count) => ("bar.red", 3),
+            PauseReason::Barrier { op: BarrierOp::Wait, .. } => ("bar.sync", 2),
+            PauseReason::Barrier { op: BarrierOp::Arrive, .. } => ("bar.arrive", 2),
+            PauseReason::Barrier { op: BarrierOp::Count, .. } => ("bar.red", 3),
             PauseReason::Collective(collective) => collective_name_and_operand_count(collective),
             PauseReason::ActiveMask => ("activemask", 0),
             PauseReason::Call { .. } => ("call", 2),

@@ -6,6 +6,7 @@ use super::image::ImageAccess;
 use super::memory::{AtomicOp, MbarrierOp, MemoryAccess, MemoryOrder};
 use super::opcode::Operation;
 use super::types::Type;
+use super::watch::Watch;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Statement {
@@ -48,6 +49,15 @@ pub(crate) enum Action {
     Access(MemoryAccess),
     Effect(Effect),
     Image(ImageAccess),
+    /// Only a checked build has these.
+    Watch(Watch),
+}
+
+impl Action {
+    /// The action on memory that the sanitizer performs for this one, or else this one itself.
+    pub fn unwatched(&self) -> &Self {
+        if let Self::Watch(Watch::Memory(watched)) = self { &watched.action } else { self }
+    }
 }
 
 /// A special register, or an address that the runtime supplies.
@@ -86,7 +96,8 @@ pub(crate) enum BlockConstant {
 /// image. The runtime does it for one thread at a time. Addresses among its sources have 64 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
-    /// `atom` or `red`. The sources are the address and then the operands' elements. The results are the old elements.
+    /// `atom` or `red`. The sources are the address and then the operands' elements. The results are the old elements,
+    /// unless nothing reads them.
     Atomic(AtomicOp, MemoryAccess),
     /// `fence` or `membar`.
     Fence(MemoryOrder),
@@ -111,6 +122,16 @@ pub(crate) enum Effect {
     /// An out-of-bounds index that a checked build of `cugl.cuh` has found. The sources are the index and the length.
     BadIndex,
     Trap(TrapReason),
+}
+
+impl Effect {
+    /// The memory that the effect accesses at the address in its first source.
+    pub fn access(&self) -> Option<&MemoryAccess> {
+        match self {
+            Self::Atomic(_, access) | Self::LoadPrefix(access) | Self::Mbarrier(_, access) => Some(access),
+            _ => None,
+        }
+    }
 }
 
 /// A special register that measures time.

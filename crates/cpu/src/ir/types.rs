@@ -68,10 +68,12 @@ impl Type {
         Self { is_pair: false, ..self }
     }
 
+    #[inline(always)]
     pub fn all_bits(self) -> u32 {
         self.bits << u32::from(self.is_pair)
     }
 
+    #[inline(always)]
     pub fn bytes(self) -> usize {
         self.all_bits() as usize / 8
     }

@@ -1,7 +1,8 @@
 //! The atomic instructions `atom` and `red`.
 
 use super::host::{atomic_update, pack, unpack};
-use super::memory::{Thread, is_shared};
+use super::memory::Thread;
+use crate::address::{SHARED_WINDOW, window_of};
 use crate::error::Fault;
 use crate::ir::{AtomicOp, F32, MemoryAccess, Modifier, Op, Opcode, Type};
 use crate::math::{self, Evaluator};
@@ -64,7 +65,9 @@ impl Atomic {
             Self::Decrement if old == 0 || old > value => value,
             Self::Decrement => old - 1,
             Self::Elementwise(evaluator) => combine(evaluator, old),
-            Self::AddF32 { in_shared, .. } if is_shared(access, sources[0]) => combine(in_shared, old),
+            Self::AddF32 { in_shared, .. } if window_of(access.generic_address(sources[0])) == SHARED_WINDOW => {
+                combine(in_shared, old)
+            }
             Self::AddF32 { in_global, .. } => combine(in_global, old),
         };
         // SAFETY: the access is a write, so `checked_pointer` found it aligned, in bounds and writable.

@@ -1,7 +1,7 @@
 //! The sixteen barriers of a block, which `bar` and `barrier` name by number.
 
 use super::frames::CallFrames;
-use super::program::Program;
+use super::job::WorkerJob;
 use super::strand::{Strand, WarpMasks, set_bits};
 use crate::error::{Fault, ThreadFault};
 use crate::ir::{BarrierOp, PauseReason};
@@ -36,12 +36,13 @@ impl Barriers {
     #[inline]
     pub fn arrive(
         &mut self,
-        program: &Program,
+        worker_job: &WorkerJob,
         frames: &mut CallFrames,
         mut arriving: Strand,
         kind: BarrierOp,
         ready: &mut Vec<Strand>,
     ) -> Result<(), ThreadFault> {
+        let program = worker_job.job.program;
         while let Some((strand, [number, threads])) = frames.split_by_operands(program, &mut arriving) {
             let Some(state) = self.states.get_mut(number as usize) else {
                 let fault = Fault::Deadlock(format!("waits at barrier {number}, and a block has 16"));
@@ -61,6 +62,9 @@ impl Barriers {
                 }
             }
             if kind == BarrierOp::Arrive {
+                if let Some(mut watcher) = worker_job.watcher() {
+                    watcher.arrive(number as usize, strand);
+                }
                 ready.push(strand);
             } else {
                 state.waiting.push(strand);
@@ -73,19 +77,19 @@ impl Barriers {
     /// barrier's thread count is met in whole warps.
     pub fn release(
         &mut self,
-        program: &Program,
+        worker_job: &WorkerJob,
         frames: &mut CallFrames,
         alive: &WarpMasks,
-        block_threads: usize,
         ready: &mut Vec<Strand>,
-    ) {
+    ) -> Result<(), ThreadFault> {
+        let program = worker_job.job.program;
         for number in set_bits(self.in_use) {
             let state = &mut self.states[number];
             // For each warp: whether any of its lanes have arrived, and whether all that are alive have.
             let mut warps =
                 state.arrived.0.iter().zip(alive.0).map(|(&arrived, alive)| (arrived != 0, alive & !arrived == 0));
             let is_complete = match state.threads as usize {
-                threads if threads == 0 || threads == block_threads.next_multiple_of(32) => {
+                threads if threads == 0 || threads == worker_job.job.threads().next_multiple_of(32) => {
                     warps.all(|(_, is_whole)| is_whole)
                 }
                 threads => 32 * warps.filter(|&warp| warp == (true, true)).count() >= threads,
@@ -93,8 +97,15 @@ impl Barriers {
             if !is_complete {
                 continue;
             }
-            let is_counted =
-                |strand: &&Strand| matches!(program.pause(strand).reason, PauseReason::Barrier(BarrierOp::Count));
+            if let Some(mut watcher) = worker_job.watcher() {
+                let mut waiting = WarpMasks::default();
+                state.waiting.iter().for_each(|strand| waiting.add(strand));
+                let is_whole = waiting.0 == alive.0 && waiting.0 == state.arrived.0;
+                watcher.barrier(worker_job.job, frames, (number, &state.waiting), state.threads != 0, is_whole)?;
+            }
+            let is_counted = |strand: &&Strand| {
+                matches!(program.pause(strand).reason, PauseReason::Barrier { op: BarrierOp::Count, .. })
+            };
             for strand in state.waiting.iter().take_while(|_| state.votes != [0; 2]).filter(is_counted) {
                 for (index, votes) in state.votes.into_iter().enumerate() {
                     set_bits(strand.mask).for_each(|lane| frames.mailbox(program, strand, index)[lane] = votes);
@@ -105,6 +116,7 @@ impl Barriers {
             state.votes = [0; 2];
             self.in_use &= !(1 << number);
         }
+        Ok(())
     }
 
     /// Returns a strand that waits at the lowest barrier that has any, and a description of why it is stuck.

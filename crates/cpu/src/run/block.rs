@@ -1,5 +1,7 @@
 //! The worker, which runs blocks one after another on one host thread, and schedules the strands within each.
 
+use std::cell::RefCell;
+
 use bytemuck::Zeroable;
 
 use super::barrier::Barriers;
@@ -9,8 +11,9 @@ use super::frames::{AlignedChunk, CallFrames, grow};
 use super::job::{Job, WorkerJob};
 use super::lockstep::Lockstep;
 use super::memory::WorkerMemory;
-use super::program::{Program, SectionCode};
+use super::program::SectionCode;
 use super::strand::{MAX_THREADS, Strand, WarpMasks};
+use super::watch::Watcher;
 use crate::address::FIRST_ADDRESS;
 use crate::error::{Fault, Result, ThreadFault};
 use crate::ir::{BlockConstant, PauseReason};
@@ -122,14 +125,13 @@ impl Worker {
     }
 
     /// Prepares the worker to run blocks of a launch.
-    pub fn begin<'a>(&mut self, job: &'a Job<'a>) -> Result<WorkerJob<'a>> {
+    pub fn begin<'a>(&mut self, job: &'a Job<'a>, watcher: Option<&'a RefCell<Watcher>>) -> Result<WorkerJob<'a>> {
         let program = job.program;
         let context = &mut self.runner.context;
-        let [width, height, _] = job.launch.block;
         // The table of thread indices is kept for as long as launches have the same block size.
         if context.block_constants[BlockConstant::BlockSize as usize..][..3] != job.launch.block {
-            for (thread, number) in (0..job.threads().next_multiple_of(32)).zip(0..) {
-                let index = [number % width, number / width % height, number / width / height];
+            for thread in 0..job.threads().next_multiple_of(32) {
+                let index = job.thread_index(thread);
                 (0..3).for_each(|axis| context.threads[axis][thread] = index[axis]);
             }
         }
@@ -162,12 +164,12 @@ impl Worker {
         grow(&mut self.local, job.threads().next_multiple_of(32) * job.memory.local_stride())?;
         let shared = self.shared.as_mut_ptr().expose_provenance();
         let local = self.local.as_mut_ptr().expose_provenance();
-        Ok(WorkerJob { job, memory: WorkerMemory { common: &job.memory, shared, local } })
+        Ok(WorkerJob { job, memory: WorkerMemory { common: &job.memory, shared, local }, watcher })
     }
 
-    /// The `threadIdx` of the thread with this linear index.
-    pub fn thread_index(&self, thread: usize) -> [u32; 3] {
-        [0, 1, 2].map(|axis| self.runner.context.threads[axis][thread])
+    /// Zeroes the registers that the next block starts with. A register that a thread never writes then has no taint.
+    pub fn clear_registers(&mut self) {
+        self.initial.iter().for_each(|strand| self.frames.clear_registers(strand));
     }
 
     /// Runs the block with this `blockIdx` to its end.
@@ -193,14 +195,14 @@ impl Worker {
             let waiting = self.at_collective.iter().chain(&self.lockstep.waiting).chain(self.barriers.waiting());
             self.ready.iter().chain(waiting).for_each(|strand| alive.add(strand));
             if !self.at_collective.is_empty() {
-                collectives::release(program, &mut self.frames, &mut self.at_collective, &alive, &mut self.ready);
+                collectives::release(worker_job, &mut self.frames, &mut self.at_collective, &alive, &mut self.ready)?;
             }
-            self.barriers.release(program, &mut self.frames, &alive, worker_job.job.threads(), &mut self.ready);
+            self.barriers.release(worker_job, &mut self.frames, &alive, &mut self.ready)?;
             if !self.lockstep.waiting.is_empty() {
                 self.lockstep.release(program, &mut self.frames, &mut self.ready);
             }
             if self.ready.is_empty() {
-                self.check_for_deadlock(program, &alive)?;
+                self.check_for_deadlock(worker_job, &alive)?;
                 break;
             }
             if self.ready.iter().any(|strand| strand.mask.count_ones() as usize != program.gang.lanes) {
@@ -228,8 +230,8 @@ impl Worker {
                     may_spin = true;
                     self.ready.push(strand);
                 }
-                PauseReason::Barrier(kind) => {
-                    self.barriers.arrive(program, &mut self.frames, strand, kind, &mut self.ready)?
+                PauseReason::Barrier { op, .. } => {
+                    self.barriers.arrive(worker_job, &mut self.frames, strand, op, &mut self.ready)?
                 }
                 PauseReason::Collective(_) => self.at_collective.push(strand),
                 PauseReason::Converge => {
@@ -251,7 +253,13 @@ impl Worker {
     }
 
     /// Called when no strand is ready. Any strand that still waits is then in a deadlock.
-    fn check_for_deadlock(&mut self, program: &Program, alive: &WarpMasks) -> Result<(), ThreadFault> {
+    fn check_for_deadlock(&mut self, worker_job: &WorkerJob, alive: &WarpMasks) -> Result<(), ThreadFault> {
+        let program = worker_job.job.program;
+        if let Some(watcher) = worker_job.watcher() {
+            for strand in &self.at_collective {
+                strand.threads().try_for_each(|thread| watcher.check_masks(worker_job.job, thread))?;
+            }
+        }
         let in_warp = self.at_collective.first().map(|strand| {
             let mask = self.frames.operand(program, strand, 0, strand.mask.trailing_zeros() as usize);
             (*strand, format!("waits for lanes {mask:#010x} of its warp, of which some are waiting elsewhere"))

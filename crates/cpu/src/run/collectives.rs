@@ -3,15 +3,18 @@
 //! A warp is wider than a gang, so the lanes pause, and the scheduler performs the collective once all have arrived.
 
 use super::frames::CallFrames;
+use super::job::WorkerJob;
 use super::program::Program;
 use super::strand::{Strand, WarpMasks, set_bits};
+use crate::error::ThreadFault;
 use crate::ir::{Collective, MAILBOXES, PauseReason, Reduction};
 
 /// The operands and results of the lanes of one warp that wait at collectives. Each array has an element for each lane.
-struct WaitingWarp {
+pub struct WaitingWarp {
     /// The first operand is the member mask.
     operands: [[u32; 32]; MAILBOXES],
     collectives: [Collective; 32],
+    pub ptx_offsets: [usize; 32],
     results: [[u32; 32]; 2],
 }
 
@@ -20,8 +23,14 @@ fn predicate(is_true: bool) -> u32 {
 }
 
 impl WaitingWarp {
-    /// One lane's results of a `shfl`: the value, and whether its source lane was in range.
-    fn shuffle(&self, collective: Collective, lane: usize, group: u32) -> [u32; 2] {
+    /// The member mask that a lane has passed.
+    pub fn mask(&self, lane: usize) -> u32 {
+        self.operands[0][lane]
+    }
+
+    /// For a `shfl`, the lane whose value a lane takes, and whether the lane that it asked for was in range.
+    #[inline]
+    pub fn shuffle_source(&self, collective: Collective, lane: usize) -> Option<(usize, bool)> {
         let own = lane as i32;
         let offset = self.operands[2][lane] as i32 & 31;
         let bounds = self.operands[3][lane] as i32;
@@ -32,11 +41,11 @@ impl WaitingWarp {
             Collective::ShuffleUp => own - offset,
             Collective::ShuffleDown => own + offset,
             Collective::ShuffleButterfly => own ^ offset,
-            _ => first | offset & !segment,
+            Collective::ShuffleIndex => first | offset & !segment,
+            _ => return None,
         };
         let is_valid = if collective == Collective::ShuffleUp { source >= limit } else { source <= limit };
-        let source = if is_valid { source as usize } else { lane };
-        [if group >> source & 1 == 1 { self.operands[1][source] } else { 0 }, predicate(is_valid)]
+        Some((if is_valid { source as usize } else { lane }, is_valid))
     }
 
     /// Performs a collective for the lanes in `group`.
@@ -74,7 +83,9 @@ impl WaitingWarp {
         for lane in set_bits(group) {
             use Collective::*;
             [self.results[0][lane], self.results[1][lane]] = match collective {
-                ShuffleUp | ShuffleDown | ShuffleButterfly | ShuffleIndex => self.shuffle(collective, lane, group),
+                _ if let Some((source, is_valid)) = self.shuffle_source(collective, lane) => {
+                    [if group >> source & 1 == 1 { values[source] } else { 0 }, predicate(is_valid)]
+                }
                 MatchAny => [lanes_matching(lane), 0],
                 Elect => [leader, predicate(lane as u32 == leader)],
                 _ => [common, predicate(common != 0)],
@@ -82,16 +93,23 @@ impl WaitingWarp {
         }
     }
 
+    /// Removes from `lanes` those that wait at the same kind of collective and with the same mask as the first. Returns
+    /// the collective, the mask and those lanes.
+    pub fn take_group(&self, lanes: &mut u32) -> Option<(Collective, u32, u32)> {
+        let first = set_bits(*lanes).next()?;
+        let collective = self.collectives[first];
+        let mask = self.mask(first);
+        let is_same = |&lane: &usize| (self.collectives[lane], self.mask(lane)) == (collective, mask);
+        let group: u32 = set_bits(*lanes).filter(is_same).map(|lane| 1 << lane).sum();
+        *lanes &= !group;
+        Some((collective, mask, group))
+    }
+
     /// Performs each collective at which all the members that have not exited have arrived. Returns the lanes that are
     /// done.
     fn perform_complete(&mut self, mut waiting: u32, alive: u32) -> u32 {
         let mut done = 0;
-        while let Some(first) = set_bits(waiting).next() {
-            let collective = self.collectives[first];
-            let mask = self.operands[0][first];
-            let is_same = |&lane: &usize| (self.collectives[lane], self.operands[0][lane]) == (collective, mask);
-            let group: u32 = set_bits(waiting).filter(is_same).map(|lane| 1 << lane).sum();
-            waiting &= !group;
+        while let Some((collective, mask, group)) = self.take_group(&mut waiting) {
             if mask & alive & !group == 0 {
                 self.perform(collective, group);
                 done |= group;
@@ -103,15 +121,20 @@ impl WaitingWarp {
 
 /// Performs the collectives that are complete, and moves their lanes from `waiting` to `ready`.
 pub fn release(
-    program: &Program,
+    worker_job: &WorkerJob,
     frames: &mut CallFrames,
     waiting: &mut Vec<Strand>,
     alive: &WarpMasks,
     ready: &mut Vec<Strand>,
-) {
+) -> Result<(), ThreadFault> {
+    let program = worker_job.job.program;
     waiting.sort_unstable_by_key(|strand| strand.thread);
-    let mut warp =
-        WaitingWarp { operands: Default::default(), collectives: [Collective::Sync; 32], results: Default::default() };
+    let mut warp = WaitingWarp {
+        operands: Default::default(),
+        collectives: [Collective::Sync; 32],
+        ptx_offsets: [0; 32],
+        results: Default::default(),
+    };
     for strands in waiting.chunk_by_mut(|first, second| first.thread / 32 == second.thread / 32) {
         let mut present = 0;
         for strand in &*strands {
@@ -121,6 +144,7 @@ pub fn release(
             present |= strand.mask << first;
             for lane in set_bits(strand.mask) {
                 warp.collectives[first + lane] = collective;
+                warp.ptx_offsets[first + lane] = pause.ptx_offset;
             }
             for (index, operands) in warp.operands.iter_mut().enumerate() {
                 let mailbox = frames.mailbox(program, strand, index);
@@ -129,7 +153,11 @@ pub fn release(
                 }
             }
         }
-        let done = warp.perform_complete(present, alive.0[strands[0].thread as usize / 32]);
+        let index = strands[0].thread as usize / 32;
+        let done = warp.perform_complete(present, alive.0[index]);
+        if let Some(mut watcher) = worker_job.watcher() {
+            watcher.collectives(worker_job.job, (index, &warp), present, done)?;
+        }
         for strand in strands {
             let first = strand.thread as usize % 32;
             let mask = strand.mask & done >> first;
@@ -143,6 +171,7 @@ pub fn release(
         }
     }
     waiting.retain(|strand| strand.mask != 0);
+    Ok(())
 }
 
 /// Performs `activemask` and moves the strands to `ready`. Each gets the lanes of its warp that reached the same

@@ -38,8 +38,8 @@ pub fn set_lane(operand: &mut Operand, is_wide: bool, lane: usize, value: u64) {
     }
 }
 
-/// The largest number of sources of a runtime call, which a texture lookup with gradients has.
-pub const MAX_OPERANDS: usize = 10;
+/// The largest number of sources of a runtime call, which a checked store of eight elements has.
+pub const MAX_OPERANDS: usize = 17;
 
 /// The memory region that one load or store in the code used last. The code checks its addresses against this, and
 /// calls the runtime only if they miss. "Aligned" below means aligned to the size of the access.

@@ -54,7 +54,13 @@ impl Program {
     /// The pause at which a strand returned to the scheduler.
     #[inline]
     pub fn pause(&self, strand: &Strand) -> &Pause {
-        self.tables.points[strand.point as usize].pause.as_ref().expect("the strand has paused")
+        self.pause_at(strand.point)
+    }
+
+    /// The pause that precedes an entry point.
+    #[inline]
+    pub fn pause_at(&self, point: u32) -> &Pause {
+        self.tables.points[point as usize].pause.as_ref().expect("a strand has paused there")
     }
 
     /// The range of 32-bit words in its frame that holds a strand's scalars.
@@ -102,6 +108,10 @@ impl CallFrames {
     #[inline]
     fn words(&mut self, strand: &Strand) -> &mut [u32] {
         bytemuck::cast_slice_mut(&mut self.frames[strand.frame as usize].memory)
+    }
+
+    pub fn clear_registers(&mut self, strand: &Strand) {
+        self.words(strand).fill(0);
     }
 
     /// The mailbox with this index, which has a word for each lane of the gang. The mailboxes are the first spill
@@ -163,7 +173,7 @@ impl CallFrames {
             |fault| ThreadFault { fault, thread: caller.leader(), ptx_offset: program.pause(&caller).ptx_offset };
         let callee = match program.callees.get(&address) {
             Some(Ok(index)) => &program.tables.functions[*index],
-            Some(Err(error)) => return Err(fail(Fault::CallFailed(error.clone().into()))),
+            Some(Err(error)) => return Err(fail(Fault::Failed(error.clone().into()))),
             None => {
                 return Err(fail(Fault::InvalidAccess(
                     address,
@@ -181,13 +191,17 @@ impl CallFrames {
         }
         let strand = self
             .enter(program, callee, Strand { local: local as u32, ..caller })
-            .map_err(|error| fail(Fault::CallFailed(error.into())))?;
+            .map_err(|error| fail(Fault::Failed(error.into())))?;
         let mut scalars = std::mem::take(&mut self.frames[strand.frame as usize].scalars);
         self.words(&caller)[program.scalar_area(&caller)].clone_into(&mut scalars);
         let frame = &mut self.frames[strand.frame as usize];
         frame.caller = Some(caller);
         frame.scalars = scalars;
         frame.depth = depth;
+        if let Some(mut watcher) = worker_job.watcher() {
+            self.clear_registers(&strand);
+            watcher.enter(worker_job, &strand, callee.layout.bytes);
+        }
         if let PauseReason::Call { arguments, .. } = &program.pause(&caller).reason {
             copy_variables(worker_job, (&strand, &callee.layout.parameters), (&caller, arguments));
         }
@@ -237,6 +251,9 @@ fn copy_variables(
             // SAFETY: each range lies within its function's variables, and `call` checked that those fit in the
             // thread's local memory.
             unsafe { host_pointer(to, target).copy_from(host_pointer(from, source), target.len().min(source.len())) };
+            if let Some(mut watcher) = worker_job.watcher() {
+                watcher.copy_variable(worker_job.job, lane, (to, target), (from, source));
+            }
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Distributes a launch's blocks over the host's threads.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::block::Worker;
 use super::job::Job;
-use crate::error::{Location, Result};
+use super::watch::Watcher;
+use crate::error::{Error, Location, Result, ThreadFault};
 
 /// Waking other threads takes about this long, so a shorter launch runs on the calling thread alone.
 const WAKE_TIME: Duration = Duration::from_micros(30);
@@ -17,6 +19,16 @@ const BATCH_TIME: Duration = Duration::from_micros(20);
 thread_local! {
 /// Each host thread keeps its worker between launches.
     static WORKER: Cell<Option<Box<Worker>>> = const { Cell::new(None) };
+}
+
+fn with_worker<T>(work: impl FnOnce(&mut Worker) -> T) -> T {
+    let mut worker = WORKER.try_with(Cell::take).ok().flatten().unwrap_or_else(Worker::new);
+    let outcome = work(&mut worker);
+    if worker.is_worth_keeping() {
+        // This fails only while the thread is exiting.
+        _ = WORKER.try_with(|kept| kept.set(Some(worker)));
+    }
+    outcome
 }
 
 impl Job<'_> {
@@ -55,19 +67,35 @@ impl Job<'_> {
     /// Runs blocks until none are left. If `is_slow` is passed and the launch turns out to need helpers, this sets it
     /// and returns early.
     fn work(&self, pace: &AtomicU64, is_slow: Option<&mut bool>) {
-        let mut worker = WORKER.try_with(Cell::take).ok().flatten().unwrap_or_else(Worker::new);
-        if let Err(error) = self.take_blocks(&mut worker, pace, is_slow) {
+        if let Err(error) = with_worker(|worker| self.take_blocks(worker, pace, is_slow)) {
             _ = self.error.set(error);
         }
-        if worker.is_worth_keeping() {
-            // This fails only while the thread is exiting.
-            _ = WORKER.try_with(|kept| kept.set(Some(worker)));
-        }
+    }
+
+    /// Runs the launch under the sanitizer, one block after another on this thread. `unwritten` lists the global memory
+    /// that has not been written, in order, and is updated.
+    pub fn run_checked(self, unwritten: &mut Vec<Range<u64>>) -> Result<()> {
+        let watcher = RefCell::new(Watcher::new(&self, std::mem::take(unwritten)));
+        let outcome = with_worker(|worker| {
+            let worker_job = worker.begin(&self, Some(&watcher))?;
+            (0..self.blocks()).map(|block| self.block_index(block)).try_for_each(|block| {
+                watcher.borrow_mut().begin_block();
+                worker.clear_registers();
+                let outcome = worker.run(&worker_job, block);
+                watcher.borrow_mut().end_block(outcome).map_err(|failure| self.error_in(block, failure))
+            })
+        });
+        *unwritten = watcher.into_inner().still_unwritten();
+        outcome
+    }
+
+    fn error_in(&self, block: [u32; 3], ThreadFault { fault, thread, ptx_offset }: ThreadFault) -> Error {
+        fault.at(Location { block, thread: self.thread_index(thread), ptx_offset })
     }
 
     /// The loop of [`work`](Self::work). The worker that takes the last block updates `pace`.
     fn take_blocks(&self, worker: &mut Worker, pace: &AtomicU64, mut is_slow: Option<&mut bool>) -> Result<()> {
-        let worker_job = worker.begin(self)?;
+        let worker_job = worker.begin(self, None)?;
         let [width, height, _] = self.launch.grid.map(u64::from);
         let start = Instant::now();
         let mut done = 0;
@@ -75,12 +103,9 @@ impl Job<'_> {
         while !self.has_failed() {
             let first = self.next_block.fetch_add(batch_size, Relaxed);
             let blocks = first.min(self.blocks())..(first + batch_size).min(self.blocks());
-            let mut index = [first % width, first / width % height, first / width / height].map(|at| at as u32);
+            let mut index = self.block_index(first);
             for _ in blocks.clone().take_while(|_| !self.has_failed()) {
-                worker.run(&worker_job, index).map_err(|failure| {
-                    let thread = worker.thread_index(failure.thread);
-                    failure.fault.at(Location { block: index, thread, ptx_offset: failure.ptx_offset })
-                })?;
+                worker.run(&worker_job, index).map_err(|failure| self.error_in(index, failure))?;
                 index = match index.map(u64::from) {
                     [x, ..] if x + 1 < width => [index[0] + 1, index[1], index[2]],
                     [_, y, _] if y + 1 < height => [0, index[1] + 1, index[2]],

@@ -4,29 +4,19 @@ use std::ops::Range;
 
 use cugl_ptx::{Space, fault};
 
-use super::context::AccessCache;
+use super::area::{AreaName, MemoryArea};
 use super::host::{atomic_load, atomic_update, pack, store_element, unpack};
-use crate::address::{FIRST_ADDRESS, IMAGE_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, generic_offset, pointer};
+use super::program::Program;
+use crate::address::{FIRST_ADDRESS, IMAGE_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, window_of};
 use crate::error::Fault;
-use crate::ir::MemoryAccess;
+use crate::ir::{MemoryAccess, SharedVariable, Type, TypeKind};
 use crate::launch::{Image, Launch, Region};
-
-/// The name of the region that holds the kernel's parameters.
-const PARAMETERS: &str = "the parameters";
-
-/// The name of an array that the kernel reaches through a stored pointer.
-const ARRAY: &str = "an array";
-
-/// Whether an access with this address operand is to shared memory, either directly or through a generic address.
-pub fn is_shared(access: &MemoryAccess, operand: u64) -> bool {
-    let generic = operand.wrapping_add_signed(access.offset).wrapping_add(generic_offset(access.space));
-    generic >> 48 == SHARED_WINDOW >> 48
-}
 
 /// The memory of a launch that is the same for all its workers.
 pub struct LaunchMemory<'a> {
     launch: &'a Launch<'a>,
-    pub parameters: Region,
+    pub parameters: MemoryArea<'a>,
+    shared_variables: &'a [SharedVariable],
     /// The module's variables, in the order of their addresses.
     variables: &'a [Region],
     /// The size of each block's shared memory.
@@ -36,11 +26,17 @@ pub struct LaunchMemory<'a> {
 }
 
 impl<'a> LaunchMemory<'a> {
-    pub fn new(launch: &'a Launch<'a>, variables: &'a [Region], shared_bytes: usize, local_bytes: usize) -> Self {
+    pub fn new(
+        launch: &'a Launch<'a>,
+        program: &'a Program,
+        variables: &'a [Region],
+        shared_bytes: usize,
+        local_bytes: usize,
+    ) -> Self {
         let start = launch.parameters.as_ptr().expose_provenance() as u64;
         let bytes = launch.parameters.len();
-        let parameters = Region { start, bytes, writes: false, element_bytes: 0, name: PARAMETERS.into() };
-        Self { launch, parameters, variables, shared_bytes, local_bytes }
+        let parameters = MemoryArea::on_host(start, bytes, false, AreaName::Parameters);
+        Self { launch, parameters, shared_variables: &program.shared_variables, variables, shared_bytes, local_bytes }
     }
 
     /// The distance from one thread's local memory to the next. It is an odd multiple of 16 bytes, so that the threads'
@@ -55,79 +51,6 @@ pub struct WorkerMemory<'a> {
     pub common: &'a LaunchMemory<'a>,
     pub shared: usize,
     pub local: usize,
-}
-
-/// A contiguous range of valid addresses, in any state space.
-#[derive(Clone, Copy)]
-pub struct MemoryArea<'a> {
-    /// The generic address of the first byte.
-    start: u64,
-    bytes: usize,
-    /// Whether the kernel may write the area.
-    writes: bool,
-    /// The host address of the first byte. For local memory, it is that of thread 0.
-    host: usize,
-    /// For local memory, the distance on the host from one thread's memory to the next. Otherwise it is 0.
-    stride: usize,
-    /// The size of an element, or 0 if that is not known.
-    element_bytes: usize,
-    /// The name in error messages, or `None` for shared and local memory.
-    name: Option<&'a str>,
-}
-
-impl<'a> MemoryArea<'a> {
-    fn of(region: &'a Region) -> Self {
-        let Region { start, bytes, writes, element_bytes, ref name } = *region;
-        Self { start, bytes, writes, host: start as usize, stride: 0, element_bytes, name: Some(name) }
-    }
-
-    fn of_array(Range { start, end }: Range<u64>) -> Self {
-        Self {
-            start,
-            bytes: (end - start) as usize,
-            writes: true,
-            host: start as usize,
-            stride: 0,
-            element_bytes: 0,
-            name: Some(ARRAY),
-        }
-    }
-
-    fn contains(&self, address: u64, bytes: usize) -> bool {
-        address.checked_sub(self.start).is_some_and(|offset| offset.saturating_add(bytes as u64) <= self.bytes as u64)
-    }
-
-    /// The distance from an address to the nearest byte of the area.
-    fn distance(&self, address: u64) -> u64 {
-        self.start.saturating_sub(address).max(address.saturating_sub(self.start + self.bytes.saturating_sub(1) as u64))
-    }
-
-    fn name(&self) -> String {
-        match self.name {
-            None if self.stride == 0 => "the block's shared memory".into(),
-            None => "the thread's local memory".into(),
-            Some(name @ (PARAMETERS | ARRAY)) => name.into(),
-            Some(name) => fault::variable_name(name),
-        }
-    }
-
-    /// Makes the cache entry for an access that was found to lie in this area. `span` is the number of bytes that a
-    /// gang's evenly spaced accesses cover.
-    pub fn cache_entry(&self, access: &MemoryAccess, span: usize) -> AccessCache {
-        let size = access.bytes();
-        let skipped = (self.start.next_multiple_of(size as u64) - self.start) as usize;
-        // The number of aligned addresses at which this many bytes fit.
-        let fitting = |bytes| (self.bytes - skipped).checked_sub(bytes).map_or(0, |spare: usize| spare / size + 1);
-        AccessCache {
-            start: (self.start + skipped as u64)
-                .wrapping_sub(generic_offset(access.space))
-                .wrapping_sub(access.offset as u64),
-            host: self.host + skipped,
-            spans: if self.stride == 0 { fitting(span) as u64 } else { 0 },
-            last: (fitting(size) as i64 - 1) * size as i64,
-            stride: self.stride,
-        }
-    }
 }
 
 /// One thread's view of memory.
@@ -157,85 +80,92 @@ impl<'a> Thread<'a> {
         arrays.filter(|array| !common.launch.regions.iter().any(|argument| array.contains(argument.start, 1)))
     }
 
+    fn shared(&self) -> MemoryArea<'a> {
+        let area = MemoryArea::on_host(
+            SHARED_WINDOW + FIRST_ADDRESS as u64,
+            self.memory.common.shared_bytes,
+            true,
+            AreaName::Shared,
+        );
+        MemoryArea { host: self.memory.shared, ..area }
+    }
+
+    fn local(&self) -> MemoryArea<'a> {
+        let common = self.memory.common;
+        let area = MemoryArea::on_host(LOCAL_WINDOW + FIRST_ADDRESS as u64, common.local_bytes, true, AreaName::Local);
+        MemoryArea { host: self.memory.local, stride: common.local_stride(), ..area }
+    }
+
+    fn shared_variable(&self, variable: &'a SharedVariable) -> MemoryArea<'a> {
+        let common = self.memory.common;
+        let dynamic = common.shared_bytes - common.launch.shared_bytes as usize..common.shared_bytes;
+        self.shared().part(variable.bytes.clone().unwrap_or(dynamic), AreaName::Symbol(&variable.symbol))
+    }
+
+    /// The array in these bytes of the function's variables, which start at the local address `frame`.
+    pub fn local_array(&self, frame: u32, bytes: &Range<usize>) -> MemoryArea<'a> {
+        let start = frame as usize - FIRST_ADDRESS;
+        self.local().part(start + bytes.start..start + bytes.end, AreaName::LocalArray)
+    }
+
     /// The areas of a state space that a generic address may be in, or be nearest to.
     fn areas(&self, space: Space, address: u64) -> impl Iterator<Item = MemoryArea<'a>> {
-        let WorkerMemory { common, shared, local } = *self.memory;
+        let common = self.memory.common;
         let thread = *self;
-        let windowed_area = |window: u64, bytes, host, stride| MemoryArea {
-            start: window + FIRST_ADDRESS as u64,
-            bytes,
-            writes: true,
-            host,
-            stride,
-            element_bytes: 0,
-            name: None,
-        };
         let may_be = |candidate| space == candidate || space == Space::Generic;
         let regions = (may_be(Space::Global) || may_be(Space::Constant)).then(|| {
-            let named =
-                [&common.parameters].into_iter().chain(common.launch.regions).chain(self.variables_around(address));
-            named.map(MemoryArea::of).chain(std::iter::once_with(move || thread.arrays_around(address)).flatten())
+            let named = common.launch.regions.iter().chain(self.variables_around(address)).map(MemoryArea::of);
+            [common.parameters]
+                .into_iter()
+                .chain(named)
+                .chain(std::iter::once_with(move || thread.arrays_around(address)).flatten())
         });
-        let shared = may_be(Space::Shared).then(|| windowed_area(SHARED_WINDOW, common.shared_bytes, shared, 0));
-        let local =
-            may_be(Space::Local).then(|| windowed_area(LOCAL_WINDOW, common.local_bytes, local, common.local_stride()));
+        let shared = may_be(Space::Shared).then(|| self.shared());
+        let local = may_be(Space::Local).then(|| self.local());
         shared.into_iter().chain(local).chain(regions.into_iter().flatten())
     }
 
-    /// Checks an access, whose size must be a power of two, and returns its host pointer. `last_area` is tried
-    /// first, and must be of the same state space. It is replaced if the access is in another area.
+    /// The smallest area that has the byte at a generic address.
+    pub fn variable_or_argument_at(&self, address: u64) -> Option<MemoryArea<'a>> {
+        let shared = self.memory.common.shared_variables.iter().map(|variable| self.shared_variable(variable));
+        shared.chain(self.areas(Space::Generic, address)).find(|area| area.contains(address, 1))
+    }
+
+    /// Checks an access with this address operand, and returns the area that it is in.
     #[inline]
-    fn find(
-        &self,
-        space: Space,
-        address: u64,
-        bytes: usize,
-        writes: bool,
-        last_area: &mut Option<MemoryArea<'a>>,
-    ) -> Result<*mut u8, Fault> {
-        let generic = address.wrapping_add(generic_offset(space));
-        let allows = |area: &MemoryArea| area.contains(generic, bytes) && (area.writes || !writes);
-        if !last_area.as_ref().is_some_and(allows) {
-            *last_area = self.areas(space, generic).find(allows);
-        }
-        match last_area {
-            Some(area) if address & (bytes as u64 - 1) == 0 => {
-                Ok(pointer((area.host + self.number * area.stride) as u64 + (generic - area.start)))
-            }
-            _ => Err(self.describe_fault(space, address, bytes, writes)),
-        }
+    pub fn area_of(&self, access: &MemoryAccess, operand: u64) -> Result<MemoryArea<'a>, Fault> {
+        let address = access.generic_address(operand);
+        let found = match access.space {
+            Space::Shared => return self.shared().check(access, operand),
+            Space::Local => return self.local().check(access, operand),
+            space => self.areas(space, address).find(|area| area.allows(address, access.bytes(), access.writes)),
+        };
+        found.ok_or_else(|| self.describe_fault(access, operand))
     }
 
     /// Checks an access with this address operand, and returns its host pointer.
+    #[inline]
     pub fn checked_pointer(&self, access: &MemoryAccess, operand: u64) -> Result<*mut u8, Fault> {
-        self.find(access.space, operand.wrapping_add_signed(access.offset), access.bytes(), access.writes, &mut None)
+        Ok(self.area_of(access, operand)?.host_pointer(self.number, access.generic_address(operand)))
     }
 
     /// Describes an access that has failed its check, in terms of the nearest area.
     #[cold]
-    fn describe_fault(&self, space: Space, address: u64, bytes: usize, writes: bool) -> Fault {
-        let generic = address.wrapping_add(generic_offset(space));
-        // Shared and local memory are candidates for a generic address only if it is in their window. The parameters
-        // are a candidate only if they are close.
-        let nearest = self
-            .areas(space, generic)
-            .filter(|area| area.name.is_some() || space != Space::Generic || generic >> 48 == area.start >> 48)
-            .filter(|area| area.name != Some(PARAMETERS) || area.distance(generic) < 256)
-            .min_by_key(|area| area.distance(generic));
-        let problem = nearest.and_then(|area| {
-            let memory = fault::Memory {
-                name: &area.name(),
-                start: area.start,
-                bytes: area.bytes as u64,
-                element_bytes: area.element_bytes as u64,
-                is_writable: area.writes,
-            };
-            memory.problem(fault::Access { bytes: bytes as u64, writes }, generic)
-        });
-        Fault::InvalidAccess(address, problem.unwrap_or_else(|| fault::NO_MEMORY.into()))
+    fn describe_fault(&self, access: &MemoryAccess, operand: u64) -> Fault {
+        let address = access.generic_address(operand);
+        let is_candidate = |area: &MemoryArea| match area.name {
+            AreaName::Shared | AreaName::Local => window_of(address) == window_of(area.start),
+            AreaName::Parameters => area.distance(address) < 256,
+            _ => true,
+        };
+        match self.areas(access.space, address).filter(is_candidate).min_by_key(|area| area.distance(address)) {
+            Some(nearest) => nearest.fault(access, operand),
+            None => Fault::InvalidAccess(operand.wrapping_add_signed(access.offset), fault::NO_MEMORY.into()),
+        }
     }
 
-    /// Checks an access, and then loads into `results` or stores `values`. `last_area` is as for `find`.
+    /// Checks an access, and then loads into `results` or stores `values`. `last_area` is tried first, and is replaced
+    /// if the access is in another area.
     #[inline]
     pub fn load_or_store(
         &self,
@@ -243,15 +173,17 @@ impl<'a> Thread<'a> {
         operand: u64,
         values: &[u64],
         results: &mut [u64],
-        last_area: &mut Option<MemoryArea<'a>>,
+        last_area: &mut MemoryArea<'a>,
     ) -> Result<(), Fault> {
         let bytes = access.bytes();
         let ty = access.element;
-        let host_pointer =
-            self.find(access.space, operand.wrapping_add_signed(access.offset), bytes, access.writes, last_area)?;
+        let address = access.generic_address(operand);
+        if !last_area.allows(address, bytes, access.writes) {
+            *last_area = self.area_of(access, operand)?;
+        }
+        let host_pointer = last_area.host_pointer(self.number, address);
         let access_part = |offset: usize, bytes: usize, values: &[u64], results: &mut [u64]| {
-            // SAFETY: `find` checked that the whole access is aligned, in bounds and permitted, so each part of it is
-            // too.
+            // SAFETY: the area allows the whole access, so each part of it is aligned, in bounds and permitted.
             unsafe {
                 let host_pointer = host_pointer.add(offset);
                 match (access.writes, access.order.is_atomic()) {
@@ -289,10 +221,10 @@ impl<'a> Thread<'a> {
     ) -> Result<(), Fault> {
         let address = operand.wrapping_add_signed(access.offset);
         if bytes >= access.bytes() {
-            return self.load_or_store(access, operand, &[], results, &mut None);
+            return self.load_or_store(access, operand, &[], results, &mut MemoryArea::empty());
         }
         if bytes > 0 && !address.is_multiple_of(access.bytes() as u64) {
-            return Err(self.describe_fault(access.space, address, access.bytes(), false));
+            return Err(self.describe_fault(access, operand));
         }
         let mut loaded = 0;
         for index in 0..bytes {
@@ -304,8 +236,9 @@ impl<'a> Thread<'a> {
 
     /// Reads a scalar at a generic address.
     pub fn read(&self, address: u64, bytes: usize) -> Result<u64, Fault> {
-        let host_pointer = self.find(Space::Generic, address, bytes, false, &mut None)?;
-        // SAFETY: `find` checked that the access is aligned and in bounds.
+        let ty = Type::new(TypeKind::Bits, 8 * bytes as u32);
+        let host_pointer = self.checked_pointer(&MemoryAccess::load(Space::Generic, ty, 1), address)?;
+        // SAFETY: `checked_pointer` found the access to be aligned and in bounds.
         Ok(unsafe { atomic_load(host_pointer, bytes) } as u64)
     }
 
@@ -319,7 +252,7 @@ impl<'a> Thread<'a> {
     /// The state space that a generic address is in.
     pub fn space_of(&self, address: u64) -> Space {
         let is_constant = |region: &Region| !region.writes && MemoryArea::of(region).contains(address, 1);
-        match address >> 48 << 48 {
+        match window_of(address) {
             SHARED_WINDOW => Space::Shared,
             LOCAL_WINDOW => Space::Local,
             _ if self.variables_around(address).iter().any(is_constant) => Space::Constant,
@@ -328,7 +261,7 @@ impl<'a> Thread<'a> {
     }
 
     /// The image that a surface or texture object names.
-    pub fn image(&self, handle: u64) -> Result<&Image, Fault> {
+    pub fn image(&self, handle: u64) -> Result<&'a Image, Fault> {
         let unknown = || Fault::InvalidAccess(handle, fault::UNKNOWN_IMAGE.into());
         self.memory.common.launch.images.get(handle.wrapping_sub(IMAGE_WINDOW) as usize).ok_or_else(unknown)
     }

@@ -8,6 +8,7 @@
 //!
 //! In this module, "block" means a block of threads, and "thread" a CUDA thread.
 
+mod area;
 mod atomic;
 mod barrier;
 mod block;
@@ -27,6 +28,7 @@ mod program;
 mod runtime_call;
 mod strand;
 mod texture;
+mod watch;
 
 pub(crate) use context::{AccessCache, CodeContext};
 pub(crate) use effects::effect_closure;
@@ -36,3 +38,4 @@ pub(crate) use program::{
 };
 pub(crate) use runtime_call::runtime_call;
 pub(crate) use strand::{MAX_THREADS, Strand};
+pub(crate) use watch::WatchTask;

@@ -6,9 +6,10 @@ use std::collections::HashMap;
 use super::context::CodeContext;
 use super::effects::EffectClosure;
 use super::strand::Strand;
+use super::watch::WatchTask;
 use crate::error::Result;
 use crate::gang::Gang;
-use crate::ir::{FrameLayout, ImageAccess, MemoryAccess, Pause};
+use crate::ir::{FrameLayout, ImageAccess, MemoryAccess, Pause, SharedVariable, Site};
 use crate::math::Evaluator;
 
 pub struct Program {
@@ -20,6 +21,9 @@ pub struct Program {
     pub shared_bytes: usize,
     /// The alignment of dynamic shared memory.
     pub dynamic_align: usize,
+    pub shared_variables: Vec<SharedVariable>,
+    /// The accesses that the sanitizer watches, if the kernel has been instrumented.
+    pub sites: Vec<Site>,
 }
 
 /// The tables that grow as each function is compiled.
@@ -85,6 +89,7 @@ pub enum RuntimeTask {
     Compute(Evaluator),
     Effect(EffectClosure),
     Image(ImageAccess),
+    Watch(WatchTask),
     /// A load or a store. If it has a fast path, `cache` has the index of the access cache to refill, and the number of
     /// bytes that a gang's evenly spaced accesses span.
     Access {

@@ -1,11 +1,13 @@
 //! The one function through which the machine code calls Rust, for statements that have no machine code of their own
 //! and for accesses that miss their cache.
 
+use super::area::MemoryArea;
 use super::context::{CodeContext, LaneWords, MAX_LANES, MAX_OPERANDS, lane_of, set_lane};
 use super::job::WorkerJob;
 use super::memory::Thread;
 use super::program::{RuntimeCall, RuntimeTask};
 use super::strand::{Strand, set_bits};
+use super::watch::GangCall;
 use crate::error::{Fault, ThreadFault};
 use crate::ir::ImageAccess;
 
@@ -21,8 +23,9 @@ pub unsafe extern "C" fn runtime_call(context: *mut CodeContext, strand: *const 
     // SAFETY: `CodeRunner::run_section` set this pointer from a reference that outlives its call of the machine code.
     let worker = unsafe { &*context.worker.cast::<WorkerJob>() };
     let call = &worker.job.program.tables.runtime_calls[index as usize];
-    let (first, mask) =
-        if call.is_uniform { (strand.thread + mask.trailing_zeros(), 1) } else { (strand.thread, mask) };
+    // The sanitizer has to see every thread, even if all of them do the same.
+    let is_done_once = call.is_uniform && !matches!(call.task, RuntimeTask::Watch(_));
+    let (first, mask) = if is_done_once { (strand.thread + mask.trailing_zeros(), 1) } else { (strand.thread, mask) };
     let thread = |lane| Thread { memory: &worker.memory, number: first as usize + lane };
     let outcome = match &call.task {
         RuntimeTask::Compute(evaluator) => for_each_lane(context, call, mask, |_, sources, results| {
@@ -33,17 +36,21 @@ pub unsafe extern "C" fn runtime_call(context: *mut CodeContext, strand: *const 
             for_each_lane(context, call, mask, |lane, sources, results| effect(&thread(lane), sources, results))
         }
         &RuntimeTask::Image(access) => access_images(context, &thread(0), access, mask),
+        RuntimeTask::Watch(task) => {
+            let mut gang = GangCall { worker, context, call, first_thread: first as usize, frame: strand.local, mask };
+            worker.watcher().expect("only checked launches run this code").perform(task, &mut gang)
+        }
         RuntimeTask::Access { access, cache } => {
-            let mut last_area = None;
+            let mut last_area = MemoryArea::empty();
             let outcome = for_each_lane(context, call, mask, |lane, sources, results| {
                 let address = if call.wide_sources[0] { sources[0] } else { sources[0] as i32 as u64 };
                 thread(lane).load_or_store(access, address, &sources[1..], results, &mut last_area)
             });
             if let Some((cache, span)) = *cache
-                && let Some(area) = last_area
+                && outcome.is_ok()
             {
                 // SAFETY: `Worker::begin` allocated as many caches as the program has.
-                unsafe { context.caches.add(cache).write(area.cache_entry(access, span)) };
+                unsafe { context.caches.add(cache).write(last_area.cache_entry(access, span)) };
             }
             outcome
         }

@@ -31,6 +31,11 @@ impl Strand {
     pub fn leader(&self) -> usize {
         (self.thread + self.mask.trailing_zeros()) as usize
     }
+
+    /// The linear indices in the block of the strand's threads.
+    pub fn threads(&self) -> impl Iterator<Item = usize> + Clone {
+        set_bits(self.mask).map(|lane| self.thread as usize + lane)
+    }
 }
 
 /// A set of a block's threads, as a mask of lanes for each warp.
