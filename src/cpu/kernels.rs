@@ -139,6 +139,7 @@ impl CpuFunction {
                 block: size.block,
                 shared_bytes: size.shared_bytes,
                 parameters: &bytemuck::cast_slice(&resolved.parameters)[..resolved.parameter_bytes],
+                arguments: &resolved.arguments,
                 regions: &resolved.regions,
                 images: &resolved.images,
                 arrays: arrays.as_deref().map(|arrays| arrays as _),
@@ -163,6 +164,7 @@ struct ResolvedArguments {
     /// The parameters' bytes, stored as `u128` so that they are aligned to 16.
     parameters: Vec<u128>,
     parameter_bytes: usize,
+    arguments: Vec<cugl_cpu::Argument>,
     regions: Vec<Region>,
     images: Vec<cugl_cpu::Image>,
 }
@@ -177,11 +179,13 @@ impl ResolvedArguments {
     ) -> Result<Self> {
         let parameter_bytes = ranges.last().map_or(0, |last| last.end);
         let mut parameters = vec![0u128; parameter_bytes.div_ceil(16)];
+        let mut described = Vec::with_capacity(arguments.len());
         let mut regions = Vec::new();
         let mut images = Vec::new();
         for (argument, range) in arguments.iter().zip(ranges) {
             let bytes = &mut bytemuck::cast_slice_mut(&mut parameters)[range.clone()];
             bytes.copy_from_slice(&argument.bytes);
+            let first_region = regions.len();
             let mut add_region = |start, bytes, element_bytes| {
                 let name = argument.name.into();
                 regions.push(Region { start, bytes, writes: argument.writes, element_bytes, name });
@@ -213,8 +217,14 @@ impl ResolvedArguments {
                 };
                 bytes[offset..][..8].copy_from_slice(&value.to_le_bytes());
             }
+            let is_null = argument.value.is_none() && argument.reference.is_none();
+            if is_null {
+                add_region(0, 0, argument.element_bytes);
+            }
+            let own_regions = [first_region, first_region + 1].map(|index| (index < regions.len()).then_some(index));
+            described.push(cugl_cpu::Argument { name: argument.name, regions: own_regions });
         }
-        Ok(Self { parameters, parameter_bytes, regions, images })
+        Ok(Self { parameters, parameter_bytes, arguments: described, regions, images })
     }
 }
 

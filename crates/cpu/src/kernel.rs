@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cugl_ptx as ptx;
+use cugl_ptx::guard::Parameter;
 
 use crate::analysis::Divergence;
 use crate::compile::CompiledKernel;
@@ -118,10 +119,14 @@ impl Kernel {
     }
 
     /// Decodes the kernel and passes it to `then`. The IR is not kept, because it is needed only a few times.
-    fn with_decoded<T>(&self, then: impl FnOnce(&ptx::Function, DecodedKernel) -> Result<T>) -> Result<T> {
+    fn with_decoded<T>(
+        &self,
+        parameters: Option<&[Parameter]>,
+        then: impl FnOnce(&ptx::Function, DecodedKernel) -> Result<T>,
+    ) -> Result<T> {
         let ptx = ptx::read(&self.module.ptx)?;
         let entry = ptx.entries.iter().find(|entry| entry.name == self.symbol).expect("the declarations were checked");
-        let kernel = decode(self.name, entry, &ptx, self.module.variables()?, LONG_BYTES)?;
+        let kernel = decode(self.name, entry, &ptx, self.module.variables()?, LONG_BYTES, parameters)?;
         then(entry, kernel)
     }
 
@@ -139,7 +144,7 @@ impl Kernel {
                 parameters: kernel.entry.layout.parameters,
             })
         };
-        self.info.get_or_init(|| self.with_decoded(describe)).as_ref().map_err(Clone::clone)
+        self.info.get_or_init(|| self.with_decoded(None, describe)).as_ref().map_err(Clone::clone)
     }
 
     /// Prints the compiler's IR for the kernel and for each function that it can call, in a PTX-like form. The text is
@@ -163,20 +168,25 @@ impl Kernel {
     /// # Errors
     /// The same as for [`info`](Self::info).
     pub fn ir_text(&self) -> Result<String> {
-        self.with_decoded(|_, kernel| Ok(kernel.to_string()))
+        self.with_decoded(None, |_, kernel| Ok(kernel.to_string()))
     }
 
-    fn compile(&self, gang: Gang, hazards: Option<&Hazards>) -> Result<CompiledKernel> {
-        self.with_decoded(|_, kernel| CompiledKernel::new(self.name, kernel, gang, hazards))
+    fn compile(&self, launch: &Launch, gang: Gang, hazards: Option<&Hazards>) -> Result<CompiledKernel> {
+        let parameters = Vec::from_iter(launch.arguments.iter().map(|argument| match argument.regions {
+            [Some(_), Some(_)] => Parameter::List { align: 1 },
+            [Some(_), None] => Parameter::Memory { align: 1 },
+            [None, _] => Parameter::Value,
+        }));
+        self.with_decoded(Some(&parameters), |_, kernel| CompiledKernel::new(self.name, kernel, gang, hazards))
     }
 
     /// The machine code for a checked launch, which is compiled if no earlier launch had this gang and these hazards.
-    fn compiled_with_checks(&self, gang: Gang, hazards: Hazards) -> Result<Arc<CompiledKernel>> {
+    fn compiled_with_checks(&self, launch: &Launch, gang: Gang, hazards: Hazards) -> Result<Arc<CompiledKernel>> {
         let mut checked = self.checked.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((.., compiled)) = checked.iter().find(|known| known.0 == gang && known.1 == hazards) {
             return Ok(compiled.clone());
         }
-        let compiled = Arc::new(self.compile(gang, Some(&hazards))?);
+        let compiled = Arc::new(self.compile(launch, gang, Some(&hazards))?);
         checked.push((gang, hazards, compiled.clone()));
         Ok(compiled)
     }
@@ -194,7 +204,8 @@ impl Kernel {
     ///   does not write.
     pub unsafe fn run(&self, launch: &Launch) -> Result<()> {
         let (gang, index) = gang_for(self.info()?.lanes, launch.block);
-        let compiled = self.compiled[index].get_or_init(|| self.compile(gang, None)).as_ref().map_err(Clone::clone)?;
+        let compiled =
+            self.compiled[index].get_or_init(|| self.compile(launch, gang, None)).as_ref().map_err(Clone::clone)?;
         let variables = &self.module.variables()?.regions;
         Job::new(&self.module.ptx, compiled.program(), launch, variables).run(&self.pace)
     }
@@ -212,7 +223,7 @@ impl Kernel {
     /// As for [`run`](Self::run).
     pub unsafe fn run_checked(&self, launch: &Launch, unwritten: &mut Vec<Range<u64>>) -> Result<()> {
         let (gang, _) = gang_for(self.info()?.lanes, launch.block);
-        let compiled = self.compiled_with_checks(gang, Hazards::of(launch, unwritten))?;
+        let compiled = self.compiled_with_checks(launch, gang, Hazards::of(launch, unwritten))?;
         let variables = &self.module.variables()?.regions;
         Job::new(&self.module.ptx, compiled.program(), launch, variables).run_checked(unwritten)
     }

@@ -14,6 +14,8 @@ pub struct Launch<'a> {
     /// The arguments, laid out as [`KernelInfo::parameters`](crate::KernelInfo::parameters) says. They are aligned to
     /// 16 bytes.
     pub parameters: &'a [u8],
+    /// What each parameter is called and points to. Which of them are pointers must be the same in every launch.
+    pub arguments: &'a [Argument],
     /// The memory that the arguments point to.
     pub regions: &'a [Region],
     /// The surfaces and textures. An argument names one by its [`image_handle`](crate::image_handle).
@@ -27,6 +29,16 @@ pub struct Launch<'a> {
 /// A function that calls its argument once, with a rayon scope in which to spawn workers and the number of threads in
 /// that scope's pool. It passes `None` if the calling thread is to run every block.
 pub type WithHelpers = for<'scope> fn(&mut dyn FnMut(Option<(&Scope<'scope>, usize)>));
+
+/// One argument of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Argument {
+    /// The parameter's name in error messages.
+    pub name: &'static str,
+    /// The indices in [`Launch::regions`] of the memory that it points to, and of its count if it is a list. A null
+    /// pointer has an empty region.
+    pub regions: [Option<usize>; 2],
+}
 
 /// The host memory of an argument or a variable.
 #[derive(Clone, Debug)]
@@ -65,6 +77,13 @@ pub struct Image {
     pub sampling: Option<Sampling>,
     /// Whether the kernel may write it.
     pub writes: bool,
+}
+
+impl Image {
+    /// The size of the first level.
+    pub fn bytes(&self) -> usize {
+        self.size.iter().map(|&side| side as usize).product::<usize>() * self.format.bytes
+    }
 }
 
 /// What an image's third coordinate means.

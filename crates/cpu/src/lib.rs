@@ -49,5 +49,5 @@ pub use address::image_handle;
 pub use error::{Error, Fault, Location, Result};
 pub use kernel::{Kernel, KernelInfo, Module};
 pub use launch::{
-    Addressing, Arrays, ChannelType, Image, ImageKind, Launch, Region, Sampling, TexelFormat, WithHelpers,
+    Addressing, Argument, Arrays, ChannelType, Image, ImageKind, Launch, Region, Sampling, TexelFormat, WithHelpers,
 };

@@ -65,7 +65,11 @@ impl Variables {
     }
 
     pub fn find(&self, name: &str) -> Option<&Region> {
-        self.indices.get(name).map(|&index| &self.regions[index])
+        self.index_of(name).map(|index| &self.regions[index])
+    }
+
+    pub fn index_of(&self, name: &str) -> Option<usize> {
+        self.indices.get(name).copied()
     }
 
     fn initialise(&self, ptx: &Ptx, variable: &Variable, region: &Region) -> Result<()> {

@@ -101,7 +101,7 @@ impl<'a> Decoder<'a, '_> {
         let ty = opcode.types.first().copied().unwrap_or(PREDICATE);
         let (element, count) = if ty.bits == 128 { (U64, 2 * vector_len) } else { (ty, vector_len) };
         let writes = matches!(opcode.name, "st" | "atom" | "red");
-        let access = MemoryAccess { space, offset: 0, element, count, writes, order };
+        let access = MemoryAccess { space, offset: 0, element, count, writes, order, origin: self.origin()? };
         let max_bytes = if matches!(opcode.name, "ld" | "st") { MAX_ACCESS_BYTES } else { 16 };
         match (opcode.name, operands) {
             ("isspacep", [to, address]) => {

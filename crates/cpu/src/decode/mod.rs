@@ -11,19 +11,20 @@ mod images;
 mod memory;
 mod names;
 mod opcode_text;
+mod variables;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::ops::Range;
 
 use cugl_ptx::code::{self, Instruction, Operand};
-use cugl_ptx::{self as ptx, Ptx, Reader, Value};
+use cugl_ptx::{self as ptx, Ptx, Reader, Value, guard};
 
 use crate::address::{FIRST_ADDRESS, function_address};
 use crate::analysis::order_blocks;
 use crate::error::{Error, Result};
 use crate::ir::{
-    Action, BasicBlock, Effect, FrameLayout, IrFunction, MAILBOXES, Pause, PauseReason, SharedVariable, Source,
+    Action, BasicBlock, Effect, FrameLayout, IrFunction, MAILBOXES, Origin, Pause, PauseReason, SharedVariable, Source,
     Statement, Terminator, Type,
 };
 use crate::variables::Variables;
@@ -84,10 +85,12 @@ struct Linker<'a> {
     ptx: &'a Ptx<'a>,
     variables: &'a Variables,
     long_bytes: u8,
+    /// What the kernel's parameters refer to, or `None` if the origins of addresses are not wanted.
+    parameters: Option<&'a [guard::Parameter]>,
     /// The shared variables that have been declared in a function or used so far.
     shared_variables: Vec<SharedVariable>,
-    /// The address of each of those that is at module scope, or 0 for the dynamic shared memory.
-    module_shared: HashMap<&'a str, u64>,
+    /// The index of each of those that is at module scope.
+    module_shared: HashMap<&'a str, usize>,
     shared_bytes: usize,
     dynamic_align: usize,
     /// The functions that are called by name, in the order of their first calls. `is_called` has the same ones as a
@@ -99,18 +102,21 @@ struct Linker<'a> {
 }
 
 /// Decodes the kernel `entry`. Error messages call it `name`. `long_bytes` is the size of a `long` in its source.
+/// Accesses get their [`Origin`] only if `parameters` says what the kernel's parameters refer to.
 pub(crate) fn decode<'a>(
     name: &'a str,
     entry: &ptx::Function<'a>,
     ptx: &'a Ptx<'a>,
     variables: &'a Variables,
     long_bytes: u8,
+    parameters: Option<&'a [guard::Parameter]>,
 ) -> Result<DecodedKernel> {
     let mut linker = Linker {
         kernel: name,
         ptx,
         variables,
         long_bytes,
+        parameters,
         shared_variables: Vec::new(),
         module_shared: HashMap::new(),
         shared_bytes: 0,
@@ -151,8 +157,8 @@ enum Symbol<'a> {
     /// A variable in these bytes of the function's frame in local memory.
     Local(Range<usize>),
     KernelParameter(Range<usize>),
-    /// A variable at this shared address.
-    Shared(u64),
+    /// The shared variable with this index.
+    Shared(usize),
     /// A label, with the index of its basic block.
     Label(usize),
     /// The labels of a `.branchtargets` list.
@@ -176,6 +182,10 @@ struct Decoder<'a, 'l> {
     carry: usize,
     /// How often each name appears as an operand.
     mentions: HashMap<&'a str, usize>,
+    /// The origin of each access that has one, by the offset of its instruction.
+    origins: HashMap<usize, guard::Origin<'a>>,
+    /// The origin that stands for each of the function's variables, by the offset of its declaration.
+    variable_origins: HashMap<usize, Origin>,
     /// The position of the current instruction in the PTX.
     reader: Reader<'a>,
     /// The current instruction's opcode, for error messages.
@@ -218,6 +228,7 @@ impl<'a, 'l> Decoder<'a, 'l> {
             return source.body.fail(format!("`{}` is over the limit of {MAX_INSTRUCTIONS} statements", source.name));
         }
         let layout = FrameLayout { align: 16, ..FrameLayout::default() };
+        let origins = linker.parameters.map(|parameters| guard::origins(linker.ptx, source, parameters));
         let mut decoder = Self {
             linker,
             is_kernel,
@@ -233,6 +244,8 @@ impl<'a, 'l> Decoder<'a, 'l> {
             frame_bytes: 0,
             carry: MAILBOXES,
             mentions: HashMap::new(),
+            origins: origins.unwrap_or_default(),
+            variable_origins: HashMap::new(),
             reader: source.body,
             text: "",
             may_repeat: false,

@@ -5,16 +5,14 @@ use std::ops::Range;
 use cugl_ptx::code::Operand;
 use cugl_ptx::{self as ptx, Class, Space, Value};
 
-use super::{Decoder, MAX_LOCAL_BYTES, MAX_PARAMETER_BYTES, MAX_STATIC_SHARED_BYTES, Symbol};
+use super::{Decoder, MAX_LOCAL_BYTES, MAX_PARAMETER_BYTES, Symbol};
 use crate::address::{FIRST_ADDRESS, function_address};
 use crate::error::Result;
-use crate::ir::{
-    Action, BlockConstant, Clock, Effect, PREDICATE, SharedVariable, Source, Special, Type, TypeKind, U32, U64,
-};
+use crate::ir::{Action, BlockConstant, Clock, Effect, PREDICATE, Source, Special, Type, TypeKind, U32, U64};
 use crate::variables::literal_bits;
 
 impl<'a> Decoder<'a, '_> {
-    fn declare(&mut self, name: &'a str, symbol: Symbol<'a>) {
+    pub(super) fn declare(&mut self, name: &'a str, symbol: Symbol<'a>) {
         self.symbols.insert((self.scopes[self.scopes.len() - 1].0, name), symbol);
     }
 
@@ -39,7 +37,7 @@ impl<'a> Decoder<'a, '_> {
         Ok(())
     }
 
-    fn declare_in_frame(&mut self, value: &Value<'a>) -> Result<Range<usize>> {
+    pub(super) fn declare_in_frame(&mut self, value: &Value<'a>) -> Result<Range<usize>> {
         let range = self.allocate(self.frame_bytes, value, MAX_LOCAL_BYTES)?;
         let layout = &mut self.function.layout;
         self.frame_bytes = range.end;
@@ -47,36 +45,6 @@ impl<'a> Decoder<'a, '_> {
         layout.align = layout.align.max(value.align);
         self.declare(value.name, Symbol::Local(range.clone()));
         Ok(range)
-    }
-
-    fn allocate_shared(&mut self, value: &Value) -> Result<u64> {
-        let range = self.allocate(self.linker.shared_bytes, value, MAX_STATIC_SHARED_BYTES)?;
-        self.linker.shared_bytes = range.end;
-        self.linker.shared_variables.push(SharedVariable { symbol: value.name.into(), bytes: Some(range.clone()) });
-        Ok((FIRST_ADDRESS + range.start) as u64)
-    }
-
-    /// The address of a module-scope shared variable. It is allocated at its first use, so unused ones take no memory.
-    fn module_shared(&mut self, value: &Value<'a>) -> Result<u64> {
-        if let Some(&address) = self.linker.module_shared.get(value.name) {
-            return Ok(address);
-        }
-        let address = self.allocate_shared(value)?;
-        self.linker.module_shared.insert(value.name, address);
-        Ok(address)
-    }
-
-    pub(super) fn declare_variable(&mut self, space: Space, value: &Value<'a>) -> Result<()> {
-        if space == Space::Shared {
-            let address = self.allocate_shared(value)?;
-            self.declare(value.name, Symbol::Shared(address));
-        } else {
-            let range = self.declare_in_frame(value)?;
-            if value.name.starts_with("__local_depot") {
-                self.function.local_arrays.depot = range;
-            }
-        }
-        Ok(())
     }
 
     pub(super) fn declare_parameters(&mut self, function: &ptx::Function<'a>) -> Result<()> {
@@ -149,7 +117,7 @@ impl<'a> Decoder<'a, '_> {
         let ptx = self.linker.ptx;
         Ok(Some(match self.symbol(name) {
             Some(Symbol::Local(range)) => (Space::Local, self.frame_address(range.start)?),
-            Some(Symbol::Shared(address)) => (Space::Shared, Source::Constant(address)),
+            Some(Symbol::Shared(index)) => (Space::Shared, self.shared_address(index)?),
             Some(Symbol::KernelParameter(range)) => {
                 let start = self.result(Action::Special(Special::Parameters), U64, &[]);
                 (Space::Constant, self.compute("add", &[U64], &[start, Source::Constant(range.start as u64)])?)
@@ -164,17 +132,10 @@ impl<'a> Decoder<'a, '_> {
             None => match ptx.variable_named(name) {
                 None => return Ok(None),
                 Some(variable) if variable.space != Space::Shared => return self.unsupported_use(name),
-                Some(variable) if variable.is_external => {
-                    self.allocate(0, &Value { bytes: 0, ..variable.value }, MAX_STATIC_SHARED_BYTES)?;
-                    self.linker.dynamic_align = self.linker.dynamic_align.max(variable.value.align);
-                    if self.linker.module_shared.insert(name, 0).is_none() {
-                        self.linker.shared_variables.push(SharedVariable { symbol: name.into(), bytes: None });
-                    }
-                    let start = Special::BlockConstant(BlockConstant::DynamicStart, 0);
-                    let start = self.result(Action::Special(start), U32, &[]);
-                    (Space::Shared, self.resize(start, U32, U64)?)
+                Some(variable) => {
+                    let index = self.module_shared(&variable.value, variable.is_external)?;
+                    (Space::Shared, self.shared_address(index)?)
                 }
-                Some(variable) => (Space::Shared, Source::Constant(self.module_shared(&variable.value)?)),
             },
         }))
     }
@@ -212,8 +173,8 @@ impl<'a> Decoder<'a, '_> {
             // Cooperative groups use this reserved shared memory as scratch space.
             "%reserved_smem_offset_1" => {
                 let scratch = Value { name, class: Class::Aggregate, bytes: 1024, align: 16, scalar: "" };
-                let address = self.module_shared(&scratch)?;
-                return Ok((Source::Constant(address), U32));
+                let index = self.module_shared(&scratch, false)?;
+                return Ok((self.shared_address(index)?, U32));
             }
             "%clock" | "%clock64" => return Ok((self.clock(Clock::Cycles), U64)),
             "%clock_hi" => return Ok((self.clock(Clock::CyclesHigh), U64)),

@@ -4,80 +4,26 @@
 //! computation on a value that may be unwritten is followed by one on its taint. Loads from an argument that is
 //! read-only are left alone, and run as fast as in a release build.
 
+mod hazards;
 mod local_arrays;
 mod taint;
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use cugl_ptx::Space;
-
 use crate::error::{Error, Result};
 use crate::ir::{
-    AccessKind, Action, Effect, ImageAccess, IrFunction, MbarrierOp, MemoryAccess, MemoryOrder, Op, Opcode,
-    PATTERN_BITS, Pause, SITE_BITS, Site, Source, Statement, Terminator, U32, Use, Watch, WatchedAccess,
+    Action, Effect, IrFunction, Op, Opcode, PATTERN_BITS, Pause, SITE_BITS, Site, Source, Statement, Terminator, U32,
+    Use, Watch, WatchedAccess,
 };
-use crate::launch::Launch;
 use crate::math;
 use crate::sanitizer::BitwiseOp;
+use hazards::Hazard;
+pub(crate) use hazards::Hazards;
 use taint::{exchanges_values, may_be_tainted};
 
 /// The taint of a sound value.
 const SOUND: Source = Source::Constant(0);
-
-/// What can go wrong with an access to some memory, from the least to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Hazard {
-    /// Nothing, because the launch cannot write the memory.
-    None,
-    Races,
-    RacesAndUnwritten,
-}
-
-/// The hazards of one launch's memory. A kernel is compiled again for a launch in which they differ.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Hazards {
-    /// The worst hazard of any argument's global memory or of any image.
-    pub worst: Hazard,
-}
-
-impl Hazards {
-    /// `unwritten` lists the launch's unwritten global memory.
-    pub fn of(_launch: &Launch, unwritten: &[Range<u64>]) -> Self {
-        Self { worst: if unwritten.is_empty() { Hazard::Races } else { Hazard::RacesAndUnwritten } }
-    }
-
-    fn of_access(&self, access: &MemoryAccess) -> Hazard {
-        match access.space {
-            Space::Constant if !access.writes => Hazard::None,
-            Space::Global => self.worst.max(Hazard::Races),
-            _ => Hazard::RacesAndUnwritten,
-        }
-    }
-
-    /// Describes a statement's access to memory, or returns `None` if it has none that needs watching.
-    fn watched(&self, statement: &Statement) -> Option<(Site, Hazard)> {
-        let load_or_store = |writes| if writes { AccessKind::Store } else { AccessKind::Load };
-        let ptx_offset = statement.ptx_offset;
-        let (kind, access) = match &statement.action {
-            Action::Access(access) | Action::Effect(Effect::LoadPrefix(access)) => {
-                (load_or_store(access.writes), access)
-            }
-            Action::Effect(Effect::Mbarrier(MbarrierOp::Initialise, access)) => (AccessKind::Store, access),
-            Action::Effect(Effect::Mbarrier(MbarrierOp::Test, access)) => (AccessKind::Load, access),
-            Action::Effect(Effect::Atomic(_, access) | Effect::Mbarrier(_, access)) => (AccessKind::Update, access),
-            Action::Image(ImageAccess::Surface(access)) => {
-                let kind = load_or_store(access.writes);
-                let site = Site { ptx_offset, kind, order: MemoryOrder::Weak, element_bytes: access.bytes };
-                return Some((site, self.worst));
-            }
-            _ => return None,
-        };
-        let hazard = self.of_access(access);
-        let site = Site { ptx_offset, kind, order: access.order, element_bytes: access.element.bytes() };
-        (hazard != Hazard::None).then_some((site, hazard))
-    }
-}
 
 /// Instruments a function, and adds its watched accesses to `sites`.
 pub(crate) fn instrument(function: &mut IrFunction, hazards: &Hazards, sites: &mut Vec<Site>) -> Result<()> {

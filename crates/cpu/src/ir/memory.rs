@@ -19,12 +19,29 @@ pub(crate) struct MemoryAccess {
     pub count: usize,
     pub writes: bool,
     pub order: MemoryOrder,
+    /// The only memory that the access may be in, if its address is known to derive from one argument or variable.
+    pub origin: Option<Origin>,
+}
+
+/// The argument or variable that an address derives from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// The memory that the kernel's parameter with this index points to, or the count of that list.
+    Argument { index: usize, is_count: bool },
+    /// The bytes of the kernel's parameter with this index.
+    Parameter(usize),
+    /// The `__device__` or `__constant__` variable with this index in the module.
+    Variable { index: usize, is_constant: bool },
+    /// The [`SharedVariable`] with this index.
+    Shared(usize),
+    /// The kernel's own variable in these bytes of local memory.
+    Local { start: u32, end: u32 },
 }
 
 impl MemoryAccess {
     /// A weak load with no offset.
     pub fn load(space: Space, element: Type, count: usize) -> Self {
-        Self { space, offset: 0, element, count, writes: false, order: MemoryOrder::Weak }
+        Self { space, offset: 0, element, count, writes: false, order: MemoryOrder::Weak, origin: None }
     }
 
     /// The size of the access, which is also the alignment that it requires.

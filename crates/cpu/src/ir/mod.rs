@@ -24,7 +24,7 @@ mod watch;
 
 pub(crate) use function::{BasicBlock, FrameLayout, IrFunction, Terminator};
 pub(crate) use image::{BoundaryMode, Geometry, ImageAccess, MipLevel, SurfaceAccess, TextureLookup};
-pub(crate) use memory::{AtomicOp, MbarrierOp, MemoryAccess, MemoryOrder, Scope, SharedVariable};
+pub(crate) use memory::{AtomicOp, MbarrierOp, MemoryAccess, MemoryOrder, Origin, Scope, SharedVariable};
 pub(crate) use opcode::{Modifier, Op, Opcode, Operation};
 pub(crate) use pause::{BarrierOp, Collective, MAILBOXES, Pause, PauseReason, Reduction};
 pub(crate) use statement::{Action, BlockConstant, Clock, Effect, Source, Special, Statement, TrapReason};

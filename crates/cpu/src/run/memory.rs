@@ -9,14 +9,14 @@ use super::host::{atomic_load, atomic_update, pack, store_element, unpack};
 use super::program::Program;
 use crate::address::{FIRST_ADDRESS, IMAGE_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, window_of};
 use crate::error::Fault;
-use crate::ir::{MemoryAccess, SharedVariable, Type, TypeKind};
+use crate::ir::{MemoryAccess, Origin, SharedVariable, Type, TypeKind};
 use crate::launch::{Image, Launch, Region};
 
 /// The memory of a launch that is the same for all its workers.
 pub struct LaunchMemory<'a> {
     launch: &'a Launch<'a>,
     pub parameters: MemoryArea<'a>,
-    shared_variables: &'a [SharedVariable],
+    program: &'a Program,
     /// The module's variables, in the order of their addresses.
     variables: &'a [Region],
     /// The size of each block's shared memory.
@@ -36,7 +36,7 @@ impl<'a> LaunchMemory<'a> {
         let start = launch.parameters.as_ptr().expose_provenance() as u64;
         let bytes = launch.parameters.len();
         let parameters = MemoryArea::on_host(start, bytes, false, AreaName::Parameters);
-        Self { launch, parameters, shared_variables: &program.shared_variables, variables, shared_bytes, local_bytes }
+        Self { launch, parameters, program, variables, shared_bytes, local_bytes }
     }
 
     /// The distance from one thread's local memory to the next. It is an odd multiple of 16 bytes, so that the threads'
@@ -108,6 +108,23 @@ impl<'a> Thread<'a> {
         self.local().part(start + bytes.start..start + bytes.end, AreaName::LocalArray)
     }
 
+    #[inline]
+    fn area_of_origin(&self, origin: Origin) -> Option<MemoryArea<'a>> {
+        let LaunchMemory { launch, program, parameters, variables, .. } = *self.memory.common;
+        Some(match origin {
+            Origin::Argument { index, is_count } => {
+                MemoryArea::of(&launch.regions[launch.arguments.get(index)?.regions[usize::from(is_count)]?])
+            }
+            Origin::Parameter(index) => {
+                let bytes = program.tables.functions[0].layout.parameters.get(index)?;
+                parameters.part(bytes.clone(), AreaName::Symbol(launch.arguments.get(index)?.name))
+            }
+            Origin::Variable { index, .. } => MemoryArea::of(&variables[index]),
+            Origin::Shared(index) => self.shared_variable(&program.shared_variables[index]),
+            Origin::Local { start, end } => self.local().part(start as usize..end as usize, AreaName::Local),
+        })
+    }
+
     /// The areas of a state space that a generic address may be in, or be nearest to.
     fn areas(&self, space: Space, address: u64) -> impl Iterator<Item = MemoryArea<'a>> {
         let common = self.memory.common;
@@ -127,13 +144,16 @@ impl<'a> Thread<'a> {
 
     /// The smallest area that has the byte at a generic address.
     pub fn variable_or_argument_at(&self, address: u64) -> Option<MemoryArea<'a>> {
-        let shared = self.memory.common.shared_variables.iter().map(|variable| self.shared_variable(variable));
+        let shared = self.memory.common.program.shared_variables.iter().map(|variable| self.shared_variable(variable));
         shared.chain(self.areas(Space::Generic, address)).find(|area| area.contains(address, 1))
     }
 
     /// Checks an access with this address operand, and returns the area that it is in.
     #[inline]
     pub fn area_of(&self, access: &MemoryAccess, operand: u64) -> Result<MemoryArea<'a>, Fault> {
+        if let Some(area) = access.origin.and_then(|origin| self.area_of_origin(origin)) {
+            return area.check(access, operand);
+        }
         let address = access.generic_address(operand);
         let found = match access.space {
             Space::Shared => return self.shared().check(access, operand),
