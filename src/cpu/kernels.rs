@@ -105,6 +105,10 @@ impl CpuFunction {
         Arc::new(Self { module: module.clone(), name, kernel, follows_pointers, is_checked, limits: OnceLock::new() })
     }
 
+    pub fn is_checked(&self) -> bool {
+        self.is_checked
+    }
+
     fn info(&self) -> Result<&cugl_cpu::KernelInfo> {
         self.kernel.info().map_err(|error| self.module.convert_error(self.name, &[], error))
     }
@@ -121,13 +125,20 @@ impl CpuFunction {
         }))
     }
 
-    /// Runs the kernel to its end, or to its first fault.
+    /// Runs the kernel to its end, or to its first fault. `unwritten` lists in order the host addresses that hold no
+    /// value yet, and a checked launch removes those that it writes.
     ///
     /// # Safety
     /// - `size` is within the kernel's [`limits`](Self::limits), and `arguments` match its parameters.
     /// - The arguments refer to valid host memory. During the launch nothing else uses that memory, except to read what
     ///   the kernel does not write.
-    pub unsafe fn run(&self, size: &LaunchConfig, arguments: &[PackedArgument], workspace: &Workspace) -> Result<()> {
+    pub unsafe fn run(
+        &self,
+        size: &LaunchConfig,
+        arguments: &[PackedArgument],
+        workspace: &Workspace,
+        unwritten: &mut Vec<Range<u64>>,
+    ) -> Result<()> {
         let targets = arguments.iter().filter_map(|argument| argument.reference);
         let scratch_bytes = targets.map(ArgumentTarget::scratch_bytes).sum();
         workspace.with_scratch(scratch_bytes, |scratch| {
@@ -148,11 +159,7 @@ impl CpuFunction {
             // SAFETY: the caller's conditions cover the size and the arguments' memory. The scratch memory stays
             // borrowed until the launch ends, and the snapshot owns the arrays.
             let outcome = unsafe {
-                if self.is_checked {
-                    self.kernel.run_checked(&launch, &mut Vec::new())
-                } else {
-                    self.kernel.run(&launch)
-                }
+                if self.is_checked { self.kernel.run_checked(&launch, unwritten) } else { self.kernel.run(&launch) }
             };
             outcome.map_err(|error| self.module.convert_error(self.name, arguments, error))
         })?

@@ -1,5 +1,6 @@
 //! Replaces the `kernels` module when the `cpu-kernels` feature is off. Launching a kernel or using a variable fails.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Workspace;
@@ -32,11 +33,21 @@ impl CpuFunction {
         Arc::new(Self)
     }
 
+    pub fn is_checked(&self) -> bool {
+        false
+    }
+
     pub fn limits(&self) -> Result<&LaunchLimits> {
         refuse()
     }
 
-    pub unsafe fn run(&self, _: &LaunchConfig, _: &[PackedArgument], _: &Workspace) -> Result<()> {
+    pub unsafe fn run(
+        &self,
+        _: &LaunchConfig,
+        _: &[PackedArgument],
+        _: &Workspace,
+        _: &mut Vec<Range<u64>>,
+    ) -> Result<()> {
         refuse()
     }
 }

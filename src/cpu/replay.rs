@@ -24,7 +24,7 @@ pub(crate) unsafe fn replay(steps: &Steps<Work>, workspace: &Workspace) -> Resul
         unsafe {
             match &placed.step {
                 Step::Launch { function: Work::Kernel(function), dimensions, arguments, .. } => {
-                    function.run(dimensions, arguments, workspace)?
+                    function.run(dimensions, arguments, workspace, &mut Vec::new())?
                 }
                 Step::Launch { function: Work::Rust(work), arguments, .. } => work(arguments, workspace)?,
                 Step::Copy { to, from, extent } => copy(*to, *from, *extent),

@@ -374,9 +374,9 @@ pub enum Error {
         problem: String,
     },
 
-    /// In a checked build on the CPU, the member mask of a warp operation such as `__shfl_sync` was wrong: it lacked the
-    /// thread itself, it differed from that of a thread which it named, or the kernel used a value that it shuffled
-    /// from a lane which took no part. Correct the mask.
+    /// In a checked build on the CPU, the member mask of a warp operation such as `__shfl_sync` was wrong: it differed
+    /// from that of a thread which it named, or the kernel used a value that it shuffled from a lane which took no
+    /// part. Correct the mask.
     #[non_exhaustive]
     WarpMask {
         /// The kernel's name in Rust.

@@ -128,6 +128,11 @@ impl PossibleWrites {
         }
     }
 
+    /// Returns the parts that may have been written so far, or `None` if the whole resource may have been.
+    pub fn parts(&self) -> Option<&[Part]> {
+        self.possible.parts()
+    }
+
     /// Ends the mapping. Afterwards `certain` has every part that must go back to OpenGL.
     pub fn end(&mut self, certain: &mut Changes) {
         if !self.is_declared {

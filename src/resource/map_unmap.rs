@@ -206,6 +206,7 @@ impl BackendState {
                 }
             }
             resource.mapped.set(None);
+            resource.unwritten.take();
         }
         gl.order_across_contexts();
         if outcome.is_err() {

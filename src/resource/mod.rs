@@ -35,6 +35,7 @@ mod registration;
 mod resize;
 pub(crate) mod shared;
 mod state;
+mod unwritten;
 
 pub(crate) use array::DeviceArray;
 pub use batch::{Batch, Loan};

@@ -53,6 +53,7 @@ impl Resource {
             stale: RefCell::default(),
             written: RefCell::default(),
             possible_writes: RefCell::default(),
+            unwritten: RefCell::default(),
             has_automatic_mipmaps,
             default_flags: Cell::default(),
             label: RefCell::default(),

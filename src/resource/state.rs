@@ -2,10 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::binding::Binding;
 use super::changes::{Changes, PossibleWrites};
+use super::unwritten::ByteRanges;
 use crate::backend::{BackendState, Graphics, TrackedResource};
 use crate::error::Result;
 use crate::gl::TwinTexture;
@@ -31,6 +33,9 @@ pub(crate) struct Resource {
     pub(super) written: RefCell<Changes>,
     /// The parts that the present mapping may also have written.
     pub(super) possible_writes: RefCell<PossibleWrites>,
+    /// The bytes that nothing has written since the resource was mapped `WriteDiscard`, once a checked launch has
+    /// asked.
+    pub(super) unwritten: RefCell<Option<ByteRanges>>,
     /// Whether glium regenerates the mipmaps when it writes level 0.
     pub(super) has_automatic_mipmaps: bool,
     /// Whether the app may write the object through OpenGL, so that each map must fetch all of it.
@@ -86,7 +91,18 @@ impl Source for Resource {
     fn note_written(&self, part: Part, dirty: Dirty) {
         if self.mapped.get().is_some_and(MapFlags::writes) {
             self.possible_writes.borrow_mut().note(&mut self.written.borrow_mut(), part, dirty);
+            if let Some(unwritten) = &mut *self.unwritten.borrow_mut() {
+                unwritten.remove_part(part);
+            }
         }
+    }
+
+    fn unwritten(&self, list: &mut Vec<Range<u64>>) {
+        self.list_unwritten(list);
+    }
+
+    fn set_unwritten(&self, list: &[Range<u64>]) {
+        self.keep_unwritten(list);
     }
 
     fn tracked_storage(&self) -> Option<Storage> {

@@ -3,7 +3,7 @@
 //! A view's *source* owns its memory: a shared resource, an array, a ring's slot or a kernel's variable. Some sources
 //! track which parts are written, so that only those are copied back to OpenGL.
 
-use std::{fmt::Display, marker::PhantomData};
+use std::{fmt::Display, marker::PhantomData, ops::Range};
 
 use crate::backend::Auto;
 use crate::error::{Error, Result};
@@ -41,6 +41,12 @@ pub(crate) trait Source: Display {
     fn variable_uses(&self) -> Option<&VariableUses> {
         None
     }
+
+    /// On the CPU, appends the host addresses of the source's bytes that hold no value yet.
+    fn unwritten(&self, _: &mut Vec<Range<u64>>) {}
+
+    /// Replaces those bytes with the source's own among these.
+    fn set_unwritten(&self, _: &[Range<u64>]) {}
 }
 
 /// Permission to use a source's memory through a queue, for the lifetime `'m`.

@@ -105,8 +105,8 @@ impl JitCode {
 }
 
 impl CompiledKernel {
-    /// Compiles a kernel and every function that it can call. Error messages call it `name`. With `hazards`, the code is
-    /// for checked launches whose memory has those.
+    /// Compiles a kernel and every function that it can call. Error messages call it `name`. With `hazards`, the code
+    /// is for checked launches whose memory has those.
     pub fn new(name: &str, mut kernel: DecodedKernel, gang: Gang, hazards: Option<&Hazards>) -> Result<Self> {
         let mut sites = Vec::new();
         if let Some(hazards) = hazards {

@@ -198,7 +198,8 @@ macro_rules! __kernel_item {
     (@load $visibility:vis, $what:literal [$($parameter:ident)?] $ptx:expr) => {
         #[doc = ::std::concat!("Checks ", $what, ", and loads it.")]
         $visibility fn load(backend: &impl $crate::Backend $(, $parameter: &str)?) -> $crate::Result<Self> {
-            $crate::kernel::expansion::LoadedKernels::from_ptx::<Self>(backend, $ptx)
+            let is_checked = <Self as $crate::kernel::KernelSet>::IS_CHECKED;
+            $crate::kernel::expansion::LoadedKernels::from_ptx(backend, $ptx, is_checked)
         }
 
         /// Like `load`, but adds no guards to the kernels.

@@ -183,6 +183,12 @@ impl<'a> Argument<'a> {
         Ok((&bytemuck::bytes_of(buffer)[..parameter.bytes], Some(target)))
     }
 
+    /// The owners of the argument's memory.
+    pub(super) fn sources(&self) -> impl Iterator<Item = &dyn Source> {
+        let count = self.list_parts().ok().flatten().map(|[_, count]| count.raw.source);
+        self.raw().map(|raw| raw.source).into_iter().chain(count)
+    }
+
     /// Marks the argument's memory as possibly written, if the kernel that was launched may write it.
     #[inline(always)]
     pub(super) fn note_possible_write(&self, parameter: &CheckedParameter) {

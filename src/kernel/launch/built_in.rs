@@ -39,8 +39,10 @@ impl BuiltIn {
         }
         let items = (self.declaration)();
         let (module, resolved) = LoadedModule::load(&items, queue, self.ptx, None)?;
+        // cugl's test scripts set this variable, to run these kernels under the CPU's sanitizer.
+        let is_checked = context.is_none() && std::env::var_os("CUGL_CHECK_BUILT_INS").is_some();
         let kernels = items.iter().zip(resolved).enumerate();
-        let kernels = kernels.map(|(index, (item, found))| Kernel::new(&module, index, item.name, found, false));
+        let kernels = kernels.map(|(index, (item, found))| Kernel::new(&module, index, item.name, found, is_checked));
         let kernels = &*kernels.collect::<Result<Vec<_>>>()?.leak();
         loaded.push((context, kernels));
         Ok(kernels)

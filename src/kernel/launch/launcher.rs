@@ -180,10 +180,18 @@ impl Kernel {
                 arguments: packed,
             });
         }
+        // The sanitizer finds out exactly which of the unwritten bytes the kernel writes.
+        let sources = || arguments.iter().filter(|_| function.is_checked()).flat_map(Argument::sources);
+        let mut unwritten = Vec::new();
+        sources().for_each(|source| source.unwritten(&mut unwritten));
+        unwritten.sort_unstable_by_key(|range| range.start);
+        unwritten.dedup();
         // The writes are noted first, because those that the kernel makes before an error are kept.
         self.note_writes(arguments);
         // SAFETY: `plan` checked the launch against the limits, and the caller guarantees the views and the kernel.
-        unsafe { function.run(&dimensions, &packed, &queue.workspace) }
+        let outcome = unsafe { function.run(&dimensions, &packed, &queue.workspace, &mut unwritten) };
+        sources().for_each(|source| source.set_unwritten(&unwritten));
+        outcome
     }
 
     #[inline(always)]

@@ -120,8 +120,8 @@ impl LoadedKernels {
         check(items, ptx).map(drop)
     }
 
-    pub fn from_ptx<K: KernelSet>(backend: &impl Backend, ptx: &str) -> Result<K> {
-        Self::load(&K::declaration(), backend.state().queue(), ptx, None, K::IS_CHECKED).map(Loaded::into_set)
+    pub fn from_ptx<K: KernelSet>(backend: &impl Backend, ptx: &str, is_checked: bool) -> Result<K> {
+        Self::load(&K::declaration(), backend.state().queue(), ptx, None, is_checked).map(Loaded::into_set)
     }
 
     /// # Safety

@@ -17,8 +17,9 @@ pub(crate) struct IrFunction {
     pub local_arrays: LocalArrays,
 }
 
-/// nvcc puts all of a function's local arrays in one variable, its *depot*. It takes the address of each array by adding
-/// a constant to the register `%SP` or `%SPL`, so those instructions show where one array ends and the next starts.
+/// nvcc puts all of a function's local arrays in one variable, its *depot*. It takes the address of each array by
+/// adding a constant to the register `%SP` or `%SPL`, so those instructions show where one array ends and the next
+/// starts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct LocalArrays {
     /// The depot's bytes within the frame.

@@ -2,11 +2,13 @@
 //!
 //! A warp is wider than a gang, so the lanes pause, and the scheduler performs the collective once all have arrived.
 
+use cugl_ptx::fault;
+
 use super::frames::CallFrames;
 use super::job::WorkerJob;
 use super::program::Program;
 use super::strand::{Strand, WarpMasks, set_bits};
-use crate::error::ThreadFault;
+use crate::error::{Fault, ThreadFault};
 use crate::ir::{Collective, MAILBOXES, PauseReason, Reduction};
 
 /// The operands and results of the lanes of one warp that wait at collectives. Each array has an element for each lane.
@@ -154,6 +156,10 @@ pub fn release(
             }
         }
         let index = strands[0].thread as usize / 32;
+        if let Some(lane) = set_bits(present).find(|&lane| warp.mask(lane) >> lane & 1 == 0) {
+            let fault = Fault::Trap(fault::NOT_IN_MASK.into());
+            return Err(ThreadFault { fault, thread: 32 * index + lane, ptx_offset: warp.ptx_offsets[lane] });
+        }
         let done = warp.perform_complete(present, alive.0[index]);
         if let Some(mut watcher) = worker_job.watcher() {
             watcher.collectives(worker_job.job, (index, &warp), present, done)?;

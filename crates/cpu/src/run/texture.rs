@@ -4,7 +4,6 @@
 use std::array::from_fn;
 use std::sync::LazyLock;
 
-use bytemuck::Pod;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
@@ -119,35 +118,26 @@ impl Sampler {
         (indices, fractions)
     }
 
-    /// Loads each lane's texel of `N` channels. The border reads as zeros.
+    /// Loads each lane's texel of `N` channels, unless it is in the border. `widen` extends a channel's bits.
     #[inline(always)]
-    fn load<T: Pod, const N: usize>(
-        &self,
-        [x, y, z]: [&TexelIndices; 3],
-        texels: &mut Texels,
-        widen: impl Fn(T) -> u32,
-    ) {
+    fn load<T, const N: usize>(&self, [x, y, z]: [&TexelIndices; 3], texels: &mut Texels, widen: impl Fn(u64) -> u32) {
         let [width, height, _] = self.size.map(|side| side as usize);
         for lane in 0..self.lanes.min(MAX_LANES) {
-            let index = || x[lane] as usize + width * (y[lane] as usize + height * z[lane] as usize);
-            let load_channel = |channel| {
+            if x[lane] | y[lane] | z[lane] < 0 {
+                continue;
+            }
+            let index = x[lane] as usize + width * (y[lane] as usize + height * z[lane] as usize);
+            let texel = pointer::<[T; N]>(self.address).wrapping_add(index).cast::<T>();
+            for (channel, values) in texels[..N].iter_mut().enumerate() {
                 // SAFETY: the indices come from `Self::address` and are not negative, so they are within the level. Its
                 // texels have `N` channels of this size, which are aligned.
-                let bits = unsafe {
-                    load_element(pointer::<T>(self.address).add(N * index() + channel).cast(), size_of::<T>())
-                };
-                bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()])
-            };
-            let texel: [T; N] = match x[lane] | y[lane] | z[lane] {
-                0.. => std::array::from_fn(load_channel),
-                _ => [T::zeroed(); N],
-            };
-            (0..N).for_each(|channel| texels[channel][lane] = widen(texel[channel]));
+                values[lane] = widen(unsafe { load_element(texel.add(channel).cast(), size_of::<T>()) });
+            }
         }
     }
 
     #[inline(always)]
-    fn load_as<T: Pod>(&self, indices: [&TexelIndices; 3], texels: &mut Texels, widen: impl Fn(T) -> u32) {
+    fn load_as<T>(&self, indices: [&TexelIndices; 3], texels: &mut Texels, widen: impl Fn(u64) -> u32) {
         match self.format.channels {
             1 => self.load::<T, 1>(indices, texels, widen),
             2 => self.load::<T, 2>(indices, texels, widen),
@@ -157,17 +147,17 @@ impl Sampler {
 }
 
 /// Loads each lane's texel, and converts it to floats unless the texture returns integers. The indices must come from
-/// [`Sampler::address`]. Channels that the format lacks are zero.
+/// [`Sampler::address`]. The border, and channels that the format lacks, are zero.
 #[multiversion::multiversion(targets("x86_64+avx2+fma+f16c"))]
 fn fetch(sampler: &Sampler, indices: [&TexelIndices; 3], texels: &mut Texels) {
     let format = sampler.format;
     *texels = Texels::default();
     match format.channel_type {
-        ChannelType::U8 => sampler.load_as::<u8>(indices, texels, u32::from),
-        ChannelType::I8 => sampler.load_as::<i8>(indices, texels, |value| value as u32),
-        ChannelType::U16 | ChannelType::F16 => sampler.load_as::<u16>(indices, texels, u32::from),
-        ChannelType::I16 => sampler.load_as::<i16>(indices, texels, |value| value as u32),
-        _ => return sampler.load_as::<u32>(indices, texels, |value| value),
+        ChannelType::U8 => sampler.load_as::<u8>(indices, texels, |bits| bits as u32),
+        ChannelType::I8 => sampler.load_as::<i8>(indices, texels, |bits| bits as i8 as u32),
+        ChannelType::U16 | ChannelType::F16 => sampler.load_as::<u16>(indices, texels, |bits| bits as u32),
+        ChannelType::I16 => sampler.load_as::<i16>(indices, texels, |bits| bits as i16 as u32),
+        _ => return sampler.load_as::<u32>(indices, texels, |bits| bits as u32),
     }
     let count = if sampler.sampling.returns_integers { 0 } else { format.channels };
     for (index, channel) in texels.iter_mut().enumerate().take(count) {

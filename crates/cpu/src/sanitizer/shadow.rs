@@ -71,14 +71,24 @@ impl Page {
         self.unwritten.as_deref().is_some_and(is_copy)
     }
 
-    /// Returns the taint of an element that is loaded as type `ty`. It has this `origin` unless it is a copy.
-    pub fn load_taint(&self, taints: &mut Taints, address: u64, ty: Type, origin: TaintOrigin) -> Taint {
+    /// Returns the taint of an element that is loaded as type `ty`. `origin` describes this load, and is passed
+    /// whether the whole element is unwritten.
+    pub fn load_taint(
+        &self,
+        taints: &mut Taints,
+        address: u64,
+        ty: Type,
+        origin: impl FnOnce(bool) -> TaintOrigin,
+    ) -> Taint {
         let bits = self.unwritten_bits(address, ty.bytes());
         let Some(unwritten) = self.unwritten.as_ref().filter(|_| bits != 0) else { return Taint::NONE };
         let offset = address as usize % PAGE_BYTES;
         let stored = unwritten.stored_taint(offset + bits.trailing_zeros() as usize / 8);
         let is_computed = taints.pattern(stored).is_computed;
-        let taint = if stored == Taint::NONE { taints.introduce(origin) } else { stored };
+        let is_whole = bits == ones(ty.bytes());
+        // An element that is partly written may be a struct with padding, wherever its unwritten bits came from.
+        let keeps_origin = stored != Taint::NONE && (is_whole || is_computed);
+        let taint = if keeps_origin { stored } else { taints.introduce(origin(is_whole)) };
         taints.with_pattern(taint, Pattern { bits: ty.extend(bits), is_computed })
     }
 
@@ -113,15 +123,16 @@ pub struct Shadow {
     pages: Vec<Page>,
     /// Each page's index in `pages`, by its number: its address divided by its size.
     indices: FxHashMap<u64, usize>,
-    /// The number and the index of the page that was used last.
-    last: (u64, usize),
+    /// The number and the index of some pages that the current block has used, each at its number modulo the length.
+    recent: [(u64, usize); RECENT_PAGES],
     /// The number of blocks that have started.
     block: u64,
     /// The global memory that was unwritten when the launch began, in order.
     unwritten: Vec<Range<u64>>,
 }
 
-const NO_PAGE: (u64, usize) = (u64::MAX, 0);
+const RECENT_PAGES: usize = 128;
+const NO_PAGES: [(u64, usize); RECENT_PAGES] = [(u64::MAX, 0); _];
 
 /// Splits a range of addresses at the ends of pages.
 fn split_by_page(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
@@ -141,22 +152,23 @@ fn pieces(Range { mut start, end }: Range<u64>) -> impl Iterator<Item = (u64, us
 
 impl Shadow {
     pub fn new(unwritten: Vec<Range<u64>>) -> Self {
-        Self { pages: Vec::new(), indices: FxHashMap::default(), last: NO_PAGE, block: 0, unwritten }
+        Self { pages: Vec::new(), indices: FxHashMap::default(), recent: NO_PAGES, block: 0, unwritten }
     }
 
     /// Makes all shared and local memory unwritten.
     pub fn begin_block(&mut self) {
         self.block += 1;
-        self.last = NO_PAGE;
+        self.recent = NO_PAGES;
     }
 
     #[inline(always)]
     pub fn page(&mut self, address: u64) -> &mut Page {
         let number = address / PAGE_BYTES as u64;
-        if number != self.last.0 {
-            self.last = (number, self.find(number));
+        let slot = number as usize % RECENT_PAGES;
+        if self.recent[slot].0 != number {
+            self.recent[slot] = (number, self.find(number));
         }
-        &mut self.pages[self.last.1]
+        &mut self.pages[self.recent[slot].1]
     }
 
     /// Returns the index of a page, which it first creates or resets if need be.
@@ -169,7 +181,9 @@ impl Shadow {
         let page = &mut self.pages[index];
         if page.block != self.block && matches!(window_of(start), SHARED_WINDOW | LOCAL_WINDOW) {
             page.block = self.block;
-            page.unwritten = Some(UnwrittenBits::filled(u64::MAX));
+            let unwritten = page.unwritten.get_or_insert_with(|| UnwrittenBits::filled(0));
+            unwritten.bits = [u64::MAX; _];
+            unwritten.taints.clear();
         }
         index
     }

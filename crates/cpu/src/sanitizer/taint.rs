@@ -37,8 +37,8 @@ pub struct TaintOrigin {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum TaintSource {
-    /// Unwritten memory at this generic address, in an access to elements of this size.
-    Memory { address: u64, element_bytes: usize },
+    /// An element of this size at this generic address. `is_whole` says that none of its bits had been written.
+    Memory { address: u64, element_bytes: usize, is_whole: bool },
     /// A lane that did not take part in a shuffle.
     Lane(usize),
 }
@@ -111,8 +111,8 @@ impl Taints {
         self.patterns.value(taint.pattern()).unwrap_or(whole)
     }
 
-    /// Returns a taint with the origin of `taint`, and this pattern. Once all patterns are taken, a value with a new one
-    /// counts as written, so that it cannot cause a false report.
+    /// Returns a taint with the origin of `taint`, and this pattern. Once all patterns are taken, a value with a new
+    /// one counts as written, so that it cannot cause a false report.
     pub fn with_pattern(&mut self, taint: Taint, pattern: Pattern) -> Taint {
         if pattern.bits == 0 {
             return Taint::NONE;
@@ -143,11 +143,16 @@ impl Taints {
             BitwiseOp::And => a & b | a & values[1] | b & values[0],
             BitwiseOp::Or => a & b | a & !values[1] | b & !values[0],
             BitwiseOp::Xor => a | b,
+            BitwiseOp::Shift if b == 0 => {
+                // Padding is moved only by whole bytes. Any other shift multiplies or divides.
+                is_computed |= !values[1].is_multiple_of(8);
+                evaluator.evaluate(&[a, values[1]])
+            }
             BitwiseOp::Rearrange(data) if masks[data..].iter().all(|&mask| mask == 0) => {
                 masks[data..values.len()].copy_from_slice(&values[data..]);
                 evaluator.evaluate(&masks)
             }
-            BitwiseOp::Rearrange(_) => return origin.computed(),
+            BitwiseOp::Shift | BitwiseOp::Rearrange(_) => return origin.computed(),
         };
         self.with_pattern(origin, Pattern { bits: evaluator.output.extend(bits), is_computed })
     }
@@ -159,8 +164,9 @@ pub enum BitwiseOp {
     And,
     Or,
     Xor,
-    /// Moves the bits of this many operands, as the others direct. If there are none, it ignores some bits of an operand
-    /// and computes with the rest.
+    Shift,
+    /// Moves the bits of this many operands, as the others direct. If there are none, it ignores some bits of an
+    /// operand and computes with the rest.
     Rearrange(usize),
 }
 
@@ -174,7 +180,8 @@ impl BitwiseOp {
             Op::And => Self::And,
             Op::Or => Self::Or,
             Op::Xor => Self::Xor,
-            Op::Shl | Op::Shr | Op::Bfe | Op::Brev => Self::Rearrange(1),
+            Op::Shl | Op::Shr => Self::Shift,
+            Op::Bfe | Op::Brev => Self::Rearrange(1),
             Op::Cvt if is_resize => Self::Rearrange(1),
             Op::Cvt if input.all_bits() < 32 => Self::Rearrange(0),
             Op::Bfi | Op::Prmt | Op::Shf => Self::Rearrange(2),

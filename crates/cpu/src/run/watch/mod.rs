@@ -4,7 +4,9 @@
 //! may still wait for an earlier one.
 
 mod access;
+mod atomics;
 mod report;
+mod surfaces;
 mod threads;
 
 use std::ops::Range;
@@ -12,6 +14,7 @@ use std::ops::Range;
 use super::context::{CodeContext, lane_of, set_lane};
 use super::effects::{EffectClosure, effect_closure};
 use super::job::{Job, WorkerJob};
+use super::memory::Thread;
 use super::program::RuntimeCall;
 use super::strand::set_bits;
 use crate::error::{Fault, ThreadFault};
@@ -19,7 +22,7 @@ use crate::ir::{
     Action, Effect, ImageAccess, MemoryAccess, MemoryOrder, Scope, SurfaceAccess, Use, Watch, WatchedAccess,
 };
 use crate::math::{self, Evaluator};
-use crate::sanitizer::{BitwiseOp, Order, Shadow, Taint, Taints};
+use crate::sanitizer::{BitwiseOp, Instruction, Order, Shadow, Taint, Taints};
 use report::Misuse;
 use threads::Lanes;
 
@@ -80,7 +83,11 @@ pub struct GangCall<'a> {
     pub mask: u32,
 }
 
-impl GangCall<'_> {
+impl<'a> GangCall<'a> {
+    fn thread(&self, lane: usize) -> Thread<'a> {
+        Thread { memory: &self.worker.memory, number: self.first_thread + lane }
+    }
+
     /// The lane of the operands that holds a lane's values. A uniform call has only one.
     #[inline(always)]
     fn slot(&self, lane: usize) -> usize {
@@ -162,6 +169,28 @@ impl Watcher {
         });
         self.misuses += 1;
         if self.misuses < MAX_MISUSES { Ok(()) } else { Err(first.fault.clone()) }
+    }
+
+    fn access(
+        &mut self,
+        task: &MemoryTask,
+        watched: &WatchedAccess,
+        gang: &mut GangCall,
+    ) -> Result<(), (usize, Fault)> {
+        let instruction = Instruction::new(&gang.worker.job.program.sites, watched.site, self.has_narrow_scopes);
+        if let MemoryTask::LoadOrStore(access) = task {
+            return self.load_or_store(&instruction, access, watched, gang);
+        }
+        set_bits(gang.mask).try_for_each(|lane| {
+            let outcome = match task {
+                MemoryTask::Effect(effect, access, perform) => {
+                    self.effect(&instruction, (*effect, access, perform), watched, gang, lane)
+                }
+                MemoryTask::Surface(access) => self.surface(&instruction, *access, gang, lane),
+                MemoryTask::LoadOrStore(_) => Ok(()),
+            };
+            outcome.map_err(|fault| (lane, fault))
+        })
     }
 
     /// Performs a task for the lanes of a strand. An error carries its lane.

@@ -83,10 +83,11 @@ pub fn race(
         ptx_offset: site.ptx_offset,
     };
     let advice = match cause {
-        Cause::SameWarp => "put `__syncwarp()` or `__syncthreads()` between the two, or make both atomic",
+        Cause::SameWarp => "put `__syncthreads()` or `__syncwarp()` between the two, or make both atomic",
         Cause::SameBlock => "put `__syncthreads()` between the two, or make both atomic",
         Cause::OtherBlock => {
-            "make both atomic, use two launches, or order them with an atomic flag and a `__threadfence()` in each thread"
+            "make both atomic, use two launches, or order them with an atomic flag and a `__threadfence()` in each \
+             thread"
         }
         Cause::NoAcquire => "put `__threadfence()` after this thread's read of the flag or lock",
         Cause::NarrowScope => "use atomics whose scope is the device, and not the block",
@@ -116,13 +117,13 @@ pub fn misuse(worker: &WorkerJob, origin: Option<TaintOrigin>, misuse: Misuse) -
     };
     let line = source_line(worker.job.ptx, ptx_offset);
     match source {
-        TaintSource::Memory { address, element_bytes } => Fault::UnwrittenMemory(format!(
+        TaintSource::Memory { address, element_bytes, .. } => Fault::UnwrittenMemory(format!(
             "{what} depends on unwritten memory: {}, which is read at {line}; write it first",
             element_name(worker, address, element_bytes)
         )),
         TaintSource::Lane(lane) => Fault::WarpMask(format!(
-            "{what} depends on a shuffle from lane {lane}, which does not take part in it, at {line}; shuffle only from \
-             lanes that are in the mask and have not exited"
+            "{what} depends on a shuffle from lane {lane}, which does not take part in it, at {line}; shuffle only \
+             from lanes that are in the mask and have not exited"
         )),
     }
 }

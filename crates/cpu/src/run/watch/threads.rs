@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use cugl_ptx::fault;
-
 use super::Watcher;
 use crate::address::LOCAL_WINDOW;
 use crate::error::{Fault, ThreadFault};
@@ -89,12 +87,7 @@ impl Watcher {
         let first = 32 * index;
         self.lanes.last.resize(self.lanes.offered.len(), (0, 0));
         for lane in set_bits(present) {
-            let ptx_offset = warp.ptx_offsets[lane];
-            self.lanes.last[first + lane] = (ptx_offset, warp.mask(lane));
-            if warp.mask(lane) >> lane & 1 == 0 {
-                let fault = Fault::WarpMask(format!("{}, {:#010x}", fault::NOT_IN_MASK, warp.mask(lane)));
-                return Err(ThreadFault { fault, thread: first + lane, ptx_offset });
-            }
+            self.lanes.last[first + lane] = (warp.ptx_offsets[lane], warp.mask(lane));
         }
         while let Some((collective, mask, group)) = warp.take_group(&mut done) {
             if mask != group {
