@@ -18,6 +18,7 @@ ptx! {
     STRAYS = "strays",
     TESTING = "testing",
     TYPED = "typed",
+    WORKLOADS = "workloads",
 }
 
 /// For cudarc's own loader, which has no fallback for a driver that is older than nvcc.

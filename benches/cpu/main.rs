@@ -12,7 +12,9 @@ mod results;
 #[path = "../common/turns.rs"]
 mod turns;
 mod warp;
+mod workloads;
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -25,6 +27,7 @@ use rayon::ThreadPoolBuilder;
 use results::{Results, Target};
 use turns::alternate;
 use warp::Warp;
+use workloads::Workloads;
 
 const ROUNDS: usize = 9;
 
@@ -39,7 +42,7 @@ struct Arguments {
     /// Fail if a target is missed.
     #[arg(long)]
     check: bool,
-    /// Run only the kernels and algorithms whose names contain this, or with `algorithms` all of those.
+    /// Run only the kernels and algorithms whose names contain this, or `algorithms`, or `sanitizer`.
     #[arg(default_value = "")]
     filter: String,
     /// Passed by `cargo bench`.
@@ -80,6 +83,9 @@ fn main() -> Result<()> {
     let [small] = alternate(ROUNDS, [&mut Launches::new(&cpu, &input)?.small(1000)])?;
     results.figure("cpu_small_launch", small * 1e6, Target::AtMost(5.0), "us for 1,024 threads of saxpy".into());
     algorithms::measure(&cpu, &arguments.filter, &mut results)?;
+    if "sanitizer".contains(&arguments.filter) {
+        on_threads(1, || sanitizer(&mut results))?;
+    }
     print!("{}", results.table);
     if warp.is_none() {
         println!("Not measured: the ratios to Warp, which need --python.");
@@ -153,6 +159,25 @@ fn one_core<'a>(
         results.worst("cpu_first_launch", &firsts[..1], Target::AtLeast(10.0));
         results.worst("cpu_later_first_launch", &firsts[1..], Target::None);
     }
+    Ok(())
+}
+
+/// Compares checked launches with plain ones. Both have one core, so these are ratios of processor time.
+fn sanitizer(results: &mut Results) -> Result<()> {
+    let cpu = Cpu::new(&Headless::new()?)?;
+    let workloads = RefCell::new(Workloads::new(&cpu, 1024)?);
+    let builds = [workloads::load(&cpu, true)?, workloads::load(&cpu, false)?];
+    let mut product = 1.0;
+    for name in workloads::NAMES {
+        let run = |kernels| workloads.borrow_mut().run(kernels, name, |launch| timed(|| Ok(launch()?)));
+        ensure!(run(&builds[0])?.1 == run(&builds[1])?.1, "the results of {name} differ under the sanitizer");
+        let [checked, plain] = alternate(ROUNDS, [&mut || run(&builds[0])?.0, &mut || run(&builds[1])?.0])?;
+        let detail = format!("{:.2} ms against {:.2} ms", checked * 1e3, plain * 1e3);
+        results.figure(&format!("sanitizer_slowdown_{name}"), checked / plain, Target::None, detail);
+        product *= checked / plain;
+    }
+    let mean = product.powf(1.0 / workloads::NAMES.len() as f64);
+    results.figure("sanitizer_slowdown", mean, Target::AtMost(10.0), "the geometric mean".into());
     Ok(())
 }
 
