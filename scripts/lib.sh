@@ -200,6 +200,8 @@ use_quick_profile() {
 choose_build() {
   need_headless_gl
   need_toolkit
+  # Where the CPU runs the PTX of cugl's built-in kernels, this puts them under the sanitizer too.
+  export CUGL_CHECK_BUILT_INS=1
   # shellcheck disable=SC2034 # The caller uses it.
   build=(--locked --workspace --exclude egui-viewer --features "cudarc,dlpack,viewer${libcuda:+,cust}")
 }

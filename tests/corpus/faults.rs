@@ -4,8 +4,9 @@
 
 use cugl::{Backend, Cpu, Error, Format, ReadWrite};
 
+use crate::builds::{BOTH, Build};
 use crate::rig;
-use crate::snippet::{Kernels, ptx, run};
+use crate::snippet::{Kernels, ptx, run, run_in};
 
 cugl::kernels! {
     struct OnImage {
@@ -232,7 +233,7 @@ fn damaged_ptx_runs_or_is_an_error() {
         selp.b32 x , x , %laneid , p ; st.global.u32 [ out + 8 ] , x ; END : ret ;";
     let device = &Cpu::without_gl().unwrap();
     let rng = &mut fastrand::Rng::with_seed(26);
-    run(device, BEFORE, CODE).unwrap();
+    run_in(Build::Unchecked, device, BEFORE, CODE).unwrap();
     let words = Vec::from_iter(
         BEFORE.split(' ').chain(CODE.split(' ')).filter(|word| !word.is_empty() && !word.starts_with("END")),
     );
@@ -258,7 +259,7 @@ fn damaged_ptx_runs_or_is_an_error() {
         "\0",
     ];
     let (mut ran, mut refused) = (0, 0);
-    for _ in 0..4000 {
+    for build in BOTH.repeat(2000) {
         let mut parts = [BEFORE, CODE].map(|text| Vec::from_iter(text.split(' ').map(String::from)));
         if rng.bool() {
             let operands = (0..rng.usize(1..5))
@@ -280,7 +281,7 @@ fn damaged_ptx_runs_or_is_an_error() {
             };
         }
         let [before, code] = parts.map(|words| words.join(" "));
-        match run(device, &before, &code) {
+        match run_in(build, device, &before, &code) {
             Ok(_) => ran += 1,
             Err(error) if error.to_string().contains("cannot be compiled") => panic!("{error}\n{before}\n{code}"),
             Err(_) => refused += 1,

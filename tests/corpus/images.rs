@@ -10,6 +10,7 @@ use cugl::{Auto, Backend, Error, Format, ImageView, Launch, ReadOnly, ReadWrite}
 
 use crate::HEADER;
 use crate::answers::{Outcome, are_close, assert_matches_stored, check_or_store, single};
+use crate::builds::{BOTH, Build};
 use crate::raw_gl::Picture;
 use crate::rig::{self, Rig};
 
@@ -42,15 +43,22 @@ fn kernel(code: &str) -> String {
 /// results.
 macro_rules! launcher {
     ($name:ident, $access:ty, $borrow:tt, $form:ident: $($texel:ty),+) => {
-        fn $name(device: &Auto, code: &str, mut image: ImageView<$access>, cases: &[[u32; 4]]) -> Vec<u64> {
+        fn $name(
+            build: Build,
+            device: &Auto,
+            code: &str,
+            mut image: ImageView<$access>,
+            cases: &[[u32; 4]],
+        ) -> Vec<u64> {
             let (mut words, image) = (device.array(THREADS).unwrap(), &mut image);
             words.view().copy_from_slice(cases).unwrap();
-            let outcome = None$(.or_else(|| launcher!(@ $borrow $form $texel, device, code, image, words)))+;
+            let outcome = None$(.or_else(|| launcher!(@ $borrow $form $texel, build, device, code, image, words)))+;
             outcome.expect("one type fits").unwrap();
             words.view().to_vec().unwrap().as_flattened().iter().map(|&word| word.into()).collect()
         }
     };
-    (@ [$($borrow:tt)+] $form:ident $texel:ty, $device:ident, $code:ident, $image:ident, $words:ident) => {{
+    (@ [$($borrow:tt)+] $form:ident $texel:ty,
+        $build:ident, $device:ident, $code:ident, $image:ident, $words:ident) => {{
         cugl::kernels! {
             struct Kernels {
                 fn flat(image: $($borrow)+ $form<$texel>, words: *mut [u32; 4]) = "run";
@@ -58,7 +66,7 @@ macro_rules! launcher {
                 fn volume(image: $($borrow)+ $form<$texel, Volume>, words: *mut [u32; 4]) = "run";
             }
         }
-        let kernels = Kernels::load($device, &kernel($code)).unwrap();
+        let kernels: Kernels = $build.load($device, &kernel($code)).unwrap();
         let words = &mut $words.view();
         let outcome = match $image.kind() {
             Kind::Texture2dArray => unsafe { kernels.layered(one_block(), $image, words) },
@@ -154,7 +162,7 @@ fn textures(rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
                             (0..2 + shape / 2).for_each(|at| case[at] = f32::from_bits(case[at]) as i32 as u32)
                         });
                     }
-                    let values = sample(&rig.device, &code, mapped.view().sampled(sampling), &cases);
+                    let values = sample(Build::Unchecked, &rig.device, &code, mapped.view().sampled(sampling), &cases);
                     all.push(outcome(
                         format!("{code} of {format} with sampling {number} within {error}"),
                         values,
@@ -232,7 +240,7 @@ fn textures(rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
 }
 
 /// Safe on a GPU: every x is aligned, no boundary mode traps, and no two threads write the same texel.
-fn surfaces(rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
+fn surfaces(build: Build, rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
     let formats = [(Format::R8, "b8", "{r}"), (Format::Rg8, "b16", "{r}"), (Format::Rgba8, "b32", "{r}")];
     let formats =
         formats.into_iter().chain([(Format::Rgba16, "v2.b32", "{r, g}"), (Format::Rgba32Ui, "v4.b32", "{r, g, b, a}")]);
@@ -256,7 +264,7 @@ fn surfaces(rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
         with_picture(rig, (kind, size), format, 1, |shared| {
             let mut mapped = shared.map(ReadWrite).unwrap();
             let mut run = |name: &str, code: String| {
-                let values = access_surface(&rig.device, &code, mapped.view(), &around);
+                let values = access_surface(build, &rig.device, &code, mapped.view(), &around);
                 all.push(outcome(format!("{code}{name} of {format}"), values, around.clone(), 0.0));
             };
             // A narrow load leaves the upper bits of the register undefined, so they are masked off.
@@ -270,20 +278,32 @@ fn surfaces(rig: &Rig<Auto>, all: &mut Vec<Outcome>) {
     }
 }
 
-fn outcomes(rig: &Rig<Auto>) -> Vec<Outcome> {
+fn outcomes(build: Build, rig: &Rig<Auto>) -> Vec<Outcome> {
     let mut all = Vec::new();
     textures(rig, &mut all);
-    surfaces(rig, &mut all);
+    surfaces(build, rig, &mut all);
     all
 }
 
 #[test]
 fn cpu() {
-    assert_matches_stored(STORED, &outcomes(&rig::cpu().auto()));
+    assert_matches_stored(STORED, &outcomes(Build::Unchecked, &rig::cpu().auto()));
+}
+
+/// The sanitizer makes surface accesses itself.
+#[test]
+fn surfaces_give_the_same_in_both_builds() {
+    let rig = rig::cpu().auto();
+    let [checked, unchecked] = BOTH.map(|build| {
+        let mut all = Vec::new();
+        surfaces(build, &rig, &mut all);
+        Vec::from_iter(all.into_iter().map(|outcome| (outcome.name, outcome.values)))
+    });
+    assert_eq!(checked, unchecked);
 }
 
 #[test]
 #[ignore = "needs an NVIDIA GPU of compute capability 9.0 or more"]
 fn gpu() {
-    check_or_store("images.gz", STORED, &outcomes(&rig::direct().auto()));
+    check_or_store("images.gz", STORED, &outcomes(Build::Unchecked, &rig::direct().auto()));
 }

@@ -7,6 +7,7 @@ use cugl::{Backend, Cpu, Cuda, Launch};
 
 use crate::HEADER;
 use crate::answers::{Judge, Outcome, are_close, assert_matches_stored, check_or_store};
+use crate::builds::Build;
 use crate::forms::{Form, bits, edges, floats, forms, random};
 
 const STORED: &[u8] = include_bytes!("answers/instructions.gz");
@@ -126,8 +127,9 @@ fn outcomes(device: &impl Backend, by_block: bool) -> Vec<Outcome> {
         operands.view().copy_from_slice(cases.as_flattened()).unwrap();
         let ptx = kernel(&forms, cases.len(), by_block);
         let launch = Launch::from(cases.len()).block([if by_block { 1 } else { 64 }]);
-        Kernels::load(device, &ptx)
-            .and_then(|kernels| unsafe { kernels.run(launch, &operands.view(), &mut results.view()) })
+        Build::Unchecked
+            .load(device, &ptx)
+            .and_then(|kernels: Kernels| unsafe { kernels.run(launch, &operands.view(), &mut results.view()) })
             .unwrap_or_else(|error| panic!("{error}\n{ptx}"));
         for (form, values) in forms.iter().zip(results.view().to_vec().unwrap().chunks(cases.len())) {
             let name = format!("{} on {}", form.code, form.types.join(" "));

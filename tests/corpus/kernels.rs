@@ -5,6 +5,7 @@ use std::process::Command;
 use cugl::{Backend, Cpu, Cuda, Error, Launch};
 
 use crate::answers::{Outcome, are_close, assert_matches_stored, check_or_store, single};
+use crate::builds::{BOTH, Build};
 
 const STORED: &[u8] = include_bytes!("answers/kernels.gz");
 const SOURCE: &str = include_str!("kernels.cu");
@@ -20,7 +21,7 @@ pub fn nvcc(variable: &str) -> Command {
     Command::new(std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable} to an nvcc")))
 }
 
-fn compile(mut nvcc: Command, source: &str, flags: &[&str]) -> String {
+pub fn compile(mut nvcc: Command, source: &str, flags: &[&str]) -> String {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("it.cu"), source).unwrap();
     let output = nvcc.args(["-ptx", "-std=c++17", "it.cu"]).args(flags).current_dir(&folder).output().unwrap();
@@ -29,21 +30,25 @@ fn compile(mut nvcc: Command, source: &str, flags: &[&str]) -> String {
 }
 
 fn run(device: &impl Backend, ptx: &str, name: &str) -> cugl::Result<Vec<u32>> {
+    run_in(Build::Checked, device, ptx, name)
+}
+
+fn run_in(build: Build, device: &impl Backend, ptx: &str, name: &str) -> cugl::Result<Vec<u32>> {
     let mut input = device.array(8192)?;
     let mut output = device.array(4096)?;
     let rng = &mut fastrand::Rng::with_seed(24);
     input.view().copy_from_slice(&Vec::from_iter((0..8192).map(|_| rng.u32(..))))?;
-    let kernels = Kernels::load(device, &ptx.replace(&format!(".entry {name}("), ".entry run("))?;
+    let kernels: Kernels = build.load(device, &ptx.replace(&format!(".entry {name}("), ".entry run("))?;
     unsafe { kernels.run(Launch::grid([4], [128]).shared_memory(512), &input.view(), &mut output.view()) }?;
     output.view().to_vec()
 }
 
 /// Runs every kernel. CUDA's maths library uses approximate instructions, so kernels named `close_*` (floats) and
 /// `closer_*` (doubles) are compared with a tolerance.
-fn outcomes(device: &impl Backend, ptx: &str) -> Vec<Outcome> {
+fn outcomes(build: Build, device: &impl Backend, ptx: &str) -> Vec<Outcome> {
     let names = SOURCE.lines().filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(')')?.0));
     let outcome = |name: &'static str| {
-        let words = run(device, ptx, name).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let words = run_in(build, device, ptx, name).unwrap_or_else(|error| panic!("{name}: {error}"));
         let values = if name.starts_with("closer_") {
             bytemuck::pod_collect_to_vec(&words)
         } else {
@@ -64,33 +69,36 @@ fn outcomes(device: &impl Backend, ptx: &str) -> Vec<Outcome> {
     names.filter(|&name| name != "asserts").map(outcome).collect()
 }
 
-fn on_cpu(variable: &str, flags: &[&str]) {
+/// Each build takes as long to compile, so most callers test only one.
+fn on_cpu(builds: &[Build], variable: &str, flags: &[&str]) {
     let device = Cpu::without_gl().unwrap();
     let ptx = compile(nvcc(variable), SOURCE, flags);
     assert_fails!(
         run(&device, &ptx, "asserts"),
         Error::KernelTrap { block: [1, 0, 0], thread: [72, 0, 0], .. },
-        "!= 200` at it.cu:"
+        "!= 200` failed"
     );
-    assert_matches_stored(STORED, &outcomes(&device, &ptx));
+    for &build in builds {
+        assert_matches_stored(STORED, &outcomes(build, &device, &ptx));
+    }
 }
 
 #[test]
 #[ignore = "needs nvcc"]
 fn nvcc_for_compute_75() {
-    on_cpu("NVCC", &["-arch=compute_75"]);
+    on_cpu(&BOTH, "NVCC", &["-arch=compute_75"]);
 }
 
 #[test]
 #[ignore = "needs nvcc"]
 fn nvcc_for_compute_90() {
-    on_cpu("NVCC", &["-arch=compute_90", "-lineinfo"]);
+    on_cpu(&[Build::Checked], "NVCC", &["-arch=compute_90", "-lineinfo"]);
 }
 
 #[test]
 #[ignore = "needs nvcc"]
 fn nvcc_for_compute_120() {
-    on_cpu("NVCC", &["-arch=compute_120"]);
+    on_cpu(&[Build::Unchecked], "NVCC", &["-arch=compute_120"]);
 }
 
 /// For `compute_80` and later, CUDA's libraries copy with `cp.async` and wait with `mbarrier`.
@@ -113,13 +121,13 @@ fn nvcc_with_asynchronous_copies() {
 #[test]
 #[ignore = "needs nvcc"]
 fn nvcc_debug_build() {
-    on_cpu("NVCC", &["-arch=compute_80", "-G"]);
+    on_cpu(&[Build::Unchecked], "NVCC", &["-arch=compute_80", "-G"]);
 }
 
 #[test]
 #[ignore = "needs the nvcc of CUDA 12"]
 fn nvcc_12() {
-    on_cpu("NVCC_12", &["-arch=compute_86"]);
+    on_cpu(&[Build::Checked], "NVCC_12", &["-arch=compute_86"]);
 }
 
 #[test]
@@ -168,6 +176,6 @@ fn soak_gpu() {
     check_or_store(
         "kernels.gz",
         STORED,
-        &outcomes(&Cuda::without_gl().unwrap(), &compile(nvcc, SOURCE, &["-arch=compute_75"])),
+        &outcomes(Build::Unchecked, &Cuda::without_gl().unwrap(), &compile(nvcc, SOURCE, &["-arch=compute_75"])),
     );
 }

@@ -3,9 +3,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use cugl::Cpu;
+use cugl::{Backend, Cpu, Launch};
 
-use crate::snippet::run_for_x;
+use crate::builds::Build;
+use crate::snippet::{Kernels, ptx, run_for_x, run_in, storing_x};
 
 /// The bytes that a thread has allocated.
 #[derive(Clone, Copy, Debug, Default)]
@@ -72,7 +73,8 @@ fn run_switch(cases: u32, after: AfterCase) -> Usage {
     });
     let device = Cpu::without_gl().unwrap();
     USAGE.take();
-    assert_eq!(run_for_x(&device, "", &(code + "DONE:")), Vec::from_iter(expected), "{cases} cases, {after:?}");
+    let words = run_in(Build::Checked, &device, "", &storing_x(&(code + "DONE:"))).unwrap();
+    assert_eq!(words[..64], Vec::from_iter(expected), "{cases} cases, {after:?}");
     USAGE.get()
 }
 
@@ -83,6 +85,27 @@ fn ten_times_the_cases_take_about_ten_times_the_memory() {
     for after in [AfterCase::Break, AfterCase::FallThrough, AfterCase::Continue] {
         let [small, large] = [200, 2000].map(|cases| run_switch(cases, after));
         assert!(large.peak < 12 * small.peak && large.total < 15 * small.total, "{after:?}: {small:?}, {large:?}");
+    }
+}
+
+/// Each thread reads and writes one word of an array of 16 MiB.
+#[test]
+fn the_sanitizers_memory_is_in_proportion_to_what_a_launch_touches() {
+    let device = Cpu::without_gl().unwrap();
+    let mut array = device.array::<u32>(1 << 22).unwrap();
+    let (input, mut output) = array.view().split_at(256).unwrap();
+    let code = "mad.wide.u32 at, i, 4, out; ld.global.u32 x, [at]; add.u32 x, x, 1; st.global.u32 [at], x;";
+    let kernels: Kernels = Build::Checked.load(&device, &ptx("", code)).unwrap();
+    let mut factor = |blocks: u32| {
+        USAGE.take();
+        unsafe { kernels.run(Launch::grid([blocks], [64]), &input, &mut output) }.unwrap();
+        USAGE.get().peak as f64 / f64::from(256 * blocks)
+    };
+    // The first launch compiles the kernel.
+    factor(1);
+    for blocks in [1000, 10_000] {
+        let factor = factor(blocks);
+        assert!((4.0..4.8).contains(&factor), "{factor} bytes for each byte, in {blocks} blocks");
     }
 }
 

@@ -13,15 +13,19 @@
 mod support;
 
 mod answers;
+mod builds;
 mod faults;
 mod forms;
 mod images;
 mod instructions;
 mod kernels;
 mod large;
+mod own_kernels;
 mod pointers;
 mod programs;
 mod rare;
+mod sanitizer;
+mod sanitizer_ptx;
 mod snippet;
 mod warps;
 

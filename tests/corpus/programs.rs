@@ -5,6 +5,7 @@ use cugl::{Backend, Cpu, Launch};
 use fastrand::Rng;
 
 use crate::HEADER;
+use crate::builds::BOTH;
 
 cugl::kernels! {
     struct Kernels {
@@ -58,7 +59,7 @@ fn step(rng: &mut Rng) -> Step {
             .narrow[to] =
             word(t.narrow[a] % WORDS)),
         16 => step!("nanosleep.u32 0;", |_t| ()),
-        17 => step!("bar.sync 0;", |_t| ()),
+        17 => step!("barrier.sync 0;", |_t| ()),
         18 => step!("st.local.u32 [own], r{a}; ld.local.u32 r{to}, [own];", |t| t.narrow[to] = t.narrow[a]),
         19 => step!("setp.lt.s32 p, r{a}, r{b}; selp.u32 r{to}, 1, 6, p;", |t| t.narrow[to] =
             if (t.narrow[a] as i32) < t.narrow[b] as i32 { 1 } else { 6 }),
@@ -99,13 +100,13 @@ fn control_flow_may_have_many_basic_blocks() {
     check_random_programs(2, 100..120, 0);
 }
 
-/// Checks `programs` random kernels. Each basic block begins with `padding` instructions that have no effect.
+/// Checks `programs` random kernels, in each build in turn. Each basic block begins with `padding` instructions that have no effect.
 fn check_random_programs(programs: usize, blocks: std::ops::Range<usize>, padding: usize) {
     let device = Cpu::without_gl().unwrap();
     let rng = &mut Rng::with_seed(25);
     let mut input = device.array(WORDS as usize).unwrap();
     input.view().fill_with(|index| word(index as u32)).unwrap();
-    for _ in 0..programs {
+    for build in BOTH.into_iter().cycle().take(programs) {
         // A basic block branches to its first target if one bit of a register is set. Each block uses up one unit of
         // `fuel`, so every thread terminates.
         let count = rng.usize(blocks.clone());
@@ -148,7 +149,7 @@ fn check_random_programs(programs: usize, blocks: std::ops::Range<usize>, paddin
         let launch = |kernels: Kernels| unsafe {
             kernels.run(Launch::grid([2], [width, height]), &input.view(), &mut output.view())
         };
-        Kernels::load(&device, &ptx).and_then(launch).unwrap_or_else(|error| panic!("{error}\n{ptx}"));
+        build.load(&device, &ptx).and_then(launch).unwrap_or_else(|error| panic!("{error}\n{ptx}"));
         let seen = output.view().to_vec().unwrap();
         for (block, number) in (0..2).flat_map(|block| (0..width * height).map(move |number| (block, number))) {
             let mut thread = Thread { block, number, ..Thread::default() };

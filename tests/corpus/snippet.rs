@@ -3,6 +3,7 @@
 use cugl::{Backend, Launch};
 
 use crate::HEADER;
+use crate::builds::{BOTH, Build};
 
 cugl::kernels! {
     pub struct Kernels {
@@ -24,19 +25,33 @@ pub fn ptx(before: &str, code: &str) -> String {
 
 /// Runs two blocks of 64 threads, and returns the 100 words at `out`. Both arguments are views in the middle of a
 /// larger array of sevens, and the rest of that array must stay unchanged.
-pub fn run(device: &impl Backend, before: &str, code: &str) -> cugl::Result<Vec<u32>> {
+pub fn run_in(build: Build, device: &impl Backend, before: &str, code: &str) -> cugl::Result<Vec<u32>> {
     let mut array = device.array::<u32>(1000)?;
     array.view().fill(7)?;
     let (from, rest) = array.view().slice(200..)?.split_at(100)?;
     let launch = Launch::grid([2], [64]).shared_memory(64);
-    let outcome = unsafe { Kernels::load(device, &ptx(before, code))?.run(launch, &from, &mut rest.slice(300..400)?) };
+    let kernels: Kernels = build.load(device, &ptx(before, code))?;
+    let outcome = unsafe { kernels.run(launch, &from, &mut rest.slice(300..400)?) };
     let words = array.view().to_vec()?;
     assert!(words[..600].iter().chain(&words[700..]).all(|&word| word == 7), "{code}");
     outcome.map(|()| words[600..700].into())
 }
 
+/// Like [`run_in`], for code whose outcome is the same in both builds.
+pub fn run(device: &impl Backend, before: &str, code: &str) -> cugl::Result<Vec<u32>> {
+    let [checked, unchecked] = BOTH.map(|build| run_in(build, device, before, code));
+    // Which of two blocks faults first may vary in an unchecked build.
+    let kind = |outcome: &cugl::Result<Vec<u32>>| outcome.clone().map_err(|error| std::mem::discriminant(&error));
+    assert_eq!(kind(&checked), kind(&unchecked), "{checked:?}, {unchecked:?}:\n{code}");
+    checked
+}
+
+/// Adds a store of `x` to code, for each thread of the first block.
+pub fn storing_x(code: &str) -> String {
+    format!("{code}\nsetp.lt.u32 p, i, 64; mad.wide.u32 at, t, 4, out; @p st.global.u32 [at], x;")
+}
+
 /// Like [`run`], for code that leaves its result in `x`. Returns the result of each thread in the first block.
 pub fn run_for_x(device: &impl Backend, before: &str, code: &str) -> Vec<u32> {
-    let code = format!("{code}\nsetp.lt.u32 p, i, 64; mad.wide.u32 at, t, 4, out; @p st.global.u32 [at], x;");
-    run(device, before, &code).unwrap_or_else(|error| panic!("{error}"))[..64].into()
+    run(device, before, &storing_x(code)).unwrap_or_else(|error| panic!("{error}"))[..64].into()
 }

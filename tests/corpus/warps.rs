@@ -2,9 +2,10 @@
 //!
 //! These kernels could hang a GPU. Never run them on one.
 
-use cugl::Cpu;
+use cugl::{Cpu, Error};
 
-use crate::snippet::run_for_x;
+use crate::builds::BOTH;
+use crate::snippet::{run_for_x, run_in, storing_x};
 
 /// `slot` is the address of `words[t]`, which starts as `t`.
 const SETUP: &str = ".shared .b32 words[128]; .shared .b32 flag; .reg .b32 slot, count; .reg .pred q;
@@ -32,8 +33,10 @@ fn lanes_that_skip_a_branch_wait_for_those_that_take_it() {
     for (space, address, setup) in [(".shared", "slot", ""), ("", "at", generic), (".global", "at", in_global)] {
         let [first, rest @ ..] = [32, 16, 8, 4, 2, 1].map(|distance| add_from(space, address, distance));
         let rest = rest.concat();
-        let code =
-            format!("{setup} setp.ge.u32 p, t, 32; @p ret; setp.ge.u32 p, t, 8; @p bra ALL; {first} ALL: {rest}");
+        let code = format!(
+            "{setup} setp.ge.u32 p, t, 32; @p ret; setp.ge.u32 p, t, 8; @p bra ALL; {first}
+            ALL: {rest} bar.warp.sync -1;"
+        );
         assert_eq!(run("", &code)[0], 780, "{space}");
     }
 }
@@ -88,7 +91,15 @@ fn a_spin_lets_the_thread_that_ends_it_run() {
         let spin = format!("AGAIN: {poll} setp.eq.u32 q, x, 0; @q bra AGAIN;");
         let set = "mov.u32 x, 5; st.volatile.shared.u32 [flag], x;";
         for code in [format!("@!p bra AGAIN; {set} {spin}"), format!("@p bra SET; {spin} SET: {set}")] {
-            assert_eq!(run("", &format!("setp.eq.u32 p, t, 63; {code}")), [5; 64], "{code}");
+            let code = storing_x(&format!("{SETUP} setp.eq.u32 p, t, 63; {code}"));
+            let [checked, unchecked] = BOTH.map(|build| run_in(build, &Cpu::without_gl().unwrap(), "", &code));
+            assert_eq!(unchecked.unwrap()[..64], [5; 64], "{code}");
+            // Old code polls with a plain load, which is a race.
+            if poll.contains("ld.shared") {
+                assert_fails!(checked, Error::DataRace { .. }, "`flag`");
+            } else {
+                assert_eq!(checked.unwrap()[..64], [5; 64], "{code}");
+            }
         }
     }
 }

@@ -37,7 +37,11 @@ fn structs_arrive_as_cpp_lays_them_out(rig: &Rig<Auto>) {
     (with.inner[1].self_[2], with.inner[1].half) = (20, f16::from_f32(7.0));
     let packed = Packed { tag: 3, value: 1.5 };
     let private = Private::default();
-    kernels.change(1, &mut all.map(ReadWrite).unwrap().view(), with, packed, private, Empty::default(), true).unwrap();
+    // The kernel does not check its index, so more threads would race.
+    let one_thread = cugl::Launch::grid([1], [1]);
+    kernels
+        .change(one_thread, &mut all.map(ReadWrite).unwrap().view(), with, packed, private, Empty::default(), true)
+        .unwrap();
     let seen = all.gl().read().unwrap()[0];
     assert_eq!((seen.id, seen.is_on.into(), seen.mode, seen.letter), (54_328, true, Mode::Frozen, 65));
     assert_eq!(seen.matrix[1][39], 6.0);
