@@ -25,19 +25,25 @@ fn an_access_outside_touches_nothing_and_is_named() {
             past,
             Error::InvalidAccess { block: [1, 0, 0], thread: [36, 0, 0], .. },
             "`run`",
-            "wrote 4",
-            "`to`, of 400",
-            "byte 400"
+            "a write of 4",
+            "index 100 is out of bounds for `to`",
+            "byte offset 400"
         );
         let scattered = run(&format!(
             "setp.eq.u32 p, i, 77; selp.s32 x, -1, t, p; mad.wide.s32 at, x, 4, in; ld{space}.u32 x, [at];"
         ));
-        assert_fails!(scattered, Error::InvalidAccess { thread: [13, 0, 0], .. }, "read 4", "`from`", "byte -4");
+        assert_fails!(
+            scattered,
+            Error::InvalidAccess { thread: [13, 0, 0], .. },
+            "a read of 4",
+            "`from`",
+            "byte offset -4"
+        );
         assert_fails!(
             run(&format!("ld{space}.v2.u32 {{x, y}}, [out+400];")),
             Error::InvalidAccess { .. },
-            "read 8",
-            "byte 400"
+            "a read of 8",
+            "byte offset 400"
         );
         assert_fails!(
             run(&format!("mad.wide.u32 at, t, 4, in; st{space}.u32 [at], 1;")),
@@ -52,31 +58,27 @@ fn an_access_outside_touches_nothing_and_is_named() {
             );
             assert_fails!(run(&odd), Error::InvalidAccess { thread: [32, 0, 0], .. }, "not aligned to 4");
         }
-        assert_fails!(
-            run(&format!("mov.u64 at, 0; st{space}.u32 [at], 1;")),
-            Error::InvalidAccess { address: 0, .. },
-            "0x0"
-        );
+        assert_fails!(run(&format!("mov.u64 at, 0; st{space}.u32 [at], 1;")), Error::InvalidAccess { address: 0, .. });
     }
     for address in [i64::MAX - 7, i64::MIN, -8] {
         let code = format!("shr.u32 x, t, 9; cvt.u64.u32 at, x; or.b64 at, at, {address}; ld.global.u32 x, [at];");
         assert_fails!(run(&code), Error::InvalidAccess { .. });
     }
     assert_fails!(run("atom.add.u32 x, [in], 1;"), Error::InvalidAccess { .. }, "read-only");
-    assert_fails!(run("red.global.add.u32 [out+400], 1;"), Error::InvalidAccess { .. }, "byte 400");
+    assert_fails!(run("red.global.add.u32 [out+400], 1;"), Error::InvalidAccess { .. }, "byte offset 400");
     assert_fails!(
         run("cvta.const.u64 at, fixed; st.u32 [at], 1;"),
         Error::InvalidAccess { .. },
         "`fixed`",
         "read-only"
     );
-    assert_fails!(run("st.global.u32 [two+8], 1;"), Error::InvalidAccess { .. }, "`two`, of 8 bytes");
+    assert_fails!(run("st.global.u32 [two+8], 1;"), Error::InvalidAccess { .. }, "`two`, which has 8 bytes");
     let shared = run("mov.u32 x, words; mad.lo.u32 x, t, 4, x; st.shared.u32 [x], 1;");
-    assert_fails!(shared, Error::InvalidAccess { thread: [16, 0, 0], .. }, "shared memory, of 64 bytes");
+    assert_fails!(shared, Error::InvalidAccess { thread: [16, 0, 0], .. }, "`words`, which has 64 bytes");
     for (space, address) in [(".local", "mov.u64"), ("", "cvta.local.u64")] {
         let local =
             run(&format!(".local .b32 own[5]; {address} at, own; mad.wide.u32 at, t, 4, at; st{space}.u32 [at], 1;"));
-        assert_fails!(local, Error::InvalidAccess { thread: [5, 0, 0], .. }, "local memory, of 20 bytes");
+        assert_fails!(local, Error::InvalidAccess { thread: [5, 0, 0], .. }, "local memory, which has 20 bytes");
     }
     assert_fails!(run("{ .param .b32 a; call out, (a), any; }"), Error::InvalidAccess { .. }, "no function");
     assert_eq!(
@@ -128,15 +130,20 @@ fn an_image_is_checked_too() {
     let mut mapped = device.map((first.with(ReadWrite), second.with(ReadWrite))).unwrap();
     let (from, mut to) = mapped.view();
     let mut run = |code| unsafe { OnImage::load(&device, &ptx("", code))?.run(1, &from, &mut to) };
-    assert_fails!(run("sust.b.2d.b32.zero [in, {0, 0}], {t};"), Error::InvalidAccess { .. }, "read-only `from`");
-    assert_fails!(run("sust.b.2d.b32.trap [out, {0, 2}], {t};"), Error::InvalidAccess { .. }, "row 2", "outside `to`");
-    assert_fails!(run("suld.b.2d.b32.zero {x}, [out, {2, 0}];"), Error::InvalidAccess { .. }, "misaligned");
-    assert_fails!(run("suld.b.3d.b32.zero {x}, [out, {0, 0, 0, 0}];"), Error::InvalidAccess { .. }, "`Volume` surface");
-    assert_fails!(run("tex.2d.v4.f32.s32 {x, x, x, x}, [out, {0, 0}];"), Error::InvalidAccess { .. }, "`Flat` texture");
+    assert_fails!(run("sust.b.2d.b32.zero [in, {0, 0}], {t};"), Error::InvalidAccess { .. }, "`from` is read-only");
+    assert_fails!(
+        run("sust.b.2d.b32.trap [out, {0, 2}], {t};"),
+        Error::InvalidAccess { .. },
+        "row 2",
+        "out of bounds for `to`"
+    );
+    assert_fails!(run("suld.b.2d.b32.zero {x}, [out, {2, 0}];"), Error::InvalidAccess { .. }, "not aligned");
+    assert_fails!(run("suld.b.3d.b32.zero {x}, [out, {0, 0, 0, 0}];"), Error::InvalidAccess { .. }, "a 3D surface");
+    assert_fails!(run("tex.2d.v4.f32.s32 {x, x, x, x}, [out, {0, 0}];"), Error::InvalidAccess { .. }, "a 2D texture");
     assert_fails!(
         run("add.u64 at, out, 1; suld.b.2d.b32.zero {x}, [at, {0, 0}];"),
         Error::InvalidAccess { .. },
-        "no such"
+        "not one of the launch's arguments"
     );
 }
 

@@ -35,7 +35,12 @@ fn each_of_many_arrays_is_found_with_its_own_bounds() {
     assert_eq!(follow(device, &pointers, 4).unwrap(), Vec::from_iter(0..1000));
     for offset in [-4, 8] {
         let outside = follow(device, &pointers[500..], offset);
-        assert_fails!(outside, Error::InvalidAccess { .. }, "`an array`, of 8 bytes", &format!("byte {offset}"));
+        assert_fails!(
+            outside,
+            Error::InvalidAccess { .. },
+            "an array, which has 8 bytes",
+            &format!("byte offset {offset}")
+        );
     }
 }
 

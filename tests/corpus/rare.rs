@@ -81,7 +81,7 @@ fn an_asynchronous_copy_is_checked_as_far_as_it_reads() {
     };
     copy("[in+400], 16, 0").unwrap();
     for operands in ["[in+400], 16", "[in+400], 16, 1"] {
-        assert_fails!(copy(operands), Error::InvalidAccess { .. }, "byte 400");
+        assert_fails!(copy(operands), Error::InvalidAccess { .. }, "byte offset 400");
     }
     assert_fails!(copy("[in+4], 16, 8"), Error::InvalidAccess { .. }, "not aligned to 16");
 }
@@ -107,7 +107,7 @@ fn loads_and_stores_may_have_256_bits() {
         };
         let two_rows = [row, row.map(|word| word + 8)].concat();
         assert_eq!(copy(12, 0).unwrap()[..96], two_rows.repeat(6), "{form}");
-        assert_fails!(copy(13, 0), Error::InvalidAccess { thread: [12, 0, 0], .. }, "wrote 32 bytes");
+        assert_fails!(copy(13, 0), Error::InvalidAccess { thread: [12, 0, 0], .. }, "a write of 32 bytes");
         assert_fails!(copy(1, 16), Error::InvalidAccess { .. }, "not aligned to 32");
     }
 }
