@@ -85,20 +85,20 @@ impl Workloads {
         }
         let mut voxels = if name == "volume" { Some(self.voxels.map(ReadOnly)?) } else { None };
         let measured = measure(&mut || match (name, &mut voxels) {
-            ("saxpy", _) => kernels.saxpy(line(len), floats, &mut output, len),
-            ("gather", _) => kernels.gather(line(len), floats, words, &mut output, len),
-            ("stencil", _) => kernels.stencil(square(side), floats, &mut output, side),
-            ("blur", _) => kernels.blur(square(side / 4), floats, &mut output, side / 4),
-            ("transpose", _) => kernels.transpose(square(side), floats, &mut output, side),
-            ("matmul", _) => kernels.matmul(square(side / 4), floats, floats, &mut output, side / 4),
+            ("saxpy", _) => kernels.saxpy(line(len), &*floats, &mut output, len),
+            ("gather", _) => kernels.gather(line(len), &*floats, words, &mut output, len),
+            ("stencil", _) => kernels.stencil(square(side), &*floats, &mut output, side),
+            ("blur", _) => kernels.blur(square(side / 4), &*floats, &mut output, side / 4),
+            ("transpose", _) => kernels.transpose(square(side), &*floats, &mut output, side),
+            ("matmul", _) => kernels.matmul(square(side / 4), &*floats, &*floats, &mut output, side / 4),
             ("nbody", _) => {
                 let bodies = floats.reborrow().reinterpret()?;
                 kernels.nbody(line(4 * side), &bodies, &mut output.reborrow().reinterpret()?, 4 * side)
             }
-            ("reduce", _) => kernels.reduce(line(len), floats, &mut output, len),
+            ("reduce", _) => kernels.reduce(line(len), &*floats, &mut output, len),
             ("histogram", _) => kernels.histogram(line(len / 16), words, &mut output.reborrow().reinterpret()?, len),
-            ("march", _) => kernels.march(square(side / 8), floats, &mut output, side / 8),
-            ("warp_sums", _) => kernels.warp_sums(line(len), floats, &mut output, len),
+            ("march", _) => kernels.march(square(side / 8), &*floats, &mut output, side / 8),
+            ("warp_sums", _) => kernels.warp_sums(line(len), &*floats, &mut output, len),
             (_, Some(voxels)) => {
                 kernels.volume(square(side / 8), &voxels.view().sampled(linear), &mut output, side / 8)
             }
