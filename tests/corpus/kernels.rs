@@ -2,17 +2,21 @@
 
 use std::process::Command;
 
-use cugl::{Backend, Cpu, Cuda, Error, Launch};
+use cugl::{Backend, Cpu, Cuda, DeviceArray, Error, Launch};
 
 use crate::answers::{Outcome, are_close, assert_matches_stored, check_or_store, single};
 use crate::builds::{BOTH, Build};
 
 const STORED: &[u8] = include_bytes!("answers/kernels.gz");
-const SOURCE: &str = include_str!("kernels.cu");
+pub const SOURCE: &str = include_str!("kernels.cu");
 
 cugl::kernels! {
     struct Kernels {
         fn run(input: *const u32, output: *mut u32);
+    }
+
+    struct Guarded {
+        safe fn run(input: *const u32, output: *mut u32);
     }
 }
 
@@ -33,27 +37,49 @@ fn run(device: &impl Backend, ptx: &str, name: &str) -> cugl::Result<Vec<u32>> {
     run_in(Build::Checked, device, ptx, name)
 }
 
-fn run_in(build: Build, device: &impl Backend, ptx: &str, name: &str) -> cugl::Result<Vec<u32>> {
-    let mut input = device.array(8192)?;
-    let mut output = device.array(4096)?;
+pub fn names() -> impl Iterator<Item = &'static str> {
+    SOURCE.lines().filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(')')?.0))
+}
+
+pub fn input() -> Vec<u32> {
     let rng = &mut fastrand::Rng::with_seed(24);
-    input.view().copy_from_slice(&Vec::from_iter((0..8192).map(|_| rng.u32(..))))?;
-    let kernels: Kernels = build.load(device, &ptx.replace(&format!(".entry {name}("), ".entry run("))?;
-    unsafe { kernels.run(Launch::grid([4], [128]).shared_memory(512), &input.view(), &mut output.view()) }?;
-    output.view().to_vec()
+    Vec::from_iter((0..8192).map(|_| rng.u32(..)))
+}
+
+/// Calls `launch` with PTX in which the kernel `name` is called `run`, and with its arguments. Returns the output.
+fn output_of<B: Backend>(
+    device: &B,
+    ptx: &str,
+    name: &str,
+    launch: impl FnOnce(&str, Launch, &DeviceArray<u32, B>, &mut DeviceArray<u32, B>) -> cugl::Result<()>,
+) -> cugl::Result<Vec<u32>> {
+    let (mut from, mut to) = (device.array(8192)?, device.array(4096)?);
+    from.view().copy_from_slice(&input())?;
+    let ptx = ptx.replace(&format!(".entry {name}("), ".entry run(");
+    launch(&ptx, Launch::grid([4], [128]).shared_memory(512), &from, &mut to)?;
+    to.view().to_vec()
+}
+
+fn run_in(build: Build, device: &impl Backend, ptx: &str, name: &str) -> cugl::Result<Vec<u32>> {
+    output_of(device, ptx, name, |ptx, size, from, to| unsafe {
+        build.load::<Kernels>(device, ptx)?.run(size, from, to)
+    })
+}
+
+fn values_of(name: &str, words: Vec<u32>) -> Vec<u64> {
+    if name.starts_with("closer_") {
+        bytemuck::pod_collect_to_vec(&words)
+    } else {
+        words.into_iter().map(u64::from).collect()
+    }
 }
 
 /// Runs every kernel. CUDA's maths library uses approximate instructions, so kernels named `close_*` (floats) and
 /// `closer_*` (doubles) are compared with a tolerance.
 fn outcomes(build: Build, device: &impl Backend, ptx: &str) -> Vec<Outcome> {
-    let names = SOURCE.lines().filter_map(|line| Some(line.strip_prefix("KERNEL(")?.split_once(')')?.0));
     let outcome = |name: &'static str| {
         let words = run_in(build, device, ptx, name).unwrap_or_else(|error| panic!("{name}: {error}"));
-        let values = if name.starts_with("closer_") {
-            bytemuck::pod_collect_to_vec(&words)
-        } else {
-            words.into_iter().map(u64::from).collect()
-        };
+        let values = values_of(name, words);
         let judge = move |_, ours, theirs| match name.split_once('_') {
             Some(("close", _)) => are_close(single(ours), single(theirs), 4e-6, 4e-6),
             Some(("closer", _)) => are_close(f64::from_bits(ours), f64::from_bits(theirs), 2e-15, 2e-15),
@@ -66,7 +92,7 @@ fn outcomes(build: Build, device: &impl Backend, ptx: &str) -> Vec<Outcome> {
             case: Box::new(|at| format!("result {} of thread {}", at % 8, at / 8)),
         }
     };
-    names.filter(|&name| name != "asserts").map(outcome).collect()
+    names().filter(|&name| name != "asserts").map(outcome).collect()
 }
 
 /// Each build takes as long to compile, so most callers test only one.
@@ -173,9 +199,15 @@ fn nvcc_with_glm() {
 #[ignore = "needs an NVIDIA GPU and nvcc"]
 fn soak_gpu() {
     let nvcc = if std::env::var_os("NVCC").is_some() { nvcc("NVCC") } else { Command::new("nvcc") };
-    check_or_store(
-        "kernels.gz",
-        STORED,
-        &outcomes(Build::Unchecked, &Cuda::without_gl().unwrap(), &compile(nvcc, SOURCE, &["-arch=compute_75"])),
-    );
+    let (device, ptx) = (Cuda::without_gl().unwrap(), compile(nvcc, SOURCE, &["-arch=compute_75"]));
+    let plain = outcomes(Build::Unchecked, &device, &ptx);
+    check_or_store("kernels.gz", STORED, &plain);
+
+    // `guards::compiled` checks which kernels are refused.
+    for Outcome { name, values, .. } in plain {
+        match output_of(&device, &ptx, &name, |ptx, size, from, to| Guarded::load(&device, ptx)?.run(size, from, to)) {
+            Err(Error::Unguardable { .. }) => {}
+            words => assert!(values_of(&name, words.unwrap()) == values, "{name} has other results with guards"),
+        }
+    }
 }

@@ -16,6 +16,7 @@ mod answers;
 mod builds;
 mod faults;
 mod forms;
+mod guards;
 mod images;
 mod instructions;
 mod kernels;

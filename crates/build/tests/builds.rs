@@ -107,7 +107,7 @@ fn assert_has(text: &str, parts: &[&str]) {
 fn the_settings_reach_nvcc_and_the_headers_reach_cargo() {
     let package = Package::new();
     let (ptx, directives) = package.build(&[]).unwrap();
-    assert!(ptx.contains(".target sm_80") && ptx.contains("1234") && !ptx.contains("cugl_index_error"), "{ptx}");
+    assert!(ptx.contains(".target sm_80") && ptx.contains("1234") && !ptx.contains("cugl_bad_index"), "{ptx}");
     for file in ["my kernels", "my kernels/set.cu", "include/value.h"] {
         assert!(directives.contains(&format!("cargo::rerun-if-changed={file}\n")), "{directives}");
     }
@@ -115,7 +115,7 @@ fn the_settings_reach_nvcc_and_the_headers_reach_cargo() {
 
     let variables = [("FLAG", "-DVALUE=5678"), ("CUGL_ARCHITECTURE", "compute_86"), ("CARGO_CFG_DEBUG_ASSERTIONS", "")];
     let ptx = package.build(&variables).unwrap().0;
-    assert!(ptx.contains(".target sm_86") && ptx.contains("5678") && ptx.contains("cugl_index_error"), "{ptx}");
+    assert!(ptx.contains(".target sm_86") && ptx.contains("5678") && ptx.contains("cugl_bad_index"), "{ptx}");
 }
 
 #[test]
@@ -193,16 +193,13 @@ fn checked_in_ptx_is_used_until_its_source_changes() {
     let no_nvcc = [("NVCC", "none")];
     assert!(package.build(&no_nvcc).unwrap_err().contains("CUGL_WRITE_PTX=1"));
     let ptx = package.build(&[("CUGL_WRITE_PTX", "1"), ("CARGO_CFG_DEBUG_ASSERTIONS", "")]).unwrap().0;
-    assert!(ptx.contains("cugl_index_error") && ptx.contains("\n//| .version"), "{ptx}");
+    assert!(ptx.contains("cugl_bad_index") && ptx.contains("\n//| .version"), "{ptx}");
 
     package.write("include/value.h", "#ifndef VALUE\r\n#define VALUE 1234\r\n#endif\r\n");
     let (ptx, directives) = package.build(&[no_nvcc[0], ("CARGO_CFG_DEBUG_ASSERTIONS", "")]).unwrap();
-    assert!(
-        ptx.contains(" cugl_index_error[") && !ptx.contains("//+") && !directives.contains("cargo::warning"),
-        "{ptx}"
-    );
+    assert!(ptx.contains("cugl_bad_index") && !ptx.contains("//+") && !directives.contains("cargo::warning"), "{ptx}");
     let ptx = package.build(&no_nvcc).unwrap().0;
-    assert!(ptx.contains("1234") && !ptx.contains("cugl_index_error"), "{ptx}");
+    assert!(ptx.contains("1234") && !ptx.contains("cugl_bad_index"), "{ptx}");
     for setting in [("FLAG", "-DVALUE=1"), ("OLDEST", "compute_75")] {
         assert!(package.build(&[no_nvcc[0], setting]).unwrap_err().contains("(flags) has changed"));
     }
@@ -225,12 +222,12 @@ fn a_folder_of_format_1_builds_whole_with_no_nvcc() {
         for name in ["checked.ptx", "typed.ptx"] {
             let built = fs::read_to_string(package.path("out").join(name)).unwrap();
             let stored = fs::read_to_string(package.path("kernels/portable").join(name)).unwrap();
-            // Only the lines that read the x of a thread or block register are rewritten.
-            let changed = Vec::from_iter(stored.lines().zip(built.lines()).filter(|(was, is)| was != is));
+            // Only the lines that read the x of a thread or block register, or report an index, are rewritten.
             assert_eq!(stored.lines().count(), built.lines().count());
-            assert!(
-                !changed.is_empty() && changed.iter().all(|(was, is)| was.ends_with("id.x;") && is.contains("id.z;"))
-            );
+            let changed = stored.lines().zip(built.lines()).filter(|(was, is)| was != is);
+            let (reports, reads): (Vec<_>, Vec<_>) = changed.partition(|(was, _)| was.contains("[cugl_index_error+"));
+            assert!(!reads.is_empty() && reads.iter().all(|(was, is)| was.ends_with("id.x;") && is.contains("id.z;")));
+            assert_eq!(reports.iter().any(|(_, is)| is.contains("cugl_bad_index")), name == "checked.ptx");
         }
     }
 }
@@ -569,4 +566,22 @@ fn nvcc_runs_only_for_a_file_that_has_changed() {
     assert!(build().1.contains("4321"));
     package.write("first/far.h", "#undef VALUE\n#define VALUE 8765");
     assert!(build().1.contains("8765"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_method_is_safe_unless_its_kernel_cannot_have_guards() {
+    let package = Package::new();
+    let source = "__global__ void set(int *to) { *to = 1; }\n__global__ void follow(int **to) {\n**to = 1;\n}";
+    package.write("my kernels/set.cu", source);
+    let (ptx, _) = package.build(&[("CUGL_WRITE_PTX", "1")]).unwrap();
+    let bindings = package.bindings();
+    assert_has(&bindings, &["safe fn set(", " fn follow(", "follows a pointer", "set.cu:3"]);
+    assert!(!bindings.contains("safe fn follow("), "{bindings}");
+
+    // The PTX names its source, but not the folder that it was built in.
+    let stored = fs::read_to_string(package.path("my kernels/portable/set.ptx")).unwrap();
+    assert!(ptx.contains("\"my kernels/set.cu\"") && !ptx.contains("Acme") && !stored.contains("Acme"), "{stored}");
+    package.build(&[("NVCC", "none")]).unwrap();
+    assert_eq!(package.bindings(), bindings);
 }

@@ -30,10 +30,13 @@ use types::Types;
 
 const FIRST_LINE: &str = "// Written by cugl-build.\n";
 
-/// The description and the unguardable kernels of each file that this run of the build script has compiled, or the reason why it has none.
+/// A file's description and its kernels that cannot have guards, or the reason why it has no bindings.
+type Analysis = Result<(Description, Refusals), String>;
+
+/// Each file that this run of the build script has compiled.
 ///
 /// A script may compile several folders, and their files can share types.
-static FILES: Mutex<BTreeMap<String, Result<(Description, Refusals), String>>> = Mutex::new(BTreeMap::new());
+static FILES: Mutex<BTreeMap<String, Analysis>> = Mutex::new(BTreeMap::new());
 
 /// Adds newly compiled files, and rewrites the bindings of every file so far.
 pub fn write(compiled: Vec<PtxFile>) -> build_script::Result<()> {
