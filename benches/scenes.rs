@@ -39,10 +39,10 @@ struct Arguments {
 }
 
 /// Returns the seconds per frame at 1080p of a scene that `unguard` has changed, and of the scene as it is.
-fn time<S: Scene>(gl: &Gl, device: &Auto, unguard: impl FnOnce(&mut S) -> cugl::Result<()>) -> Result<[f64; 2]> {
+fn time<S: Scene>(gl: &Gl, device: &Auto, unguard: impl FnOnce(&mut S)) -> Result<[f64; 2]> {
     const FRAMES: u32 = 10;
     let (mut plain, mut guarded) = (S::new(gl, device)?, S::new(gl, device)?);
-    unguard(&mut plain)?;
+    unguard(&mut plain);
     let canvases = [Texture2d::empty(gl, 1920, 1080)?, Texture2d::empty(gl, 1920, 1080)?];
     let frames = |scene: &mut S, canvas: &Texture2d| {
         let start = Instant::now();
@@ -72,8 +72,8 @@ fn main() -> Result<()> {
     macro_rules! compare {
         ($scene:ty, $kernels:ty, $($field:ident).+) => {
             // SAFETY: the examples' kernels stay within their views, as their tests show with guards.
-            let unguard = |scene: &mut $scene| unsafe { <$kernels>::load_unguarded(device) }.map(|it| scene.$($field).+ = it);
-            let times = time(gl, device, unguard)?;
+            let unguarded = unsafe { <$kernels>::load_unguarded(device) }?;
+            let times = time(gl, device, |scene: &mut $scene| scene.$($field).+ = unguarded)?;
             results.speedup(&format!("guarded_{}_frame", <$scene>::NAME), times, Target::None);
             ratios.push((<$scene>::NAME.into(), times[0] / times[1]));
         };

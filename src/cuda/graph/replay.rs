@@ -134,7 +134,10 @@ impl Replay {
                 None => modules.push((function.module.clone(), step.has_no_views())),
             }
         }
-        let is_guarded = |placed: &PlacedStep<CudaFunction>| matches!(&placed.step, Step::Launch { function, .. } if function.guards().is_some());
+        let is_guarded = |placed: &PlacedStep<CudaFunction>| match &placed.step {
+            Step::Launch { function, .. } => function.guards().is_some(),
+            _ => false,
+        };
         let mut replay = Self {
             failure_record: steps.all.iter().any(is_guarded).then_some(0),
             segments: Vec::new(),

@@ -63,7 +63,8 @@ pub(crate) struct ResolvedItem {
     pub guarded: Option<Guarded>,
 }
 
-/// Finds each item in the PTX, checks its types, and guards it if it is a safe kernel. The results are in the order of `items`.
+/// Finds each item in the PTX, checks its types, and guards it if it is a safe kernel. The results are in the order of
+/// `items`.
 pub(crate) fn check(items: &[Item], text: &str) -> Result<Vec<ResolvedItem>> {
     let ptx = ptx::read(text)?;
     let description = Description::from_ptx(text).transpose().map_err(|damage| Error::MalformedPtx {
