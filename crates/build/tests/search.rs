@@ -11,13 +11,14 @@ const ROOT_VARIABLES: [&str; 5] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_
 /// The checked-in PTX of each kernel: only a stamp, with the hash of an empty list of flags.
 const PORTABLE: &str = "// cugl-build 1: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855 (flags)\n";
 
-/// A mock nvcc. Its PTX (`-o`) is its toolkit's name and its arguments, and its list of headers (`-MF`) is empty.
+/// A mock nvcc. Its PTX (`-o`) starts with a comment that has its toolkit's name and its arguments. Its list of headers
+/// (`-MF`) is empty.
 const NVCC: &str = r#"#!/bin/sh
 toolkit=${0%/bin/nvcc} arguments=$*
 while [ "$1" != -MF ]; do shift; done
 : >"$2"
 while [ "$1" != -o ]; do shift; done
-echo "${toolkit##*/} $arguments" >"$2"
+printf '// %s\n.version 8.1\n.target sm_75\n.address_size 64\n' "${toolkit##*/} $arguments" >"$2"
 "#;
 
 const BROKEN_NVCC: &str = "#!/bin/sh\necho 'first.cu(1): error: expected a declaration' >&2\nexit 2\n";
@@ -84,7 +85,7 @@ impl Build {
     }
 
     fn toolkit(&self) -> String {
-        self.ptx().split(' ').next().unwrap().to_owned()
+        self.ptx().split(' ').nth(1).unwrap().to_owned()
     }
 
     fn failure(self) -> String {

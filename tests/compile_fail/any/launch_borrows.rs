@@ -21,10 +21,14 @@ unsafe fn surface_after_unmap(kernels: &Kernels, texture: &mut Shared<Texture2d,
     unsafe { kernels.paint(1, &mut image) }
 }
 
-unsafe fn replay_after_free(recording: &mut Recording, mut array: cugl::DeviceArray<f32, Auto>) -> cugl::Result<()> {
+fn replay_after_free(recording: &mut Recording, mut array: cugl::DeviceArray<f32, Auto>) -> cugl::Result<()> {
     let view = array.view();
     drop(array);
-    unsafe { recording.replay(view) }
+    recording.replay(view)
+}
+
+fn unguarded_outside_unsafe(device: &Auto) -> cugl::Result<Kernels> {
+    Kernels::load_unguarded(device, "")
 }
 
 fn outside_unsafe(kernels: &Kernels, texture: &mut Shared<Texture2d, Auto>) -> cugl::Result<()> {
