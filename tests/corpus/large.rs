@@ -6,7 +6,7 @@ use std::cell::Cell;
 use cugl::{Backend, Cpu, Launch};
 
 use crate::builds::Build;
-use crate::snippet::{Kernels, ptx, run_for_x, run_in, storing_x};
+use crate::snippet::{Kernels, ptx, run_in, storing_x};
 
 /// The bytes that a thread has allocated.
 #[derive(Clone, Copy, Debug, Default)]
@@ -127,7 +127,7 @@ fn isolated_code_may_be_far_from_the_code_that_it_calls() {
             is_kept
         });
         let code = "mad.wide.u32 at, t, 4, in; ld.global.u32 y, [at]; add.u32 x, x, y;".repeat(300);
-        assert_eq!(run_for_x(&device, "", &format!("mov.u32 x, 0; {code}")), [2100; 64]);
+        assert_eq!(crate::snippet::run_for_x(&device, "", &format!("mov.u32 x, 0; {code}")), [2100; 64]);
         std::hint::black_box((near, far));
     });
 }
