@@ -23,19 +23,12 @@ use common::{Gl, Scene};
 use cugl::{Auto, Headless};
 use glium::backend::Facade;
 use glium::texture::{RawImage2d, Texture2d};
-use results::{Results, Target};
+use results::{Output, Results, Target};
 
 #[derive(Parser)]
 struct Arguments {
-    /// Print one JSON object instead of a table.
-    #[arg(long)]
-    json: bool,
-    /// Fail if the target is missed.
-    #[arg(long)]
-    check: bool,
-    /// Passed by `cargo bench`.
-    #[arg(long, hide = true)]
-    bench: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
 /// Returns the seconds per frame at 1080p of a scene that `unguard` has changed, and of the scene as it is.
@@ -83,12 +76,5 @@ fn main() -> Result<()> {
     compare!(fluid::Fluid, fluid::water::Kernels, water.kernels);
     compare!(isosurface::Isosurface, isosurface::Kernels, kernels);
     results.worst("guarded_frames", &ratios, Target::AtLeast(0.97));
-
-    if arguments.json {
-        println!("{:#}", results.json)
-    } else {
-        print!("{}", results.table)
-    }
-    ensure!(!arguments.check || results.missed.is_empty(), "missed: {}", results.missed.join(", "));
-    Ok(())
+    results.print(&arguments.output)
 }

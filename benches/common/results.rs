@@ -1,6 +1,21 @@
 //! Collects a benchmark's figures, compares them with their targets, and formats them as a table and as JSON.
 
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+
+/// The command-line options that every benchmark has.
+#[derive(clap::Args)]
+pub struct Output {
+    /// Print one JSON object instead of a table.
+    #[arg(long)]
+    json: bool,
+    /// Fail if a target is missed.
+    #[arg(long)]
+    check: bool,
+    /// Passed by `cargo bench`.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
 
 pub enum Target {
     AtLeast(f64),
@@ -31,6 +46,17 @@ impl Results {
         json["missed"] = json!([]);
         json["details"] = json!({});
         Self { table, json, missed: Vec::new(), suffix }
+    }
+
+    /// Prints the figures, and fails if a target was missed and `output` asks for that.
+    pub fn print(&self, output: &Output) -> Result<()> {
+        if output.json {
+            println!("{:#}", self.json)
+        } else {
+            print!("{}", self.table)
+        }
+        ensure!(!output.check || self.missed.is_empty(), "missed: {}", self.missed.join(", "));
+        Ok(())
     }
 
     pub fn figure(&mut self, key: &str, value: f64, target: Target, detail: String) {

@@ -29,20 +29,17 @@ mod twins;
 #[cfg(feature = "viewer")]
 mod viewer;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Parser;
 use cugl::Transport;
 
-use crate::{results::Results, rig::Rig};
+use crate::results::{Output, Results};
+use crate::rig::Rig;
 
 #[derive(Parser)]
 struct Arguments {
-    /// Print one JSON object instead of a table.
-    #[arg(long)]
-    json: bool,
-    /// Fail if a target is missed.
-    #[arg(long)]
-    check: bool,
+    #[command(flatten)]
+    output: Output,
     /// Run only the groups whose names contain this: memory, algorithms, counted, allocations, bandwidth, crossing,
     /// show, frames, launches, guards, rings, staged, pools, twins, batches, scaling. Three more run only when named:
     /// `viewer`, which needs a display and that feature; `window`, which runs frames and twins in glium's default
@@ -51,9 +48,6 @@ struct Arguments {
     /// Print only the seconds per frame of a depth texture's twin. The `window` run compares its own time with this.
     #[arg(long, hide = true)]
     print_depth_time: bool,
-    /// Passed by `cargo bench`.
-    #[arg(long, hide = true)]
-    bench: bool,
 }
 
 type Group = fn(&Rig, &mut Results) -> Result<()>;
@@ -110,12 +104,7 @@ fn run(arguments: &Arguments, rig: &Rig, groups: &[(&'static str, Group)], suffi
     if arguments.filter.as_deref() == Some("viewer") {
         viewer::measure(rig, &mut results)?;
     }
-    if arguments.json {
-        println!("{:#}", results.json)
-    } else {
-        print!("{}", results.table)
-    }
+    let printed = results.print(&arguments.output);
     measured?;
-    ensure!(!arguments.check || results.missed.is_empty(), "missed: {}", results.missed.join(", "));
-    Ok(())
+    printed
 }

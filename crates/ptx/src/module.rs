@@ -51,6 +51,20 @@ pub enum Space {
     Parameter,
 }
 
+impl Space {
+    /// The modifier that names the state space in an opcode, with its dot.
+    pub fn modifier(self) -> &'static str {
+        match self {
+            Self::Generic => "",
+            Self::Global => ".global",
+            Self::Constant => ".const",
+            Self::Shared => ".shared",
+            Self::Local => ".local",
+            Self::Parameter => ".param",
+        }
+    }
+}
+
 /// A variable that is declared outside any function.
 #[derive(Debug)]
 pub struct Variable<'a> {

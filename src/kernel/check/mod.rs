@@ -43,8 +43,12 @@ impl CheckedParameter {
             Form::Value => guard::Parameter::Value,
             Form::Pointer | Form::Slice => guard::Parameter::Memory { align: self.align },
             Form::List => guard::Parameter::List { align: self.align },
-            Form::Surface(_) => guard::Parameter::Surface,
-            Form::Texture(_) => guard::Parameter::Texture,
+            Form::Surface(shape) => guard::Parameter::Image { is_texture: false, geometry: shape.map(Into::into) },
+            // A kernel that calls `tex1Dfetch` may be given a buffer for a flat texture, and that allows no other lookup.
+            Form::Texture(shape) => {
+                let geometry = shape.filter(|_| !self.lookups.fetches).map(Into::into);
+                guard::Parameter::Image { is_texture: true, geometry }
+            }
         }
     }
 }

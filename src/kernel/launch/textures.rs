@@ -34,6 +34,7 @@ impl ArgumentSite<'_> {
             return Err(self.type_mismatch("is an image".into(), "pass a buffer's view"));
         };
         let sampling = matches!(declared.form, Form::Texture(_)).then_some(image.sampling);
+        // Guards rely on this check, and make none of their own for a declared shape.
         if shape.is_some_and(|shape| shape != shape_of(image.kind())) {
             let why = format!("is a {}, which is `{:?}`", image.kind(), shape_of(image.kind()));
             return Err(self.type_mismatch(why, "declare that shape on both sides"));
@@ -124,11 +125,7 @@ impl ArgumentSite<'_> {
 pub(super) fn image_extent(target: ArgumentTarget) -> Option<ImageExtent> {
     match target {
         ArgumentTarget::Object { image, level, sampling, .. } => {
-            let geometry = match shape_of(image.kind) {
-                Shape::Flat => Geometry::Flat,
-                Shape::Layered => Geometry::Layered,
-                Shape::Volume => Geometry::Volume,
-            };
+            let geometry = shape_of(image.kind).into();
             let [width, height, depth] = image.level_size(level);
             let size = [width * image.format.texel_bytes() as u32, height, depth / image.faces()];
             Some(ImageExtent { geometry, is_texture: sampling.is_some(), size })

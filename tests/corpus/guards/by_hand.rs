@@ -280,11 +280,32 @@ fn threads_that_wait_for_a_failed_one_give_up() {
             BUSY: setp.eq.u32 p, y, 0; @p bra AGAIN;",
         "AGAIN: ld.volatile.global.u32 x, [out]; setp.eq.u32 p, x, 0; @p exit; bra AGAIN;",
         "AGAIN: setp.eq.u32 p, t, 0; bar.red.or.pred p, 0, p; @!p bra AGAIN;",
+        "AGAIN: ld.global.u32 x, [out]; setp.ne.u32 p, x, 0; @p bra AGAIN;",
+        // Loops that never end, unless the word that they read before they start has been written.
+        "bar.sync 0; ld.global.u32 x, [out]; cvt.u64.u32 at, x; AGAIN: setp.ne.u64 p, at, 0; add.u64 at, at, 2;
+            @p bra AGAIN;",
+        ".local .b32 own; ld.volatile.global.u32 x, [out]; st.local.u32 [own], x;
+            AGAIN: ld.local.u32 y, [own]; setp.ne.u32 p, y, 0; @p bra AGAIN;",
         // A loop with two entries.
         "setp.eq.u32 p, t, 5; @p bra TEST; AGAIN: ld.volatile.global.u32 x, [out]; TEST: setp.ne.u32 p, x, 0; @p bra AGAIN;",
     ];
     for wait in waits {
         assert_guard_stops("", &format!("{fails} {wait}"), "index 100");
+    }
+}
+
+#[test]
+fn a_loop_that_no_other_thread_can_affect_does_not_poll() {
+    let polls = |code| Setup::default().guard(&ptx("", code), "run").unwrap().1.contains("%$polls");
+    let count_down = "AGAIN: sub.u32 x, x, 1; setp.ne.u32 p, x, 0; @p bra AGAIN; st.global.u32 [out], x;";
+    let cases = [
+        ("ld.global.u32 x, [out];", false),
+        ("bar.sync 0; ld.global.u32 x, [in];", false),
+        ("bar.sync 0; ld.global.u32 x, [out];", true),
+    ]
+    .map(|(load, expected)| (format!("{load} {count_down}"), expected));
+    for (code, expected) in &cases {
+        assert_eq!(polls(code), *expected, "{code}");
     }
 }
 

@@ -25,6 +25,8 @@ pub enum Arguments {
 #[derive(Clone)]
 pub struct Setup {
     pub arguments: Arguments,
+    /// Whether the guard pass is told each image's geometry, as it is for a declared shape.
+    pub declares_geometry: bool,
     pub blocks: u32,
     pub threads: u32,
     pub shared_bytes: u32,
@@ -36,7 +38,7 @@ impl Default for Setup {
     /// Two blocks of 64 threads, with 64 bytes of dynamic shared memory, on two arrays of 100 words.
     fn default() -> Self {
         let words = [Vec::from_iter(0..100), vec![7; 100]];
-        Self { arguments: Arguments::Memory, blocks: 2, threads: 64, shared_bytes: 64, words }
+        Self { arguments: Arguments::Memory, declares_geometry: false, blocks: 2, threads: 64, shared_bytes: 64, words }
     }
 }
 
@@ -82,10 +84,11 @@ impl Setup {
     pub fn guard(&self, text: &str, name: &str) -> Result<(Guarded, String), String> {
         let ptx = cugl_ptx::read(text).unwrap();
         let entry = ptx.entries.iter().find(|entry| entry.name == name).unwrap();
-        let parameters = [0, 1].map(|index| match self.image(index) {
+        let parameters = [0, 1].map(|index| match self.extent(index).image {
             None => Parameter::Memory { align: 4 },
-            Some((.., true)) => Parameter::Texture,
-            Some((.., false)) => Parameter::Surface,
+            Some(ImageExtent { geometry, is_texture, .. }) => {
+                Parameter::Image { is_texture, geometry: self.declares_geometry.then_some(geometry) }
+            }
         });
         let guarded = Guarded::new(&ptx, entry, &parameters, false).map_err(|refusal| refusal.describe(text))?;
         let module = guard::module(&ptx, &[Entry { symbol: name, guarded: Some(&guarded), threads: None }]).unwrap();
@@ -189,6 +192,9 @@ impl Setup {
     pub fn run(&self, text: &str) -> Outcome {
         let guarded = self.run_guarded(text, "run");
         assert_eq!(guarded, self.run_plain(text, "run"), "{text}");
+        if self.image(0).is_some() {
+            assert_eq!(guarded, Self { declares_geometry: true, ..self.clone() }.run_guarded(text, "run"), "{text}");
+        }
         guarded
     }
 }

@@ -10,12 +10,11 @@ use cugl_ptx::guard::{Guarded, Parameter};
 pub type Refusals = BTreeMap<String, String>;
 
 fn parameter(ty: &Type) -> Parameter {
-    // An alignment changes which checks are needed, but not whether they can be made.
+    // An alignment or a geometry changes which checks are needed, but not whether they can be made.
     match *ty {
         Type::Pointer { .. } | Type::Slice { .. } => Parameter::Memory { align: 1 },
         Type::List { .. } => Parameter::List { align: 1 },
-        Type::Image { is_texture: true, .. } => Parameter::Texture,
-        Type::Image { .. } => Parameter::Surface,
+        Type::Image { is_texture, .. } => Parameter::Image { is_texture, geometry: None },
         _ => Parameter::Value,
     }
 }

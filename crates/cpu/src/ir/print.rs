@@ -5,8 +5,6 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use cugl_ptx::Space;
-
 use super::function::{IrFunction, Terminator};
 use super::image::{BoundaryMode, ImageAccess, MipLevel};
 use super::memory::{AtomicOp, MbarrierOp, MemoryAccess, MemoryOrder, Scope};
@@ -160,17 +158,6 @@ impl Display for Clock {
     }
 }
 
-fn space_suffix(space: Space) -> &'static str {
-    match space {
-        Space::Generic => "",
-        Space::Global => ".global",
-        Space::Constant => ".const",
-        Space::Shared => ".shared",
-        Space::Local => ".local",
-        Space::Parameter => ".param",
-    }
-}
-
 fn vector_suffix(count: usize) -> String {
     if count == 1 { String::new() } else { format!(".v{count}") }
 }
@@ -178,7 +165,7 @@ fn vector_suffix(count: usize) -> String {
 /// Prints the suffixes of an opcode, as in `.acquire.gpu.global.v2.u32`.
 impl Display for MemoryAccess {
     fn fmt(&self, f: &mut Formatter) -> Result {
-        write!(f, "{}{}{}.{}", self.order, space_suffix(self.space), vector_suffix(self.count), self.element)
+        write!(f, "{}{}{}.{}", self.order, self.space.modifier(), vector_suffix(self.count), self.element)
     }
 }
 
@@ -233,7 +220,7 @@ impl Display for Effect {
                 write!(f, "mbarrier.{name}{access}")
             }
             Self::MbarrierPendingCount => f.write_str("mbarrier.pending_count"),
-            Self::IsInSpace(space) => write!(f, "isspacep{}", space_suffix(space)),
+            Self::IsInSpace(space) => write!(f, "isspacep{}", space.modifier()),
             Self::ImageSize(axis) => write!(f, "txq.{}", ["width", "height", "depth"][axis]),
             Self::Clock(_) => f.write_str("mov"),
             Self::Printf { .. } => f.write_str("vprintf"),

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::fault::Geometry;
+
 /// A scalar type. A variant's value is the type's size in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scalar {
@@ -59,6 +61,16 @@ pub enum Shape {
     Layered,
     /// A 3D image.
     Volume,
+}
+
+impl From<Shape> for Geometry {
+    fn from(shape: Shape) -> Self {
+        match shape {
+            Shape::Flat => Self::Flat,
+            Shape::Layered => Self::Layered,
+            Shape::Volume => Self::Volume,
+        }
+    }
 }
 
 impl Shape {

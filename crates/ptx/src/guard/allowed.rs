@@ -85,11 +85,13 @@ pub(super) struct MemoryUse {
     pub allows_shared: bool,
     /// Whether it also works on local memory, constants and parameters, which an atomic does not.
     pub allows_private: bool,
+    /// Whether it is atomic or volatile, or has a memory order, so that threads can communicate through it.
+    pub is_ordered: bool,
 }
 
 impl MemoryUse {
     pub fn plain(space: Space, bytes: u64, writes: bool) -> Self {
-        Self { space, access: Access { bytes, writes }, allows_shared: true, allows_private: true }
+        Self { space, access: Access { bytes, writes }, allows_shared: true, allows_private: true, is_ordered: false }
     }
 }
 
@@ -203,12 +205,18 @@ fn memory(name: &str, modifiers: &mut Modifiers) -> Option<MemoryUse> {
     let is_vector = modifiers.0.iter().any(|word| matches!(*word, "v2" | "v4" | "v8"));
     let space = modifiers.take(space_named).unwrap_or(Space::Generic);
     let bytes = modifiers.take_bytes()?;
-    let is_ordered = modifiers.take_any(ORDERS);
+    let has_order = modifiers.take_any(ORDERS);
     modifiers.take_any(if is_atomic { ATOMIC_OPERATIONS } else { CACHE_HINTS });
-    modifiers.take_any(&["volatile"]);
+    let is_ordered = modifiers.take_any(&["volatile"]) || is_atomic || has_order;
     let allows_shared = bytes <= 16 && !(is_atomic && is_vector);
     let access = Access { bytes, writes: is_atomic || name == "st" };
-    Some(MemoryUse { space, access, allows_shared, allows_private: allows_shared && !is_atomic && !is_ordered })
+    Some(MemoryUse {
+        space,
+        access,
+        allows_shared,
+        allows_private: allows_shared && !is_atomic && !has_order,
+        is_ordered,
+    })
 }
 
 fn async_copy(modifiers: &mut Modifiers) -> Option<Kind> {

@@ -44,6 +44,17 @@ pub(super) mod uses {
     pub fn access(geometry: Geometry, is_texture: bool) -> u32 {
         1 << (geometry as u32 + 4 * u32::from(is_texture))
     }
+
+    /// All the bits of an image that is read-only.
+    pub fn reads(geometry: Geometry, is_texture: bool) -> u32 {
+        let accesses = match geometry {
+            Geometry::Line => FETCH,
+            // A 1-D lookup reads the first row.
+            Geometry::Flat => access(geometry, is_texture) | access(Geometry::Line, is_texture),
+            _ => access(geometry, is_texture),
+        };
+        accesses | query(is_texture)
+    }
 }
 
 /// The positions at which a run of accesses fits in some memory: 0, `stride`, twice `stride`, and so on.
@@ -96,13 +107,7 @@ impl Bound {
             (_, None) => 0,
             (Quantity::Side(axis), Some(image)) => image.size[axis].into(),
             (Quantity::Uses, Some(ImageExtent { geometry, is_texture, .. })) => {
-                let accesses = match geometry {
-                    Geometry::Line => uses::FETCH,
-                    // A 1-D lookup reads the first row.
-                    Geometry::Flat => uses::access(geometry, is_texture) | uses::access(Geometry::Line, is_texture),
-                    _ => uses::access(geometry, is_texture),
-                };
-                (accesses | uses::query(is_texture) | if extent.is_writable { uses::WRITE } else { 0 }).into()
+                (uses::reads(geometry, is_texture) | if extent.is_writable { uses::WRITE } else { 0 }).into()
             }
         }
     }

@@ -6,6 +6,7 @@ use std::fmt;
 use super::allowed::Kind;
 use crate::Space;
 use crate::code::{Literal, Position};
+use crate::fault::Geometry;
 
 /// An index into [`Body::values`].
 pub(super) type ValueId = usize;
@@ -41,8 +42,8 @@ pub(super) struct Region<'a> {
 pub(super) enum RegionKind {
     /// The memory behind the pointer at this byte offset in a kernel parameter.
     Argument { parameter: usize, offset: usize },
-    /// The image that a kernel parameter names.
-    Image { parameter: usize, is_texture: bool },
+    /// The image that a kernel parameter names, with the geometry that every launch guarantees.
+    Image { parameter: usize, is_texture: bool, geometry: Option<Geometry> },
     /// The bytes of the kernel parameter with this index.
     Parameter(usize),
     /// A variable that is declared outside any function.
@@ -220,17 +221,5 @@ pub(super) fn write_literal(f: &mut impl fmt::Write, literal: Literal) -> fmt::R
         Literal::Integer(value) => write!(f, "{value}"),
         Literal::Single(bits) => write!(f, "0f{bits:08X}"),
         Literal::Double(value) => write!(f, "0d{:016X}", value.to_bits()),
-    }
-}
-
-/// The modifier that names a state space in an opcode, with its dot.
-pub(super) fn space_modifier(space: Space) -> &'static str {
-    match space {
-        Space::Generic => "",
-        Space::Global => ".global",
-        Space::Constant => ".const",
-        Space::Shared => ".shared",
-        Space::Local => ".local",
-        Space::Parameter => ".param",
     }
 }

@@ -39,6 +39,7 @@ pub use bounds::{Extent, ImageExtent, MAX_WORDS};
 pub use link::{Entry, Module, UNGUARDED_RECORD, has_index_checks, module};
 pub use report::{ArgumentName, Failure, RECORD_WORDS, Record, Report, token};
 
+use crate::fault::Geometry;
 use crate::{Function, Ptx, Space, fault, read, source_line};
 use allowed::Kind;
 use expressions::{Expressions, Op};
@@ -65,10 +66,13 @@ pub enum Parameter {
         /// As for `Memory`.
         align: usize,
     },
-    /// A surface object.
-    Surface,
-    /// A texture object.
-    Texture,
+    /// A surface or texture object.
+    Image {
+        /// Whether it is a texture rather than a surface.
+        is_texture: bool,
+        /// The [`ImageExtent::geometry`] that every launch guarantees, if there is one.
+        geometry: Option<Geometry>,
+    },
 }
 
 /// Something that a kernel does and that no guard can check.

@@ -21,6 +21,8 @@ struct Handle {
     candidates: Vec<(RegionId, usize)>,
     /// Whether the handle is known to be that of the one candidate.
     is_known: bool,
+    /// The [`uses`] that the image has in every launch.
+    guaranteed: u32,
 }
 
 fn needs_of(image: ImageUse) -> ImageNeeds {
@@ -36,18 +38,19 @@ fn needs_of(image: ImageUse) -> ImageNeeds {
 impl Emitter<'_, '_> {
     fn handle(&self, value: ValueId, is_texture: bool) -> Handle {
         let image = |region: RegionId| match self.kernel.body.regions[region].kind {
-            RegionKind::Image { parameter, is_texture } => Some((parameter, is_texture)),
+            RegionKind::Image { parameter, is_texture, geometry } => Some((parameter, is_texture, geometry)),
             _ => None,
         };
         if let Op::Start(region, _) = *self.kernel.expressions.op(value)
-            && let Some((parameter, _)) = image(region)
+            && let Some((parameter, is_texture, geometry)) = image(region)
         {
-            return Handle { value, candidates: vec![(region, parameter)], is_known: true };
+            let guaranteed = geometry.map_or(0, |geometry| uses::reads(geometry, is_texture));
+            return Handle { value, candidates: vec![(region, parameter)], is_known: true, guaranteed };
         }
         let regions =
             self.planner.origins.candidates(value, |region| image(region).is_some_and(|it| it.1 == is_texture));
         let candidates = regions.into_iter().filter_map(|region| Some((region, image(region)?.0))).collect();
-        Handle { value, candidates, is_known: false }
+        Handle { value, candidates, is_known: false, guaranteed: 0 }
     }
 
     /// Returns `of(parameter)` for the image that a handle names, or `otherwise` if it names none.
@@ -94,7 +97,7 @@ impl Emitter<'_, '_> {
 
         let mut failures = Vec::new();
         let required = needs.kind | if needs.access.is_some_and(|access| access.writes) { uses::WRITE } else { 0 };
-        if !self.was_checked(value, required) {
+        if required & !handle.guaranteed != 0 && !self.was_checked(value, required) {
             let all = self.quantity(&handle, Quantity::Uses);
             let present = self.out.compute(32, "and.b32", &[&all, &required.to_string()]);
             failures.push(self.out.compute(1, "setp.ne.u32", &[&present, &required.to_string()]));

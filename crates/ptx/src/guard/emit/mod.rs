@@ -14,7 +14,7 @@ use std::collections::{HashMap, HashSet};
 use super::allowed::Kind;
 use super::checks::{Member, Planner, Subject};
 use super::divergence::may_have_diverged;
-use super::ir::{Instruction, Operand, RegionId, RegionKind, Terminator, ValueId, space_modifier};
+use super::ir::{Instruction, Operand, RegionId, RegionKind, Terminator, ValueId};
 use super::link::copy_tokens;
 use super::polling::polling_loops;
 use super::report::{BAD_INDEX, DECLARATION, FAILED_KERNELS, Site};
@@ -65,7 +65,7 @@ pub(super) fn emit<'a>(
     kernel: &Analysed<'a>,
     planner: &Planner<'_, 'a>,
 ) -> Result<Guarded> {
-    let Analysed { body, graph, expressions } = kernel;
+    let Analysed { body, graph, .. } = kernel;
     let mut unchecked = vec![Unchecked::new(); body.blocks.len()];
     for &block in &graph.order {
         let instructions = body.blocks[block].instructions.iter();
@@ -91,7 +91,7 @@ pub(super) fn emit<'a>(
         written,
         products: fusion::products(body),
     };
-    let polling = polling_loops(body, graph, expressions);
+    let polling = polling_loops(kernel, |address| emitter.is_steady(address));
     let mut blocks = vec![String::new(); body.blocks.len()];
     for &block in &graph.order {
         blocks[block] = emitter.basic_block(block, std::mem::take(&mut unchecked[block]), polling.contains(&block))?;
@@ -118,7 +118,7 @@ pub(super) fn emit<'a>(
             (variable.kind, variable.bytes)
             && out.is_named(region)
         {
-            let space = space_modifier(variable.space);
+            let space = variable.space.modifier();
             code += &format!("{space} .align {} .b8 $$v{region}[{}];\n", variable.align, bytes.max(1));
         }
     }

@@ -7,9 +7,7 @@ use std::fmt::Write;
 
 use crate::code::Position;
 use crate::guard::bounds::{Bound, LEADING_WORDS, MAX_WORDS};
-use crate::guard::ir::{
-    Body, Instruction, Operand, RegionId, RegionKind, Value, ValueId, space_modifier, write_literal,
-};
+use crate::guard::ir::{Body, Instruction, Operand, RegionId, RegionKind, Value, ValueId, write_literal};
 use crate::guard::report::{self, VALUES};
 use crate::{Ptx, Space};
 
@@ -200,7 +198,7 @@ impl<'k, 'a> Writer<'k, 'a> {
                 if space == own_space || own_space == Space::Global {
                     return address;
                 }
-                return self.compute(64, &format!("cvta{}.u64", space_modifier(own_space)), &[&address]);
+                return self.compute(64, &format!("cvta{}.u64", own_space.modifier()), &[&address]);
             }
         };
         self.compute(64, "ld.param.u64", &[&format!("[$$v{parameter}+{offset}]")])

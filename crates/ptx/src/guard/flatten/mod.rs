@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::allowed::{ImageUse, Kind, MemoryUse, classify, special_register_changes};
-use super::ir::{Block, Body, Instruction, Operand, RegionId, RegionKind, Terminator, Value, ValueId, space_modifier};
+use super::ir::{Block, Body, Instruction, Operand, RegionId, RegionKind, Terminator, Value, ValueId};
 use super::{Parameter, Refusal, Result};
 use crate::code::{self, Literal, Position, Statement};
 use crate::fault::Geometry;
@@ -325,7 +325,7 @@ impl<'a> Flattener<'a, '_> {
         let generic = self.body.new_value(Value::Register(64));
         let (opcode, kind) = match space {
             Space::Global => ("mov.u64".into(), Kind::Pure),
-            _ => (format!("cvta{}.u64", space_modifier(space)), Kind::Cast { space, to_generic: true }),
+            _ => (format!("cvta{}.u64", space.modifier()), Kind::Cast { space, to_generic: true }),
         };
         self.push(opcode, kind, Some(generic), vec![Operand::Value(address)]);
         generic

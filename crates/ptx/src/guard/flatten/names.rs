@@ -134,8 +134,9 @@ impl<'a> Flattener<'a, '_> {
                     add(RegionKind::Argument { parameter, offset: 0 }, align);
                     add(RegionKind::Argument { parameter, offset: COUNT_OFFSET }, 4);
                 }
-                Parameter::Surface => _ = add(RegionKind::Image { parameter, is_texture: false }, 1),
-                Parameter::Texture => _ = add(RegionKind::Image { parameter, is_texture: true }, 1),
+                Parameter::Image { is_texture, geometry } => {
+                    add(RegionKind::Image { parameter, is_texture, geometry }, 1);
+                }
             }
         }
         Ok(())
