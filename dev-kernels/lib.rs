@@ -13,6 +13,7 @@ ptx! {
     BENCHMARK = "benchmark",
     BOUND = "bound",
     CHECKED = "checked",
+    LENT = "lent",
     LISTS = "lists",
     NESTED = "nested",
     STRAYS = "strays",
@@ -24,8 +25,7 @@ ptx! {
 /// For cudarc's own loader, which has no fallback for a driver that is older than nvcc.
 pub const PORTABLE_TESTING: &str = include_str!("kernels/portable/testing.ptx");
 
-cugl::include_kernels!("bound", "lists", "nested", "tables", "typed", "workloads");
-
+cugl::include_kernels!("bound", "cooperative", "lent", "lists", "nested", "tables", "typed", "workloads");
 pub use {format_1, format_2};
 
 /// Bindings beside items of the app's that are named like a parameter, or like a variable of the generated code.

@@ -28,6 +28,7 @@ pub fn double_exponent(view: View<'_, f32, impl Readable + Writable, impl Backen
     view.raw.check_read()?;
     view.raw.check_write()?;
     let mut words = view.reinterpret::<i32>()?;
+    let _timer = words.raw.queue.time_step("double_exponent");
     let is_recorded = words.raw.queue.is_recorded();
     match native(words.reborrow())? {
         Natives::Cpu(mut view) if !is_recorded => double_all(view.as_mut_slice()?),

@@ -41,6 +41,7 @@ mod backend_trait;
 
 pub mod kernel;
 pub mod pool;
+pub mod profile;
 pub mod ring;
 
 mod double;
@@ -85,6 +86,7 @@ pub use interop::raw::{RawBuffer, RawImage};
 pub use interop::twin::Twin;
 pub use kernel::root::{Launch, Live, Recording};
 pub use pool::{arrays::Pool, layout::ArrayId};
+pub use profile::Profiler;
 pub use report::Report;
 pub use resource::{array::DeviceArray, mapping::Mapped, shared::Shared};
 pub use ring::consumer::Ring;

@@ -15,7 +15,7 @@ use crate::kernel::built_in::BuiltIn;
 use crate::kernel::expansion::{Argument, Form, Item, Parameter};
 use crate::queue::{CpuQueue, Queue, QueueJoin};
 use crate::steps::Step;
-use crate::types::launch::{ArgumentTarget, DeferredErrorKind, PackedArgument};
+use crate::types::launch::{ArgumentTarget, DeferredErrorKind, PackedArgument, Reference};
 use crate::view::{Array, Bytes, Dirty, Elements, MAX_ELEMENTS};
 
 /// How many elements a CPU thread takes at a time. It is fixed, so that sums do not depend on the number of cores.
@@ -77,9 +77,9 @@ impl<'a> Operand<'a> {
 
     /// The operand as an argument of a recorded step.
     fn recorded(&self, writes: bool) -> PackedArgument {
-        let reference =
-            ArgumentTarget::Memory { address: self.bytes.address, bytes: self.bytes.len(), align: self.align };
-        PackedArgument { reference: Some(reference), writes, ..PackedArgument::default() }
+        let target = ArgumentTarget::Memory { address: self.bytes.address, bytes: self.bytes.len(), align: self.align };
+        let reference = Reference { offset: 0, target, writes, name: "".into(), element_bytes: 0 };
+        PackedArgument { references: vec![reference], ..PackedArgument::default() }
     }
 
     fn span(&self) -> MemorySpan {
@@ -172,6 +172,7 @@ impl<'a> Call<'a> {
             joined.add(operand.bytes.raw.queue, operand.bytes.raw.source)?;
         }
 
+        let _timer = self.queue.time_step(self.name);
         let Self { capacity, overflow, .. } = *self;
         let run_native =
             move |count: Option<MemorySpan>, reads: [MemorySpan; R], writes: [MemorySpan; W], workspace: &Workspace| {
@@ -197,7 +198,7 @@ impl<'a> Call<'a> {
             Queue::Cpu(queue) if CpuQueue::is_recording() => {
                 // The step's arguments are the reads, then the writes, and then the count if there is one.
                 let replay = move |arguments: &[PackedArgument], workspace: &Workspace| {
-                    let span = |index: usize| match arguments.get(index)?.reference? {
+                    let span = |index: usize| match arguments.get(index)?.targets().next()? {
                         ArgumentTarget::Memory { address, bytes, .. } => Some(MemorySpan { address, bytes }),
                         _ => None,
                     };

@@ -13,7 +13,7 @@ use super::{Workspace, threads};
 use crate::error::{Error, OtherAccess, Result};
 use crate::host::HostMemory;
 use crate::types::format::{ChannelType, Format};
-use crate::types::launch::{ArgumentTarget, LaunchConfig, LaunchLimits, PackedArgument};
+use crate::types::launch::{ArgumentTarget, Attributes, LaunchConfig, LaunchLimits, PackedArgument, Reference};
 use crate::types::object::{self, Kind};
 use crate::types::sampling::{Addressing, Filter, Sampling};
 
@@ -87,6 +87,7 @@ pub(crate) struct CpuFunction {
     kernel: cugl_cpu::Kernel,
     /// Whether the kernel may access every array of the backend, and not only its arguments.
     follows_pointers: bool,
+    is_cooperative: bool,
     /// Whether launches run under the sanitizer.
     is_checked: bool,
     limits: OnceLock<LaunchLimits>,
@@ -99,10 +100,21 @@ impl CpuFunction {
         name: &'static str,
         symbol: &str,
         follows_pointers: bool,
-        is_checked: bool,
+        is_cooperative: bool,
+        is_checked_build: bool,
     ) -> Arc<Self> {
         let kernel = cugl_cpu::Kernel::new(&module.inner, name, symbol);
-        Arc::new(Self { module: module.clone(), name, kernel, follows_pointers, is_checked, limits: OnceLock::new() })
+        // The sanitizer runs one block after another, so it cannot run a grid that synchronises.
+        let is_checked = is_checked_build && !is_cooperative;
+        Arc::new(Self {
+            module: module.clone(),
+            name,
+            kernel,
+            follows_pointers,
+            is_cooperative,
+            is_checked,
+            limits: OnceLock::new(),
+        })
     }
 
     pub fn is_checked(&self) -> bool {
@@ -125,6 +137,14 @@ impl CpuFunction {
         }))
     }
 
+    /// Returns what the kernel uses with the block and the shared memory of `config`.
+    pub fn attributes(&self, config: &LaunchConfig) -> Result<Attributes> {
+        let mut resident_blocks = 1;
+        threads::with_helpers(|helpers| resident_blocks = helpers.map_or(1, |(_, threads)| threads as u32));
+        let shared_bytes = self.info()?.static_shared_bytes + config.shared_bytes;
+        Ok(Attributes { block: config.block, registers: None, shared_bytes, occupancy: None, resident_blocks })
+    }
+
     /// Runs the kernel to its end, or to its first fault. `unwritten` lists in order the host addresses that hold no
     /// value yet, and a checked launch removes those that it writes.
     ///
@@ -139,7 +159,7 @@ impl CpuFunction {
         workspace: &Workspace,
         unwritten: &mut Vec<Range<u64>>,
     ) -> Result<()> {
-        let targets = arguments.iter().filter_map(|argument| argument.reference);
+        let targets = arguments.iter().flat_map(PackedArgument::targets);
         let scratch_bytes = targets.map(ArgumentTarget::scratch_bytes).sum();
         workspace.with_scratch(scratch_bytes, |scratch| {
             let resolved = ResolvedArguments::new(arguments, &self.info()?.parameters, scratch, workspace)?;
@@ -159,7 +179,13 @@ impl CpuFunction {
             // SAFETY: the caller's conditions cover the size and the arguments' memory. The scratch memory stays
             // borrowed until the launch ends, and the snapshot owns the arrays.
             let outcome = unsafe {
-                if self.is_checked { self.kernel.run_checked(&launch, unwritten) } else { self.kernel.run(&launch) }
+                if self.is_cooperative {
+                    self.kernel.run_cooperative(&launch)
+                } else if self.is_checked {
+                    self.kernel.run_checked(&launch, unwritten)
+                } else {
+                    self.kernel.run(&launch)
+                }
             };
             outcome.map_err(|error| self.module.convert_error(self.name, arguments, error))
         })?
@@ -193,26 +219,24 @@ impl ResolvedArguments {
             let bytes = &mut bytemuck::cast_slice_mut(&mut parameters)[range.clone()];
             bytes.copy_from_slice(&argument.bytes);
             let first_region = regions.len();
-            let mut add_region = |start, bytes, element_bytes| {
-                let name = argument.name.into();
-                regions.push(Region { start, bytes, writes: argument.writes, element_bytes, name });
-                start
-            };
-            let mut add_image = |address, image, level, sampling| {
-                images.push(convert_image(argument, address, image, level, sampling));
-                cugl_cpu::image_handle(images.len() - 1)
-            };
-            for (offset, reference) in argument.references() {
-                let value = match reference {
+            for reference in &argument.references {
+                let &Reference { offset, target, writes, ref name, element_bytes } = reference;
+                let mut add_region = |start, bytes| {
+                    regions.push(Region { start, bytes, writes, element_bytes, name: name.clone() });
+                    start
+                };
+                let mut add_image = |address, image, level, sampling| {
+                    images.push(convert_image(argument.name, writes, address, image, level, sampling));
+                    cugl_cpu::image_handle(images.len() - 1)
+                };
+                let value = match target {
                     ArgumentTarget::Scratch { bytes } => {
-                        add_region(scratch.as_mut_ptr().expose_provenance() as u64, bytes, 0)
+                        add_region(scratch.as_mut_ptr().expose_provenance() as u64, bytes)
                     }
                     ArgumentTarget::Report(subject) => {
-                        add_region(workspace.deferred_errors.address(subject, HostMemory::zeroed)?, 8, 0)
+                        add_region(workspace.deferred_errors.address(subject, HostMemory::zeroed)?, 8)
                     }
-                    ArgumentTarget::Memory { address, bytes, .. } => {
-                        add_region(address, bytes, if offset == 0 { argument.element_bytes } else { 0 })
-                    }
+                    ArgumentTarget::Memory { address, bytes, .. } => add_region(address, bytes),
                     ArgumentTarget::Object { array, image, level, sampling } => {
                         add_image(array, image, level, sampling)
                     }
@@ -224,11 +248,9 @@ impl ResolvedArguments {
                 };
                 bytes[offset..][..8].copy_from_slice(&value.to_le_bytes());
             }
-            let is_null = argument.value.is_none() && argument.reference.is_none();
-            if is_null {
-                add_region(0, 0, argument.element_bytes);
-            }
-            let own_regions = [first_region, first_region + 1].map(|index| (index < regions.len()).then_some(index));
+            // An access through a struct's pointer is checked against all the regions.
+            let own_end = if argument.is_struct { 0 } else { regions.len() };
+            let own_regions = [first_region, first_region + 1].map(|index| (index < own_end).then_some(index));
             described.push(cugl_cpu::Argument { name: argument.name, regions: own_regions });
         }
         Ok(Self { parameters, parameter_bytes, arguments: described, regions, images })
@@ -247,7 +269,8 @@ impl cugl_cpu::Arrays for ArraySet {
 
 /// Describes one level of an image, or one face of that level if it is a cube map.
 fn convert_image(
-    argument: &PackedArgument,
+    name: &'static str,
+    writes: bool,
     address: u64,
     image: object::Image,
     level: u32,
@@ -260,13 +283,13 @@ fn convert_image(
         _ => ImageKind::Flat,
     };
     cugl_cpu::Image {
-        name: argument.name,
+        name,
         address,
         kind,
         size: [width, height, depth / image.faces()],
         format: convert_format(image.format),
         sampling: sampling.map(|sampling| convert_sampling(sampling, image.format)),
-        writes: argument.writes,
+        writes,
     }
 }
 

@@ -12,3 +12,6 @@ pub(crate) use kernels::{CpuFunction, CpuModule};
 pub(crate) use memory::{HostStore, copy, fill, pointer};
 pub(crate) use replay::{Work, replay};
 pub(crate) use workspace::Workspace;
+
+/// Each block of a cooperative launch has a host thread of its own. This is more blocks than an H200 can have.
+pub(crate) const MAX_COOPERATIVE_BLOCKS: usize = 4608;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Workspace;
 use crate::error::{Error, Result};
-use crate::types::launch::{LaunchConfig, LaunchLimits, PackedArgument};
+use crate::types::launch::{Attributes, LaunchConfig, LaunchLimits, PackedArgument};
 
 fn refuse<T>() -> Result<T> {
     Err(Error::NeedsGpu {
@@ -29,7 +29,7 @@ impl CpuModule {
 pub(crate) struct CpuFunction;
 
 impl CpuFunction {
-    pub fn new(_: &Arc<CpuModule>, _: &'static str, _: &str, _: bool, _: bool) -> Arc<Self> {
+    pub fn new(_: &Arc<CpuModule>, _: &'static str, _: &str, _: bool, _: bool, _: bool) -> Arc<Self> {
         Arc::new(Self)
     }
 
@@ -38,6 +38,10 @@ impl CpuFunction {
     }
 
     pub fn limits(&self) -> Result<&LaunchLimits> {
+        refuse()
+    }
+
+    pub fn attributes(&self, _: &LaunchConfig) -> Result<Attributes> {
         refuse()
     }
 

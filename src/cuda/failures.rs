@@ -44,7 +44,6 @@ impl Sources {
         Self { ptx, kernels, first_number, is_loaded: true.into() }
     }
 
-    #[inline]
     pub fn token(&self, kernel: usize) -> u64 {
         token(self.first_number.wrapping_add(kernel as u32))
     }

@@ -6,12 +6,13 @@
 use std::ffi::{c_int, c_void};
 use std::sync::{Arc, PoisonError};
 
-use cugl_ptx::guard::Guarded;
+use cugl_ptx::cooperative::WORKSPACE;
+use cugl_ptx::guard::Bounds;
 
 use super::sys::{self, Handle, KernelNodeParameters, out};
 use super::{CudaModule, Stream};
 use crate::error::{Error, Result};
-use crate::types::launch::{LaunchConfig, LaunchLimits};
+use crate::types::launch::{Attributes, LaunchConfig, LaunchLimits};
 
 /// The shared memory that a block may use without opting in to more.
 const DEFAULT_MAX_SHARED_BYTES: u32 = 48 << 10;
@@ -22,39 +23,76 @@ pub(crate) struct CudaFunction {
     pub(super) handle: Handle,
     /// The kernel's index in its module.
     index: usize,
-    pub(super) is_checked: bool,
+    pub guards: Option<Guards>,
+    is_checked: bool,
+    is_cooperative: bool,
+}
+
+/// What a launch of a guarded kernel needs. It is kept beside the function, because each step to another allocation
+/// costs a small launch a cache miss.
+#[derive(Clone)]
+pub(crate) struct Guards {
+    pub bounds: Bounds,
+    pub token: u64,
 }
 
 impl CudaFunction {
     /// Looks up the module's kernel with this index. The context must be current.
-    pub fn new(module: &Arc<CudaModule>, index: usize, is_checked_build: bool) -> Result<Self> {
-        let has_guards = module.sources.kernels[index].guarded.is_some();
-        let is_checked = module.unguarded_record.is_some() || (has_guards && is_checked_build);
-        Ok(Self { handle: module.function(index)?, module: module.clone(), index, is_checked })
+    pub fn new(module: &Arc<CudaModule>, index: usize, is_cooperative: bool, is_checked_build: bool) -> Result<Self> {
+        let guarded = module.sources.kernels[index].guarded.as_ref();
+        let guards =
+            guarded.map(|guarded| Guards { bounds: guarded.bounds.clone(), token: module.sources.token(index) });
+        let is_checked = module.unguarded_record.is_some() || (guards.is_some() && is_checked_build);
+        Ok(Self { handle: module.function(index)?, module: module.clone(), index, guards, is_checked, is_cooperative })
     }
 
-    /// Returns the kernel's guards and its token, if it has guards.
+    /// Whether a launch is a single call of `cuLaunchKernel`, and so can be a node of a graph.
     #[inline]
-    pub fn guards(&self) -> Option<(&Guarded, u64)> {
-        let sources = &self.module.sources;
-        Some((sources.kernels[self.index].guarded.as_ref()?, sources.token(self.index)))
+    pub(super) fn is_plain(&self) -> bool {
+        !self.is_checked && !self.is_cooperative
+    }
+
+    /// The context must be current.
+    fn attribute(&self, attribute: c_int) -> Result<u32> {
+        // SAFETY: the function is live, and the pointer is an out-parameter.
+        out(|value| unsafe { sys::cuFuncGetAttribute(value, attribute, self.handle) })
     }
 
     /// The context must be current.
     pub fn limits(&self) -> Result<LaunchLimits> {
         let of_device = |attribute| self.module.context.attribute(attribute);
         let xyz_of_device = |x: c_int| Ok::<_, Error>([of_device(x)?, of_device(x + 1)?, of_device(x + 2)?]);
-        // SAFETY: the function is live, and the pointer is an out-parameter.
-        let of_kernel = |attribute| out(|value| unsafe { sys::cuFuncGetAttribute(value, attribute, self.handle) });
-
         let opt_in_bytes = of_device(sys::DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
-        let static_bytes = of_kernel(sys::FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+        let static_bytes = self.attribute(sys::FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
         Ok(LaunchLimits {
-            threads: of_kernel(sys::FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            threads: self.attribute(sys::FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             block: xyz_of_device(sys::DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
             grid: xyz_of_device(sys::DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
             shared_bytes: opt_in_bytes.max(DEFAULT_MAX_SHARED_BYTES).saturating_sub(static_bytes),
             default_shared_bytes: DEFAULT_MAX_SHARED_BYTES.saturating_sub(static_bytes),
+        })
+    }
+
+    /// Returns what the kernel uses with the block and the shared memory of `config`.
+    pub fn attributes(&self, config: &LaunchConfig, limits: &LaunchLimits) -> Result<Attributes> {
+        let LaunchConfig { block, shared_bytes, .. } = *config;
+        let context = self.module.context;
+        context.bind()?;
+        if shared_bytes > limits.default_shared_bytes {
+            self.allow_shared_memory(limits.shared_bytes)?;
+        }
+        let threads: u32 = block.iter().product();
+        // SAFETY: the function is live, and the pointer is an out-parameter.
+        let blocks = out(|blocks| unsafe {
+            sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, self.handle, threads, shared_bytes as usize)
+        })?;
+        let max_threads = context.attribute(sys::DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
+        Ok(Attributes {
+            block,
+            registers: Some(self.attribute(sys::FUNC_ATTRIBUTE_NUM_REGS)?),
+            shared_bytes: self.attribute(sys::FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? + shared_bytes,
+            occupancy: Some((blocks * threads.next_multiple_of(32)) as f32 / max_threads as f32),
+            resident_blocks: blocks * context.attribute(sys::DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         })
     }
 
@@ -116,6 +154,10 @@ impl Stream {
         arguments: &[*const c_void],
     ) -> Result<()> {
         function.module.before_launch(self)?;
+        if function.is_cooperative {
+            // SAFETY: the caller guarantees that the launch is sound.
+            return unsafe { self.run_cooperative(function, config, arguments) };
+        }
         // SAFETY: the caller guarantees that the launch is sound. The driver refuses it if the wrong context is
         // current.
         let launch = || unsafe { function.launch(*self.handle(), config, arguments) };
@@ -124,6 +166,35 @@ impl Stream {
         }
         // The context is nearly always current already, and binding it first would cost a few percent of a small launch.
         launch().or_else(|error| self.retry_in_context(error, &launch))
+    }
+
+    /// Launches a kernel that synchronises its grid.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[cold]
+    unsafe fn run_cooperative(
+        &self,
+        function: &CudaFunction,
+        config: &LaunchConfig,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
+        let LaunchConfig { grid: [x, y, z], block: [width, height, depth], shared_bytes } = *config;
+        let stream = self.bound()?;
+        let module = &function.module;
+        let launch = || {
+            // The module has one workspace, so its cooperative launches take turns, whatever their streams.
+            let _turn = module.cooperative_turn.lock().unwrap_or_else(PoisonError::into_inner);
+            module.order_variable_access(self)?;
+            let (workspace, bytes) = module.variable(WORKSPACE)?;
+            // SAFETY: the memset covers just the variable, and the caller guarantees that the launch is sound.
+            unsafe {
+                sys::cuMemsetD8Async(workspace, 0, bytes, stream)?;
+                let (handle, arguments) = (function.handle, arguments.as_ptr());
+                sys::cuLaunchCooperativeKernel(handle, x, y, z, width, height, depth, shared_bytes, stream, arguments)
+            }
+        };
+        if function.is_checked { self.run_checked(function, &launch) } else { launch() }
     }
 
     #[cold]
@@ -144,7 +215,7 @@ impl Stream {
         if self.check_uncaptured("").is_err() {
             return launch();
         }
-        let (None, Some(record)) = (function.guards(), &function.module.unguarded_record) else {
+        let (None, Some(record)) = (&function.guards, &function.module.unguarded_record) else {
             launch()?;
             self.synchronize()?;
             return self.take_failure();

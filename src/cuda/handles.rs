@@ -1,6 +1,7 @@
 //! Types that own a driver handle, and destroy it when they are dropped.
 
 use std::ffi::c_uint;
+use std::time::Duration;
 
 use super::sys::{self, Handle, out};
 use crate::error::Result;
@@ -59,5 +60,12 @@ impl Event {
     pub(super) fn new(flags: c_uint) -> Result<Self> {
         // SAFETY: `cuEventCreate` writes a new event handle.
         unsafe { Self::create(|event| sys::cuEventCreate(event, flags)) }
+    }
+
+    /// Returns the time between two timing events that have been reached. Their context must be current.
+    pub fn time_since(&self, start: &Self) -> Result<Duration> {
+        // SAFETY: both events are live, and the pointer is an out-parameter.
+        let milliseconds = out(|time| unsafe { sys::cuEventElapsedTime(time, start.0, self.0) })?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
     }
 }

@@ -26,7 +26,7 @@ mod variable_ordering;
 pub(crate) use bounce::BounceBuffer;
 pub(crate) use device::{ContextRestorer, PrimaryContext, check_driver_version, devices, driver_version};
 pub(crate) use failures::KernelSource;
-pub(crate) use function::CudaFunction;
+pub(crate) use function::{CudaFunction, Guards};
 pub(crate) use graph::{Replay, is_recording};
 pub(crate) use graphics::{MIN_MOVED_BYTES, Registration, move_to_cuda_storage, try_sharing};
 pub(crate) use handles::Event;

@@ -13,6 +13,7 @@ use super::scratch::Scratch;
 use super::sys::{self, Handle};
 use crate::error::{Error, Result};
 use crate::host::{BlockCache, DeferredErrors};
+use crate::types::info::BackendId;
 
 /// The CUDA stream on which work on a view must be queued. A map and an unmap are ordered with this stream only.
 ///
@@ -33,6 +34,7 @@ use crate::host::{BlockCache, DeferredErrors};
 /// ```
 pub struct Stream {
     pub(crate) context: PrimaryContext,
+    pub(crate) backend: BackendId,
     raw: RawStream,
     this: Weak<Self>,
     objects: Mutex<ImageObjects>,
@@ -49,10 +51,15 @@ pub struct Stream {
 
 impl Stream {
     pub(crate) fn new(context: PrimaryContext) -> Result<Arc<Self>> {
+        Self::for_backend(context, BackendId::next())
+    }
+
+    fn for_backend(context: PrimaryContext, backend: BackendId) -> Result<Arc<Self>> {
         context.bind()?;
         let raw = RawStream::new(sys::STREAM_DEFAULT)?;
         Ok(Arc::new_cyclic(|this| Self {
             context,
+            backend,
             raw,
             this: this.clone(),
             objects: Mutex::default(),
@@ -66,9 +73,9 @@ impl Stream {
         }))
     }
 
-    /// Creates another stream on the same device.
+    /// Creates another stream of the same backend.
     pub(crate) fn fork(&self) -> Result<Arc<Self>> {
-        Self::new(self.context)
+        Self::for_backend(self.context, self.backend)
     }
 
     pub(crate) fn shared(&self) -> Arc<Self> {
@@ -85,15 +92,13 @@ impl Stream {
     pub(crate) fn time<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Duration, E> {
         self.bind()?;
         self.check_uncaptured("time work")?;
-        let start = Event::new(sys::EVENT_DEFAULT)?;
-        let end = Event::new(sys::EVENT_DEFAULT)?;
+        let start = self.new_timing_event()?;
+        let end = self.new_timing_event()?;
         self.record(&start)?;
         work()?;
         self.record(&end)?;
         self.block_until(&end)?;
-        // SAFETY: both events are live, and the pointer is an out-parameter.
-        let milliseconds = sys::out(|time| unsafe { sys::cuEventElapsedTime(time, *start.handle(), *end.handle()) })?;
-        Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
+        Ok(end.time_since(&start)?)
     }
 
     /// The `CUstream` or `cudaStream_t`, for cuFFT, Thrust and other C code.
@@ -142,6 +147,11 @@ impl Stream {
     pub(crate) fn new_event(&self) -> Result<Event> {
         self.bind()?;
         Event::new(sys::EVENT_DISABLE_TIMING)
+    }
+
+    pub(crate) fn new_timing_event(&self) -> Result<Event> {
+        self.bind()?;
+        Event::new(sys::EVENT_DEFAULT)
     }
 
     pub(crate) fn record(&self, event: &Event) -> Result<()> {

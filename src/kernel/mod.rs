@@ -32,6 +32,7 @@ pub use declare::{Bool, Pointer, Unaligned};
 pub use launch::argument_traits::{OnlyRead, Sampled};
 pub(crate) use launch::built_in;
 pub(crate) use launch::config::Launch;
+pub use launch::lent::{Lender, Lent};
 pub use launch::loaded::KernelSet;
 pub use reload::CompileOptions;
 
@@ -42,6 +43,7 @@ pub(crate) mod root {
     pub use super::reload::Live;
 }
 
+pub use crate::types::launch::Attributes;
 pub use crate::types::sampling::{Addressing, Filter, Sampling};
 
 /// The items that the expansions of `kernels!` and `fields!` name. They are not part of the API.

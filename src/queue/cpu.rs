@@ -8,6 +8,7 @@ use crate::cpu::{Work, Workspace};
 use crate::error::Result;
 use crate::host::{BlockCache, VariableUses};
 use crate::steps::{Step, outside_recording, refused_in_recording};
+use crate::types::info::BackendId;
 
 /// The work that has been recorded on the CPU.
 #[derive(Default)]
@@ -29,22 +30,23 @@ thread_local! {
 
 pub(crate) struct CpuQueue {
     this: Weak<Self>,
+    pub(super) backend: BackendId,
     pub(super) block_cache: BlockCache<Event>,
     pub workspace: Workspace,
 }
 
 impl CpuQueue {
     pub fn new() -> Arc<Self> {
-        Self::with_workspace(Workspace::default())
+        Self::for_backend(BackendId::next(), Workspace::default())
     }
 
     /// Creates another queue of the same backend.
     pub fn fork(&self) -> Arc<Self> {
-        Self::with_workspace(self.workspace.fork())
+        Self::for_backend(self.backend, self.workspace.fork())
     }
 
-    fn with_workspace(workspace: Workspace) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self { this: this.clone(), block_cache: BlockCache::default(), workspace })
+    fn for_backend(backend: BackendId, workspace: Workspace) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self { this: this.clone(), backend, block_cache: BlockCache::default(), workspace })
     }
 
     pub fn shared(&self) -> Arc<Self> {

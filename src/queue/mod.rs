@@ -3,12 +3,14 @@
 mod cpu;
 mod deferred_frees;
 mod joined;
+mod timers;
 
 use std::sync::Arc;
 
 pub(crate) use cpu::CpuQueue;
 pub(crate) use deferred_frees::DeferredFrees;
 pub(crate) use joined::QueueJoin;
+pub(crate) use timers::Timers;
 
 use crate::copy::CopyEnd;
 use crate::cpu::HostStore;
@@ -199,6 +201,7 @@ impl<'a> Queue<'a> {
     /// # Safety
     /// Both ends are valid for the extent and do not overlap, until the copy has run.
     pub unsafe fn copy(self, to: CopyEnd, from: CopyEnd, extent: [usize; 3]) -> Result<()> {
+        let _timer = self.time_step("copy");
         // SAFETY: the caller guarantees that both ends are valid.
         unsafe {
             match self {
@@ -217,6 +220,7 @@ impl<'a> Queue<'a> {
     /// # Safety
     /// The linear memory at `address` is valid for `count` elements until the fill has run.
     pub unsafe fn fill(self, address: u64, element: &[u8], count: usize) -> Result<()> {
+        let _timer = self.time_step("fill");
         // SAFETY: the caller guarantees that the memory is valid.
         unsafe {
             match self {

@@ -137,6 +137,7 @@ impl BackendState {
             queue.check_unrecorded("map")?;
         }
         let gl = self.gl()?.enter()?;
+        let _timer = self.queue().time_step("map");
         // A successful map has waited for its own OpenGL commands. A failed one may leave a twin's copy queued, which
         // the other contexts of the share group must wait for.
         self.map_members(gl, members).inspect_err(|_| gl.order_across_contexts())
@@ -184,6 +185,7 @@ impl BackendState {
             return Ok(());
         }
         let gl = self.gl()?.enter()?;
+        let _timer = self.queue().time_step("unmap");
         let sends = members.clone().map(|(resource, flags)| {
             if resource.graphics().keeps_copies {
                 resource.rebind_if_context_changed(gl);

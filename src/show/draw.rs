@@ -168,6 +168,7 @@ pub(crate) fn draw(
     if addressing.len == 0 {
         same_extent(target.raw.source, target.size().map(|side| side as usize), [width, height, 1])?;
     }
+    let _timer = target.raw.queue.time_step("show");
     let is_recorded = target.raw.queue.is_recorded();
     match native(target.reborrow())? {
         Natives::Cpu(mut target) if !is_recorded => {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::bounds::rows;
 use crate::copy::{CopyEnd, Space};
 use crate::error::{Error, Result};
-use crate::types::launch::{ArgumentTarget, LaunchConfig, PackedArgument};
+use crate::types::launch::{ArgumentTarget, LaunchConfig, PackedArgument, Reference};
 
 /// A piece of memory that a recording uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,17 +88,17 @@ impl<F> Step<F> {
     /// Whether this is a launch with no views among its arguments. It can affect only its module's variables.
     pub fn has_no_views(&self) -> bool {
         let Self::Launch { arguments, .. } = self else { return false };
-        arguments.iter().all(|argument| argument.reference.is_none())
+        arguments.iter().flat_map(PackedArgument::targets).all(ArgumentTarget::is_null)
     }
 
     pub fn uses_linear_texture(&self) -> bool {
         let Self::Launch { arguments, .. } = self else { return false };
-        arguments.iter().any(|argument| matches!(argument.reference, Some(ArgumentTarget::LinearTexture { .. })))
+        arguments.iter().flat_map(PackedArgument::targets).any(|it| matches!(it, ArgumentTarget::LinearTexture { .. }))
     }
 
     pub fn scratch_bytes(&self) -> usize {
         let Self::Launch { arguments, .. } = self else { return 0 };
-        arguments.iter().filter_map(|argument| argument.reference).map(ArgumentTarget::scratch_bytes).sum()
+        arguments.iter().flat_map(PackedArgument::targets).map(ArgumentTarget::scratch_bytes).sum()
     }
 
     /// Calls `visit` for each piece of memory that the step uses. It passes the piece, the alignment that the piece
@@ -112,9 +112,8 @@ impl<F> Step<F> {
                 [to, from].into_iter().try_for_each(|end| visit(Span::of_copy(end, *extent), 1, &mut end.base))
             }
             Self::Launch { arguments, .. } => {
-                let mut references =
-                    arguments.iter_mut().flat_map(|argument| argument.reference.iter_mut().chain(&mut argument.count));
-                references.try_for_each(|reference| match reference {
+                let mut references = arguments.iter_mut().flat_map(|argument| &mut argument.references);
+                references.try_for_each(|reference| match &mut reference.target {
                     ArgumentTarget::Memory { bytes: 0, .. }
                     | ArgumentTarget::Scratch { .. }
                     | ArgumentTarget::Report(_) => Ok(()),
@@ -142,10 +141,8 @@ impl<F> Step<F> {
                 rows(extent).map(|(y, z)| (0, bytes(to.advanced(y, z).address(), extent[0]))).collect()
             }
             Self::Launch { ref arguments, .. } => {
-                let references = arguments
-                    .iter()
-                    .flat_map(|argument| argument.references().map(|(_, target)| (argument.writes, target)));
-                let memory = references.filter_map(|(writes, reference)| match reference {
+                let references = arguments.iter().flat_map(|argument| &argument.references);
+                let memory = references.filter_map(|&Reference { writes, target, .. }| match target {
                     ArgumentTarget::Memory { bytes: 0, .. }
                     | ArgumentTarget::Scratch { .. }
                     | ArgumentTarget::Report(_) => None,

@@ -1,6 +1,7 @@
 //! The descriptions of resources that a backend lists.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use crate::types::access::MapFlags;
 use crate::types::object::Kind;
@@ -61,4 +62,26 @@ pub struct MirrorInfo {
     pub len: usize,
     /// Whether the memory is page-locked.
     pub page_locked: bool,
+}
+
+/// Identifies a backend. Its own queue and those of its rings' producers have the same one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct BackendId(ResourceId);
+
+impl BackendId {
+    pub fn next() -> Self {
+        Self(ResourceId::next())
+    }
+}
+
+/// The time that one kind of step took, in a [`Profile`](crate::profile::Profile).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StepTime {
+    /// The name of a kernel's method or of an algorithm, or `map`, `unmap`, `copy`, `fill`, `show` or `replay`.
+    pub name: &'static str,
+    /// How many times the step ran, which is at least once.
+    pub calls: u64,
+    /// The time of all those calls together.
+    pub total: Duration,
 }

@@ -1,6 +1,7 @@
 //! Describes a kernel launch and its arguments, in the form that both backends take.
 
 use std::any::TypeId;
+use std::borrow::Cow;
 
 pub(crate) use cugl_ptx::guard::COUNT_OFFSET;
 
@@ -26,6 +27,24 @@ pub(crate) struct LaunchLimits {
     pub shared_bytes: u32,
     /// The most dynamic shared memory that the kernel can use without opting in.
     pub default_shared_bytes: u32,
+}
+
+/// What a kernel uses of its device, in blocks of one size. See
+/// [`KernelSet::attributes`](crate::kernel::KernelSet::attributes).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Attributes {
+    /// The block that the other figures are for.
+    pub block: [u32; 3],
+    /// The registers of each thread, including those of its guards. It is `None` on the CPU.
+    pub registers: Option<u32>,
+    /// The static and dynamic shared memory of each block, in bytes.
+    pub shared_bytes: u32,
+    /// The theoretical occupancy: the share of a multiprocessor's warps that these blocks can fill, from 0 to 1. It is
+    /// `None` on the CPU.
+    pub occupancy: Option<f32>,
+    /// How many blocks the device runs at once. A cooperative launch can always have this many.
+    pub resident_blocks: u32,
 }
 
 /// The function with which a kernel reads a [`LinearTexture`].
@@ -70,6 +89,13 @@ pub(crate) enum ArgumentTarget {
 }
 
 impl ArgumentTarget {
+    /// The target of a null pointer.
+    pub const NULL: Self = Self::Memory { address: 0, bytes: 0, align: 1 };
+
+    pub fn is_null(self) -> bool {
+        matches!(self, Self::Memory { address: 0, bytes: 0, .. })
+    }
+
     /// The bytes of scratch memory that the argument needs.
     pub fn scratch_bytes(self) -> usize {
         if let Self::Scratch { bytes } = self { bytes } else { 0 }
@@ -96,29 +122,37 @@ pub(crate) struct ValueParameter {
     pub type_name: &'static str,
 }
 
+/// A pointer or handle in a kernel argument.
+#[derive(Clone)]
+pub(crate) struct Reference {
+    /// The offset in the argument's bytes.
+    pub offset: usize,
+    pub target: ArgumentTarget,
+    /// Whether the kernel may write to the target.
+    pub writes: bool,
+    /// The target's name and the size of its elements, for error messages. The size is 0 if it is not known.
+    #[cfg_attr(not(feature = "cpu-kernels"), expect(dead_code))]
+    pub name: Cow<'static, str>,
+    #[cfg_attr(not(feature = "cpu-kernels"), expect(dead_code))]
+    pub element_bytes: usize,
+}
+
 /// A kernel argument that owns its bytes. Recordings store arguments in this form, and launches on the CPU take it.
 #[derive(Default)]
 pub(crate) struct PackedArgument {
     pub name: &'static str,
     pub bytes: Vec<u8>,
     pub value: Option<ValueParameter>,
-    /// The target of the pointer or handle in the first eight bytes.
-    pub reference: Option<ArgumentTarget>,
-    /// For a list, the target of the pointer at offset [`COUNT_OFFSET`].
-    pub count: Option<ArgumentTarget>,
-    /// The size of an element of `reference`, for error messages.
+    /// The pointers and handles. A list has two, the second for its count, and a null pointer has an empty target.
+    pub references: Vec<Reference>,
+    /// Whether the references are the members of a struct.
     #[cfg_attr(not(feature = "cpu-kernels"), expect(dead_code))]
-    pub element_bytes: usize,
-    /// Whether the kernel may write to the targets.
-    pub writes: bool,
+    pub is_struct: bool,
 }
 
 impl PackedArgument {
-    /// The argument's targets, each with the offset of its pointer or handle in `bytes`.
-    pub fn references(&self) -> impl Iterator<Item = (usize, ArgumentTarget)> + use<> {
-        [(0, self.reference), (COUNT_OFFSET, self.count)]
-            .into_iter()
-            .filter_map(|(offset, target)| Some((offset, target?)))
+    pub fn targets(&self) -> impl Iterator<Item = ArgumentTarget> {
+        self.references.iter().map(|reference| reference.target)
     }
 }
 

@@ -29,6 +29,7 @@ mod no_error;
 mod odd_textures;
 mod partial_writes;
 mod pools;
+mod profiles;
 mod random_textures;
 mod raw_names;
 mod regions;

@@ -29,12 +29,14 @@ const MAX_SHARED_BYTES: u32 = 227 << 10;
 pub struct Module {
     ptx: String,
     variables: OnceLock<Result<Variables>>,
+    /// Held during a cooperative launch, because the module has one workspace for them all.
+    cooperative_turn: Mutex<()>,
 }
 
 impl Module {
     /// Copies the text of the PTX.
     pub fn new(ptx: &str) -> Arc<Self> {
-        Arc::new(Self { ptx: ptx.into(), variables: OnceLock::new() })
+        Arc::new(Self { ptx: ptx.into(), variables: OnceLock::new(), cooperative_turn: Mutex::default() })
     }
 
     /// The text of the PTX.
@@ -81,6 +83,8 @@ fn gang_for(max_lanes: usize, [width, height, depth]: [u32; 3]) -> (Gang, usize)
 pub struct KernelInfo {
     /// The largest number of threads in a block.
     pub max_threads: u32,
+    /// The size of the kernel's `__shared__` variables.
+    pub static_shared_bytes: u32,
     /// The largest [`Launch::shared_bytes`].
     pub max_dynamic_shared_bytes: u32,
     /// Each parameter's bytes within [`Launch::parameters`].
@@ -139,6 +143,7 @@ impl Kernel {
         let describe = |entry: &ptx::Function, mut kernel: DecodedKernel| {
             Ok(KernelInfo {
                 max_threads: entry.max_threads.unwrap_or(u32::MAX).min(MAX_THREADS as u32),
+                static_shared_bytes: kernel.shared_bytes as u32,
                 max_dynamic_shared_bytes: MAX_SHARED_BYTES - kernel.shared_bytes as u32,
                 lanes: max_lanes(&mut kernel.entry),
                 parameters: kernel.entry.layout.parameters,
@@ -203,11 +208,32 @@ impl Kernel {
     /// - During the launch, nothing else uses that memory or the module's variables, except to read what the kernel
     ///   does not write.
     pub unsafe fn run(&self, launch: &Launch) -> Result<()> {
+        self.job(launch)?.run(&self.pace)
+    }
+
+    fn job<'a>(&'a self, launch: &'a Launch) -> Result<Job<'a>> {
         let (gang, index) = gang_for(self.info()?.lanes, launch.block);
         let compiled =
             self.compiled[index].get_or_init(|| self.compile(launch, gang, None)).as_ref().map_err(Clone::clone)?;
-        let variables = &self.module.variables()?.regions;
-        Job::new(&self.module.ptx, compiled.program(), launch, variables).run(&self.pace)
+        Ok(Job::new(&self.module.ptx, compiled.program(), launch, &self.module.variables()?.regions))
+    }
+
+    /// Does what [`run`](Self::run) does, but gives each block a host thread, so that any block may wait for any other.
+    /// It first zeroes the module's [grid workspace](ptx::cooperative).
+    ///
+    /// # Errors
+    /// Those of [`run`](Self::run).
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    pub unsafe fn run_cooperative(&self, launch: &Launch) -> Result<()> {
+        let _turn = self.module.cooperative_turn.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(workspace) = self.module.variable(ptx::cooperative::WORKSPACE)? {
+            let start = std::ptr::with_exposed_provenance_mut::<u8>(workspace.start as usize);
+            // SAFETY: this is the variable's memory, which only cooperative launches use, and they take turns.
+            unsafe { start.write_bytes(0, workspace.bytes) };
+        }
+        self.job(launch)?.run_cooperative()
     }
 
     /// Does what [`run`](Self::run) does, and also finds data races, uses of unwritten memory, divergent barriers and

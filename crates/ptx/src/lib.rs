@@ -6,6 +6,7 @@
 //!   parse on demand.
 //! - [`description`] has what PTX itself lacks: the C++ names, types and layouts of kernel parameters and variables.
 //! - [`guard`] rewrites a kernel so that it checks each of its accesses.
+//! - [`cooperative`] prepares kernels that synchronise their whole grid.
 //! - [`fault`] has the words for a kernel's mistakes, and [`source_line`] finds their lines in the CUDA source.
 //!
 //! This crate is a part of cugl, and its interface may change in any release. Depend on `cugl` and `cugl-build`
@@ -14,6 +15,7 @@
 #![warn(missing_docs)]
 
 pub mod code;
+pub mod cooperative;
 mod declarations;
 pub mod description;
 mod expression;

@@ -17,7 +17,7 @@ use crate::cuda::{CudaFunction, CudaModule, Stream};
 use crate::error::Result;
 use crate::host::VariableUses;
 use crate::steps::{PlacedStep, Span, Step, Steps};
-use crate::types::launch::{ArgumentTarget, LaunchConfig, PackedArgument, aligned_down};
+use crate::types::launch::{ArgumentTarget, LaunchConfig, PackedArgument, Reference, aligned_down};
 
 /// Partitions the steps into branches that share no memory.
 fn branches_of(steps: &mut [PlacedStep<CudaFunction>]) -> Result<Vec<Vec<usize>>> {
@@ -44,10 +44,10 @@ fn branches_of(steps: &mut [PlacedStep<CudaFunction>]) -> Result<Vec<Vec<usize>>
 /// Whether a step must be queued directly instead of being a graph node.
 fn runs_outside_graph(PlacedStep { step, has_moved, .. }: &PlacedStep<CudaFunction>, is_concurrent: bool) -> bool {
     match step {
-        // A checked kernel has to be waited for, a linear texture's object lasts for one launch, and a launch with no
-        // views belongs to no single branch.
+        // A checked or cooperative kernel needs more than one call, a linear texture's object lasts for one launch, and
+        // a launch with no views belongs to no single branch.
         Step::Launch { function, .. } => {
-            function.is_checked || step.uses_linear_texture() || is_concurrent && step.has_no_views()
+            !function.is_plain() || step.uses_linear_texture() || is_concurrent && step.has_no_views()
         }
         // A graph would keep a CUDA array that no longer exists at the next map.
         Step::Copy { to, from, .. } if to.space == Space::Image || from.space == Space::Image => true,
@@ -135,7 +135,7 @@ impl Replay {
             }
         }
         let is_guarded = |placed: &PlacedStep<CudaFunction>| match &placed.step {
-            Step::Launch { function, .. } => function.guards().is_some(),
+            Step::Launch { function, .. } => function.guards.is_some(),
             _ => false,
         };
         let mut replay = Self {
@@ -217,12 +217,11 @@ impl Replay {
         for PlacedStep { step, is_stale, .. } in &mut self.steps.all {
             let Step::Launch { function, arguments, .. } = step else { continue };
             // A guarded kernel's last argument starts with the address of the failure record.
-            if let (Some(_), Some(record), Some(last)) = (function.guards(), self.failure_record, arguments.last_mut())
-            {
+            if let (Some(_), Some(record), Some(last)) = (&function.guards, self.failure_record, arguments.last_mut()) {
                 *is_stale |= replace_word(&mut last.bytes, record);
             }
             for argument in arguments {
-                for (offset, reference) in argument.references() {
+                for &Reference { offset, target: reference, .. } in &argument.references {
                     let value = match reference {
                         ArgumentTarget::LinearTexture { .. } => continue,
                         ArgumentTarget::Memory { address, align, .. } => aligned_down(address, align),
@@ -326,8 +325,8 @@ unsafe fn launch_directly(
     pointers: &mut Vec<*const c_void>,
 ) -> Result<()> {
     let mut has_linear_texture = false;
-    for PackedArgument { bytes, reference, .. } in &mut *arguments {
-        if let Some(ArgumentTarget::LinearTexture { address, table }) = *reference {
+    for PackedArgument { bytes, references, .. } in &mut *arguments {
+        if let [Reference { target: ArgumentTarget::LinearTexture { address, table }, .. }] = references[..] {
             // SAFETY: the caller guarantees that the memory is valid.
             let object = unsafe { stream.table(address, table) }?;
             bytes[..8].copy_from_slice(&object.to_ne_bytes());

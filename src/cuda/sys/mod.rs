@@ -133,6 +133,13 @@ driver! {
         function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
         block_z: c_uint, shared_bytes: c_uint, stream: Handle, arguments: *const *const c_void, extra: *const c_void
     );
+    cuLaunchCooperativeKernel(
+        function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
+        block_z: c_uint, shared_bytes: c_uint, stream: Handle, arguments: *const *const c_void
+    );
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        blocks: *mut c_uint, function: Handle, threads: c_uint, shared_bytes: usize
+    );
 
     cuMemAlloc_v2(address: *mut u64, bytes: usize);
     cuMemFree_v2(address: u64);

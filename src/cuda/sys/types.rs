@@ -28,11 +28,14 @@ pub const EVENT_DISABLE_TIMING: c_uint = 2;
 /// The attributes for y and z have the two numbers after each of these.
 pub const DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X: c_int = 2;
 pub const DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: c_int = 5;
+pub const DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: c_int = 16;
+pub const DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: c_int = 39;
 pub const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 pub const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: c_int = 76;
 pub const DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
 pub const FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: c_int = 0;
 pub const FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: c_int = 1;
+pub const FUNC_ATTRIBUTE_NUM_REGS: c_int = 4;
 pub const FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 
 pub const RESOURCE_TYPE_ARRAY: c_uint = 0;

@@ -18,12 +18,12 @@ use super::declare::{Form, Item, Parameter, Parts, RustType, Signature};
 use crate::error::{Error, Result};
 use cugl_ptx::description::number::DataModel;
 use cugl_ptx::description::symbol::{Symbol, arguments, scope_and_name};
-use cugl_ptx::description::{Description, Role, Type};
+use cugl_ptx::description::{Description, PointerMember, Role, Type};
 use cugl_ptx::guard::{self, Guarded};
-use cugl_ptx::{self as ptx, Function, Ptx, RequiredDimensions, Value};
+use cugl_ptx::{self as ptx, Function, Ptx, RequiredDimensions, Value, cooperative};
 
 /// A declared parameter, with what the PTX says about how to pass it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct CheckedParameter {
     pub declared: Parameter,
     /// The parameter's size in the PTX. For an image, 8 bytes mean a bare surface or texture object.
@@ -34,12 +34,15 @@ pub(crate) struct CheckedParameter {
     pub lookups: LinearLookups,
     /// The size of the kernel's texel, for a `cugl::Surface` of a struct. Numeric texels are checked by type instead.
     pub texel_bytes: Option<usize>,
+    /// The pointers in a struct that is declared as `Lent`.
+    pub members: Vec<PointerMember>,
 }
 
 impl CheckedParameter {
     /// What the parameter refers to, as the guards need to know it.
     pub fn kind(&self) -> guard::Parameter {
         match self.declared.form {
+            Form::Value if self.declared.is_lent => guard::Parameter::Struct(self.members.clone()),
             Form::Value => guard::Parameter::Value,
             Form::Pointer | Form::Slice => guard::Parameter::Memory { align: self.align },
             Form::List => guard::Parameter::List { align: self.align },
@@ -63,6 +66,8 @@ pub(crate) struct ResolvedItem {
     pub required: RequiredDimensions,
     /// Whether the kernel may follow a pointer that is stored in memory.
     pub follows_pointers: bool,
+    /// Whether the kernel synchronises its whole grid.
+    pub is_cooperative: bool,
     /// The kernel with its guards, if it is declared as safe.
     pub guarded: Option<Guarded>,
 }
@@ -220,6 +225,7 @@ fn check_kernel<'a>(
             }
             _ if !is_value && !undescribed::by_size(&declared, found) => Err(String::new()),
             Some(theirs) => described::parameter(declared, theirs, description),
+            None if declared.is_lent => Err("only PTX from cugl-build, `compile` or `Live` can take a `Lent`".into()),
             None => match undescribed::parameter(&declared, mangled(index), found, models) {
                 Some(align) => Ok((declared, align)),
                 None => Err(String::new()),
@@ -238,19 +244,23 @@ fn check_kernel<'a>(
             Some(&Type::Image { texel: None, texel_bytes, .. }) => texel_bytes,
             _ => None,
         };
-        parameters.push(CheckedParameter { declared, bytes: found.bytes, align, lookups, texel_bytes });
+        let lent_type = described_type.filter(|_| declared.is_lent);
+        let members = lent_type.map_or(Vec::new(), |theirs| description.pointer_members(declared.name, theirs));
+        parameters.push(CheckedParameter { declared, bytes: found.bytes, align, lookups, texel_bytes, members });
     }
     if let Some(described) = described {
         described::check_order(ours, described)?;
     }
 
-    let follows_pointers = description.reaches_pointer(described.map_or(&[], Vec::as_slice), ptx, entry)
+    let kinds = Vec::from_iter(parameters.iter().map(CheckedParameter::kind));
+    let follows_pointers = description.reaches_pointer(described.map_or(&[], Vec::as_slice), &kinds, ptx, entry)
         || ours.iter().any(|declared| matches!(declared.element.parts, Parts::Pointer(_)));
     Ok(ResolvedItem {
         symbol: entry.name.into(),
         parameters,
         required: entry.required,
         follows_pointers,
+        is_cooperative: cooperative::syncs_grid(ptx, entry),
         guarded: None,
     })
 }

@@ -27,17 +27,23 @@ pub struct Parameter {
     pub(crate) form: Form,
     /// Whether the parameter was declared `mut`.
     pub(crate) writes: bool,
+    /// Whether the parameter is a value whose pointers come from lent views.
+    pub(crate) is_lent: bool,
     /// The type of the value, or of the elements or texels that the parameter refers to.
     pub(crate) element: RustType,
 }
 
 impl Parameter {
     pub fn value<T: NoUninit>(name: &'static str) -> Self {
-        Self { name, form: Form::Value, writes: false, element: RustType::new::<T>(Parts::Unknown) }
+        Self { name, form: Form::Value, writes: false, is_lent: false, element: RustType::new::<T>(Parts::Unknown) }
+    }
+
+    pub fn lent<T: NoUninit>(name: &'static str) -> Self {
+        Self { is_lent: true, ..Self::value::<T>(name) }
     }
 
     pub fn memory<T: Pod>(name: &'static str, form: Form, writes: bool) -> Self {
-        Self { name, form, writes, element: RustType::new::<T>(Parts::Unknown) }
+        Self { name, form, writes, is_lent: false, element: RustType::new::<T>(Parts::Unknown) }
     }
 
     pub fn image<T: Texel>(name: &'static str, form: Form, writes: bool) -> Self {
@@ -60,6 +66,7 @@ impl fmt::Display for Parameter {
         let element = self.element.name;
         let borrow = if self.writes { "&mut " } else { "&" };
         match self.form {
+            Form::Value if self.is_lent => write!(f, "Lent<{element}>"),
             Form::Value => f.write_str(element),
             Form::Pointer => write!(f, "*{} {element}", if self.writes { "mut" } else { "const" }),
             Form::Slice => write!(f, "{borrow}[{element}]"),

@@ -39,6 +39,8 @@
 /// | a variable's name | Returns a view of the `__constant__` or `__device__` variable: one `T`, or all of a `[T]`. |
 ///
 /// The first argument of a kernel's method is the number of threads: a count, an extent or a [`Launch`](crate::Launch).
+/// A kernel that calls `this_grid().sync()` is launched cooperatively.
+/// [`KernelSet::attributes`](crate::kernel::KernelSet::attributes) returns a kernel's registers and occupancy.
 /// To recompile a source file whenever it changes, use [`Live`](crate::Live).
 ///
 /// A name needs no namespace or template arguments unless it matches several kernels. In that case write the full name
@@ -56,6 +58,7 @@
 /// | `&[T]`, `&mut [T]` | `cugl::Slice<const T>`, `cugl::Slice<T>` | `&view`, `&mut view` |
 /// | `*const T`, `*mut T` | `const T *`, `T *` | `&view`, `&mut view` |
 /// | `Option<*const T>`, `Option<*mut T>` | the same | those, or `None` |
+/// | `Lent<Params>` | `Params`, a struct with pointers | a [`Lent`](crate::kernel::Lent) |
 /// | `&List<T>`, `&mut List<T>` | `cugl::List<const T>`, `cugl::List<T>` | `&list`, `&mut list` |
 /// | `&Surface<T>`, `&mut Surface<T>` | `cugl::Surface<const T>`, `cugl::Surface<T>` | `&image`, `&mut image` |
 /// | `&Texture<T>` | `cugl::Texture<T>` | `&image`, or a buffer's `&view` |
@@ -155,6 +158,10 @@ macro_rules! kernels {
 
                 fn from_loaded(loaded: $crate::kernel::expansion::Loaded<Self>) -> Self {
                     Self(loaded)
+                }
+
+                fn loaded(this: &Self) -> &$crate::kernel::expansion::Loaded<Self> {
+                    &this.0
                 }
             }
 
@@ -360,6 +367,14 @@ macro_rules! __kernel_item {
             $name: &impl $crate::kernel::expansion::TextureInput,
             $crate::__kernel_item!(image $name Texture false $($texel, $($shape)? Flat)?),
             $crate::kernel::expansion::TextureInput::argument($name)
+        ]] $($($rest)*)? }
+    };
+    (@next $job:tt [$($done:tt)*] $name:ident: Lent<$type:ty> $(, $($rest:tt)*)?) => {
+        $crate::__kernel_item! { @next $job [$($done)* [
+            $name: $crate::kernel::Lent<'_, $type>,
+            $crate::kernel::expansion::Parameter::lent::<$type>(::std::stringify!($name))
+                .with($crate::__kernel_item!(type $type)),
+            $crate::kernel::expansion::Argument::lent(&$name)
         ]] $($($rest)*)? }
     };
     (@next $job:tt $done:tt $name:ident: & $($rest:tt)*) => {

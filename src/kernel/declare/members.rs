@@ -38,8 +38,9 @@ impl fmt::Debug for Bool {
 
 /// A C++ `T *` in a struct or an array. For example, a `Shape **` parameter takes a view of `Pointer<Shape>`.
 ///
-/// A pointer comes from [`DeviceArray::pointer`], or a kernel stores it for a later kernel. The default is null. A
-/// kernel may follow a pointer into:
+/// The pointers in a struct that is passed by value can come from a [`Lent`](crate::kernel::Lent), and the launch is then
+/// safe. Any other pointer comes from [`DeviceArray::pointer`], or a kernel stores it for a later kernel. The default is
+/// null. In an `unsafe` launch, a kernel may follow a pointer into:
 ///
 /// - a [`DeviceArray`], until the array is resized or dropped;
 /// - a `__device__` or `__constant__` variable;
@@ -52,6 +53,10 @@ impl fmt::Debug for Bool {
 pub struct Pointer<T>(u64, PhantomData<fn() -> T>);
 
 impl<T> Pointer<T> {
+    pub(crate) fn at(address: u64) -> Self {
+        Self(address, PhantomData)
+    }
+
     /// Returns whether the pointer is null.
     pub fn is_null(self) -> bool {
         self.0 == 0
@@ -86,7 +91,7 @@ impl<T> fmt::Debug for Pointer<T> {
 impl<T: Pod, B: Backend> DeviceArray<T, B> {
     /// Returns the address of the first element, to store in a struct for a kernel. It is null if the array is empty.
     pub fn pointer(&self) -> Pointer<T> {
-        Pointer(if self.is_empty() { 0 } else { self.erased().address }, PhantomData)
+        Pointer::at(if self.is_empty() { 0 } else { self.erased().address })
     }
 }
 

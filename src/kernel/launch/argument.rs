@@ -3,15 +3,21 @@
 //! The packed layouts are those of the structs in `cugl.cuh`.
 
 use bytemuck::{NoUninit, Pod};
+use cugl_ptx::guard::Extent;
 
+use super::lent::{self, Lent, LentView};
+use super::textures::image_extent;
 use crate::backend::Auto;
 use crate::backend_trait::Backend;
 use crate::cuda::{Stream, is_recording};
 use crate::error::{Error, Result};
 use crate::kernel::check::CheckedParameter;
+use crate::kernel::declare::Parameter;
 use crate::types::access::{Access, MapFlags, Readable};
 use crate::types::format::Format;
-use crate::types::launch::{ArgumentTarget, COUNT_OFFSET, DeferredErrorKind, aligned_down};
+use crate::types::launch::{
+    ArgumentTarget, COUNT_OFFSET, DeferredErrorKind, PackedArgument, Reference, ValueParameter, aligned_down,
+};
 use crate::types::sampling::Sampling;
 use crate::view::{AnyView, Array, Bytes, Dirty, HasParts, ImageView, List, RawView, Source, View};
 
@@ -29,6 +35,8 @@ pub(super) enum ArgumentKind<'a> {
     /// A null pointer.
     Null,
     List(&'a dyn HasParts),
+    /// The bytes of a struct, and the views that its pointers lead to.
+    Lent(&'a [u8], &'a [LentView<'a>]),
     /// Memory that the kernel accesses in words whose size its declared type does not show. The number is that size in
     /// bytes.
     Words(View<'a, u8, MapFlags, Auto>, usize),
@@ -52,6 +60,11 @@ impl<'a> Argument<'a> {
     #[inline]
     pub fn value(value: &'a impl NoUninit) -> Self {
         Self(ArgumentKind::Value(bytemuck::bytes_of(value)))
+    }
+
+    #[inline]
+    pub fn lent(lent: &'a Lent<'_, impl NoUninit>) -> Self {
+        Self(ArgumentKind::Lent(bytemuck::bytes_of(&lent.value), &lent.views))
     }
 
     #[inline]
@@ -104,6 +117,11 @@ impl<'a> Argument<'a> {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn lent_views(&self) -> &'a [LentView<'a>] {
+        if let ArgumentKind::Lent(_, views) = self.0 { views } else { &[] }
+    }
+
     /// Returns the elements and the count of a list, or `None` for any other argument.
     #[inline(always)]
     pub(super) fn list_parts(&self) -> Result<Option<[Bytes<'a>; 2]>> {
@@ -145,6 +163,10 @@ impl<'a> Argument<'a> {
         let running_stream = || stream.filter(|_| !is_recording());
         let target = match &self.0 {
             ArgumentKind::Value(bytes) => return Ok((&bytes[..parameter.bytes], None)),
+            ArgumentKind::Lent(bytes, views) => {
+                lent::check(kernel, parameter, bytes, views)?;
+                return Ok((&bytes[..parameter.bytes], None));
+            }
             ArgumentKind::Null => return Ok((&[0; 8], None)),
             &ArgumentKind::View(AnyView::Buffer(ref view), Usage::LinearTexture(holds, sampling)) => {
                 checked_site(&view.raw)?.pack_linear_texture(view, holds, sampling, stream, buffer)?
@@ -183,10 +205,53 @@ impl<'a> Argument<'a> {
         Ok((&bytemuck::bytes_of(buffer)[..parameter.bytes], Some(target)))
     }
 
+    /// Describes to the guards what the pointer or handle at `offset` refers to. `packed` is the target that
+    /// [`pack`](Self::pack) returned.
+    #[inline(always)]
+    pub(super) fn extent(&self, parameter: &CheckedParameter, packed: Option<ArgumentTarget>, offset: usize) -> Extent {
+        let is_writable = self.is_written(parameter);
+        match (&self.0, packed) {
+            (ArgumentKind::Lent(bytes, views), _) => lent::extent(bytes, views, offset),
+            (ArgumentKind::List(_), _) if offset == COUNT_OFFSET => Extent { bytes: 4, is_writable, image: None },
+            (_, Some(ArgumentTarget::Memory { bytes, .. })) => Extent { bytes: bytes as u64, is_writable, image: None },
+            (_, target) => Extent { bytes: 0, is_writable, image: target.and_then(image_extent) },
+        }
+    }
+
+    /// Like [`pack`](Self::pack), but the result owns its bytes.
+    pub(super) fn pack_owned(
+        &self,
+        kernel: &str,
+        parameter: &CheckedParameter,
+        stream: Option<&Stream>,
+    ) -> Result<PackedArgument> {
+        let Parameter { name, element, .. } = parameter.declared;
+        let mut buffer = ArgumentBuffer::default();
+        let (bytes, target) = self.pack(kernel, parameter, stream, &mut buffer)?;
+        let mut packed = PackedArgument { name, bytes: bytes.into(), ..PackedArgument::default() };
+        let writes = self.is_written(parameter);
+        let reference =
+            |offset, target, element_bytes| Reference { offset, target, writes, name: name.into(), element_bytes };
+        match self.0 {
+            ArgumentKind::Value(_) => packed.value = Some(ValueParameter { id: element.id, type_name: element.name }),
+            ArgumentKind::Lent(bytes, views) => {
+                packed.references = lent::references(parameter, bytes, views);
+                packed.is_struct = true;
+            }
+            _ => packed.references.push(reference(0, target.unwrap_or(ArgumentTarget::NULL), element.bytes)),
+        }
+        if let Some([_, count]) = self.list_parts()? {
+            let target = ArgumentTarget::Memory { address: count.address, bytes: 4, align: 4 };
+            packed.references.push(reference(COUNT_OFFSET, target, 0));
+        }
+        Ok(packed)
+    }
+
     /// The owners of the argument's memory.
     pub(super) fn sources(&self) -> impl Iterator<Item = &dyn Source> {
         let count = self.list_parts().ok().flatten().map(|[_, count]| count.raw.source);
-        self.raw().map(|raw| raw.source).into_iter().chain(count)
+        let lent = self.lent_views().iter().map(|lent| lent.view.raw.source);
+        self.raw().map(|raw| raw.source).into_iter().chain(count).chain(lent)
     }
 
     /// Marks the argument's memory as possibly written, if the kernel that was launched may write it.
@@ -203,6 +268,9 @@ impl<'a> Argument<'a> {
         {
             elements.note_written(Dirty::Possibly);
             count.note_written(Dirty::Possibly);
+        }
+        for lent in self.lent_views().iter().filter(|lent| lent.writes) {
+            lent.view.note_written(Dirty::Possibly);
         }
     }
 }

@@ -89,6 +89,18 @@ impl Launch {
         [x, y, threads / (x * y)]
     }
 
+    /// Returns a launch of a single block, which is the one that this launch would have.
+    pub(super) fn one_block(
+        &self,
+        kernel: &str,
+        limits: &LaunchLimits,
+        required: &RequiredDimensions,
+    ) -> Result<LaunchConfig> {
+        let block = self.block.or(required.block).unwrap_or_else(|| self.default_block(limits.threads));
+        let single = Self { extent: [1; 3], is_grid: false, block: Some(block), ..*self };
+        Ok(single.plan(kernel, limits, required)?.expect("the launch has a thread"))
+    }
+
     /// Computes the grid and the block, and checks them against the limits. Returns `None` if there are no threads.
     #[inline(always)]
     pub(super) fn plan(

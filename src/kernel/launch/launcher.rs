@@ -5,18 +5,17 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::Launch;
-use super::argument::{Argument, ArgumentBuffer, ArgumentKind};
+use super::argument::{Argument, ArgumentBuffer};
 use super::module::LoadedModule;
-use super::textures::image_extent;
-use crate::cuda::{Stream, is_recording};
+use crate::cuda::{Guards, Stream, is_recording};
 use crate::error::{Error, Result};
 use crate::kernel::check::{CheckedParameter, ResolvedItem};
 use crate::queue::{CpuQueue, Queue};
 use crate::steps::Step;
-use crate::types::launch::{ArgumentTarget, LaunchLimits, PackedArgument, ValueParameter};
+use crate::types::launch::{Attributes, LaunchConfig, LaunchLimits, PackedArgument};
 use crate::{cpu, cuda};
 use cugl_ptx::RequiredDimensions;
-use cugl_ptx::guard::{Extent, MAX_WORDS};
+use cugl_ptx::guard::MAX_WORDS;
 
 /// The `kernelParams` array of a launch. Only a guarded kernel reads the last pointer.
 #[repr(C)]
@@ -33,17 +32,6 @@ impl<const N: usize> Pointers<N> {
     }
 }
 
-/// Describes an argument to the guards.
-#[inline(always)]
-fn extent(target: Option<ArgumentTarget>, is_writable: bool) -> Extent {
-    let (bytes, image) = match target {
-        Some(ArgumentTarget::Memory { bytes, .. }) => (bytes as u64, None),
-        Some(target) => (0, image_extent(target)),
-        None => (0, None),
-    };
-    Extent { bytes, is_writable, image }
-}
-
 enum DeviceFunction {
     Cpu(Arc<cpu::CpuFunction>),
     Cuda(cuda::CudaFunction, LaunchLimits),
@@ -55,6 +43,7 @@ pub(super) struct Kernel {
     function: DeviceFunction,
     pub parameters: Vec<CheckedParameter>,
     required: RequiredDimensions,
+    is_cooperative: bool,
 }
 
 impl Kernel {
@@ -66,18 +55,46 @@ impl Kernel {
         found: ResolvedItem,
         is_checked: bool,
     ) -> Result<Self> {
-        let ResolvedItem { symbol, parameters, required, follows_pointers, .. } = found;
+        let ResolvedItem { symbol, parameters, required, follows_pointers, is_cooperative, .. } = found;
         let function = match module {
-            LoadedModule::Cpu(module) => {
-                DeviceFunction::Cpu(cpu::CpuFunction::new(module, name, &symbol, follows_pointers, is_checked))
-            }
+            LoadedModule::Cpu(module) => DeviceFunction::Cpu(cpu::CpuFunction::new(
+                module,
+                name,
+                &symbol,
+                follows_pointers,
+                is_cooperative,
+                is_checked,
+            )),
             LoadedModule::Cuda(module) => {
-                let function = cuda::CudaFunction::new(module, index, is_checked)?;
+                let function = cuda::CudaFunction::new(module, index, is_cooperative, is_checked)?;
                 let limits = function.limits()?;
                 DeviceFunction::Cuda(function, limits)
             }
         };
-        Ok(Self { name, function, parameters, required })
+        Ok(Self { name, function, parameters, required, is_cooperative })
+    }
+
+    pub fn attributes(&self, launch: Launch) -> Result<Attributes> {
+        let plan = |limits| launch.one_block(self.name, limits, &self.required);
+        match &self.function {
+            DeviceFunction::Cpu(function) => function.attributes(&plan(function.limits()?)?),
+            DeviceFunction::Cuda(function, limits) => function.attributes(&plan(limits)?, limits),
+        }
+    }
+
+    /// Fails unless all the blocks of a cooperative launch can be resident at once.
+    #[cold]
+    fn check_resident(&self, config: &LaunchConfig) -> Result<()> {
+        let limit = match &self.function {
+            DeviceFunction::Cpu(_) => cpu::MAX_COOPERATIVE_BLOCKS,
+            DeviceFunction::Cuda(function, limits) => function.attributes(config, limits)?.resident_blocks as usize,
+        };
+        let asked = config.grid.iter().map(|&side| side as usize).product();
+        if asked > limit {
+            let what = "blocks in a cooperative launch";
+            return Err(Error::LaunchLimit { kernel: self.name.into(), what, asked, limit });
+        }
+        Ok(())
     }
 
     /// Checks the launch and its arguments, and queues or records it.
@@ -108,15 +125,11 @@ impl Kernel {
         if dimensions.shared_bytes > limits.default_shared_bytes {
             function.allow_shared_memory(limits.shared_bytes)?;
         }
+        if self.is_cooperative {
+            self.check_resident(&dimensions)?;
+        }
         if is_recording() {
-            let mut arguments = self.pack_owned(Some(stream), arguments)?;
-            if let Some((guarded, token)) = function.guards() {
-                let extent = |index: usize| extent(arguments[index].reference, arguments[index].writes);
-                let words =
-                    Vec::from_iter(guarded.words(stream.failure_record()?, token, dimensions.shared_bytes, extent));
-                arguments.push(PackedArgument { bytes: bytemuck::pod_collect_to_vec(&words), ..Default::default() });
-            }
-            return stream.push(Step::Launch { function: function.clone(), name: self.name, dimensions, arguments });
+            return self.record(function, stream, dimensions, arguments);
         }
         // Texture objects that were made for buffers must be retired even if the launch fails.
         let has_linear_texture = arguments.iter().any(Argument::is_linear_texture);
@@ -127,26 +140,25 @@ impl Kernel {
         };
         let mut buffers = [ArgumentBuffer::default(); N];
         let mut pointers = Pointers { arguments: [std::ptr::null(); N], bounds: std::ptr::null() };
-        let mut extents = [Extent::default(); N];
+        let mut targets = [None; N];
         for (index, buffer) in buffers.iter_mut().enumerate() {
-            let parameter = &self.parameters[index];
-            match arguments[index].pack(self.name, parameter, Some(stream), buffer) {
+            match arguments[index].pack(self.name, &self.parameters[index], Some(stream), buffer) {
                 Ok((bytes, target)) => {
                     pointers.arguments[index] = bytes.as_ptr().cast();
-                    extents[index] = extent(target, arguments[index].is_written(parameter));
+                    targets[index] = target;
                 }
                 Err(error) => return finish(Err(error)),
             }
         }
         let mut bounds = [MaybeUninit::<u64>::uninit(); MAX_WORDS];
-        if let Some((guarded, token)) = function.guards() {
+        if let Some(Guards { bounds: needed, token }) = &function.guards {
             let record = match stream.failure_record() {
                 Ok(record) => record,
                 Err(error) => return finish(Err(error)),
             };
-            for (bound, word) in
-                bounds.iter_mut().zip(guarded.words(record, token, dimensions.shared_bytes, |index| extents[index]))
-            {
+            let extent =
+                |index: usize, offset| arguments[index].extent(&self.parameters[index], targets[index], offset);
+            for (bound, word) in bounds.iter_mut().zip(needed.words(record, *token, dimensions.shared_bytes, extent)) {
                 bound.write(word);
             }
             pointers.bounds = bounds.as_ptr().cast();
@@ -160,6 +172,26 @@ impl Kernel {
         finish(outcome)
     }
 
+    /// Adds the launch to this thread's recording.
+    #[cold]
+    fn record(
+        &self,
+        function: &cuda::CudaFunction,
+        stream: &Stream,
+        dimensions: LaunchConfig,
+        arguments: &[Argument],
+    ) -> Result<()> {
+        let mut packed = self.pack_owned(Some(stream), arguments)?;
+        if let Some(Guards { bounds, token }) = &function.guards {
+            let extent = |index: usize, offset| {
+                arguments[index].extent(&self.parameters[index], packed[index].targets().next(), offset)
+            };
+            let words = Vec::from_iter(bounds.words(stream.failure_record()?, *token, dimensions.shared_bytes, extent));
+            packed.push(PackedArgument { bytes: bytemuck::pod_collect_to_vec(&words), ..Default::default() });
+        }
+        stream.push(Step::Launch { function: function.clone(), name: self.name, dimensions, arguments: packed })
+    }
+
     /// # Safety
     /// As for [`launch`](Self::launch).
     #[cold]
@@ -171,6 +203,9 @@ impl Kernel {
         arguments: &[Argument],
     ) -> Result<()> {
         let Some(dimensions) = launch.plan(self.name, function.limits()?, &self.required)? else { return Ok(()) };
+        if self.is_cooperative {
+            self.check_resident(&dimensions)?;
+        }
         let packed = self.pack_owned(None, arguments)?;
         if CpuQueue::is_recording() {
             return queue.push(Step::Launch {
@@ -204,29 +239,7 @@ impl Kernel {
     /// Packs the arguments into owned memory, for a recording or for the CPU.
     #[cold]
     fn pack_owned(&self, stream: Option<&Stream>, arguments: &[Argument]) -> Result<Vec<PackedArgument>> {
-        let pack_one = |(argument, parameter): (&Argument, &CheckedParameter)| {
-            let element = parameter.declared.element;
-            let mut buffer = ArgumentBuffer::default();
-            let (bytes, reference) = argument.pack(self.name, parameter, stream, &mut buffer)?;
-            let value = match argument.0 {
-                ArgumentKind::Value(_) => Some(ValueParameter { id: element.id, type_name: element.name }),
-                _ => None,
-            };
-            let count = argument.list_parts()?.map(|[_, count]| ArgumentTarget::Memory {
-                address: count.address,
-                bytes: 4,
-                align: 4,
-            });
-            Ok(PackedArgument {
-                name: parameter.declared.name,
-                bytes: bytes.into(),
-                value,
-                reference,
-                count,
-                element_bytes: element.bytes,
-                writes: argument.is_written(parameter),
-            })
-        };
-        arguments.iter().zip(&self.parameters).map(pack_one).collect()
+        let pack = |(argument, parameter): (&Argument, _)| argument.pack_owned(self.name, parameter, stream);
+        arguments.iter().zip(&self.parameters).map(pack).collect()
     }
 }

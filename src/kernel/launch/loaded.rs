@@ -20,6 +20,7 @@ use crate::kernel::check::{ResolvedItem, check};
 use crate::kernel::declare::{Declaration, Item, Signature};
 use crate::queue::{CpuQueue, OwnedQueue, Queue, QueueJoin};
 use crate::types::access::ReadWrite;
+use crate::types::launch::Attributes;
 use crate::view::{RawView, Source, View};
 
 /// A struct that [`kernels!`](crate::kernels!) generated.
@@ -34,6 +35,36 @@ pub trait KernelSet: Sized {
 
     #[doc(hidden)]
     fn from_loaded(loaded: Loaded<Self>) -> Self;
+
+    #[doc(hidden)]
+    fn loaded(this: &Self) -> &Loaded<Self>;
+
+    /// Returns the registers, shared memory and occupancy of the kernel whose method is called `kernel`, for the block
+    /// and the dynamic shared memory that `threads` would give it.
+    ///
+    /// ```no_run
+    /// use cugl::{Launch, kernel::KernelSet};
+    /// # cugl::kernels! { struct Kernels { safe fn relax(field: &mut [f32]); } }
+    /// # let kernels = Kernels::load(&cugl::Auto::new(&cugl::Headless::new()?)?, "")?;
+    ///
+    /// println!("{:?}", kernels.attributes("relax", Launch::grid([1], [128]))?);
+    /// # Ok::<(), cugl::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// - [`Error::InvalidArgument`] if the struct has no such kernel.
+    /// - [`Error::LaunchLimit`] if the block or its shared memory is too large.
+    /// - [`Error::NeedsGpu`] if the CPU backend cannot run the kernel.
+    fn attributes(&self, kernel: &str, threads: impl Into<Launch>) -> Result<Attributes> {
+        let kernels = Self::loaded(self).kernels();
+        match kernels.items.iter().find(|item| item.name() == kernel) {
+            Some(LoadedItem::Kernel(kernel)) => kernel.attributes(threads.into()),
+            _ => {
+                let problem = format!("`{kernel}` is not a kernel among {kernels:?}");
+                Err(Error::invalid(problem, "pass the name of a kernel's method"))
+            }
+        }
+    }
 }
 
 /// The field of the `kernels!` struct `K`. Its type says that the kernels were loaded for that struct's declaration,
@@ -92,6 +123,13 @@ enum LoadedItem {
     Variable(Variable),
 }
 
+impl LoadedItem {
+    fn name(&self) -> &'static str {
+        let (Self::Kernel(Kernel { name, .. }) | Self::Variable(Variable { name, .. })) = self;
+        name
+    }
+}
+
 /// The kernels and variables of one declaration.
 pub struct LoadedKernels {
     /// The kernels and variables, in the order of the declaration.
@@ -108,10 +146,7 @@ pub struct LoadedKernels {
 
 impl fmt::Debug for LoadedKernels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |item: &LoadedItem| match item {
-            LoadedItem::Kernel(Kernel { name, .. }) | LoadedItem::Variable(Variable { name, .. }) => *name,
-        };
-        f.debug_list().entries(self.items.iter().map(name)).finish()
+        f.debug_list().entries(self.items.iter().map(LoadedItem::name)).finish()
     }
 }
 
@@ -228,14 +263,18 @@ impl LoadedKernels {
                 CpuQueue::note_variables(uses);
             }
         }
-        let mut views = arguments.iter().filter_map(Argument::raw);
+        let lent = arguments.iter().flat_map(Argument::lent_views).map(|lent| lent.view.raw.duplicate());
+        let mut views = arguments.iter().filter_map(Argument::raw).chain(lent);
         let Some(first) = views.next() else {
+            let queue = self.queue_for_variables()?;
+            let _timer = queue.time_step(kernel.name);
             // SAFETY: the queue is on the kernel's device, and the caller guarantees the rest.
-            return unsafe { kernel.launch(self.queue_for_variables()?, launch, &arguments) };
+            return unsafe { kernel.launch(queue, launch, &arguments) };
         };
         if !first.queue.shares_device_with(self.backend_queue.get()) {
             return Err(Error::DifferentBackends { resource: first.resource() });
         }
+        let _timer = first.queue.time_step(kernel.name);
         let has_lists = arguments.iter().any(|argument| matches!(argument.0, ArgumentKind::List(_)));
         if has_lists {
             lists::check_counts(kernel, &arguments)?;

@@ -11,6 +11,7 @@ pub(super) mod argument_traits;
 pub(crate) mod built_in;
 pub(super) mod config;
 pub(super) mod launcher;
+pub(super) mod lent;
 mod lists;
 #[allow(missing_docs)]
 pub(super) mod loaded;

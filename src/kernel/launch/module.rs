@@ -1,7 +1,9 @@
 //! Checks PTX against its declarations, and loads it onto a backend.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use cugl_ptx::cooperative::with_workspace;
 use cugl_ptx::guard::ArgumentName;
 
 use crate::cpu::CpuModule;
@@ -32,8 +34,13 @@ impl LoadedModule {
         ptx: &str,
         cubin: Option<&[u8]>,
     ) -> Result<(Self, Vec<ResolvedItem>)> {
-        let Queue::Cuda(stream) = queue else { return Ok((Self::Cpu(CpuModule::new(ptx)), check(items, ptx)?)) };
+        let Queue::Cuda(stream) = queue else {
+            let ptx = &with_workspace(ptx);
+            return Ok((Self::Cpu(CpuModule::new(ptx)), check(items, ptx)?));
+        };
         with_fallback(ptx, |ptx| {
+            let ptx = &with_workspace(ptx);
+            let cubin = cubin.filter(|_| matches!(ptx, Cow::Borrowed(_)));
             let mut resolved = check(items, ptx)?;
             let kernels =
                 items.iter().zip(&mut resolved).filter(|(item, _)| matches!(item.signature, Signature::Kernel(_)));

@@ -192,6 +192,7 @@ impl Recording {
         let queue = views.queue()?;
         self.locate(&views, queue)?;
         let _in_progress = ReplayInProgress::begin(&self.variables)?;
+        let _timer = queue.time_step("replay");
         // SAFETY: `locate` checked that the views match the recorded ones, and they stay borrowed on this queue. Each
         // kernel is safe, or its launch has promised that it is sound in every replay.
         let outcome = unsafe {

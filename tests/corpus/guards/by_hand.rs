@@ -1,6 +1,7 @@
 //! Hand-written PTX for each thing that can fault a GPU. It must be checked, or else refused.
 
 use cugl_cpu::ImageKind;
+use cugl_ptx::cooperative::with_workspace;
 
 use super::oracle::{Arguments, Setup};
 use crate::snippet::ptx;
@@ -292,6 +293,20 @@ fn threads_that_wait_for_a_failed_one_give_up() {
     for wait in waits {
         assert_guard_stops("", &format!("{fails} {wait}"), "index 100");
     }
+}
+
+#[test]
+fn a_grid_sync_ends_even_if_a_block_never_arrives() {
+    // Thread 0 of each block adds 1 to the workspace's second word, and waits for that to reach 2.
+    let sync = "mov.u32 x, %envreg2; mov.u32 y, %envreg1; mov.b64 at, {x, y}; setp.ne.u32 p, t, 0; @p bra ARRIVED;
+        red.add.u32 [at+4], 1; AGAIN: ld.volatile.u32 x, [at+4]; setp.ne.u32 p, x, 2; @p bra AGAIN;
+        ARRIVED: bar.sync 0;";
+    let run = |code: &str| Setup::default().run(&with_workspace(&ptx("", code)));
+    let write = "mad.wide.u32 at, i, 4, out; setp.lt.u32 p, i, 100; @p st.global.u32 [at], 1;";
+    let read = "setp.eq.u32 p, i, 0; @p ld.global.u32 x, [out+396]; @p st.global.u32 [out+4], x;";
+    assert_eq!(run(&format!("{write} {sync} {read}")), Ok(vec![1; 100]));
+    let mistake = run(&format!("setp.eq.u32 p, i, 64; @p ld.global.u32 x, [in+400]; {sync}")).unwrap_err();
+    assert_eq!(mistake.thread, [1, 0]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use cugl_cpu::{
     Argument, ChannelType, Error, Fault, Image, ImageKind, Kernel, Launch, Module, Region, TexelFormat, image_handle,
 };
+use cugl_ptx::cooperative::WORKSPACE;
 use cugl_ptx::fault::Geometry;
 use cugl_ptx::guard::{
     self, ArgumentName, Entry, Extent, Failure, Guarded, ImageExtent, Parameter, Record, describe_bad_index,
@@ -140,7 +141,7 @@ impl Setup {
                 name: "record".into(),
             });
             arguments.push(Argument { name: "bounds", regions: [None; 2] });
-            words.extend(guarded.words(record_address, 1, self.shared_bytes, |index| self.extent(index)));
+            words.extend(guarded.bounds.words(record_address, 1, self.shared_bytes, |index, _| self.extent(index)));
         }
         let mut parameters = vec![0u128; words.len().div_ceil(2)];
         bytemuck::cast_slice_mut(&mut parameters)[..words.len()].copy_from_slice(&words);
@@ -155,7 +156,8 @@ impl Setup {
             arrays: None,
             with_helpers: |work| work(None),
         };
-        unsafe { Kernel::new(&Module::new(text), "run", name).run(&launch) }?;
+        let kernel = Kernel::new(&Module::new(text), "run", name);
+        unsafe { if text.contains(WORKSPACE) { kernel.run_cooperative(&launch) } else { kernel.run(&launch) } }?;
         Ok((bytemuck::cast_slice(&memory)[firsts[1]..][..self.words[1].len()].into(), record))
     }
 

@@ -4,9 +4,11 @@
 
 mod arguments;
 mod bindings;
+mod cooperative;
 mod declarations;
 mod files;
 mod images;
+mod lent;
 mod live;
 mod nested;
 mod reach;

@@ -6,8 +6,15 @@ use cugl_ptx::description::symbol::Symbol;
 use cugl_ptx::description::{Description, Role, Type};
 use cugl_ptx::guard::{Guarded, Parameter};
 
-/// Why each kernel that cannot be guarded cannot, by the kernel's signature.
-pub type Refusals = BTreeMap<String, String>;
+/// A kernel that cannot be guarded as it is.
+pub struct Refusal {
+    pub reason: String,
+    /// Whether it can be guarded if the pointers in its structs come from lent views.
+    pub accepts_lent_views: bool,
+}
+
+/// The kernels that cannot be guarded, by their signatures.
+pub type Refusals = BTreeMap<String, Refusal>;
 
 fn parameter(ty: &Type) -> Parameter {
     // An alignment or a geometry changes which checks are needed, but not whether they can be made.
@@ -28,12 +35,18 @@ pub fn refusals(text: &str, description: &Description) -> Result<Refusals, cugl_
             let signature = Symbol::new(entry.name).signature();
             let item = description.items.iter().find(|item| item.signature == signature && item.place.is_some());
             let Some(Role::Kernel(types)) = item.map(|item| &item.role) else { continue };
-            let parameters = Vec::from_iter(types.iter().map(|(_, ty)| parameter(ty)));
-            if let Err(refusal) =
-                Guarded::new(&ptx, entry, &parameters, description.reaches_pointer(types, &ptx, entry))
-            {
-                refusals.entry(signature).or_insert_with(|| refusal.describe(text));
-            }
+            let refuse = |parameters: Vec<Parameter>| {
+                let follows_pointers = description.reaches_pointer(types, &parameters, &ptx, entry);
+                Guarded::new(&ptx, entry, &parameters, follows_pointers).err()
+            };
+            let Some(refusal) = refuse(types.iter().map(|(_, ty)| parameter(ty)).collect()) else { continue };
+            let lent = types.iter().map(|(name, ty)| match description.pointer_members(name, ty) {
+                members if members.is_empty() => parameter(ty),
+                members => Parameter::Struct(members),
+            });
+            let accepts_lent_views = refuse(lent.collect()).is_none();
+            let first = || Refusal { reason: refusal.describe(text), accepts_lent_views };
+            refusals.entry(signature).or_insert_with(first).accepts_lent_views &= accepts_lent_views;
         }
     }
     Ok(refusals)

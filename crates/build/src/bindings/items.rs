@@ -23,6 +23,8 @@ pub fn kernels(file: &str, types: &Types, refusals: &Refusals) -> String {
     let candidates = symbols.iter().map(|symbol| Candidates::for_item(symbol, &symbols, description.data_model));
     let names = names::choose(candidates.collect(), &RESERVED_METHODS);
 
+    let taken = Vec::from_iter(names.iter().map(String::as_str));
+
     let mut declarations = Vec::new();
     let mut stubs = String::new();
     for ((item, symbol), name) in items.iter().zip(&symbols).zip(&names) {
@@ -30,16 +32,24 @@ pub fn kernels(file: &str, types: &Types, refusals: &Refusals) -> String {
         let cpp_name = if is_overloaded { &item.signature } else { &symbol.name };
         let alias = if name.trim_start_matches("r#") == cpp_name { String::new() } else { format!(" = {cpp_name:?}") };
         let mut docs = docs::doc_comment(item.place.as_ref(), &item.signature, "        ");
-        let keyword = match (&item.role, refusals.get(&item.signature)) {
+        let refusal = refusals.get(&item.signature);
+        let lending_name = names::identifier(&format!("{}_with_views", name.trim_start_matches("r#")), &taken);
+        if refusal.is_some_and(|refusal| refusal.accepts_lent_views)
+            && let Ok(signature) = signature(types, item, true)
+        {
+            declarations.push(format!("{docs}        safe fn {lending_name}{signature} = {cpp_name:?};\n"));
+            docs += &format!("        ///\n        /// `{lending_name}` launches this kernel safely.\n");
+        }
+        let keyword = match (&item.role, refusal) {
             (Role::Kernel(_), None) => "safe fn",
             (Role::Kernel(_), Some(refusal)) => {
-                let why = docs::escape(&format!("This kernel cannot have guards, because {refusal}."));
+                let why = docs::escape(&format!("This kernel cannot have guards, because {}.", refusal.reason));
                 docs += &format!("        ///\n        /// {why}\n");
                 "fn"
             }
             _ => "static",
         };
-        match signature(types, item) {
+        match signature(types, item, false) {
             Ok(signature) => declarations.push(format!("{docs}        {keyword} {name}{signature}{alias};\n")),
             Err(reason) => stubs += &uncallable_stub(name, item, &reason),
         }
@@ -58,8 +68,9 @@ pub fn kernels(file: &str, types: &Types, refusals: &Refusals) -> String {
     )
 }
 
-/// Returns what follows an item's name in `kernels!`, or the reason why the item cannot be bound.
-fn signature(types: &Types, item: &Item) -> Result<String, String> {
+/// Returns what follows an item's name in `kernels!`, or the reason why the item cannot be bound. With `lends`, each
+/// struct that has pointers is a `Lent`.
+fn signature(types: &Types, item: &Item, lends: bool) -> Result<String, String> {
     if let Some(reason) = types.description.refusal(item) {
         return Err(reason);
     }
@@ -77,7 +88,7 @@ fn signature(types: &Types, item: &Item) -> Result<String, String> {
         Role::Kernel(parameters) if parameters.len() > MAX_PARAMETERS => {
             Err(format!("it has over {MAX_PARAMETERS} parameters; put some in a struct"))
         }
-        Role::Kernel(parameters) => parameter_list(types, parameters),
+        Role::Kernel(parameters) => parameter_list(types, parameters, lends),
     }
 }
 
@@ -85,7 +96,7 @@ fn no_rust_type(types: &Types, subject: &str, ty: &Type) -> String {
     format!("{subject} is `{}`, which Rust has no type for", types.description.name(ty))
 }
 
-fn parameter_list(types: &Types, parameters: &[(String, Type)]) -> Result<String, String> {
+fn parameter_list(types: &Types, parameters: &[(String, Type)], lends: bool) -> Result<String, String> {
     let candidates = (1..).zip(parameters).map(|(position, (name, _))| match name.as_str() {
         "" => Candidates::single(&format!("parameter{position}")),
         name => Candidates::single(name),
@@ -95,7 +106,8 @@ fn parameter_list(types: &Types, parameters: &[(String, Type)]) -> Result<String
     let mut list = Vec::new();
     for (name, (_, ty)) in names.iter().zip(parameters) {
         let rust_type = parameter_type(types, ty).ok_or_else(|| no_rust_type(types, &format!("`{name}`"), ty))?;
-        list.push(format!("{name}: {rust_type}"));
+        let is_lent = lends && !types.description.pointer_members(name, ty).is_empty();
+        list.push(if is_lent { format!("{name}: Lent<{rust_type}>") } else { format!("{name}: {rust_type}") });
     }
     let one_line = list.join(", ");
     if one_line.len() < 80 {

@@ -16,6 +16,9 @@ const WAKE_TIME: Duration = Duration::from_micros(30);
 /// A worker takes as many blocks at once as it expects to run in about this time.
 const BATCH_TIME: Duration = Duration::from_micros(20);
 
+/// The stack of each block's host thread in a cooperative launch. It is what the pool's threads have.
+const COOPERATIVE_STACK_BYTES: usize = 2 << 20;
+
 thread_local! {
 /// Each host thread keeps its worker between launches.
     static WORKER: Cell<Option<Box<Worker>>> = const { Cell::new(None) };
@@ -87,6 +90,26 @@ impl Job<'_> {
         });
         *unwritten = watcher.into_inner().still_unwritten();
         outcome
+    }
+
+    /// Runs all the blocks at once, each on a host thread of its own.
+    pub fn run_cooperative(self) -> Result<()> {
+        let run_block = |block| {
+            let mut worker = Worker::new();
+            let worker_job = worker.begin(&self, None)?;
+            worker.run(&worker_job, block).map_err(|failure| self.error_in(block, failure))
+        };
+        // An error stops the blocks that are waiting.
+        let fail = |error| _ = self.error.set(error);
+        std::thread::scope(|scope| {
+            for block in (0..self.blocks()).map(|block| self.block_index(block)).take_while(|_| !self.has_failed()) {
+                let thread = std::thread::Builder::new().stack_size(COOPERATIVE_STACK_BYTES);
+                if thread.spawn_scoped(scope, move || run_block(block).unwrap_or_else(fail)).is_err() {
+                    fail(Error::OutOfMemory { bytes: COOPERATIVE_STACK_BYTES });
+                }
+            }
+        });
+        self.error.into_inner().map_or(Ok(()), Err)
     }
 
     fn error_in(&self, block: [u32; 3], ThreadFault { fault, thread, ptx_offset }: ThreadFault) -> Error {

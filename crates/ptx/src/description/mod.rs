@@ -33,6 +33,7 @@ use std::collections::BTreeSet;
 
 use number::{DataModel, Number, Scalar, Shape};
 pub use passes::{debug_flags, describe};
+pub use pointers::PointerMember;
 use serde::{Deserialize, Serialize};
 
 /// The prefix of the line of PTX that holds the description.

@@ -1,5 +1,7 @@
 //! The numbers that the host computes for each launch, so that a check on the GPU can be a single comparison.
 
+use std::sync::Arc;
+
 use crate::fault::Geometry;
 
 /// The most 64-bit words in the parameter that a guarded kernel gains.
@@ -82,8 +84,8 @@ impl Fit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Quantity {
-    /// How many positions fit in the argument's memory, or in a list's count. It is 0 for a write to a read-only view.
-    Positions { fit: Fit, writes: bool, is_count: bool },
+    /// How many positions fit in the memory. It is 0 for a write to a read-only view.
+    Positions { fit: Fit, writes: bool },
     /// The image's [`uses`].
     Uses,
     /// The image's size along this axis.
@@ -93,17 +95,44 @@ pub(super) enum Quantity {
 /// One number about one argument, or about dynamic shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Bound {
-    /// The argument's index, or `None` for dynamic shared memory.
-    pub parameter: Option<usize>,
+    /// The argument's index and the byte offset of the pointer or handle in it, or `None` for dynamic shared memory.
+    pub pointer: Option<(u32, u32)>,
     pub quantity: Quantity,
+}
+
+/// The numbers that one guarded kernel needs from each launch. A clone is cheap.
+#[derive(Clone, Debug)]
+pub struct Bounds(pub(super) Arc<[Bound]>);
+
+impl Bounds {
+    /// Returns the words of the parameter that follows the kernel's own. There are at most [`MAX_WORDS`].
+    ///
+    /// `record` is the device address of a [`Record`](super::Record). `token` is a [`token`](super::token), and comes
+    /// back as [`Failure::token`](super::Failure::token). `shared_bytes` is the size of dynamic shared memory. `extent`
+    /// takes an argument's index and the byte offset of a pointer or handle in it, and describes what that refers to.
+    #[inline]
+    pub fn words(
+        &self,
+        record: u64,
+        token: u64,
+        shared_bytes: u32,
+        extent: impl Fn(usize, usize) -> Extent,
+    ) -> impl Iterator<Item = u64> {
+        let shared = Extent { bytes: shared_bytes.into(), is_writable: true, image: None };
+        let bounds = self.0.iter().map(move |bound| {
+            bound
+                .value(&bound.pointer.map_or(shared, |(parameter, offset)| extent(parameter as usize, offset as usize)))
+        });
+        [record, token].into_iter().chain(bounds)
+    }
 }
 
 impl Bound {
     #[inline]
-    pub fn value(&self, extent: &Extent) -> u64 {
+    fn value(&self, extent: &Extent) -> u64 {
         match (self.quantity, extent.image) {
             (Quantity::Positions { writes: true, .. }, _) if !extent.is_writable => 0,
-            (Quantity::Positions { fit, is_count, .. }, _) => fit.count(if is_count { 4 } else { extent.bytes }),
+            (Quantity::Positions { fit, .. }, _) => fit.count(extent.bytes),
             (_, None) => 0,
             (Quantity::Side(axis), Some(image)) => image.size[axis].into(),
             (Quantity::Uses, Some(ImageExtent { geometry, is_texture, .. })) => {

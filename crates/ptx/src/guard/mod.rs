@@ -35,10 +35,11 @@ mod strings;
 
 use std::collections::HashMap;
 
-pub use bounds::{Extent, ImageExtent, MAX_WORDS};
+pub use bounds::{Bounds, Extent, ImageExtent, MAX_WORDS};
 pub use link::{Entry, Module, UNGUARDED_RECORD, has_index_checks, module};
 pub use report::{ArgumentName, Failure, RECORD_WORDS, Record, Report, token};
 
+use crate::description::PointerMember;
 use crate::fault::Geometry;
 use crate::{Function, Ptx, Space, fault, read, source_line};
 use allowed::Kind;
@@ -51,8 +52,8 @@ use origins::{Origins, Source, can_access};
 /// The offset in bytes of the pointer to the count, within a `cugl::List`.
 pub const COUNT_OFFSET: usize = 16;
 
-/// What the first eight bytes of a kernel's parameter refer to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a kernel's parameter refers to. Except in a struct, the pointer or handle is its first eight bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Parameter {
     /// Nothing.
     Value,
@@ -66,6 +67,8 @@ pub enum Parameter {
         /// As for `Memory`.
         align: usize,
     },
+    /// The memory behind each of these pointers, any of which may be null. Memory that may be written is behind only one.
+    Struct(Vec<PointerMember>),
     /// A surface or texture object.
     Image {
         /// Whether it is a texture rather than a surface.
@@ -73,6 +76,13 @@ pub enum Parameter {
         /// The [`ImageExtent::geometry`] that every launch guarantees, if there is one.
         geometry: Option<Geometry>,
     },
+}
+
+impl Parameter {
+    fn member_at(&self, offset: usize) -> Option<&PointerMember> {
+        let Self::Struct(members) = self else { return None };
+        members.iter().find(|member| member.offset == offset)
+    }
 }
 
 /// Something that a kernel does and that no guard can check.
@@ -125,7 +135,9 @@ pub struct Guarded {
     head: String,
     /// The text of the body, with its braces.
     code: String,
-    bounds: Vec<bounds::Bound>,
+    /// What each launch passes to the guards.
+    pub bounds: Bounds,
+    parameters: Vec<Parameter>,
     sites: Vec<report::Site>,
 }
 
@@ -147,25 +159,7 @@ impl Guarded {
         link::check_names(ptx, entry)?;
         let kernel = Analysed::new(ptx, entry, parameters, Purpose::Guarding)?;
         let least_refused = if may_follow_pointers { Source::Saved } else { Source::Stored };
-        emit::emit(ptx, entry, &kernel, &checks::Planner::new(ptx, &kernel, least_refused))
-    }
-
-    /// Returns the words of the parameter that follows the kernel's own. There are at most [`MAX_WORDS`].
-    ///
-    /// `record` is the device address of a [`Record`]. `token` is a [`token`], and comes back as
-    /// [`Failure::token`]. `shared_bytes` is the size of dynamic shared memory, and `extent` describes
-    /// the argument with an index.
-    #[inline]
-    pub fn words(
-        &self,
-        record: u64,
-        token: u64,
-        shared_bytes: u32,
-        extent: impl Fn(usize) -> Extent,
-    ) -> impl Iterator<Item = u64> {
-        let shared = Extent { bytes: shared_bytes.into(), is_writable: true, image: None };
-        let bounds = self.bounds.iter().map(move |bound| bound.value(&bound.parameter.map_or(shared, &extent)));
-        [record, token].into_iter().chain(bounds)
+        emit::emit(ptx, entry, parameters, &kernel, &checks::Planner::new(ptx, &kernel, least_refused))
     }
 }
 

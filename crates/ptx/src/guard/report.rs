@@ -45,9 +45,9 @@ pub(super) const BAD_INDEX: u32 = 1 << 31;
 /// A region as messages name it.
 #[derive(Clone, Debug)]
 pub(super) enum Name {
-    /// The elements of the argument with this index.
-    Elements(usize),
-    /// Other bytes of that argument: the value itself, or a list's count.
+    /// The memory behind the pointer at this byte offset in an argument.
+    Target { parameter: usize, offset: usize },
+    /// The bytes of the argument with this index.
     Argument(usize),
     /// A variable with this name in the PTX.
     Variable(String),
@@ -206,7 +206,15 @@ impl Failure {
             }
             Some(Site::Memory { name, form, bits, members }) => {
                 let (name, element_bytes) = match *name {
-                    Name::Elements(index) => (format!("`{}`", arguments[index].name), arguments[index].element_bytes),
+                    Name::Target { parameter, offset } => {
+                        let member = guarded.and_then(|guarded| guarded.parameters[parameter].member_at(offset));
+                        let ArgumentName { name, element_bytes } = arguments[parameter];
+                        match member {
+                            Some(member) => (format!("`{}`", member.name), member.element_bytes),
+                            // A list's second pointer leads to its count.
+                            None => (format!("`{name}`"), if offset == 0 { element_bytes } else { 0 }),
+                        }
+                    }
                     Name::Argument(index) => (format!("`{}`", arguments[index].name), 0),
                     Name::Local => (fault::LOCAL_MEMORY.into(), 0),
                     Name::Variable(ref symbol) => (fault::variable_name(symbol), 0),

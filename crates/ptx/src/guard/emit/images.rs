@@ -70,7 +70,7 @@ impl Emitter<'_, '_> {
 
     fn quantity(&mut self, handle: &Handle, quantity: Quantity) -> Text {
         self.for_image(handle, "0", |this, parameter| {
-            this.out.bound(Bound { parameter: Some(parameter), quantity }, 32)
+            this.out.bound(Bound { pointer: Some((parameter as u32, 0)), quantity }, 32)
         })
     }
 

@@ -233,13 +233,13 @@ impl<'a> Emitter<'_, 'a> {
     /// Returns how many positions fit in a region, if that is a constant or the host can supply it.
     fn count_positions(&mut self, region: RegionId, fit: Fit, writes: bool, bits: u32) -> Option<Text> {
         let region = &self.kernel.body.regions[region];
-        let (parameter, is_count) = match (region.kind, region.bytes) {
-            (RegionKind::Argument { parameter, offset }, _) => (Some(parameter), offset > 0),
+        let pointer = match (region.kind, region.bytes) {
+            (RegionKind::Argument { parameter, offset }, _) => Some((parameter as u32, offset as u32)),
             _ if writes && region.is_constant() => return Some("0".into()),
             (_, Some(bytes)) => return Some(fit.count(bytes).min(u64::MAX >> (64 - bits)).to_string()),
-            (_, None) => (None, false),
+            (_, None) => None,
         };
-        let bound = Bound { parameter, quantity: Quantity::Positions { fit, writes, is_count } };
+        let bound = Bound { pointer, quantity: Quantity::Positions { fit, writes } };
         (fit == Fit::bytes(1) || self.out.has_word_for(bound)).then(|| self.out.bound(bound, bits))
     }
 
@@ -299,8 +299,8 @@ impl<'a> Emitter<'_, 'a> {
         let mut nearest: Option<(Text, Reported)> = None;
         for &region in candidates {
             let name = match self.kernel.body.regions[region].kind {
-                RegionKind::Argument { parameter, offset: 0 } => Name::Elements(parameter),
-                RegionKind::Argument { parameter, .. } | RegionKind::Parameter(parameter) => Name::Argument(parameter),
+                RegionKind::Argument { parameter, offset } => Name::Target { parameter, offset },
+                RegionKind::Parameter(parameter) => Name::Argument(parameter),
                 _ if self.kernel.body.regions[region].space == Space::Local => Name::Local,
                 _ => Name::Variable(self.kernel.body.regions[region].name.into()),
             };

@@ -20,7 +20,7 @@ use super::polling::polling_loops;
 use super::report::{BAD_INDEX, DECLARATION, FAILED_KERNELS, Site};
 use super::ssa::move_opcode;
 use super::strings::literal_at;
-use super::{Analysed, Guarded, Refusal, Result};
+use super::{Analysed, Bounds, Guarded, Parameter, Refusal, Result};
 use crate::{Class, Function, Ptx, fault};
 use fusion::Product;
 use memory::Checked;
@@ -62,6 +62,7 @@ struct Emitter<'k, 'a> {
 pub(super) fn emit<'a>(
     ptx: &Ptx<'a>,
     entry: &Function<'a>,
+    parameters: &[Parameter],
     kernel: &Analysed<'a>,
     planner: &Planner<'_, 'a>,
 ) -> Result<Guarded> {
@@ -127,7 +128,7 @@ pub(super) fn emit<'a>(
     }
     code.extend(body.layout.iter().map(|&block| &*blocks[block]));
     code += &cold_blocks;
-    Ok(Guarded { head, code: code + "}\n", bounds, sites })
+    Ok(Guarded { head, code: code + "}\n", bounds: Bounds(bounds.into()), parameters: parameters.into(), sites })
 }
 
 impl<'a> Emitter<'_, 'a> {

@@ -122,13 +122,18 @@ impl<'a> Flattener<'a, '_> {
             let region = self.add_variable(RegionKind::Parameter(index), Space::Parameter, value)?;
             self.declare(value.name, Symbol::Region(region))?;
         }
-        for (parameter, (&kind, value)) in kinds.iter().zip(&function.parameters).enumerate() {
+        for (parameter, (kind, value)) in kinds.iter().zip(&function.parameters).enumerate() {
             let mut add = |kind, align: usize| {
                 let align = align as u64;
                 self.add_region(Region { kind, name: value.name, space: Space::Global, bytes: None, align })
             };
-            match kind {
+            match *kind {
                 Parameter::Value => {}
+                Parameter::Struct(ref members) => {
+                    for member in members {
+                        add(RegionKind::Argument { parameter, offset: member.offset }, member.align);
+                    }
+                }
                 Parameter::Memory { align } => _ = add(RegionKind::Argument { parameter, offset: 0 }, align),
                 Parameter::List { align } => {
                     add(RegionKind::Argument { parameter, offset: 0 }, align);
