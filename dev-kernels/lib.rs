@@ -24,7 +24,7 @@ ptx! {
 /// For cudarc's own loader, which has no fallback for a driver that is older than nvcc.
 pub const PORTABLE_TESTING: &str = include_str!("kernels/portable/testing.ptx");
 
-cugl::include_kernels!("bound", "lists", "nested", "tables", "typed", "workloads");
+cugl::include_kernels!("bound", "constants", "lists", "nested", "tables", "typed", "workloads");
 
 pub use {format_1, format_2};
 
@@ -36,4 +36,13 @@ mod beside_constants {
     const backend: i32 = 3;
 
     cugl::include_kernels!("nested");
+}
+
+/// Bindings beside a constant of the app's that has the name of a `constexpr` variable. The app's own is the one in use.
+mod beside_a_copy {
+    const TILE: usize = 3;
+
+    cugl::include_kernels!("constants");
+
+    const _: () = assert!(TILE == 3 && AREA == 256);
 }

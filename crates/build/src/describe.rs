@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use cugl_nvcc::build_script::{Compiled, Job, Result};
-use cugl_ptx::description::{debug_flags, describe};
+use cugl_nvcc::build_script::{Compiled, Job, Result, read_text};
+use cugl_ptx::description::{debug_flags, describe, find_constexpr};
 use cugl_ptx::keep_user_lines;
 
 /// The options with which nvcc writes line information.
@@ -44,7 +44,15 @@ pub fn compile(job: &Job) -> Result<Compiled> {
         job.compile().map(|compiled| compiled.ptx).map_err(|error| error.to_string())
     };
 
-    match describe(&compiled.ptx, compile_with_debug, user_file_name) {
+    let has_constexpr = user_files.iter().any(|(file, _)| read_text(file).is_ok_and(|text| text.contains("constexpr")));
+    let preprocessed = if has_constexpr { job.preprocess() } else { Ok(String::new()) };
+    let preprocessed = preprocessed.unwrap_or_else(|cause| {
+        compiled.messages += &format!("The bindings of {} have no constants, as {cause}\n", job.source.display());
+        String::new()
+    });
+    let constexpr = find_constexpr(&preprocessed, user_file_name);
+
+    match describe(&compiled.ptx, &constexpr, compile_with_debug, user_file_name) {
         Ok(description) => compiled.ptx += &description.comment(),
         Err(cause) => {
             let source = job.source.display();

@@ -585,3 +585,20 @@ fn a_method_is_safe_unless_its_kernel_cannot_have_guards() {
     package.build(&[("NVCC", "none")]).unwrap();
     assert_eq!(package.bindings(), bindings);
 }
+
+#[test]
+#[ignore = "needs nvcc"]
+fn constants_are_the_users_numbers_and_are_the_same_with_no_nvcc() {
+    let package = Package::new();
+    let header = "\u{feff}#include <cuda/std/limits>\r\n#define OPEN namespace sim {\r\n\
+        OPEN\r\n/// Threads in a row.\r\nconstexpr auto rowThreads = WIDTH * 2u;\r\n}\r\n";
+    package.write("include/value.h", header);
+    let source = "#include <value.h>\nconstexpr float2 PAIR{1, 2};\nconstexpr short LOW = -sim::rowThreads;";
+    package.write("my kernels/set.cu", source);
+    package.run(&[("CUGL_WRITE_PTX", "1"), ("FLAG", "-DWIDTH=21")]).unwrap();
+    let bindings = package.bindings();
+    assert_has(&bindings, &["/// Threads in a row.", "pub const ROW_THREADS: u32 = 42;", "pub const LOW: i16 = -42;"]);
+    assert_eq!(bindings.matches("pub const ").count(), 2, "{bindings}");
+    package.run(&[("NVCC", "none"), ("FLAG", "-DWIDTH=21")]).unwrap();
+    assert_eq!(package.bindings(), bindings);
+}

@@ -81,7 +81,7 @@ impl UserPositions {
 }
 
 /// Decodes the escapes in a file's name. nvcc writes each byte that is not ASCII in octal.
-fn unescape(name: &str) -> String {
+pub(crate) fn unescape(name: &str) -> String {
     let mut bytes = Vec::new();
     let mut rest = name.as_bytes();
     while let [first, after @ ..] = rest {

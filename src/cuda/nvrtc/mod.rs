@@ -114,7 +114,7 @@ pub(crate) fn compile(
     let is_at = |file: &File, path: &str| Path::new(path).ends_with(file.name.trim_start_matches("./"));
     let own_file_name = |path: &str| files.iter().find(|file| is_at(file, path)).map(|file| file.name.clone());
     let description =
-        describe(&compiled.ptx, compile_for_debug, own_file_name).map_err(|log| Error::InvalidSource { log })?;
+        describe(&compiled.ptx, &[], compile_for_debug, own_file_name).map_err(|log| Error::InvalidSource { log })?;
     compiled.ptx += &format!("\n{}", description.comment());
     Ok(compiled)
 }

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod bindings;
+mod constants;
 mod declarations;
 mod files;
 mod images;

@@ -4,10 +4,11 @@
 //!
 //! | File | Included by | Contents |
 //! |---|---|---|
-//! | `alone/NAME.rs` | `include_kernels!("NAME")` | The file's kernels and all its types |
+//! | `alone/NAME.rs` | `include_kernels!("NAME")` | The file's kernels, its constants and all its types |
 //! | `shared.rs` | `include_kernels!("NAME", "OTHER")` | The types that two or more files have in common |
-//! | `module/NAME.rs` | The same | A module with the file's kernels and its other types |
+//! | `module/NAME.rs` | The same | A module with the file's kernels, its constants and its other types |
 
+mod constants;
 mod docs;
 mod guards;
 mod items;
@@ -63,7 +64,7 @@ pub fn write(compiled: Vec<PtxFile>) -> build_script::Result<()> {
     for (name, file) in &files {
         let (alone, module_body) = match file {
             Ok((types, refusals)) => {
-                (standalone_code(name, types, refusals), file_code(name, types, refusals, &shared.names))
+                (file_code(name, types, refusals, &BTreeMap::new()), file_code(name, types, refusals, &shared.names))
             }
             // The error appears only if the program asks for this file's bindings.
             Err(reason) => {
@@ -129,13 +130,13 @@ impl SharedTypes {
     }
 }
 
-/// Returns a file's types and its `Kernels`. A type whose key is in `shared` is re-exported instead of defined.
-fn file_code(file: &str, types: &Types, refusals: &Refusals, shared: &BTreeMap<String, String>) -> String {
+/// Returns a file's types and its `Kernels`.
+fn types_and_kernels(file: &str, types: &Types, refusals: &Refusals, shared: &BTreeMap<String, String>) -> String {
     let mut code = String::new();
     for (index, key) in types.keys() {
         let name = types.name(index);
         code += &match shared.get(key) {
-            Some(shared) => format!("\n#[allow(unused_imports)]\npub use super::cugl_shared::{shared} as {name};\n"),
+            Some(shared) => format!("\npub use super::super::cugl_shared::{shared} as {name};\n"),
             None => types.definition(index),
         };
     }
@@ -150,21 +151,25 @@ fn module_code(file: &str, body: &str) -> String {
     format!("\n/// Rust bindings for {source}.\n#[allow(non_snake_case)]\npub mod {module} {{{body}}}\n")
 }
 
-/// Returns the bindings of a file that is included by itself.
+/// Returns a file's bindings. A type whose key is in `shared` is re-exported instead of defined.
 ///
-/// They are in a private module, so that the application's names are not in scope. Otherwise a `const N` would turn a
-/// parameter `N` into a pattern.
-fn standalone_code(file: &str, types: &Types, refusals: &Refusals) -> String {
+/// The kernels are in a private module, so that no constant is in scope. Otherwise a `const N` would turn a parameter
+/// `N` into a pattern. The constants are exported by a glob, so an item of the application's may have the same name.
+fn file_code(file: &str, types: &Types, refusals: &Refusals, shared: &BTreeMap<String, String>) -> String {
     let module = identifier(&format!("cugl_bindings_{file}"), &[]);
     let names: String = types.keys().flat_map(|(index, _)| [", ", types.name(index)]).collect();
-    let body = indented(&file_code(file, types, refusals, &BTreeMap::new()));
+    let body = indented(&types_and_kernels(file, types, refusals, shared));
+    let constants = indented(&constants::constants(types));
     format!(
         "
 #[allow(unused_imports)]
-pub use {module}::{{Kernels{names}}};
+pub use self::{{{module}::{{Kernels{names}}}, {module}_constants::*}};
 
 #[allow(non_snake_case)]
 mod {module} {{{body}}}
+
+#[allow(dead_code, non_snake_case, clippy::approx_constant)]
+mod {module}_constants {{{constants}}}
 "
     )
 }

@@ -71,6 +71,20 @@ fn suffix(cpp_type: &str, model: DataModel) -> String {
     text.split_whitespace().map(with_underscore).collect()
 }
 
+/// Turns `tileSize` or `tile_size` into `TILE_SIZE`.
+fn upper_snake_case(name: &str) -> String {
+    let mut upper = String::new();
+    let mut follows_lower_case = false;
+    for c in name.chars() {
+        if follows_lower_case && c.is_uppercase() {
+            upper.push('_');
+        }
+        upper.extend(c.to_uppercase());
+        follows_lower_case = c.is_lowercase();
+    }
+    upper
+}
+
 /// The possible Rust names for one C++ name, from the shortest to the longest.
 pub struct Candidates(Vec<String>);
 
@@ -97,6 +111,13 @@ impl Candidates {
 
     pub fn for_type(definition: &Definition, model: DataModel) -> Self {
         Self::new(&definition.scope, &definition.name, &[], model)
+    }
+
+    /// Returns the candidates for a constant. They are in upper case, because a constant `dt` would turn each `let dt`
+    /// of the application's into a pattern.
+    pub fn for_constant(qualified_name: &str, model: DataModel) -> Self {
+        let (scope, name) = scope_and_name(qualified_name);
+        Self(Self::new(scope, name, &[], model).0.iter().map(|name| upper_snake_case(name)).collect())
     }
 
     /// Returns the candidates for a kernel or a variable. `all` has every symbol of the file, including this one.

@@ -113,12 +113,21 @@ impl Job<'_> {
     /// Fails if nvcc cannot be started, cannot take one of the paths, or rejects the source. The error's text then
     /// includes nvcc's own messages.
     pub fn compile(&self) -> Result<Compiled> {
-        self.run("-MD")
+        self.run(Some("-MD"))
+    }
+
+    /// Returns the source as the preprocessor leaves it for the device's compiler, with line markers.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`compile`](Self::compile).
+    pub fn preprocess(&self) -> Result<String> {
+        Ok(self.run(None)?.ptx)
     }
 
     /// Returns the source and the headers that are neither the toolkit's nor the system's, even outside the package.
     pub(super) fn user_files(&self) -> Result<Vec<PathBuf>> {
-        let mut files = self.run("-MMD")?.files;
+        let mut files = self.run(Some("-MMD"))?.files;
         // nvcc includes this header in every file, so it reveals the toolkit's include folder.
         let runtime = files.iter().find(|file| file.is_absolute() && file.ends_with("cuda_runtime.h"));
         if let Some(toolkit) = runtime.and_then(|header| header.parent()?.canonicalize().ok()) {
@@ -127,8 +136,9 @@ impl Job<'_> {
         Ok(files)
     }
 
-    /// Runs nvcc. `dependency_flag` is `-MD` to list every header, or `-MMD` to leave out the system's.
-    fn run(&self, dependency_flag: &str) -> Result<Compiled> {
+    /// Runs nvcc. `dependency_flag` is `-MD` to list every header, or `-MMD` to leave out the system's. With neither,
+    /// nvcc only preprocesses.
+    fn run(&self, dependency_flag: Option<&str>) -> Result<Compiled> {
         let temporary = tempfile::tempdir()?;
         let scratch = temporary.path();
         let rule_file = scratch.join("rule");
@@ -137,10 +147,13 @@ impl Job<'_> {
         let includes: Vec<_> = self.includes.iter().map(PathBuf::as_path).chain([scratch]).collect();
 
         let mut command = Command::new(&self.nvcc.path);
-        command.args(["--ptx", "--gpu-architecture", self.architecture]);
+        command.args(["--gpu-architecture", self.architecture]);
         // No host code is generated, so the version of the host compiler hardly matters.
         command.arg("--allow-unsupported-compiler");
-        command.arg(dependency_flag).arg("-MF").arg(&rule_file);
+        match dependency_flag {
+            Some(flag) => command.args(["--ptx", flag, "-MF"]).arg(&rule_file),
+            None => command.arg("--preprocess"),
+        };
         command.args(self.flags).arg("-o").arg(&ptx_file);
         command.args(input_arguments(scratch, self.source, &includes, self.appended_code)?);
         let output = command.output().map_err(|error| self.failure(&error.to_string()))?;
@@ -153,7 +166,7 @@ impl Job<'_> {
         let mut excluded = vec![relative_to_package(scratch)];
         excluded.extend(self.nvcc.toolkit_in_package());
         let is_excluded = |file: &Path| excluded.iter().any(|folder| file.starts_with(folder));
-        let rule = read_text(&rule_file)?;
+        let rule = if dependency_flag.is_some() { read_text(&rule_file)? } else { String::new() };
         let files = prerequisites(&rule).filter(|file| !is_excluded(file) && file.is_file()).collect();
 
         let ptx = read_text(&ptx_file)?.replace(&*scratch.to_string_lossy(), "cugl");

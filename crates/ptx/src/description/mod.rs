@@ -11,6 +11,7 @@
 //! An *item* is a kernel or a variable. A *user's* file or type is one that belongs to the package that is being built,
 //! and all others are a *library's*.
 
+mod constexpr;
 // These modules match on DWARF's constants, whose names contain lower case.
 #[allow(non_upper_case_globals)]
 mod dwarf;
@@ -31,6 +32,7 @@ mod validate;
 
 use std::collections::BTreeSet;
 
+pub use constexpr::{Constexpr, find_constexpr};
 use number::{DataModel, Number, Scalar, Shape};
 pub use passes::{debug_flags, describe};
 use serde::{Deserialize, Serialize};
@@ -54,6 +56,22 @@ pub struct Description {
     pub items: Vec<Item>,
     /// The structs, classes, unions and enums. Each comes after the types that it contains by value.
     pub definitions: Vec<Definition>,
+    /// The user's numeric `constexpr` variables, in the order of their declarations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub constants: Vec<Constant>,
+}
+
+/// A numeric `constexpr` variable.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Constant {
+    /// The name, with its namespaces and classes.
+    pub name: String,
+    /// Where it is declared.
+    pub place: Location,
+    /// The type, which is a number of up to 64 bits.
+    pub of: Type,
+    /// The value's representation, in as many of the low bits as the type has.
+    pub bits: u64,
 }
 
 /// A line in one of the user's files.

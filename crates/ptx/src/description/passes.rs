@@ -10,10 +10,13 @@ use gimli::constants::DW_TAG_formal_parameter;
 
 use super::dwarf::{Dwarf, Entry, EntryId};
 use super::identity::Identities;
-use super::probes::{Probe, ProbeId, Probes, conflicting_declarations, find_qualified_name};
+use super::number::Scalar;
+use super::probes::{CONSTANT_PREFIX, Probe, ProbeId, Probes, conflicting_declarations, find_qualified_name};
 use super::symbol::Symbol;
 use super::translate::Translator;
-use super::{Description, Item, REVISION};
+use super::{Constant, Constexpr, Description, Item, REVISION, Type};
+use crate::code::{InitialValue, Literal};
+use crate::{Ptx, read};
 
 /// Kernels and variables whose names start with one of these are internal to a library, and are not described.
 const LIBRARY_PREFIXES: [&str; 7] =
@@ -32,6 +35,7 @@ pub fn debug_flags(flags: &[impl AsRef<OsStr>]) -> impl Iterator<Item = &'static
 
 /// Describes the kernels and variables in `ptx`, which must be as nvcc or NVRTC wrote it.
 ///
+/// - `constexpr` has the variables to evaluate. Those that are numbers become the description's constants.
 /// - `compile(code)` must compile the same source again, with the [`debug_flags`] and with `code` appended. It returns
 ///   the PTX, or the compiler's messages if that fails.
 /// - `user_file(path)` returns the name to record for a file if it is the user's, and `None` if it is a library's.
@@ -42,14 +46,16 @@ pub fn debug_flags(flags: &[impl AsRef<OsStr>]) -> impl Iterator<Item = &'static
 /// debug information cannot be read.
 pub fn describe(
     ptx: &str,
+    constexpr: &[Constexpr],
     compile: impl Fn(&str) -> Result<String, String>,
     user_file: impl Fn(&str) -> Option<String>,
 ) -> Result<Description, String> {
     let mut globals = find_globals(ptx);
-    if globals.is_empty() {
+    if globals.is_empty() && constexpr.is_empty() {
         return Ok(Description { revision: REVISION, ..Description::default() });
     }
     let mut probes = first_probes(&mut globals);
+    let constexpr = Vec::from_iter(constexpr.iter().map(|it| (it, probes.add(Probe::Constant(it.name.clone())))));
     let mut passes = 0;
     let mut has_probed_c_linkage = false;
     loop {
@@ -71,6 +77,7 @@ pub fn describe(
 
         let mut translator = Translator::new(&dwarf, &identities.results, user_files);
         let items = translate_globals(&entries, &dwarf, &mut translator);
+        let constants = translate_constants(&constexpr, &debug_ptx, &dwarf, &mut translator)?;
         let (description, unprobed) = translator.finish(items);
 
         // Once the fields lead to no new probe, two fallbacks try to reach the types that have been missed.
@@ -87,7 +94,7 @@ pub fn describe(
         }
         passes += 1;
         if probes.count() == compiled_count || passes == MAX_PASSES {
-            return Ok(description);
+            return Ok(Description { constants, ..description });
         }
     }
 }
@@ -217,4 +224,49 @@ fn translate_globals(entries: &[(&Global, EntryId)], dwarf: &Dwarf, translator: 
     }
     items.sort_by_cached_key(|item| item.place.as_ref().map(|place| (place.file.clone(), place.line)));
     items
+}
+
+/// Reads the type of each [`Probe::Constant`] from DWARF, and its value from the PTX. Keeps those that are numbers.
+fn translate_constants(
+    probed: &[(&Constexpr, ProbeId)],
+    debug_ptx: &str,
+    dwarf: &Dwarf,
+    translator: &mut Translator,
+) -> Result<Vec<Constant>, String> {
+    let mut constants = Vec::new();
+    if probed.is_empty() {
+        return Ok(constants);
+    }
+    let ptx = read(debug_ptx).map_err(|error| error.to_string())?;
+    let mut types: HashMap<_, _> =
+        dwarf.globals.iter().map(|id| &dwarf.entries[id]).map(|entry| (&*entry.name, entry.ty)).collect();
+    for (constexpr, probe) in probed {
+        let symbol = format!("{CONSTANT_PREFIX}{probe}");
+        // A variable that is declared twice has one probe, which only its first declaration finds.
+        let Some(ty) = types.remove(&*symbol) else { continue };
+        let of = match translator.value_type(ty, "") {
+            Type::Number(Scalar::Unsigned(8)) if constexpr.is_size_t => Type::Size,
+            of @ (Type::Number(_) | Type::Char) => of,
+            _ => continue,
+        };
+        let Some(bits) = initial_bits(&ptx, &symbol) else { continue };
+        constants.push(Constant { name: constexpr.name.clone(), place: constexpr.place.clone(), of, bits });
+    }
+    Ok(constants)
+}
+
+/// Returns the bits of a scalar variable's initial value.
+fn initial_bits(ptx: &Ptx, name: &str) -> Option<u64> {
+    let Some(initial) = ptx.variable_named(name)?.initial else { return Some(0) };
+    let mut bits = None;
+    let parsed = initial.initializer(|value| {
+        bits = match value {
+            InitialValue::Literal(Literal::Integer(integer)) => Some(integer as u64),
+            InitialValue::Literal(Literal::Single(single)) => Some(single.into()),
+            InitialValue::Literal(Literal::Double(double)) => Some(double.to_bits()),
+            InitialValue::Address(..) => None,
+        };
+        Ok(())
+    });
+    parsed.ok().and(bits)
 }

@@ -71,3 +71,18 @@ template <int cugl_probe_index, class T, int = sizeof(T)> __device__ void cugl_p
                      cugl_probe_texel<T>::cugl_probe_value>(nullptr);
 }
 template <int cugl_probe_index, class T> __device__ void cugl_probe_visit(cugl_probe_is<T>, long) {}
+
+// Returns a built-in number of up to 64 bits as it is, and a null pointer for anything else.
+template <class T> constexpr __host__ __device__ void *cugl_probe_number(const T &) { return nullptr; }
+#define cugl_probe_numbers(T, cugl_probe_other) \
+    constexpr __host__ __device__ T cugl_probe_number(T cugl_probe_value) { return cugl_probe_value; } \
+    constexpr __host__ __device__ cugl_probe_other cugl_probe_number(cugl_probe_other cugl_probe_value) { \
+        return cugl_probe_value; \
+    }
+cugl_probe_numbers(bool, char)
+cugl_probe_numbers(signed char, unsigned char)
+cugl_probe_numbers(short, unsigned short)
+cugl_probe_numbers(int, unsigned)
+cugl_probe_numbers(long, unsigned long)
+cugl_probe_numbers(long long, unsigned long long)
+cugl_probe_numbers(float, double)

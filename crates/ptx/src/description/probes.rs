@@ -16,6 +16,9 @@ const FILE_NAME: &str = "cugl_probes";
 /// The start of the name of a [`Probe::Offset`]'s function. The probe's ID and an underscore follow.
 const OFFSET_PREFIX: &str = "cugl_probe_offset_";
 
+/// The start of the name of a [`Probe::Constant`]'s variable. The probe's ID follows.
+pub(super) const CONSTANT_PREFIX: &str = "cugl_probe_constant_";
+
 /// The index of a probe in [`Probes`]. It stays the same from pass to pass.
 pub(super) type ProbeId = usize;
 
@@ -34,6 +37,8 @@ pub(super) enum Probe {
     Field { owner: ProbeId, name: String },
     /// Not a type, but a function that returns such a field's address, so that its offset shows in the generated code.
     Offset { owner: ProbeId, name: String },
+    /// Not a type, but a device variable with the value of the `constexpr` variable that has this qualified name.
+    Constant(String),
 }
 
 /// All the probes for one source file.
@@ -90,7 +95,7 @@ impl Probes {
         format!("\n#line 1 \"cugl\"\n{templates}{restart_lines}{declarations}{kernel} {{\n{restart_lines}{calls}}}\n")
     }
 
-    /// Returns the line that declares a probe: a typedef `cugl_probe_ID`, or the function of a [`Probe::Offset`].
+    /// Returns the line that declares a probe: a typedef `cugl_probe_ID`, a function or a variable.
     fn declaration(&self, id: ProbeId) -> String {
         let type_trait = match &self.slots[id].probe {
             _ if !self.is_active(id) => "cugl_probe_is<void>".into(),
@@ -98,6 +103,9 @@ impl Probes {
             Probe::Variable(name) => format!("cugl_probe_core<decltype(::{name})>"),
             Probe::GlobalType(name) => format!("cugl_probe_core<::{name}>"),
             Probe::Field { owner, name } => format!("cugl_probe_core<decltype(cugl_probe_{owner}::{name})>"),
+            Probe::Constant(name) => {
+                return format!("__device__ auto {CONSTANT_PREFIX}{id} = cugl_probe_number(::{name});\n");
+            }
             Probe::Offset { owner, name } => {
                 let head = format!("const volatile void *{OFFSET_PREFIX}{id}_(cugl_probe_{owner} *cugl_probe_at)");
                 let body = format!("return __builtin_addressof(cugl_probe_at->{name});");
@@ -111,6 +119,7 @@ impl Probes {
     fn call(&self, id: ProbeId) -> String {
         match self.slots[id].probe {
             Probe::Offset { .. } if self.is_active(id) => format!("{OFFSET_PREFIX}{id}_(nullptr);\n"),
+            Probe::Constant(_) => "\n".into(),
             _ => format!("cugl_probe_visit<{id}>(cugl_probe_is<cugl_probe_{id}>(), 0);\n"),
         }
     }

@@ -46,7 +46,7 @@ fn body_with(tag: DwTag, location: [u8; 2]) -> Definition {
         format!(".section {name}\n{{\n{lines}}}\n")
     };
     let debug = section(".debug_abbrev", &abbreviations) + &section(".debug_info", &info);
-    let description = describe(".global .align 4 .b8 body[8];", |_| Ok(debug.clone()), |_| None).unwrap();
+    let description = describe(".global .align 4 .b8 body[8];", &[], |_| Ok(debug.clone()), |_| None).unwrap();
     description.definitions.last().unwrap().clone()
 }
 

@@ -10,6 +10,7 @@ impl Description {
         let count = self.definitions.len();
         (0..count).all(|index| self.is_valid_definition(index))
             && self.items.iter().flat_map(Item::types).all(|ty| self.has_valid_indices(ty, count))
+            && self.constants.iter().all(|constant| matches!(constant.of, Type::Number(_) | Type::Char | Type::Size))
     }
 
     fn is_valid_definition(&self, index: usize) -> bool {
