@@ -1,6 +1,7 @@
 // The kernels of examples/cloud.
 
 #include <cugl.cuh>
+#include <cugl_math.cuh>
 
 struct alignas(16) Point {
     float3 position;
@@ -23,7 +24,7 @@ struct Camera {
 
 // Converts a position to the camera's coordinates: right, up and ahead.
 __device__ float3 to_camera(Camera camera, float3 at) {
-    const float x = at.x - camera.eye.x, y = at.y - camera.eye.y, z = at.z - camera.eye.z;
+    const auto [x, y, z] = at - camera.eye;
     return make_float3(x, camera.pitch.x * y + camera.pitch.y * z, camera.pitch.x * z - camera.pitch.y * y);
 }
 

@@ -3,6 +3,7 @@
 // The unit of length is the smoothing radius, which is also the side of a grid cell. The unit of time is one step.
 
 #include <cugl.cuh>
+#include <cugl_math.cuh>
 
 struct Particle {
     float3 position;
@@ -28,18 +29,10 @@ constexpr float REST_DENSITY = 5.156f;
 constexpr float STIFFNESS = 0.2f, VISCOSITY = 0.02f;
 constexpr float TOP_SPEED = 0.4f;
 
-__device__ float3 operator+(float3 a, float3 b) { return make_float3(a.x + b.x, a.y + b.y, a.z + b.z); }
-__device__ float3 operator-(float3 a, float3 b) { return make_float3(a.x - b.x, a.y - b.y, a.z - b.z); }
-__device__ float3 operator*(float3 a, float b) { return make_float3(a.x * b, a.y * b, a.z * b); }
-__device__ float dot(float3 a, float3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
-
 // The smoothing function of a squared distance. It falls from 1 at a distance of 0 to 0 at the smoothing radius.
 __device__ float weight(float square) { return (1 - square) * (1 - square) * (1 - square); }
 
-__device__ int3 cell_of(const Tank &tank, float3 at) {
-    const auto within = [](float along, int cells) { return min(max(int(along), 0), cells - 1); };
-    return make_int3(within(at.x, tank.cells.x), within(at.y, tank.cells.y), within(at.z, tank.cells.z));
-}
+__device__ int3 cell_of(const Tank &tank, float3 at) { return min(max(cugl::convert<int3>(at), 0), tank.cells - 1); }
 
 __device__ unsigned key_of(const Tank &tank, int x, int y, int z) { return x + tank.cells.x * (z + tank.cells.z * y); }
 
@@ -49,7 +42,7 @@ template <class Particles, class Visit>
 __device__ void for_neighbours(
     const Tank &tank, Particles particles, cugl::Slice<const unsigned> starts, float3 at, Visit visit
 ) {
-    const int3 low = cell_of(tank, at - make_float3(1, 1, 1)), high = cell_of(tank, at + make_float3(1, 1, 1));
+    const int3 low = cell_of(tank, at - 1), high = cell_of(tank, at + 1);
     for (int y = low.y; y <= high.y; ++y) {
         for (int z = low.z; z <= high.z; ++z) {
             // The cells of a row have consecutive keys, so their particles form one range.
@@ -106,9 +99,9 @@ __global__ void advance(
         push = push + offset * (pressure * (1 - distance) * (1 - distance) / distance) + drag * VISCOSITY;
         stir += dot(drag, drag);
     });
-    own.velocity = own.velocity + push;
-    own.velocity = own.velocity * fminf(TOP_SPEED * rsqrtf(dot(own.velocity, own.velocity)), 1);
-    own.position = own.position + own.velocity;
+    own.velocity += push;
+    own.velocity *= fminf(TOP_SPEED * rsqrtf(dot(own.velocity, own.velocity)), 1);
+    own.position += own.velocity;
     own.foam = fminf(0.99f * own.foam + 12 * stir, 1);
 
     alive[i] = own.position.y > 0 || hypotf(tank.cells.x - own.position.x, tank.cells.z - own.position.z) > tank.drain;

@@ -1,16 +1,14 @@
 // The kernels of examples/isosurface. The field fills a cube from -1 to 1, with `side` samples along each edge.
 
 #include <cugl.cuh>
+#include <cugl_math.cuh>
 
 struct Corner {
     float3 position;
     float3 normal;
 };
 
-__device__ float3 place_of(uint3 at, unsigned side) {
-    const float step = 2.0f / (side - 1);
-    return make_float3(at.x * step - 1, at.y * step - 1, at.z * step - 1);
-}
+__device__ float3 place_of(uint3 at, unsigned side) { return cugl::convert<float3>(at) * (2.0f / (side - 1)) - 1; }
 
 __device__ size_t index_of(uint3 at, unsigned side) { return at.x + side * (at.y + size_t(side) * at.z); }
 
@@ -42,15 +40,11 @@ __global__ void march(cugl::Slice<const float> field, unsigned side, cugl::List<
     const auto crossing = [&](unsigned in, unsigned out) {
         const size_t a = index_of(vertex(in), side), b = index_of(vertex(out), side);
         const float share = field[a] / (field[a] - field[b]);
-        const auto between = [&](float from, float to) { return from + share * (to - from); };
         const auto slope = [&](size_t step) {
-            return between(field[a + step] - field[a - step], field[b + step] - field[b - step]);
+            return lerp(field[a + step] - field[a - step], field[b + step] - field[b - step], share);
         };
         const float3 from = place_of(vertex(in), side), to = place_of(vertex(out), side);
-        return Corner{
-            {between(from.x, to.x), between(from.y, to.y), between(from.z, to.z)},
-            {slope(1), slope(side), slope(side * side)}
-        };
+        return Corner{lerp(from, to, share), {slope(1), slope(side), slope(side * side)}};
     };
     for (unsigned turn = 0; turn < 6; ++turn) {
         const unsigned first = 1 << turn / 2, second = 1 << (turn / 2 + 1 + turn % 2) % 3;

@@ -1,6 +1,7 @@
 // The kernel of examples/nbody.
 
 #include <cugl.cuh>
+#include <cugl_math.cuh>
 
 // The number of threads in a block, and of bodies that it loads into shared memory at a time.
 constexpr unsigned TILE = 256;
@@ -22,10 +23,10 @@ __global__ void __launch_bounds__(TILE) attract(
 #pragma unroll 4
         for (unsigned j = 0; j < TILE; j++) {
             const float4 other = tile[j];
-            const float x = other.x - body.x, y = other.y - body.y, z = other.z - body.z;
-            const float nearness = rsqrtf(x * x + y * y + z * z + softening * softening);
+            const float3 offset = cugl::convert<float3>(other - body);
+            const float nearness = rsqrtf(dot(offset, offset) + softening * softening);
             const float strength = other.w * nearness * nearness * nearness;
-            pull = make_float3(pull.x + x * strength, pull.y + y * strength, pull.z + z * strength);
+            pull += offset * strength;
         }
         __syncthreads();
     }

@@ -1,6 +1,7 @@
 // The kernel of examples/postprocess.
 
 #include <cugl.cuh>
+#include <cugl_math.cuh>
 
 // Averages a disc around each texel. The disc's radius is `blur` in the top and bottom rows, and 0 in the middle one.
 __global__ void disc_means(cugl::Texture<float4> sharp, cugl::Surface<cugl::Half4> blurred, float blur) {
@@ -16,8 +17,7 @@ __global__ void disc_means(cugl::Texture<float4> sharp, cugl::Surface<cugl::Half
         for (int dx = -reach; dx <= reach; dx++) {
             const float weight = __saturatef(radius + 1.0f - sqrtf(dx * dx + dy * dy));
             // The texture object converts half floats to floats, and clamps the coordinates at the edges.
-            const float4 texel = sharp.read(x + dx, y + dy);
-            sum = make_float3(sum.x + weight * texel.x, sum.y + weight * texel.y, sum.z + weight * texel.z);
+            sum += weight * cugl::convert<float3>(sharp.read(x + dx, y + dy));
             total += weight;
         }
     }

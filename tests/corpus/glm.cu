@@ -11,3 +11,14 @@ extern "C" __global__ void there_and_back(const glm::vec4 *in, glm::vec4 *out) {
     out[2 * i] = move * glm::rotate(glm::mat4(1), 0.01f * i, z) * point;
     out[2 * i + 1] = glm::angleAxis(-0.01f * i, z) * (glm::inverse(move) * out[2 * i]);
 }
+
+// The test puts cugl_math.cuh before this file. No call is ambiguous, even with glm's names in scope.
+using namespace glm;
+
+#define BOTH_HAVE(a, b) \
+    clamp(normalize(cross(a, b)), min(a, b), max(abs(a), floor(b))) * clamp(dot(a, b), 0.0f, length(a))
+
+__global__ void side_by_side(vec3 *theirs, float3 *ours) {
+    theirs[0] = BOTH_HAVE(theirs[1], theirs[2]);
+    ours[0] = BOTH_HAVE(ours[1], ours[2]);
+}

@@ -182,7 +182,8 @@ fn nvcc_prints_as_c_does() {
 #[test]
 #[ignore = "needs nvcc and glm"]
 fn nvcc_with_glm() {
-    let ptx = compile(nvcc("NVCC"), include_str!("glm.cu"), &["--expt-relaxed-constexpr"]);
+    let header = include_str!("../../crates/nvcc/include/cugl_math.cuh").replace("#pragma once", "");
+    let ptx = compile(nvcc("NVCC"), &(header + include_str!("glm.cu")), &["--expt-relaxed-constexpr"]);
     let words = run(&Cpu::without_gl().unwrap(), &ptx, "there_and_back").unwrap();
     for (index, seen) in words.chunks(8).enumerate() {
         let [x, y, z] = [7, 5, 3].map(|count| (index % count) as f64);

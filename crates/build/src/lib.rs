@@ -12,8 +12,8 @@
 //! `cugl::include_ptx!("NAME")` to get only the PTX. To set the architecture, nvcc's flags or include folders, use
 //! [`Build`] in place of [`compile`].
 //!
-//! A source may `#include <cugl.cuh>`. It is compiled again only when it or one of its headers changes. nvcc's errors
-//! fail the build, and its warnings appear as Cargo's warnings.
+//! A source may include `<cugl.cuh>` and `<cugl_math.cuh>`. It is compiled again only when it or one of its headers
+//! changes. nvcc's errors fail the build, and its warnings appear as Cargo's warnings.
 //!
 //! # Environment variables
 //!
@@ -38,7 +38,7 @@
 //!
 //! Checked-in PTX is out of date once the flags, the source or one of your headers has changed. It is then not used:
 //! the build warns, or fails if there is no nvcc. Changes to line ends and byte order marks do not count, and neither
-//! do changes to `cugl.cuh` or to the toolkit's or the system's headers. A header outside the package counts as
+//! do changes to cugl's, the toolkit's or the system's headers. A header outside the package counts as
 //! unchanged on a machine that does not have it.
 //!
 //! ## File format

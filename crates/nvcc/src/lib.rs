@@ -2,7 +2,7 @@
 //!
 //! - [`toolkit`] lists the folders where the CUDA toolkit may be installed.
 //! - [`messages`] shortens the log of a failed compilation.
-//! - [`HEADER`] is the text of `<cugl.cuh>`.
+//! - [`HEADERS`] has the text of `<cugl.cuh>` and `<cugl_math.cuh>`.
 //! - `build_script`, behind the feature `build-script`, compiles a folder of `.cu` files to PTX. cugl's own build
 //!   script and `cugl-build` both use it.
 //!
@@ -19,5 +19,6 @@ pub mod fallback;
 pub mod messages;
 pub mod toolkit;
 
-/// The text of `<cugl.cuh>`, which every kernel may include.
-pub const HEADER: &str = include_str!("../include/cugl.cuh");
+/// The name and the text of each header that every kernel may include.
+pub const HEADERS: [(&str, &str); 2] =
+    [("cugl.cuh", include_str!("../include/cugl.cuh")), ("cugl_math.cuh", include_str!("../include/cugl_math.cuh"))];

@@ -61,7 +61,8 @@ fn is_library(file: &str) -> bool {
     let file = file.replace('\\', "/");
     let is_absolute = file.starts_with('/') || file.get(1..2) == Some(":");
     let is_installed = ["/usr/", "/targets/", "/cuda", "/CUDA/", "/nvidia/"].iter().any(|folder| file.contains(folder));
-    file.starts_with('<') || file.ends_with("cugl.cuh") || (is_absolute && is_installed && file.contains("/include/"))
+    let is_cugls = file.ends_with("cugl.cuh") || file.ends_with("cugl_math.cuh");
+    file.starts_with('<') || is_cugls || (is_absolute && is_installed && file.contains("/include/"))
 }
 
 /// Follows a function's `.loc` directives, and finds the user's own position for each.

@@ -6,7 +6,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cugl_nvcc::{HEADER, messages};
+use cugl_nvcc::{HEADERS, messages};
 use library::{Nvrtc, Target, nvrtc, toolkits};
 
 use super::Stream;
@@ -125,9 +125,9 @@ fn compile_once(nvrtc: &'static Nvrtc, files: &[File], suffix: &str, flags: &[St
     let source = files[0].text.clone() + "\n" + suffix;
     let folders = Vec::from_iter(include_folders(nvrtc).map(|folder| format!("-I{}", folder.display())));
     let (_options, options) = c_strings(defaults.iter().chain(flags).chain(&folders).map(String::as_str))?;
-    let (_names, names) = c_strings(files.iter().map(|file| &*file.name).chain(["cugl.cuh"]))?;
-    let (_texts, texts) =
-        c_strings([&*source].into_iter().chain(files[1..].iter().map(|file| &*file.text)).chain([HEADER]))?;
+    let (_names, names) = c_strings(files.iter().map(|file| &*file.name).chain(HEADERS.map(|(name, _)| name)))?;
+    let headers = files[1..].iter().map(|file| &*file.text).chain(HEADERS.map(|(_, text)| text));
+    let (_texts, texts) = c_strings([&*source].into_iter().chain(headers))?;
 
     type Texts = *const *const c_char;
     let mut program = Program { nvrtc, handle: 0 };
@@ -136,7 +136,7 @@ fn compile_once(nvrtc: &'static Nvrtc, files: &[File], suffix: &str, flags: &[St
         nvrtc!(
             nvrtc.library, "nvrtcCreateProgram", &mut program.handle => *mut Handle,
             texts[0] => *const c_char, names[0] => *const c_char,
-            files.len() as c_int => c_int, texts[1..].as_ptr() => Texts, names[1..].as_ptr() => Texts
+            names[1..].len() as c_int => c_int, texts[1..].as_ptr() => Texts, names[1..].as_ptr() => Texts
         );
         nvrtc!(
             nvrtc.library, "nvrtcCompileProgram", program.handle => Handle,

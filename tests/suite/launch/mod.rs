@@ -15,6 +15,7 @@ mod recordings;
 mod safe;
 mod structs;
 mod tables;
+mod vectors;
 
 use cugl::{Backend, half::f16};
 

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! Each of the first lines is a *stamp*: the format's version, then the hash and the name of one input. The inputs are
-//! the flags, the source and the user's headers. `cugl.cuh` and the toolkit's and the system's headers have no stamps.
+//! the flags, the source and the user's headers. cugl's, the toolkit's and the system's headers have no stamps.
 //!
 //! Users commit these files, so neither the format nor the way that hashes are computed may change.
 

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use super::cargo::{relative_to_package, rerun_if_changed};
 use super::{Result, read_text};
-use crate::{HEADER, messages, toolkit};
+use crate::{HEADERS, messages, toolkit};
 
 /// The environment variables that nvcc itself reads, and that may change its output.
 pub const NVCC_VARIABLES: [&str; 3] = ["NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
@@ -86,7 +86,7 @@ pub struct Job<'a> {
     pub source: &'a Path,
     /// nvcc's name for the architecture, such as `compute_75`.
     pub architecture: &'a str,
-    /// The folders to search for headers. `<cugl.cuh>` is found without one.
+    /// The folders to search for headers. cugl's own are found without one.
     pub includes: &'a [PathBuf],
     /// Extra arguments for nvcc.
     pub flags: &'a [OsString],
@@ -101,7 +101,7 @@ pub struct Compiled {
     pub ptx: String,
     /// The warnings that nvcc printed.
     pub messages: String,
-    /// The source and the headers that nvcc read, apart from `cugl.cuh` and those of a toolkit inside the package.
+    /// The source and the headers that nvcc read, apart from cugl's and those of a toolkit inside the package.
     pub files: Vec<PathBuf>,
 }
 
@@ -143,7 +143,9 @@ impl Job<'_> {
         let scratch = temporary.path();
         let rule_file = scratch.join("rule");
         let ptx_file = scratch.join("ptx");
-        fs::write(scratch.join("cugl.cuh"), HEADER)?;
+        for (name, text) in HEADERS {
+            fs::write(scratch.join(name), text)?;
+        }
         let includes: Vec<_> = self.includes.iter().map(PathBuf::as_path).chain([scratch]).collect();
 
         let mut command = Command::new(&self.nvcc.path);
