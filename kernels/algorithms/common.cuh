@@ -72,12 +72,16 @@ template <class T> struct alignas(16) Vector {
 __device__ __forceinline__ bool is_aligned(const void *start) { return reinterpret_cast<size_t>(start) % 16 == 0; }
 
 // Loads the vector that starts at `first` one element at a time, so it needs no alignment. Elements from `len` on
-// become `padding`.
+// become `padding`. Element i is `values[i * stride]`.
 template <class T>
-__device__ __forceinline__ Vector<T> load_guarded(const T *values, unsigned first, unsigned len, T padding) {
+__device__ __forceinline__ Vector<T> load_guarded(
+    const T *values, unsigned first, unsigned len, T padding, size_t stride = 1
+) {
     Vector<T> vector;
 #pragma unroll
-    for (unsigned i = 0; i < vector.ITEMS; ++i) vector.at[i] = first + i < len ? values[first + i] : padding;
+    for (unsigned i = 0; i < vector.ITEMS; ++i) {
+        vector.at[i] = first + i < len ? values[(first + i) * stride] : padding;
+    }
     return vector;
 }
 

@@ -87,8 +87,8 @@ mod tests;
 
 pub use command::{draw_command, instanced_draw_command};
 pub use histogram::histogram;
-pub use indices::{gather, run_starts};
-pub use number::Number;
+pub use indices::{gather, run_starts, run_starts_shifted};
+pub use number::{Integer, Number, Reducible};
 pub use reduce::{max, min, sum};
 pub use scan::{exclusive_sum, inclusive_sum};
 pub use select::select;

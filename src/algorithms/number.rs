@@ -12,6 +12,42 @@ use super::summation::Summed;
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a 32- or 64-bit integer or float")]
 pub trait Number: Pod + Ordered + Summed {}
 
+/// A 32- or 64-bit integer: `u32`, `i32`, `u64` or `i64`.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a 32- or 64-bit integer")]
+pub trait Integer: Number {}
+
+impl Integer for u32 {}
+impl Integer for i32 {}
+impl Integer for u64 {}
+impl Integer for i64 {}
+
+/// A type that has a sum, a minimum and a maximum: a [`Number`], or a vector of 1 to 16 of them, such as `[f32; 3]`.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a 32- or 64-bit integer or float, or an array of those")]
+pub trait Reducible: Pod + Components {}
+
+/// A number or a vector, seen as an array of numbers.
+pub(crate) trait Components {
+    type Component: Number;
+    const COMPONENTS: usize;
+}
+
+impl<T: Number> Reducible for T {}
+
+impl<T: Number> Components for T {
+    type Component = T;
+    const COMPONENTS: usize = 1;
+}
+
+impl<T: Number, const N: usize> Reducible for [T; N] {}
+
+impl<T: Number, const N: usize> Components for [T; N] {
+    type Component = T;
+    const COMPONENTS: usize = {
+        assert!(N >= 1 && N <= 16, "a vector must have 1 to 16 components");
+        N
+    };
+}
+
 /// The facts about a number type from which its [`Order`] is built.
 pub(crate) trait Ordered: Pod + Send + Sync {
     /// The unsigned integer of the same size.

@@ -15,9 +15,12 @@ use fastrand::Rng;
 mod histograms;
 #[path = "overflows.rs"]
 mod overflows;
+#[path = "vectors.rs"]
+mod vectors;
 
 pub use histograms::histograms;
 pub use overflows::{counts_above_the_capacity, sums_that_do_not_fit};
+pub use vectors::vector_reductions;
 
 /// Lengths on both sides of each tile size on a GPU.
 pub const SMALL: [usize; 15] = [0, 1, 2, 33, 1023, 1025, 2047, 2049, 4095, 4096, 4097, 5633, 8191, 8192, 8193];
@@ -342,6 +345,36 @@ pub fn runs(device: &Auto, len: usize) {
     starts.assert_starts_with(&[0, 1, 1]);
     run_starts(&Guarded::new(device, rng, &[0, 2, 1]).view(), &mut starts.view()).unwrap();
     assert!(device.synchronize().unwrap_err().to_string().contains("number 2 is less than the one before it"));
+}
+
+/// Keys of 64 bits, whole and by their upper bits, and keys of 32 bits by their upper bits.
+pub fn wide_runs(device: &Auto, len: usize) {
+    fn check<K: Integer>(device: &Auto, rng: &mut Rng, len: usize, tiles: u64, shift: u32, narrow: fn(u64) -> K) {
+        let (count, capacity) = counted(device, rng, len);
+        let mut upper = Vec::from_iter((0..capacity).map(|_| rng.u64(..tiles)));
+        upper[..len].sort_unstable();
+        let expected = Vec::from_iter((0..=tiles).map(|tile| upper[..len].partition_point(|&it| it < tile) as u32));
+        let keys = Vec::from_iter(upper.iter().map(|tile| narrow(tile << shift | rng.u64(..1 << shift))));
+        let mut keys = Guarded::new(device, rng, &keys);
+        let mut starts = Guarded::new(device, rng, &vec![9; expected.len()]);
+        run_starts_shifted(&List(keys.view(), &count), shift, &mut starts.view()).unwrap();
+        starts.assert_starts_with(&expected);
+    }
+    let rng = &mut Rng::with_seed(len as u64);
+    check(device, rng, len, 300, 0, |key| key);
+    check(device, rng, len, 70_000, 32, |key| key);
+    check(device, rng, len, 2, 63, |key| key);
+    check(device, rng, len, 256, 24, |key| key as u32);
+
+    let mut starts = Guarded::new(device, rng, &[9; 3]);
+    // The last key's lower half alone would be in bounds.
+    run_starts(&array(device, &[0u64, 2, 1 << 32 | 1]), &mut starts.view()).unwrap();
+    assert!(matches!(device.synchronize(), Err(Error::IndexOutOfRange { index: 0xffff_ffff, len: 3, .. })));
+    starts.assert_starts_with(&[0, 1, 1]);
+    let keys = array(device, &[2u64 << 32, 1 << 32 | 5]);
+    run_starts_shifted(&keys, 32, &mut starts.view()).unwrap();
+    assert!(device.synchronize().unwrap_err().to_string().contains("number 1 is less than the one before it"));
+    assert!(matches!(run_starts_shifted(&keys, 64, &mut starts.view()), Err(Error::InvalidArgument { .. })));
 }
 
 pub fn commands(device: &Auto, len: usize) {

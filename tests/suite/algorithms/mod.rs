@@ -44,6 +44,8 @@ answers!(
     selections,
     gathers,
     runs,
+    wide_runs,
+    vector_reductions,
     commands,
     float_sums_do_not_drift,
     sums_that_do_not_fit,
