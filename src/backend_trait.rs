@@ -168,6 +168,14 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
         DeviceArray::new(ArrayOwner::Backend(self.state().clone()), len)
     }
 
+    /// Creates an [array](Self::array) that holds a copy of `values`.
+    ///
+    /// # Errors
+    /// As for [`array`](Self::array).
+    fn array_from_slice<T: Pod>(&self, values: &[T]) -> Result<DeviceArray<T, Self>> {
+        DeviceArray::from_slice(ArrayOwner::Backend(self.state().clone()), values)
+    }
+
     /// Maps a [`Batch`] of resources together. A map-unmap cycle has a fixed cost, so this is faster than mapping them
     /// one by one.
     ///

@@ -34,5 +34,6 @@ fn the_tutorial_quotes_its_package() {
     assert_quoted(page, include_str!("dependent/tutorial/kernels/sunflower.cu"));
     assert_quoted(page, include_str!("dependent/tutorial/src/scene.rs"));
     assert_quoted(page, include_str!("dependent/tutorial/src/main.rs"));
+    assert_quoted(page, include_str!("dependent/tutorial/examples/picture.rs"));
     assert_quoted(page, include_str!("dependent/tutorial/tests/kernel.rs"));
 }

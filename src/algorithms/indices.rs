@@ -136,8 +136,7 @@ pub fn run_starts<K: Integer>(
 /// ```
 /// # use cugl::{Backend, algorithms::run_starts_shifted};
 /// # let device = cugl::Auto::without_gl()?;
-/// let mut keys = device.array::<u64>(3)?;
-/// keys.view().copy_from_slice(&[7, 2 << 32 | 1, 2 << 32 | 5])?;
+/// let keys = device.array_from_slice(&[7u64, 2 << 32 | 1, 2 << 32 | 5])?;
 /// let mut starts = device.array(4)?;
 /// run_starts_shifted(&keys, 32, &mut starts)?;
 /// assert_eq!(starts.view().to_vec()?, [0, 1, 1, 3]);

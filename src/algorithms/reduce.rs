@@ -52,8 +52,7 @@ pub fn sum<T: Reducible>(
 /// ```
 /// # use cugl::{Backend, algorithms::min};
 /// # let device = cugl::Auto::without_gl()?;
-/// let mut points = device.array::<[f32; 3]>(2)?;
-/// points.view().copy_from_slice(&[[1.0, 5.0, -2.0], [3.0, 4.0, 0.0]])?;
+/// let points = device.array_from_slice(&[[1f32, 5.0, -2.0], [3.0, 4.0, 0.0]])?;
 /// let mut corner = device.array(1)?;
 /// min(&points, &mut corner)?;
 /// assert_eq!(corner.view().to_vec()?, [[1.0, 4.0, -2.0]]);

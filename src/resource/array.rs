@@ -91,6 +91,13 @@ impl<T: Pod, B> DeviceArray<T, B> {
         Ok(array)
     }
 
+    /// Allocates a copy of `values`.
+    pub(crate) fn from_slice(owner: ArrayOwner, values: &[T]) -> Result<Self> {
+        let mut array = Self::new(owner, values.len())?;
+        array.view().copy_from_slice(values)?;
+        Ok(array)
+    }
+
     /// Updates the array's entry in the list that `Backend::resources` returns.
     fn update_backend_list(&self) {
         if let Some(state) = self.owner.backend() {
@@ -135,11 +142,23 @@ impl<T: Pod, B> DeviceArray<T, B> {
     ///
     /// After an error the array is unchanged.
     pub fn resize(&mut self, len: usize) -> Result<()> {
+        self.reallocate(len, len.min(self.len))
+    }
+
+    /// Like [`resize`](Self::resize), but skips the copy. If the length changes, all the elements are zero.
+    ///
+    /// # Errors
+    /// The same as for [`resize`](Self::resize).
+    pub fn resize_discard(&mut self, len: usize) -> Result<()> {
+        self.reallocate(len, 0)
+    }
+
+    /// Unless the array has `len` elements, moves the first `kept` to new memory of that length, and zeroes the rest.
+    fn reallocate(&mut self, len: usize, kept: usize) -> Result<()> {
         if len == self.len {
             return Ok(());
         }
         let bytes = bytes_of::<T>(len)?;
-        let kept = len.min(self.len);
         let queue = self.owner.queue().to_owned();
         let queue = queue.get();
         if let Some(backend) = self.owner.backend() {

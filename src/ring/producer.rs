@@ -57,6 +57,15 @@ impl<C: Content + ?Sized, B, V> Producer<C, V, B> {
         DeviceArray::new(ArrayOwner::Producer(self.queue.clone()), len)
     }
 
+    /// Allocates an [array](Self::array) that holds a copy of `values`.
+    ///
+    /// # Errors
+    /// As for [`array`](Self::array).
+    pub fn array_from_slice<T: Pod>(&mut self, values: &[T]) -> Result<DeviceArray<T, B>> {
+        self.check_thread()?;
+        DeviceArray::from_slice(ArrayOwner::Producer(self.queue.clone()), values)
+    }
+
     /// Fails if the producer has arrays on another thread. Only one thread at a time may use a queue's scratch memory
     /// and its surface and texture objects.
     fn check_thread(&mut self) -> Result<()> {

@@ -72,9 +72,7 @@ impl<T: Pod> Guarded<T> {
 }
 
 pub fn array<T: Pod>(device: &Auto, values: &[T]) -> DeviceArray<T> {
-    let mut array = device.array(values.len()).unwrap();
-    array.view().copy_from_slice(values).unwrap();
-    array
+    device.array_from_slice(values).unwrap()
 }
 
 /// Returns a count of `len` on the device, and a random capacity of at least `len`.
