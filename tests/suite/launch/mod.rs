@@ -4,6 +4,7 @@
 
 mod arguments;
 mod bindings;
+mod constants;
 mod cooperative;
 mod declarations;
 mod files;
@@ -16,6 +17,7 @@ mod recordings;
 mod safe;
 mod structs;
 mod tables;
+mod vectors;
 
 use cugl::{Backend, half::f16};
 
