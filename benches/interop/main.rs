@@ -12,6 +12,7 @@ mod by_hand;
 #[path = "../../tests/support/contexts/mod.rs"]
 mod contexts;
 mod counted;
+#[path = "../common/cub.rs"]
 mod cub;
 mod frames;
 mod guards;

@@ -163,8 +163,10 @@ impl Scene for Cloud {
         }
     }
 
-    fn set_cursor(&mut self, cursor: [f32; 2]) {
-        self.cursor = cursor;
+    fn input(&mut self, input: common::Input) {
+        if let common::Input::Cursor(cursor) = input {
+            self.cursor = cursor;
+        }
     }
 }
 

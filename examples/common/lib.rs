@@ -12,9 +12,9 @@ pub mod png;
 pub mod rate;
 mod window;
 
-use std::{rc::Rc, time::Duration};
+use std::{path::Path, rc::Rc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Parser;
 use cugl::{Auto, Backend, Cuda};
 use glium::{framebuffer::SimpleFrameBuffer, winit::event_loop::EventLoop};
@@ -22,6 +22,19 @@ use options::Options;
 
 /// A GL context: the window's, or a headless one when rendering off screen.
 pub type Gl = Rc<glium::backend::Context>;
+
+/// Something that the user did in the window.
+#[derive(Clone, Copy)]
+pub enum Input<'a> {
+    /// The cursor moved here. The coordinates run from -1 to 1, left to right and bottom to top.
+    Cursor([f32; 2]),
+    /// The cursor moved this far, in the same units, with the left button down.
+    Drag([f32; 2]),
+    /// The wheel turned by this many lines, away from the user.
+    Scroll(f32),
+    /// A key typed this text.
+    Key(&'a str),
+}
 
 /// An animation that runs the same way in a window and off screen.
 pub trait Scene: Sized {
@@ -34,6 +47,11 @@ pub trait Scene: Sized {
 
     fn new(gl: &Gl, device: &Auto) -> Result<Self>;
 
+    /// Like `new`, for when a file is passed on the command line.
+    fn open(_gl: &Gl, _device: &Auto, _file: &Path) -> Result<Self> {
+        bail!("the example {} opens no files", Self::NAME)
+    }
+
     /// Advances the animation. `seconds` is 1/60 off screen, and the time since the last frame in a window.
     fn advance(&mut self, seconds: f32) -> Result<()>;
 
@@ -43,8 +61,7 @@ pub trait Scene: Sized {
     /// A short status text, for the window's title and the summary that is printed at the end.
     fn status(&self) -> String;
 
-    /// Called when the cursor moves. The coordinates run from -1 to 1, left to right and bottom to top.
-    fn set_cursor(&mut self, _cursor: [f32; 2]) {}
+    fn input(&mut self, _input: Input) {}
 
     /// Called when the user pauses or resumes. `advance` is not called during a pause.
     fn set_paused(&mut self, _paused: bool) {}

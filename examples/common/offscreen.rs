@@ -12,7 +12,7 @@ pub fn run<S: Scene>(options: &Options) -> Result<()> {
     let gl = Headless::new()?.get_context().clone();
     let device = options.device.open(&gl)?;
     let canvas = canvas::new(&gl, options.size)?;
-    let mut scene = S::new(&gl, &device)?;
+    let mut scene: S = options.scene(&gl, &device)?;
 
     let frames = options.frames.unwrap_or(S::FRAMES);
     let start = Instant::now();

@@ -2,11 +2,18 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
+use cugl::Auto;
+
 use super::device::DeviceOptions;
+use super::{Gl, Scene};
 
 /// An example of cugl. In its window, Space pauses and Esc quits.
 #[derive(clap::Parser)]
 pub struct Options {
+    /// The file to show, for an example that opens one
+    file: Option<PathBuf>,
+
     /// Stop after this many frames
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub frames: Option<u64>,
@@ -25,6 +32,15 @@ pub struct Options {
 
     #[command(flatten)]
     pub device: DeviceOptions,
+}
+
+impl Options {
+    pub fn scene<S: Scene>(&self, gl: &Gl, device: &Auto) -> Result<S> {
+        match &self.file {
+            Some(file) => S::open(gl, device, file),
+            None => S::new(gl, device),
+        }
+    }
 }
 
 fn parse_size(text: &str) -> Result<(u32, u32), &'static str> {

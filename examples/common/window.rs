@@ -7,7 +7,7 @@ use cugl::Auto;
 use glium::backend::{Facade, glutin::SimpleWindowBuilder};
 use glium::glutin::surface::WindowSurface;
 use glium::winit::application::ApplicationHandler;
-use glium::winit::event::{ElementState, KeyEvent, WindowEvent};
+use glium::winit::event::{ElementState, KeyEvent, MouseButton, MouseScrollDelta, WindowEvent};
 use glium::winit::event_loop::{ActiveEventLoop, ControlFlow, EventLoop};
 use glium::winit::keyboard::{Key, NamedKey};
 use glium::winit::window::{Window, WindowId};
@@ -15,10 +15,13 @@ use glium::{Display, Texture2d, uniform};
 
 use super::pass::{Pass, smooth};
 use super::rate::{self, Rate};
-use super::{Options, Scene, canvas};
+use super::{Input, Options, Scene, canvas};
 
 /// The longest time step of a scene. A frame that takes longer slows the animation down instead of making it jump.
 const MAX_STEP: Duration = Duration::from_millis(250);
+
+/// How far a touchpad scrolls for one line of a wheel.
+const PIXELS_PER_LINE: f32 = 40.0;
 
 const PRESENT: &str = "
     uniform sampler2D canvas;
@@ -57,19 +60,25 @@ impl<S: Scene> ApplicationHandler for App<'_, S> {
         match event {
             WindowEvent::CloseRequested => events.exit(),
             WindowEvent::KeyboardInput {
-                event: KeyEvent { logical_key: Key::Named(key), state: ElementState::Pressed, repeat: false, .. },
+                event: KeyEvent { logical_key, state: ElementState::Pressed, repeat: false, .. },
                 is_synthetic: false,
                 ..
-            } => match key {
-                NamedKey::Escape => events.exit(),
-                NamedKey::Space => viewer.toggle_pause(),
+            } => match logical_key {
+                Key::Named(NamedKey::Escape) => events.exit(),
+                Key::Named(NamedKey::Space) => viewer.toggle_pause(),
+                Key::Character(text) => viewer.input(Input::Key(&text)),
                 _ => {}
             },
             WindowEvent::CursorMoved { position, .. } => {
                 let x = position.x as f32 / viewer.size.0 as f32;
                 let y = position.y as f32 / viewer.size.1 as f32;
-                viewer.scene.set_cursor([2.0 * x - 1.0, 1.0 - 2.0 * y]);
+                viewer.move_cursor([2.0 * x - 1.0, 1.0 - 2.0 * y]);
             }
+            WindowEvent::MouseInput { button: MouseButton::Left, state, .. } => viewer.is_dragging = state.is_pressed(),
+            WindowEvent::MouseWheel { delta, .. } => viewer.input(Input::Scroll(match delta {
+                MouseScrollDelta::LineDelta(_, lines) => lines,
+                MouseScrollDelta::PixelDelta(pixels) => pixels.y as f32 / PIXELS_PER_LINE,
+            })),
             WindowEvent::Resized(size) => viewer.resize(size.into()),
             WindowEvent::RedrawRequested => match viewer.redraw() {
                 Ok(()) if Some(viewer.frames) == self.options.frames => events.exit(),
@@ -107,6 +116,8 @@ struct Viewer<S> {
     // Fields are dropped in order, so the window outlives everything that draws to it.
     window: Window,
     size: (u32, u32),
+    cursor: [f32; 2],
+    is_dragging: bool,
     paused: bool,
     frames: u64,
     rate: Rate,
@@ -125,10 +136,12 @@ impl<S: Scene> Viewer<S> {
         let gl = display.get_context();
         let device = options.device.open(&display)?;
         let viewer = Self {
-            scene: S::new(gl, &device)?,
+            scene: options.scene(gl, &device)?,
             canvas: canvas::new(gl, options.size)?,
             present: Pass::new(gl, PRESENT)?,
             size: window.inner_size().into(),
+            cursor: [0.0; 2],
+            is_dragging: false,
             paused: false,
             frames: 0,
             rate: Rate::starting_at(0),
@@ -155,6 +168,22 @@ impl<S: Scene> Viewer<S> {
         if !self.is_minimised() {
             self.display.resize(size);
             self.window.request_redraw();
+        }
+    }
+
+    /// Passes input to the scene, and redraws it even during a pause.
+    fn input(&mut self, input: Input) {
+        self.scene.input(input);
+        if self.paused {
+            self.window.request_redraw();
+        }
+    }
+
+    fn move_cursor(&mut self, to: [f32; 2]) {
+        let from = std::mem::replace(&mut self.cursor, to);
+        self.scene.input(Input::Cursor(to));
+        if self.is_dragging {
+            self.input(Input::Drag([to[0] - from[0], to[1] - from[1]]));
         }
     }
 

@@ -89,7 +89,7 @@ fn a_failed_block_ends_the_launch_and_spoils_no_later_one() {
     let device = &Cpu::without_gl().unwrap();
     let (kernels, mut words) = (Kernels::load(device).unwrap(), device.array::<u32>(2).unwrap());
     let mut launch = |at| kernels.write_then_sync(Launch::grid([5], [32]), &mut words, at);
-    assert_fails!(launch(2), Error::InvalidAccess { block: [1, 0, 0], .. }, "cooperative.cu:20", "`words`");
+    assert_fails!(launch(2), Error::InvalidAccess { block: [1, 0, 0], .. }, "cooperative.cu:21", "`words`");
     launch(1).unwrap();
     assert_eq!(words.view().to_vec().unwrap(), [2, 1]);
 }
