@@ -98,15 +98,10 @@ pub fn measure(gl: &Gl, device: &Auto, file: Option<&Path>, results: &mut Result
     let cores = std::thread::available_parallelism()?;
     results.figure("splat_frame_on_cpu_ms", 1e3 * seconds, Target::None, format!("on {cores} cores"));
 
-    let [ours, theirs, on_cpu] =
-        [ours, theirs, on_cpu].map(|mut it| it.picture.map(ReadOnly)?.view().to_vec::<[u8; 4]>());
-    let ours = ours?.concat();
+    let [ours, theirs] = [ours, theirs].map(|mut it| it.picture.map(ReadOnly)?.view().to_vec::<[u8; 4]>());
+    let (ours, theirs) = (ours?.concat(), theirs?.concat());
     ensure!(ours.iter().step_by(4).any(|&red| red > 0), "the picture is empty");
-    for (key, other, target) in
-        [("splat_difference", theirs?, Target::AtMost(2.0)), ("splat_difference_on_cpu", on_cpu?, Target::None)]
-    {
-        let greatest = ours.iter().zip(other.concat()).map(|(own, other)| own.abs_diff(other)).max();
-        results.figure(key, greatest.unwrap_or(0).into(), target, "of 255, in the worst channel of any pixel".into());
-    }
+    let greatest = ours.iter().zip(theirs).map(|(own, other)| own.abs_diff(other)).max().unwrap_or(0);
+    results.figure("splat_difference", greatest.into(), Target::AtMost(2.0), "of 255, in the worst channel".into());
     Ok(())
 }

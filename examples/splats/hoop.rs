@@ -43,7 +43,9 @@ impl Hoop {
     pub fn new(gl: &Gl, middle: Vec3, radius: f32) -> Result<Self> {
         let (along, around) = (128, 16);
         let vertex = |step: usize| {
-            let turn = Quat::from_rotation_z(0.5) * Quat::from_rotation_y(TAU * step as f32 / (along * around) as f32);
+            let turn = Quat::from_rotation_z(0.45)
+                * Quat::from_rotation_x(-0.2)
+                * Quat::from_rotation_y(TAU * step as f32 / (along * around) as f32);
             let normal = turn * Quat::from_rotation_z(TAU * step as f32 / around as f32) * Vec3::X;
             Vertex { position: (middle + radius * (turn * Vec3::X + 0.04 * normal)).into(), normal: normal.into() }
         };

@@ -47,7 +47,7 @@ impl Splats {
         let orbit = orbit::Orbit::new(model.middle_and_radius());
         Ok(Self {
             renderer: Renderer::new(device, model)?,
-            hoop: hoop::Hoop::new(gl, orbit.middle, 0.8 * orbit.radius)?,
+            hoop: hoop::Hoop::new(gl, orbit.middle, orbit.radius)?,
             orbit,
             is_turning: true,
             mesh: device.texture(Format::Rgba8, (0, 0))?,

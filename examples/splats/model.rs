@@ -12,15 +12,17 @@ pub struct Model {
 }
 
 impl Model {
-    /// Returns the middle of the scene, and a radius around it that holds half of the splats. Both are medians, because
-    /// a trained scene has stray splats far away.
+    /// Returns the middle of the scene, and a radius around it that holds half of the splats. The outermost tenth on
+    /// each side is ignored, because a trained scene has stray splats far away.
     pub fn middle_and_radius(&self) -> (Vec3, f32) {
-        let median = |of: &dyn Fn(Vec3) -> f32| {
+        let decile = |tenths: usize, of: &dyn Fn(Vec3) -> f32| {
             let mut values = Vec::from_iter(self.splats.iter().map(|splat| of(splat.position.into())));
-            *values.select_nth_unstable_by(self.splats.len() / 2, f32::total_cmp).1
+            *values.select_nth_unstable_by(self.splats.len() * tenths / 10, f32::total_cmp).1
         };
-        let middle = Vec3::from([0, 1, 2].map(|axis| median(&|position| position[axis])));
-        let radius = median(&|position| position.distance(middle));
+        let [low, high] =
+            [1, 9].map(|tenths| Vec3::from([0, 1, 2].map(|axis| decile(tenths, &|position| position[axis]))));
+        let middle = low.midpoint(high);
+        let radius = decile(5, &|position| position.distance(middle));
         (middle, if radius.is_normal() { radius } else { 1.0 })
     }
 }

@@ -18,7 +18,7 @@ pub struct Orbit {
 
 impl Orbit {
     pub fn new((middle, radius): (Vec3, f32)) -> Self {
-        Self { middle, radius, distance: 2.8 * radius, yaw: 0.0, pitch: 0.15 }
+        Self { middle, radius, distance: 3.0 * radius, yaw: 0.0, pitch: 0.15 }
     }
 
     /// Turns the scene to the right and upwards, by these angles in radians.

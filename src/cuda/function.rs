@@ -48,7 +48,7 @@ impl CudaFunction {
 
     /// Whether a launch is a single call of `cuLaunchKernel`, and so can be a node of a graph.
     #[inline]
-    pub(super) fn is_plain(&self) -> bool {
+    pub fn is_plain(&self) -> bool {
         !self.is_checked && !self.is_cooperative
     }
 
@@ -119,7 +119,7 @@ impl CudaFunction {
     /// # Safety
     /// The stream is live in the current context. The arguments match the kernel's parameters, and the kernel is sound
     /// with them.
-    #[inline]
+    #[inline(always)]
     unsafe fn launch(&self, stream: Handle, config: &LaunchConfig, arguments: &[*const c_void]) -> Result<()> {
         let LaunchConfig { grid, block, shared_bytes } = *config;
         // SAFETY: the caller guarantees that the launch is sound.
@@ -165,7 +165,9 @@ impl Stream {
             return self.run_checked(function, &launch);
         }
         // The context is nearly always current already, and binding it first would cost a few percent of a small launch.
-        launch().or_else(|error| self.retry_in_context(error, &launch))
+        // SAFETY: as for `launch`. Calling it here would keep it out of line.
+        let outcome = unsafe { function.launch(*self.handle(), config, arguments) };
+        outcome.or_else(|error| self.retry_in_context(error, &launch))
     }
 
     /// Launches a kernel that synchronises its grid.

@@ -139,7 +139,7 @@ impl CudaModule {
     }
 
     /// Prepares for a launch of one of the module's kernels on `stream`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn before_launch(&self, stream: &Stream) -> Result<()> {
         self.variable_ordering.before_launch(stream, || stream.failures.watch(&self.sources))
     }

@@ -28,7 +28,7 @@ pub(super) struct VariableOrdering {
 impl VariableOrdering {
     /// Orders the next launch on `stream` after the last access to the variables. It calls `prepare` at least before the
     /// first launch on each stream.
-    #[inline]
+    #[inline(always)]
     pub fn before_launch(&self, stream: &Stream, prepare: impl FnOnce()) -> Result<()> {
         if self.latest.load(Relaxed) == ptr::from_ref(stream).addr() {
             Ok(())

@@ -2,6 +2,9 @@
 //!
 //! On a GPU a step is timed by two events, which are read once both have been reached. A step is left out if that
 //! fails, so that timing never makes work fail.
+//!
+//! An event takes the GPU about two microseconds. So if one step follows another at once, they share the event between
+//! them.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -9,12 +12,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use super::{CpuQueue, OwnedQueue, Queue};
-use crate::cuda::{Event, Stream, is_recording};
+use crate::cuda::{Event, Handle, Stream, is_recording};
 use crate::error::Result;
 use crate::types::info::{BackendId, StepTime};
 
 /// The events are read when this many more steps have been queued, so that their number stays bounded.
 const READ_INTERVAL: usize = 64;
+
+/// A step follows another at once if it starts within this time, which is too short for any other launch.
+const MAX_GAP: Duration = Duration::from_micros(2);
 
 /// The timers of every profiler, oldest first.
 static ALL: Mutex<Vec<(BackendId, Weak<Timers>)>> = Mutex::new(Vec::new());
@@ -36,10 +42,12 @@ struct State {
     /// The totals, in the order in which the steps first finished.
     totals: Vec<StepTime>,
     /// The steps on a GPU that have not been read, each with its first and last event.
-    pending: Vec<(&'static str, [Event; 2])>,
+    pending: Vec<(&'static str, [Arc<Event>; 2])>,
     /// The length of `pending` after it was last read.
     unread: usize,
-    spare: Vec<[Event; 2]>,
+    /// The event that ended the latest step, the handle of its stream, and when it was queued.
+    latest: Option<(Arc<Event>, Handle, Instant)>,
+    spare: Vec<Arc<Event>>,
 }
 
 impl State {
@@ -53,14 +61,20 @@ impl State {
         }
     }
 
+    /// Queues an event.
+    fn record(&mut self, stream: &Stream) -> Result<Arc<Event>> {
+        let event = self.spare.pop().map_or_else(|| stream.new_timing_event().map(Arc::new), Ok)?;
+        stream.record(&event).map(|()| event)
+    }
+
     /// Adds the pending steps that have run to the totals.
     fn read(&mut self, stream: &Stream) {
         let mut pending = std::mem::take(&mut self.pending);
         for (name, [start, end]) in pending.extract_if(.., |(_, [_, end])| stream.is_reached(end).unwrap_or(true)) {
             if let Ok(time) = end.time_since(&start) {
                 self.add(name, time);
-                self.spare.push([start, end]);
             }
+            self.spare.extend([start, end].into_iter().filter(|event| Arc::strong_count(event) == 1));
         }
         self.unread = pending.len();
         self.pending = pending;
@@ -84,6 +98,12 @@ impl Timers {
         timers
     }
 
+    /// Whether any backend has a profiler.
+    #[inline(always)]
+    pub fn any_exist() -> bool {
+        COUNT.load(Relaxed) != 0
+    }
+
     /// Returns and clears the totals of the steps that have run.
     pub fn take(&self) -> Vec<StepTime> {
         let mut state = lock(&self.state);
@@ -105,7 +125,7 @@ impl Drop for Timers {
 
 enum Start<'a> {
     Cpu(Instant),
-    Cuda(&'a Stream, [Event; 2]),
+    Cuda(&'a Stream, Arc<Event>),
 }
 
 /// A step that is being timed. It ends when this is dropped.
@@ -126,7 +146,7 @@ impl<'a> Queue<'a> {
     /// If the backend has a profiler, times the work that is queued until the result is dropped.
     #[inline(always)]
     pub fn time_step(self, name: &'static str) -> Option<Timer<'a>> {
-        if COUNT.load(Relaxed) == 0 { None } else { self.start_timer(name).ok().flatten() }
+        if Timers::any_exist() { self.start_timer(name).ok().flatten() } else { None }
     }
 
     #[cold]
@@ -139,14 +159,11 @@ impl<'a> Queue<'a> {
         let start = match self {
             Self::Cpu(_) => Start::Cpu(Instant::now()),
             Self::Cuda(stream) => {
+                let mut state = lock(&timers.state);
+                let latest = state.latest.take();
+                let shared = latest.filter(|(_, on, queued)| on == stream.handle() && queued.elapsed() < MAX_GAP);
                 self.check_uncaptured("")?;
-                let spare = lock(&timers.state).spare.pop();
-                let events = match spare {
-                    Some(events) => events,
-                    None => [stream.new_timing_event()?, stream.new_timing_event()?],
-                };
-                stream.record(&events[0])?;
-                Start::Cuda(stream, events)
+                Start::Cuda(stream, shared.map_or_else(|| state.record(stream), |(event, ..)| Ok(event))?)
             }
         };
         IS_IN_STEP.set(true);
@@ -165,8 +182,9 @@ impl Drop for Timer<'_> {
         let mut state = lock(&self.timers.state);
         match self.start.take() {
             Some(Start::Cpu(start)) => state.add(self.name, start.elapsed()),
-            Some(Start::Cuda(stream, events)) if stream.record(&events[1]).is_ok() => {
-                state.pending.push((self.name, events));
+            Some(Start::Cuda(stream, start)) if let Ok(end) = state.record(stream) => {
+                state.latest = Some((end.clone(), *stream.handle(), Instant::now()));
+                state.pending.push((self.name, [start, end]));
                 if state.pending.len() >= state.unread + READ_INTERVAL {
                     state.read(stream);
                 }

@@ -314,15 +314,24 @@ impl ArgumentSite<'_> {
         Error::InvalidLayout { problem: self.problem(&why), remedy: "start the view at an aligned element" }
     }
 
-    /// Packs a `cugl::Slice`: the address, then the number of elements. A plain pointer takes only the address.
     #[inline(always)]
     fn pack_memory(self, address: u64, bytes: usize, packed: &mut ArgumentBuffer) -> Result<ArgumentTarget> {
-        let CheckedParameter { declared, align, .. } = self.parameter;
-        if address & (*align as u64 - 1) != 0 && bytes > 0 {
-            return Err(self.misaligned(address));
-        }
-        packed[..2].copy_from_slice(&split_u64(aligned_down(address, *align)));
-        packed[2..4].copy_from_slice(&split_u64((bytes / declared.element.bytes) as u64));
-        Ok(ArgumentTarget::Memory { address, bytes, align: *align })
+        pack_slice(self.parameter, address, bytes, packed).ok_or_else(|| self.misaligned(address))?;
+        Ok(ArgumentTarget::Memory { address, bytes, align: self.parameter.align })
     }
+}
+
+/// Packs a `cugl::Slice`: the address, then the number of elements. A plain pointer takes only the address. Returns
+/// `None` if the memory is misaligned.
+#[inline(always)]
+pub(super) fn pack_slice(
+    parameter: &CheckedParameter,
+    address: u64,
+    bytes: usize,
+    packed: &mut ArgumentBuffer,
+) -> Option<()> {
+    let aligned = aligned_down(address, parameter.align);
+    packed[..2].copy_from_slice(&split_u64(aligned));
+    packed[2..4].copy_from_slice(&split_u64((bytes / parameter.declared.element.bytes) as u64));
+    (aligned == address || bytes == 0).then_some(())
 }

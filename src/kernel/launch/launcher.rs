@@ -15,24 +15,50 @@ use crate::steps::Step;
 use crate::types::launch::{Attributes, LaunchConfig, LaunchLimits, PackedArgument};
 use crate::{cpu, cuda};
 use cugl_ptx::RequiredDimensions;
-use cugl_ptx::guard::MAX_WORDS;
+use cugl_ptx::guard::{Extent, MAX_WORDS};
 
 /// The `kernelParams` array of a launch. Only a guarded kernel reads the last pointer.
 #[repr(C)]
-struct Pointers<const N: usize> {
-    arguments: [*const c_void; N],
+pub(super) struct Pointers<const N: usize> {
+    pub arguments: [*const c_void; N],
     bounds: *const c_void,
 }
 
 impl<const N: usize> Pointers<N> {
     #[inline(always)]
-    fn as_slice(&self) -> &[*const c_void] {
-        // SAFETY: the struct consists of `N + 1` pointers, with no padding.
-        unsafe { std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), N + 1) }
+    pub fn new() -> Self {
+        Self { arguments: [std::ptr::null(); N], bounds: std::ptr::null() }
+    }
+
+    /// Adds the bounds if the kernel has guards, and launches it. `extent` takes an argument's index and the offset of
+    /// a pointer in it.
+    ///
+    /// # Safety
+    /// The stream is on the kernel's device, and each pointer leads to as many bytes as its parameter has. A guarded
+    /// kernel may use the extents on this stream, and any other is sound with these arguments.
+    #[inline(always)]
+    pub unsafe fn launch(
+        mut self,
+        function: &cuda::CudaFunction,
+        stream: &Stream,
+        config: &LaunchConfig,
+        extent: impl Fn(usize, usize) -> Extent,
+    ) -> Result<()> {
+        let mut words = [MaybeUninit::<u64>::uninit(); MAX_WORDS];
+        if let Some(Guards { bounds, token }) = &function.guards {
+            let mut unwritten = words.iter_mut();
+            bounds.words(stream.failure_record()?, *token, config.shared_bytes, extent).for_each(|word| {
+                unwritten.next().expect("there are at most `MAX_WORDS`").write(word);
+            });
+            self.bounds = words.as_ptr().cast();
+        }
+        // SAFETY: the struct consists of `N + 1` pointers, with no padding. A guarded kernel stays within the extents,
+        // and the caller guarantees the rest.
+        unsafe { stream.run(function, config, std::slice::from_raw_parts((&raw const self).cast(), N + 1)) }
     }
 }
 
-enum DeviceFunction {
+pub(super) enum DeviceFunction {
     Cpu(Arc<cpu::CpuFunction>),
     Cuda(cuda::CudaFunction, LaunchLimits),
 }
@@ -40,9 +66,9 @@ enum DeviceFunction {
 /// A kernel that is checked, loaded and ready to launch.
 pub(super) struct Kernel {
     pub name: &'static str,
-    function: DeviceFunction,
+    pub function: DeviceFunction,
     pub parameters: Vec<CheckedParameter>,
-    required: RequiredDimensions,
+    pub required: RequiredDimensions,
     is_cooperative: bool,
 }
 
@@ -104,7 +130,6 @@ impl Kernel {
     /// - The arguments match the declared parameters, and their views are on `queue` or on a queue joined to it.
     /// - Each view that the kernel writes is borrowed exclusively.
     /// - The kernel was declared as safe, or is sound with these arguments, now and in any replay.
-    #[inline(always)]
     pub unsafe fn launch<const N: usize>(
         &self,
         queue: Queue<'_>,
@@ -139,7 +164,7 @@ impl Kernel {
             retired
         };
         let mut buffers = [ArgumentBuffer::default(); N];
-        let mut pointers = Pointers { arguments: [std::ptr::null(); N], bounds: std::ptr::null() };
+        let mut pointers = Pointers::<N>::new();
         let mut targets = [None; N];
         for (index, buffer) in buffers.iter_mut().enumerate() {
             match arguments[index].pack(self.name, &self.parameters[index], Some(stream), buffer) {
@@ -150,22 +175,9 @@ impl Kernel {
                 Err(error) => return finish(Err(error)),
             }
         }
-        let mut bounds = [MaybeUninit::<u64>::uninit(); MAX_WORDS];
-        if let Some(Guards { bounds: needed, token }) = &function.guards {
-            let record = match stream.failure_record() {
-                Ok(record) => record,
-                Err(error) => return finish(Err(error)),
-            };
-            let extent =
-                |index: usize, offset| arguments[index].extent(&self.parameters[index], targets[index], offset);
-            for (bound, word) in bounds.iter_mut().zip(needed.words(record, *token, dimensions.shared_bytes, extent)) {
-                bound.write(word);
-            }
-            pointers.bounds = bounds.as_ptr().cast();
-        }
-        // SAFETY: each pointer leads to as many bytes as its parameter has. A guarded kernel stays within the extents,
-        // which are those of the views, and the caller guarantees that any other kernel is sound with them.
-        let outcome = unsafe { stream.run(function, &dimensions, pointers.as_slice()) };
+        let extent = |index: usize, offset| arguments[index].extent(&self.parameters[index], targets[index], offset);
+        // SAFETY: the pointers and the extents are those of the arguments, and the caller guarantees the rest.
+        let outcome = unsafe { pointers.launch(function, stream, &dimensions, extent) };
         if outcome.as_ref().map_or_else(Error::is_from_running_kernel, |()| true) {
             self.note_writes(arguments);
         }
@@ -229,7 +241,6 @@ impl Kernel {
         outcome
     }
 
-    #[inline(always)]
     fn note_writes(&self, arguments: &[Argument]) {
         for (index, argument) in arguments.iter().enumerate() {
             argument.note_possible_write(&self.parameters[index]);

@@ -251,17 +251,32 @@ impl LoadedKernels {
     /// # Safety
     /// The arguments match the declared parameters, each view that the kernel writes is borrowed exclusively, and the
     /// kernel was declared as safe or is sound with these arguments, now and in any replay.
-    // Once this is inlined into the method that `kernels!` generates, the kind of each argument and the launch's shape
-    // are constants, so most checks fold away. Rare cases stay out of line, because the driver's launch call evicts
-    // most other code from the processor's caches.
     #[inline(always)]
     pub unsafe fn launch<const N: usize>(&self, index: usize, launch: Launch, arguments: [Argument; N]) -> Result<()> {
         let LoadedItem::Kernel(kernel) = &self.items[index] else { unreachable!("`kernels!` numbers the items") };
         if let Some(uses) = &self.variable_uses {
             uses.end_view();
-            if let LoadedModule::Cpu(_) = self.module {
-                CpuQueue::note_variables(uses);
+        }
+        // SAFETY: both functions have the same contract as this one.
+        unsafe {
+            match kernel.launch_quickly(self.backend_queue.get(), launch, &arguments) {
+                Some(outcome) => outcome,
+                None => self.launch_in_general(kernel, launch, arguments),
             }
+        }
+    }
+
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    #[inline(never)]
+    unsafe fn launch_in_general<const N: usize>(
+        &self,
+        kernel: &Kernel,
+        launch: Launch,
+        arguments: [Argument; N],
+    ) -> Result<()> {
+        if let (Some(uses), LoadedModule::Cpu(_)) = (&self.variable_uses, &self.module) {
+            CpuQueue::note_variables(uses);
         }
         let lent = arguments.iter().flat_map(Argument::lent_views).map(|lent| lent.view.raw.duplicate());
         let mut views = arguments.iter().filter_map(Argument::raw).chain(lent);

@@ -16,6 +16,7 @@ mod lists;
 #[allow(missing_docs)]
 pub(super) mod loaded;
 pub(super) mod module;
+mod quick;
 mod textures;
 
 use config::Launch;
