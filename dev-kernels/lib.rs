@@ -24,7 +24,7 @@ ptx! {
 /// For cudarc's own loader, which has no fallback for a driver that is older than nvcc.
 pub const PORTABLE_TESTING: &str = include_str!("kernels/portable/testing.ptx");
 
-cugl::include_kernels!("bound", "constants", "lists", "nested", "tables", "typed", "vectors", "workloads");
+cugl::include_kernels!("bound", "constants", "linked", "lists", "nested", "tables", "typed", "vectors", "workloads");
 
 pub use {format_1, format_2};
 

@@ -27,7 +27,7 @@ struct CacheEntry {
 
 impl From<CacheEntry> for Compiled {
     fn from(CacheEntry { ptx, messages, files, .. }: CacheEntry) -> Self {
-        Self { ptx, messages, files }
+        Self { ptx, messages, files, linked: Vec::new() }
     }
 }
 
@@ -44,7 +44,7 @@ pub fn compile(job: &Job) -> Result<Compiled> {
     }
 
     let start = SystemTime::now();
-    let Compiled { ptx, messages, files } = describe::compile(job)?;
+    let Compiled { ptx, messages, files, .. } = describe::compile(job)?;
     let entry = CacheEntry { fingerprint: fingerprint(job, &files), ptx, messages, files };
     // If a file was saved while nvcc ran, the fingerprint may not be of the contents that nvcc read.
     let is_unchanged = |file: &PathBuf| size_and_time(file).is_some_and(|(_, modified)| modified < start);

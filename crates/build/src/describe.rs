@@ -15,7 +15,7 @@ const LINE_FLAGS: [&str; 4] = ["--generate-line-info", "-lineinfo", "--device-de
 /// If only the description fails, the PTX is returned without one, and with a warning.
 pub fn compile(job: &Job) -> Result<Compiled> {
     // A user who asks for line information wants all of it, for a debugger or a profiler.
-    let has_lines = job.flags.iter().any(|flag| LINE_FLAGS.iter().any(|known| flag == known));
+    let has_lines = has_line_flag(job);
     let line_flag = (!has_lines).then(|| OsString::from(LINE_FLAGS[0]));
     let mut compiled = Job { flags: &Vec::from_iter(job.flags.iter().cloned().chain(line_flag)), ..*job }.compile()?;
 
@@ -61,6 +61,10 @@ pub fn compile(job: &Job) -> Result<Compiled> {
         }
     }
     Ok(compiled)
+}
+
+pub fn has_line_flag(job: &Job) -> bool {
+    job.flags.iter().any(|flag| LINE_FLAGS.iter().any(|known| flag == known))
 }
 
 /// Whether a file is the user's, rather than the toolkit's or the system's.

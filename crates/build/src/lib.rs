@@ -15,6 +15,9 @@
 //! A source may include `<cugl.cuh>` and `<cugl_math.cuh>`. It is compiled again only when it or one of its headers
 //! changes. nvcc's errors fail the build, and its warnings appear as Cargo's warnings.
 //!
+//! A source may use the device functions and variables that the folder's other sources define. They are linked into its
+//! PTX, and one that is defined nowhere fails the build.
+//!
 //! # Environment variables
 //!
 //! | Variable | Effect |
@@ -43,7 +46,7 @@
 //!
 //! ## File format
 //!
-//! 1. A line `// cugl-build 3: SHA-256 NAME` holds the hash of each input: the flags, the source and each header.
+//! 1. A line `// cugl-build 3: SHA-256 NAME` holds the hash of each input: the flags, each source and each header.
 //! 2. The PTX without index checks follows.
 //! 3. The PTX [with index checks](Build::checked) comes last if it differs, with `//+ ` before each line.
 //!
@@ -59,6 +62,7 @@
 mod bindings;
 mod cache;
 mod describe;
+mod link;
 
 use std::env;
 use std::ffi::OsString;
@@ -88,7 +92,7 @@ impl Build {
     /// Starts a build of the `.cu` files that are directly in `folder`. Hidden files are skipped.
     pub fn new(folder: impl AsRef<Path>) -> Self {
         let checked = Some(env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some());
-        Self(Folder { checked, compiler: cache::compile, ..Folder::new(folder.as_ref()) })
+        Self(Folder { checked, compiler: link::compile, ..Folder::new(folder.as_ref()) })
     }
 
     /// Sets the oldest GPU architecture that the kernels must run on, such as `compute_86`, `86` or `8.6`.

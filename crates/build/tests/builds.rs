@@ -400,7 +400,9 @@ fn bindings_leave_libraries_out_and_are_the_same_with_no_nvcc() {
         assert!(bindings.contains(part), "{part} is not in {bindings}");
     }
     assert!(!bindings.contains("precalc") && !bindings.contains("EmptyKernel"), "{bindings}");
-    package.run(&[("NVCC", "none"), ("FLAG", "--extended-lambda")]).unwrap();
+    let ptx = package.build(&[("NVCC", "none"), ("FLAG", "--extended-lambda")]).unwrap().0;
+    // The header instantiates a kernel that only CUB's host code can launch.
+    assert!(ptx.contains(".entry _Z3set") && !ptx.contains("EmptyKernel"), "{ptx}");
     assert_eq!(package.bindings(), bindings);
 }
 
@@ -601,4 +603,36 @@ fn constants_are_the_users_numbers_and_are_the_same_with_no_nvcc() {
     assert_eq!(bindings.matches("pub const ").count(), 2, "{bindings}");
     package.run(&[("NVCC", "none"), ("FLAG", "-DWIDTH=21")]).unwrap();
     assert_eq!(package.bindings(), bindings);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn checked_in_ptx_is_linked_and_follows_the_files_that_it_is_linked_with() {
+    let package = Package::new();
+    let main = "__device__ int get();\nextern \"C\" __device__ int count;\n__global__ void set(int *to) {\n*to = get() + count; }";
+    package.write("my kernels/set.cu", main);
+    let error = package.build(&[]).unwrap_err();
+    assert_has(&error, &["my kernels/set.cu:4: `", "` is declared, but no .cu file in the folder defines it"]);
+
+    let library =
+        "#include <value.h>\r\nextern \"C\" { __device__ int count; }\r\n__device__ int get() { return VALUE; }
+        __global__ void bump() { ++count; }";
+    package.write("my kernels/a library.cu", library);
+    let directives = package.run(&[("CUGL_WRITE_PTX", "1")]).unwrap();
+    assert_has(
+        &directives,
+        &["warning=The kernels of my kernels/set.cu and of my kernels/a library.cu both use `count`"],
+    );
+    assert!(!directives.contains("20044"), "{directives}");
+    let bindings = package.bindings();
+    assert_has(&bindings, &["safe fn set(", "static count: i32;"]);
+
+    let ptx = package.build(&[("NVCC", "none")]).unwrap().0;
+    assert!(ptx.contains("1234") && !ptx.contains(".extern") && !ptx.contains("bump"), "{ptx}");
+    assert_eq!(package.bindings(), bindings);
+    fs::remove_file(package.path("my kernels/a library.cu")).unwrap();
+    assert_has(
+        &package.build(&[("NVCC", "none")]).unwrap_err(),
+        &["set.ptx is out of date", "a library.cu has changed"],
+    );
 }

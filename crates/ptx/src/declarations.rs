@@ -88,15 +88,20 @@ impl<'a> Reader<'a> {
         Some((number.trim().parse().ok()?, name.rsplit_once('"')?.0))
     }
 
-    /// Parses what follows `.entry` or `.func`. Returns `None` for a declaration with no body.
-    fn function(&mut self) -> Result<Option<Function<'a>>> {
+    /// Parses the results, the name and the parameters that follow `.entry` or `.func`.
+    pub(crate) fn function_head(&mut self) -> Result<(Vec<Value<'a>>, &'a str, Vec<Value<'a>>)> {
         if self.accept(".attribute")? {
             self.skip_past(")")?;
             self.accept(")")?;
         }
         let results = self.parameters()?;
         let name = self.next()?;
-        let parameters = self.parameters()?;
+        Ok((results, name, self.parameters()?))
+    }
+
+    /// Parses what follows `.entry` or `.func`. Returns `None` for a declaration with no body.
+    fn function(&mut self) -> Result<Option<Function<'a>>> {
+        let (results, name, parameters) = self.function_head()?;
         let directives = *self;
         let mut required = RequiredDimensions::default();
         let mut max_threads = None;

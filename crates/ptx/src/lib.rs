@@ -5,6 +5,7 @@
 //! - [`code`] has the syntax of those bodies and initializers, which [`Reader::statements`] and [`Reader::initializer`]
 //!   parse on demand.
 //! - [`description`] has what PTX itself lacks: the C++ names, types and layouts of kernel parameters and variables.
+//! - [`link`] makes one module from the PTX of several source files.
 //! - [`guard`] rewrites a kernel so that it checks each of its accesses.
 //! - [`fault`] has the words for a kernel's mistakes, and [`source_line`] finds their lines in the CUDA source.
 //!
@@ -19,6 +20,7 @@ pub mod description;
 mod expression;
 pub mod fault;
 pub mod guard;
+pub mod link;
 mod module;
 mod reader;
 mod source;

@@ -57,7 +57,7 @@ impl<'a> Reader<'a> {
 }
 
 /// Whether a file belongs to cugl, the toolkit or the system. cugl-build puts the names of those in angle brackets.
-fn is_library(file: &str) -> bool {
+pub(crate) fn is_library(file: &str) -> bool {
     let file = file.replace('\\', "/");
     let is_absolute = file.starts_with('/') || file.get(1..2) == Some(":");
     let is_installed = ["/usr/", "/targets/", "/cuda", "/CUDA/", "/nvidia/"].iter().any(|folder| file.contains(folder));
@@ -67,12 +67,12 @@ fn is_library(file: &str) -> bool {
 
 /// Follows a function's `.loc` directives, and finds the user's own position for each.
 #[derive(Default)]
-struct UserPositions(HashMap<Position, Position>);
+pub(crate) struct UserPositions(HashMap<Position, Position>);
 
 impl UserPositions {
     /// Returns the innermost position in the user's files, among a `.loc`'s own and those of the calls that were inlined
     /// to get there. Returns `None` for any other statement, and for code that the compiler added.
-    fn resolve(&mut self, statement: &Statement, is_users: impl Fn(u32) -> bool) -> Option<Position> {
+    pub fn resolve(&mut self, statement: &Statement, is_users: impl Fn(u32) -> bool) -> Option<Position> {
         let &Statement::Location(position @ Position { line: 1.., .. }, inlined_at) = statement else { return None };
         let caller = inlined_at.filter(|_| !is_users(position.file));
         let user = caller.map_or(position, |caller| self.0.get(&caller).copied().unwrap_or(caller));

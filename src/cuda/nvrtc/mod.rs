@@ -25,6 +25,8 @@ pub(crate) struct Compiled {
     /// Machine code, if it was asked for and NVRTC supports the device. Unlike the PTX, it loads on a driver that is a little older than
     /// NVRTC.
     pub cubin: Option<Vec<u8>>,
+    /// The compiler's warnings.
+    pub log: String,
 }
 
 /// An `nvrtcProgram`.
@@ -101,14 +103,11 @@ pub(crate) fn compile(
     let nvrtc = Nvrtc::for_target(target)?;
     let for_ptx = Target { driver: None, ..target };
     let options = [nvrtc.architecture(if wants_cubin { target } else { for_ptx })?, "--generate-line-info".into()];
-    let (mut compiled, log) = compile_once(nvrtc, files, "", &[&options, flags].concat())?;
-    if !log.trim().is_empty() {
-        log::warn!("{}", log.trim_end());
-    }
+    let mut compiled = compile_once(nvrtc, files, "", &[&options, flags].concat())?;
     let mut options = [&[nvrtc.architecture(for_ptx)?], flags].concat();
     options.extend(debug_flags(flags).map(String::from));
     let compile_for_debug = |suffix: &str| match compile_once(nvrtc, files, suffix, &options) {
-        Ok((compiled, _)) => Ok(compiled.ptx),
+        Ok(compiled) => Ok(compiled.ptx),
         Err(error) => Err(error.to_string()),
     };
     let is_at = |file: &File, path: &str| Path::new(path).ends_with(file.name.trim_start_matches("./"));
@@ -119,8 +118,8 @@ pub(crate) fn compile(
     Ok(compiled)
 }
 
-/// Runs NVRTC on the first file with `suffix` appended, and returns the result and the compiler's log.
-fn compile_once(nvrtc: &'static Nvrtc, files: &[File], suffix: &str, flags: &[String]) -> Result<(Compiled, String)> {
+/// Runs NVRTC on the first file with `suffix` appended.
+fn compile_once(nvrtc: &'static Nvrtc, files: &[File], suffix: &str, flags: &[String]) -> Result<Compiled> {
     let defaults = ["--std=c++17".to_owned()];
     let source = files[0].text.clone() + "\n" + suffix;
     let folders = Vec::from_iter(include_folders(nvrtc).map(|folder| format!("-I{}", folder.display())));
@@ -150,5 +149,5 @@ fn compile_once(nvrtc: &'static Nvrtc, files: &[File], suffix: &str, flags: &[St
         return Err(Error::InvalidSource { log });
     }
     let cubin = Some(program.output("CUBIN")?).filter(|cubin| !cubin.is_empty());
-    Ok((Compiled { ptx: program.text("PTX")?, cubin }, log))
+    Ok(Compiled { ptx: program.text("PTX")?, cubin, log })
 }

@@ -1,16 +1,18 @@
 //! Reloading: compiles kernels with NVRTC while the program runs, and again whenever their source files change.
 
 mod compile;
+mod neighbours;
 mod sources;
 
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
-use std::{fmt, sync::Arc};
 
 use super::launch::loaded::{KernelSet, LoadedKernels};
 use crate::backend_trait::Backend;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::queue::{OwnedQueue, Queue};
+use neighbours::Neighbours;
 use sources::Sources;
 
 /// The flags and header folders that [`Live::open_with`] passes to NVRTC. Use those that `build.rs` passes to nvcc.
@@ -75,6 +77,9 @@ impl CompileOptions {
 /// names, from the system's library path, or from wherever `cugl-build` looks for nvcc. If there are several, cugl
 /// picks one that suits the GPU and the driver. NVRTC needs no GPU, so this works on the CPU backend too.
 ///
+/// The file may use device functions and variables that other `.cu` files in its folder define. Those files are then
+/// compiled, linked and watched too.
+///
 /// Safe kernels have [guards](crate::kernels!#safe-kernels) after each reload too, so a bad index in an edit is an
 /// ordinary error. The kernels are a checked build if the crate that declares them is one.
 pub struct Live<K> {
@@ -83,27 +88,34 @@ pub struct Live<K> {
     options: CompileOptions,
     /// The files as they were at the last compilation, whether or not it succeeded.
     sources: Sources,
+    neighbours: Neighbours,
     queue: OwnedQueue,
 }
 
-fn compile<K: KernelSet>(path: &Path, sources: &Sources, options: &CompileOptions, queue: Queue<'_>) -> Result<K> {
-    if let Some(kind) = sources.failure() {
-        return Err(Error::Io { path: path.into(), action: "read", cause: Arc::new(kind.into()) });
-    }
+fn compile<K: KernelSet>(
+    sources: &Sources,
+    neighbours: &mut Neighbours,
+    options: &CompileOptions,
+    queue: Queue<'_>,
+) -> Result<K> {
+    // The neighbours are watched again only if these sources need them.
+    neighbours.watch_only(|_| false);
+    sources.check_readable()?;
     let folders = options.folders.iter().map(|folder| format!("-I{}", folder.display()));
     let flags = folders.chain(options.flags.iter().cloned()).collect();
-    LoadedKernels::compile::<K>(queue, &sources.files, flags)
+    LoadedKernels::compile::<K>(queue, &sources.files, flags, neighbours)
 }
 
 impl<K: KernelSet> Live<K> {
     /// Compiles the file for this backend, and checks the kernels against their declarations.
     ///
     /// # Errors
-    /// - [`Error::Io`] if the file cannot be read.
-    /// - [`Error::NvrtcUnavailable`] if no suitable NVRTC is installed.
-    /// - [`Error::InvalidSource`] if the source does not compile.
-    /// - [`Error::NotInPtx`] or [`Error::KernelMismatch`] if the source does not match the declarations.
-    /// - [`Error::Unguardable`] if a safe kernel does something that cannot be checked.
+    /// - [`Io`](crate::Error::Io) if the file cannot be read.
+    /// - [`NvrtcUnavailable`](crate::Error::NvrtcUnavailable) if no suitable NVRTC is installed.
+    /// - [`InvalidSource`](crate::Error::InvalidSource) if the source does not compile or link.
+    /// - [`NotInPtx`](crate::Error::NotInPtx) or [`KernelMismatch`](crate::Error::KernelMismatch) if the source does
+    ///   not match the declarations.
+    /// - [`Unguardable`](crate::Error::Unguardable) if a safe kernel does something that cannot be checked.
     pub fn open(backend: &impl Backend, path: impl Into<PathBuf>) -> Result<Self> {
         Self::open_with(backend, path, CompileOptions::new())
     }
@@ -117,10 +129,13 @@ impl<K: KernelSet> Live<K> {
         let queue = backend.state().owned_queue.clone();
         options.folders.push(Path::new(".").join(&path).with_file_name(""));
         let sources = Sources::read(&path, &options.folders, &options.flags);
-        Ok(Self { kernels: compile(&path, &sources, &options, queue.get())?, path, options, sources, queue })
+        let mut neighbours = Neighbours::of(&path, &options);
+        let kernels = compile(&sources, &mut neighbours, &options, queue.get())?;
+        Ok(Self { kernels, path, options, sources, neighbours, queue })
     }
 
-    /// Recompiles the file if it or one of its headers has changed, and returns whether it did. Call this every frame.
+    /// Recompiles the file if it, one of its headers or a file that it is linked with has changed, and returns whether
+    /// it did. Call this every frame.
     ///
     /// The toolkit's own headers are not watched. The old kernels are freed once their queued work has run, and
     /// `__device__` and `__constant__` variables start again from their initial values.
@@ -129,11 +144,11 @@ impl<K: KernelSet> Live<K> {
     /// The same as for [`open`](Self::open). The old kernels then stay in use. An error is returned once, and the file
     /// is not compiled again until it changes.
     pub fn reload(&mut self) -> Result<bool> {
-        if !self.sources.have_changed() {
+        if !self.sources.have_changed() && !self.neighbours.have_changed() {
             return Ok(false);
         }
         self.sources = Sources::read(&self.path, &self.options.folders, &self.options.flags);
-        self.kernels = compile(&self.path, &self.sources, &self.options, self.queue.get())?;
+        self.kernels = compile(&self.sources, &mut self.neighbours, &self.options, self.queue.get())?;
         Ok(true)
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use crate::cuda::nvrtc::File;
+use crate::error::{Error, Result};
 
 /// The coarsest timestamp resolution of any file system. A file younger than this may change again and keep its time.
 const TIMESTAMP_RESOLUTION: Duration = Duration::from_secs(2);
@@ -142,8 +144,13 @@ impl Sources {
     }
 
     /// Returns the error from reading the source file itself, if there was one.
-    pub fn failure(&self) -> Option<io::ErrorKind> {
-        self.watched[0].bytes.as_ref().err().copied()
+    pub fn check_readable(&self) -> Result<()> {
+        match &self.watched[0] {
+            WatchedFile { path, bytes: Err(kind), .. } => {
+                Err(Error::Io { path: path.clone(), action: "read", cause: Arc::new((*kind).into()) })
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn have_changed(&mut self) -> bool {

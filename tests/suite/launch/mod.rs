@@ -8,6 +8,7 @@ mod constants;
 mod declarations;
 mod files;
 mod images;
+mod linking;
 mod live;
 mod nested;
 mod reach;

@@ -25,7 +25,7 @@ pub struct Folder {
     pub includes: Vec<PathBuf>,
     /// Whether this build checks indices. `None` means that no build does, so no checked build is checked in either.
     pub checked: Option<bool>,
-    /// The function that runs a job. `cugl-build` replaces [`Job::compile`] with one that also describes the kernels.
+    /// The function that runs a job. `cugl-build` replaces [`Job::compile`] with one that also describes and links.
     pub compiler: fn(&Job) -> Result<Compiled>,
 }
 
@@ -139,7 +139,10 @@ impl Folder {
         let mut files = Vec::new();
         for (build, is_checked) in [(Some(&plain), false), (checked.as_ref(), true)] {
             let Some(build) = build else { continue };
-            let user_files = self.with_job(nvcc, source, is_checked, |job| job.user_files())?;
+            let mut user_files = Vec::new();
+            for source in [source].into_iter().chain(build.linked.iter().map(PathBuf::as_path)) {
+                user_files.extend(self.with_job(nvcc, source, is_checked, |job| job.user_files())?);
+            }
             for file in &build.files {
                 if (file.is_relative() || user_files.contains(file)) && !files.contains(file) {
                     files.push(file.clone());

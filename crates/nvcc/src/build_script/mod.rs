@@ -21,7 +21,7 @@ pub use folder::{Folder, PtxFile};
 pub use nvcc::{Compiled, Job, NVCC_VARIABLES, Nvcc};
 
 /// A result whose error is a message for the person who runs the build.
-pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 /// Reads a text file, however an editor saved it.
 ///

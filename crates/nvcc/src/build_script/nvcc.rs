@@ -6,6 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use super::cargo::{relative_to_package, rerun_if_changed};
+use super::sources::Sources;
 use super::{Result, read_text};
 use crate::{HEADERS, messages, toolkit};
 
@@ -103,6 +104,8 @@ pub struct Compiled {
     pub messages: String,
     /// The source and the headers that nvcc read, apart from cugl's and those of a toolkit inside the package.
     pub files: Vec<PathBuf>,
+    /// The other sources that have been linked into the PTX. They and their headers are among the `files`.
+    pub linked: Vec<PathBuf>,
 }
 
 impl Job<'_> {
@@ -123,6 +126,17 @@ impl Job<'_> {
     /// The same as for [`compile`](Self::compile).
     pub fn preprocess(&self) -> Result<String> {
         Ok(self.run(None)?.ptx)
+    }
+
+    /// Lists the other files that are compiled in the source's folder.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the folder cannot be read.
+    pub fn other_sources(&self) -> Result<Vec<PathBuf>> {
+        let mut sources = Sources::find(&self.source.with_file_name(""))?.kernels;
+        sources.retain(|source| source != self.source);
+        Ok(sources)
     }
 
     /// Returns the source and the headers that are neither the toolkit's nor the system's, even outside the package.
@@ -173,7 +187,7 @@ impl Job<'_> {
 
         let ptx = read_text(&ptx_file)?.replace(&*scratch.to_string_lossy(), "cugl");
         let ptx = ptx.trim_end_matches(['\0', '\n']).to_owned() + "\n";
-        Ok(Compiled { ptx: without_path_hash(ptx), messages, files })
+        Ok(Compiled { ptx: without_path_hash(ptx), messages, files, linked: Vec::new() })
     }
 
     /// Makes nvcc's messages read as if it had compiled the source directly.

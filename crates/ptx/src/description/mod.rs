@@ -16,6 +16,7 @@ mod constexpr;
 #[allow(non_upper_case_globals)]
 mod dwarf;
 mod identity;
+mod merge;
 pub mod number;
 mod passes;
 mod pointers;

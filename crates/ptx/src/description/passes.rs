@@ -12,15 +12,11 @@ use super::dwarf::{Dwarf, Entry, EntryId};
 use super::identity::Identities;
 use super::number::Scalar;
 use super::probes::{CONSTANT_PREFIX, Probe, ProbeId, Probes, conflicting_declarations, find_qualified_name};
-use super::symbol::Symbol;
+use super::symbol::{Symbol, is_users};
 use super::translate::Translator;
 use super::{Constant, Constexpr, Description, Item, REVISION, Type};
 use crate::code::{InitialValue, Literal};
 use crate::{Ptx, read};
-
-/// Kernels and variables whose names start with one of these are internal to a library, and are not described.
-const LIBRARY_PREFIXES: [&str; 7] =
-    ["cub::", "thrust::", "cuda::std::", "cugl::", "cugl_index_error", "__unnamed", "__nv"];
 
 /// Each pass follows the structs' fields through one more pointer, and a template can make an endless chain of those.
 const MAX_PASSES: usize = 32;
@@ -138,14 +134,8 @@ fn find_globals(ptx: &str) -> Vec<Global> {
         } else {
             continue;
         };
-        let Some(name) = name else { continue };
-        // Skip the compiler's own variables (`$`), functions' static variables (`_ZZ`) and virtual tables (`_ZT`).
-        if ["$", "_ZZ", "_ZT"].iter().any(|prefix| name.starts_with(prefix)) {
-            continue;
-        }
-        let symbol = Symbol::new(name.trim());
-        if !LIBRARY_PREFIXES.iter().any(|prefix| symbol.name.starts_with(prefix)) {
-            globals.push(Global { symbol, parameter_count, probes: Vec::new() });
+        if let Some(name) = name.map(str::trim).filter(|name| is_users(name)) {
+            globals.push(Global { symbol: Symbol::new(name), parameter_count, probes: Vec::new() });
         }
     }
     globals

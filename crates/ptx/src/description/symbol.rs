@@ -8,6 +8,40 @@ pub struct Symbol {
     pub parameters: Option<Vec<String>>,
 }
 
+/// The starts of the mangled names of CUB's and Thrust's kernels, which only their own host code can launch.
+const LIBRARY_KERNEL_PREFIXES: [&str; 2] = ["_ZN3cub", "_ZN6thrust"];
+
+/// The starts of the symbols of the compiler's own variables, of functions' static variables and of virtual tables.
+const COMPILER_PREFIXES: [&str; 3] = ["$", "_ZZ", "_ZT"];
+
+/// The starts of the demangled names of kernels and variables that are internal to a library.
+const LIBRARY_PREFIXES: [&str; 7] =
+    ["cub::", "thrust::", "cuda::std::", "cugl::", "cugl_index_error", "__unnamed", "__nv"];
+
+/// Whether a kernel with this symbol is CUB's or Thrust's.
+pub(crate) fn is_library_kernel(symbol: &str) -> bool {
+    LIBRARY_KERNEL_PREFIXES.iter().any(|prefix| without_static_prefix(symbol).starts_with(prefix))
+}
+
+/// Whether a kernel or a variable with this symbol may be the user's, so that Rust may refer to it.
+pub(crate) fn is_users(symbol: &str) -> bool {
+    let symbol = without_static_prefix(symbol);
+    let starts_with_any = |text: &str, prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
+    !is_library_kernel(symbol)
+        && !starts_with_any(symbol, &COMPILER_PREFIXES)
+        && !starts_with_any(&Symbol::new(symbol).name, &LIBRARY_PREFIXES)
+}
+
+/// Removes the prefix that a static kernel or variable has in relocatable code: `__nv_static_`, and then a length and
+/// an identifier of that length for the file, each followed by an underscore.
+pub(crate) fn without_static_prefix(symbol: &str) -> &str {
+    let strip = || {
+        let (len, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+        rest.get(len.parse::<usize>().ok()?..)?.strip_prefix('_')
+    };
+    strip().unwrap_or(symbol)
+}
+
 /// Splits `text` at each `separator` that is outside all brackets.
 fn split_outside_brackets(text: &str, separator: char) -> Vec<&str> {
     let mut depth = 0;
@@ -67,6 +101,7 @@ fn demangle(mangled: &str) -> Option<String> {
 impl Symbol {
     /// Demangles a symbol. One that is not mangled, or cannot be demangled, is taken as it is.
     pub fn new(mangled: &str) -> Self {
+        let mangled = without_static_prefix(mangled);
         Self::from_signature(demangle(mangled).as_deref().unwrap_or(mangled))
     }
 
