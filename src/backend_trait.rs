@@ -11,8 +11,9 @@ use glium::{IndexBuffer, Vertex, VertexBuffer};
 use crate::backend::{Auto, Cpu, Cuda, HasState};
 use crate::error::{Error, Result};
 use crate::queue::Queue;
-use crate::resource::array::ArrayOwner;
-use crate::resource::{Batch, DeviceArray, Mapped, ResourceInfo, Shareable, Shared, Texture, allocate_buffer};
+use crate::resource::{
+    Batch, DeviceArray, DeviceImage, Mapped, Owner, ResourceInfo, Shareable, Shared, Texture, allocate_buffer,
+};
 use crate::transport::Preserve;
 use crate::types::format::Format;
 use crate::types::object::Kind;
@@ -165,7 +166,7 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
     /// - [`Error::NotRecordable`] inside a [`Recording`](crate::Recording).
     /// - [`Error::KernelFault`] if an earlier kernel faulted on the GPU.
     fn array<T: Pod>(&self, len: usize) -> Result<DeviceArray<T, Self>> {
-        DeviceArray::new(ArrayOwner::Backend(self.state().clone()), len)
+        DeviceArray::new(Owner::Backend(self.state().clone()), len)
     }
 
     /// Creates an [array](Self::array) that holds a copy of `values`.
@@ -173,7 +174,34 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
     /// # Errors
     /// As for [`array`](Self::array).
     fn array_from_slice<T: Pod>(&self, values: &[T]) -> Result<DeviceArray<T, Self>> {
-        DeviceArray::from_slice(ArrayOwner::Backend(self.state().clone()), values)
+        DeviceArray::from_slice(Owner::Backend(self.state().clone()), values)
+    }
+
+    /// Creates a zeroed image in the backend's own memory, with one mip level. It is not a GL object, so it needs no
+    /// mapping and OpenGL cannot draw it. Unless it is empty, this waits for the backend's queued work.
+    ///
+    /// | `kind` | `size` | Largest width and height | Largest third number |
+    /// |---|---|---|---|
+    /// | [`Kind::Texture2d`] | `[width, height, 1]` | 65,536, or 16,384 with mip levels | |
+    /// | [`Kind::Texture2dArray`] | `[width, height, layers]` | 16,384 | 2,048 |
+    /// | [`Kind::Texture3d`] | `[width, height, depth]` | 4,096 | 4,096 |
+    /// | [`Kind::Cubemap`] | `[edge, edge, 6]` | 16,384 | |
+    ///
+    /// # Errors
+    /// - [`Error::InvalidArgument`] if the kind and the size are not as in the table.
+    /// - [`Error::TooLarge`] if a side is over its limit, or the image is 4 GiB or more.
+    /// - The errors of [`array`](Self::array).
+    fn image(&self, kind: Kind, format: Format, size: [u32; 3]) -> Result<DeviceImage<Self>> {
+        self.image_with_levels(kind, format, size, 1)
+    }
+
+    /// Like [`image`](Self::image), with up to `levels` mip levels. Pass `u32::MAX` for a full mip chain. Each level
+    /// holds only what you write to it.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if `levels` is 0, and the errors of [`image`](Self::image).
+    fn image_with_levels(&self, kind: Kind, format: Format, size: [u32; 3], levels: u32) -> Result<DeviceImage<Self>> {
+        DeviceImage::new(Owner::Backend(self.state().clone()), kind, format, size, levels)
     }
 
     /// Maps a [`Batch`] of resources together. A map-unmap cycle has a fixed cost, so this is faster than mapping them
@@ -262,8 +290,8 @@ pub trait Backend: HasState + Clone + fmt::Debug + fmt::Display + 'static {
         }
     }
 
-    /// Lists the live resources and arrays, oldest first. The scratch memory of the [`algorithms`](crate::algorithms)
-    /// appears as an array labelled `scratch`.
+    /// Lists the live resources, arrays and images, oldest first. The scratch memory of the
+    /// [`algorithms`](crate::algorithms) appears as an array labelled `scratch`.
     fn resources(&self) -> Vec<ResourceInfo> {
         self.state().resources()
     }

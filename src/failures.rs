@@ -113,6 +113,7 @@ scenarios!(
     resize,
     ring,
     array,
+    image,
     pool,
     queued_copies,
     record,
@@ -235,6 +236,18 @@ fn ring(trial: &mut Trial) {
         );
         ring.take().map(drop).unwrap();
         assert_eq!(ring.current().map(|(buffer, &value)| (buffer.read().unwrap(), value)), Some((vec![5; 2], "frame")));
+    }
+}
+
+fn image(trial: &mut Trial) {
+    let cuda = trial.cuda;
+    let made = trial.fail(|| {
+        let mut image = cuda.image_with_levels(crate::resource::Kind::Texture2d, Format::R8, [2, 1, 1], 2)?;
+        image.view().fill(6u8)?;
+        Ok(image)
+    });
+    if let Some(mut image) = made {
+        assert_eq!(image.view().to_vec::<u8>().unwrap(), [6, 6]);
     }
 }
 

@@ -44,6 +44,7 @@ pub mod pool;
 pub mod ring;
 
 mod double;
+mod fill;
 pub mod show;
 
 pub mod algorithms;
@@ -86,7 +87,7 @@ pub use interop::twin::Twin;
 pub use kernel::root::{Launch, Live, Recording};
 pub use pool::{arrays::Pool, layout::ArrayId};
 pub use report::Report;
-pub use resource::{array::DeviceArray, mapping::Mapped, shared::Shared};
+pub use resource::{array::DeviceArray, image::DeviceImage, mapping::Mapped, shared::Shared};
 pub use ring::consumer::Ring;
 pub use show::layout::{ArrayLayout, Plane};
 pub use show::{style::Style, video::YCbCr};

@@ -129,7 +129,7 @@ impl BackendState {
         all.extend(self.arrays.borrow().values().cloned());
         if let bytes @ 1.. = self.queue().scratch_bytes() {
             let id = *self.scratch_id.get_or_init(ResourceId::next);
-            all.push(ResourceInfo::of_array(id, bytes, Some("scratch".into())));
+            all.push(ResourceInfo::without_gl(id, Kind::DeviceArray, bytes, Some("scratch".into())));
         }
         all.sort_by_key(|info| info.id);
         all

@@ -28,7 +28,7 @@ impl From<Kind> for Namespace {
 /// The GL target for a kind of object that is not multisampled.
 pub(crate) fn target(kind: Kind) -> u32 {
     match kind {
-        Kind::Buffer | Kind::DeviceArray => sys::ARRAY_BUFFER,
+        Kind::Buffer | Kind::DeviceArray | Kind::DeviceImage => sys::ARRAY_BUFFER,
         Kind::Texture2d => sys::TEXTURE_2D,
         Kind::Texture2dArray => sys::TEXTURE_2D_ARRAY,
         Kind::Texture3d => sys::TEXTURE_3D,

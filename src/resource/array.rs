@@ -1,15 +1,16 @@
 //! [`DeviceArray`], memory that belongs to a backend and is not a GL object.
 
-use std::{fmt, marker::PhantomData, rc::Rc, sync::Arc};
+use std::{fmt, marker::PhantomData};
 
 use bytemuck::Pod;
 
-use crate::backend::{Auto, BackendState};
+use super::memory::{Memory, OwnedMemory, Owner};
+use crate::backend::Auto;
 use crate::bounds::bytes_of;
 use crate::error::Result;
 use crate::host::{ALIGN, assert_element};
-use crate::queue::{OwnedQueue, Queue, Store};
-use crate::resource::{ResourceId, ResourceInfo};
+use crate::queue::{Queue, Store};
+use crate::resource::{Kind, ResourceInfo};
 use crate::types::access::{MapFlags, ReadWrite};
 use crate::types::object::Storage;
 use crate::view::{Bytes, Elements, HasBytes, RawView, Source, View};
@@ -34,75 +35,25 @@ use crate::view::{Bytes, Elements, HasBytes, RawView, Source, View};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct DeviceArray<T, B = Auto> {
-    memory: Memory,
+    owned: OwnedMemory,
     len: usize,
-    owner: ArrayOwner,
     element: PhantomData<(T, B)>,
-}
-
-/// The owner of the queue that an array's work runs on.
-pub(crate) enum ArrayOwner {
-    Backend(Rc<BackendState>),
-    /// A ring's producer. It uses the reference count to find out whether any of its arrays are alive.
-    Producer(Arc<OwnedQueue>),
-}
-
-impl ArrayOwner {
-    #[inline]
-    fn queue(&self) -> Queue<'_> {
-        match self {
-            Self::Backend(state) => state.queue(),
-            Self::Producer(queue) => queue.get(),
-        }
-    }
-
-    fn backend(&self) -> Option<&BackendState> {
-        if let Self::Backend(state) = self { Some(state) } else { None }
-    }
-}
-
-struct Memory {
-    /// The allocation, or `None` while the array is empty.
-    store: Option<Store>,
-    info: ResourceInfo,
-}
-
-impl fmt::Display for Memory {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an array")?;
-        self.info.label.as_ref().map_or(Ok(()), |label| write!(f, " {label:?}"))
-    }
-}
-
-impl Source for Memory {
-    fn handle(&self, _: usize) -> Option<u64> {
-        self.store.as_ref().map(|store| store.handles()[0])
-    }
 }
 
 impl<T: Pod, B> DeviceArray<T, B> {
     /// Allocates `len` zeroes. The owner's queue must be of a kind that `B` can have.
-    pub(crate) fn new(owner: ArrayOwner, len: usize) -> Result<Self> {
+    pub(crate) fn new(owner: Owner, len: usize) -> Result<Self> {
         assert_element::<T>();
-        let info = ResourceInfo::of_array(ResourceId::next(), 0, None);
-        let mut array = Self { memory: Memory { store: None, info }, len: 0, owner, element: PhantomData };
-        array.update_backend_list();
+        let mut array = Self { owned: OwnedMemory::empty(owner, Kind::DeviceArray), len: 0, element: PhantomData };
         array.resize(len)?;
         Ok(array)
     }
 
     /// Allocates a copy of `values`.
-    pub(crate) fn from_slice(owner: ArrayOwner, values: &[T]) -> Result<Self> {
+    pub(crate) fn from_slice(owner: Owner, values: &[T]) -> Result<Self> {
         let mut array = Self::new(owner, values.len())?;
         array.view().copy_from_slice(values)?;
         Ok(array)
-    }
-
-    /// Updates the array's entry in the list that `Backend::resources` returns.
-    fn update_backend_list(&self) {
-        if let Some(state) = self.owner.backend() {
-            state.arrays.borrow_mut().insert(self.memory.info.id, self.info());
-        }
     }
 
     /// Returns the number of elements.
@@ -118,8 +69,8 @@ impl<T: Pod, B> DeviceArray<T, B> {
     /// Returns a view of all the elements. Its work is queued in order with the work on the backend's other views.
     pub fn view(&mut self) -> View<'_, T, ReadWrite, B> {
         // SAFETY: the array is borrowed exclusively, and waits for the queue before it frees its memory.
-        let raw = unsafe { RawView::new(self.owner.queue(), &self.memory, ReadWrite) };
-        View::at(raw, self.memory.handle(0).unwrap_or(ALIGN as u64), self.len)
+        let raw = unsafe { RawView::new(self.owned.queue(), &self.owned.memory, ReadWrite) };
+        View::at(raw, self.owned.memory.handle(0).unwrap_or(ALIGN as u64), self.len)
     }
 
     /// Returns a byte view that allows writing. Write through it only if the array is borrowed exclusively.
@@ -127,8 +78,8 @@ impl<T: Pod, B> DeviceArray<T, B> {
     pub(crate) fn erased(&self) -> View<'_, u8, MapFlags, Auto> {
         // SAFETY: callers write only under an exclusive borrow, and the array waits for the queue before it frees its
         // memory.
-        let raw = unsafe { RawView::<_, B>::new(self.owner.queue(), &self.memory, MapFlags::None) };
-        View::<T, _, _>::at(raw, self.memory.handle(0).unwrap_or(ALIGN as u64), self.len).into_erased()
+        let raw = unsafe { RawView::<_, B>::new(self.owned.queue(), &self.owned.memory, MapFlags::None) };
+        View::<T, _, _>::at(raw, self.owned.memory.handle(0).unwrap_or(ALIGN as u64), self.len).into_erased()
     }
 
     /// Changes the length, keeping the contents and zeroing any new elements.
@@ -159,13 +110,9 @@ impl<T: Pod, B> DeviceArray<T, B> {
             return Ok(());
         }
         let bytes = bytes_of::<T>(len)?;
-        let queue = self.owner.queue().to_owned();
+        let queue = self.owned.queue().to_owned();
         let queue = queue.get();
-        if let Some(backend) = self.owner.backend() {
-            backend.take_unmap_error()?;
-        }
-        // This wait fails during a recording, which would otherwise record the copy and the fill below.
-        queue.finish()?;
+        self.owned.prepare_to_allocate()?;
         let mut store = if bytes > 0 { Some(queue.allocate(&Storage::Buffer { bytes })?) } else { None };
         if let (Some(Store::Host(store)), Queue::Cpu(queue)) = (&mut store, queue) {
             store.list_as_array(&queue.workspace.arrays);
@@ -179,21 +126,19 @@ impl<T: Pod, B> DeviceArray<T, B> {
         let waited = queue.finish();
         queued?;
         waited?;
-        self.memory = new;
+        self.owned.replace(new);
         self.len = len;
-        self.update_backend_list();
         Ok(())
     }
 
     /// Sets the name by which errors and [`ResourceInfo`] refer to the array.
     pub fn set_label(&mut self, label: impl Into<String>) {
-        self.memory.info.label = Some(label.into());
-        self.update_backend_list();
+        self.owned.set_label(label.into());
     }
 
     /// Describes the array, as [`Backend::resources`](crate::Backend::resources) does. Its GL name is 0.
     pub fn info(&self) -> ResourceInfo {
-        self.memory.info.clone()
+        self.owned.memory.info.clone()
     }
 }
 
@@ -209,20 +154,8 @@ impl<T: Pod, B> HasBytes for DeviceArray<T, B> {
     }
 }
 
-impl<T, B> Drop for DeviceArray<T, B> {
-    fn drop(&mut self) {
-        let _context = self.owner.queue().restore_context_on_drop();
-        if let Err(error) = self.owner.queue().finish() {
-            error.log("dropping an array");
-        }
-        if let Some(state) = self.owner.backend() {
-            state.arrays.borrow_mut().remove(&self.memory.info.id);
-        }
-    }
-}
-
 impl<T, B> fmt::Debug for DeviceArray<T, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("DeviceArray").field(&self.memory.info).finish()
+        f.debug_tuple("DeviceArray").field(&self.owned.memory.info).finish()
     }
 }

@@ -11,16 +11,16 @@ use super::slots::{Delivery, SharedSlots, SlotPart};
 use crate::backend::Auto;
 use crate::error::{Error, Result};
 use crate::queue::OwnedQueue;
-use crate::resource::array::ArrayOwner;
-use crate::resource::{Content, DeviceArray};
+use crate::resource::{Content, DeviceArray, DeviceImage, Kind, Owner};
 use crate::types::access::{Access, ReadOnly, ReadWrite};
+use crate::types::format::Format;
 use crate::view::UntypedView;
 
 /// The sending end of a [`Ring`](crate::Ring), which writes frames of content `C` and publishes each with a value `V`.
 ///
 /// It can be sent to a thread that has no GL context. On a GPU it has a stream of its own.
 pub struct Producer<C: Content + ?Sized, V = (), B = Auto> {
-    /// Each of the producer's arrays holds a clone of this.
+    /// Each of the producer's arrays and images holds a clone of this.
     queue: Arc<OwnedQueue>,
     /// The thread that the producer last worked on, which is where its arrays are.
     thread: ThreadId,
@@ -54,7 +54,7 @@ impl<C: Content + ?Sized, B, V> Producer<C, V, B> {
     /// arrays on another thread.
     pub fn array<T: Pod>(&mut self, len: usize) -> Result<DeviceArray<T, B>> {
         self.check_thread()?;
-        DeviceArray::new(ArrayOwner::Producer(self.queue.clone()), len)
+        DeviceArray::new(Owner::Producer(self.queue.clone()), len)
     }
 
     /// Allocates an [array](Self::array) that holds a copy of `values`.
@@ -63,14 +63,38 @@ impl<C: Content + ?Sized, B, V> Producer<C, V, B> {
     /// As for [`array`](Self::array).
     pub fn array_from_slice<T: Pod>(&mut self, values: &[T]) -> Result<DeviceArray<T, B>> {
         self.check_thread()?;
-        DeviceArray::from_slice(ArrayOwner::Producer(self.queue.clone()), values)
+        DeviceArray::from_slice(Owner::Producer(self.queue.clone()), values)
     }
 
-    /// Fails if the producer has arrays on another thread. Only one thread at a time may use a queue's scratch memory
-    /// and its surface and texture objects.
+    /// Allocates a zeroed image for this producer's work, like [`Backend::image`](crate::Backend::image). It ties the
+    /// producer to this thread, as an [array](Self::array) does.
+    ///
+    /// # Errors
+    /// Those of [`Backend::image`](crate::Backend::image) and of [`array`](Self::array).
+    pub fn image(&mut self, kind: Kind, format: Format, size: [u32; 3]) -> Result<DeviceImage<B>> {
+        self.image_with_levels(kind, format, size, 1)
+    }
+
+    /// Like [`image`](Self::image), with up to `levels` mip levels.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if `levels` is 0, and the errors of [`image`](Self::image).
+    pub fn image_with_levels(
+        &mut self,
+        kind: Kind,
+        format: Format,
+        size: [u32; 3],
+        levels: u32,
+    ) -> Result<DeviceImage<B>> {
+        self.check_thread()?;
+        DeviceImage::new(Owner::Producer(self.queue.clone()), kind, format, size, levels)
+    }
+
+    /// Fails if the producer has arrays or images on another thread. Only one thread at a time may use a queue's scratch
+    /// memory and its surface and texture objects.
     fn check_thread(&mut self) -> Result<()> {
         if self.thread != thread::current().id() && Arc::get_mut(&mut self.queue).is_none() {
-            let problem = "the producer has moved to another thread than its arrays are on";
+            let problem = "the producer has moved to another thread than its arrays or images are on";
             return Err(Error::invalid(problem, "make them on the thread that uses it"));
         }
         self.thread = thread::current().id();

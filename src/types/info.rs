@@ -22,7 +22,7 @@ impl ResourceId {
 pub struct ResourceInfo {
     /// The resource's identity.
     pub id: ResourceId,
-    /// The GL name, or 0 for a [`DeviceArray`](crate::DeviceArray).
+    /// The GL name, or 0 for a [`DeviceArray`](crate::DeviceArray) or a [`DeviceImage`](crate::DeviceImage).
     pub name: u32,
     /// The kind of GL object.
     pub kind: Kind,
@@ -39,17 +39,9 @@ pub struct ResourceInfo {
 }
 
 impl ResourceInfo {
-    pub(crate) fn of_array(id: ResourceId, bytes: usize, label: Option<String>) -> Self {
-        Self {
-            id,
-            name: 0,
-            kind: Kind::DeviceArray,
-            bytes,
-            default_flags: MapFlags::None,
-            mapped: false,
-            label,
-            mirror: None,
-        }
+    /// Describes memory that is not a GL object.
+    pub(crate) fn without_gl(id: ResourceId, kind: Kind, bytes: usize, label: Option<String>) -> Self {
+        Self { id, name: 0, kind, bytes, default_flags: MapFlags::None, mapped: false, label, mirror: None }
     }
 }
 

@@ -24,6 +24,8 @@ pub enum Kind {
     Renderbuffer,
     /// A [`DeviceArray`](crate::DeviceArray), which is not a GL object.
     DeviceArray,
+    /// A [`DeviceImage`](crate::DeviceImage) of any shape, which is not a GL object.
+    DeviceImage,
 }
 
 impl fmt::Display for Kind {
@@ -37,6 +39,7 @@ impl fmt::Display for Kind {
             Self::Rectangle => "rectangle texture",
             Self::Renderbuffer => "renderbuffer",
             Self::DeviceArray => "array",
+            Self::DeviceImage => "image",
         })
     }
 }

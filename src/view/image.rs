@@ -1,4 +1,4 @@
-//! [`ImageView`], one mip level of a mapped texture or renderbuffer, and its copies.
+//! [`ImageView`], one mip level of a mapped or backend-owned image, and its copies.
 
 use std::fmt;
 
@@ -16,11 +16,12 @@ use crate::types::region::Region;
 use crate::types::sampling::Sampling;
 use crate::view::{Dirty, RawView, UntypedView, View};
 
-/// A borrowed mip level of a mapped texture or renderbuffer, which kernels and copies can use.
+/// A borrowed mip level of an image, which kernels and copies can use.
 ///
-/// An image view comes from a [`Mapped`](crate::Mapped) guard, and cannot outlive it. `A` is the [`Access`] that it
-/// allows, and `B` is the backend. It starts as level 0 with all its layers, and [`level`](Self::level) and
-/// [`layer`](Self::layer) select another part. The faces of a cube map are layers, in the order +X, -X, +Y, -Y, +Z, -Z.
+/// An image view comes from the [`Mapped`](crate::Mapped) guard of a texture or renderbuffer, or from a
+/// [`DeviceImage`](crate::DeviceImage), and cannot outlive that. `A` is the [`Access`] that it allows, and `B` is the
+/// backend. It starts as level 0 with all its layers, and [`level`](Self::level) and [`layer`](Self::layer) select another
+/// part. The faces of a cube map are layers, in the order +X, -X, +Y, -Y, +Z, -Z.
 ///
 /// **Row 0 comes first in memory and is at texture coordinate `t = 0`: the bottom row of what OpenGL renders.**
 ///
@@ -80,7 +81,7 @@ impl<'m, A: Access, B> ImageView<'m, A, B> {
         self.image.format
     }
 
-    /// Returns the kind of GL object.
+    /// Returns the kind of GL object, or the kind that a [`DeviceImage`](crate::DeviceImage) was created as.
     pub fn kind(&self) -> Kind {
         self.image.kind
     }

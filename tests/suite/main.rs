@@ -13,8 +13,10 @@ mod arrays;
 mod auto;
 mod batches;
 mod buffers;
+mod device_images;
 #[cfg(not(windows))]
 mod es;
+mod fills;
 mod formats;
 mod gl_state;
 mod host;

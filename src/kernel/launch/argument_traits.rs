@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use super::argument::{Argument, ArgumentKind, Usage};
 use crate::backend::Auto;
 use crate::backend_trait::Backend;
-use crate::resource::array::DeviceArray;
+use crate::resource::{DeviceArray, DeviceImage};
 use crate::types::access::{Access, MapFlags, ReadOnly, ReadWrite, Readable, Writable};
 use crate::types::format::{Format, Texel};
 use crate::types::sampling::Sampling;
@@ -133,6 +133,11 @@ fn linear_texture<'a, T: Texel>(view: View<'a, u8, MapFlags, Auto>, sampling: Op
     Argument::buffer(view, Usage::LinearTexture(Format::holds::<T>, sampling))
 }
 
+#[inline(always)]
+fn whole_image<B>(image: &DeviceImage<B>) -> Argument<'_> {
+    Argument(ArgumentKind::View(AnyView::Image(image.erased()), Usage::AsDeclared))
+}
+
 // Each trait is implemented for only one `Option` type, so that the compiler can infer the type of a bare `None`.
 arguments! {
     [T: Pod, A: Readable, B: Backend] Input<T>, View<'_, T, A, B>, |it| Argument::memory(it);
@@ -152,10 +157,13 @@ arguments! {
 
     [A: Readable, B: Backend] SurfaceInput, ImageView<'_, A, B>, |it| Argument::image(it);
     [A: Writable, B: Backend] SurfaceOutput, ImageView<'_, A, B>, |it| Argument::image(it);
+    [B: Backend] SurfaceInput, DeviceImage<B>, |it| whole_image(it);
+    [B: Backend] SurfaceOutput, DeviceImage<B>, |it| whole_image(it);
     [A: Access, B: Backend] SurfaceOutput, OnlyRead<'_, ImageView<'_, A, B>>,
         |it| Argument(ArgumentKind::View(AnyView::Image(it.0.erased()), Usage::OnlyRead));
 
     [A: Readable, B: Backend] TextureInput, ImageView<'_, A, B>, |it| Argument::image(it);
+    [B: Backend] TextureInput, DeviceImage<B>, |it| whole_image(it);
     [T: Texel, A: Readable, B: Backend] TextureInput, View<'_, T, A, B>, |it| linear_texture::<T>(it.erased(), None);
     [T: Texel, B: Backend] TextureInput, DeviceArray<T, B>, |it| linear_texture::<T>(it.erased(), None);
     [T: Texel, A: Access, B: Backend] TextureInput, Sampled<'_, View<'_, T, A, B>>,
