@@ -2,7 +2,7 @@
 // launch of one block combines those. A small input needs only one launch of one block.
 //
 // Vectors are reduced one component at a time, so each of those blocks becomes a group with a block for each component.
-// A group's blocks are adjacent in the grid, so they read the same tile at about the same time, and share it in the cache.
+// A group's blocks are adjacent in the grid, so they read a tile at about the same time, and share it in the cache.
 //
 // The file that includes this one defines HAS_VECTORS.
 #pragma once

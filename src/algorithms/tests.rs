@@ -32,8 +32,8 @@ macro_rules! kernels {
 
 kernels!(
     narrow_sorts 30_000, wide_sorts 9000, sums 270_000, float_sums_repeat 20_000, extremes 20_000, histograms 20_002,
-    selections 270_000, gathers 1025, runs 257, wide_runs 257, vector_reductions 9000, commands 5, float_sums_do_not_drift 20_000,
-    sums_that_do_not_fit 16_384, counts_above_the_capacity 4
+    selections 270_000, gathers 1025, runs 257, wide_runs 257, vector_reductions 9000, commands 5,
+    float_sums_do_not_drift 20_000, sums_that_do_not_fit 16_384, counts_above_the_capacity 4
 );
 
 /// A GeForce runs double-precision instructions at 1/64 of the rate of the others.

@@ -1,4 +1,4 @@
-//! Memory that belongs to a backend or to a ring's producer and is not a GL object: what arrays and images have in common.
+//! Memory that belongs to a backend or to a ring's producer and is not a GL object: an array's or an image's.
 
 use std::{fmt, rc::Rc, sync::Arc};
 

@@ -20,8 +20,8 @@ use crate::view::{Dirty, RawView, UntypedView, View};
 ///
 /// An image view comes from the [`Mapped`](crate::Mapped) guard of a texture or renderbuffer, or from a
 /// [`DeviceImage`](crate::DeviceImage), and cannot outlive that. `A` is the [`Access`] that it allows, and `B` is the
-/// backend. It starts as level 0 with all its layers, and [`level`](Self::level) and [`layer`](Self::layer) select another
-/// part. The faces of a cube map are layers, in the order +X, -X, +Y, -Y, +Z, -Z.
+/// backend. It starts as level 0 with all its layers, and [`level`](Self::level) and [`layer`](Self::layer) select
+/// another part. The faces of a cube map are layers, in the order +X, -X, +Y, -Y, +Z, -Z.
 ///
 /// **Row 0 comes first in memory and is at texture coordinate `t = 0`: the bottom row of what OpenGL renders.**
 ///

@@ -609,7 +609,8 @@ fn constants_are_the_users_numbers_and_are_the_same_with_no_nvcc() {
 #[ignore = "needs nvcc"]
 fn checked_in_ptx_is_linked_and_follows_the_files_that_it_is_linked_with() {
     let package = Package::new();
-    let main = "__device__ int get();\nextern \"C\" __device__ int count;\n__global__ void set(int *to) {\n*to = get() + count; }";
+    let main = "__device__ int get();\nextern \"C\" __device__ int count;
+        __global__ void set(int *to) {\n*to = get() + count; }";
     package.write("my kernels/set.cu", main);
     let error = package.build(&[]).unwrap_err();
     assert_has(&error, &["my kernels/set.cu:4: `", "` is declared, but no .cu file in the folder defines it"]);

@@ -183,7 +183,8 @@ pub fn find_constexpr(preprocessed: &str, user_file: impl Fn(&str) -> Option<Str
             ";" => {
                 for name in declaration.variables() {
                     let place = Location { file: user_file(name.file).unwrap_or_default(), line: name.line };
-                    let name = scopes.concat() + name.text;
+                    // nvcc uses the short spelling of a letter outside ASCII in every other name.
+                    let name = (scopes.concat() + name.text).replace("\\U0000", "\\u");
                     found.push(Constexpr { name, place, is_size_t: declaration.is_of_size_t() });
                 }
                 declaration.0.clear();
