@@ -30,6 +30,7 @@ cugl::include_kernels!(
     "constants",
     "cooperative",
     "lent",
+    "linked",
     "lists",
     "nested",
     "tables",

@@ -45,6 +45,7 @@ pub mod profile;
 pub mod ring;
 
 mod double;
+mod fill;
 pub mod show;
 
 pub mod algorithms;
@@ -88,7 +89,7 @@ pub use kernel::root::{Launch, Live, Recording};
 pub use pool::{arrays::Pool, layout::ArrayId};
 pub use profile::Profiler;
 pub use report::Report;
-pub use resource::{array::DeviceArray, mapping::Mapped, shared::Shared};
+pub use resource::{array::DeviceArray, image::DeviceImage, mapping::Mapped, shared::Shared};
 pub use ring::consumer::Ring;
 pub use show::layout::{ArrayLayout, Plane};
 pub use show::{style::Style, video::YCbCr};

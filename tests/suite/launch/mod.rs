@@ -10,6 +10,7 @@ mod declarations;
 mod files;
 mod images;
 mod lent;
+mod linking;
 mod live;
 mod nested;
 mod reach;
