@@ -32,6 +32,7 @@ impl<A: Writable, B> ImageView<'_, A, B> {
             return Ok(());
         }
         let texel = bytemuck::bytes_of(&texel);
+        let _timer = self.raw.queue.time_step("fill");
         // SAFETY: the view is borrowed exclusively and is not empty, and the texel is of its format.
         unsafe {
             match self.raw.queue {
