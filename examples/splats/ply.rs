@@ -29,8 +29,12 @@ pub fn open(path: &Path) -> Result<Model> {
     read_file().with_context(|| format!("cannot load {} as a Gaussian splat scene", path.display()))
 }
 
-pub fn read(bytes: impl BufRead) -> Result<Model> {
-    let mut ply = &mut PlyReader::from_reader(bytes).context("it has no valid PLY header")?;
+pub fn read(mut bytes: impl BufRead) -> Result<Model> {
+    // The parser needs a newline after the last number of a text file. The file's third word is its format.
+    let is_text =
+        bytes.fill_buf()?.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).nth(2) == Some(b"ascii");
+    let ending: &[u8] = if is_text { b"\n" } else { b"" };
+    let mut ply = &mut PlyReader::from_reader(bytes.chain(ending)).context("it has no valid PLY header")?;
     let vertices = ply.header().get_element("vertex").context("it has no element `vertex`")?.clone();
     let (required, rest) = find_columns(&vertices)?;
     ensure!(vertices.count > 0, "it has no splats");

@@ -42,6 +42,7 @@ fn every_degree_order_and_encoding_gives_the_same_splats() {
             file("binary_big_endian", "float32", "element camera 0\nproperty int id\n", &properties),
             file("binary_little_endian", "double", "", &properties),
             String::from_utf8_lossy(&ascii).replace('\n', "\r\n").into(),
+            ascii.trim_ascii_end().into(),
             ascii,
         ];
         for bytes in files {
