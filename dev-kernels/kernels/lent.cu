@@ -42,6 +42,16 @@ __global__ void swap_pair(Pair pair) {
     *pair.second = first;
 }
 
+#pragma pack(push, 1)
+struct Packed {
+    char row;
+    float *rows[4];
+};
+#pragma pack(pop)
+
+// A GPU cannot load these pointers straight from the parameter, as guards must.
+__global__ void clear_packed(Packed packed) { packed.rows[packed.row][0] = 0; }
+
 struct Table {
     float **rows;
 };

@@ -186,8 +186,9 @@ impl Stream {
         let module = &function.module;
         let launch = || {
             // The module has one workspace, so its cooperative launches take turns, whatever their streams.
-            let _turn = module.cooperative_turn.lock().unwrap_or_else(PoisonError::into_inner);
-            module.order_variable_access(self)?;
+            let mut latest = module.cooperative_stream.lock().unwrap_or_else(PoisonError::into_inner);
+            latest.upgrade().map_or(Ok(()), |earlier| self.follow(&earlier))?;
+            *latest = Arc::downgrade(&self.shared());
             let (workspace, bytes) = module.variable(WORKSPACE)?;
             // SAFETY: the memset covers just the variable, and the caller guarantees that the launch is sound.
             unsafe {

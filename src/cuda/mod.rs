@@ -33,6 +33,7 @@ pub(crate) use handles::Event;
 pub(crate) use jit::with_fallback;
 pub(crate) use memory::{DeviceStore, page_locked};
 pub(crate) use module::CudaModule;
+pub(crate) use ordering::beside_captures;
 pub use stream::Stream;
 pub(crate) use sys::Handle;
 #[cfg(feature = "cust")]

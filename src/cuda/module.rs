@@ -30,8 +30,8 @@ pub(crate) struct CudaModule {
     /// a launch until the record has been read.
     pub(super) unguarded_record: Option<Mutex<u64>>,
     pub(super) variable_ordering: VariableOrdering,
-    /// Held while a cooperative launch is queued.
-    pub(super) cooperative_turn: Mutex<()>,
+    /// The stream of the latest cooperative launch. The lock is held while one is queued.
+    pub(super) cooperative_stream: Mutex<Weak<Stream>>,
     pub variable_uses: Arc<VariableUses>,
     /// The stream of the latest view of a variable.
     viewed_on: Mutex<Weak<Stream>>,
@@ -119,7 +119,7 @@ impl CudaModule {
             symbols,
             unguarded_record: None,
             variable_ordering: VariableOrdering::default(),
-            cooperative_turn: Mutex::default(),
+            cooperative_stream: Mutex::default(),
             variable_uses: Arc::default(),
             viewed_on: Mutex::default(),
         };

@@ -13,6 +13,16 @@ pub(super) unsafe fn is_capturing(stream: Handle) -> Result<bool> {
     Ok(out(|status| unsafe { sys::cuStreamIsCapturing(stream, status) })? != 0)
 }
 
+/// Calls `work`, which may query events without invalidating a capture of some other stream.
+pub(crate) fn beside_captures(work: impl FnOnce()) -> Result<()> {
+    let mut mode = sys::STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the pointer is to a valid mode, and receives the thread's earlier one.
+    let mut exchange = || unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
+    exchange()?;
+    work();
+    exchange()
+}
+
 impl Stream {
     /// Fails if the stream is being recorded or captured. Call it before an operation, such as a map, that would
     /// invalidate the capture. `action` completes "cannot ..." in the message. The context must be current.

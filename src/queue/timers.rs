@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use super::{CpuQueue, OwnedQueue, Queue};
-use crate::cuda::{Event, Handle, Stream, is_recording};
+use crate::cuda::{Event, Handle, Stream, beside_captures, is_recording};
 use crate::error::Result;
 use crate::types::info::{BackendId, StepTime};
 
@@ -61,21 +61,18 @@ impl State {
         }
     }
 
-    /// Queues an event.
-    fn record(&mut self, stream: &Stream) -> Result<Arc<Event>> {
-        let event = self.spare.pop().map_or_else(|| stream.new_timing_event().map(Arc::new), Ok)?;
-        stream.record(&event).map(|()| event)
-    }
-
     /// Adds the pending steps that have run to the totals.
     fn read(&mut self, stream: &Stream) {
         let mut pending = std::mem::take(&mut self.pending);
-        for (name, [start, end]) in pending.extract_if(.., |(_, [_, end])| stream.is_reached(end).unwrap_or(true)) {
-            if let Ok(time) = end.time_since(&start) {
-                self.add(name, time);
+        let has_run = |(_, [_, end]): &mut (_, [Arc<Event>; 2])| stream.is_reached(end).unwrap_or(true);
+        _ = beside_captures(|| {
+            for (name, [start, end]) in pending.extract_if(.., has_run) {
+                if let Ok(time) = end.time_since(&start) {
+                    self.add(name, time);
+                }
+                self.spare.extend([start, end].into_iter().filter(|event| Arc::strong_count(event) == 1));
             }
-            self.spare.extend([start, end].into_iter().filter(|event| Arc::strong_count(event) == 1));
-        }
+        });
         self.unread = pending.len();
         self.pending = pending;
     }
@@ -104,13 +101,17 @@ impl Timers {
         COUNT.load(Relaxed) != 0
     }
 
+    /// Queues an event. That blocks if the stream's queue is full, so the state must not be locked.
+    fn record(&self, stream: &Stream) -> Result<Arc<Event>> {
+        let spare = lock(&self.state).spare.pop();
+        let event = spare.map_or_else(|| stream.new_timing_event().map(Arc::new), Ok)?;
+        stream.record(&event).map(|()| event)
+    }
+
     /// Returns and clears the totals of the steps that have run.
     pub fn take(&self) -> Vec<StepTime> {
         let mut state = lock(&self.state);
-        // A query of an event would invalidate a stream capture.
-        if let queue @ Queue::Cuda(stream) = self.queue.get()
-            && queue.check_uncaptured("").is_ok()
-        {
+        if let Queue::Cuda(stream) = self.queue.get() {
             state.read(stream);
         }
         std::mem::take(&mut state.totals)
@@ -159,11 +160,10 @@ impl<'a> Queue<'a> {
         let start = match self {
             Self::Cpu(_) => Start::Cpu(Instant::now()),
             Self::Cuda(stream) => {
-                let mut state = lock(&timers.state);
-                let latest = state.latest.take();
+                let latest = lock(&timers.state).latest.take();
                 let shared = latest.filter(|(_, on, queued)| on == stream.handle() && queued.elapsed() < MAX_GAP);
                 self.check_uncaptured("")?;
-                Start::Cuda(stream, shared.map_or_else(|| state.record(stream), |(event, ..)| Ok(event))?)
+                Start::Cuda(stream, shared.map_or_else(|| timers.record(stream), |(event, ..)| Ok(event))?)
             }
         };
         IS_IN_STEP.set(true);
@@ -179,10 +179,10 @@ impl Drop for Timer<'_> {
         #[cfg(feature = "nvtx")]
         nvtx::range_pop!();
         IS_IN_STEP.set(false);
-        let mut state = lock(&self.timers.state);
         match self.start.take() {
-            Some(Start::Cpu(start)) => state.add(self.name, start.elapsed()),
-            Some(Start::Cuda(stream, start)) if let Ok(end) = state.record(stream) => {
+            Some(Start::Cpu(start)) => lock(&self.timers.state).add(self.name, start.elapsed()),
+            Some(Start::Cuda(stream, start)) if let Ok(end) = self.timers.record(stream) => {
+                let mut state = lock(&self.timers.state);
                 state.latest = Some((end.clone(), *stream.handle(), Instant::now()));
                 state.pending.push((self.name, [start, end]));
                 if state.pending.len() >= state.unread + READ_INTERVAL {

@@ -17,6 +17,7 @@ use crate::rig::Rig;
 on_both_transports!(
     a_capture_is_refused_and_unharmed,
     a_map_or_unmap_under_capture_loses_nothing,
+    a_profiler_leaves_captures_alone,
     another_context_is_respected,
     a_recording_and_other_threads_leave_each_other_alone
 );
@@ -27,6 +28,25 @@ pub fn captured(stream: CUstream, work: impl FnOnce()) -> bool {
     assert_eq!(unsafe { sys::cuStreamBeginCapture_v2(stream, mode) }, CUDA_SUCCESS);
     work();
     unsafe { sys::cuStreamEndCapture(stream, &mut null_mut()) == CUDA_SUCCESS }
+}
+
+fn a_profiler_leaves_captures_alone(rig: &Rig<Cuda>) {
+    let mut words = rig.device.array::<u32>(4).unwrap();
+    let other = cugl::cust::stream::Stream::new(cugl::cust::stream::StreamFlags::NON_BLOCKING, None).unwrap();
+    let profiler = cugl::Profiler::new(&rig.device);
+    let mut calls = 0;
+    let mut take = || calls += profiler.take().steps.iter().map(|step| step.calls).sum::<u64>();
+    for stream in [other.as_inner(), rig.device.stream().raw_handle().cast()] {
+        words.view().fill(0).unwrap();
+        assert!(captured(stream, || {
+            (0..100).for_each(|value| words.view().fill(value).unwrap());
+            take();
+        }));
+    }
+    rig.device.synchronize().unwrap();
+    take();
+    // The fills that were captured did not run.
+    assert_eq!(calls, 102);
 }
 
 /// Another thread works on the default stream and waits for the device, as PyTorch does, and drops kernels.

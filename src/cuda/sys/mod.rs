@@ -67,7 +67,7 @@ macro_rules! driver {
             /// # Safety
             /// The arguments are valid for the driver function of this name.
             #[allow(clippy::too_many_arguments)]
-            #[inline]
+            #[inline(always)]
             pub unsafe fn $name($($argument: $type),*) -> Result<driver!(@success $($success)?)> {
                 // SAFETY: the caller guarantees that the arguments are valid.
                 call(stringify!($name), table()?.$name, |function| unsafe { function($($argument),*) })
@@ -102,6 +102,7 @@ driver! {
     cuEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle);
 
     cuStreamBeginCapture_v2(stream: Handle, mode: c_uint);
+    cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
     cuStreamEndCapture(stream: Handle, graph: *mut Handle);
     cuGraphCreate(graph: *mut Handle, flags: c_uint);
     cuGraphAddKernelNode(
@@ -195,7 +196,7 @@ fn load() -> Result<&'static DriverApi> {
     TABLE.get_or_init(|| library::open(library::NAME).map(DriverApi::new)).as_ref().map_err(Error::clone)
 }
 
-#[inline]
+#[inline(always)]
 fn call<F, T: Success>(name: &'static str, function: Option<F>, invoke: impl FnOnce(F) -> u32) -> Result<T> {
     let function = function.ok_or_else(|| library::missing_function(name))?;
     #[cfg(test)]

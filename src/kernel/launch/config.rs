@@ -76,7 +76,7 @@ impl Launch {
 
     /// Chooses a block for the extent. Eight warps keep any GPU busy, and surface stores are fastest from blocks that
     /// are 16 threads wide.
-    #[inline]
+    #[inline(always)]
     fn default_block(&self, max_threads: u32) -> [u32; 3] {
         let threads = max_threads.clamp(1, 256);
         let [wide, tall] = match self.extent {

@@ -47,7 +47,7 @@ impl<const N: usize> Pointers<N> {
         let mut words = [MaybeUninit::<u64>::uninit(); MAX_WORDS];
         if let Some(Guards { bounds, token }) = &function.guards {
             let mut unwritten = words.iter_mut();
-            bounds.words(stream.failure_record()?, *token, config.shared_bytes, extent).for_each(|word| {
+            bounds.words(stream.failure_record()?, *token, config.shared_bytes, extent, |word| {
                 unwritten.next().expect("there are at most `MAX_WORDS`").write(word);
             });
             self.bounds = words.as_ptr().cast();
@@ -198,7 +198,8 @@ impl Kernel {
             let extent = |index: usize, offset| {
                 arguments[index].extent(&self.parameters[index], packed[index].targets().next(), offset)
             };
-            let words = Vec::from_iter(bounds.words(stream.failure_record()?, *token, dimensions.shared_bytes, extent));
+            let mut words = Vec::new();
+            bounds.words(stream.failure_record()?, *token, dimensions.shared_bytes, extent, |word| words.push(word));
             packed.push(PackedArgument { bytes: bytemuck::pod_collect_to_vec(&words), ..Default::default() });
         }
         stream.push(Step::Launch { function: function.clone(), name: self.name, dimensions, arguments: packed })

@@ -15,7 +15,7 @@ use crate::cuda::{Stream, is_recording};
 use crate::error::Result;
 use crate::kernel::check::CheckedParameter;
 use crate::queue::{Queue, Timers};
-use crate::view::AnyView;
+use crate::view::{AnyView, Dirty};
 
 /// The most arguments that a launch on this path has.
 const MAX_ARGUMENTS: usize = 16;
@@ -27,6 +27,7 @@ macro_rules! unrolled {
     };
     ($len:ident, |$index:ident| $code:block, $($number:literal)+) => {$(
         if const { $number < $len } {
+            // A literal index would be rejected as out of bounds, even where it is never reached.
             let $index: usize = std::convert::identity($number);
             $code
         }
@@ -81,9 +82,17 @@ impl Kernel {
         let mut pointers = Pointers::<N>::new();
         let mut extents = [Extent::default(); N];
         let mut stream = None;
+        let mut tracked = [const { None }; N];
         unrolled!(N, |index| {
             (pointers.arguments[index], extents[index]) =
                 pack(&arguments[index], &parameters[index], &mut stream, &mut buffers[index])?;
+            // The view is duplicated, because a reference into `arguments` would keep them all in memory.
+            if let ArgumentKind::View(AnyView::Buffer(view), _) = &arguments[index].0
+                && view.raw.tracks_writes
+                && extents[index].is_writable
+            {
+                tracked[index] = Some(view.erased());
+            }
         });
         let stream = stream.filter(|stream| loaded_on.shares_device_with(Queue::Cuda(stream)))?;
         let config = launch.plan(self.name, limits, &self.required).ok()??;
@@ -94,7 +103,7 @@ impl Kernel {
         // of the arguments, and the caller guarantees the rest.
         let outcome = unsafe { pointers.launch(function, stream, &config, |index, _| extents[index]) };
         if outcome.is_ok() {
-            unrolled!(N, |index| { arguments[index].note_possible_write(&parameters[index]) });
+            tracked.iter().flatten().for_each(|view| view.note_written(Dirty::Possibly));
         }
         Some(outcome)
     }

@@ -141,7 +141,13 @@ impl Setup {
                 name: "record".into(),
             });
             arguments.push(Argument { name: "bounds", regions: [None; 2] });
-            words.extend(guarded.bounds.words(record_address, 1, self.shared_bytes, |index, _| self.extent(index)));
+            guarded.bounds.words(
+                record_address,
+                1,
+                self.shared_bytes,
+                |index, _| self.extent(index),
+                |word| words.push(word),
+            );
         }
         let mut parameters = vec![0u128; words.len().div_ceil(2)];
         bytemuck::cast_slice_mut(&mut parameters)[..words.len()].copy_from_slice(&words);

@@ -4,7 +4,7 @@
 
 use cugl::kernel::{Lender, Lent, Pointer};
 use cugl::{Auto, Backend, DeviceArray, Error, ReadOnly, ReadWrite, Recording, Result, View, WriteDiscard};
-use dev_kernels::lent::{Blend, Kernels, Pair, Table, Target};
+use dev_kernels::lent::{Blend, Kernels, Packed, Pair, Table, Target};
 
 use crate::rig::Rig;
 
@@ -125,11 +125,28 @@ fn the_unsafe_method_takes_arrays_pointers(device: &Auto) {
 }
 
 #[test]
-fn lending_does_not_cover_pointers_in_memory() {
+fn lending_does_not_cover_stored_or_packed_pointers() {
     cugl::kernels! {
         struct Rows {
             safe fn clear_row(table: Lent<Table>);
         }
+
+        struct PackedRows {
+            safe fn clear_packed(packed: Lent<Packed>);
+        }
     }
-    assert_fails!(Rows::check(dev_kernels::LENT), Error::Unguardable { .. }, "follows a pointer", "lent.cu:50");
+    assert_fails!(PackedRows::check(dev_kernels::LENT), Error::Unguardable { .. }, "packed to under 4 bytes");
+    assert_fails!(Rows::check(dev_kernels::LENT), Error::Unguardable { .. }, "follows a pointer", "lent.cu:60");
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn the_sanitizer_sees_unwritten_memory_behind_a_lent_pointer() {
+    let rig = crate::rig::cpu().auto();
+    let kernels = Kernels::load(&rig.device).unwrap();
+    let (mut buffer, mut second) = (rig.device.buffer_zeroed::<f32>(1).unwrap(), array(&rig.device, &[2.0]));
+    let mut mapped = buffer.map(WriteDiscard).unwrap();
+    let mut first = mapped.view();
+    let pair = Lent::new(|views| Pair { first: views.output(&mut first), second: views.output(&mut second) });
+    assert_fails!(kernels.swap_pair_with_views(cugl::Launch::grid([1], [1]), pair), Error::UnwrittenMemory { .. });
 }

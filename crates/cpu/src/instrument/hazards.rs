@@ -46,7 +46,7 @@ impl Hazards {
                 .map_or(Hazard::None, |region| hazard(region.writes, region.start, region.bytes))
         };
         let arguments = Vec::from_iter(launch.arguments.iter().map(|argument| argument.regions.map(of_region)));
-        let global = arguments.iter().flatten().copied().fold(Hazard::Races, Hazard::max);
+        let global = (0..launch.regions.len()).map(Some).map(of_region).fold(Hazard::Races, Hazard::max);
         let surfaces = launch.images.iter().map(|image| hazard(image.writes, image.address, image.bytes()));
         Self { arguments, global, surfaces: surfaces.max().unwrap_or(Hazard::None) }
     }

@@ -105,30 +105,33 @@ pub(super) struct Bound {
 pub struct Bounds(pub(super) Arc<[Bound]>);
 
 impl Bounds {
-    /// Returns the words of the parameter that follows the kernel's own. There are at most [`MAX_WORDS`].
+    /// Passes `push` each word of the parameter that follows the kernel's own. There are at most [`MAX_WORDS`].
     ///
     /// `record` is the device address of a [`Record`](super::Record). `token` is a [`token`](super::token), and comes
     /// back as [`Failure::token`](super::Failure::token). `shared_bytes` is the size of dynamic shared memory. `extent`
     /// takes an argument's index and the byte offset of a pointer or handle in it, and describes what that refers to.
-    #[inline]
+    #[inline(always)]
     pub fn words(
         &self,
         record: u64,
         token: u64,
         shared_bytes: u32,
         extent: impl Fn(usize, usize) -> Extent,
-    ) -> impl Iterator<Item = u64> {
-        let shared = Extent { bytes: shared_bytes.into(), is_writable: true, image: None };
-        let bounds = self.0.iter().map(move |bound| {
-            bound
-                .value(&bound.pointer.map_or(shared, |(parameter, offset)| extent(parameter as usize, offset as usize)))
-        });
-        [record, token].into_iter().chain(bounds)
+        mut push: impl FnMut(u64),
+    ) {
+        push(record);
+        push(token);
+        for bound in &*self.0 {
+            push(bound.value(&match bound.pointer {
+                Some((parameter, offset)) => extent(parameter as usize, offset as usize),
+                None => Extent { bytes: shared_bytes.into(), is_writable: true, image: None },
+            }));
+        }
     }
 }
 
 impl Bound {
-    #[inline]
+    #[inline(always)]
     fn value(&self, extent: &Extent) -> u64 {
         match (self.quantity, extent.image) {
             (Quantity::Positions { writes: true, .. }, _) if !extent.is_writable => 0,

@@ -49,7 +49,11 @@ pub fn has_undefined_symbols(ptx: &str) -> bool {
 /// Whether a file must be compiled again with [`RELOCATABLE_FLAG`], given the flags, PTX and log of a plain compilation.
 pub fn may_need_linking(flags: &[impl AsRef<std::ffi::OsStr>], ptx: &str, log: &str) -> bool {
     // A plain compilation turns an `extern` variable into a definition, and only its warning 20044 reveals that.
-    let is_silent = flags.iter().any(|flag| flag.as_ref() == "-w" || flag.as_ref() == "--disable-warnings");
+    let hides_warnings = |flag: &str| {
+        matches!(flag, "-w" | "--disable-warnings")
+            || ["isystem", "system-include", "suppress"].iter().any(|it| flag.contains(it))
+    };
+    let is_silent = flags.iter().any(|flag| hides_warnings(&flag.as_ref().to_string_lossy()));
     is_silent || log.contains("#20044") || has_undefined_symbols(ptx)
 }
 
@@ -155,7 +159,7 @@ fn unshared_variables(tables: &[Symbols], resolver: &mut Resolver, reached: &BTr
         for id in resolver.reach_from_kernels(other).intersection(&ours).filter(is_state) {
             warnings += &format!(
                 "The kernels of {} and of {} both use `{}`, but each file's `Kernels` has its own copy of it. To share \
-                 its value, put those kernels in one file. If copies are intended, give it an initial value.\n",
+                 its value, put those kernels in one file. If copies are intended, give it an initial value other than zero.\n",
                 tables[0].name,
                 tables[other].name,
                 Symbol::new(id.symbol(tables).name).name

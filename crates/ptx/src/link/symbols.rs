@@ -8,7 +8,8 @@ use crate::{Ptx, Reader, Result, Space, read};
 
 /// Whether the driver or its device runtime defines a function.
 fn is_from_driver(name: &str) -> bool {
-    matches!(name, "vprintf" | "malloc" | "free") || ["__", "cuda", "cnp"].iter().any(|prefix| name.starts_with(prefix))
+    let continues = |prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase));
+    matches!(name, "vprintf" | "malloc" | "free") || name.starts_with("__") || continues("cuda") || continues("cnp")
 }
 
 #[derive(Clone, Copy, PartialEq)]
