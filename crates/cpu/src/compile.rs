@@ -1,8 +1,8 @@
-//! Compiles a decoded kernel to machine code, with Cranelift's JIT.
+//! Compiles decoded kernels, and the samplers of their textures, to machine code, with Cranelift's JIT.
 
 use std::collections::HashMap;
 use std::mem::ManuallyDrop;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::ir::types::{I32, I64};
@@ -10,17 +10,17 @@ use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{FuncId, Module, ModuleError, default_libcall_names};
+use cranelift_module::{FuncId, Linkage, Module, ModuleError, default_libcall_names};
 
 use crate::address::function_address;
-use crate::analysis::Divergence;
+use crate::analysis::{Divergence, propagate_constants};
 use crate::decode::DecodedKernel;
-use crate::emit::{CpuFeatures, Emitter, FunctionPlan};
+use crate::emit::{CpuFeatures, Emitter, FunctionPlan, SAMPLER_PARAMETERS, emit_sampler};
 use crate::error::{Error, Result};
 use crate::gang::Gang;
 use crate::instrument::{Hazards, instrument};
 use crate::ir::{IrFunction, Site};
-use crate::run::{CompiledFunction, Program, SectionCode, Tables, runtime_call};
+use crate::run::{CompiledFunction, Program, SamplerCode, SamplerKind, SectionCode, Tables, runtime_call};
 
 /// The largest frame that the machine code may take on the host thread's stack.
 const MAX_FRAME_BYTES: u32 = 512 << 10;
@@ -63,15 +63,16 @@ impl JitCode {
         Ok(Self(ManuallyDrop::new(JITModule::new(JITBuilder::with_flags(&flags, default_libcall_names())?))))
     }
 
-    /// Compiles a function whose body `write` builds.
+    /// Compiles a function whose body `write` builds. Under `perf`, Cranelift lists it by its name in a perf map.
     fn define(
         &mut self,
+        name: &str,
         signature: Signature,
         write: impl FnOnce(&mut JITModule, &mut FunctionBuilder),
     ) -> Result<FuncId, Box<ModuleError>> {
         let module = &mut *self.0;
         let mut scratch = FunctionBuilderContext::new();
-        let id = module.declare_anonymous_function(&signature)?;
+        let id = module.declare_function(name, Linkage::Local, &signature)?;
         let mut context = module.make_context();
         context.func.signature = signature;
         let mut builder = FunctionBuilder::new(&mut context.func, &mut scratch);
@@ -90,18 +91,48 @@ impl JitCode {
     fn define_runtime_stub(&mut self) -> Result<FuncId, Box<ModuleError>> {
         let c_signature =
             Signature { params: [I64, I64, I32, I32].map(AbiParam::new).into(), ..self.0.make_signature() };
-        self.define(Signature { call_conv: CallConv::PreserveAll, ..c_signature.clone() }, |_, builder| {
-            let block = builder.create_block();
-            let signature = builder.import_signature(c_signature);
-            builder.append_block_params_for_function_params(block);
-            builder.switch_to_block(block);
-            let arguments = builder.block_params(block).to_vec();
-            let callee = builder.ins().iconst(I64, runtime_call as *const () as i64);
-            builder.ins().call_indirect(signature, callee, &arguments);
-            builder.ins().return_(&[]);
-            builder.seal_all_blocks();
-        })
+        self.define(
+            "cugl runtime stub",
+            Signature { call_conv: CallConv::PreserveAll, ..c_signature.clone() },
+            |_, builder| {
+                let block = builder.create_block();
+                let signature = builder.import_signature(c_signature);
+                builder.append_block_params_for_function_params(block);
+                builder.switch_to_block(block);
+                let arguments = builder.block_params(block).to_vec();
+                let callee = builder.ins().iconst(I64, runtime_call as *const () as i64);
+                builder.ins().call_indirect(signature, callee, &arguments);
+                builder.ins().return_(&[]);
+                builder.seal_all_blocks();
+            },
+        )
     }
+}
+
+/// Returns the sampler of a kind, and compiles it if it is the first. Samplers are small and few, so all kernels share
+/// them, and they are never freed.
+fn find_sampler(kind: &SamplerKind) -> Result<SamplerCode> {
+    static SAMPLERS: Mutex<Vec<(SamplerKind, SamplerCode, JitCode)>> = Mutex::new(Vec::new());
+    let mut samplers = SAMPLERS.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(&(_, sampler, _)) = samplers.iter().find(|(known, ..)| known == kind) {
+        return Ok(sampler);
+    }
+    let (sampler, code) = compile_sampler(kind).map_err(|error| {
+        Error::Unsupported(format!("a texture lookup cannot be compiled for this processor ({error})"))
+    })?;
+    samplers.push((*kind, sampler, code));
+    Ok(sampler)
+}
+
+fn compile_sampler(kind: &SamplerKind) -> Result<(SamplerCode, JitCode), Box<ModuleError>> {
+    let mut code = JitCode::new()?;
+    let features = cpu_features(code.0.isa());
+    let signature = Signature { params: SAMPLER_PARAMETERS.map(AbiParam::new).into(), ..code.0.make_signature() };
+    let id = code.define("cugl texture sampler", signature, |_, builder| emit_sampler(builder, kind, features))?;
+    code.0.finalize_definitions()?;
+    // SAFETY: the function was defined with these parameters and the C calling convention.
+    let sampler = unsafe { std::mem::transmute::<*const u8, SamplerCode>(code.0.get_finalized_function(id)) };
+    Ok((sampler, code))
 }
 
 impl CompiledKernel {
@@ -109,10 +140,11 @@ impl CompiledKernel {
     /// is for checked launches whose memory has those.
     pub fn new(name: &str, mut kernel: DecodedKernel, gang: Gang, hazards: Option<&Hazards>) -> Result<Self> {
         let mut sites = Vec::new();
+        kernel.functions_mut().for_each(propagate_constants);
         if let Some(hazards) = hazards {
             kernel.functions_mut().try_for_each(|function| instrument(function, hazards, &mut sites))?;
         }
-        Self::compile(kernel, gang, sites).map_err(|error| {
+        Self::compile(name, kernel, gang, sites).map_err(|error| {
             Error::Unsupported(format!("kernel `{name}` cannot be compiled for this processor ({error})"))
         })
     }
@@ -121,18 +153,18 @@ impl CompiledKernel {
         &self.program
     }
 
-    fn compile(kernel: DecodedKernel, gang: Gang, sites: Vec<Site>) -> Result<Self, Box<ModuleError>> {
+    fn compile(name: &str, kernel: DecodedKernel, gang: Gang, sites: Vec<Site>) -> Result<Self, Box<ModuleError>> {
         let mut code = JitCode::new()?;
         let features = cpu_features(code.0.isa());
         let runtime_stub = code.define_runtime_stub()?;
         let mut compiler =
             Compiler { code, features, runtime_stub, gang, tables: Tables::default(), sections: Vec::new() };
 
-        compiler.add_function(kernel.entry)?;
+        compiler.add_function(name, kernel.entry)?;
         let mut callees = HashMap::new();
         for (index, function) in kernel.functions {
             let callee = match function {
-                Ok(function) => Ok(compiler.add_function(function)?),
+                Ok(function) => Ok(compiler.add_function(&format!("{name}, function {index}"), function)?),
                 Err(error) => Err(error),
             };
             callees.insert(function_address(index), callee);
@@ -147,7 +179,8 @@ impl CompiledKernel {
             tables.functions[function].sections.push(section);
         }
         let DecodedKernel { shared_bytes, dynamic_align, shared_variables, .. } = kernel;
-        let program = Program { tables, gang, callees, shared_bytes, dynamic_align, shared_variables, sites };
+        let program =
+            Program { tables, gang, callees, shared_bytes, dynamic_align, shared_variables, sites, find_sampler };
         Ok(Self { program, _code: Mutex::new(code) })
     }
 }
@@ -165,14 +198,15 @@ struct Compiler {
 
 impl Compiler {
     /// Analyses and compiles a function, and returns its index in the tables.
-    fn add_function(&mut self, mut function: IrFunction) -> Result<usize, Box<ModuleError>> {
+    fn add_function(&mut self, name: &str, mut function: IrFunction) -> Result<usize, Box<ModuleError>> {
         let index = self.tables.functions.len();
         let point = self.tables.points.len();
         let divergence = Divergence::of(&mut function, self.gang);
         let plan = FunctionPlan::new(&function, &divergence, self.gang, &mut self.tables);
         for section in 0..plan.section_count() {
             let signature = Signature { params: [I64; 3].map(AbiParam::new).into(), ..self.code.0.make_signature() };
-            let id = self.code.define(signature, |module, builder| {
+            let name = if section == 0 { name } else { &format!("{name}, section {section}") };
+            let id = self.code.define(name, signature, |module, builder| {
                 let stub = module.declare_func_in_func(self.runtime_stub, builder.func);
                 // Each function may have a memory mapping of its own, further away than a relative call reaches.
                 builder.func.dfg.ext_funcs[stub].colocated = false;

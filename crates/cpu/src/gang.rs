@@ -9,3 +9,10 @@ pub(crate) struct Gang {
     /// Whether the lanes differ only in `threadIdx.x`.
     pub is_row: bool,
 }
+
+impl Gang {
+    /// The mask that has a bit for each lane.
+    pub fn all_lanes(self) -> u32 {
+        (1 << self.lanes) - 1
+    }
+}

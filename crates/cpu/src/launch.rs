@@ -98,7 +98,7 @@ pub enum ImageKind {
 }
 
 /// How a texel is stored.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TexelFormat {
     pub channel_type: ChannelType,
     /// The number of channels: 1, 2 or 4.

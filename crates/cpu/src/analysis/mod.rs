@@ -7,6 +7,7 @@
 //! In this module, "block" means a basic block.
 
 mod block_order;
+mod constants;
 mod divergence;
 mod liveness;
 mod reroute;
@@ -14,6 +15,7 @@ mod sections;
 mod uniformity;
 
 pub(crate) use block_order::order_blocks;
+pub(crate) use constants::propagate_constants;
 pub(crate) use divergence::{Divergence, leaves_code, next_candidates};
 pub(crate) use sections::Sections;
 pub(crate) use uniformity::{AffineOp, Uniformity};

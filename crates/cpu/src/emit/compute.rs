@@ -2,13 +2,13 @@
 //! [`math`](crate::math).
 
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::types::{I32, I32X4, I64};
+use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::Emitter;
 use super::value::GangValue;
 use crate::analysis::{AffineOp, Uniformity};
-use crate::ir::{Modifier, Op, Opcode, Operation, Source, Statement, Type};
+use crate::ir::{Modifier, Op, Opcode, Operation, PREDICATE, Source, Statement, Type};
 
 /// Cranelift's condition code for an integer `setp`.
 fn condition(opcode: &Opcode, ty: Type) -> Option<IntCC> {
@@ -50,15 +50,6 @@ impl Emitter<'_, '_> {
         let values = Vec::from_iter(parts.iter().map(Vec::as_slice));
         let ty = operation.inputs[0];
         match opcode.name {
-            Op::Selp => {
-                let condition = if ty.is_wide() { self.widen(values[2], true) } else { values[2].into() };
-                Some(self.map([&condition, values[0], values[1]], |this, [condition, a, b]| {
-                    this.builder.ins().bitselect(condition, a, b)
-                }))
-            }
-            _ if opcode.types.iter().any(|ty| ty.is_pair) => None,
-            _ if opcode.types.iter().any(|ty| ty.is_float()) => self.float(operation, &values),
-            _ if opcode.has(Modifier::Sat) || opcode.has(Modifier::Relu) => None,
             Op::Prmt
                 if self.features.byte_shuffle
                     && let Source::Constant(selectors) = statement.sources[2] =>
@@ -73,10 +64,42 @@ impl Emitter<'_, '_> {
                 };
                 Some(self.map([values[0], values[1]], |this, [a, b]| this.shuffle([a, b], (0..16).map(source_byte))))
             }
-            Op::Shl | Op::Shr => {
+            Op::Shl | Op::Shr if ty.is_integer() && !ty.is_pair => {
                 Some(self.shift(opcode.name == Op::Shl, ty, values[0], (statement.sources[1], &sources[1])))
             }
-            _ => self.integer(opcode, [ty, operation.output], &values),
+            Op::Div | Op::Rem
+                if ty.is_integer()
+                    && !ty.is_pair
+                    && ty.bits == 32
+                    && uniformity == Uniformity::Varying
+                    && sources[1].is_uniform() =>
+            {
+                Some(self.divide_by_uniform(opcode.name == Op::Rem, ty.is_signed(), values[0], sources[1].parts[0]))
+            }
+            _ => {
+                let result = self.arithmetic(operation, &values)?;
+                if uniformity == Uniformity::Varying {
+                    self.track_bits(operation, sources, &result);
+                }
+                Some(result)
+            }
+        }
+    }
+
+    /// Emits a computation on scalars or on vectors, or returns `None` if it needs a runtime call.
+    pub(super) fn arithmetic(&mut self, operation: &Operation, values: &[&[Value]]) -> Option<Vec<Value>> {
+        let opcode = &operation.opcode;
+        let ty = operation.inputs[0];
+        match opcode.name {
+            Op::Selp => {
+                let condition = if ty.is_wide() { self.widen(values[2], true) } else { values[2].into() };
+                Some(self.select(&condition, values[0], values[1]))
+            }
+            _ if let Some(parts) = self.half_arithmetic(opcode, values) => Some(parts),
+            _ if opcode.types.iter().any(|ty| ty.is_pair) => None,
+            _ if opcode.types.iter().any(|ty| ty.is_float()) => self.float(operation, values),
+            _ if opcode.has(Modifier::Sat) || opcode.has(Modifier::Relu) => None,
+            _ => self.integer(opcode, [ty, operation.output], values),
         }
     }
 
@@ -125,6 +148,21 @@ impl Emitter<'_, '_> {
         if ty.is_vector() { result } else { self.builder.ins().bmask(ty, result) }
     }
 
+    pub(super) fn min_or_max_integer(&mut self, is_min: bool, is_signed: bool, a: Value, b: Value) -> Value {
+        match (is_min, is_signed) {
+            (true, true) => self.builder.ins().smin(a, b),
+            (true, false) => self.builder.ins().umin(a, b),
+            (false, true) => self.builder.ins().smax(a, b),
+            (false, false) => self.builder.ins().umax(a, b),
+        }
+    }
+
+    /// The whole products of 32-bit scalars or vectors.
+    pub(super) fn wide_product(&mut self, factors: [&[Value]; 2], is_signed: bool) -> Vec<Value> {
+        let [a, b] = factors.map(|parts| self.widen(parts, is_signed));
+        self.map([&a, &b], |this, [a, b]| this.builder.ins().imul(a, b))
+    }
+
     fn compare(&mut self, condition: IntCC, a: Value, b: Value) -> Value {
         let result = self.builder.ins().icmp(condition, a, b);
         self.as_mask(result, a)
@@ -170,16 +208,33 @@ impl Emitter<'_, '_> {
         }
         let bits = self.builder.ins().uextend(I32, at_first);
         let bits = self.builder.ins().ineg(bits);
-        let all = self.splat(bits);
-        self.finish_path(&[&all[..], &[bits]].concat(), done, disagree, true);
+        self.finish_path(&[bits], done, disagree);
+        self.builder.set_cold_block(disagree);
         let [a, b] = [&sources[0], &sources[1]].map(|source| self.vectors(source));
         let each =
             self.integer(opcode, [ty, operation.output], &[&a, &b]).expect("the comparison has a condition code");
         let bits = self.bits(&each);
-        self.finish_path(&[&each[..], &[bits]].concat(), done, done, false);
-        let parts = Vec::from_iter(each.iter().map(|_| self.builder.append_block_param(done, I32X4)));
-        self.known_bits.insert(parts[0], self.builder.append_block_param(done, I32));
+        self.finish_path(&[bits], done, done);
+        let bits = self.builder.append_block_param(done, I32);
+        let parts = self.mask_vectors(bits, false);
+        self.known_bits.insert(parts[0], bits);
         Some(parts)
+    }
+
+    /// If a logical operation has a source that is known as a bit mask, repeats it on bit masks. A branch then needs only
+    /// those, and Cranelift drops the vectors unless something else uses them.
+    fn track_bits(&mut self, operation: &Operation, sources: &[GangValue], result: &[Value]) {
+        let is_logical = matches!(operation.opcode.name, Op::And | Op::Or | Op::Xor | Op::Not);
+        let is_known = |source: &GangValue| source.is_uniform() || self.known_bits.contains_key(&source.parts[0]);
+        if !is_logical || operation.output != PREDICATE || !sources.iter().any(is_known) {
+            return;
+        }
+        let masks = Vec::from_iter(sources.iter().map(|source| match source.uniformity {
+            Uniformity::Uniform => [source.parts[0]],
+            _ => [self.bits(&source.parts)],
+        }));
+        let bits = self.arithmetic(operation, &Vec::from_iter(masks.iter().map(|mask| &mask[..])));
+        self.known_bits.extend(bits.map(|bits| (result[0], bits[0])));
     }
 
     /// Emits `shl` or `shr`. PTX clamps the count to the type's size, whereas the processor takes it modulo that size.
@@ -229,19 +284,15 @@ impl Emitter<'_, '_> {
             Op::Not => self.map([raw[0]], |this, [a]| this.builder.ins().bnot(a)),
             Op::Neg => self.map([raw[0]], |this, [a]| this.builder.ins().ineg(a)),
             Op::Abs if is_signed => self.map([&a], |this, [a]| this.builder.ins().iabs(a)),
-            Op::Min | Op::Max => self.map([&a, &b], |this, [a, b]| match (opcode.name, is_signed) {
-                (Op::Min, true) => this.builder.ins().smin(a, b),
-                (Op::Min, false) => this.builder.ins().umin(a, b),
-                (_, true) => this.builder.ins().smax(a, b),
-                (_, false) => this.builder.ins().umax(a, b),
-            }),
+            Op::Min | Op::Max => {
+                self.map([&a, &b], |this, [a, b]| this.min_or_max_integer(opcode.name == Op::Min, is_signed, a, b))
+            }
             Op::Mul if opcode.has(Modifier::Lo) => self.map(raw, |this, [a, b]| this.builder.ins().imul(a, b)),
             Op::Mul if ty.is_wide() => self.scalarize(raw, |this, [a, b]| {
                 if is_signed { this.builder.ins().smulhi(a, b) } else { this.builder.ins().umulhi(a, b) }
             }),
             Op::Mul if ty.bits == 32 => {
-                let [a, b] = raw.map(|parts| self.widen(parts, is_signed));
-                let product = self.map([&a, &b], |this, [a, b]| this.builder.ins().imul(a, b));
+                let product = self.wide_product(raw, is_signed);
                 let upper = self.map([&product], |this, [product]| this.builder.ins().ushr_imm_u(product, 32));
                 if to.is_wide() { product } else { self.narrow(&upper) }
             }
@@ -309,6 +360,40 @@ impl Emitter<'_, '_> {
                 self.extend(to, &resized)
             }
             _ => return None,
+        })
+    }
+
+    /// Emits a 32-bit division or remainder of vectors by a scalar, as a multiplication by its reciprocal.
+    fn divide_by_uniform(&mut self, is_remainder: bool, is_signed: bool, a: &[Value], b: Value) -> Vec<Value> {
+        let magnitude =
+            |this: &mut Self, [value]: [Value; 1]| if is_signed { this.builder.ins().iabs(value) } else { value };
+        let dividends = self.map([a], magnitude);
+        let divisor = magnitude(self, [b]);
+        let ones = self.constant(I32, u64::MAX);
+        let reciprocal = self.divide(false, false, ones, divisor);
+        let zero = self.constant(I32, 0);
+        let is_zero = self.compare(IntCC::Equal, b, zero);
+        let [reciprocal, divisor, b, is_zero] = [reciprocal, divisor, b, is_zero].map(|scalar| self.splat(scalar));
+        let products = self.wide_product([&dividends, &reciprocal], false);
+        let estimates = self.upper_halves(&products);
+        self.map([a, &dividends, &estimates], |this, [a, dividend, estimate]| {
+            // The estimate is the quotient, or one less.
+            let taken = this.builder.ins().imul(estimate, divisor[0]);
+            let left = this.builder.ins().isub(dividend, taken);
+            let mut result = if is_remainder {
+                let less = this.builder.ins().isub(left, divisor[0]);
+                this.builder.ins().umin(left, less)
+            } else {
+                let is_short = this.compare(IntCC::UnsignedGreaterThanOrEqual, left, divisor[0]);
+                this.builder.ins().isub(estimate, is_short)
+            };
+            if is_signed {
+                let signs = if is_remainder { a } else { this.builder.ins().bxor(a, b[0]) };
+                let is_negative = this.builder.ins().sshr_imm_u(signs, 31);
+                let flipped = this.builder.ins().bxor(result, is_negative);
+                result = this.builder.ins().isub(flipped, is_negative);
+            }
+            this.builder.ins().bor(result, is_zero[0])
         })
     }
 

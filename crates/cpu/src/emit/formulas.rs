@@ -1,5 +1,5 @@
 //! Vector formulas for instructions that graphics kernels use heavily and that the processor lacks: `sin`, `cos`,
-//! `ex2`, `lg2`, `fma.rm`, and conversions to and from 16-bit floats.
+//! `ex2`, `lg2`, `fma.rm`, and conversions and arithmetic of 16-bit floats.
 //!
 //! Every `Value` here is an integer or the bits of a *single*, which is an `f32`.
 
@@ -10,7 +10,7 @@ use cranelift_codegen::ir::types::{F32X4, F64};
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 
 use super::Emitter;
-use crate::ir::{F32, Op, Opcode, Type, TypeKind};
+use crate::ir::{F32, Modifier, Op, Opcode, Type, TypeKind};
 
 /// 1.5 × 2²³. Adding this to a small single rounds it to an integer, which is then in the low bits of the sum.
 const ROUNDER: f32 = 12_582_912.0;
@@ -18,15 +18,25 @@ const ROUNDER: f32 = 12_582_912.0;
 const SIGN: u64 = 0x8000_0000;
 
 impl Emitter<'_, '_> {
-    /// `a + b`.
-    fn sum(&mut self, a: Value, b: f32) -> Value {
-        let b = self.float_constant(a, b);
+    fn add(&mut self, a: Value, b: Value) -> Value {
         let [a, b] = [a, b].map(|bits| self.as_float(bits));
         let sum = self.builder.ins().fadd(a, b);
         self.as_bits(sum)
     }
 
-    fn multiply_add(&mut self, a: Value, b: Value, c: Value) -> Value {
+    pub(super) fn subtract(&mut self, a: Value, b: Value) -> Value {
+        let [a, b] = [a, b].map(|bits| self.as_float(bits));
+        let difference = self.builder.ins().fsub(a, b);
+        self.as_bits(difference)
+    }
+
+    /// `a + b`, where `b` is a constant.
+    fn sum(&mut self, a: Value, b: f32) -> Value {
+        let b = self.float_constant(a, b);
+        self.add(a, b)
+    }
+
+    pub(super) fn multiply_add(&mut self, a: Value, b: Value, c: Value) -> Value {
         let [a, b, c] = [a, b, c].map(|bits| self.as_float(bits));
         let product = self.builder.ins().fmul(a, b);
         let sum = if self.features.fma { self.builder.ins().fma(a, b, c) } else { self.builder.ins().fadd(product, c) };
@@ -40,10 +50,36 @@ impl Emitter<'_, '_> {
     }
 
     /// `a * b`. Unlike a multiply-add of zero, this keeps the sign of a zero.
-    fn multiply(&mut self, a: Value, b: Value) -> Value {
+    pub(super) fn multiply(&mut self, a: Value, b: Value) -> Value {
         let [a, b] = [a, b].map(|bits| self.as_float(bits));
         let product = self.builder.ins().fmul(a, b);
         self.as_bits(product)
+    }
+
+    /// `a * b`, where `b` is a constant.
+    pub(super) fn scale(&mut self, a: Value, b: f32) -> Value {
+        let b = self.float_constant(a, b);
+        self.multiply(a, b)
+    }
+
+    pub(super) fn quotient(&mut self, a: Value, b: Value) -> Value {
+        let [a, b] = [a, b].map(|bits| self.as_float(bits));
+        let quotient = self.builder.ins().fdiv(a, b);
+        self.as_bits(quotient)
+    }
+
+    /// Rounds a single whose magnitude is under 2²² to the nearest integer, and returns that as an integer and as a
+    /// single.
+    pub(super) fn nearest(&mut self, x: Value) -> (Value, Value) {
+        let rounded = self.sum(x, ROUNDER);
+        (self.add_integer(rounded, -(ROUNDER.to_bits() as i32)), self.sum(rounded, -ROUNDER))
+    }
+
+    /// Rounds a single whose magnitude is under 2²² down to an integer.
+    pub(super) fn floor(&mut self, x: Value) -> Value {
+        let (integer, single) = self.nearest(x);
+        let is_above = self.compare_floats(FloatCC::GreaterThan, single, x);
+        self.builder.ins().iadd(integer, is_above)
     }
 
     /// Evaluates a polynomial in `x`. `coefficient` maps each power to its coefficient.
@@ -55,12 +91,12 @@ impl Emitter<'_, '_> {
         })
     }
 
-    fn and_bits(&mut self, a: Value, bits: u64) -> Value {
+    pub(super) fn and_bits(&mut self, a: Value, bits: u64) -> Value {
         let bits = self.constant_like(a, bits);
         self.builder.ins().band(a, bits)
     }
 
-    fn add_integer(&mut self, a: Value, amount: i32) -> Value {
+    pub(super) fn add_integer(&mut self, a: Value, amount: i32) -> Value {
         let amount = self.constant_like(a, amount as u64);
         self.builder.ins().iadd(a, amount)
     }
@@ -72,10 +108,24 @@ impl Emitter<'_, '_> {
         self.builder.ins().bitselect(holds, then, otherwise)
     }
 
-    /// Replaces `x` with `bound` where it compares with `bound` as `condition` says.
-    fn clamp_at(&mut self, x: Value, condition: FloatCC, bound: f32) -> Value {
-        let clamp_at = self.float_constant(x, bound);
-        self.select_if((x, condition, bound), clamp_at, x)
+    /// Limits `x` to the range from `-bound` to `bound`, and keeps a NaN.
+    pub(super) fn clamp_magnitude(&mut self, x: Value, bound: f32) -> Value {
+        let [least, greatest] = [-bound, bound].map(|bound| self.float_constant(x, bound));
+        let [x, least, greatest] = [x, least, greatest].map(|bits| self.as_float(bits));
+        let x = self.select_if_less([greatest, x], [greatest, x]);
+        let x = self.select_if_less([x, least], [least, x]);
+        self.as_bits(x)
+    }
+
+    /// `if a < b { yes } else { no }` on values of floating-point types. If the choices are `a` and `b` themselves, x86
+    /// needs one instruction for this form.
+    fn select_if_less(&mut self, [a, b]: [Value; 2], [yes, no]: [Value; 2]) -> Value {
+        let is_less = self.builder.ins().fcmp(FloatCC::LessThan, a, b);
+        if !self.type_of(a).is_vector() {
+            return self.builder.ins().select(is_less, yes, no);
+        }
+        let is_less = self.cast(self.type_of(a), is_less);
+        self.builder.ins().bitselect(is_less, yes, no)
     }
 
     /// Emits `ex2`, `lg2`, `sin` or `cos`. Each is a Taylor series on a short interval, and is more precise than PTX
@@ -99,8 +149,7 @@ impl Emitter<'_, '_> {
         let rest = self.scale_add(whole, -PI as f32, x);
         let rest = self.scale_add(whole, (f64::from(PI as f32) - PI) as f32, rest);
         // The reduction loses all precision for a huge angle. Clamping keeps the result between -1 and 1 even then.
-        let rest = self.clamp_at(rest, FloatCC::GreaterThan, 2.0);
-        let rest = self.clamp_at(rest, FloatCC::LessThan, -2.0);
+        let rest = self.clamp_magnitude(rest, 2.0);
         let square = self.multiply(rest, rest);
         let series = self.polynomial(square, 5, |power| (-1f64).powi(power) / factorial(2 * power + 1));
         let sine = self.multiply(series, rest);
@@ -109,14 +158,11 @@ impl Emitter<'_, '_> {
     }
 
     fn power_of_two(&mut self, x: Value) -> Value {
-        let x = self.clamp_at(x, FloatCC::GreaterThan, 160.0);
-        let x = self.clamp_at(x, FloatCC::LessThan, -160.0);
-        let rounded = self.sum(x, ROUNDER);
-        let whole = self.sum(rounded, -ROUNDER);
-        let rest = self.scale_add(whole, -1.0, x);
+        let x = self.clamp_magnitude(x, 160.0);
+        let (whole, rounded) = self.nearest(x);
+        let rest = self.subtract(x, rounded);
         let series = self.polynomial(rest, 7, |power| LN_2.powi(power) / factorial(power));
         // The power is applied in two halves, as the whole of it may not be a normal single.
-        let whole = self.add_integer(rounded, -(ROUNDER.to_bits() as i32));
         let first = self.builder.ins().sshr_imm_u(whole, 1);
         [first, self.builder.ins().isub(whole, first)].into_iter().fold(series, |result, half| {
             let exponent = self.add_integer(half, 127);
@@ -128,8 +174,7 @@ impl Emitter<'_, '_> {
     fn logarithm(&mut self, x: Value) -> Value {
         let is_subnormal = (x, FloatCC::LessThan, f32::MIN_POSITIVE);
         let zero = self.constant_like(x, 0);
-        let large = self.float_constant(x, 2f32.powi(24));
-        let scaled = self.multiply(x, large);
+        let scaled = self.scale(x, 2f32.powi(24));
         let correction = self.constant_like(x, 24);
         let normal = self.select_if(is_subnormal, scaled, x);
         let correction = self.select_if(is_subnormal, correction, zero);
@@ -143,9 +188,7 @@ impl Emitter<'_, '_> {
         let exponent = self.add_integer(exponent, ROUNDER.to_bits() as i32);
         let exponent = self.sum(exponent, -ROUNDER);
         let [below, above] = [-1.0, 1.0].map(|one| self.sum(rest, one));
-        let [below, above] = [below, above].map(|bits| self.as_float(bits));
-        let ratio = self.builder.ins().fdiv(below, above);
-        let ratio = self.as_bits(ratio);
+        let ratio = self.quotient(below, above);
         let square = self.multiply(ratio, ratio);
         let series = self.polynomial(square, 4, |power| 2.0 * LOG2_E / f64::from(2 * power + 1));
         let result = self.multiply_add(series, ratio, exponent);
@@ -231,6 +274,63 @@ impl Emitter<'_, '_> {
         Some(self.map([value], convert))
     }
 
+    /// Emits a plain `add`, `sub`, `mul` or `fma` of `f16` or `f16x2`. Returns `None` for any other instruction.
+    pub(super) fn half_arithmetic(&mut self, opcode: &Opcode, values: &[&[Value]]) -> Option<Vec<Value>> {
+        let [ty] = opcode.types[..] else { return None };
+        let is_plain = matches!(opcode.modifiers(), [] | [Modifier::Rn]);
+        if !is_plain || ty.half() != Type::new(TypeKind::Float, 16) {
+            return None;
+        }
+        // A single has over twice the digits of a half, so rounding a sum or a product twice does no harm.
+        let formula: fn(&mut Self, &[Value]) -> Value = match opcode.name {
+            Op::Add => |this, singles| this.add(singles[0], singles[1]),
+            Op::Sub => |this, singles| this.subtract(singles[0], singles[1]),
+            Op::Mul => |this, singles| this.multiply(singles[0], singles[1]),
+            Op::Fma => |this, singles| {
+                let product = this.multiply(singles[0], singles[1]);
+                this.add_to_odd(product, singles[2])
+            },
+            _ => return None,
+        };
+        let half = |this: &mut Self, part: usize, shift: i64| {
+            let singles = Vec::from_iter(values.iter().map(|parts| {
+                let bits = if shift == 0 { parts[part] } else { this.builder.ins().ushr_imm_u(parts[part], shift) };
+                this.widen_half(bits)
+            }));
+            let result = formula(this, &singles);
+            this.narrow_to_half(result)
+        };
+        let whole = |part| {
+            let lower = half(self, part, 0);
+            if !ty.is_pair {
+                return lower;
+            }
+            let upper = half(self, part, 16);
+            let upper = self.builder.ins().ishl_imm_u(upper, 16);
+            self.builder.ins().bor(lower, upper)
+        };
+        Some((0..values[0].len()).map(whole).collect())
+    }
+
+    /// `a + b`, rounded to the neighbour whose last bit is set if it is not exact. Rounding that to a half gives the same
+    /// result as rounding the exact sum.
+    fn add_to_odd(&mut self, a: Value, b: Value) -> Value {
+        let sum = self.add(a, b);
+        let taken = self.subtract(sum, a);
+        let kept = self.subtract(sum, taken);
+        let lost_of_a = self.subtract(a, kept);
+        let lost_of_b = self.subtract(b, taken);
+        let error = self.add(lost_of_a, lost_of_b);
+        // Step towards zero if the sum was rounded away from it. The error of an infinite sum is a NaN.
+        let signs = self.builder.ins().bxor(sum, error);
+        let step = self.builder.ins().sshr_imm_u(signs, 31);
+        let truncated = self.builder.ins().iadd(sum, step);
+        let one = self.constant_like(sum, 1);
+        let odd = self.builder.ins().bor(truncated, one);
+        let size = self.and_bits(error, SIGN - 1);
+        self.select_if((size, FloatCC::GreaterThan, 0.0), odd, sum)
+    }
+
     /// Shifts right, rounding to nearest with ties to even.
     fn shift_right_rounded(&mut self, bits: Value, count: i64) -> Value {
         let kept = self.builder.ins().ushr_imm_u(bits, count);
@@ -240,7 +340,7 @@ impl Emitter<'_, '_> {
         self.builder.ins().ushr_imm_u(rounded, count)
     }
 
-    fn widen_half(&mut self, half: Value) -> Value {
+    pub(super) fn widen_half(&mut self, half: Value) -> Value {
         let magnitude = self.and_bits(half, 0x7fff);
         let sign = self.builder.ins().ishl_imm_u(half, 16);
         let shifted = self.builder.ins().ishl_imm_u(magnitude, 13);
@@ -255,7 +355,7 @@ impl Emitter<'_, '_> {
         self.builder.ins().bor(result, sign)
     }
 
-    fn narrow_to_half(&mut self, single: Value) -> Value {
+    pub(super) fn narrow_to_half(&mut self, single: Value) -> Value {
         let magnitude = self.and_bits(single, SIGN - 1);
         let sign = self.builder.ins().ushr_imm_u(single, 16);
         let lowered = self.add_integer(magnitude, -(112 << 23));

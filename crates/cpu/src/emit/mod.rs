@@ -11,12 +11,17 @@
 //! other submodules add its methods for each kind of statement.
 
 mod access;
+mod atomic;
+mod checks;
 mod compute;
 mod float;
 mod formulas;
+mod images;
 mod plan;
+mod sampler;
 mod statement;
 mod storage;
+mod transfer;
 mod value;
 mod vectors;
 
@@ -29,10 +34,11 @@ use cranelift_codegen::ir::types::{I8X16, I32, I64};
 use cranelift_codegen::ir::{self, BlockArg, FuncRef, InstBuilder, JumpTableData, MemFlagsData, Value};
 use cranelift_frontend::{FunctionBuilder, Variable};
 
-use crate::analysis::{Uniformity, leaves_code, next_candidates};
+use crate::analysis::{Divergence, Uniformity, leaves_code, next_candidates};
 use crate::gang::Gang;
-use crate::ir::{Source, Terminator};
-use crate::run::{CodeContext, Strand, Tables};
+use crate::ir::{IrFunction, Source, Terminator};
+use crate::run::{CodeContext, SamplerKind, Strand, Tables};
+use access::GroupAddresses;
 pub(crate) use plan::FunctionPlan;
 use value::GangValue;
 
@@ -61,8 +67,9 @@ pub(crate) struct Emitter<'e, 'f> {
     gang: Gang,
     features: CpuFeatures,
     tables: &'e mut Tables,
-    /// The stub that calls [`runtime_call`](crate::run::runtime_call()) and preserves every register.
-    runtime_stub: FuncRef,
+    /// The stub that calls [`runtime_call`](crate::run::runtime_call()) and preserves every register. A
+    /// sampler has none.
+    runtime_stub: Option<FuncRef>,
     /// The function's basic blocks that are in this section.
     section: Range<usize>,
     /// Cranelift's block for each basic block of the section.
@@ -86,13 +93,78 @@ pub(crate) struct Emitter<'e, 'f> {
     values: HashMap<usize, GangValue>,
     /// For some predicates, their value as a bit mask. The key is the predicate's first part.
     known_bits: HashMap<Value, Value>,
+    /// The later loads of the current basic block whose groups have been checked. Each has its group's addresses and its
+    /// offset from them. The key is the number of statements after the load.
+    checked_loads: HashMap<usize, (GroupAddresses, i32)>,
+    /// The bytes of the context's scratch memory that those groups use.
+    scratch_used: usize,
 }
 
 fn arguments(values: &[Value]) -> Vec<BlockArg> {
     values.iter().map(|&value| value.into()).collect()
 }
 
+/// The parameters of a [`SamplerCode`](crate::run::SamplerCode).
+pub(crate) const SAMPLER_PARAMETERS: [ir::Type; 3] = [I64, I64, I32];
+
+/// Emits a [`SamplerCode`](crate::run::SamplerCode). It is planned as a function with no statements, for a gang of one
+/// vector.
+pub(crate) fn emit_sampler(builder: &mut FunctionBuilder, kind: &SamplerKind, features: CpuFeatures) {
+    let gang = Gang { lanes: 4, is_row: true };
+    let mut function = IrFunction::empty();
+    let mut tables = Tables::default();
+    let divergence = Divergence::of(&mut function, gang);
+    let plan = FunctionPlan::new(&function, &divergence, gang, &mut tables);
+    let (mut emitter, [level, lanes]) = Emitter::new(builder, &plan, 0..0, features, None, &mut tables);
+    emitter.sampler(kind, level, lanes);
+    builder.seal_all_blocks();
+}
+
 impl<'e, 'f> Emitter<'e, 'f> {
+    /// Starts a function whose first parameter is the context, and returns its other two parameters as well.
+    fn new(
+        builder: &'e mut FunctionBuilder<'f>,
+        plan: &'e FunctionPlan<'e>,
+        section: Range<usize>,
+        features: CpuFeatures,
+        runtime_stub: Option<FuncRef>,
+        tables: &'e mut Tables,
+    ) -> (Self, [Value; 2]) {
+        let [entry, next, done] = [(); 3].map(|()| builder.create_block());
+        builder.append_block_params_for_function_params(entry);
+        builder.switch_to_block(entry);
+        let [context, second, third] = std::array::from_fn(|at| builder.block_params(entry)[at]);
+        let [parameters, caches] = [offset_of!(CodeContext, parameters), offset_of!(CodeContext, caches)]
+            .map(|at| builder.ins().load(I64, READ_ONLY, context, at as i32));
+        let mask = builder.ins().iconst(I32, i64::from(plan.gang.all_lanes()));
+        let blocks = section.clone().map(|_| builder.create_block()).collect();
+        let masks = section.clone().map(|_| builder.declare_var(I32)).collect();
+        let emitter = Self {
+            builder,
+            plan,
+            gang: plan.gang,
+            features,
+            tables,
+            runtime_stub,
+            section,
+            blocks,
+            masks,
+            variables: HashMap::new(),
+            next,
+            done,
+            context,
+            parameters,
+            caches,
+            strand: second,
+            mask,
+            values: HashMap::new(),
+            known_bits: HashMap::new(),
+            checked_loads: HashMap::new(),
+            scratch_used: 0,
+        };
+        (emitter, [second, third])
+    }
+
     /// Emits one section, as a [`SectionCode`](crate::run::SectionCode). The code must be called with at least one
     /// strand, and with only one if the function has other sections.
     pub fn emit(
@@ -104,46 +176,20 @@ impl<'e, 'f> Emitter<'e, 'f> {
         tables: &'e mut Tables,
     ) {
         let section = plan.sections.ranges[section_index].clone();
-        let [entry, head, next, done] = [(); 4].map(|()| builder.create_block());
-        builder.append_block_params_for_function_params(entry);
-        builder.switch_to_block(entry);
-        let [context, first, end] = std::array::from_fn(|at| builder.block_params(entry)[at]);
-        let strand = builder.append_block_param(head, I64);
-        let [parameters, caches] = [offset_of!(CodeContext, parameters), offset_of!(CodeContext, caches)]
-            .map(|at| builder.ins().load(I64, READ_ONLY, context, at as i32));
-        builder.ins().jump(head, &arguments(&[first]));
-        builder.switch_to_block(head);
-        let mask = builder.ins().load(I32, TRUSTED, strand, offset_of!(Strand, mask) as i32);
-        let blocks = section.clone().map(|_| builder.create_block()).collect();
-        let masks = section.clone().map(|_| builder.declare_var(I32)).collect();
-        let mut emitter = Self {
-            builder,
-            plan,
-            gang: plan.gang,
-            features,
-            tables,
-            runtime_stub,
-            section: section.clone(),
-            blocks,
-            masks,
-            variables: HashMap::new(),
-            next,
-            done,
-            context,
-            parameters,
-            caches,
-            known_bits: HashMap::new(),
-            strand,
-            mask,
-            values: HashMap::new(),
-        };
+        let (mut emitter, [first, end]) =
+            Self::new(builder, plan, section.clone(), features, Some(runtime_stub), tables);
+        let head = emitter.builder.create_block();
+        let strand = emitter.builder.append_block_param(head, I64);
+        emitter.finish_path(&[first], head, head);
+        emitter.strand = strand;
+        emitter.mask = emitter.builder.ins().load(I32, TRUSTED, strand, offset_of!(Strand, mask) as i32);
         emitter.declare_variables(section_index);
         emitter.dispatch();
         for index in section {
             emitter.block(index);
         }
 
-        let builder = emitter.builder;
+        let Self { builder, next, done, .. } = emitter;
         builder.switch_to_block(next);
         let following = builder.ins().iadd_imm_s(strand, size_of::<Strand>() as i64);
         let is_over = builder.ins().icmp(IntCC::Equal, following, end);
@@ -207,6 +253,41 @@ impl<'e, 'f> Emitter<'e, 'f> {
         self.builder.switch_to_block(after);
     }
 
+    /// Ends one of several alternative paths by passing its results to `done`, and starts the block `next`.
+    fn finish_path(&mut self, parts: &[Value], done: ir::Block, next: ir::Block) {
+        self.builder.ins().jump(done, &arguments(parts));
+        self.builder.switch_to_block(next);
+    }
+
+    /// Adds a parameter to a block for each of these values, with the same type.
+    fn block_parameters(&mut self, block: ir::Block, like: &[Value]) -> Vec<Value> {
+        self.map([like], |this, [value]| this.builder.append_block_param(block, this.type_of(value)))
+    }
+
+    /// Marks the current block, and those that `write` creates, as rarely run.
+    fn rarely<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        self.builder.set_cold_block(self.builder.current_block().expect("a block is being emitted"));
+        let first = self.builder.func.dfg.num_blocks();
+        let written = write(self);
+        for number in first..self.builder.func.dfg.num_blocks() {
+            self.builder.set_cold_block(ir::Block::from_u32(number as u32));
+        }
+        written
+    }
+
+    /// Branches to `miss` unless the condition holds.
+    fn require(&mut self, condition: Value, miss: ir::Block) {
+        let passed = self.builder.create_block();
+        self.builder.ins().brif(condition, passed, &[], miss, &[]);
+        self.builder.switch_to_block(passed);
+    }
+
+    /// Branches to `partial` if any lane is inactive.
+    fn require_all_active(&mut self, partial: ir::Block) {
+        let is_whole = self.builder.ins().icmp_imm_u(IntCC::Equal, self.mask, i64::from(self.gang.all_lanes()));
+        self.require(is_whole, partial);
+    }
+
     /// The value of a source. `is_wide` gives the size of a constant.
     fn read(&mut self, source: Source, is_wide: bool) -> GangValue {
         let register = match source {
@@ -228,13 +309,11 @@ impl<'e, 'f> Emitter<'e, 'f> {
         self.builder.switch_to_block(self.blocks[index - self.section.start]);
         self.values.clear();
         self.mask = self.pending_mask(index);
-        for statement in &block.statements {
-            let results = self.statement(statement);
+        for (position, statement) in block.statements.iter().enumerate() {
+            let results = self.statement(statement, &block.statements[position + 1..]);
             self.values.extend(statement.results.iter().copied().zip(results));
         }
-        for &id in &self.plan.divergence.liveness.written[index] {
-            self.write_back(index, id);
-        }
+        self.write_back(index);
         match block.terminator {
             Terminator::End => self.continue_at(index, &[]),
             Terminator::Jump(target) => self.continue_at(index, &[(target, self.mask)]),
@@ -249,7 +328,8 @@ impl<'e, 'f> Emitter<'e, 'f> {
     fn branch(&mut self, block: usize, condition: GangValue, targets: [usize; 2]) {
         if condition.uniformity == Uniformity::Uniform {
             let sides = [(); 2].map(|()| self.builder.create_block());
-            self.builder.ins().brif(condition.parts[0], sides[0], &[], sides[1], &[]);
+            let holds = self.truth(condition.parts[0]);
+            self.builder.ins().brif(holds, sides[0], &[], sides[1], &[]);
             for (side, target) in sides.into_iter().zip(targets) {
                 self.builder.switch_to_block(side);
                 self.continue_at(block, &[(target, self.mask)]);

@@ -8,18 +8,20 @@ use cranelift_codegen::ir::{InstBuilder, Value};
 use super::value::GangValue;
 use super::{Emitter, READ_ONLY, TRUSTED, arguments};
 use crate::analysis::Uniformity;
-use crate::ir::{Action, ImageAccess, Source, Special, Statement, Watch};
+use crate::ir::{Action, Effect, ImageAccess, Source, Special, Statement, Watch};
 use crate::math;
 use crate::run::{CodeContext, MAX_THREADS, RuntimeCall, RuntimeTask, Strand, WatchTask, effect_closure};
 
 impl Emitter<'_, '_> {
-    /// Emits a statement, and returns its results.
-    pub(super) fn statement(&mut self, statement: &Statement) -> Vec<GangValue> {
+    /// Emits a statement, and returns its results. `later` has the rest of its basic block.
+    pub(super) fn statement(&mut self, statement: &Statement, later: &[Statement]) -> Vec<GangValue> {
         // A constant source has no size of its own, so it takes the one that the action expects.
         let is_wide = |index: usize| match statement.action.unwatched() {
             Action::Move => self.plan.function.is_wide[statement.results[0]],
             Action::Compute(operation) => operation.inputs[index].is_wide(),
-            Action::Access(access) => index == 0 || access.element.is_wide(),
+            Action::Access(access) | Action::Effect(Effect::Atomic(_, access)) => {
+                index == 0 || access.element.is_wide()
+            }
             Action::Image(ImageAccess::Surface(access)) if index > 3 => access.bytes == 8,
             Action::Image(_) => index == 0,
             _ => true,
@@ -40,9 +42,13 @@ impl Emitter<'_, '_> {
                     return self.call_runtime(statement, RuntimeTask::Compute(evaluator), &sources, uniformity);
                 }
             },
-            Action::Access(access) => return self.access(statement, access, &sources, uniformity),
-            &Action::Image(image) => {
-                return self.call_runtime(statement, RuntimeTask::Image(image), &sources, uniformity);
+            Action::Access(access) => return self.access((statement, later), access, &sources, uniformity),
+            &Action::Image(ImageAccess::Sample(lookup)) => return self.texture(statement, lookup, &sources),
+            &Action::Image(ImageAccess::Surface(access)) => return self.surface(statement, access, &sources),
+            Action::Effect(Effect::Atomic(op, access))
+                if let Some(old) = self.atomic(statement, *op, access, &sources) =>
+            {
+                return old;
             }
             &Action::Effect(effect) => {
                 return self.call_runtime(statement, RuntimeTask::Effect(effect_closure(effect)), &sources, uniformity);
@@ -88,7 +94,7 @@ impl Emitter<'_, '_> {
         self.builder.switch_to_block(tainted);
         self.builder.set_cold_block(tainted);
         let results = self.call_runtime(statement, task, sources, uniformity);
-        self.finish_path(results.first().map_or(&[], |taint| &taint.parts), done, done, false);
+        self.finish_path(results.first().map_or(&[], |taint| &taint.parts), done, done);
         vec![GangValue { uniformity, parts }]
     }
 
@@ -138,27 +144,12 @@ impl Emitter<'_, '_> {
             let parts = if uniformity == Uniformity::Uniform { value.parts.clone() } else { self.vectors(value) };
             self.store_parts(&parts, TRUSTED, self.context, CodeContext::operand(index));
         }
-        let can_fail = !matches!(task, RuntimeTask::Compute(_) | RuntimeTask::Watch(WatchTask::Propagate(..)));
         let is_uniform = uniformity == Uniformity::Uniform;
         let wide_sources = sources.iter().map(|value| self.is_wide_value(value.parts[0])).collect();
         let wide_results =
             Vec::from_iter(statement.results.iter().map(|&register| self.plan.function.is_wide[register]));
-        let index = self.builder.ins().iconst(I32, self.tables.runtime_calls.len() as i64);
-        self.tables.runtime_calls.push(RuntimeCall {
-            task,
-            is_uniform,
-            wide_sources,
-            wide_results: wide_results.clone(),
-            ptx_offset: statement.ptx_offset,
-        });
-        self.builder.ins().call(self.runtime_stub, &[self.context, self.strand, index, self.mask]);
-        if can_fail {
-            let has_failed =
-                self.builder.ins().load(I32, TRUSTED, self.context, offset_of!(CodeContext, has_failed) as i32);
-            let succeeded = self.builder.create_block();
-            self.builder.ins().brif(has_failed, self.done, &[], succeeded, &[]);
-            self.builder.switch_to_block(succeeded);
-        }
+        let ptx_offset = statement.ptx_offset;
+        self.call(RuntimeCall { task, is_uniform, wide_sources, wide_results: wide_results.clone(), ptx_offset });
         let mut results = Vec::new();
         for (index, is_wide) in wide_results.into_iter().enumerate() {
             let offset = CodeContext::result(index);
@@ -170,5 +161,21 @@ impl Emitter<'_, '_> {
             results.push(GangValue { uniformity, parts });
         }
         results
+    }
+
+    /// Emits a runtime call whose sources are in the context, and returns from the code if it has failed.
+    pub(super) fn call(&mut self, call: RuntimeCall) {
+        let can_fail = !matches!(call.task, RuntimeTask::Compute(_) | RuntimeTask::Watch(WatchTask::Propagate(..)));
+        let index = self.builder.ins().iconst(I32, self.tables.runtime_calls.len() as i64);
+        self.tables.runtime_calls.push(call);
+        let stub = self.runtime_stub.expect("only a sampler has no stub, and it makes no calls");
+        self.builder.ins().call(stub, &[self.context, self.strand, index, self.mask]);
+        if can_fail {
+            let has_failed =
+                self.builder.ins().load(I32, TRUSTED, self.context, offset_of!(CodeContext, has_failed) as i32);
+            let succeeded = self.builder.create_block();
+            self.builder.ins().brif(has_failed, self.done, &[], succeeded, &[]);
+            self.builder.switch_to_block(succeeded);
+        }
     }
 }

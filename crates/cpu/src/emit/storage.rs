@@ -72,21 +72,24 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Stores the value that `block` has written to a register where later basic blocks will find it.
-    pub(super) fn write_back(&mut self, block: usize, id: usize) {
+    /// Stores the values that `block` has written to registers where later basic blocks will find them.
+    pub(super) fn write_back(&mut self, block: usize) {
         let divergence = self.plan.divergence;
-        let value = self.values[&divergence.liveness.carried[id]].clone();
-        let is_varying = divergence.uniformities[id] == Uniformity::Varying;
-        let mut parts = if is_varying { self.vectors(&value) } else { value.parts };
-        // Lanes that have paused, or that wait at another block, keep their values.
-        if is_varying && divergence.liveness.paused[id] || divergence.must_blend(block, id) {
-            let old = self.load_carried(id).parts;
-            let active = self.active_mask_vectors(self.is_wide(id));
-            parts = self.map([&active, &parts, &old], |this, [active, new, old]| {
-                this.builder.ins().bitselect(active, new, old)
-            });
+        // The active lanes as vectors of 32 and of 64 bits, once they are needed.
+        let mut active = [None, None];
+        for &id in &divergence.liveness.written[block] {
+            let value = self.values[&divergence.liveness.carried[id]].clone();
+            let is_varying = divergence.uniformities[id] == Uniformity::Varying;
+            let mut parts = if is_varying { self.vectors(&value) } else { value.parts };
+            // Lanes that have paused, or that wait at another block, keep their values.
+            if is_varying && divergence.liveness.paused[id] || divergence.must_blend(block, id) {
+                let is_wide = self.is_wide(id);
+                let active = active[usize::from(is_wide)].get_or_insert_with(|| self.active_mask_vectors(is_wide));
+                let old = self.load_carried(id).parts;
+                parts = self.select(active, &parts, &old);
+            }
+            self.store_carried(id, &parts);
         }
-        self.store_carried(id, &parts);
     }
 
     /// The mask of the lanes that are pending at a basic block.

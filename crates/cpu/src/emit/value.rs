@@ -22,6 +22,10 @@ impl GangValue {
     pub fn uniform(value: Value) -> Self {
         Self { uniformity: Uniformity::Uniform, parts: vec![value] }
     }
+
+    pub fn is_uniform(&self) -> bool {
+        self.uniformity == Uniformity::Uniform
+    }
 }
 
 /// The types of the parts of a value.

@@ -23,7 +23,32 @@ impl Emitter<'_, '_> {
         self.type_of(value).lane_bits() == 64
     }
 
+    /// The instruction that defines a value, unless it is a block's parameter.
+    fn definition(&self, value: Value) -> Option<InstructionData> {
+        let graph = &self.builder.func.dfg;
+        graph.value_def(value).inst().map(|instruction| graph.insts[instruction])
+    }
+
+    /// A scalar that is not 0 if a uniform predicate is true. That is the comparison itself if it was one, which
+    /// Cranelift can fuse with a branch.
+    pub(super) fn truth(&self, predicate: Value) -> Value {
+        match self.definition(predicate) {
+            Some(InstructionData::Unary { opcode: ir::Opcode::Bmask, arg }) => arg,
+            _ => predicate,
+        }
+    }
+
+    /// The value whose bits this one reinterprets, or else this one. Casting a scalar moves it between the integer and
+    /// the floating-point registers, and Cranelift does not fold one cast into another.
+    fn uncast(&self, value: Value) -> Value {
+        match self.definition(value) {
+            Some(InstructionData::LoadNoOffset { opcode: ir::Opcode::Bitcast, arg, .. }) => arg,
+            _ => value,
+        }
+    }
+
     pub(super) fn cast(&mut self, to: ir::Type, value: Value) -> Value {
+        let value = if self.type_of(value) == to { value } else { self.uncast(value) };
         match self.type_of(value) == to {
             true => value,
             false => self.builder.ins().bitcast(to, MemFlagsData::new().with_endianness(Endianness::Little), value),
@@ -72,10 +97,14 @@ impl Emitter<'_, '_> {
     /// Vectors that hold a scalar in every lane.
     pub(super) fn splat(&mut self, scalar: Value) -> Vec<Value> {
         let types = self.part_types(Uniformity::Varying, self.is_wide_value(scalar));
-        let vector = match self.builder.func.dfg.value_def(scalar).inst().map(|inst| self.builder.func.dfg.insts[inst])
-        {
+        let vector = match self.definition(scalar) {
             Some(InstructionData::UnaryImm { imm, .. }) => self.constant(types[0], imm.bits() as u64),
-            _ => self.builder.ins().splat(types[0], scalar),
+            _ => {
+                let scalar = self.uncast(scalar);
+                let ty = self.type_of(scalar).by(types[0].lane_count()).expect("the scalar has the size of a lane");
+                let vector = self.builder.ins().splat(ty, scalar);
+                self.cast(types[0], vector)
+            }
         };
         vec![vector; types.len()]
     }
@@ -117,9 +146,19 @@ impl Emitter<'_, '_> {
         let offset = self.constant(I32, (lane * i64::from(step)) as u64);
         let index = if lane == 0 { first } else { self.builder.ins().iadd(first, offset) };
         let Uniformity::Indexed { scale, is_signed, .. } = value.uniformity else { return index };
+        self.indexed_address(value.parts[0], index, scale, is_signed)
+    }
+
+    /// Extends a 32-bit scalar, multiplies it by `scale` and adds it to `base`.
+    pub(super) fn indexed_address(&mut self, base: Value, index: Value, scale: i64, is_signed: bool) -> Value {
         let index = self.widen(&[index], is_signed)[0];
         let offset = self.times(index, scale);
-        self.builder.ins().iadd(value.parts[0], offset)
+        self.builder.ins().iadd(base, offset)
+    }
+
+    /// Takes the bits of `yes` where `condition` has ones, and those of `no` elsewhere.
+    pub(super) fn select(&mut self, condition: &[Value], yes: &[Value], no: &[Value]) -> Vec<Value> {
+        self.map([condition, yes, no], |this, [condition, yes, no]| this.builder.ins().bitselect(condition, yes, no))
     }
 
     /// Multiplies by a constant.
@@ -136,7 +175,7 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Extends a scalar or vectors from 32 bits to 64.
+    /// Extends a 32-bit scalar to 64 bits, or the lanes of vectors to twice their size.
     pub(super) fn widen(&mut self, parts: &[Value], is_signed: bool) -> Vec<Value> {
         let halves = |&part: &Value| match (self.type_of(part), is_signed) {
             (I32, true) => vec![self.builder.ins().sextend(I64, part)],
@@ -153,6 +192,23 @@ impl Emitter<'_, '_> {
             return vec![self.builder.ins().ireduce(I32, scalar)];
         }
         parts.chunks(2).map(|pair| self.shuffle_words([pair[0], pair[1]], [0, 2, 4, 6])).collect()
+    }
+
+    /// The upper 32 bits of each lane of 64-bit vectors.
+    pub(super) fn upper_halves(&mut self, parts: &[Value]) -> Vec<Value> {
+        parts.chunks(2).map(|pair| self.shuffle_words([pair[0], pair[1]], [1, 3, 5, 7])).collect()
+    }
+
+    /// Makes 64-bit vectors from the lower and the upper 32 bits of each lane.
+    pub(super) fn join_halves(&mut self, lower: &[Value], upper: &[Value]) -> Vec<Value> {
+        let mut parts = Vec::new();
+        for (&lower, &upper) in lower.iter().zip(upper) {
+            for words in [[0, 4, 1, 5], [2, 6, 3, 7]] {
+                let joined = self.shuffle_words([lower, upper], words);
+                parts.push(self.cast(I64X2, joined));
+            }
+        }
+        parts
     }
 
     /// Makes a vector of the bytes at these indices among the 32 of two vectors.
@@ -187,14 +243,16 @@ impl Emitter<'_, '_> {
         let mut parts = Vec::new();
         for lane in 0..self.gang.lanes {
             let value = scalar(self, lane);
-            let ty = if self.is_wide_value(value) { I64X2 } else { I32X4 };
+            let value = self.uncast(value);
+            let ty = self.type_of(value);
+            let ty = ty.by(128 / ty.bits()).expect("the scalar has 32 or 64 bits");
             let part = match lane as u32 % ty.lane_count() {
                 0 => self.builder.ins().scalar_to_vector(ty, value),
                 index => self.builder.ins().insertlane(parts.pop().expect("lane 0 began one"), value, index as u8),
             };
             parts.push(part);
         }
-        parts
+        self.map([&parts], |this, [part]| this.as_bits(part))
     }
 
     /// Emits an operation that has no vector instruction, once for each lane. For scalar operands it is emitted once.
@@ -227,9 +285,14 @@ impl Emitter<'_, '_> {
 
     /// Vectors with all ones in the active lanes, and zero in the others.
     pub(super) fn active_mask_vectors(&mut self, is_wide: bool) -> Vec<Value> {
+        self.mask_vectors(self.mask, is_wide)
+    }
+
+    /// The inverse of [`bits`](Self::bits).
+    pub(super) fn mask_vectors(&mut self, mask: Value, is_wide: bool) -> Vec<Value> {
         // A wide lane has its bit in both halves.
         let bits = self.constants(is_wide, |lane| 0x1_0000_0001 << lane);
-        let mask = self.builder.ins().splat(I32X4, self.mask);
+        let mask = self.builder.ins().splat(I32X4, mask);
         self.map([&bits], |this, [bit]| {
             let ty = this.type_of(bit);
             let bit = this.cast(I32X4, bit);

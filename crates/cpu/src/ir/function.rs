@@ -60,6 +60,16 @@ pub(crate) struct FrameLayout {
 }
 
 impl IrFunction {
+    /// A function that exits at once, and has no registers but the mailboxes.
+    pub fn empty() -> Self {
+        Self {
+            blocks: vec![BasicBlock::empty(Terminator::End)],
+            is_wide: vec![false; MAILBOXES],
+            layout: FrameLayout::default(),
+            local_arrays: LocalArrays::default(),
+        }
+    }
+
     pub fn new_register(&mut self, is_wide: bool) -> usize {
         self.is_wide.push(is_wide);
         self.is_wide.len() - 1

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use cugl_ptx::Space;
 
-use super::opcode::Op;
-use super::types::Type;
+use super::opcode::{Modifier, Op, Opcode};
+use super::types::{F32, Type};
 use crate::address::generic_offset;
 
 /// The memory that a statement reads or writes. The address is the statement's first source plus `offset`.
@@ -48,6 +48,13 @@ impl MemoryAccess {
     #[inline(always)]
     pub fn bytes(&self) -> usize {
         self.count * self.element.bytes()
+    }
+
+    /// The computation of an [`AtomicOp::Elementwise`] on this access. An `.f32` addition flushes subnormals to zero in
+    /// global memory, and keeps them in shared memory.
+    pub fn atomic_opcode(&self, name: Op, is_in_shared: bool) -> Opcode {
+        let opcode = Opcode::new(name, &[self.element]);
+        if (name, self.element, is_in_shared) == (Op::Add, F32, false) { opcode.with(Modifier::Ftz) } else { opcode }
     }
 
     /// The generic address of an access with this address operand.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use cugl_ptx::fault;
 
+use super::check::AccessGroup;
 use super::context::AccessCache;
 use crate::address::{generic_offset, pointer};
 use crate::error::Fault;
@@ -134,9 +135,9 @@ impl<'a> MemoryArea<'a> {
         )
     }
 
-    /// Makes the cache entry for an access that was found to lie in this area. `span` is the number of bytes that a
-    /// gang's evenly spaced accesses cover.
-    pub fn cache_entry(&self, access: &MemoryAccess, span: usize) -> AccessCache {
+    /// Makes the cache entry for a group whose accesses were found to lie in this area.
+    pub fn cache_entry(&self, group: &AccessGroup) -> AccessCache {
+        let access = &group.lowest;
         let size = access.bytes();
         let skipped = (self.start.next_multiple_of(size as u64) - self.start) as usize;
         // The number of aligned addresses at which this many bytes fit.
@@ -146,8 +147,8 @@ impl<'a> MemoryArea<'a> {
                 .wrapping_sub(generic_offset(access.space))
                 .wrapping_sub(access.offset as u64),
             host: self.host + skipped,
-            spans: if self.stride == 0 { fitting(span) as u64 } else { 0 },
-            last: (fitting(size) as i64 - 1) * size as i64,
+            spans: if self.stride == 0 { fitting(group.bytes() + group.lanes_span) as u64 } else { 0 },
+            last: (fitting(group.bytes()) as i64 - 1) * size as i64,
             stride: self.stride,
         }
     }

@@ -4,7 +4,7 @@ use super::host::{atomic_update, pack, unpack};
 use super::memory::Thread;
 use crate::address::{SHARED_WINDOW, window_of};
 use crate::error::Fault;
-use crate::ir::{AtomicOp, F32, MemoryAccess, Modifier, Op, Opcode, Type};
+use crate::ir::{AtomicOp, MemoryAccess};
 use crate::math::{self, Evaluator};
 
 /// The executable form of an [`AtomicOp`].
@@ -13,27 +13,22 @@ pub enum Atomic {
     CompareAndSwap,
     Increment,
     Decrement,
-    Elementwise(Evaluator),
-    /// An `.f32` addition, which flushes subnormals to zero in global memory and keeps them in shared memory.
-    AddF32 {
-        in_global: Evaluator,
-        in_shared: Evaluator,
-    },
+    Elementwise { in_global: Evaluator, in_shared: Evaluator },
 }
 
 impl Atomic {
-    pub fn new(op: AtomicOp, element: Type) -> Self {
-        let evaluator = |opcode: Opcode| math::evaluator(&opcode).expect("the decoder checked the operation");
+    pub fn new(op: AtomicOp, access: &MemoryAccess) -> Self {
+        let evaluator = |name, is_in_shared| {
+            math::evaluator(&access.atomic_opcode(name, is_in_shared)).expect("the decoder checked the operation")
+        };
         match op {
             AtomicOp::Exchange => Self::Exchange,
             AtomicOp::CompareAndSwap => Self::CompareAndSwap,
             AtomicOp::Increment => Self::Increment,
             AtomicOp::Decrement => Self::Decrement,
-            AtomicOp::Elementwise(Op::Add) if element == F32 => Self::AddF32 {
-                in_global: evaluator(Opcode::new(Op::Add, &[F32]).with(Modifier::Ftz)),
-                in_shared: evaluator(Opcode::new(Op::Add, &[F32])),
-            },
-            AtomicOp::Elementwise(name) => Self::Elementwise(evaluator(Opcode::new(name, &[element]))),
+            AtomicOp::Elementwise(name) => {
+                Self::Elementwise { in_global: evaluator(name, false), in_shared: evaluator(name, true) }
+            }
         }
     }
 
@@ -64,11 +59,10 @@ impl Atomic {
             Self::Increment => old + 1,
             Self::Decrement if old == 0 || old > value => value,
             Self::Decrement => old - 1,
-            Self::Elementwise(evaluator) => combine(evaluator, old),
-            Self::AddF32 { in_shared, .. } if window_of(access.generic_address(sources[0])) == SHARED_WINDOW => {
+            Self::Elementwise { in_shared, .. } if window_of(access.generic_address(sources[0])) == SHARED_WINDOW => {
                 combine(in_shared, old)
             }
-            Self::AddF32 { in_global, .. } => combine(in_global, old),
+            Self::Elementwise { in_global, .. } => combine(in_global, old),
         };
         // SAFETY: the access is a write, so `checked_pointer` found it aligned, in bounds and writable.
         unpack(unsafe { atomic_update(target, access.bytes(), change) }, size, results);

@@ -28,6 +28,18 @@ impl Barriers {
         set_bits(std::mem::take(&mut self.in_use)).for_each(|number| self.states[number] = BarrierState::default());
     }
 
+    /// Whether any thread has arrived at a barrier that is not complete.
+    pub fn is_in_use(&self) -> bool {
+        self.in_use != 0
+    }
+
+    /// Whether any lane of these strands' warps has arrived at a barrier that is not complete.
+    pub fn holds_any_of(&self, strands: &[Strand]) -> bool {
+        let holds =
+            |state: &BarrierState| strands.iter().any(|strand| state.arrived.0[strand.thread as usize / 32] != 0);
+        set_bits(self.in_use).any(|number| holds(&self.states[number]))
+    }
+
     pub fn waiting(&self) -> impl Iterator<Item = &Strand> {
         set_bits(self.in_use).flat_map(|number| &self.states[number].waiting)
     }

@@ -6,17 +6,18 @@ use bytemuck::Zeroable;
 
 use super::barrier::Barriers;
 use super::collectives;
-use super::context::{AccessCache, CodeContext};
+use super::context::{AccessCache, CodeContext, SurfaceCache};
 use super::frames::{AlignedChunk, CallFrames, grow};
 use super::job::{Job, WorkerJob};
 use super::lockstep::Lockstep;
 use super::memory::WorkerMemory;
 use super::program::SectionCode;
 use super::strand::{MAX_THREADS, Strand, WarpMasks};
+use super::texture::TextureCache;
 use super::watch::Watcher;
 use crate::address::FIRST_ADDRESS;
 use crate::error::{Fault, Result, ThreadFault};
-use crate::ir::{BlockConstant, PauseReason};
+use crate::ir::{BarrierOp, BlockConstant, PauseReason};
 
 /// After this many scheduling rounds in which threads may have spun, the worker yields its core, since they may be
 /// waiting for a block on another host thread.
@@ -29,6 +30,8 @@ const MAX_IDLE_BYTES: usize = 16 << 20;
 struct CodeRunner {
     context: CodeContext,
     caches: Vec<AccessCache>,
+    surfaces: Vec<SurfaceCache>,
+    textures: Vec<TextureCache>,
     /// The first `paused_count` are the strands that have paused since the last scheduling round. No two strands have a
     /// lane in common, so there are never more of them than threads.
     paused_strands: [Strand; MAX_THREADS],
@@ -69,6 +72,8 @@ impl CodeRunner {
         let strands = strands.as_ptr_range();
         context.worker = std::ptr::from_ref(worker_job).cast();
         context.caches = self.caches.as_mut_ptr();
+        context.surfaces = self.surfaces.as_mut_ptr();
+        context.textures = self.textures.as_mut_ptr();
         // SAFETY: `Worker::begin` prepared the context, the caches and the frames for this program. There is at least
         // one strand, and each is at an entry point of this section. `paused_strands` has capacity for every thread.
         // The code checks every address that the kernel computes.
@@ -103,6 +108,8 @@ impl Worker {
         let runner = CodeRunner {
             context: CodeContext::new(),
             caches: Vec::new(),
+            surfaces: Vec::new(),
+            textures: Vec::new(),
             paused_strands: Zeroable::zeroed(),
             paused_count: 0,
         };
@@ -148,6 +155,10 @@ impl Worker {
         self.runner.paused_count = 0;
         self.runner.caches.clear();
         self.runner.caches.resize(program.tables.caches, AccessCache::EMPTY);
+        self.runner.surfaces.clear();
+        self.runner.surfaces.resize(program.tables.surface_caches, SurfaceCache::default());
+        self.runner.textures.clear();
+        self.runner.textures.resize(program.tables.texture_caches, TextureCache::default());
         self.initial.clear();
         self.ready.clear();
         self.at_collective.clear();
@@ -186,30 +197,24 @@ impl Worker {
         let mut spins = 0;
         let function = |strand: &Strand| program.tables.points[strand.point as usize].function;
         while !worker_job.job.has_failed() {
-            spins += u32::from(self.route_paused_strands(worker_job)?);
+            let together = self.release_together(worker_job);
+            let may_spin = match together {
+                Some(may_spin) => may_spin,
+                None => self.route_paused_strands(worker_job)?,
+            };
+            spins += u32::from(may_spin);
             if spins == SPINS_BEFORE_YIELD {
                 spins = 0;
                 std::thread::yield_now();
             }
-            let mut alive = WarpMasks::default();
-            let waiting = self.at_collective.iter().chain(&self.lockstep.waiting).chain(self.barriers.waiting());
-            self.ready.iter().chain(waiting).for_each(|strand| alive.add(strand));
-            if !self.at_collective.is_empty() {
-                collectives::release(worker_job, &mut self.frames, &mut self.at_collective, &alive, &mut self.ready)?;
-            }
-            self.barriers.release(worker_job, &mut self.frames, &alive, &mut self.ready)?;
-            if !self.lockstep.waiting.is_empty() {
-                self.lockstep.release(program, &mut self.frames, &mut self.ready);
-            }
-            if self.ready.is_empty() {
-                self.check_for_deadlock(worker_job, &alive)?;
+            if together.is_some() {
+                self.runner.run(worker_job, function(&self.ready[0]), &self.ready)?;
+            } else if self.release_waiting_strands(worker_job)? {
+                for strands in self.ready.chunk_by(|a, b| function(a) == function(b)) {
+                    self.runner.run(worker_job, function(&strands[0]), strands)?;
+                }
+            } else {
                 break;
-            }
-            if self.ready.iter().any(|strand| strand.mask.count_ones() as usize != program.gang.lanes) {
-                self.frames.merge(program, &mut self.ready);
-            }
-            for strands in self.ready.chunk_by(|a, b| function(a) == function(b)) {
-                self.runner.run(worker_job, function(&strands[0]), strands)?;
             }
             self.ready.clear();
         }
@@ -217,6 +222,62 @@ impl Worker {
         self.barriers.clear();
         self.frames.truncate(self.initial.len());
         Ok(())
+    }
+
+    /// A shortcut for the usual round, in which one strand of each gang has paused, all at the same instruction. If that
+    /// alone shows that they can continue, this moves them to `ready`, and returns whether they may be spinning.
+    #[inline]
+    fn release_together(&mut self, worker_job: &WorkerJob) -> Option<bool> {
+        let program = worker_job.job.program;
+        let strands = &self.runner.paused_strands[..self.runner.paused_count];
+        let first = strands.first()?;
+        let is_together = strands.is_sorted_by(|a, b| a.thread < b.thread && a.point == b.point);
+        let warps_wait = !self.at_collective.is_empty() || !self.lockstep.waiting.is_empty();
+        if !is_together || warps_wait || worker_job.watcher.is_some() {
+            return None;
+        }
+        let pause = program.pause(first);
+        let is_in_kernel = program.tables.points[first.point as usize].function == 0;
+        let may_spin = match (&pause.reason, pause.operands) {
+            (&PauseReason::Collective(collective), [Some(u32::MAX), ..]) if !self.barriers.holds_any_of(strands) => {
+                collectives::perform_in_whole_warps(program, &mut self.frames, collective, strands);
+                false
+            }
+            _ if self.barriers.is_in_use() => return None,
+            (PauseReason::Barrier { op: BarrierOp::Wait, .. }, [Some(..16), Some(0), ..]) => false,
+            (PauseReason::Yield, _) => true,
+            (PauseReason::Converge, _) if is_in_kernel => {
+                self.lockstep.reconverge();
+                true
+            }
+            _ => return None,
+        };
+        self.ready.extend_from_slice(strands);
+        self.runner.paused_count = 0;
+        Some(may_spin)
+    }
+
+    /// Moves each waiting strand that can continue to `ready`. Returns whether any strand is ready.
+    fn release_waiting_strands(&mut self, worker_job: &WorkerJob) -> Result<bool, ThreadFault> {
+        let program = worker_job.job.program;
+        let mut alive = WarpMasks::default();
+        let waiting = self.at_collective.iter().chain(&self.lockstep.waiting).chain(self.barriers.waiting());
+        self.ready.iter().chain(waiting).for_each(|strand| alive.add(strand));
+        if !self.at_collective.is_empty() {
+            collectives::release(worker_job, &mut self.frames, &mut self.at_collective, &alive, &mut self.ready)?;
+        }
+        self.barriers.release(worker_job, &mut self.frames, &alive, &mut self.ready)?;
+        if !self.lockstep.waiting.is_empty() {
+            self.lockstep.release(program, &mut self.frames, &mut self.ready);
+        }
+        if self.ready.is_empty() {
+            self.check_for_deadlock(worker_job, &alive)?;
+            return Ok(false);
+        }
+        if self.ready.iter().any(|strand| strand.mask != program.gang.all_lanes()) {
+            self.frames.merge(program, &mut self.ready);
+        }
+        Ok(true)
     }
 
     /// Moves each strand that has paused to the list for its kind of pause. Returns whether any of them may be

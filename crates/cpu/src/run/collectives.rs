@@ -7,7 +7,7 @@ use cugl_ptx::fault;
 use super::frames::CallFrames;
 use super::job::WorkerJob;
 use super::program::Program;
-use super::strand::{Strand, WarpMasks, set_bits};
+use super::strand::{Strand, WarpMasks, copy_lanes, set_bits};
 use crate::error::{Fault, ThreadFault};
 use crate::ir::{Collective, MAILBOXES, PauseReason, Reduction};
 
@@ -24,14 +24,29 @@ fn predicate(is_true: bool) -> u32 {
     if is_true { u32::MAX } else { 0 }
 }
 
+/// The lanes of `group` that pass a test.
+#[inline(always)]
+fn lanes_where(group: u32, test: impl Fn(usize) -> bool) -> u32 {
+    group & (0..32).fold(0, |lanes, lane| lanes | u32::from(test(lane)) << lane)
+}
+
 impl WaitingWarp {
+    fn new() -> Self {
+        Self {
+            operands: Default::default(),
+            collectives: [Collective::Sync; 32],
+            ptx_offsets: [0; 32],
+            results: Default::default(),
+        }
+    }
+
     /// The member mask that a lane has passed.
     pub fn mask(&self, lane: usize) -> u32 {
         self.operands[0][lane]
     }
 
     /// For a `shfl`, the lane whose value a lane takes, and whether the lane that it asked for was in range.
-    #[inline]
+    #[inline(always)]
     pub fn shuffle_source(&self, collective: Collective, lane: usize) -> Option<(usize, bool)> {
         let own = lane as i32;
         let offset = self.operands[2][lane] as i32 & 31;
@@ -50,16 +65,41 @@ impl WaitingWarp {
         Some((if is_valid { source as usize } else { lane }, is_valid))
     }
 
-    /// Performs a collective for the lanes in `group`.
-    fn perform(&mut self, collective: Collective, group: u32) {
+    /// For a `shfl`, what [`shuffle_source`](Self::shuffle_source) returns for each lane. The second array has
+    /// predicates.
+    #[inline(always)]
+    fn shuffle_sources(&self, collective: Collective) -> Option<[[u32; 32]; 2]> {
+        let mut all = [[0; 32]; 2];
+        for lane in 0..32 {
+            let (source, is_valid) = self.shuffle_source(collective, lane)?;
+            [all[0][lane], all[1][lane]] = [source as u32, predicate(is_valid)];
+        }
+        Some(all)
+    }
+
+    /// The values that a `shfl` with these sources gives among the lanes in `group`.
+    #[inline(always)]
+    fn shuffled(&self, sources: &[u32; 32], group: u32) -> [u32; 32] {
+        let mut values = [0; 32];
+        for (value, &source) in values.iter_mut().zip(sources) {
+            *value = self.operands[1][source as usize % 32];
+        }
+        if group != u32::MAX {
+            (0..32).for_each(|lane| values[lane] &= predicate(group >> sources[lane] & 1 == 1));
+        }
+        values
+    }
+
+    /// The two results of a collective among the lanes in `group`. Those of other lanes are meaningless.
+    fn results_of(&self, collective: Collective, group: u32) -> [[u32; 32]; 2] {
+        if let Some([sources, are_valid]) = self.shuffle_sources(collective) {
+            return [self.shuffled(&sources, group), are_valid];
+        }
         let [_, values, upper_halves, _] = &self.operands;
-        let lanes_where = |test: &dyn Fn(usize) -> bool| {
-            set_bits(group).filter(|&lane| test(lane)).map(|lane| 1 << lane).sum::<u32>()
-        };
         let lanes_matching = |lane: usize| {
-            lanes_where(&|other| (values[other], upper_halves[other]) == (values[lane], upper_halves[lane]))
+            lanes_where(group, |other| (values[other], upper_halves[other]) == (values[lane], upper_halves[lane]))
         };
-        let ballot = || lanes_where(&|lane| values[lane] != 0);
+        let ballot = || lanes_where(group, |lane| values[lane] != 0);
         let leader = group.trailing_zeros();
         let common = match collective {
             Collective::Ballot => ballot(),
@@ -80,18 +120,18 @@ impl WaitingWarp {
                 };
                 set_bits(group).map(|lane| values[lane]).reduce(combine).unwrap_or_default()
             }
+            Collective::MatchAny => return [std::array::from_fn(lanes_matching), [0; 32]],
+            Collective::Elect => return [[leader; 32], std::array::from_fn(|lane| predicate(lane as u32 == leader))],
             _ => 0,
         };
-        for lane in set_bits(group) {
-            use Collective::*;
-            [self.results[0][lane], self.results[1][lane]] = match collective {
-                _ if let Some((source, is_valid)) = self.shuffle_source(collective, lane) => {
-                    [if group >> source & 1 == 1 { values[source] } else { 0 }, predicate(is_valid)]
-                }
-                MatchAny => [lanes_matching(lane), 0],
-                Elect => [leader, predicate(lane as u32 == leader)],
-                _ => [common, predicate(common != 0)],
-            };
+        [[common; 32], [predicate(common != 0); 32]]
+    }
+
+    /// Performs a collective for the lanes in `group`.
+    fn perform(&mut self, collective: Collective, group: u32) {
+        let results = self.results_of(collective, group);
+        for (all, results) in self.results.iter_mut().zip(&results) {
+            copy_lanes(all, results, group);
         }
     }
 
@@ -101,8 +141,7 @@ impl WaitingWarp {
         let first = set_bits(*lanes).next()?;
         let collective = self.collectives[first];
         let mask = self.mask(first);
-        let is_same = |&lane: &usize| (self.collectives[lane], self.mask(lane)) == (collective, mask);
-        let group: u32 = set_bits(*lanes).filter(is_same).map(|lane| 1 << lane).sum();
+        let group = lanes_where(*lanes, |lane| (self.collectives[lane], self.mask(lane)) == (collective, mask));
         *lanes &= !group;
         Some((collective, mask, group))
     }
@@ -121,6 +160,42 @@ impl WaitingWarp {
     }
 }
 
+/// Performs a collective whose member mask has every lane. The strands are in the order of their threads, are all at
+/// that one instruction, and have all the lanes of their warps that have not exited.
+pub fn perform_in_whole_warps(program: &Program, frames: &mut CallFrames, collective: Collective, strands: &[Strand]) {
+    if collective == Collective::Sync {
+        return;
+    }
+    let constants = program.pause(&strands[0]).operands;
+    let mut warp = WaitingWarp::new();
+    warp.operands = constants.map(|constant| [constant.unwrap_or_default(); 32]);
+    let fixed_sources = constants[2].and(constants[3]).and_then(|_| warp.shuffle_sources(collective));
+    let mut results = fixed_sources.unwrap_or_default();
+    for strands in strands.chunk_by(|first, second| first.thread / 32 == second.thread / 32) {
+        let mut group = 0;
+        for strand in strands {
+            let first = strand.thread as usize % 32;
+            group |= strand.mask << first;
+            for index in (1..MAILBOXES).filter(|&index| constants[index].is_none()) {
+                copy_lanes(&mut warp.operands[index][first..], frames.mailbox(program, strand, index), strand.mask);
+            }
+        }
+        match &fixed_sources {
+            Some([sources, _]) => results[0] = warp.shuffled(sources, group),
+            None => results = warp.results_of(collective, group),
+        }
+        for strand in strands {
+            for (index, results) in results.iter().enumerate() {
+                copy_lanes(
+                    frames.mailbox(program, strand, index),
+                    &results[strand.thread as usize % 32..],
+                    strand.mask,
+                );
+            }
+        }
+    }
+}
+
 /// Performs the collectives that are complete, and moves their lanes from `waiting` to `ready`.
 pub fn release(
     worker_job: &WorkerJob,
@@ -131,12 +206,7 @@ pub fn release(
 ) -> Result<(), ThreadFault> {
     let program = worker_job.job.program;
     waiting.sort_unstable_by_key(|strand| strand.thread);
-    let mut warp = WaitingWarp {
-        operands: Default::default(),
-        collectives: [Collective::Sync; 32],
-        ptx_offsets: [0; 32],
-        results: Default::default(),
-    };
+    let mut warp = WaitingWarp::new();
     for strands in waiting.chunk_by_mut(|first, second| first.thread / 32 == second.thread / 32) {
         let mut present = 0;
         for strand in &*strands {
@@ -149,10 +219,9 @@ pub fn release(
                 warp.ptx_offsets[first + lane] = pause.ptx_offset;
             }
             for (index, operands) in warp.operands.iter_mut().enumerate() {
+                let constants = pause.operands[index].map(|constant| [constant; 16]);
                 let mailbox = frames.mailbox(program, strand, index);
-                for lane in set_bits(strand.mask) {
-                    operands[first + lane] = pause.operands[index].unwrap_or(mailbox[lane]);
-                }
+                copy_lanes(&mut operands[first..], constants.as_ref().map_or(mailbox, |all| all), strand.mask);
             }
         }
         let index = strands[0].thread as usize / 32;
@@ -168,8 +237,7 @@ pub fn release(
             let first = strand.thread as usize % 32;
             let mask = strand.mask & done >> first;
             for (index, results) in warp.results.iter().enumerate() {
-                let mailbox = frames.mailbox(program, strand, index);
-                set_bits(mask).for_each(|lane| mailbox[lane] = results[first + lane]);
+                copy_lanes(frames.mailbox(program, strand, index), &results[first..], mask);
             }
             if mask != 0 {
                 ready.push(frames.split(program, strand, mask));

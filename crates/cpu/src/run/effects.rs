@@ -20,7 +20,7 @@ pub type EffectClosure = Box<dyn Fn(&Thread, &[u64], &mut [u64]) -> Result<(), F
 pub fn effect_closure(effect: Effect) -> EffectClosure {
     match effect {
         Effect::Atomic(op, access) => {
-            let atomic = Atomic::new(op, access.element);
+            let atomic = Atomic::new(op, &access);
             Box::new(move |thread, sources, results| atomic.apply(thread, &access, sources, results))
         }
         Effect::Fence(_) => Box::new(|_, _, _| {

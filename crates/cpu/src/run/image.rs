@@ -2,7 +2,7 @@
 
 use cugl_ptx::fault;
 
-use super::context::{Operand, lane_of, set_lane, words_of};
+use super::context::{Operand, SurfaceCache, lane_of, set_lane, words_of};
 use super::host::{load_unaligned, store_unaligned};
 use super::strand::set_bits;
 use crate::address::pointer;
@@ -26,6 +26,7 @@ impl Image {
     }
 
     /// Checks that the image has the geometry that an instruction expects, and is a texture or a surface as it expects.
+    #[inline(always)]
     pub(super) fn check(&self, geometry: Geometry, is_texture: bool) -> Result<(), Fault> {
         let actual = match self.kind {
             ImageKind::Layered => Geometry::Layered,
@@ -60,6 +61,23 @@ impl Image {
         }
         let touches_memory = is_inside || boundary == BoundaryMode::Clamp && last[0] >= 0;
         Ok(touches_memory.then(|| self.address + (x + row_bytes * (y + height * z)) as u64))
+    }
+
+    /// Makes the cache entry for an access by a gang of this many lanes, which this surface has allowed.
+    pub(super) fn cache_entry(&self, handle: u64, access: SurfaceAccess, lanes: usize) -> SurfaceCache {
+        let bytes = (access.count * access.bytes) as u64;
+        let [width, height, depth] = self.size.map(u64::from);
+        let row_bytes = width * self.format.bytes as u64;
+        let width = row_bytes / bytes;
+        SurfaceCache {
+            handle,
+            host: self.address,
+            width,
+            runs: (width + 1).saturating_sub(lanes as u64),
+            run_starts: (self.bytes() as u64 + 1).saturating_sub(lanes as u64 * bytes),
+            sides: [height, depth],
+            pitches: [row_bytes, row_bytes * height],
+        }
     }
 
     /// Performs a surface load or store for the lanes in `mask`. The sources are three coordinates, and then the values

@@ -76,6 +76,11 @@ impl Lockstep {
         self.spins.clear();
     }
 
+    /// Records a step that the lanes of every warp take together.
+    pub fn reconverge(&mut self) {
+        self.warps.clear();
+    }
+
     /// Moves each waiting strand to `ready`, unless other lanes of its warp are behind it.
     pub fn release(&mut self, program: &Program, frames: &mut CallFrames, ready: &mut Vec<Strand>) {
         let warps = self.measure_extents(frames, ready);

@@ -281,6 +281,7 @@ impl<'a> Thread<'a> {
     }
 
     /// The image that a surface or texture object names.
+    #[inline(always)]
     pub fn image(&self, handle: u64) -> Result<&'a Image, Fault> {
         let unknown = || Fault::InvalidAccess(handle, fault::UNKNOWN_IMAGE.into());
         self.memory.common.launch.images.get(handle.wrapping_sub(IMAGE_WINDOW) as usize).ok_or_else(unknown)

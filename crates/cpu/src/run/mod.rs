@@ -12,6 +12,7 @@ mod area;
 mod atomic;
 mod barrier;
 mod block;
+mod check;
 mod collectives;
 mod context;
 mod effects;
@@ -30,7 +31,8 @@ mod strand;
 mod texture;
 mod watch;
 
-pub(crate) use context::{AccessCache, CodeContext};
+pub(crate) use check::AccessGroup;
+pub(crate) use context::{AccessCache, CodeContext, LaneWords, MAX_COPY_BYTES, Operand, SCRATCH_BYTES, SurfaceCache};
 pub(crate) use effects::effect_closure;
 pub(crate) use job::Job;
 pub(crate) use program::{
@@ -38,4 +40,5 @@ pub(crate) use program::{
 };
 pub(crate) use runtime_call::runtime_call;
 pub(crate) use strand::{MAX_THREADS, Strand};
+pub(crate) use texture::{FILTER_BITS, SamplerCode, SamplerKind, TextureCache, TextureLevel, TextureSite};
 pub(crate) use watch::WatchTask;

@@ -3,13 +3,16 @@
 
 use std::collections::HashMap;
 
+use super::check::AccessGroup;
 use super::context::CodeContext;
 use super::effects::EffectClosure;
 use super::strand::Strand;
+use super::texture::{FindSampler, TextureSite};
 use super::watch::WatchTask;
+use crate::analysis::Uniformity;
 use crate::error::Result;
 use crate::gang::Gang;
-use crate::ir::{FrameLayout, ImageAccess, MemoryAccess, Pause, SharedVariable, Site};
+use crate::ir::{FrameLayout, MemoryAccess, Pause, SharedVariable, Site, SurfaceAccess};
 use crate::math::Evaluator;
 
 pub struct Program {
@@ -24,6 +27,7 @@ pub struct Program {
     pub shared_variables: Vec<SharedVariable>,
     /// The accesses that the sanitizer watches, if the kernel has been instrumented.
     pub sites: Vec<Site>,
+    pub find_sampler: FindSampler,
 }
 
 /// The tables that grow as each function is compiled.
@@ -35,6 +39,10 @@ pub struct Tables {
     pub runtime_calls: Vec<RuntimeCall>,
     /// The number of [`AccessCache`](super::AccessCache)s that each worker needs.
     pub caches: usize,
+    /// The number of [`SurfaceCache`](super::SurfaceCache)s that each worker needs.
+    pub surface_caches: usize,
+    /// The number of [`TextureCache`](super::TextureCache)s that each worker needs.
+    pub texture_caches: usize,
 }
 
 pub struct CompiledFunction {
@@ -85,15 +93,22 @@ pub struct RuntimeCall {
     pub ptx_offset: usize,
 }
 
+impl RuntimeCall {
+    /// A call whose task knows the form of its sources and results.
+    pub fn with_own_operands(task: RuntimeTask, ptx_offset: usize) -> Self {
+        Self { task, is_uniform: false, wide_sources: Vec::new(), wide_results: Vec::new(), ptx_offset }
+    }
+}
+
 pub enum RuntimeTask {
     Compute(Evaluator),
     Effect(EffectClosure),
-    Image(ImageAccess),
+    Texture(TextureSite),
+    /// If the access has machine code too, the second field is the index of the cache to refill.
+    Surface(SurfaceAccess, Option<usize>),
     Watch(WatchTask),
-    /// A load or a store. If it has a fast path, `cache` has the index of the access cache to refill, and the number of
-    /// bytes that a gang's evenly spaced accesses span.
-    Access {
-        access: MemoryAccess,
-        cache: Option<(usize, usize)>,
-    },
+    /// A load or a store that must be atomic on the host.
+    Access(MemoryAccess),
+    /// The check of accesses that have missed their cache, with the uniformity of their address.
+    Check(AccessGroup, Uniformity),
 }

@@ -1,15 +1,24 @@
-//! The one function through which the machine code calls Rust, for statements that have no machine code of their own
-//! and for accesses that miss their cache.
+//! The one function through which the machine code calls Rust, for statements that have no machine code of their own and
+//! for accesses that miss their cache.
 
 use super::area::MemoryArea;
-use super::context::{CodeContext, LaneWords, MAX_LANES, MAX_OPERANDS, lane_of, set_lane};
+use super::context::{CodeContext, MAX_LANES, MAX_OPERANDS, Operand, Texels, lane_of, set_lane};
 use super::job::WorkerJob;
 use super::memory::Thread;
 use super::program::{RuntimeCall, RuntimeTask};
-use super::strand::{Strand, set_bits};
+use super::strand::{Strand, copy_lanes, set_bits};
+use super::texture::{FindSampler, TextureSite};
 use super::watch::GangCall;
 use crate::error::{Fault, ThreadFault};
-use crate::ir::ImageAccess;
+use crate::launch::Image;
+
+impl CodeContext {
+    #[cold]
+    fn fail(&mut self, failure: ThreadFault) {
+        self.has_failed = 1;
+        self.failure = Some(failure);
+    }
+}
 
 /// Performs the program's runtime call of this `index` for the lanes in `mask`. A fault is left in the context.
 ///
@@ -35,29 +44,37 @@ pub unsafe extern "C" fn runtime_call(context: *mut CodeContext, strand: *const 
         RuntimeTask::Effect(effect) => {
             for_each_lane(context, call, mask, |lane, sources, results| effect(&thread(lane), sources, results))
         }
-        &RuntimeTask::Image(access) => access_images(context, &thread(0), access, mask),
+        RuntimeTask::Texture(site) => sample_images(context, (&thread(0), worker.job.program.find_sampler), site, mask),
+        &RuntimeTask::Surface(access, cache) => {
+            let [handles, sources @ ..] = &context.operands;
+            for_each_image(handles, &thread(0), mask, |handle, image, lanes| {
+                image.access_surface(access, lanes, sources, &mut context.results)?;
+                if let Some(cache) = cache {
+                    let entry = image.cache_entry(handle, access, worker.job.program.gang.lanes);
+                    // SAFETY: `Worker::begin` allocated as many caches as the program has.
+                    unsafe { context.surfaces.add(cache).write(entry) };
+                }
+                Ok(())
+            })
+        }
         RuntimeTask::Watch(task) => {
             let mut gang = GangCall { worker, context, call, first_thread: first as usize, frame: strand.local, mask };
             worker.watcher().expect("only checked launches run this code").perform(task, &mut gang)
         }
-        RuntimeTask::Access { access, cache } => {
+        RuntimeTask::Access(access) => {
             let mut last_area = MemoryArea::empty();
-            let outcome = for_each_lane(context, call, mask, |lane, sources, results| {
+            for_each_lane(context, call, mask, |lane, sources, results| {
                 let address = if call.wide_sources[0] { sources[0] } else { sources[0] as i32 as u64 };
                 thread(lane).load_or_store(access, address, &sources[1..], results, &mut last_area)
-            });
-            if let Some((cache, span)) = *cache
-                && outcome.is_ok()
-            {
-                // SAFETY: `Worker::begin` allocated as many caches as the program has.
-                unsafe { context.caches.add(cache).write(last_area.cache_entry(access, span)) };
-            }
-            outcome
+            })
+        }
+        RuntimeTask::Check(group, address) => {
+            let outcome = group.check(context, *address, (&worker.memory, first as usize), mask);
+            return outcome.unwrap_or_else(|failure| context.fail(failure));
         }
     };
     if let Err((lane, fault)) = outcome {
-        context.has_failed = 1;
-        context.failure = Some(ThreadFault { fault, thread: thread(lane).number, ptx_offset: call.ptx_offset });
+        context.fail(ThreadFault { fault, thread: thread(lane).number, ptx_offset: call.ptx_offset });
     }
 }
 
@@ -83,37 +100,42 @@ fn for_each_lane(
     Ok(())
 }
 
-/// Performs a texture or surface instruction. Lanes may name different images, so it handles each group of lanes with
-/// the same image together. An error carries its lane.
-fn access_images(
-    context: &mut CodeContext,
+/// Calls `task` with each handle that the lanes in `mask` pass, its image, and the mask of the lanes that pass it. An
+/// error carries its lane.
+fn for_each_image(
+    handles: &Operand,
     thread: &Thread,
-    access: ImageAccess,
     mut mask: u32,
+    mut task: impl FnMut(u64, &Image, u32) -> Result<(), (usize, Fault)>,
 ) -> Result<(), (usize, Fault)> {
-    let [handles, sources @ ..] = &context.operands;
-    let mut is_first_group = true;
-    let mut texels = Default::default();
     while let Some(first) = set_bits(mask).next() {
-        let group =
-            mask & (0..MAX_LANES).fold(0, |same, lane| same | u32::from(handles[lane] == handles[first]) << lane);
-        let image = thread.image(handles[first]).map_err(|fault| (first, fault))?;
-        match access {
-            ImageAccess::Surface(access) => image.access_surface(access, group, sources, &mut context.results)?,
-            ImageAccess::Sample(lookup) => {
-                image.sample(lookup, group, sources, &mut texels).map_err(|fault| (first, fault))?;
-                for (results, channel) in context.results.iter_mut().zip(&texels) {
-                    let results = &mut bytemuck::cast_mut::<_, [LaneWords; 2]>(results)[0];
-                    if is_first_group {
-                        *results = *channel
-                    } else {
-                        set_bits(group).for_each(|lane| results[lane] = channel[lane])
-                    }
-                }
-            }
-        }
-        mask &= !group;
-        is_first_group = false;
+        let handle = handles[first];
+        let lanes = mask & (0..MAX_LANES).fold(0, |same, lane| same | u32::from(handles[lane] == handle) << lane);
+        task(handle, thread.image(handle).map_err(|fault| (first, fault))?, lanes)?;
+        mask &= !lanes;
     }
+    Ok(())
+}
+
+/// Performs a texture lookup, whose lanes may name different images. An error carries its lane.
+fn sample_images(
+    context: &mut CodeContext,
+    (thread, find_sampler): (&Thread, FindSampler),
+    site: &TextureSite,
+    mask: u32,
+) -> Result<(), (usize, Fault)> {
+    // SAFETY: `Worker::begin` allocated as many caches as the program has, and nothing else uses them during this call.
+    let cache = unsafe { &mut *context.textures.add(site.cache) };
+    let handles = context.operands[0];
+    let mut results = Texels::default();
+    for_each_image(&handles, thread, mask, |handle, image, lanes| {
+        let texels = image.sample(context, (handle, site), lanes, cache, find_sampler);
+        let texels = texels.map_err(|fault| (lanes.trailing_zeros() as usize, fault))?;
+        for (results, channel) in results.iter_mut().zip(&texels) {
+            copy_lanes(results, channel, lanes);
+        }
+        Ok(())
+    })?;
+    context.texels = results;
     Ok(())
 }

@@ -60,3 +60,14 @@ pub fn set_bits(mut mask: u32) -> impl Iterator<Item = usize> + Clone {
         position
     })
 }
+
+/// Copies the lanes in `mask`.
+#[inline(always)]
+pub fn copy_lanes(to: &mut [u32], from: &[u32], mask: u32) {
+    match mask {
+        // A copy of a constant size is a few vector instructions.
+        0xffff => to[..16].copy_from_slice(&from[..16]),
+        0xff => to[..8].copy_from_slice(&from[..8]),
+        _ => set_bits(mask).for_each(|lane| to[lane] = from[lane]),
+    }
+}

@@ -1,287 +1,158 @@
-//! Samples a texture, for all the lanes of a gang at once. The loops run over every lane, so that they compile to
-//! vector instructions.
+//! Texture lookups that need the runtime: the first of each instruction, which finds its sampler, and those that choose
+//! mip levels or name several images.
 
 use std::array::from_fn;
-use std::sync::LazyLock;
 
-use half::f16;
-use half::slice::HalfFloatSliceExt;
-
-use super::context::{LaneWords, MAX_LANES, Operand, words_of};
-use super::host::load_element;
+use super::context::{CodeContext, LaneWords, MAX_LANES, Operand, Texels, words_of};
 use super::strand::set_bits;
-use crate::address::pointer;
-use crate::error::Fault;
+use crate::error::{Fault, Result};
 use crate::ir::{Geometry, MipLevel, TextureLookup};
-use crate::launch::{Addressing, ChannelType, Image, Sampling, TexelFormat};
+use crate::launch::{Addressing, Image, Sampling, TexelFormat};
 
-/// For each channel and lane, the bits of an `f32` or of an integer.
-type Texels = [LaneWords; 4];
-type Floats = [f32; MAX_LANES];
+/// A GPU's texture unit blends between texels, and between mip levels, with weights of this many bits.
+pub const FILTER_BITS: i64 = 8;
+const FILTER_STEPS: u32 = 1 << FILTER_BITS;
 
-/// For each lane, a texel's index along one axis. A negative index stands for the border.
-type TexelIndices = [i32; MAX_LANES];
-
-/// A GPU's texture unit truncates a normalised coordinate to a multiple of this.
-const COORDINATE_PRECISION: f64 = 1.0 / (1 << 21) as f64;
-/// A GPU's texture unit blends between texels, and between mip levels, in this many steps.
-const FILTER_STEPS: f64 = 256.0;
-
-/// The linear value of each sRGB byte.
-static SRGB: LazyLock<[f32; 256]> = LazyLock::new(|| {
-    from_fn(|byte| byte as f32 / 255.0)
-        .map(|value: f32| if value <= 0.04045 { value / 12.92 } else { ((value + 0.055) / 1.055).powf(2.4) })
-});
-
-/// One lookup in one mip level of a texture.
-struct Sampler {
-    address: u64,
-    size: [u32; 3],
-    format: TexelFormat,
-    sampling: Sampling,
-    lookup: TextureLookup,
-    /// The lanes from this index on are all inactive.
-    lanes: usize,
+/// One lookup in the code.
+pub struct TextureSite {
+    pub lookup: TextureLookup,
+    /// Whether the lanes differ only in their first coordinate.
+    pub has_one_row: bool,
+    /// The index of its [`TextureCache`].
+    pub cache: usize,
 }
 
-#[inline(always)]
-fn add_weighted(sums: &mut [Floats; 4], weights: &Floats, texels: &Texels) {
-    for (sums, channel) in sums.iter_mut().zip(texels) {
-        for lane in 0..MAX_LANES {
-            // A texel with a weight of zero must not count, even if it is infinite.
-            sums[lane] += if weights[lane] == 0.0 { 0.0 } else { weights[lane] * f32::from_bits(channel[lane]) };
-        }
-    }
+/// What a sampler is compiled for. Most fields are those of [`Sampling`] and [`TextureLookup`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct SamplerKind {
+    pub format: TexelFormat,
+    pub is_linear: bool,
+    pub addressing: Addressing,
+    pub normalized: bool,
+    pub returns_integers: bool,
+    pub geometry: Geometry,
+    pub gathered: Option<usize>,
+    pub is_fetch: bool,
+    /// Whether the lanes differ only in their first coordinate.
+    pub has_one_row: bool,
 }
 
-impl Sampler {
-    /// Applies the addressing mode. Each index that it returns is within the level, or negative for the border.
-    #[inline(always)]
-    fn address(&self, axis: usize, mut indices: TexelIndices) -> TexelIndices {
-        let side = self.size[axis] as i32;
-        let addressing = match self.sampling.addressing {
-            _ if self.lookup.is_fetch => Addressing::Border,
-            _ if axis >= self.lookup.geometry.axes() => Addressing::Clamp,
+/// The machine code that samples a level for this many lanes, or a few more. It reads the coordinates from the context's
+/// operands 1 to 3, and writes the context's `texels`. Whatever the coordinates are, it reads only within the level,
+/// which must not be empty.
+pub type SamplerCode = unsafe extern "C" fn(*mut CodeContext, *const TextureLevel, u32);
+
+/// Returns the sampler of a kind, and compiles it if it is the first.
+pub type FindSampler = fn(&SamplerKind) -> Result<SamplerCode>;
+
+/// One mip level of a texture.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct TextureLevel {
+    pub address: u64,
+    pub size: [u32; 3],
+}
+
+/// The texture that one lookup in the code used last. The code calls the sampler itself if its handle is this one.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct TextureCache {
+    pub handle: u64,
+    /// This is `None` until the first lookup.
+    pub code: Option<SamplerCode>,
+    pub level: TextureLevel,
+    kind: Option<SamplerKind>,
+}
+
+impl SamplerKind {
+    fn new(format: TexelFormat, sampling: Sampling, site: &TextureSite) -> Self {
+        let Sampling { is_linear, normalized, returns_integers, .. } = sampling;
+        let TextureLookup { geometry, gathered, is_fetch, .. } = site.lookup;
+        let has_one_row = site.has_one_row;
+        // As on a GPU, only normalised coordinates can repeat.
+        let addressing = match sampling.addressing {
+            Addressing::Wrap | Addressing::Mirror if !normalized => Addressing::Clamp,
             addressing => addressing,
         };
-        let is_outside = |index: &&mut i32| !(0..side).contains(*index);
-        match addressing {
-            Addressing::Clamp => indices.iter_mut().for_each(|index| *index = (*index).min(side - 1).max(0)),
-            Addressing::Border => indices.iter_mut().for_each(|index| *index = if *index < side { *index } else { -1 }),
-            Addressing::Wrap => indices.iter_mut().filter(is_outside).for_each(|index| *index = index.rem_euclid(side)),
-            Addressing::Mirror => {
-                let fold = |index: i32| index.min(2 * side - 1 - index);
-                indices.iter_mut().filter(is_outside).for_each(|index| *index = fold(index.rem_euclid(2 * side)));
-            }
-        }
-        indices
+        Self { format, is_linear, addressing, normalized, returns_integers, geometry, gathered, is_fetch, has_one_row }
     }
-
-    /// Finds the texel that each coordinate is in. If `is_blended`, it finds instead the texel whose centre is at or
-    /// before the coordinate, and the fraction by which the coordinate is past that centre.
-    #[inline(always)]
-    fn locate(&self, axis: usize, coordinates: &LaneWords, is_blended: bool) -> (TexelIndices, Floats) {
-        let mut indices = bytemuck::cast::<_, TexelIndices>(*coordinates);
-        let mut fractions = [0.0; MAX_LANES];
-        if axis >= self.lookup.geometry.axes() || self.lookup.is_fetch {
-            let max = if self.lookup.is_fetch { u32::MAX } else { i32::MAX as u32 };
-            indices.iter_mut().for_each(|layer| *layer = (*layer as u32).min(max) as i32);
-            return (indices, fractions);
-        }
-        if !is_blended && !self.sampling.normalized {
-            // These operations on the bits compile to vector instructions, whereas `floor` and `as` do not. A NaN
-            // counts as zero.
-            for index in &mut indices {
-                let magnitude = *index & i32::MAX;
-                let magnitude = if magnitude > 0x7f80_0000 { 0 } else { magnitude.min(1e9f32.to_bits() as i32) };
-                let bounded = f32::from_bits((magnitude | *index & i32::MIN) as u32);
-                // SAFETY: `bounded` is not a NaN and its magnitude is at most 1e9, so it fits in an `i32`.
-                let whole: i32 = unsafe { bounded.to_int_unchecked() };
-                *index = whole - i32::from(bounded < whole as f32);
-            }
-            return (indices, fractions);
-        }
-        for lane in 0..MAX_LANES {
-            let mut coordinate = f64::from(f32::from_bits(coordinates[lane]));
-            if self.sampling.normalized {
-                coordinate =
-                    (coordinate / COORDINATE_PRECISION).floor() * COORDINATE_PRECISION * f64::from(self.size[axis]);
-            }
-            if is_blended {
-                coordinate = ((coordinate - 0.5) * FILTER_STEPS + 0.5).floor() / FILTER_STEPS;
-            }
-            coordinate = if coordinate.is_nan() { 0.0 } else { coordinate.clamp(-1e9, 1e9) };
-            // SAFETY: the coordinate is not a NaN and its magnitude is at most 1e9, so it fits in an `i32`.
-            indices[lane] = unsafe { coordinate.floor().to_int_unchecked() };
-            fractions[lane] = (coordinate - coordinate.floor()) as f32;
-        }
-        (indices, fractions)
-    }
-
-    /// Loads each lane's texel of `N` channels, unless it is in the border. `widen` extends a channel's bits.
-    #[inline(always)]
-    fn load<T, const N: usize>(&self, [x, y, z]: [&TexelIndices; 3], texels: &mut Texels, widen: impl Fn(u64) -> u32) {
-        let [width, height, _] = self.size.map(|side| side as usize);
-        for lane in 0..self.lanes.min(MAX_LANES) {
-            if x[lane] | y[lane] | z[lane] < 0 {
-                continue;
-            }
-            let index = x[lane] as usize + width * (y[lane] as usize + height * z[lane] as usize);
-            let texel = pointer::<[T; N]>(self.address).wrapping_add(index).cast::<T>();
-            for (channel, values) in texels[..N].iter_mut().enumerate() {
-                // SAFETY: the indices come from `Self::address` and are not negative, so they are within the level. Its
-                // texels have `N` channels of this size, which are aligned.
-                values[lane] = widen(unsafe { load_element(texel.add(channel).cast(), size_of::<T>()) });
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn load_as<T>(&self, indices: [&TexelIndices; 3], texels: &mut Texels, widen: impl Fn(u64) -> u32) {
-        match self.format.channels {
-            1 => self.load::<T, 1>(indices, texels, widen),
-            2 => self.load::<T, 2>(indices, texels, widen),
-            _ => self.load::<T, 4>(indices, texels, widen),
-        }
-    }
-}
-
-/// Loads each lane's texel, and converts it to floats unless the texture returns integers. The indices must come from
-/// [`Sampler::address`]. The border, and channels that the format lacks, are zero.
-#[multiversion::multiversion(targets("x86_64+avx2+fma+f16c"))]
-fn fetch(sampler: &Sampler, indices: [&TexelIndices; 3], texels: &mut Texels) {
-    let format = sampler.format;
-    *texels = Texels::default();
-    match format.channel_type {
-        ChannelType::U8 => sampler.load_as::<u8>(indices, texels, |bits| bits as u32),
-        ChannelType::I8 => sampler.load_as::<i8>(indices, texels, |bits| bits as i8 as u32),
-        ChannelType::U16 | ChannelType::F16 => sampler.load_as::<u16>(indices, texels, |bits| bits as u32),
-        ChannelType::I16 => sampler.load_as::<i16>(indices, texels, |bits| bits as i16 as u32),
-        _ => return sampler.load_as::<u32>(indices, texels, |bits| bits as u32),
-    }
-    let count = if sampler.sampling.returns_integers { 0 } else { format.channels };
-    for (index, channel) in texels.iter_mut().enumerate().take(count) {
-        let integers = *channel;
-        let floats = bytemuck::cast_mut::<_, Floats>(channel);
-        match format.channel_type {
-            ChannelType::F16 => {
-                from_fn::<_, MAX_LANES, _>(|lane| f16::from_bits(integers[lane] as u16)).convert_to_f32_slice(floats)
-            }
-            _ if format.is_srgb && index < 3 => *floats = integers.map(|byte| SRGB[byte as usize % 256]),
-            channel_type => {
-                let top = if channel_type == ChannelType::U8 { 255.0 } else { 65535.0 };
-                (0..MAX_LANES).for_each(|lane| floats[lane] = integers[lane] as i32 as f32 / top);
-            }
-        }
-    }
-}
-
-/// Samples one mip level at the coordinates `at`.
-#[multiversion::multiversion(targets("x86_64+avx2+fma+f16c"))]
-fn filter(sampler: &Sampler, at: &[Operand], texels: &mut Texels) {
-    let TextureLookup { geometry, gathered, is_fetch, .. } = sampler.lookup;
-    if gathered.is_none() && (!sampler.sampling.is_linear || is_fetch) {
-        let x = sampler.address(0, sampler.locate(0, words_of(&at[0]), false).0);
-        let y = sampler.address(1, sampler.locate(1, words_of(&at[1]), false).0);
-        let is_flat = matches!(geometry, Geometry::Line | Geometry::Flat);
-        let z = if is_flat { [0; MAX_LANES] } else { sampler.address(2, sampler.locate(2, words_of(&at[2]), false).0) };
-        return fetch(sampler, [&x, &y, &z], texels);
-    }
-    let mut before = [[0; MAX_LANES]; 3];
-    let mut after = [[0; MAX_LANES]; 3];
-    let mut fractions = [[0.0; MAX_LANES]; 3];
-    for axis in 0..3 {
-        let indices;
-        (indices, fractions[axis]) = sampler.locate(axis, words_of(&at[axis]), true);
-        before[axis] = sampler.address(axis, indices);
-        if axis < geometry.axes() {
-            after[axis] = sampler.address(axis, from_fn(|lane| indices[lane].wrapping_add(1)));
-        }
-    }
-    let mut corner = Texels::default();
-    let mut sums = [[0.0; MAX_LANES]; 4];
-    // Each corner has a bit for each axis, which is set if it is the later of the two texels along that axis.
-    for corner_bits in 0..1 << geometry.axes() {
-        let indices = from_fn(|axis| if corner_bits >> axis & 1 == 1 { &after[axis] } else { &before[axis] });
-        fetch(sampler, indices, &mut corner);
-        let mut weights = [1.0; MAX_LANES];
-        for (axis, fractions) in fractions.iter().enumerate() {
-            for lane in 0..MAX_LANES {
-                weights[lane] *= if corner_bits >> axis & 1 == 1 { fractions[lane] } else { 1.0 - fractions[lane] };
-            }
-        }
-        match gathered {
-            // `tld4` returns the corners in its own order.
-            Some(channel) => sums[[3, 2, 0, 1][corner_bits]] = bytemuck::cast(corner[channel]),
-            None => add_weighted(&mut sums, &weights, &corner),
-        }
-    }
-    *texels = bytemuck::cast(sums);
 }
 
 impl Image {
-    /// The mip level that each lane asks for, in 256ths of a level.
-    fn levels(&self, sampling: Sampling, lookup: TextureLookup, sources: &[Operand]) -> LaneWords {
+    /// The mip level that each lane asks for, in steps of the filter. The sources are the level or the gradients.
+    fn levels(&self, sampling: Sampling, level: MipLevel, sources: &[Operand]) -> LaneWords {
         from_fn(|lane| {
             let float = |operand: &Operand| f32::from_bits(words_of(operand)[lane]);
             let square = |gradient: &[Operand]| {
                 gradient.iter().zip(self.size).map(|(value, side)| (float(value) * side as f32).powi(2)).sum::<f32>()
             };
-            let level = if lookup.level == MipLevel::Explicit {
+            let level = if level == MipLevel::Explicit {
                 float(&sources[0])
             } else {
                 square(sources).max(square(&sources[3..])).log2() / 2.0
             };
             let steps = (level.clamp(0.0, sampling.last_level as f32) * FILTER_STEPS as f32) as u32;
-            if sampling.is_mip_linear { steps } else { (steps + 128) & !255 }
+            if sampling.is_mip_linear { steps } else { (steps + FILTER_STEPS / 2) / FILTER_STEPS * FILTER_STEPS }
         })
     }
 
-    /// Performs a lookup. The sources are three coordinates, and then the level or the gradients. Only the lanes in
+    fn level(&self, level: u32) -> TextureLevel {
+        TextureLevel { address: self.address + self.level_offset(level) as u64, size: self.level_size(level) }
+    }
+
+    /// Performs a lookup for the lanes in `mask`, in the texture with this handle, and refills the cache. The sources are
+    /// the context's operands: the handle, three coordinates, and then the level or the gradients. Only the lanes in
     /// `mask` get meaningful results.
     pub(super) fn sample(
         &self,
-        lookup: TextureLookup,
+        context: &mut CodeContext,
+        (handle, site): (u64, &TextureSite),
         mask: u32,
-        sources: &[Operand],
-        texels: &mut Texels,
-    ) -> Result<(), Fault> {
+        cache: &mut TextureCache,
+        find_sampler: FindSampler,
+    ) -> Result<Texels, Fault> {
+        let lookup = &site.lookup;
         self.check(lookup.geometry, true)?;
+        if self.size.contains(&0) {
+            return Ok(Texels::default());
+        }
         let sampling = self.sampling.unwrap_or_default();
-        let at_level = |level: u32, texels: &mut Texels| {
-            let address = self.address + self.level_offset(level) as u64;
-            let size = self.level_size(level);
-            let lanes = mask.ilog2() as usize + 1;
-            filter(&Sampler { address, size, format: self.format, sampling, lookup, lanes }, sources, texels)
+        let kind = SamplerKind::new(self.format, sampling, site);
+        let code = match cache.code {
+            Some(code) if cache.kind == Some(kind) => code,
+            _ => find_sampler(&kind).map_err(|error| Fault::Failed(error.into()))?,
         };
-        if lookup.level == MipLevel::Base || sampling.last_level == 0 {
-            at_level(0, texels);
-        } else {
-            let steps = self.levels(sampling, lookup, &sources[3..]);
-            let mut level_texels = Texels::default();
-            let mut sums = [[0.0; MAX_LANES]; 4];
-            let needed = set_bits(mask)
-                .fold(0, |needed, lane| needed | 1 << (steps[lane] / 256) | 1 << steps[lane].div_ceil(256));
-            for level in set_bits(needed) {
-                let weights =
-                    steps.map(|steps| 256u32.saturating_sub(steps.abs_diff(256 * level as u32)) as f32 / 256.0);
-                at_level(level as u32, &mut level_texels);
-                add_weighted(&mut sums, &weights, &level_texels);
-                for (lane, channel) in set_bits(mask).flat_map(|lane| (0..4).map(move |channel| (lane, channel))) {
-                    // A lane that uses only one level copies its bits, because they may be integers.
-                    match weights[lane] {
-                        1.0 => texels[channel][lane] = level_texels[channel][lane],
-                        0.0 => {}
-                        _ => texels[channel][lane] = sums[channel][lane].to_bits(),
-                    }
-                }
-            }
-        }
-        if lookup.is_half {
-            for bits in texels.as_flattened_mut() {
-                *bits = f16::from_f32(f32::from_bits(*bits)).to_bits().into();
-            }
-        }
-        Ok(())
+        *cache = TextureCache { handle, code: Some(code), level: self.level(0), kind: Some(kind) };
+        let has_levels = lookup.level != MipLevel::Base && sampling.last_level != 0;
+        let steps = has_levels.then(|| self.levels(sampling, lookup.level, &context.operands[4..]));
+        let mut at_level = |level: u32| {
+            // SAFETY: the sampler was compiled for this image's format, and the level is one of its own and is not empty.
+            unsafe { code(context, &self.level(level), mask.ilog2() + 1) };
+            context.texels
+        };
+        Ok(match steps {
+            Some(steps) => blend_levels(mask, &steps, at_level),
+            None => at_level(0),
+        })
     }
+}
+
+/// Samples each mip level that some lane in `mask` needs, and blends them.
+fn blend_levels(mask: u32, steps: &LaneWords, mut at_level: impl FnMut(u32) -> Texels) -> Texels {
+    let levels_of = |lane: usize| 1 << (steps[lane] / FILTER_STEPS) | 1 << steps[lane].div_ceil(FILTER_STEPS);
+    let needed = set_bits(mask).fold(0, |needed, lane| needed | levels_of(lane));
+    let mut results = Texels::default();
+    for level in set_bits(needed).map(|level| level as u32) {
+        let texels = at_level(level);
+        for lane in 0..MAX_LANES {
+            let weight = FILTER_STEPS.saturating_sub(steps[lane].abs_diff(FILTER_STEPS * level));
+            for (results, texels) in results.iter_mut().zip(&texels).filter(|_| weight != 0) {
+                let share = weight as f32 / FILTER_STEPS as f32 * f32::from_bits(texels[lane]);
+                let sum = f32::from_bits(results[lane]) + share;
+                // A lane that uses only one level copies its bits, because they may be integers.
+                results[lane] = if weight == FILTER_STEPS { texels[lane] } else { sum.to_bits() };
+            }
+        }
+    }
+    results
 }
