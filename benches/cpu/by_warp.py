@@ -1,4 +1,4 @@
-"""The benchmark cases as Warp kernels. Reads a case's name from each line, runs it on the CPU, and prints the time."""
+"""The benchmark cases as Warp kernels, on the CPU. peer.rs describes the input and the output."""
 
 import sys
 import time
@@ -212,7 +212,8 @@ def main() -> None:
         start = time.perf_counter()
         wp.launch(case, dim=threads, inputs=[y, x], device="cpu")
         seconds = time.perf_counter() - start
-        print("=", seconds, np.abs(output).mean(dtype=np.float64), flush=True)
+        output.tofile("output")
+        print("=", seconds, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,19 @@
-//! Benchmarks kernels and algorithms on the CPU backend, against plain Rust loops and NVIDIA Warp's CPU device.
-//! docs/performance.md explains the main figures.
+//! Benchmarks kernels and algorithms on the CPU backend, against two OpenCL runtimes, NVIDIA Warp's CPU device and
+//! plain Rust loops. docs/performance.md explains the main figures.
 //!
 //! The sides of a ratio take turns within one run on the same numbers, and their results are compared.
 
 mod algorithms;
 mod launches;
 mod loops;
+mod opencl;
+mod peer;
 #[allow(dead_code)]
 #[path = "../common/results.rs"]
 mod results;
+mod surfaces;
 #[path = "../common/turns.rs"]
 mod turns;
-mod warp;
 mod workloads;
 
 use std::cell::RefCell;
@@ -23,26 +25,34 @@ use clap::Parser;
 use cugl::{Cpu, Headless};
 use launches::Launches;
 use loops::{CASES, Case};
+use peer::Peer;
 use rayon::ThreadPoolBuilder;
 use results::{Results, Target};
+use surfaces::Stencils;
 use turns::alternate;
-use warp::Warp;
 use workloads::Workloads;
 
 const ROUNDS: usize = 9;
 
-/// The cases whose ratios to Warp have targets.
+/// The cases whose ratios to Warp make up `cpu_vs_warp`. The other cases that Warp runs are from the examples.
 const JUDGED: [&str; 4] = ["saxpy", "julia", "stencil", "nbody"];
 
 #[derive(Parser)]
 struct Arguments {
     /// A Python that has warp-lang. Without it, nothing is compared with Warp.
     #[arg(long)]
-    python: Option<PathBuf>,
+    warp: Option<PathBuf>,
+    /// A Python that has pyopencl and PoCL. Without it, nothing is compared with OpenCL.
+    #[arg(long, requires = "intel")]
+    pocl: Option<PathBuf>,
+    /// A Python that has pyopencl and Intel's runtime.
+    #[arg(long, requires = "pocl")]
+    intel: Option<PathBuf>,
     /// Fail if a target is missed.
     #[arg(long)]
     check: bool,
-    /// Run only the kernels and algorithms whose names contain this, or `algorithms`, or `sanitizer`.
+    /// Run only the kernels and algorithms whose names contain this, or one group: `opencl`, `surface`, `scaling`,
+    /// `algorithms` or `sanitizer`.
     #[arg(default_value = "")]
     filter: String,
     /// Passed by `cargo bench`.
@@ -53,6 +63,10 @@ struct Arguments {
 fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     let start = Instant::now();
     work().map(|()| start.elapsed().as_secs_f64())
+}
+
+fn geometric_mean(ratios: &[f64]) -> f64 {
+    ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64)
 }
 
 /// The input: pseudo-random numbers from 0 to 1. by_warp.py generates the same ones.
@@ -68,7 +82,7 @@ fn on_threads<T: Send>(count: usize, work: impl FnOnce() -> Result<T> + Send) ->
 fn main() -> Result<()> {
     let (arguments, input) = (Arguments::parse(), numbers());
     let mut results = Results::new("CPU", None, "");
-    let mut warp = arguments.python.as_deref().map(Warp::start).transpose()?;
+    let mut warp = arguments.warp.as_deref().map(Peer::warp).transpose()?;
     let cases = || CASES.iter().filter(|case| case.name.contains(&arguments.filter));
     on_threads(1, || {
         // Images exist only as OpenGL textures, so the kernels that take them need a context.
@@ -76,19 +90,29 @@ fn main() -> Result<()> {
         let cpu = if needs_gl { Cpu::new(&Headless::new()?)? } else { Cpu::without_gl()? };
         one_core(&cpu, cases(), &input, warp.as_mut(), &mut results)
     })?;
-    for case in cases().filter(|case| ["julia", "nbody"].contains(&case.name)) {
+    let has_group = |name: &str| ["", name].contains(&arguments.filter.as_str());
+    if let Some((pocl, intel)) = arguments.pocl.as_ref().zip(arguments.intel.as_ref()).filter(|_| has_group("opencl")) {
+        on_threads(1, || opencl::measure([pocl, intel], &mut results))?;
+    }
+    if has_group("surface") {
+        on_threads(1, || surface(&mut results))?;
+    }
+    for case in CASES.iter().filter(|case| has_group("scaling") && ["julia", "nbody", "reduce"].contains(&case.name)) {
         scaling(case, &input, &mut results)?;
     }
     let cpu = Cpu::without_gl()?;
     let [small] = alternate(ROUNDS, [&mut Launches::new(&cpu, &input)?.small(1000)])?;
     results.figure("cpu_small_launch", small * 1e6, Target::AtMost(5.0), "us for 1,024 threads of saxpy".into());
     algorithms::measure(&cpu, &arguments.filter, &mut results)?;
-    if "sanitizer".contains(&arguments.filter) {
+    if has_group("sanitizer") {
         on_threads(1, || sanitizer(&mut results))?;
     }
     print!("{}", results.table);
     if warp.is_none() {
-        println!("Not measured: the ratios to Warp, which need --python.");
+        println!("Not measured: the ratios to Warp, which need --warp.");
+    }
+    if arguments.pocl.is_none() {
+        println!("Not measured: the ratios to OpenCL, which need --pocl and --intel.");
     }
     ensure!(!arguments.check || results.missed.is_empty(), "missed: {}", results.missed.join(", "));
     Ok(())
@@ -98,7 +122,7 @@ fn one_core<'a>(
     cpu: &Cpu,
     cases: impl Iterator<Item = &'a Case>,
     input: &[f32],
-    mut warp: Option<&mut Warp>,
+    mut warp: Option<&mut Peer>,
     results: &mut Results,
 ) -> Result<()> {
     let mut launches = Launches::new(cpu, input)?;
@@ -116,7 +140,7 @@ fn one_core<'a>(
                 Ok(())
             })
         };
-        let mut by_warp = || warp.as_mut().map_or(Ok(0.0), |warp| Ok(warp.run(name)?.seconds));
+        let mut by_warp = || warp.as_mut().map_or(Ok(0.0), |warp| warp.run(name));
         // A short case gets more rounds, so that one stall of the host cannot affect all of them.
         let rounds = if launches.run(case)? < 2e-3 { 201 } else { ROUNDS };
         let [ours, plain, theirs] = alternate(rounds, [&mut || launches.run(case), &mut by_rust, &mut by_warp])?;
@@ -130,25 +154,22 @@ fn one_core<'a>(
             .count();
         ensure!(wrong <= len / 100, "{wrong} results of {name} are wrong");
         results.speedup(&format!("cpu_{name}_vs_rust"), [plain, ours], Target::None);
-        let Some(their_first) = their_first else { continue };
-        let mean = expected.iter().map(|&value| f64::from(value.abs())).sum::<f64>() / len as f64;
-        ensure!(
-            (their_first.mean / mean - 1.0).abs() < 1e-3,
-            "Warp's {name} has a mean of {}, not {mean}",
-            their_first.mean
-        );
+        let Some((warp, their_first)) = warp.zip(their_first) else { continue };
+        let mean_of = |values: &[f32]| values.iter().map(|&value| f64::from(value.abs())).sum::<f64>() / len as f64;
+        let mean = mean_of(&expected);
+        let their_mean = mean_of(&bytemuck::pod_collect_to_vec(&warp.output()?));
+        ensure!((their_mean / mean - 1.0).abs() < 1e-3, "Warp's {name} has a mean of {their_mean}, not {mean}");
         let is_judged = JUDGED.contains(&name);
         results.speedup(
             &format!("cpu_{name}_vs_warp"),
             [theirs, ours],
-            if is_judged { Target::AtLeast(0.5) } else { Target::None },
+            Target::AtLeast(if is_judged { 0.5 } else { 1.0 }),
         );
         ratios.extend(is_judged.then_some(theirs / ours));
-        let their_first = their_first.seconds;
         firsts.push((format!("{name} ({:.0} ms against {:.0})", first * 1e3, their_first * 1e3), their_first / first));
     }
     if ratios.len() == JUDGED.len() {
-        let mean = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
+        let mean = geometric_mean(&ratios);
         results.figure(
             "cpu_vs_warp",
             mean,
@@ -167,17 +188,29 @@ fn sanitizer(results: &mut Results) -> Result<()> {
     let cpu = Cpu::new(&Headless::new()?)?;
     let workloads = RefCell::new(Workloads::new(&cpu, 1024)?);
     let builds = [workloads::load(&cpu, true)?, workloads::load(&cpu, false)?];
-    let mut product = 1.0;
+    let mut ratios = Vec::new();
     for name in workloads::NAMES {
         let run = |kernels| workloads.borrow_mut().run(kernels, name, |launch| timed(|| Ok(launch()?)));
         ensure!(run(&builds[0])?.1 == run(&builds[1])?.1, "the results of {name} differ under the sanitizer");
         let [checked, plain] = alternate(ROUNDS, [&mut || run(&builds[0])?.0, &mut || run(&builds[1])?.0])?;
         let detail = format!("{:.2} ms against {:.2} ms", checked * 1e3, plain * 1e3);
         results.figure(&format!("sanitizer_slowdown_{name}"), checked / plain, Target::None, detail);
-        product *= checked / plain;
+        ratios.push(checked / plain);
     }
-    let mean = product.powf(1.0 / workloads::NAMES.len() as f64);
+    let mean = geometric_mean(&ratios);
     results.figure("sanitizer_slowdown", mean, Target::AtMost(10.0), "the geometric mean".into());
+    Ok(())
+}
+
+/// Compares a stencil on a `Surface` with the same on a `Slice`.
+fn surface(results: &mut Results) -> Result<()> {
+    let cpu = Cpu::new(&Headless::new()?)?;
+    let stencils = RefCell::new(Stencils::new(&cpu, 64, false)?);
+    let run = |is_on_surface| stencils.borrow_mut().run(is_on_surface, |launch| timed(|| Ok(launch()?)));
+    ensure!(run(true)?.1 == run(false)?.1, "the stencil's results differ on a surface");
+    let [on_surface, on_slice] = alternate(51, [&mut || run(true)?.0, &mut || run(false)?.0])?;
+    let detail = format!("{:.2} ms against {:.2} ms", on_surface * 1e3, on_slice * 1e3);
+    results.figure("cpu_surface_over_slice", on_surface / on_slice, Target::AtMost(1.5), detail);
     Ok(())
 }
 

@@ -1,4 +1,6 @@
-// The kernels of benches/cpu. Each takes blocks of 256 threads, with a thread for each of n elements.
+// The kernels of benches/cpu. Most take blocks of 256 threads, with a thread for each of n elements.
+
+#include <cugl.cuh>
 
 #define KERNEL(name) extern "C" __global__ void name(float *y, const float *x, int n)
 
@@ -62,4 +64,27 @@ KERNEL(reduce) {
         __syncthreads();
     }
     if (t == 0) y[blockIdx.x] = sums[0];
+}
+
+// The same seven-point stencil on a cube of numbers, in two kinds of memory. These two take blocks of any shape.
+__device__ bool is_interior(uint3 at, unsigned side) {
+    return at.x && at.y && at.z && at.x < side - 1 && at.y < side - 1 && at.z < side - 1;
+}
+
+__global__ void on_slice(cugl::Slice<const float> from, cugl::Slice<float> to, unsigned side) {
+    const uint3 at = cugl::index3();
+    if (!is_interior(at, side)) return;
+    const unsigned i = (at.z * side + at.y) * side + at.x, slice = side * side;
+    const float around = from[i - 1] + from[i + 1] + from[i - side] + from[i + side] + from[i - slice] + from[i + slice];
+    to[i] = around - 6 * from[i];
+}
+
+__global__ void on_surface(cugl::Surface<const float, cugl::Volume> from, cugl::Surface<float, cugl::Volume> to,
+                           unsigned side) {
+    const uint3 at = cugl::index3();
+    if (!is_interior(at, side)) return;
+    const int x = at.x, y = at.y, z = at.z;
+    const float around = from.read(x - 1, y, z) + from.read(x + 1, y, z) + from.read(x, y - 1, z) +
+                         from.read(x, y + 1, z) + from.read(x, y, z - 1) + from.read(x, y, z + 1);
+    to.write(x, y, z, around - 6 * from.read(x, y, z));
 }

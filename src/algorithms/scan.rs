@@ -114,12 +114,16 @@ fn scan_on_cpu<T: Number, const INCLUSIVE: bool>(name: &'static str, call: CpuCa
 /// Scans one chunk, starting from `running_sum`. Returns nonzero if a sum has wrapped and that is an error.
 fn scan_chunk<T: Number, const INCLUSIVE: bool>(values: &mut [T], mut running_sum: T::Sum) -> u64 {
     let mut excess = 0;
+    let mut sum = running_sum;
     for value in values {
         let exclusive = running_sum;
         running_sum = running_sum + value.widen();
-        let sum = if INCLUSIVE { running_sum } else { exclusive };
-        excess |= T::excess(sum);
+        sum = if INCLUSIVE { running_sum } else { exclusive };
+        // Unsigned sums only grow, so the last one shows whether any has wrapped.
+        if T::IS_SIGNED {
+            excess |= T::excess(sum);
+        }
         *value = T::narrow(sum);
     }
-    excess
+    excess | T::excess(sum)
 }

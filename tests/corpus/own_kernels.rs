@@ -1,6 +1,8 @@
 //! Runs under the sanitizer those of this repository's kernels that nothing else runs on the CPU in a checked build,
 //! because their examples need a GPU or NVRTC, or because only a benchmark launches them.
 
+#[path = "../../benches/cpu/surfaces.rs"]
+mod surfaces;
 #[path = "../../benches/cpu/workloads.rs"]
 mod workloads;
 
@@ -76,6 +78,20 @@ fn the_benchmarks() -> cugl::Result<()> {
         kernel(&kernels, launch, &mut output.view(), &input.view(), 512)?;
         assert_ne!(output.view().to_vec()?, [-1.0; 4096], "{name}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_stencil_gives_the_same_on_a_surface_and_on_a_slice() -> cugl::Result<()> {
+    let device = rig::cpu().device;
+    let mut stencils = surfaces::Stencils::new(&device, 20, true)?;
+    let mut outputs = Vec::new();
+    for is_on_surface in [true, false] {
+        let (outcome, output) = stencils.run(is_on_surface, |launch| launch())?;
+        outcome?;
+        outputs.push(output);
+    }
+    assert!(outputs[0] == outputs[1] && outputs[0].iter().any(|&value| value < 0.0));
     Ok(())
 }
 

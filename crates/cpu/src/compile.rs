@@ -46,7 +46,12 @@ impl Drop for JitCode {
 /// function, and this crate supplies none.
 fn cpu_features(isa: &dyn TargetIsa) -> CpuFeatures {
     let lacks_ssse3 = isa.isa_flags().iter().any(|flag| flag.name == "has_ssse3" && flag.as_bool() == Some(false));
-    CpuFeatures { fma: isa.has_native_fma(), round: isa.has_round(), byte_shuffle: !lacks_ssse3 }
+    CpuFeatures {
+        fma: isa.has_native_fma(),
+        round: isa.has_round(),
+        byte_shuffle: !lacks_ssse3,
+        is_x86: isa.name() == "x64",
+    }
 }
 
 impl JitCode {

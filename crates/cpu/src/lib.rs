@@ -14,8 +14,9 @@
 //!    [`Kernel::ir_text`] prints it.
 //! 2. `analysis` orders the basic blocks, finds where lanes can diverge and reconverge, and finds which values are
 //!    uniform or affine across a gang, and so need only a scalar.
-//! 3. `emit` writes Cranelift's IR for one gang, and `compile` turns that into machine code. Rare instructions, atomics
-//!    and images become *runtime calls* into Rust. `math` defines the result of every computation.
+//! 3. `emit` writes Cranelift's IR for one gang, and `compile` turns that into machine code. Rare instructions become
+//!    *runtime calls* into Rust, and a texture lookup calls a *sampler* that is compiled for the texture's format.
+//!    `math` defines the result of every computation.
 //! 4. `run` distributes the grid's blocks over rayon's threads. Within a block, a gang runs until it exits or *pauses*
 //!    at a barrier, a warp collective, a call or a possible spin loop. A scheduler then decides which gang runs next.
 //!

@@ -102,6 +102,20 @@ impl Divergence {
         (0..function.blocks.len()).any(|tail| targets(tail).any(|&head| head <= tail && is_divergent(head, tail)))
     }
 
+    /// Whether the lanes of a gang may pause apart, and so become several strands that share their spill slots.
+    pub fn may_split(&self, function: &IrFunction) -> bool {
+        function.blocks.iter().zip(&self.waiting).any(|(block, waiting)| {
+            let Terminator::Pause(pause, _) = &block.terminator else { return false };
+            let resumes_together = match (&pause.reason, pause.operands) {
+                (PauseReason::Barrier { .. }, [Some(_), Some(_), ..]) | (PauseReason::Collective(_), [Some(_), ..]) => {
+                    true
+                }
+                (reason, _) => matches!(reason, PauseReason::Yield | PauseReason::Converge | PauseReason::ActiveMask),
+            };
+            !resumes_together || !waiting.is_empty()
+        })
+    }
+
     /// Whether a block's write to a carried register must preserve the old value in the lanes that wait at other
     /// blocks.
     pub fn must_blend(&self, block: usize, id: usize) -> bool {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::divergence::{Divergence, leaves_code};
-use crate::ir::{Action, BasicBlock, IrFunction, Terminator};
+use crate::ir::{Action, BasicBlock, Effect, F16, IrFunction, Statement, Terminator};
 
 /// The greatest [`weight`] of a section. Most kernels are smaller, and so are not cut.
 const MAX_SECTION_WEIGHT: usize = 8192;
@@ -21,10 +21,15 @@ pub(crate) struct Sections {
     pub occupied: Vec<usize>,
 }
 
-/// Estimates how much code a block needs. A load or a store counts for more, because it has a check and a slow path.
+/// Estimates how much code a block needs. An access to memory counts for more, because it has a check and a slow path,
+/// and so does arithmetic on halves, which has to convert each operand.
 fn weight(block: &BasicBlock) -> usize {
-    let statements = block.statements.iter();
-    2 + statements.map(|statement| if matches!(statement.action, Action::Access(_)) { 16 } else { 1 }).sum::<usize>()
+    let of_statement = |statement: &Statement| match &statement.action {
+        Action::Access(_) | Action::Image(_) | Action::Effect(Effect::Atomic(..)) => 16,
+        Action::Compute(operation) if operation.output.half() == F16 => 16 * operation.inputs.len(),
+        _ => 1,
+    };
+    2 + block.statements.iter().map(of_statement).sum::<usize>()
 }
 
 /// For each block, how many backward and how many forward edges a cut just before it would cross.

@@ -35,6 +35,8 @@ pub(crate) enum AffineOp {
     },
     /// Truncates 64 bits to 32.
     Truncate,
+    /// Clears the upper 32 bits of the first source, as nvcc does to convert a `size_t` to `unsigned` and back.
+    KeepLowerHalf,
 }
 
 impl AffineOp {
@@ -57,6 +59,7 @@ impl AffineOp {
             (Op::Mul, &[_, Source::Constant(factor)]) if opcode.has(Modifier::Wide) => {
                 extend(input.extend(factor) as i64)
             }
+            (Op::And, &[_, Source::Constant(0xffff_ffff)]) if output.is_wide() => Self::KeepLowerHalf,
             (Op::Cvt, _) if input.bits == output.bits => Self::Scale(0, 1),
             (Op::Cvt, _) if output.is_wide() => extend(1),
             (Op::Cvt, _) => Self::Truncate,
@@ -82,6 +85,9 @@ impl AffineOp {
             (Self::Extend { scale, is_signed }, &[Affine(step), ..]) => Indexed { scale, is_signed, step: Some(step) },
             (Self::Extend { scale, is_signed }, _) => Indexed { scale, is_signed, step: None },
             (Self::Truncate, &[Indexed { scale, step: Some(step), .. }]) => Affine(step.wrapping_mul(scale as i32)),
+            (Self::KeepLowerHalf, &[whole, _]) => {
+                return Self::Extend { scale: 1, is_signed: false }.apply(&[Self::Truncate.apply(&[whole])?]);
+            }
             _ => return None,
         })
     }

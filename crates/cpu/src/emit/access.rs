@@ -19,7 +19,7 @@ use crate::run::{AccessGroup, CodeContext, MAX_COPY_BYTES, Operand, RuntimeTask,
 const MAX_DISTANCE: u64 = 1 << 24;
 
 /// The host addresses at which a group's lowest load may be made.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum GroupAddresses {
     Known(Addresses),
     /// The addresses are `spaced` if `is_spaced` is not 0, and otherwise `listed`.
@@ -28,6 +28,15 @@ pub(super) enum GroupAddresses {
         spaced: Addresses,
         listed: Addresses,
     },
+}
+
+/// A load of a group whose first load has been emitted.
+#[derive(PartialEq)]
+pub(super) enum PendingLoad {
+    /// The group's addresses, and the load's offset from them.
+    Checked(GroupAddresses, i32),
+    /// An earlier load has read this one's vectors along with its own.
+    Loaded(Vec<Value>),
 }
 
 impl MemoryAccess {
@@ -74,8 +83,8 @@ fn followers<'s>(
 
 /// Whether one copy can hold what a group and another load read, for this many lanes at this stride.
 ///
-/// Loads of different lanes that overlap share a place in the copy. They are the same memory unless the lanes' index has
-/// wrapped around in between, and shared memory is too small for both to be valid then.
+/// Loads of different lanes that overlap share a place in the copy. They are the same memory unless the lanes' index
+/// has wrapped around in between, and shared memory is too small for both to be valid then.
 fn can_copy(group: &AccessGroup, other: &MemoryAccess, stride: usize, lanes: usize) -> bool {
     let overlaps = |(member, _): &(MemoryAccess, usize)| {
         let distance = member.offset.abs_diff(other.offset) as usize;
@@ -86,8 +95,8 @@ fn can_copy(group: &AccessGroup, other: &MemoryAccess, stride: usize, lanes: usi
 }
 
 impl Emitter<'_, '_> {
-    /// Emits a load or a store, and returns its results, which have this `uniformity`. `later` has the rest of the basic
-    /// block.
+    /// Emits a load or a store, and returns its results, which have this `uniformity`. `later` has the rest of the
+    /// basic block.
     pub(super) fn access(
         &mut self,
         (statement, later): (&Statement, &[Statement]),
@@ -101,31 +110,62 @@ impl Emitter<'_, '_> {
             self.store(statement, access, sources, uniformity);
             return Vec::new();
         }
-        let (addresses, offset) = match self.checked_loads.remove(&later.len()) {
-            Some(checked) => checked,
+        let (addresses, offset) = match self.pending_loads.remove(&later.len()) {
+            Some(PendingLoad::Loaded(parts)) => return vec![GangValue { uniformity, parts }],
+            Some(PendingLoad::Checked(addresses, offset)) => (addresses, offset),
             None => self.check_loads(statement, later, access, &sources[0]),
         };
         let elements = access.elements();
-        let values = match addresses {
-            GroupAddresses::Known(Addresses::Spaced(host, _)) if uniformity == Uniformity::Uniform => {
-                return self.load_uniform(elements, host, offset).into_iter().map(GangValue::uniform).collect();
+        if let (GroupAddresses::Known(Addresses::Spaced(host, _)), Uniformity::Uniform) = (addresses, uniformity) {
+            return self.load_uniform(elements, host, offset).into_iter().map(GangValue::uniform).collect();
+        }
+        let neighbours = self.neighbours(later, access, addresses, offset);
+        let load = |this: &mut Self, addresses: Addresses| {
+            let count = 1 + neighbours.len();
+            if count > 1 && addresses.is_gather(elements.bytes()) {
+                return this.load_lanes(Elements { count, ..elements }, addresses, offset);
             }
-            GroupAddresses::Known(addresses) => self.load_lanes(elements, addresses, offset),
+            (0..count).flat_map(|index| this.load_lanes(elements, addresses, offset + 4 * index as i32)).collect()
+        };
+        let mut values: Vec<_> = match addresses {
+            GroupAddresses::Known(addresses) => load(self, addresses),
             GroupAddresses::Either { is_spaced, spaced, listed } => {
                 let [gather, done] = [(); 2].map(|()| self.builder.create_block());
                 self.require(is_spaced, gather);
-                let values = self.load_lanes(elements, spaced, offset);
+                let values = load(self, spaced);
                 self.finish_path(&values.concat(), done, gather);
-                let values = self.load_lanes(elements, listed, offset);
+                let values = load(self, listed);
                 self.finish_path(&values.concat(), done, done);
                 values.iter().map(|parts| self.block_parameters(done, parts)).collect()
             }
         };
+        let early = values.split_off(access.count).into_iter().map(PendingLoad::Loaded);
+        self.pending_loads.extend(neighbours.into_iter().zip(early));
         values.into_iter().map(|parts| GangValue { uniformity, parts }).collect()
     }
 
+    /// For a gather of one word, finds the later loads of its group that read the next one or three words. Each lane
+    /// can load them all with one instruction. Returns their keys in `pending_loads`.
+    fn neighbours(&self, later: &[Statement], access: &MemoryAccess, group: GroupAddresses, offset: i32) -> Vec<usize> {
+        let is_word = |access: &MemoryAccess| access.count == 1 && access.bytes() == 4;
+        if !is_word(access) || matches!(group, GroupAddresses::Known(addresses) if !addresses.is_gather(4)) {
+            return Vec::new();
+        }
+        let load_at = |offset: i32| {
+            let pending = PendingLoad::Checked(group, offset);
+            let is_match = |&key: &usize| {
+                self.pending_loads.get(&key) == Some(&pending)
+                    && matches!(&later[later.len() - 1 - key].action, Action::Access(other) if is_word(other))
+            };
+            self.pending_loads.keys().copied().filter(is_match).max()
+        };
+        let mut keys = Vec::from_iter([4, 8, 12].into_iter().map_while(|distance| load_at(offset + distance)));
+        keys.truncate(if keys.len() == 3 { 3 } else { 1 });
+        keys
+    }
+
     /// Forms and checks the group that starts with a load. Returns the group's addresses and this load's offset from
-    /// them, and leaves those of the other loads in `checked_loads`.
+    /// them, and leaves those of the other loads in `pending_loads`.
     fn check_loads(
         &mut self,
         first: &Statement,
@@ -143,7 +183,7 @@ impl Emitter<'_, '_> {
         let copied_stride = copied_stride.filter(|&stride| stride != 0);
 
         // The scratch memory of a group stays in use until its last load.
-        if self.checked_loads.is_empty() {
+        if self.pending_loads.is_empty() {
             self.scratch_used = 0;
         }
         let scratch = CodeContext::scratch(self.scratch_used);
@@ -152,7 +192,7 @@ impl Emitter<'_, '_> {
             for (position, other) in followers(first, access, later) {
                 let remaining = later.len() - position - 1;
                 let fits = |stride| can_copy(&group, other, stride, lanes);
-                if !self.checked_loads.contains_key(&remaining) && copied_stride.is_none_or(fits) {
+                if !self.pending_loads.contains_key(&remaining) && copied_stride.is_none_or(fits) {
                     group.add(*other, later[position].ptx_offset);
                     members.push((remaining, other.offset));
                 }
@@ -165,9 +205,9 @@ impl Emitter<'_, '_> {
         let lowest = group.lowest.offset;
         let check = self.new_check(group, address, spacing);
         let addresses = self.group_addresses(check, scratch);
-        let checked = |offset: i64| (addresses, (offset - lowest) as i32);
-        self.checked_loads.extend(members.into_iter().map(|(remaining, offset)| (remaining, checked(offset))));
-        checked(access.offset)
+        let checked = |offset: i64| PendingLoad::Checked(addresses, (offset - lowest) as i32);
+        self.pending_loads.extend(members.into_iter().map(|(remaining, offset)| (remaining, checked(offset))));
+        (addresses, (access.offset - lowest) as i32)
     }
 
     /// Emits the check of a group of loads, which may use the memory at the offset `scratch` in the context.

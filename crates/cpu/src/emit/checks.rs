@@ -111,7 +111,7 @@ impl Emitter<'_, '_> {
     }
 
     /// Branches to `miss` if any of these scalars or vectors has any of these bits set.
-    fn require_clear(&mut self, values: &[Value], bits: u64, miss: Block) {
+    pub(super) fn require_clear(&mut self, values: &[Value], bits: u64, miss: Block) {
         let mut seen = values[1..].iter().fold(values[0], |seen, &value| self.builder.ins().bor(seen, value));
         if bits != u64::MAX {
             let bits = self.constant_like(seen, bits);
@@ -128,7 +128,7 @@ impl Emitter<'_, '_> {
     /// Branches to `miss` unless `offset` is a multiple of `bytes`, and is less than `count` times that.
     pub(super) fn require_slot(&mut self, offset: Value, bytes: usize, count: Value, miss: Block) {
         // Rotating divides an aligned offset by the size of the access, and makes a misaligned one too large to pass.
-        let index = self.builder.ins().rotr_imm_u(offset, i64::from(bytes.ilog2()));
+        let index = if bytes == 1 { offset } else { self.builder.ins().rotr_imm_u(offset, i64::from(bytes.ilog2())) };
         let is_within = self.builder.ins().icmp(IntCC::UnsignedLessThan, index, count);
         self.require(is_within, miss);
     }
@@ -179,8 +179,8 @@ impl Emitter<'_, '_> {
         self.builder.ins().load(I64, TRUSTED, self.context, CodeContext::result(0))
     }
 
-    /// Emits the check for arbitrary addresses, and lists them at this offset of the context. Inactive lanes get a valid
-    /// address, so they may load.
+    /// Emits the check for arbitrary addresses, and lists them at this offset of the context. Inactive lanes get a
+    /// valid address, so they may load.
     pub(super) fn check_scattered(&mut self, check: &Check, offset: i32) -> Addresses {
         match check.address.uniformity {
             Uniformity::Indexed { scale: scale @ 1..=MAX_STRIDE, is_signed, step } if !check.may_be_local() => {
@@ -196,7 +196,8 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Lists the addresses of a store or an atomic, where the check for evenly spaced ones has failed or does not apply.
+    /// Lists the addresses of a store or an atomic, where the check for evenly spaced ones has failed or does not
+    /// apply.
     pub(super) fn list_addresses(&mut self, check: &Check) -> Addresses {
         if check.may_scatter() {
             // No group of loads extends past a write, so all the scratch memory is free.

@@ -115,6 +115,9 @@ impl Emitter<'_, '_> {
             AffineOp::Subtract => self.builder.ins().isub(sources[0].parts[0], sources[1].parts[0]),
             AffineOp::Scale(_, factor) => self.times(kept.parts[0], factor),
             AffineOp::Extend { .. } => return [vec![self.constant(I64, 0)], kept.parts.clone()].concat(),
+            AffineOp::KeepLowerHalf => {
+                return [vec![self.constant(I64, 0)], self.affine_op(AffineOp::Truncate, sources)].concat();
+            }
             AffineOp::Truncate => {
                 let Uniformity::Indexed { scale, .. } = kept.uniformity else {
                     unreachable!("only an indexed value is truncated")
@@ -221,8 +224,8 @@ impl Emitter<'_, '_> {
         Some(parts)
     }
 
-    /// If a logical operation has a source that is known as a bit mask, repeats it on bit masks. A branch then needs only
-    /// those, and Cranelift drops the vectors unless something else uses them.
+    /// If a logical operation has a source that is known as a bit mask, repeats it on bit masks. A branch then needs
+    /// only those, and Cranelift drops the vectors unless something else uses them.
     fn track_bits(&mut self, operation: &Operation, sources: &[GangValue], result: &[Value]) {
         let is_logical = matches!(operation.opcode.name, Op::And | Op::Or | Op::Xor | Op::Not);
         let is_known = |source: &GangValue| source.is_uniform() || self.known_bits.contains_key(&source.parts[0]);

@@ -6,7 +6,7 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self, InstBuilder, Value, types};
 
 use super::Emitter;
-use crate::ir::{F32, F64, Modifier, Op, Opcode, Operation, Type};
+use crate::ir::{F32, F64, Modifier, Op, Opcode, Operation, S32, Type, U32};
 use crate::math::{FloatFormat, Rounding};
 
 const CONDITIONS: [(Modifier, FloatCC); 14] = [
@@ -218,6 +218,30 @@ impl Emitter<'_, '_> {
         self.builder.ins().bor(first, second)
     }
 
+    /// Converts singles to doubles or doubles to singles, rounding to nearest.
+    fn change_precision(&mut self, to: Type, parts: &[Value]) -> Vec<Value> {
+        let floats = self.map([parts], |this, [bits]| this.as_float(bits));
+        let mut converted = Vec::new();
+        match (self.type_of(floats[0]).is_vector(), to == F32) {
+            (false, true) => converted.push(self.builder.ins().fdemote(types::F32, floats[0])),
+            (false, false) => converted.push(self.builder.ins().fpromote(types::F64, floats[0])),
+            (true, true) => {
+                for pair in floats.chunks(2) {
+                    let halves = [pair[0], pair[1]].map(|doubles| self.builder.ins().fvdemote(doubles));
+                    converted.push(self.shuffle_words(halves, [0, 1, 4, 5]));
+                }
+            }
+            (true, false) => {
+                for lower in floats {
+                    let upper = self.shuffle_words([lower; 2], [2, 3, 2, 3]);
+                    let upper = self.as_float(upper);
+                    converted.extend([lower, upper].map(|singles| self.builder.ins().fvpromote_low(singles)));
+                }
+            }
+        }
+        self.map([&converted], |this, [float]| this.as_bits(float))
+    }
+
     /// Emits a `cvt` from `ty` to `to`, or returns `None` if it needs a runtime call.
     fn convert(&mut self, opcode: &mut Opcode, [ty, to]: [Type; 2], value: &[Value]) -> Option<Vec<Value>> {
         let value = match Rounding::take_integral(opcode) {
@@ -249,29 +273,92 @@ impl Emitter<'_, '_> {
             };
             this.as_bits(float)
         };
+        let saturated =
+            |this: &mut Self| this.map([&value], |this, [bits]| this.saturated_integer(to, this.type_of(bits), bits));
+        let has_slow_vectors = self.features.is_x86 && self.type_of(value[0]).is_vector();
         Some(match (ty.is_float(), to.is_float()) {
-            _ if ty == to => value,
-            (true, true) => self.scalarize([&value], |this, [bits]| {
-                let float = this.as_float(bits);
-                let float = if to == F32 {
-                    this.builder.ins().fdemote(types::F32, float)
-                } else {
-                    this.builder.ins().fpromote(types::F64, float)
-                };
-                this.as_bits(float)
-            }),
+            _ if ty == to => value.clone(),
+            (true, true) => self.change_precision(to, &value),
             (false, _) if ty.is_wide() || to.is_wide() => self.scalarize([&value], of_integer),
+            (false, _) if ty == U32 && has_slow_vectors => {
+                let signed = self.map([&value], |this, [integer]| this.single_of(integer));
+                self.unless_any_sign(&value, signed, |this| this.map([&value], of_integer))
+            }
             (false, _) => self.map([&value], of_integer),
-            _ if ty.is_wide() || to.bits != 32 => return None,
-            _ => self.map([&value], |this, [bits]| {
-                let integer = this.type_of(bits);
+            _ if to.bits < 32 => return None,
+            // With 64 bits on either side, a NaN becomes the value that has only the highest bit set.
+            _ if ty.is_wide() || to.is_wide() => self.scalarize([&value], |this, [bits]| {
+                let integer = this.saturated_integer(to, if to.is_wide() { types::I64 } else { types::I32 }, bits);
                 let float = this.as_float(bits);
-                if to.is_signed() {
-                    this.builder.ins().fcvt_to_sint_sat(integer, float)
-                } else {
-                    this.builder.ins().fcvt_to_uint_sat(integer, float)
-                }
+                let is_nan = this.builder.ins().fcmp(FloatCC::Unordered, float, float);
+                let highest = this.constant_like(integer, 1 << (to.bits - 1));
+                this.builder.ins().select(is_nan, highest, integer)
             }),
+            _ if has_slow_vectors => {
+                // Any value that does not fit has become `i32::MIN`.
+                let truncated = self.map([&value], |this, [bits]| this.truncate(bits));
+                let mut misfits = truncated.clone();
+                if to.is_signed() {
+                    let least = self.constant(types::I32X4, i32::MIN as u64);
+                    misfits = self.map([&truncated], |this, [part]| this.builder.ins().icmp(IntCC::Equal, part, least));
+                }
+                self.unless_any_sign(&misfits, truncated, saturated)
+            }
+            _ => saturated(self),
         })
+    }
+
+    /// Returns `usual` if no lane of `tests` has its sign bit set, and otherwise what `general` emits.
+    fn unless_any_sign(
+        &mut self,
+        tests: &[Value],
+        usual: Vec<Value>,
+        general: impl FnOnce(&mut Self) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let [other, done] = [(); 2].map(|()| self.builder.create_block());
+        self.require_clear(tests, 1 << 31, other);
+        self.finish_path(&usual, done, other);
+        let parts = self.rarely(general);
+        self.finish_path(&parts, done, done);
+        self.block_parameters(done, &usual)
+    }
+
+    /// Converts a vector of signed integers to singles.
+    pub(super) fn single_of(&mut self, integer: Value) -> Value {
+        let float = self.builder.ins().fcvt_from_sint(types::F32X4, integer);
+        self.as_bits(float)
+    }
+
+    /// Rounds a vector of singles towards zero, to signed integers. The result is unspecified for one that does not
+    /// fit, except that on x86 it is `i32::MIN`.
+    pub(super) fn truncate(&mut self, bits: Value) -> Value {
+        if !self.features.is_x86 {
+            return self.saturated_integer(S32, types::I32X4, bits);
+        }
+        let float = self.as_float(bits);
+        self.builder.ins().x86_cvtt2dq(types::I32X4, float)
+    }
+
+    /// Rounds a vector of singles down, to signed integers that they must fit.
+    pub(super) fn floor(&mut self, bits: Value) -> Value {
+        if self.features.round {
+            let whole = self.on_floats([&[bits]], |this, [float]| this.builder.ins().floor(float))[0];
+            return self.truncate(whole);
+        }
+        let integer = self.truncate(bits);
+        let single = self.single_of(integer);
+        let is_above = self.compare_floats(FloatCC::GreaterThan, single, bits);
+        self.builder.ins().iadd(integer, is_above)
+    }
+
+    /// Rounds a float towards zero and clamps it to the range of `to`, which Cranelift calls `integer`. A NaN becomes
+    /// 0.
+    fn saturated_integer(&mut self, to: Type, integer: ir::Type, bits: Value) -> Value {
+        let float = self.as_float(bits);
+        if to.is_signed() {
+            self.builder.ins().fcvt_to_sint_sat(integer, float)
+        } else {
+            self.builder.ins().fcvt_to_uint_sat(integer, float)
+        }
     }
 }

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::types::{F32X4, F64};
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 
 use super::Emitter;
-use crate::ir::{F32, Modifier, Op, Opcode, Type, TypeKind};
+use crate::ir::{F16, F32, Modifier, Op, Opcode, Type, TypeKind};
 
 /// 1.5 × 2²³. Adding this to a small single rounds it to an integer, which is then in the low bits of the sum.
 const ROUNDER: f32 = 12_582_912.0;
@@ -73,13 +73,6 @@ impl Emitter<'_, '_> {
     pub(super) fn nearest(&mut self, x: Value) -> (Value, Value) {
         let rounded = self.sum(x, ROUNDER);
         (self.add_integer(rounded, -(ROUNDER.to_bits() as i32)), self.sum(rounded, -ROUNDER))
-    }
-
-    /// Rounds a single whose magnitude is under 2²² down to an integer.
-    pub(super) fn floor(&mut self, x: Value) -> Value {
-        let (integer, single) = self.nearest(x);
-        let is_above = self.compare_floats(FloatCC::GreaterThan, single, x);
-        self.builder.ins().iadd(integer, is_above)
     }
 
     /// Evaluates a polynomial in `x`. `coefficient` maps each power to its coefficient.
@@ -278,7 +271,7 @@ impl Emitter<'_, '_> {
     pub(super) fn half_arithmetic(&mut self, opcode: &Opcode, values: &[&[Value]]) -> Option<Vec<Value>> {
         let [ty] = opcode.types[..] else { return None };
         let is_plain = matches!(opcode.modifiers(), [] | [Modifier::Rn]);
-        if !is_plain || ty.half() != Type::new(TypeKind::Float, 16) {
+        if !is_plain || ty.half() != F16 {
             return None;
         }
         // A single has over twice the digits of a half, so rounding a sum or a product twice does no harm.
@@ -312,8 +305,8 @@ impl Emitter<'_, '_> {
         Some((0..values[0].len()).map(whole).collect())
     }
 
-    /// `a + b`, rounded to the neighbour whose last bit is set if it is not exact. Rounding that to a half gives the same
-    /// result as rounding the exact sum.
+    /// `a + b`, rounded to the neighbour whose last bit is set if it is not exact. Rounding that to a half gives the
+    /// same result as rounding the exact sum.
     fn add_to_odd(&mut self, a: Value, b: Value) -> Value {
         let sum = self.add(a, b);
         let taken = self.subtract(sum, a);

@@ -1,8 +1,8 @@
 //! Emits texture lookups, and surface loads and stores.
 //!
 //! Each has a cache that describes the image which it used last, and makes a runtime call if it misses. A lookup calls
-//! the [sampler](super::sampler) in its [`TextureCache`]. A surface access has machine code for a gang that accesses a run
-//! of texels in one row, which it checks against its [`SurfaceCache`].
+//! the [sampler](super::sampler) in its [`TextureCache`]. A surface access has machine code for a gang that accesses a
+//! run of texels in one row, which it checks against its [`SurfaceCache`].
 
 use std::mem::offset_of;
 
@@ -119,21 +119,30 @@ impl Emitter<'_, '_> {
         let field = |this: &mut Self, field: usize| {
             this.builder.ins().load(I64, TRUSTED, caches, (cache * size_of::<SurfaceCache>() + field) as i32)
         };
-        // A negative coordinate becomes too large to pass.
         let coordinate = |this: &mut Self, axis: usize, step: i32| {
             let value = &sources[1 + axis];
-            let first = if value.uniformity == if step == 0 { Uniformity::Uniform } else { Uniformity::Affine(step) } {
-                value.parts[0]
-            } else {
-                let parts = this.vectors(value);
-                this.require_affine(&parts, step, miss)
-            };
-            this.builder.ins().sextend(I64, first)
+            if value.uniformity == if step == 0 { Uniformity::Uniform } else { Uniformity::Affine(step) } {
+                return value.parts[0];
+            }
+            let parts = this.vectors(value);
+            this.require_affine(&parts, step, miss)
         };
         let handle = field(self, offset_of!(SurfaceCache, handle));
         let is_cached = self.builder.ins().icmp(IntCC::Equal, sources[0].parts[0], handle);
         self.require(is_cached, miss);
         let x = coordinate(self, 0, bytes as i32);
+        let x = self.builder.ins().sextend(I64, x);
+        let mut offset = x;
+        for axis in [1, 2].into_iter().filter(|axis| statement.sources[1 + axis] != Source::Constant(0)) {
+            // A negative coordinate becomes too large to pass.
+            let at = coordinate(self, axis, 0);
+            let at = self.builder.ins().uextend(I64, at);
+            let side = field(self, offset_of!(SurfaceCache, sides) + 8 * (axis - 1));
+            self.require_slot(at, 1, side, miss);
+            let pitch = field(self, offset_of!(SurfaceCache, pitches) + 8 * (axis - 1));
+            let distance = self.builder.ins().imul(at, pitch);
+            offset = self.builder.ins().iadd(offset, distance);
+        }
         let runs = field(self, offset_of!(SurfaceCache, runs));
         let [at_edge, in_row] = [(); 2].map(|()| self.builder.create_block());
         self.require_slot(x, bytes, runs, at_edge);
@@ -147,19 +156,10 @@ impl Emitter<'_, '_> {
                 let x = this.indexed_address(x, lane, bytes as i64, false);
                 this.require_slot(x, bytes, width, miss);
             }
+            let run_starts = field(this, offset_of!(SurfaceCache, run_starts));
+            this.require_slot(offset, 1, run_starts, miss);
         });
         self.finish_path(&[], in_row, in_row);
-        let mut offset = x;
-        for axis in [1, 2].into_iter().filter(|axis| statement.sources[1 + axis] != Source::Constant(0)) {
-            let at = coordinate(self, axis, 0);
-            let side = field(self, offset_of!(SurfaceCache, sides) + 8 * (axis - 1));
-            self.require_slot(at, 1, side, miss);
-            let pitch = field(self, offset_of!(SurfaceCache, pitches) + 8 * (axis - 1));
-            let distance = self.builder.ins().imul(at, pitch);
-            offset = self.builder.ins().iadd(offset, distance);
-        }
-        let run_starts = field(self, offset_of!(SurfaceCache, run_starts));
-        self.require_slot(offset, 1, run_starts, miss);
         let host = field(self, offset_of!(SurfaceCache, host));
         self.builder.ins().iadd(host, offset)
     }

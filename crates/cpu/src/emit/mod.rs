@@ -38,7 +38,7 @@ use crate::analysis::{Divergence, Uniformity, leaves_code, next_candidates};
 use crate::gang::Gang;
 use crate::ir::{IrFunction, Source, Terminator};
 use crate::run::{CodeContext, SamplerKind, Strand, Tables};
-use access::GroupAddresses;
+use access::PendingLoad;
 pub(crate) use plan::FunctionPlan;
 use value::GangValue;
 
@@ -58,6 +58,8 @@ pub(crate) struct CpuFeatures {
     pub round: bool,
     /// An arbitrary shuffle of a vector's bytes.
     pub byte_shuffle: bool,
+    /// Whether this is x86, where only conversions between singles and signed integers that fit are one instruction.
+    pub is_x86: bool,
 }
 
 /// Emits one section of a function.
@@ -93,9 +95,11 @@ pub(crate) struct Emitter<'e, 'f> {
     values: HashMap<usize, GangValue>,
     /// For some predicates, their value as a bit mask. The key is the predicate's first part.
     known_bits: HashMap<Value, Value>,
-    /// The later loads of the current basic block whose groups have been checked. Each has its group's addresses and its
-    /// offset from them. The key is the number of statements after the load.
-    checked_loads: HashMap<usize, (GroupAddresses, i32)>,
+    /// For each vector constant, the last value that was made for it.
+    recent_constants: HashMap<(ir::Type, ir::Constant), Value>,
+    /// The later loads of the current basic block whose groups have been checked. The key is the number of statements
+    /// after the load.
+    pending_loads: HashMap<usize, PendingLoad>,
     /// The bytes of the context's scratch memory that those groups use.
     scratch_used: usize,
 }
@@ -159,7 +163,8 @@ impl<'e, 'f> Emitter<'e, 'f> {
             mask,
             values: HashMap::new(),
             known_bits: HashMap::new(),
-            checked_loads: HashMap::new(),
+            recent_constants: HashMap::new(),
+            pending_loads: HashMap::new(),
             scratch_used: 0,
         };
         (emitter, [second, third])

@@ -7,7 +7,7 @@ use super::value::part_types;
 use crate::analysis::{Divergence, Sections, Uniformity};
 use crate::gang::Gang;
 use crate::ir::{IrFunction, Pause, Terminator};
-use crate::run::{EntryPoint, SpillLayout, Tables};
+use crate::run::{EntryPoint, Shuffle, SpillLayout, Tables};
 
 /// The size of a spill slot, which holds one vector or one scalar.
 pub(super) const SLOT_BYTES: usize = 16;
@@ -42,6 +42,7 @@ impl<'p> FunctionPlan<'p> {
                 function: tables.functions.len(),
                 section: sections.containing(block),
                 scalars: storage.scalar_count(block),
+                shuffle: pause.as_ref().and_then(Shuffle::of).map(Box::new),
                 pause,
             });
         }
@@ -60,10 +61,13 @@ impl<'p> FunctionPlan<'p> {
 /// Where each carried register and each mask of pending lanes is kept.
 ///
 /// Spill slots in the call frame hold the varying registers that are live across a pause, and whatever passes between
-/// sections. Everything else is in Cranelift's variables. Registers are known here by their ids in the liveness
+/// sections. If the gang never splits, they hold the scalars that are live across a pause too, so that a pause has
+/// nothing to save. Everything else is in Cranelift's variables. Registers are known here by their ids in the liveness
 /// analysis.
 pub(super) struct Storage {
     pub spills: SpillLayout,
+    /// Whether other strands of the gang may have values in the spill slots.
+    pub is_shared: bool,
     /// For each register, the offset of its first spill slot, if it has any.
     pub slots: Vec<Option<i32>>,
     /// By basic block, the offset of the spill slot for its mask of pending lanes.
@@ -79,6 +83,7 @@ impl Storage {
     fn new(function: &IrFunction, divergence: &Divergence, sections: &Sections, gang: Gang) -> Self {
         let liveness = &divergence.liveness;
         let resumed = function.resumed_blocks();
+        let is_shared = divergence.may_split(function);
         let mut slot_bytes = 0;
         let mut allocate = |count: usize| {
             let offset = slot_bytes;
@@ -90,15 +95,16 @@ impl Storage {
         let mut paused_scalars = HashMap::<_, (Vec<_>, _)>::new();
         for (id, &uniformity) in divergence.uniformities.iter().enumerate() {
             let parts = part_types(gang, uniformity, function.is_wide[liveness.carried[id]]).len();
-            let is_paused_vector = uniformity == Uniformity::Varying && liveness.paused[id];
-            let is_spilled = is_paused_vector || liveness.live_among(id, &sections.occupied).next().is_some();
+            let is_saved_at_pauses = is_shared && uniformity != Uniformity::Varying;
+            let is_spilled = liveness.paused[id] && !is_saved_at_pauses
+                || liveness.live_among(id, &sections.occupied).next().is_some();
             slots.push(is_spilled.then(|| allocate(parts)));
             if !is_spilled {
                 let span = liveness.span(id);
                 let users = sections.containing(span.start)..=sections.containing(span.end - 1);
                 in_variables[users].iter_mut().for_each(|ids| ids.push(id));
             }
-            if uniformity != Uniformity::Varying {
+            if is_saved_at_pauses {
                 for block in liveness.live_among(id, &resumed) {
                     let (ids, count) = paused_scalars.entry(block).or_default();
                     ids.push(id);
@@ -108,7 +114,7 @@ impl Storage {
         }
         let mask_slots = sections.occupied.iter().map(|&block| (block, allocate(1))).collect();
         let scalars = paused_scalars.values().map(|&(_, count)| count).max().unwrap_or(0);
-        Self { spills: SpillLayout { slot_bytes, scalars }, slots, mask_slots, in_variables, paused_scalars }
+        Self { spills: SpillLayout { slot_bytes, scalars }, is_shared, slots, mask_slots, in_variables, paused_scalars }
     }
 
     /// The registers that a strand saves as scalars when it pauses before this basic block.

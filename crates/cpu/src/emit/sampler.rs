@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use std::sync::LazyLock;
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F32X4, I32, I32X4, I64};
+use cranelift_codegen::ir::types::{I32, I32X4, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::transfer::{Addresses, Elements, Table};
@@ -44,14 +44,15 @@ impl<T> Place<T> {
     }
 }
 
-/// A row of texels for four lanes: two vectors of its host addresses, and its place along y and z.
+/// A row of texels for four lanes: the number of texels before it, and its place along y and z. The number has 64 bits
+/// if the texture is huge.
 type Row = (Vec<Value>, Place);
 
 impl Emitter<'_, '_> {
     /// Emits the body of a [`SamplerCode`](crate::run::SamplerCode).
     ///
-    /// Each axis has a short loop of its own, and a last loop loads the texels. The processor can overlap the iterations
-    /// of those, which it could not if they were one long loop.
+    /// Each axis has a short loop of its own, and a last loop loads the texels. The processor can overlap the
+    /// iterations of those, which it could not if they were one long loop.
     pub(super) fn sampler(&mut self, kind: &SamplerKind, level: Value, lanes: Value) {
         let sides = [0, 1, 2].map(|axis| {
             let offset = offset_of!(TextureLevel, size) + 4 * axis;
@@ -67,7 +68,7 @@ impl Emitter<'_, '_> {
         };
         let common_rows = kind.has_one_row.then(|| {
             let places = Vec::from_iter((1..axes).map(|axis| places_along(self, axis, self.context)));
-            self.rows(kind, &places, start, sides)
+            self.rows(kind, &places, sides)
         });
         let mut kept = Vec::new();
         for axis in 0..if kind.has_one_row { 1 } else { axes } {
@@ -80,8 +81,8 @@ impl Emitter<'_, '_> {
             let mut load = |offset| this.builder.ins().load(I32X4, TRUSTED, part, offset);
             let places =
                 Vec::from_iter(kept.iter().map(|axis| Vec::from_iter(axis.iter().map(|at| at.map(&mut load)))));
-            let rows = common_rows.unwrap_or_else(|| this.rows(kind, &places[1..], start, sides));
-            let channels = this.filter(kind, &places[0], &rows);
+            let rows = common_rows.unwrap_or_else(|| this.rows(kind, &places[1..], sides));
+            let channels = this.filter(kind, start, &places[0], &rows);
             for index in 0..4 {
                 let channel = channels.get(index).map(|&channel| this.normalize(kind, channel));
                 let channel = channel.unwrap_or_else(|| this.constant(I32X4, 0));
@@ -91,8 +92,8 @@ impl Emitter<'_, '_> {
         self.builder.ins().return_(&[]);
     }
 
-    /// Emits a loop over four lanes at a time. `body` is passed an address: adding the offset of an array in the context
-    /// to it gives the address of those lanes in the array. The loop stops when that reaches `end`.
+    /// Emits a loop over four lanes at a time. `body` is passed an address: adding the offset of an array in the
+    /// context to it gives the address of those lanes in the array. The loop stops when that reaches `end`.
     fn for_each_part(&mut self, end: Value, body: impl FnOnce(&mut Self, Value)) {
         let [head, done] = [(); 2].map(|()| self.builder.create_block());
         self.finish_path(&[self.context], head, head);
@@ -133,20 +134,18 @@ impl Emitter<'_, '_> {
             let index = self.floor(coordinate);
             return vec![self.place(kind.addressing, index, side)];
         }
-        let (whole, half_steps) = self.in_texels(kind, coordinate, side);
+        let half_steps = self.half_steps(kind, coordinate, side);
         if !is_blended {
-            let more = self.builder.ins().sshr_imm_u(half_steps, FILTER_BITS + 1);
-            let index = self.builder.ins().iadd(whole, more);
+            let index = self.builder.ins().sshr_imm_u(half_steps, FILTER_BITS + 1);
             return vec![self.place(kind.addressing, index, side)];
         }
-        // The distance from the centre of the texel `whole`, rounded to the nearest step.
+        // The distance from the centre of the first texel, rounded to the nearest step.
         let from_centre = self.add_integer(half_steps, 1 - (1 << FILTER_BITS));
         let steps = self.builder.ins().sshr_imm_u(from_centre, 1);
-        let more = self.builder.ins().sshr_imm_u(steps, FILTER_BITS);
-        let before = self.builder.ins().iadd(whole, more);
+        let before = self.builder.ins().sshr_imm_u(steps, FILTER_BITS);
         let after = self.add_integer(before, 1);
         let past = self.and_bits(steps, (1 << FILTER_BITS) - 1);
-        let past = self.to_single(past);
+        let past = self.single_of(past);
         let past = self.scale(past, 1.0 / (1 << FILTER_BITS) as f32);
         let one = self.float_constant(past, 1.0);
         let short = self.subtract(one, past);
@@ -154,17 +153,18 @@ impl Emitter<'_, '_> {
         [(before, short), (after, past)].map(place).into()
     }
 
-    /// Converts a coordinate to a number of texels plus a number of halves of a filter's step, rounded down. Whole turns
-    /// of a texture that repeats are dropped.
-    fn in_texels(&mut self, kind: &SamplerKind, coordinate: Value, side: Value) -> (Value, Value) {
+    /// Converts a coordinate to a number of halves of a filter's step, rounded down. Whole turns of a texture that
+    /// repeats are dropped.
+    fn half_steps(&mut self, kind: &SamplerKind, coordinate: Value, side: Value) -> Value {
+        if !kind.normalized {
+            let half_steps = self.scale(coordinate, (2 << FILTER_BITS) as f32);
+            return self.floor(half_steps);
+        }
+        let bits = COORDINATE_BITS;
         let (whole, rounded) = self.nearest(coordinate);
         let rest = self.subtract(coordinate, rounded);
-        let bits = if kind.normalized { COORDINATE_BITS } else { FILTER_BITS + 1 };
         let rest = self.scale(rest, (1 << bits) as f32);
         let rest = self.floor(rest);
-        if !kind.normalized {
-            return (whole, rest);
-        }
         let borrowed = self.builder.ins().sshr_imm_u(rest, bits);
         let turns = self.builder.ins().iadd(whole, borrowed);
         let turns = match kind.addressing {
@@ -179,7 +179,10 @@ impl Emitter<'_, '_> {
         let texels = self.wide_product([&[fraction], &[side]], false);
         let half_steps =
             self.map([&texels], |this, [part]| this.builder.ins().ushr_imm_u(part, bits - FILTER_BITS - 1));
-        (self.builder.ins().imul(turns, side), self.narrow(&half_steps)[0])
+        let in_turn = self.narrow(&half_steps)[0];
+        let per_turn = self.builder.ins().ishl_imm_u(side, FILTER_BITS + 1);
+        let skipped = self.builder.ins().imul(turns, per_turn);
+        self.builder.ins().iadd(skipped, in_turn)
     }
 
     /// Applies an addressing mode. For a texture that repeats, the index is at most one texel outside the first period.
@@ -212,11 +215,6 @@ impl Emitter<'_, '_> {
         self.builder.ins().smax(value, least)
     }
 
-    fn to_single(&mut self, integer: Value) -> Value {
-        let float = self.builder.ins().fcvt_from_sint(F32X4, integer);
-        self.as_bits(float)
-    }
-
     /// Combines two places along different axes into one with this index.
     fn combine(&mut self, index: Value, first: Place, second: Place) -> Place {
         let is_inside = [first, second].into_iter().filter_map(|place| place.is_inside);
@@ -225,8 +223,8 @@ impl Emitter<'_, '_> {
         Place { index, is_inside, weight }
     }
 
-    /// Lists the row at each combination of the places along y and z, for a level whose first texel is at `start`.
-    fn rows(&mut self, kind: &SamplerKind, places: &[Vec<Place>], start: Value, sides: [Value; 3]) -> Vec<Row> {
+    /// Lists the row at each combination of the places along y and z.
+    fn rows(&mut self, kind: &SamplerKind, places: &[Vec<Place>], sides: [Value; 3]) -> Vec<Row> {
         let rows = match places {
             [] => vec![Place { index: self.constant(I32X4, 0), is_inside: None, weight: None }],
             [rows] => rows.clone(),
@@ -242,43 +240,39 @@ impl Emitter<'_, '_> {
                 rows
             }
         };
-        let start = self.splat(start);
-        let locate = |row: Place| {
-            let texels = self.wide_product([&[row.index], &[sides[0]]], false);
-            (self.add_texels(kind, &start, &texels), row)
+        let locate = |row: Place| match kind.is_huge {
+            true => (self.wide_product([&[row.index], &[sides[0]]], false), row),
+            false => (vec![self.builder.ins().imul(row.index, sides[0])], row),
         };
         rows.into_iter().map(locate).collect()
     }
 
-    /// Advances 64-bit addresses by numbers of texels.
-    fn add_texels(&mut self, kind: &SamplerKind, addresses: &[Value], texels: &[Value]) -> Vec<Value> {
-        self.map([addresses, texels], |this, [address, texels]| {
-            let bytes = this.times(texels, kind.format.bytes as i64);
-            this.builder.ins().iadd(address, bytes)
-        })
-    }
-
-    /// Lists the addresses of each lane's texel in this column of a row.
-    fn list_texels(&mut self, kind: &SamplerKind, row: &[Value], column: Value) -> Addresses {
+    /// Lists the addresses of each lane's texel in this column of a row, in a level whose first texel is at `start`.
+    fn list_texels(&mut self, kind: &SamplerKind, start: Value, row: &[Value], column: Value) -> Addresses {
         let offset = self.allocate_words();
-        let (table, entries) = if kind.has_one_row {
-            let base = self.builder.ins().extractlane(row[0], 0);
-            (Table::Indices { base, scale: kind.format.bytes as i64, is_signed: false }, vec![column])
-        } else {
-            let texels = self.widen(&[column], false);
-            (Table::Pointers, self.add_texels(kind, row, &texels))
-        };
+        let scale = kind.format.bytes as i64;
+        let column = if kind.is_huge { self.widen(&[column], false) } else { vec![column] };
+        let mut entries = self.map([row, &column], |this, [row, column]| this.builder.ins().iadd(row, column));
+        let mut table = Table::Indices { base: start, scale, is_signed: false };
+        if kind.is_huge {
+            let start = self.splat(start)[0];
+            table = Table::Pointers;
+            entries = self.map([&entries], |this, [texels]| {
+                let bytes = this.times(texels, scale);
+                this.builder.ins().iadd(start, bytes)
+            });
+        }
         self.store_parts(&entries, TRUSTED, self.context, offset);
         Addresses::Listed(table, offset)
     }
 
     /// Blends the texels where the columns cross the rows, or gathers one channel of them. Returns the results that are
     /// not zero.
-    fn filter(&mut self, kind: &SamplerKind, columns: &[Place], rows: &[Row]) -> Vec<Value> {
+    fn filter(&mut self, kind: &SamplerKind, start: Value, columns: &[Place], rows: &[Row]) -> Vec<Value> {
         let corners = rows.iter().flat_map(|row| columns.iter().map(move |&column| (column, row)));
         let mut results = Vec::new();
-        for (number, (column, (row_addresses, row))) in corners.enumerate() {
-            let addresses = self.list_texels(kind, row_addresses, column.index);
+        for (number, (column, (row_start, row))) in corners.enumerate() {
+            let addresses = self.list_texels(kind, start, row_start, column.index);
             let corner = self.combine(column.index, column, *row);
             let mut kept = corner.is_inside;
             if let Some(weight) = corner.weight.filter(|_| kind.gathered.is_none())
@@ -311,8 +305,8 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Loads a texel for each lane, and returns its channels. Unless the texture returns integers they are singles, which
-    /// have yet to be [normalised](Self::normalize).
+    /// Loads a texel for each lane, and returns its channels. Unless the texture returns integers they are singles,
+    /// which have yet to be [normalised](Self::normalize).
     fn texel(&mut self, kind: &SamplerKind, addresses: Addresses) -> Vec<Value> {
         let format = kind.format;
         let is_signed = matches!(format.channel_type, ChannelType::I8 | ChannelType::I16);
@@ -329,7 +323,7 @@ impl Emitter<'_, '_> {
                     this.builder.ins().load(I32, READ_ONLY, entry, 0)
                 })[0]
             }
-            _ => self.to_single(channel),
+            _ => self.single_of(channel),
         };
         stored.into_iter().enumerate().map(convert).collect()
     }

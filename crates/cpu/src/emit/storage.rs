@@ -82,7 +82,9 @@ impl Emitter<'_, '_> {
             let is_varying = divergence.uniformities[id] == Uniformity::Varying;
             let mut parts = if is_varying { self.vectors(&value) } else { value.parts };
             // Lanes that have paused, or that wait at another block, keep their values.
-            if is_varying && divergence.liveness.paused[id] || divergence.must_blend(block, id) {
+            if is_varying && divergence.liveness.paused[id] && self.plan.storage.is_shared
+                || divergence.must_blend(block, id)
+            {
                 let is_wide = self.is_wide(id);
                 let active = active[usize::from(is_wide)].get_or_insert_with(|| self.active_mask_vectors(is_wide));
                 let old = self.load_carried(id).parts;

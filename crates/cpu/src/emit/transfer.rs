@@ -11,7 +11,7 @@ use crate::ir::{Type, TypeKind};
 use crate::run::CodeContext;
 
 /// The host address of each lane.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Addresses {
     /// The first lane's address, and the distance in bytes from each lane's to the next.
     Spaced(Value, i64),
@@ -20,7 +20,7 @@ pub(super) enum Addresses {
 }
 
 /// What a table of addresses holds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Table {
     /// 64-bit host addresses.
     Pointers,
@@ -56,6 +56,11 @@ impl Addresses {
     pub fn replace_base(&mut self, new: Value) -> Option<Value> {
         let Self::Listed(Table::Indices { base, .. }, _) = self else { return None };
         Some(std::mem::replace(base, new))
+    }
+
+    /// Whether a load of this many bytes needs an instruction for each lane.
+    pub fn is_gather(self, bytes: usize) -> bool {
+        !matches!(self, Self::Spaced(_, 0)) && self.contiguous(bytes).is_none()
     }
 
     /// The first lane's address, if each lane's `bytes` follow those of the lane before.
@@ -152,7 +157,12 @@ impl Emitter<'_, '_> {
                 0 => word,
                 bytes => this.builder.ins().ushr_imm_u(word, 8 * i64::from(bytes)),
             });
-            self.extend(bits_of(ty), &shifted)
+            let is_highest = (at as usize + ty.bytes()).is_multiple_of(4);
+            match (ty.is_signed(), is_highest) {
+                (true, _) => self.extend(ty, &shifted),
+                (false, false) => self.extend(bits(ty.all_bits()), &shifted),
+                (false, true) => shifted,
+            }
         };
         offsets.map(split).collect()
     }
@@ -318,9 +328,4 @@ fn entry_bytes(table: Table) -> i32 {
 
 fn bits(count: u32) -> Type {
     Type::new(TypeKind::Bits, count)
-}
-
-/// An integer type that is loaded as `ty` is.
-fn bits_of(ty: Type) -> Type {
-    if ty.is_signed() { ty } else { bits(ty.all_bits()) }
 }

@@ -10,6 +10,9 @@ use super::value::{GangValue, part_types};
 use crate::analysis::Uniformity;
 use crate::ir::Type;
 
+/// A vector constant is loaded again after this many instructions, so that it does not take a register for long.
+const MAX_CONSTANT_AGE: usize = 24;
+
 impl Emitter<'_, '_> {
     pub(super) fn part_types(&self, uniformity: Uniformity, is_wide: bool) -> Vec<ir::Type> {
         part_types(self.gang, uniformity, is_wide)
@@ -59,7 +62,16 @@ impl Emitter<'_, '_> {
         let bytes = |index: u32| lane(index.into()).to_le_bytes().into_iter().take(ty.lane_bits() as usize / 8);
         let constant =
             self.builder.func.dfg.constants.insert(ConstantData::from_iter((0..ty.lane_count()).flat_map(bytes)));
-        self.builder.ins().vconst(ty, constant)
+        let function = &self.builder.func;
+        let is_near = |value: &Value| {
+            let instruction = function.dfg.value_def(*value).unwrap_inst();
+            function.layout.inst_block(instruction) == self.builder.current_block()
+                && function.dfg.num_insts() - instruction.as_u32() as usize <= MAX_CONSTANT_AGE
+        };
+        let recent = self.recent_constants.get(&(ty, constant)).copied().filter(is_near);
+        let value = recent.unwrap_or_else(|| self.builder.ins().vconst(ty, constant));
+        self.recent_constants.insert((ty, constant), value);
+        value
     }
 
     /// A constant of an integer type. A vector has the same bits in each lane.
@@ -247,6 +259,7 @@ impl Emitter<'_, '_> {
             let ty = self.type_of(value);
             let ty = ty.by(128 / ty.bits()).expect("the scalar has 32 or 64 bits");
             let part = match lane as u32 % ty.lane_count() {
+                0 if ty.lane_type().is_float() => self.builder.ins().splat(ty, value),
                 0 => self.builder.ins().scalar_to_vector(ty, value),
                 index => self.builder.ins().insertlane(parts.pop().expect("lane 0 began one"), value, index as u8),
             };

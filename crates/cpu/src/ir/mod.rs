@@ -28,5 +28,5 @@ pub(crate) use memory::{AtomicOp, MbarrierOp, MemoryAccess, MemoryOrder, Origin,
 pub(crate) use opcode::{Modifier, Op, Opcode, Operation};
 pub(crate) use pause::{BarrierOp, Collective, MAILBOXES, Pause, PauseReason, Reduction};
 pub(crate) use statement::{Action, BlockConstant, Clock, Effect, Source, Special, Statement, TrapReason};
-pub(crate) use types::{F32, F64, PREDICATE, S32, Type, TypeKind, Types, U32, U64};
+pub(crate) use types::{F16, F32, F64, PREDICATE, S32, Type, TypeKind, Types, U32, U64};
 pub(crate) use watch::{AccessKind, PATTERN_BITS, SITE_BITS, Site, Use, Watch, WatchedAccess};

@@ -93,7 +93,7 @@ pub(crate) enum BlockConstant {
 }
 
 /// An instruction that has a side effect or depends on the launch, other than a plain load or store or a use of an
-/// image. The runtime does it for one thread at a time. Addresses among its sources have 64 bits.
+/// image. It is done for one thread at a time. Addresses among its sources have 64 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     /// `atom` or `red`. The sources are the address and then the operands' elements. The results are the old elements,

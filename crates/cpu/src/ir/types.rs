@@ -34,6 +34,7 @@ pub(crate) const PREDICATE: Type = Type::new(TypeKind::Predicate, 1);
 pub(crate) const U32: Type = Type::new(TypeKind::Unsigned, 32);
 pub(crate) const S32: Type = Type::new(TypeKind::Signed, 32);
 pub(crate) const U64: Type = Type::new(TypeKind::Unsigned, 64);
+pub(crate) const F16: Type = Type::new(TypeKind::Float, 16);
 pub(crate) const F32: Type = Type::new(TypeKind::Float, 32);
 pub(crate) const F64: Type = Type::new(TypeKind::Float, 64);
 

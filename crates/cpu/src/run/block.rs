@@ -224,8 +224,8 @@ impl Worker {
         Ok(())
     }
 
-    /// A shortcut for the usual round, in which one strand of each gang has paused, all at the same instruction. If that
-    /// alone shows that they can continue, this moves them to `ready`, and returns whether they may be spinning.
+    /// A shortcut for the usual round, in which one strand of each gang has paused, all at the same instruction. If
+    /// that alone shows that they can continue, this moves them to `ready`, and returns whether they may be spinning.
     #[inline]
     fn release_together(&mut self, worker_job: &WorkerJob) -> Option<bool> {
         let program = worker_job.job.program;

@@ -21,8 +21,8 @@ pub struct AccessGroup {
     pub cache: usize,
     /// The distance from the first lane's address to the last lane's, if they are evenly spaced.
     pub lanes_span: usize,
-    /// Set if the code loads at evenly spaced addresses for all lanes, though those of inactive lanes may be invalid. The
-    /// runtime then copies what the active lanes load to this offset in the context, with the lanes this far apart.
+    /// Set if the code loads at evenly spaced addresses for all lanes, though those of inactive lanes may be invalid.
+    /// The runtime then copies what the active lanes load to this offset in the context, with the lanes this far apart.
     pub copy: Option<(usize, usize)>,
 }
 
@@ -50,8 +50,8 @@ impl AccessGroup {
         self.bytes_with(self.highest_offset)
     }
 
-    /// Checks the accesses of the lanes in `mask`, and refills the cache. Each lane's host address for the lowest access
-    /// is left in the first result, and an inactive lane gets that of the first active one.
+    /// Checks the accesses of the lanes in `mask`, and refills the cache. Each lane's host address for the lowest
+    /// access is left in the first result, and an inactive lane gets that of the first active one.
     pub(super) fn check(
         &self,
         context: &mut CodeContext,

@@ -9,7 +9,7 @@ use super::job::WorkerJob;
 use super::program::Program;
 use super::strand::{Strand, WarpMasks, copy_lanes, set_bits};
 use crate::error::{Fault, ThreadFault};
-use crate::ir::{Collective, MAILBOXES, PauseReason, Reduction};
+use crate::ir::{Collective, MAILBOXES, Pause, PauseReason, Reduction};
 
 /// The operands and results of the lanes of one warp that wait at collectives. Each array has an element for each lane.
 pub struct WaitingWarp {
@@ -22,6 +22,94 @@ pub struct WaitingWarp {
 
 fn predicate(is_true: bool) -> u32 {
     if is_true { u32::MAX } else { 0 }
+}
+
+/// For a `shfl` with these operands, the lane whose value a lane takes, and whether the lane that it asked for was in
+/// range.
+#[inline(always)]
+fn shuffle_source(collective: Collective, lane: usize, offset: u32, bounds: u32) -> Option<(usize, bool)> {
+    let own = lane as i32;
+    let offset = offset as i32 & 31;
+    let bounds = bounds as i32;
+    let segment = bounds >> 8 & 31;
+    let first = own & segment;
+    let limit = own & segment | bounds & 31 & !segment;
+    let source = match collective {
+        Collective::ShuffleUp => own - offset,
+        Collective::ShuffleDown => own + offset,
+        Collective::ShuffleButterfly => own ^ offset,
+        Collective::ShuffleIndex => first | offset & !segment,
+        _ => return None,
+    };
+    let is_valid = if collective == Collective::ShuffleUp { source >= limit } else { source <= limit };
+    Some((if is_valid { source as usize } else { lane }, is_valid))
+}
+
+/// What [`shuffle_source`] returns for each lane of a warp.
+pub struct Shuffle {
+    sources: [u32; 32],
+    /// These are predicates.
+    are_valid: [u32; 32],
+}
+
+impl Shuffle {
+    /// Returns `None` if the collective is not a `shfl`.
+    fn new(collective: Collective, offsets: &[u32; 32], bounds: &[u32; 32]) -> Option<Self> {
+        // With a constant mode, each loop compiles to vector instructions.
+        match collective {
+            Collective::ShuffleUp => Self::with_mode(Collective::ShuffleUp, offsets, bounds),
+            Collective::ShuffleDown => Self::with_mode(Collective::ShuffleDown, offsets, bounds),
+            Collective::ShuffleButterfly => Self::with_mode(Collective::ShuffleButterfly, offsets, bounds),
+            Collective::ShuffleIndex => Self::with_mode(Collective::ShuffleIndex, offsets, bounds),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn with_mode(collective: Collective, offsets: &[u32; 32], bounds: &[u32; 32]) -> Option<Self> {
+        let mut shuffle = Self { sources: [0; 32], are_valid: [0; 32] };
+        for lane in 0..32 {
+            let (source, is_valid) = shuffle_source(collective, lane, offsets[lane], bounds[lane])?;
+            shuffle.sources[lane] = source as u32;
+            shuffle.are_valid[lane] = predicate(is_valid);
+        }
+        Some(shuffle)
+    }
+
+    /// Returns `None` unless the pause is a `shfl` whose sources are known when it is compiled.
+    pub fn of(pause: &Pause) -> Option<Self> {
+        let (&PauseReason::Collective(collective), [_, None, Some(offset), Some(bounds)]) =
+            (&pause.reason, pause.operands)
+        else {
+            return None;
+        };
+        Self::new(collective, &[offset; 32], &[bounds; 32])
+    }
+
+    /// Fills `results` with the values that the lanes from `first` on take.
+    #[inline(always)]
+    fn take(&self, values: &[u32; 32], first: usize, results: &mut [u32]) {
+        for (results, sources) in
+            results.as_chunks_mut::<4>().0.iter_mut().zip(self.sources[first..].as_chunks::<4>().0)
+        {
+            *results = [0, 1, 2, 3].map(|lane| values[sources[lane] as usize % 32]);
+        }
+    }
+
+    /// Performs the shuffle among the strands of one warp, which have `LANES` lanes and are each alone in their gang.
+    fn perform<const LANES: usize>(&self, frames: &mut CallFrames, strands: &[Strand]) {
+        let mut values = [0; 32];
+        for strand in strands {
+            let [_, offered] = frames.first_mailboxes::<LANES>(strand);
+            copy_lanes(&mut values[strand.thread as usize % 32..], offered, strand.mask);
+        }
+        for strand in strands {
+            let first = strand.thread as usize % 32;
+            let [taken, are_valid] = frames.first_mailboxes::<LANES>(strand);
+            self.take(&values, first, taken);
+            are_valid.copy_from_slice(&self.are_valid[first..][..LANES]);
+        }
+    }
 }
 
 /// The lanes of `group` that pass a test.
@@ -46,54 +134,18 @@ impl WaitingWarp {
     }
 
     /// For a `shfl`, the lane whose value a lane takes, and whether the lane that it asked for was in range.
-    #[inline(always)]
     pub fn shuffle_source(&self, collective: Collective, lane: usize) -> Option<(usize, bool)> {
-        let own = lane as i32;
-        let offset = self.operands[2][lane] as i32 & 31;
-        let bounds = self.operands[3][lane] as i32;
-        let segment = bounds >> 8 & 31;
-        let first = own & segment;
-        let limit = own & segment | bounds & 31 & !segment;
-        let source = match collective {
-            Collective::ShuffleUp => own - offset,
-            Collective::ShuffleDown => own + offset,
-            Collective::ShuffleButterfly => own ^ offset,
-            Collective::ShuffleIndex => first | offset & !segment,
-            _ => return None,
-        };
-        let is_valid = if collective == Collective::ShuffleUp { source >= limit } else { source <= limit };
-        Some((if is_valid { source as usize } else { lane }, is_valid))
-    }
-
-    /// For a `shfl`, what [`shuffle_source`](Self::shuffle_source) returns for each lane. The second array has
-    /// predicates.
-    #[inline(always)]
-    fn shuffle_sources(&self, collective: Collective) -> Option<[[u32; 32]; 2]> {
-        let mut all = [[0; 32]; 2];
-        for lane in 0..32 {
-            let (source, is_valid) = self.shuffle_source(collective, lane)?;
-            [all[0][lane], all[1][lane]] = [source as u32, predicate(is_valid)];
-        }
-        Some(all)
-    }
-
-    /// The values that a `shfl` with these sources gives among the lanes in `group`.
-    #[inline(always)]
-    fn shuffled(&self, sources: &[u32; 32], group: u32) -> [u32; 32] {
-        let mut values = [0; 32];
-        for (value, &source) in values.iter_mut().zip(sources) {
-            *value = self.operands[1][source as usize % 32];
-        }
-        if group != u32::MAX {
-            (0..32).for_each(|lane| values[lane] &= predicate(group >> sources[lane] & 1 == 1));
-        }
-        values
+        shuffle_source(collective, lane, self.operands[2][lane], self.operands[3][lane])
     }
 
     /// The two results of a collective among the lanes in `group`. Those of other lanes are meaningless.
     fn results_of(&self, collective: Collective, group: u32) -> [[u32; 32]; 2] {
-        if let Some([sources, are_valid]) = self.shuffle_sources(collective) {
-            return [self.shuffled(&sources, group), are_valid];
+        if let Some(shuffle) = Shuffle::new(collective, &self.operands[2], &self.operands[3]) {
+            let mut results = [[0; 32], shuffle.are_valid];
+            let mut values = [0; 32];
+            copy_lanes(&mut values, &self.operands[1], group);
+            shuffle.take(&values, 0, &mut results[0]);
+            return results;
         }
         let [_, values, upper_halves, _] = &self.operands;
         let lanes_matching = |lane: usize| {
@@ -166,12 +218,18 @@ pub fn perform_in_whole_warps(program: &Program, frames: &mut CallFrames, collec
     if collective == Collective::Sync {
         return;
     }
+    let warps = strands.chunk_by(|first, second| first.thread / 32 == second.thread / 32);
+    if let Some(shuffle) = &program.tables.points[strands[0].point as usize].shuffle {
+        return warps.for_each(|strands| match program.gang.lanes {
+            4 => shuffle.perform::<4>(frames, strands),
+            8 => shuffle.perform::<8>(frames, strands),
+            _ => shuffle.perform::<16>(frames, strands),
+        });
+    }
     let constants = program.pause(&strands[0]).operands;
     let mut warp = WaitingWarp::new();
     warp.operands = constants.map(|constant| [constant.unwrap_or_default(); 32]);
-    let fixed_sources = constants[2].and(constants[3]).and_then(|_| warp.shuffle_sources(collective));
-    let mut results = fixed_sources.unwrap_or_default();
-    for strands in strands.chunk_by(|first, second| first.thread / 32 == second.thread / 32) {
+    for strands in warps {
         let mut group = 0;
         for strand in strands {
             let first = strand.thread as usize % 32;
@@ -180,10 +238,7 @@ pub fn perform_in_whole_warps(program: &Program, frames: &mut CallFrames, collec
                 copy_lanes(&mut warp.operands[index][first..], frames.mailbox(program, strand, index), strand.mask);
             }
         }
-        match &fixed_sources {
-            Some([sources, _]) => results[0] = warp.shuffled(sources, group),
-            None => results = warp.results_of(collective, group),
-        }
+        let results = warp.results_of(collective, group);
         for strand in strands {
             for (index, results) in results.iter().enumerate() {
                 copy_lanes(

@@ -121,6 +121,12 @@ impl CallFrames {
         &mut self.words(strand)[index * program.gang.lanes..][..program.gang.lanes]
     }
 
+    /// The first two mailboxes, in a gang of this many lanes.
+    #[inline(always)]
+    pub fn first_mailboxes<const LANES: usize>(&mut self, strand: &Strand) -> &mut [[u32; LANES]; 2] {
+        self.words(strand).as_chunks_mut().0.first_chunk_mut().expect("each frame has the mailboxes")
+    }
+
     /// One lane's operand of the pause that a strand is at.
     #[inline]
     pub fn operand(&mut self, program: &Program, strand: &Strand, index: usize, lane: usize) -> u32 {

@@ -68,7 +68,7 @@ impl Image {
         let bytes = (access.count * access.bytes) as u64;
         let [width, height, depth] = self.size.map(u64::from);
         let row_bytes = width * self.format.bytes as u64;
-        let width = row_bytes / bytes;
+        let width = if self.bytes() == 0 { 0 } else { row_bytes / bytes };
         SurfaceCache {
             handle,
             host: self.address,

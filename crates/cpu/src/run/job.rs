@@ -4,6 +4,8 @@ use std::cell::{RefCell, RefMut};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
+use crossbeam_utils::CachePadded;
+
 use super::memory::{LaunchMemory, WorkerMemory};
 use super::program::{CompiledFunction, Program};
 use super::watch::Watcher;
@@ -24,8 +26,8 @@ pub struct Job<'a> {
     /// The stack that each thread's calls may take.
     pub(super) stack_bytes: usize,
     /// The linear index of the first block that no worker has taken. Blocks start in increasing order, so that a block
-    /// may wait for an earlier one.
-    pub(super) next_block: AtomicU64,
+    /// may wait for an earlier one. All workers write this, so it must not share a cache line with what they only read.
+    pub(super) next_block: CachePadded<AtomicU64>,
     /// The first error of any worker.
     pub(super) error: OnceLock<Error>,
 }
@@ -54,7 +56,7 @@ impl<'a> Job<'a> {
         let dynamic_align = if launch.shared_bytes == 0 { 1 } else { program.dynamic_align };
         let shared_bytes = program.shared_bytes.next_multiple_of(dynamic_align) + launch.shared_bytes as usize;
         let memory = LaunchMemory::new(launch, program, variables, shared_bytes, kernel.layout.bytes + stack_bytes);
-        Self { ptx, program, launch, memory, stack_bytes, next_block: AtomicU64::new(0), error: OnceLock::new() }
+        Self { ptx, program, launch, memory, stack_bytes, next_block: Default::default(), error: OnceLock::new() }
     }
 
     /// The number of threads in a block.

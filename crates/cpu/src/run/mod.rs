@@ -32,6 +32,7 @@ mod texture;
 mod watch;
 
 pub(crate) use check::AccessGroup;
+pub(crate) use collectives::Shuffle;
 pub(crate) use context::{AccessCache, CodeContext, LaneWords, MAX_COPY_BYTES, Operand, SCRATCH_BYTES, SurfaceCache};
 pub(crate) use effects::effect_closure;
 pub(crate) use job::Job;

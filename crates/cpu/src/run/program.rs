@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use super::check::AccessGroup;
+use super::collectives::Shuffle;
 use super::context::CodeContext;
 use super::effects::EffectClosure;
 use super::strand::Strand;
@@ -79,6 +80,8 @@ pub struct EntryPoint {
     /// The pause that precedes this point. It is `None` at the start of a function, and where one section jumps to
     /// another.
     pub pause: Option<Pause>,
+    /// The lanes' sources, if that pause is a `shfl` for which they are constant.
+    pub shuffle: Option<Box<Shuffle>>,
 }
 
 /// A statement for which the machine code calls Rust.

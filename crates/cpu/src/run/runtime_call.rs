@@ -1,5 +1,5 @@
-//! The one function through which the machine code calls Rust, for statements that have no machine code of their own and
-//! for accesses that miss their cache.
+//! The one function through which the machine code calls Rust, for statements that have no machine code of their own
+//! and for accesses that miss their cache.
 
 use super::area::MemoryArea;
 use super::context::{CodeContext, MAX_LANES, MAX_OPERANDS, Operand, Texels, lane_of, set_lane};

@@ -66,6 +66,7 @@ pub fn set_bits(mut mask: u32) -> impl Iterator<Item = usize> + Clone {
 pub fn copy_lanes(to: &mut [u32], from: &[u32], mask: u32) {
     match mask {
         // A copy of a constant size is a few vector instructions.
+        u32::MAX => to[..32].copy_from_slice(&from[..32]),
         0xffff => to[..16].copy_from_slice(&from[..16]),
         0xff => to[..8].copy_from_slice(&from[..8]),
         _ => set_bits(mask).for_each(|lane| to[lane] = from[lane]),

@@ -35,11 +35,13 @@ pub struct SamplerKind {
     pub is_fetch: bool,
     /// Whether the lanes differ only in their first coordinate.
     pub has_one_row: bool,
+    /// Whether the index of a texel may need more than 32 bits.
+    pub is_huge: bool,
 }
 
-/// The machine code that samples a level for this many lanes, or a few more. It reads the coordinates from the context's
-/// operands 1 to 3, and writes the context's `texels`. Whatever the coordinates are, it reads only within the level,
-/// which must not be empty.
+/// The machine code that samples a level for this many lanes, or a few more. It reads the coordinates from the
+/// context's operands 1 to 3, and writes the context's `texels`. Whatever the coordinates are, it reads only within the
+/// level, which must not be empty.
 pub type SamplerCode = unsafe extern "C" fn(*mut CodeContext, *const TextureLevel, u32);
 
 /// Returns the sampler of a kind, and compiles it if it is the first.
@@ -65,16 +67,29 @@ pub struct TextureCache {
 }
 
 impl SamplerKind {
-    fn new(format: TexelFormat, sampling: Sampling, site: &TextureSite) -> Self {
+    fn new(image: &Image, sampling: Sampling, site: &TextureSite) -> Self {
         let Sampling { is_linear, normalized, returns_integers, .. } = sampling;
         let TextureLookup { geometry, gathered, is_fetch, .. } = site.lookup;
         let has_one_row = site.has_one_row;
+        let format = image.format;
+        let is_huge = u32::try_from(image.bytes() / format.bytes).is_err();
         // As on a GPU, only normalised coordinates can repeat.
         let addressing = match sampling.addressing {
             Addressing::Wrap | Addressing::Mirror if !normalized => Addressing::Clamp,
             addressing => addressing,
         };
-        Self { format, is_linear, addressing, normalized, returns_integers, geometry, gathered, is_fetch, has_one_row }
+        Self {
+            format,
+            is_linear,
+            addressing,
+            normalized,
+            returns_integers,
+            geometry,
+            gathered,
+            is_fetch,
+            has_one_row,
+            is_huge,
+        }
     }
 }
 
@@ -100,9 +115,9 @@ impl Image {
         TextureLevel { address: self.address + self.level_offset(level) as u64, size: self.level_size(level) }
     }
 
-    /// Performs a lookup for the lanes in `mask`, in the texture with this handle, and refills the cache. The sources are
-    /// the context's operands: the handle, three coordinates, and then the level or the gradients. Only the lanes in
-    /// `mask` get meaningful results.
+    /// Performs a lookup for the lanes in `mask`, in the texture with this handle, and refills the cache. The sources
+    /// are the context's operands: the handle, three coordinates, and then the level or the gradients. Only the lanes
+    /// in `mask` get meaningful results.
     pub(super) fn sample(
         &self,
         context: &mut CodeContext,
@@ -117,7 +132,7 @@ impl Image {
             return Ok(Texels::default());
         }
         let sampling = self.sampling.unwrap_or_default();
-        let kind = SamplerKind::new(self.format, sampling, site);
+        let kind = SamplerKind::new(self, sampling, site);
         let code = match cache.code {
             Some(code) if cache.kind == Some(kind) => code,
             _ => find_sampler(&kind).map_err(|error| Fault::Failed(error.into()))?,
@@ -126,7 +141,8 @@ impl Image {
         let has_levels = lookup.level != MipLevel::Base && sampling.last_level != 0;
         let steps = has_levels.then(|| self.levels(sampling, lookup.level, &context.operands[4..]));
         let mut at_level = |level: u32| {
-            // SAFETY: the sampler was compiled for this image's format, and the level is one of its own and is not empty.
+            // SAFETY: the sampler was compiled for this image's format, and the level is one of its own and is not
+            // empty.
             unsafe { code(context, &self.level(level), mask.ilog2() + 1) };
             context.texels
         };
