@@ -131,7 +131,7 @@ impl<'a> Flattener<'a, '_> {
                 Parameter::Value => {}
                 // The guards load each pointer from the parameter, which ptxas can do only from a multiple of 4.
                 Parameter::Struct(ref members) if value.align < 4 || members.iter().any(|it| it.offset % 4 != 0) => {
-                    return self.refuse("has pointers in a struct that is packed to under 4 bytes".into());
+                    return self.refuse("has pointers in a struct that is packed to under 4 bytes");
                 }
                 Parameter::Struct(ref members) => {
                     for member in members {
