@@ -163,13 +163,13 @@ impl Job<'_> {
         let includes: Vec<_> = self.includes.iter().map(PathBuf::as_path).chain([scratch]).collect();
 
         let mut command = Command::new(&self.nvcc.path);
-        command.args(["--gpu-architecture", self.architecture]);
+        let phase = if dependency_flag.is_some() { "--ptx" } else { "--preprocess" };
+        command.args([phase, "--gpu-architecture", self.architecture]);
         // No host code is generated, so the version of the host compiler hardly matters.
         command.arg("--allow-unsupported-compiler");
-        match dependency_flag {
-            Some(flag) => command.args(["--ptx", flag, "-MF"]).arg(&rule_file),
-            None => command.arg("--preprocess"),
-        };
+        if let Some(flag) = dependency_flag {
+            command.args([flag, "-MF"]).arg(&rule_file);
+        }
         command.args(self.flags).arg("-o").arg(&ptx_file);
         command.args(input_arguments(scratch, self.source, &includes, self.appended_code)?);
         let output = command.output().map_err(|error| self.failure(&error.to_string()))?;

@@ -138,7 +138,7 @@ fn merged_description(tables: &[Symbols], reached: &BTreeSet<Id>, names: &HashMa
 
 /// Warns of each variable that the kernels of the main unit and of another both use, because each module has a copy.
 ///
-/// A variable that has an initial value is usually a table, whose copies stay equal.
+/// A variable whose initial value is not zero is usually a table, whose copies stay equal, so it gets no warning.
 fn unshared_variables(tables: &[Symbols], resolver: &mut Resolver, reached: &BTreeSet<Id>) -> String {
     let is_state = |id: &&Id| {
         let symbol = id.symbol(tables);
@@ -155,7 +155,7 @@ fn unshared_variables(tables: &[Symbols], resolver: &mut Resolver, reached: &BTr
         for id in resolver.reach_from_kernels(other).intersection(&ours).filter(is_state) {
             warnings += &format!(
                 "The kernels of {} and of {} both use `{}`, but each file's `Kernels` has its own copy of it. To share \
-                 its value, put those kernels in one file. If copies are intended, give it an initial value.\n",
+                 its value, put those kernels in one file.\n",
                 tables[0].name,
                 tables[other].name,
                 Symbol::new(id.symbol(tables).name).name
