@@ -146,7 +146,6 @@ pub(crate) struct PackedArgument {
     /// The pointers and handles. A list has two, the second for its count, and a null pointer has an empty target.
     pub references: Vec<Reference>,
     /// Whether the references are the members of a struct.
-    #[cfg_attr(not(feature = "cpu-kernels"), expect(dead_code))]
     pub is_struct: bool,
 }
 

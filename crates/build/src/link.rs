@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cugl_nvcc::build_script::{Compiled, Job, Result};
-use cugl_ptx::link::{RELOCATABLE_FLAG, Unit, has_library_kernels, has_undefined_symbols, link, may_need_linking};
+use cugl_ptx::link::{
+    RELOCATABLE_FLAG, Unit, has_library_kernels, has_undefined_symbols, link, may_need_linking, stands_alone,
+};
 
 use crate::{cache, describe};
 
@@ -31,7 +33,11 @@ pub fn compile(job: &Job) -> Result<Compiled> {
         let compiled = cache::compile(&Job { source: &source, ..job }).map_err(|error| error.to_string());
         (source, compiled)
     };
-    link_with(&job, main, job.other_sources()?.into_iter().map(compile_other).collect())
+    let others = Vec::from_iter(job.other_sources()?.into_iter().map(compile_other));
+    match plain {
+        Ok(plain) if with_units(&job, &main, &others, stands_alone) => alone(&job, plain),
+        _ => link_with(&job, main, others),
+    }
 }
 
 /// Removes the kernels that nothing can launch. That would lose the line information that a user has asked for.
@@ -42,12 +48,19 @@ fn alone(job: &Job, compiled: Compiled) -> Result<Compiled> {
     link_with(job, compiled, Vec::new())
 }
 
-fn link_with(job: &Job, mut main: Compiled, others: Vec<(PathBuf, Result<Compiled, String>)>) -> Result<Compiled> {
+/// Another source of the folder, and its relocatable code or its error.
+type Other = (PathBuf, Result<Compiled, String>);
+
+fn with_units<T>(job: &Job, main: &Compiled, others: &[Other], work: impl FnOnce(&[Unit]) -> T) -> T {
     let sources = [job.source].into_iter().chain(others.iter().map(|(source, _)| &**source));
     let names = Vec::from_iter(sources.map(|source| source.display().to_string()));
     let other_ptx = others.iter().map(|(_, other)| other.as_ref().map(|it| &*it.ptx).map_err(String::as_str));
     let units = names.iter().zip([Ok(&*main.ptx)].into_iter().chain(other_ptx));
-    let linked = link(&Vec::from_iter(units.map(|(name, ptx)| Unit { name, ptx })))?;
+    work(&Vec::from_iter(units.map(|(name, ptx)| Unit { name, ptx })))
+}
+
+fn link_with(job: &Job, mut main: Compiled, others: Vec<Other>) -> Result<Compiled> {
+    let linked = with_units(job, &main, &others, link)?;
 
     main.ptx = linked.ptx;
     main.messages += &linked.warnings;

@@ -637,3 +637,16 @@ fn checked_in_ptx_is_linked_and_follows_the_files_that_it_is_linked_with() {
         &["set.ptx is out of date", "a library.cu has changed"],
     );
 }
+
+#[test]
+#[ignore = "needs nvcc"]
+fn an_extern_variable_that_no_file_defines_is_the_files_own() {
+    let package = Package::new();
+    package.write(
+        "my kernels/set.cu",
+        "extern \"C\" __constant__ float gain;\n__global__ void set(float *to) { *to = gain; }",
+    );
+    let ptx = package.build(&[]).unwrap().0;
+    assert!(!ptx.contains(".extern"), "{ptx}");
+    assert_has(&package.bindings(), &["safe fn set(", "static gain: f32;"]);
+}

@@ -1,6 +1,6 @@
 //! Compiles CUDA source with NVRTC and links it, then checks and loads the result.
 
-use cugl_ptx::link::{RELOCATABLE_FLAG, Unit, has_undefined_symbols, link, may_need_linking};
+use cugl_ptx::link::{RELOCATABLE_FLAG, Unit, has_undefined_symbols, link, may_need_linking, stands_alone};
 
 use super::neighbours::Neighbours;
 use super::sources::decode;
@@ -33,7 +33,9 @@ impl LoadedKernels {
         let wants_cubin = !K::IS_CHECKED && !items.iter().any(|item| item.is_safe);
         let compiled = match nvrtc::compile(files, &flags, queue.stream(), wants_cubin) {
             Ok(plain) if !may_need_linking(&flags, &plain.ptx, &plain.log) => plain,
-            Ok(_) | Err(Error::InvalidSource { .. }) => compile_and_link(queue, files, flags, neighbours)?,
+            plain @ (Ok(_) | Err(Error::InvalidSource { .. })) => {
+                compile_and_link(queue, files, flags, plain.ok(), neighbours)?
+            }
             Err(error) => return Err(error),
         };
         if !compiled.log.trim().is_empty() {
@@ -43,10 +45,12 @@ impl LoadedKernels {
     }
 }
 
+/// `plain` is the result of compiling the source alone, which is used if it turns out to need no other.
 fn compile_and_link(
     queue: Queue<'_>,
     files: &[File],
     mut flags: Vec<String>,
+    plain: Option<Compiled>,
     neighbours: &mut Neighbours,
 ) -> Result<Compiled> {
     flags.retain(|flag| flag != RELOCATABLE_FLAG && flag != "-rdc=true");
@@ -56,6 +60,9 @@ fn compile_and_link(
     let mut units = vec![Unit { name: &files[0].name, ptx: Ok(&main.ptx) }];
     if has_undefined_symbols(&main.ptx) {
         units.extend(neighbours.compile(|files| Ok(compile(files)?.ptx)));
+        if let Some(plain) = plain.filter(|_| stands_alone(&units)) {
+            return Ok(plain);
+        }
     }
     let linked = link(&units).map_err(|log| Error::InvalidSource { log })?;
     neighbours.watch_only(|index| linked.used.contains(&(index + 1)));

@@ -16,7 +16,7 @@ use crate::description::Description;
 use crate::description::symbol::{Symbol, is_library_kernel, is_users, without_static_prefix};
 use crate::read;
 use resolve::{Id, Resolver};
-use symbols::{Kind, Symbols};
+use symbols::{Kind, Linkage, Symbols};
 
 /// The option with which nvcc and NVRTC write PTX that can be linked.
 pub const RELOCATABLE_FLAG: &str = "--relocatable-device-code=true";
@@ -55,6 +55,18 @@ pub fn may_need_linking(flags: &[impl AsRef<std::ffi::OsStr>], ptx: &str, log: &
     };
     let is_silent = flags.iter().any(|flag| hides_warnings(&flag.as_ref().to_string_lossy()));
     is_silent || log.contains("#20044") || has_undefined_symbols(ptx)
+}
+
+/// Whether the first of `units` lacks only variables that no unit defines. A plain compilation makes those its own.
+pub fn stands_alone(units: &[Unit]) -> bool {
+    let tables =
+        Vec::from_iter(units.iter().map(|it| Symbols::read(it.name, it.ptx.ok()?).ok()).map(Option::unwrap_or_default));
+    let is_defined = |name| {
+        let mut namesakes = tables.iter().filter_map(|table| Some(&table.entries[table.index_of(name)?]));
+        namesakes.any(|entry| matches!(entry.linkage, Linkage::Visible | Linkage::Weak))
+    };
+    let mut missing = tables[0].entries.iter().filter(|entry| entry.linkage == Linkage::Undefined);
+    missing.all(|entry| entry.is_stored_variable() && !is_defined(entry.name))
 }
 
 /// Whether a module has kernels that [`link`] would leave out.
@@ -142,7 +154,7 @@ fn merged_description(tables: &[Symbols], reached: &BTreeSet<Id>, names: &HashMa
 
 /// Warns of each variable that the kernels of the main unit and of another both use, because each module has a copy.
 ///
-/// A variable that has an initial value is usually a table, whose copies stay equal.
+/// A variable whose initial value is not zero is usually a table, whose copies stay equal, so it gets no warning.
 fn unshared_variables(tables: &[Symbols], resolver: &mut Resolver, reached: &BTreeSet<Id>) -> String {
     let is_state = |id: &&Id| {
         let symbol = id.symbol(tables);
@@ -159,7 +171,7 @@ fn unshared_variables(tables: &[Symbols], resolver: &mut Resolver, reached: &BTr
         for id in resolver.reach_from_kernels(other).intersection(&ours).filter(is_state) {
             warnings += &format!(
                 "The kernels of {} and of {} both use `{}`, but each file's `Kernels` has its own copy of it. To share \
-                 its value, put those kernels in one file. If copies are intended, give it an initial value other than zero.\n",
+                 its value, put those kernels in one file.\n",
                 tables[0].name,
                 tables[other].name,
                 Symbol::new(id.symbol(tables).name).name
