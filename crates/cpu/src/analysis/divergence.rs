@@ -3,13 +3,13 @@
 //! These depend on each other. A branch diverges if its condition is not uniform, and a register becomes varying if it
 //! is written while waiting lanes still need its old value. So they are found together, by iterating to a fixed point.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::liveness::Liveness;
 use super::reroute;
 use super::uniformity::Uniformity;
 use crate::gang::Gang;
-use crate::ir::{IrFunction, MAILBOXES, PauseReason, Source, Terminator};
+use crate::ir::{Action, IrFunction, MAILBOXES, PauseReason, Source, Terminator};
 
 /// The largest number of blocks at which lanes may wait while another block runs. Each block's code tests them all.
 const MAX_WAITING: usize = 32;
@@ -21,7 +21,8 @@ pub(crate) struct Divergence {
     pub uniformities: Vec<Uniformity>,
     /// For each block, the later blocks at which other lanes may be waiting while it runs.
     pub waiting: Vec<BTreeSet<usize>>,
-    /// The blocks that end in a branch at which lanes may diverge.
+    /// The blocks that end in a branch at which lanes may often diverge. One that only compares an affine value with a
+    /// bound is left out, because few gangs straddle the bound.
     divergent_branches: BTreeSet<usize>,
     /// The blocks that were left out of some set in `waiting`, because it was full.
     overflowed: BTreeSet<usize>,
@@ -93,7 +94,8 @@ impl Divergence {
         divergence
     }
 
-    /// Whether the lanes of a gang may leave some loop in different iterations.
+    /// Whether the lanes of a gang may often leave some loop in different iterations. A grid-stride loop does not
+    /// count.
     pub fn has_divergent_loop(&self, function: &IrFunction) -> bool {
         let targets = |block: usize| function.blocks[block].terminator.targets().iter();
         let is_divergent = |head: usize, tail: usize| {
@@ -134,6 +136,8 @@ impl Divergence {
         let block = &function.blocks[index];
         // The uniformity of the registers that this block has written so far.
         let mut in_block = HashMap::new();
+        // Those of them whose values have come from uniform and affine ones in one step.
+        let mut from_affine = HashSet::new();
         for statement in &block.statements {
             let uniformity = |source: &Source| match *source {
                 Source::Register(register) => {
@@ -144,8 +148,18 @@ impl Divergence {
             let sources = Vec::from_iter(
                 statement.sources.iter().map(|source| uniformity(source).unwrap_or(Uniformity::Uniform)),
             );
+            let is_from_affine = match statement.action {
+                Action::Move => statement.reads().all(|register| from_affine.contains(&register)),
+                Action::Compute(_) => !sources.contains(&Uniformity::Varying),
+                _ => false,
+            };
             for &register in &statement.results {
                 in_block.insert(register, Uniformity::of(statement, &sources, gang));
+                if is_from_affine {
+                    from_affine.insert(register);
+                } else {
+                    from_affine.remove(&register);
+                }
             }
         }
         for &id in &self.liveness.written[index] {
@@ -166,8 +180,10 @@ impl Divergence {
             Terminator::Branch(condition, targets) if in_block[condition] == Uniformity::Uniform => {
                 vec![&targets[..1], &targets[1..]]
             }
-            Terminator::Branch(_, targets) => {
-                self.divergent_branches.insert(index);
+            Terminator::Branch(condition, targets) => {
+                if !from_affine.contains(condition) {
+                    self.divergent_branches.insert(index);
+                }
                 vec![&targets[..]]
             }
             Terminator::Jump(_) => vec![block.terminator.targets()],
