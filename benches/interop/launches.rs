@@ -5,7 +5,9 @@ use std::cell::Cell;
 use anyhow::{Result, ensure};
 use cugl::cust::function::Function;
 use cugl::cust::stream::{Stream, StreamFlags};
-use cugl::{Backend, ReadWrite, Recording};
+use cugl::kernel::Lent;
+use cugl::{Backend, Launch, ReadWrite, Recording};
+use dev_kernels::lent;
 pub use dev_kernels::typed::Kernels;
 
 use crate::by_hand::{self, Graph};
@@ -21,6 +23,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let module = rig.cuda.load_ptx(dev_kernels::TYPED)?;
     let add = module.get_function("add_to_pointer")?;
     results.speedup("checked_launch", launches(rig, &kernels, &add)?, Target::AtLeast(0.95));
+    results.speedup("lent_launch_vs_unsafe", lent_launches(rig)?, Target::None);
     let [_, graph, ours] = frames(rig, &kernels, &add, 200)?;
     results.speedup("recorded_200_vs_graph", [graph, ours], Target::None);
     let [by_hand, graph, ours] = frames(rig, &kernels, &add, 1000)?;
@@ -41,6 +44,26 @@ fn launches(rig: &Rig, kernels: &Kernels, add: &Function) -> Result<[f64; 2]> {
     let mut ours = || rig.wall_time(1000, || Ok(kernels.add_to_pointer(WORDS, &mut view, WORDS, 1)?));
     let times = alternate(ROUNDS as usize, [&mut by_hand, &mut ours])?;
     ensure!(view.to_vec()? == [2000 * (ROUNDS + 1); WORDS], "wrong words");
+    Ok(times)
+}
+
+/// Seconds for each of 1,000 launches of a kernel with a struct of two pointers: with no guards, and with lent views.
+fn lent_launches(rig: &Rig) -> Result<[f64; 2]> {
+    let kernels = lent::Kernels::load(&rig.cuda)?;
+    let [mut first, mut second] = [rig.cuda.array_from_slice(&[1f32])?, rig.cuda.array_from_slice(&[2f32])?];
+    let pair = lent::Pair { first: first.pointer(), second: second.pointer() };
+    let one_thread = Launch::grid([1], [1]);
+    // SAFETY: both arrays are alive, and the launch is on their backend's stream.
+    let mut unguarded = || rig.wall_time(1000, || Ok(unsafe { kernels.swap_pair(one_thread, pair) }?));
+    let mut safe = || {
+        rig.wall_time(1000, || {
+            let pair =
+                Lent::new(|views| lent::Pair { first: views.output(&mut first), second: views.output(&mut second) });
+            Ok(kernels.swap_pair_with_views(one_thread, pair)?)
+        })
+    };
+    let times = alternate(101, [&mut unguarded, &mut safe])?;
+    ensure!(first.view().to_vec()? == [1.0], "an even number of swaps changed the values");
     Ok(times)
 }
 

@@ -22,6 +22,7 @@ mod memory;
 mod results;
 mod rig;
 mod rings;
+mod shapes;
 mod show;
 mod streaming;
 #[path = "../common/turns.rs"]
@@ -42,7 +43,7 @@ struct Arguments {
     #[command(flatten)]
     output: Output,
     /// Run only the groups whose names contain this: memory, algorithms, counted, allocations, bandwidth, crossing,
-    /// show, frames, launches, guards, rings, staged, pools, twins, batches, scaling. Three more run only when named:
+    /// shapes, show, frames, launches, guards, rings, staged, pools, twins, batches, scaling. Three more run only when named:
     /// `viewer`, which needs a display and that feature; `window`, which runs frames and twins in glium's default
     /// window; and `es`, which runs frames on OpenGL ES.
     filter: Option<String>,
@@ -55,13 +56,14 @@ type Group = fn(&Rig, &mut Results) -> Result<()>;
 
 /// The order matters. Memory is measured before the drivers have freed blocks to reuse, and the algorithms' first calls
 /// are timed before anything else loads their kernels.
-const GROUPS: [(&str, Group); 17] = [
+const GROUPS: [(&str, Group); 18] = [
     ("memory", memory::measure),
     ("algorithms", algorithms::measure),
     ("counted", counted::measure),
     ("allocations", memory::count_allocations),
     ("bandwidth", bandwidth::measure),
     ("crossing", bandwidth::between_backends),
+    ("shapes", shapes::measure),
     ("show", show::measure),
     ("frames", frames::measure),
     ("launches", launches::measure),
